@@ -1,0 +1,59 @@
+"""The `mailguard` command.
+
+Each module lists its commands in `COMMANDS` below and imports the heavy parts of the package inside its
+functions, so that `--help` and completion stay quick.
+"""
+
+import importlib
+import os
+import sys
+
+import click
+
+from mailguard import __version__
+from mailguard.errors import MailguardError
+
+COMMANDS = {
+    "serve": "serve",
+    "demo": "demo",
+    "config": "config",
+    "train": "learning",
+    "forget": "learning",
+    "retrain": "learning",
+    "check": "checking",
+    "explain": "checking",
+    "tokens": "checking",
+    "stats": "model",
+    "words": "model",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        commands = (value for value in vars(module).values() if isinstance(value, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mailguard")
+def cli() -> None:
+    """A mail filter that learns. Try `mailguard demo`."""
+
+
+def main() -> None:
+    # NumPy's linear algebra is unused, and starting its threads costs time and memory on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        cli(prog_name="mailguard")
+    except MailguardError as error:
+        sys.exit(f"mailguard: {error}")
+    except OSError as error:
+        sys.exit(
+            f"mailguard: {error.filename}: {error.strerror}" if error.filename else f"mailguard: {error}"
+        )

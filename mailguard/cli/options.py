@@ -1,0 +1,55 @@
+"""The options that every command takes."""
+
+import functools
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from mailguard.config import Config
+
+Command = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class ConfigSource:
+    """Where settings come from. A daemon keeps it, to read them again on reload."""
+
+    file: Path | None
+    overrides: dict[str, object]
+
+    def load(self) -> "Config":
+        from mailguard.config import load_config
+
+        return load_config(self.file, self.overrides)
+
+
+def overrides_setting(flag: str, key: str, **attributes: Any) -> Callable[[Command], Command]:
+    """An option that takes the place of the config file's dotted `key`."""
+
+    def remember(context: click.Context, _option: click.Parameter, value: object) -> None:
+        if value is not None:
+            context.meta.setdefault("overrides", {})[key] = value
+
+    return click.option(flag, expose_value=False, callback=remember, **attributes)
+
+
+def with_settings(command: Command) -> Command:
+    """Add --config and --state-dir, and pass the command a ConfigSource as its first argument."""
+
+    @click.option(
+        "--config", "file", type=click.Path(path_type=Path), metavar="FILE", help="The config file."
+    )
+    @overrides_setting(
+        "--state-dir", "state_dir", type=click.Path(), metavar="DIR", help="Where lessons are kept."
+    )
+    @functools.wraps(command)
+    def run(file: Path | None, **options: object) -> None:
+        logging.basicConfig(format="mailguard: %(message)s")
+        command(ConfigSource(file, click.get_current_context().meta.get("overrides", {})), **options)
+
+    return run

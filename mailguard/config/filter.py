@@ -1,0 +1,47 @@
+"""How mail is scored, and what a score leads to."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from mailguard.config.section import Section
+
+ScorerName = Literal["corrected", "graham", "fisher", "multinomial", "binary", "bernoulli"]
+Cutoff = Annotated[float, Meta(gt=0, le=1)]
+
+
+class BayesSettings(Section, frozen=True):
+    priors: Annotated[
+        Literal["observed", "balanced"],
+        Meta(description="Whether a class starts with its share of the lessons, or all start level."),
+    ] = "observed"
+    drop_most_frequent: Annotated[
+        int, Meta(ge=0, description="Ignore this many of the most frequent words.")
+    ] = 0
+    stop_words: Annotated[tuple[str, ...], Meta(description="Words to ignore.")] = ()
+
+
+class FilterSettings(Section, frozen=True):
+    scorer: Annotated[ScorerName, Meta(description="The classifier. All work on the same store.")] = (
+        "corrected"
+    )
+    spam_above: Annotated[Cutoff, Meta(description="Mail that scores this or more is `spam`.")] = 0.9
+    ham_below: Annotated[
+        Cutoff, Meta(description="Mail that scores less is `ham`; between the cutoffs it is `unsure`.")
+    ] = 0.3
+    reject_above: Annotated[
+        Cutoff | None,
+        Meta(description="Refuse mail that scores this or more with 550 5.7.1. Unset, nothing is refused."),
+    ] = None
+    subject_tag: Annotated[
+        str,
+        Meta(
+            pattern=r"^[ -~]{0,40}\Z",
+            description="Up to 40 ASCII characters to put before the subject of spam, such as `[SPAM]`. "
+            "A changed subject breaks DKIM signatures.",
+        ),
+    ] = ""
+    min_lessons: Annotated[
+        int, Meta(ge=1, description="Mail is `untrained` until this many of each class are learned.")
+    ] = 25
+    bayes: BayesSettings = BayesSettings()

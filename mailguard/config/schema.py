@@ -1,0 +1,36 @@
+"""The top level of the config file."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from mailguard.config.filter import FilterSettings
+from mailguard.config.section import Section
+from mailguard.config.server import Limits, ServerSettings
+from mailguard.config.sources import Source
+from mailguard.config.store import StoreSettings
+
+SERVICE_STATE_DIR = Path("/var/lib/mailguard")
+
+
+def default_state_dir() -> Path:
+    if os.geteuid() == 0 or os.access(SERVICE_STATE_DIR, os.W_OK):
+        return SERVICE_STATE_DIR
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "mailguard"
+
+
+class Config(Section, frozen=True):
+    state_dir: Annotated[
+        Path,
+        Meta(
+            description="Where everything learned is kept. `/var/lib/mailguard` for root and for the "
+            "service's user, else `$XDG_STATE_HOME/mailguard`."
+        ),
+    ] = field(default_factory=default_state_dir)
+    server: ServerSettings = ServerSettings()
+    limits: Limits = Limits()
+    filter: FilterSettings = FilterSettings()
+    store: StoreSettings = StoreSettings()
+    sources: Annotated[tuple[Source, ...], Meta(description="The mail that `retrain` learns from.")] = ()

@@ -1,0 +1,9 @@
+import msgspec
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A group of settings. Each field's `Meta(description=...)` is its text in the reference page.
+
+    A rule across fields is a `__post_init__` that raises ValueError. A field of a class that msgspec does
+    not know is built by calling that class with the text from the file.
+    """

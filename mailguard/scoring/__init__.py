@@ -1,0 +1,1 @@
+"""Word evidence to a score with its clues. No I/O."""
