@@ -15,6 +15,7 @@ from mailguard.errors import MailguardError
 
 COMMANDS = {
     "serve": "serve",
+    "units": "serve",
     "demo": "demo",
     "config": "config",
     "train": "learning",
