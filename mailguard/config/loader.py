@@ -3,34 +3,71 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
+from mailguard.config.building import build
+from mailguard.config.entries import Entry
 from mailguard.config.schema import Config
+from mailguard.config.shapes import Shape
 from mailguard.errors import MailguardError
+
+SYSTEM_FILE = Path("/etc/mailguard/mailguard.yaml")
+# An option for one of these also takes the place of the file's choice of the other.
+_RIVALS = {"server.relay": "server.maildir", "server.maildir": "server.relay"}
 
 
 def find_config_file(named: Path | None) -> Path | None:
     if named := named or (Path(text) if (text := os.environ.get("MAILGUARD_CONFIG")) else None):
-        return named
-    user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "mailguard/mailguard.yaml"
-    return next((path for path in (user, Path("/etc/mailguard/mailguard.yaml")) if path.exists()), None)
+        return Path(os.path.expanduser(named))
+    user = Path(
+        os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "mailguard/mailguard.yaml"
+    )
+    # Under sudo, HOME may be one that this user cannot enter; a system file that is shut away is an error.
+    if os.path.exists(user):
+        return user
+    try:
+        return SYSTEM_FILE if SYSTEM_FILE.exists() else None
+    except PermissionError:
+        return SYSTEM_FILE
 
 
 def load_config(named: Path | None = None, overrides: Mapping[str, object] | None = None) -> Config:
-    """The settings in force. `overrides` maps dotted keys to values as a file would give them."""
-    import yaml
+    """The settings in force. `overrides` maps dotted keys to values as a file would give them.
 
-    file = find_config_file(named)
-    tree: dict[str, Any] = (yaml.safe_load(file.read_bytes()) or {}) if file else {}
-    for key, value in (overrides or {}).items():
-        *parents, name = key.split(".")
-        section = tree
-        for parent in parents:
-            section = section.setdefault(parent, {})
-        section[name] = value
-    try:
-        return msgspec.convert(tree, Config, dec_hook=lambda kind, value: kind(value))
-    except msgspec.ValidationError as error:
-        raise MailguardError(f"{file}: {error}") from None
+    An override of None puts the key back to its default.
+    """
+    root = Entry(None)
+    if file := find_config_file(named):
+        from mailguard.config.yamlfile import read_entries
+
+        root = read_entries(file)
+    overrides = dict(overrides or {})
+    for key, rival in _RIVALS.items():
+        if overrides.get(key) is not None and overrides.setdefault(rival, None) is not None:
+            raise MailguardError("--relay and --maildir exclude each other; give one of them")
+    for key, value in overrides.items():
+        _override(root, key.split("."), value)
+    config: Config = build(root, Shape(Config), "")
+    return config
+
+
+def _override(section: Entry, names: list[str], value: object) -> None:
+    if section.value is None:
+        section.value = {}
+    if not isinstance(section.value, dict):
+        return  # The file is wrong here, which building it will say.
+    section.has_options = True
+    name, *deeper = names
+    if deeper:
+        _override(section.value.setdefault(name, Entry(None)), deeper, value)
+    elif value is None:
+        section.value.pop(name, None)
+    else:
+        section.value[name] = _option_entry(value)
+
+
+def _option_entry(value: object) -> Entry:
+    if isinstance(value, Mapping):
+        return Entry({str(name): _option_entry(item) for name, item in value.items()})
+    if isinstance(value, list | tuple):
+        return Entry([_option_entry(item) for item in value])
+    return Entry(None if value is None else str(value))

@@ -1,0 +1,33 @@
+# mailguard's settings. Every key is optional; take the # off a line to use it.
+# `mailguard config check` tests this file, and `mailguard config reference` lists every key.
+
+# Where everything learned is kept.
+#state_dir: /var/lib/mailguard
+
+server:
+  # Where mail comes in: host:port, "[v6]:port" or unix:PATH.
+  #listen: 127.0.0.1:10025
+
+  # Where it goes next. Put lmtp: in front for LMTP, or set maildir: DIR instead.
+  #relay: 127.0.0.1:10026
+
+  # Clients that may send to anyone.
+  #trusted_networks: [127.0.0.0/8, "::1"]
+
+filter:
+  # Scores run from 0 to 1. Mail that scores this or more is tagged as spam.
+  #spam_above: 0.9
+
+  # Refuse the surest spam with 550. Only before the queue: behind it, a refusal
+  # makes your server send a bounce to a forged sender.
+  #reject_above: 0.999
+
+  # Mark the subject of spam too. This breaks DKIM signatures.
+  #subject_tag: "[SPAM]"
+
+# The mail that `mailguard retrain` learns from.
+#sources:
+#  - path: /var/mail/training/ham
+#    label: ham
+#  - path: /var/mail/training/spam
+#    label: spam

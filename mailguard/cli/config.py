@@ -1,0 +1,53 @@
+"""`mailguard config`: check, show and document the settings."""
+
+import click
+
+from mailguard.cli.options import ConfigSource, with_settings
+
+
+@click.group()
+def config() -> None:
+    """Check, show or start a config file."""
+
+
+@config.command()
+@with_settings
+def check(settings: ConfigSource) -> None:
+    """Say whether the config file is valid."""
+    from mailguard.config.loader import find_config_file
+
+    settings.load()
+    file = find_config_file(settings.file)
+    click.echo(f"{file} is valid." if file else "There is no config file, so the built-in defaults apply.")
+
+
+@config.command()
+@with_settings
+def show(settings: ConfigSource) -> None:
+    """Print every setting in force, defaults included."""
+    import yaml
+
+    from mailguard.config.loader import find_config_file
+    from mailguard.config.reference import plain
+
+    text = yaml.safe_dump(plain(settings.load()), sort_keys=False, allow_unicode=True)
+    click.echo(f"# Config file: {find_config_file(settings.file) or 'none'}\n{text}", nl=False)
+
+
+@config.command()
+@with_settings
+def example(_settings: ConfigSource) -> None:
+    """Print a short commented config file to start from."""
+    from mailguard.resources import data_path
+
+    click.echo((data_path("config") / "mailguard.yaml").read_bytes(), nl=False)
+
+
+@config.command()
+@with_settings
+def reference(_settings: ConfigSource) -> None:
+    """Print every key, with its default and meaning, as Markdown."""
+    from mailguard.config import Config
+    from mailguard.config.reference import reference_page
+
+    click.echo(reference_page(Config), nl=False)
