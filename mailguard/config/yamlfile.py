@@ -11,7 +11,9 @@ from mailguard.errors import MailguardError
 
 MAX_BYTES = 4 * 1024 * 1024
 _MAX_ENTRIES = 500_000
-_TAB_OUTSIDE_QUOTES = re.compile(r"""("[^"\n]*"|'[^'\n]*')|\t""")
+# Editors indent with tabs, and text pasted from a web page has no-break spaces. YAML takes neither.
+_ODD_SPACE_OUTSIDE_QUOTES = re.compile(r"""("[^"\n]*"|'[^'\n]*')|[\t\xa0]""")
+_SPACES = {"\t": "  ", "\xa0": " "}
 _NEEDS_QUOTES = re.compile(r"(?:[ -]*([\w.@-]+):| *-) +(?:[*@%`|>]|\[.*\] *[^\s#]|\[ *[*@%])")
 
 
@@ -25,7 +27,7 @@ def read_entries(file: Path) -> Entry:
         raise MailguardError(f"{file}: too large for a config file (over {MAX_BYTES:,} bytes)")
     # Bytes of another encoding do no harm in a comment; in a value they are refused below.
     text = webencodings.decode(content, "utf-8", errors="replace")[0]
-    text = _TAB_OUTSIDE_QUOTES.sub(lambda found: found[1] or "    ", text)
+    text = _ODD_SPACE_OUTSIDE_QUOTES.sub(lambda found: found[1] or _SPACES[found[0]], text)
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         return _Walk(file, text).entry(root, "", root.start_mark.line + 1) if root else Entry(None, file, 1)
@@ -46,7 +48,8 @@ def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> Mailgua
     context = ""
     if error.context and error.context_mark:
         context = f" ({error.context} from line {error.context_mark.line + 1})"
-    return place.error("", f"not valid YAML: {error.problem}{context}; check indentation, colons and quotes")
+    advice = "check colons, quotes and indentation (a tab counts as two spaces)"
+    return place.error("", f"not valid YAML: {error.problem}{context}; {advice}")
 
 
 class _Walk:

@@ -35,6 +35,8 @@ def load(tmp_path):
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.encode("cp1252"),
         CLEAN.replace("  ", "\t").replace(": ", ":\t").replace("\n", "\t\n"),
+        CLEAN.replace(" ", "\xa0"),
+        CLEAN + "sources:\n\t- path: a\n\t\tlabel: ham\n",
         f"---\n{CLEAN}server:\nsources:\n",
         CLEAN.replace("0.95", '"95e-2"'),
     ],
