@@ -1,0 +1,45 @@
+# Each target sets up what it needs in $(VENV), and again when pyproject.toml changes.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test lint docs
+
+help:
+	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
+	@echo 'make test   run the tests (some of them: ARGS=tests/config)'
+	@echo 'make lint   check style, types and import rules'
+	@echo 'make docs   write docs/configuration.md from the config schema'
+
+demo: $(VENV)/.installed
+	@$(BIN)/python -m mailguard demo $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m mailguard config reference > $(VENV)/configuration.md
+	mv $(VENV)/configuration.md docs/configuration.md
+
+# pip is the last thing that venv writes, so a half-made one is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo 'mailguard needs Python 3.11 or later. Name one like this: make demo PYTHON=python3.12' >&2; exit 1; }
+	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || { \
+		echo '$(PYTHON) cannot make a virtual environment. On Debian or Ubuntu: apt install python3-venv' >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
+	@touch $@ $(VENV)/.installed
