@@ -1,0 +1,35 @@
+"""`mailguard demo`."""
+
+import click
+
+from mailguard.cli.options import ConfigSource, with_settings
+
+
+@click.command()
+@click.option("--spam", multiple=True, type=click.Path(), metavar="PATH", help="Your own spam to learn from.")
+@click.option("--ham", multiple=True, type=click.Path(), metavar="PATH", help="Your own wanted mail.")
+@with_settings
+def demo(_settings: ConfigSource, spam: tuple[str, ...], ham: tuple[str, ...]) -> None:
+    """See the whole product work, in a scratch folder.
+
+    Trains a private daemon, sends it unseen mail over SMTP and shows what becomes of each message. With
+    --spam and --ham it uses a copy of your own mail, up to 2,000 messages of each. No mail leaves this
+    machine, and your config and state directory are not used.
+    """
+    import signal
+    import tempfile
+    from pathlib import Path
+
+    from mailguard.demo import tour
+    from mailguard.demo.site import Site
+
+    if bool(spam) != bool(ham):
+        raise click.UsageError("give both --spam and --ham, or neither")
+    # The daemon and the copy of the reader's mail must go however the demo is ended.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="mailguard-demo-") as folder:
+        tour.run(Site(Path(folder)), spam, ham)
+    click.echo("\nThe daemon is stopped and the scratch folder is removed.")
+    if not spam:
+        click.echo("Try it on your own mail: mailguard demo --spam PATH --ham PATH")
