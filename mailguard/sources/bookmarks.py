@@ -65,6 +65,7 @@ class Bookmarks:
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "bookmarks.sqlite"
+        self._checked = False
 
     def get(self, key: str) -> Bookmark:
         """The bookmark saved under `key`, or one at the very start."""
@@ -86,7 +87,9 @@ class Bookmarks:
         if self._path.is_symlink():
             raise MailguardError(f"{self._path}: is a symbolic link; remove it")
         try:
-            self._discard_if_damaged()
+            if not self._checked:
+                self._discard_if_damaged()
+                self._checked = True
             # json, unlike msgspec and sqlite3, takes the surrogates of file names that are not UTF-8.
             with SqliteDict(
                 str(touch_private(self._path)),

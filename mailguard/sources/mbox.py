@@ -15,9 +15,10 @@ _SEPARATOR = re.compile(
     rb")\r?\n(?=>From |[\w!#$%&*+.-]{1,99}[ \t]?:)"
 )
 _LOOKAHEAD = 1024
+_HEADER_BYTES = 32 * 1024
 # What git format-patch writes at the top of a patch, which people paste into mail.
 _PATCH_DATE = b" Mon Sep 17 00:00:00 2001"
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+_END_OF_HEADERS = re.compile(rb"\n(?:\r?\n|From )")
 _CONTENT_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,10})\r?\n")
 _BLANK_LINES = re.compile(rb"[\r\n]{0,4}")
 _QUOTE = re.compile(rb">From (?<=[\n>]>From )")
@@ -97,8 +98,8 @@ class Splitter:
 
     def _declared_length(self) -> int:
         """How much of the message a Content-Length header vouches for. mutt writes one and quotes nothing."""
-        self._fill(32 * 1024)
-        blank = _BLANK_LINE.search(self._buffer, self._start)
+        self._fill(_HEADER_BYTES)
+        blank = _END_OF_HEADERS.search(self._buffer, self._start, self._start + _HEADER_BYTES)
         header = blank and _CONTENT_LENGTH.search(self._buffer, self._start - 1, blank.end())
         if not blank or not header or int(header[1]) > self._max_bytes:
             return 0

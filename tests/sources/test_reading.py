@@ -86,6 +86,11 @@ def test_content_length_protects_a_pasted_mbox_only_when_it_is_right(tmp_path):
     assert raws(write(tmp_path / "mutt", as_mbox(mail, quote=False))) == mail
 
 
+def test_entries_with_no_blank_line_between_them(tmp_path):
+    mail = [b"Subject: no body\n", message("Hi.", headers="Content-Length: 4\n", newline="\n"), MAIL[0]]
+    assert raws(write(tmp_path / "tight", b"".join(ENVELOPE + raw for raw in mail))) == mail
+
+
 @given(
     st.lists(st.lists(st.sampled_from(["From ", ">", "\n", "a: b", "x" * 700])), min_size=1, max_size=5),
     st.integers(1, 3000),
