@@ -1,5 +1,6 @@
 """The daemon: listeners, the next hop and protocol limits."""
 
+import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,10 @@ from msgspec import Meta
 from mailguard.config.section import Section
 from mailguard.endpoint import Endpoint, RelayEndpoint
 
+DEFAULT_LISTENER = Endpoint("127.0.0.1:10025")
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
+
 
 class Network:
     """An IP address or a CIDR range."""
@@ -17,7 +22,7 @@ class Network:
 
     def __init__(self, text: str) -> None:
         try:
-            self.range: IPv4Network | IPv6Network = ip_network(text)
+            self.range: IPv4Network | IPv6Network = ip_network(str(text))
         except ValueError:
             raise ValueError(f"expected {self.FORM}") from None
 
@@ -25,17 +30,120 @@ class Network:
         return str(self.range)
 
 
+class Domain:
+    """A mail domain, in ASCII or Unicode."""
+
+    FORM = "a domain such as example.org, without wildcards"
+
+    def __init__(self, text: str) -> None:
+        self.name = str(text).lower().removesuffix(".")
+        labels = self.name.split(".")
+        if not all(re.fullmatch(r"[a-z0-9_\-\xa1-\U0010ffff]+", label) for label in labels):
+            raise ValueError(f"expected {self.FORM}")
+        # Not the idna codec: it turns straße.example into strasse.example, which is someone else's domain.
+        in_ascii = (
+            label.encode() if label.isascii() else b"xn--" + label.encode("punycode") for label in labels
+        )
+        self.spellings = {self.name.encode(), b".".join(in_ascii)}
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class SocketMode:
+    """Who may connect to a Unix socket."""
+
+    FORM = "a mode such as 600, 660 or 666"
+    _MODES = (0o600, 0o660, 0o666, 0o700, 0o770, 0o777)
+
+    def __init__(self, text: str) -> None:
+        # YAML reads 0660 as the number 432. No mode's octal digits are another's decimal ones.
+        digits = str(text).lstrip("0o")
+        self.bits = next((mode for mode in self._MODES if digits in (f"{mode:o}", str(mode))), 0)
+        if not self.bits:
+            raise ValueError(f"expected {self.FORM}")
+
+    def __str__(self) -> str:
+        return f"{self.bits:o}"
+
+
 class ServerSettings(Section, frozen=True):
     listen: Annotated[
         Endpoint | None,
         Meta(description="The SMTP listener. With no listener of any kind named, `127.0.0.1:10025`."),
     ] = None
+    lmtp: Annotated[Endpoint | None, Meta(description="The LMTP listener.")] = None
     relay: Annotated[RelayEndpoint, Meta(description="The next hop.")] = RelayEndpoint("127.0.0.1:10026")
     maildir: Annotated[Path | None, Meta(description="Deliver to this Maildir instead of a next hop.")] = None
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=256)] | None,
+        Meta(description="How many processes handle mail. Unset, one for each processor, up to 8."),
+    ] = None
+    hostname: Annotated[
+        str,
+        Meta(
+            pattern=r"^[A-Za-z0-9_.-]{0,253}\Z",
+            description="Our name in greetings and Received headers. Unset, the machine's.",
+        ),
+    ] = ""
     trusted_networks: Annotated[
-        tuple[Network, ...], Meta(description="Clients that may send to anyone and use XFORWARD.")
+        tuple[Network, ...],
+        Meta(
+            description="Clients that may send to anyone, use XFORWARD and use the listeners other than "
+            "SMTP. Unset, the clients of a listener on loopback. Once set, loopback counts only if listed."
+        ),
     ] = ()
+    local_domains: Annotated[
+        tuple[Domain, ...],
+        Meta(description="The domains that any SMTP client may send to. Subdomains must be listed too."),
+    ] = ()
+    socket_owner: Annotated[
+        str, Meta(description="The owner of our Unix sockets: `user`, `user:group` or `:group`.")
+    ] = ""
+    socket_mode: Annotated[SocketMode, Meta(description="The mode of our Unix sockets.")] = SocketMode("660")
+    tls_certificate: Annotated[
+        Path | None, Meta(description="A PEM certificate chain. With it, SMTP and LMTP offer STARTTLS.")
+    ] = None
+    tls_key: Annotated[
+        Path | None, Meta(description="The certificate's private key, unless it is in the same file.")
+    ] = None
+    relay_tls: Annotated[
+        bool, Meta(description="Require STARTTLS and a valid certificate of the next hop.")
+    ] = False
+    relay_tls_ca: Annotated[
+        Path | None, Meta(description="The authorities that vouch for the next hop. Unset, the system's.")
+    ] = None
+    relay_tls_name: Annotated[
+        str, Meta(description="The name that the next hop's certificate must bear. Unset, its host.")
+    ] = ""
+
+    def __post_init__(self) -> None:
+        for network in (entry.range for entry in self.trusted_networks):
+            if network.prefixlen < (8 if network.version == 4 else 7):
+                raise ValueError(f"trusted_networks: trusting all of {network} would make an open relay")
+        if self.tls_key and not self.tls_certificate:
+            raise ValueError("tls_key needs tls_certificate")
+        if (self.relay_tls_ca or self.relay_tls_name) and not self.relay_tls:
+            raise ValueError("relay_tls_ca and relay_tls_name need relay_tls: true")
+        if self.relay_tls and self.relay.path and not self.relay_tls_name:
+            raise ValueError("relay_tls over a Unix socket needs relay_tls_name")
 
 
 class Limits(Section, frozen=True):
-    message_bytes: Annotated[int, Meta(ge=1, description="The largest message taken.")] = 50 * 1024 * 1024
+    message_bytes: Annotated[Count, Meta(description="The largest message taken.")] = 50 * 1024 * 1024
+    buffered_bytes: Annotated[
+        Count,
+        Meta(description="How much of large messages a worker holds at once. Further ones are deferred."),
+    ] = 256 * 1024 * 1024
+    recipients: Annotated[Count, Meta(description="The most recipients of one message.")] = 1000
+    hops: Annotated[Count, Meta(description="A message with more Received headers is in a loop.")] = 50
+    connections: Annotated[Count, Meta(description="The most clients at once, over all workers.")] = 2000
+    connections_per_client: Annotated[
+        Count, Meta(description="The most connections from one untrusted IPv4 address or IPv6 /64.")
+    ] = 50
+    idle_seconds: Annotated[Seconds, Meta(description="How long a client may stay silent.")] = 300
+    data_seconds: Annotated[Seconds, Meta(description="How long a client may take to send a message.")] = 1800
+    relay_seconds: Annotated[Seconds, Meta(description="How long the next hop may take over each step.")] = 90
+    drain_seconds: Annotated[
+        Seconds, Meta(description="How long messages under way get to finish when the daemon stops.")
+    ] = 30

@@ -1,0 +1,66 @@
+"""Running the daemon, by hand or under systemd."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from mailguard.cli.options import ConfigSource, overrides_setting, with_settings
+
+
+@click.command()
+@with_settings
+@overrides_setting("--listen", "server.listen", metavar="ADDR", help="Listen for SMTP here.")
+@overrides_setting("--lmtp", "server.lmtp", metavar="ADDR", help="Listen for LMTP here.")
+@overrides_setting("--relay", "server.relay", metavar="ADDR", help="The next hop; lmtp:ADDR for LMTP.")
+@overrides_setting(
+    "--maildir", "server.maildir", type=click.Path(), metavar="DIR", help="Deliver to a Maildir instead."
+)
+@overrides_setting(
+    "--reject-above", "filter.reject_above", type=float, metavar="SCORE", help="Reject from this score up."
+)
+@overrides_setting("--workers", "server.workers", type=int, metavar="N", help="How many processes to run.")
+def serve(settings: ConfigSource) -> None:
+    """Run the daemon: score mail and pass it on.
+
+    An ADDR is host:port, [v6]:port or unix:PATH. With no listener named, it takes SMTP on 127.0.0.1:10025.
+    The default next hop is 127.0.0.1:10026. SIGHUP reloads the config; SIGTERM finishes the mail under way
+    and stops.
+    """
+    from mailguard.daemon.supervisor import Supervisor
+
+    if "server.relay" in settings.overrides:
+        if "server.maildir" in settings.overrides:
+            raise click.UsageError("give --relay or --maildir, not both")
+        settings = ConfigSource(settings.file, {**settings.overrides, "server.maildir": None})
+    logging.getLogger("mailguard").setLevel(logging.INFO)
+    Supervisor(settings.load).run()
+
+
+@click.command()
+@with_settings
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path))
+@click.option("--force", is_flag=True, help="Replace files that differ.")
+def units(_settings: ConfigSource, folder: Path | None, force: bool) -> None:
+    """Write the systemd units to DIR, or print them.
+
+    They start this installation of mailguard. DIR is usually /etc/systemd/system.
+    """
+    from mailguard.daemon.units import is_hidden_from_service, unit_files, write_units
+
+    if folder is None:
+        click.echo("\n".join(f"# ---- {name}\n{text}" for name, text in unit_files().items()), nl=False)
+    else:
+        for path in write_units(folder, force):
+            click.echo(path)
+        click.echo(
+            f"To start:\n  systemd-sysusers {folder.absolute() / 'mailguard.sysusers'}\n"
+            "  systemctl daemon-reload\n  systemctl enable --now mailguard.service mailguard-retrain.timer",
+            err=True,
+        )
+    if is_hidden_from_service():
+        click.echo(
+            "mailguard: this installation is in a home or temporary folder, which the service cannot see. "
+            "Install it under /opt or /usr/local, and write the units from there.",
+            err=True,
+        )

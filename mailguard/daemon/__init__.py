@@ -1,0 +1,1 @@
+"""The processes of `mailguard serve`: a supervisor, its workers and a housekeeper."""

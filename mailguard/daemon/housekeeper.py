@@ -1,0 +1,46 @@
+"""The one process of a daemon that opens the store, and so runs the periodic jobs."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from mailguard.config import Config
+from mailguard.store.follower import follow_store
+
+log = logging.getLogger(__name__)
+
+Job = Callable[[Config, threading.Event], None]
+JOBS: tuple[Job, ...] = (follow_store,)
+"""Each runs in a thread of its own until the event is set."""
+
+
+def run_housekeeper(config: Config, orders: Connection) -> None:
+    """Runs until `orders` closes or a job fails. The supervisor then starts another if one is wanted."""
+    # Mail comes first.
+    os.nice(5)
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_stop_on_close, args=(orders, stop), daemon=True).start()
+    threads = [threading.Thread(target=_run_job, args=(job, config, stop)) for job in JOBS]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def _stop_on_close(orders: Connection, stop: threading.Event) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        orders.recv_bytes()
+    stop.set()
+
+
+def _run_job(job: Job, config: Config, stop: threading.Event) -> None:
+    try:
+        job(config, stop)
+    except Exception:
+        log.exception("%s failed", job.__name__)
+        stop.set()

@@ -1,0 +1,31 @@
+"""The protocols that the daemon can listen for."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from mailguard.frontends import smtp
+from mailguard.frontends.client import Client
+from mailguard.gateway import Gateway
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    """In the log, and as the FileDescriptorName of a systemd socket."""
+    setting: str
+    """The key under `server` that holds its address."""
+    serve: Callable[[Gateway, Client], Awaitable[None]]
+    """Handles one connection to its end."""
+    busy: bytes = b""
+    """Sent before hanging up on a client that is over a connection limit."""
+    untrusted: bytes = b""
+    """Sent before hanging up on a client outside the trusted networks."""
+    admits_strangers: bool = False
+    """Whether the front end itself limits what an untrusted client can do."""
+
+
+SMTP = Protocol("smtp", "listen", smtp.serve_smtp, smtp.BUSY, admits_strangers=True)
+PROTOCOLS = (
+    SMTP,
+    Protocol("lmtp", "lmtp", smtp.serve_lmtp, smtp.BUSY, smtp.UNTRUSTED),
+)

@@ -1,0 +1,168 @@
+"""The first process: it opens the listeners, keeps its children running, and answers signals."""
+
+import contextlib
+import functools
+import gc
+import logging
+import os
+import resource
+import signal
+import socket
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection, wait
+
+from mailguard.config import Config
+from mailguard.daemon import systemd
+from mailguard.daemon.board import Board
+from mailguard.daemon.child import SIGNALS, Child
+from mailguard.daemon.housekeeper import run_housekeeper
+from mailguard.daemon.listeners import check_exposure, named_endpoints, open_listeners
+from mailguard.daemon.worker import run_worker
+from mailguard.errors import MailguardError
+from mailguard.gateway import Setup
+
+log = logging.getLogger(__name__)
+
+_MAX_DEFAULT_WORKERS = 8
+_STUCK_SECONDS = 60
+_EXIT_SECONDS = 3
+
+
+class Supervisor:
+    def __init__(self, load_config: Callable[[], Config]) -> None:
+        self._load_config = load_config
+        self._config = self._first_config = load_config()
+        self._destination = str(Setup(self._config).destination)
+        self._listeners = open_listeners(self._config.server)
+        count = self._config.server.workers or min(_processors(), _MAX_DEFAULT_WORKERS)
+        self._board = Board(count)
+        self._workers = [Child(f"worker {n}", functools.partial(self._work, n)) for n in range(count)]
+        self._housekeeper = Child("the housekeeper", self._keep_house)
+        self._children = [self._housekeeper, *self._workers]
+        self._signals, self._signal_writer = socket.socketpair()
+        self._tick = min(0.5, (systemd.watchdog_seconds() or 2) / 4)
+        self._serving = False
+        self._announcement = ""
+        """What to log, and tell systemd, once every worker has answered."""
+
+    def run(self) -> None:
+        _allow_many_descriptors()
+        self._catch_signals()
+        # The collector's bookkeeping would otherwise copy the pages that the children share.
+        gc.freeze()
+        addresses = ", ".join(f"{one.protocol.name} on {one.endpoint}" for one in self._listeners)
+        self._announcement = (
+            f"ready: {addresses}; delivering to {self._destination}; workers: {len(self._workers)}"
+        )
+        try:
+            while True:
+                self._tend()
+                received = self._wait()
+                if signal.SIGTERM in received or signal.SIGINT in received:
+                    break
+                if signal.SIGHUP in received:
+                    self._reload()
+        finally:
+            self._drain()
+
+    def _work(self, number: int, orders: Connection) -> None:
+        run_worker(number, self._config, self._listeners, self._board, orders)
+
+    def _keep_house(self, orders: Connection) -> None:
+        for listener in self._listeners:
+            listener.socket.close()
+        run_housekeeper(self._config, orders)
+
+    def _close_inherited(self) -> None:
+        self._signals.close()
+        self._signal_writer.close()
+        for child in self._children:
+            child.close_line()
+
+    def _catch_signals(self) -> None:
+        self._signal_writer.setblocking(False)
+        signal.set_wakeup_fd(self._signal_writer.fileno())
+        for number in SIGNALS:
+            signal.signal(number, lambda *_: None)
+
+    def _wait(self) -> bytes:
+        """Sleep until something happens. Returns the numbers of the signals that came."""
+        systemd.notify("WATCHDOG=1")
+        lines = [child.orders for child in self._children if child.orders]
+        ends = [child.process.sentinel for child in self._children if child.process]
+        return (
+            self._signals.recv(256)
+            if self._signals in wait([self._signals, *lines, *ends], self._tick)
+            else b""
+        )
+
+    def _tend(self) -> None:
+        self._housekeeper.tend()
+        for number, worker in enumerate(self._workers):
+            if worker.tend():
+                self._board.clear(number)
+                if not self._serving:
+                    raise MailguardError("a worker could not start")
+            last_sign = max(self._board.last_beat(number), worker.started)
+            if worker.orders and time.monotonic() - last_sign > _STUCK_SECONDS:
+                log.error("%s has been stuck for %d seconds; replacing it", worker.name, _STUCK_SECONDS)
+                worker.stop(0)
+        for child in self._children:
+            if child.is_due:
+                child.start(self._close_inherited)
+        if self._announcement and not any(worker.awaited for worker in self._workers):
+            log.info(self._announcement)
+            systemd.notify("READY=1")
+            self._serving, self._announcement = True, ""
+
+    def _reload(self) -> None:
+        systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        try:
+            config = self._load_config()
+            Setup(config)
+            for listener in self._listeners:
+                check_exposure(listener.protocol, listener.endpoint, config.server)
+        except Exception as error:
+            log.error("not reloaded, the old settings stay in force: %s", error)
+            if self._serving:
+                systemd.notify("READY=1")
+            return
+        if _fixed_at_start(config) != _fixed_at_start(self._first_config):
+            log.warning("listeners and the number of workers change only with a restart")
+        self._config = config
+        for worker in self._workers:
+            worker.order(config)
+        self._housekeeper.stop(config.limits.drain_seconds)
+        self._announcement = self._announcement or "reloaded"
+
+    def _drain(self) -> None:
+        systemd.notify("STOPPING=1")
+        for listener in self._listeners:
+            listener.remove()
+        self._housekeeper.stop(_EXIT_SECONDS)
+        for worker in self._workers:
+            worker.stop(self._config.limits.drain_seconds + _EXIT_SECONDS)
+        log.info("stopping once the mail under way is done")
+        while any(child.process for child in self._children):
+            if signal.SIGINT in self._wait():
+                for child in self._children:
+                    child.stop(0)
+            for child in self._children:
+                child.tend()
+        log.info("stopped")
+
+
+def _fixed_at_start(config: Config) -> object:
+    server = config.server
+    return named_endpoints(server), server.workers, server.socket_owner, server.socket_mode.bits
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _allow_many_descriptors() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,0 +1,170 @@
+"""A process that accepts connections and hands each to its front end."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import socket
+import sys
+import time
+from multiprocessing.connection import Connection
+
+import uvloop
+
+from mailguard.config import Config
+from mailguard.daemon.board import Board
+from mailguard.daemon.listeners import Listener
+from mailguard.frontends.client import Client, parse_ip
+from mailguard.gateway import Gateway
+
+log = logging.getLogger(__name__)
+
+_GIVE_WAY_SECONDS = 0.002
+_COMPLAINT_SECONDS = 10
+
+
+def run_worker(
+    number: int, config: Config, listeners: list[Listener], board: Board, orders: Connection
+) -> None:
+    """`orders` brings a new config on reload, and closes when it is time to stop."""
+    # While a thread judges a large message, the loop waits this long each time that it wants to run.
+    sys.setswitchinterval(0.0005)
+    uvloop.run(_Worker(number, config, listeners, board, orders).run())
+
+
+class _Worker:
+    def __init__(
+        self, number: int, config: Config, listeners: list[Listener], board: Board, orders: Connection
+    ) -> None:
+        self._number = number
+        self._listeners = listeners
+        self._board = board
+        self._orders = orders
+        self._gateway = Gateway(config)
+        self._clients: dict[asyncio.Task[None], Client] = {}
+        self._stop = asyncio.Event()
+        self._quiet_until = 0.0
+
+    async def run(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_signal_handler(signal.SIGTERM, self._stop.set)
+        self._loop.add_reader(self._orders.fileno(), self._take_order)
+        for listener in self._listeners:
+            self._watch(listener)
+        if self._number == 0:
+            self._say_if_untrained()
+        gc.freeze()
+        self._beat()
+        self._orders.send_bytes(b"ready")
+        await self._stop.wait()
+        await self._drain()
+
+    def _beat(self) -> None:
+        self._board.beat(self._number)
+        self._loop.call_later(1, self._beat)
+
+    def _say_if_untrained(self) -> None:
+        spam, ham = self._gateway.engine.lessons_needed()
+        if spam or ham:
+            log.info("mail passes as untrained until %d more spam and %d more ham are learned", spam, ham)
+
+    def _take_order(self) -> None:
+        try:
+            config = self._orders.recv()
+        except (EOFError, OSError):
+            self._loop.remove_reader(self._orders.fileno())
+            self._stop.set()
+            return
+        try:
+            self._gateway.reload(config)
+        except Exception as error:
+            log.error("worker %d keeps its old settings: %s", self._number, error)
+        with contextlib.suppress(OSError):
+            self._orders.send_bytes(b"reloaded")
+
+    async def _drain(self) -> None:
+        for listener in self._listeners:
+            self._loop.remove_reader(listener.socket.fileno())
+            listener.socket.close()
+        for client in self._clients.values():
+            client.stopping = True
+            if client.on_stop:
+                client.on_stop()
+        if self._clients:
+            _, late = await asyncio.wait(self._clients, timeout=self._gateway.config.limits.drain_seconds)
+            if late:
+                log.warning("cutting off %d clients, which keep their unacknowledged mail", len(late))
+        self._gateway.close()
+
+    def _watch(self, listener: Listener) -> None:
+        if not self._stop.is_set():
+            self._loop.add_reader(listener.socket.fileno(), self._on_knock, listener)
+
+    def _on_knock(self, listener: Listener) -> None:
+        # Mail servers keep their connections, so the first worker to wake must not take them all.
+        counts = self._board.connections()
+        if min(counts) + 1 + min(counts) // 4 <= counts[self._number] < 64:
+            self._loop.remove_reader(listener.socket.fileno())
+            self._loop.call_later(_GIVE_WAY_SECONDS, self._accept_late, listener)
+        else:
+            self._accept(listener)
+
+    def _accept_late(self, listener: Listener) -> None:
+        if not self._stop.is_set():
+            self._watch(listener)
+            self._accept(listener)
+
+    def _accept(self, listener: Listener) -> None:
+        try:
+            sock, peer = listener.socket.accept()
+        except (BlockingIOError, ConnectionError):
+            return
+        except OSError as error:
+            self._complain(f"cannot accept a connection: {error.strerror}")
+            self._loop.remove_reader(listener.socket.fileno())
+            self._loop.call_later(0.5, self._watch, listener)
+            return
+        sock.setblocking(False)
+        ip = None if sock.family == socket.AF_UNIX else parse_ip(peer[0])
+        client = Client(sock, ip, listener.endpoint.is_local)
+        if (refusal := self._refusal(listener, client)) is not None:
+            with sock, contextlib.suppress(OSError):
+                sock.send(refusal)
+            return
+        self._board.count(self._number, ip, +1)
+        task = self._loop.create_task(self._serve(listener, client))
+        self._clients[task] = client
+        task.add_done_callback(self._clients.pop)
+
+    def _refusal(self, listener: Listener, client: Client) -> bytes | None:
+        config, protocol = self._gateway.config, listener.protocol
+        if client.ip and not client.is_trusted(config.server):
+            if not protocol.admits_strangers:
+                self._complain(f"{protocol.name} client {client.ip} is not in server.trusted_networks")
+                return protocol.untrusted
+            if self._board.connections_from(client.ip) >= config.limits.connections_per_client:
+                self._complain(f"{client.ip} has reached limits.connections_per_client")
+                return protocol.busy
+        if sum(self._board.connections()) >= config.limits.connections:
+            self._complain("turning clients away: limits.connections is reached")
+            return protocol.busy
+        return None
+
+    async def _serve(self, listener: Listener, client: Client) -> None:
+        try:
+            if client.ip:
+                client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await listener.protocol.serve(self._gateway, client)
+        except OSError:
+            pass
+        except Exception:
+            log.exception("fault while serving a %s client", listener.protocol.name)
+        finally:
+            self._board.count(self._number, client.ip, -1)
+
+    def _complain(self, text: str) -> None:
+        """Log what a flood of connections would otherwise repeat without end."""
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _COMPLAINT_SECONDS
+            log.warning(text)

@@ -1,0 +1,1 @@
+"""Where mail goes from here: an SMTP or LMTP next hop, or a Maildir."""

@@ -1,0 +1,239 @@
+"""An SMTP or LMTP next hop, with connections that are kept for the next message."""
+
+import asyncio
+import os
+import ssl
+import time
+from collections.abc import Mapping, Sequence
+
+from mailguard.config import Config
+from mailguard.delivery.connection import Connection
+from mailguard.delivery.reply import Reply
+from mailguard.delivery.transaction import Address, Destination, Transaction
+from mailguard.errors import MailguardError
+
+# Drawn before the workers fork and shown in our greeting, so that we know when the next hop is ourselves.
+INSTANCE = os.urandom(6).hex()
+
+_KEEP_SECONDS = 2.0
+_MAX_KEPT = 32
+# Postfix starts to slow down a client after 100 commands such as RSET.
+_MAX_RESETS = 50
+_MAX_REMEMBERED = 10_000
+# A parameter is left out where the next hop lacks its extension, as it would refuse the message for good.
+_EXTENSION_FOR = {
+    "SIZE": "SIZE",
+    "BODY": "8BITMIME",
+    "SMTPUTF8": "SMTPUTF8",
+    "RET": "DSN",
+    "ENVID": "DSN",
+    "NOTIFY": "DSN",
+    "ORCPT": "DSN",
+}
+KNOWN_PARAMETERS = frozenset(_EXTENSION_FOR)
+# Commands out of order, and a demand for TLS or a login: faults of the link, not of the message.
+_LINK_FAULTS = (503, 530)
+_SEND_SEPARATELY = Reply(452, "4.5.3 Send to this recipient in a separate transaction")
+
+
+class _Link(Connection):
+    needs_reset = False
+    resets = 0
+    expiry: asyncio.TimerHandle
+
+
+class Relay(Destination):
+    def __init__(self, config: Config, hostname: str) -> None:
+        self.endpoint = config.server.relay
+        self._hostname = hostname
+        self._timeout = config.limits.relay_seconds
+        self._tls_name = config.server.relay_tls_name or self.endpoint.host
+        self._tls = None
+        if config.server.relay_tls:
+            try:
+                self._tls = ssl.create_default_context(cafile=config.server.relay_tls_ca)
+            except OSError as error:
+                raise MailguardError(f"server.relay_tls_ca: {config.server.relay_tls_ca}: {error}") from None
+        self._kept: list[_Link] = []
+        self._closed = False
+        self.failed_lately: dict[str, None] = {}
+        """Recipients whose last LMTP delivery failed, oldest first."""
+
+    def transaction(self, sender: Address, origin: Mapping[str, str], one_reply: bool) -> Transaction:
+        kind = _OneReplyFromLmtp if one_reply and self.endpoint.lmtp else _RelayTransaction
+        return kind(self, sender, origin)
+
+    def close(self) -> None:
+        self._closed = True
+        while link := self.take_kept():
+            link.quit()
+
+    def __str__(self) -> str:
+        return str(self.endpoint)
+
+    def take_kept(self) -> _Link | None:
+        while self._kept:
+            link = self._kept.pop()
+            link.expiry.cancel()
+            if not link.fault:
+                return link
+        return None
+
+    def keep(self, link: _Link) -> None:
+        if link.fault or self._closed or len(self._kept) >= _MAX_KEPT or link.resets >= _MAX_RESETS:
+            link.quit()
+        else:
+            link.expiry = asyncio.get_running_loop().call_later(_KEEP_SECONDS, self._expire, link)
+            self._kept.append(link)
+
+    def _expire(self, link: _Link) -> None:
+        self._kept.remove(link)
+        link.quit()
+
+    async def connect(self) -> _Link:
+        """A greeted connection, or one that has a fault."""
+        loop = asyncio.get_running_loop()
+        link = _Link(str(self.endpoint), self._timeout)
+        try:
+            async with asyncio.timeout(self._timeout):
+                if self.endpoint.path:
+                    await loop.create_unix_connection(lambda: link, self.endpoint.path)
+                else:
+                    await loop.create_connection(lambda: link, self.endpoint.host, self.endpoint.port)
+                await self._introduce(link)
+        except (OSError, UnicodeError) as error:
+            link.fail(f"cannot be reached: {str(error) or 'timed out'}")
+        return link
+
+    async def _introduce(self, link: _Link) -> None:
+        greeting = await link.greeting()
+        if greeting.code != 220:
+            link.fail(f"greeted us with {greeting}")
+        elif INSTANCE in greeting.text:
+            link.fail("is this daemon itself, so mail would loop")
+        await self._say_hello(link)
+        if self._tls:
+            if "STARTTLS" not in link.extensions or (await link.ask("STARTTLS")).code != 220:
+                link.fail("does not offer STARTTLS")
+            await link.start_tls(self._tls, self._tls_name)
+            await self._say_hello(link)
+
+    async def _say_hello(self, link: _Link) -> None:
+        reply = await link.ask(f"{'LHLO' if self.endpoint.lmtp else 'EHLO'} {self._hostname}")
+        if reply.code >= 500 and not self.endpoint.lmtp:
+            reply = await link.ask(f"HELO {self._hostname}")
+        if not reply.accepted:
+            link.fail(f"answered our hello with {reply}")
+        offers = (line.upper().split() for line in reply.text.split("\n")[1:])
+        link.extensions = {words[0]: words[1:] for words in offers if words}
+
+
+class _RelayTransaction(Transaction):
+    destination: Relay
+    _link: _Link
+    _open = False
+    # Servers count refusals for each connection, and one client's must not be held against the next.
+    _refused = False
+
+    async def begin(self) -> Reply:
+        if kept := self.destination.take_kept():
+            started = time.monotonic()
+            reply = await self._begin_on(kept)
+            # It may have closed or reached a limit since its last use. A stall is not sat out twice.
+            if not reply.temporary or time.monotonic() - started > _KEEP_SECONDS:
+                return reply
+            self.close()
+        return await self._begin_on(await self.destination.connect())
+
+    async def _begin_on(self, link: _Link) -> Reply:
+        self._link, self._open, self._refused = link, True, False
+        resetting, link.needs_reset = link.needs_reset, True
+        link.resets += resetting
+        commands = ["RSET"] * resetting + self._xforward() + [self._command("MAIL FROM", self.sender)]
+        replies = await link.ask_all(commands)
+        if resetting and not replies[0].accepted:
+            return link.fail(f"answered RSET with {replies[0]}")
+        return self._checked(replies[-1])
+
+    async def add(self, recipients: Sequence[Address]) -> list[Reply]:
+        commands = [self._command("RCPT TO", recipient) for recipient in recipients]
+        replies = [self._checked(reply) for reply in await self._link.ask_all(commands)]
+        self.recipients += [one for one, reply in zip(recipients, replies, strict=True) if reply.accepted]
+        return replies
+
+    async def send(self, head: bytes, rest: memoryview) -> list[Reply]:
+        link, count = self._link, len(self.recipients)
+        reply = await link.ask("DATA")
+        if reply.code != 354:
+            return [
+                link.fail(f"answered DATA with {reply}") if reply.accepted else self._checked(reply)
+            ] * count
+        try:
+            replies = await link.send_message(head, rest, count if self.destination.endpoint.lmtp else 1)
+        except BaseException:
+            link.fail("was abandoned")
+            raise
+        link.needs_reset = False
+        return [self._checked(reply) for reply in replies] * (count // len(replies))
+
+    def close(self) -> None:
+        if self._open:
+            self._open = False
+            if self._refused:
+                self._link.quit()
+            else:
+                self.destination.keep(self._link)
+
+    def _checked(self, reply: Reply) -> Reply:
+        if not reply.accepted:
+            self._refused = True
+            if reply.code < 400 or reply.code in _LINK_FAULTS:
+                return self._link.fail(f"said {reply}")
+        return reply
+
+    def _command(self, verb: str, address: Address) -> str:
+        words = [f"{verb}:<{address.path}>"]
+        for parameter in address.parameters:
+            extension = _EXTENSION_FOR.get(parameter.partition("=")[0].upper())
+            if not extension or extension in self._link.extensions:
+                words.append(parameter)
+        return " ".join(words)
+
+    def _xforward(self) -> list[str]:
+        offered = self._link.extensions.get("XFORWARD", ())
+        commands: list[str] = []
+        for attribute in (f" {name}={value}" for name, value in self.origin.items() if name in offered):
+            if not commands or len(commands[-1]) + len(attribute) > 510:
+                commands.append("XFORWARD")
+            commands[-1] += attribute
+        return commands
+
+
+class _OneReplyFromLmtp(_RelayTransaction):
+    """SMTP cannot say that only some recipients took a message, so the client must send it to all again.
+
+    Those that failed then get transactions of their own, so that the others do not get a copy at every retry.
+    """
+
+    async def add(self, recipients: Sequence[Address]) -> list[Reply]:
+        failed = self.destination.failed_lately
+        replies = []
+        for recipient in recipients:
+            if self.recipients and (recipient.path in failed or self.recipients[0].path in failed):
+                replies.append(_SEND_SEPARATELY)
+            else:
+                replies += await super().add([recipient])
+        return replies
+
+    async def send(self, head: bytes, rest: memoryview) -> list[Reply]:
+        replies = await super().send(head, rest)
+        failed = self.destination.failed_lately
+        mixed = any(reply.accepted for reply in replies)
+        for recipient, reply in zip(self.recipients, replies, strict=True):
+            if reply.accepted:
+                failed.pop(recipient.path, None)
+            elif mixed:
+                failed[recipient.path] = None
+        while len(failed) > _MAX_REMEMBERED:
+            del failed[next(iter(failed))]
+        return replies

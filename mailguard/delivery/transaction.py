@@ -1,0 +1,55 @@
+"""What every destination offers: a sender, recipients, then the message."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from mailguard.delivery.reply import Reply
+
+
+class Address(NamedTuple):
+    """A sender or recipient exactly as the client wrote it, bytes that are not UTF-8 as surrogates."""
+
+    path: str
+    parameters: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """The address as valid Unicode."""
+        return self.path.encode(errors="surrogateescape").decode(errors="replace")
+
+
+class Transaction(ABC):
+    """One message on its way. Trouble is never raised: it comes back as a 4xx reply."""
+
+    def __init__(self, destination: "Destination", sender: Address, origin: Mapping[str, str]) -> None:
+        self.destination = destination
+        self.sender = sender
+        self.origin = origin
+        """XFORWARD attributes that describe the original client."""
+        self.recipients: list[Address] = []
+        """Those accepted so far."""
+
+    @abstractmethod
+    async def begin(self) -> Reply: ...
+
+    @abstractmethod
+    async def add(self, recipients: Sequence[Address]) -> list[Reply]: ...
+
+    @abstractmethod
+    async def send(self, head: bytes, rest: memoryview) -> list[Reply]:
+        """Deliver a message whose lines all end in CRLF. There is a reply for each of `recipients`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Finish, abandoning the message if it was not sent. May be called again."""
+
+
+class Destination(ABC):
+    @abstractmethod
+    def transaction(self, sender: Address, origin: Mapping[str, str], one_reply: bool) -> Transaction:
+        """`one_reply` says that the client can be given only one answer for all recipients."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of what is kept between messages. Transactions under way carry on."""

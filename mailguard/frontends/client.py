@@ -1,0 +1,39 @@
+"""An accepted connection, and whether its other end is trusted."""
+
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from mailguard.config.server import ServerSettings
+
+
+def parse_ip(text: str) -> IPv4Address | IPv6Address:
+    """An IPv4 client of an IPv6 socket is given its IPv4 address."""
+    address = ip_address(text.partition("%")[0])
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+
+
+@dataclass
+class Client:
+    socket: socket.socket
+    """The front end's to use and to close, as with `asyncio.open_connection(sock=...)`."""
+    ip: IPv4Address | IPv6Address | None
+    """None on a Unix socket."""
+    local_listener: bool
+    stopping: bool = False
+    """The daemon is stopping: finish the message under way, then hang up."""
+    on_stop: Callable[[], None] | None = None
+    """Set by the front end, to hang up at once if it is between messages when `stopping` is set."""
+
+    @property
+    def address(self) -> str:
+        return str(self.ip) if self.ip else ""
+
+    def is_trusted(self, settings: ServerSettings) -> bool:
+        if self.ip is None:
+            return True
+        if settings.trusted_networks:
+            return any(self.ip in network.range for network in settings.trusted_networks)
+        # On a public listener a loopback address proves nothing: port forwarders give it to strangers.
+        return self.local_listener and self.ip.is_loopback

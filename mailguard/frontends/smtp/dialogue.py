@@ -1,0 +1,263 @@
+"""The SMTP and LMTP commands that carry a message."""
+
+import logging
+import math
+import time
+
+from mailguard.delivery.reply import Reply, one_for_all
+from mailguard.delivery.transaction import Address, Transaction
+from mailguard.frontends.smtp import envelope
+from mailguard.frontends.smtp.data import DataDecoder
+from mailguard.frontends.smtp.session import BLOCK_BYTES, COMMAND_BYTES, Session
+from mailguard.frontends.smtp.trace import count_hops, received_header, safe_name
+from mailguard.gateway import Outcome, Status, rejection
+from mailguard.mail import Decision, Judgement, Mail
+from mailguard.safetext import printable
+
+log = logging.getLogger(__name__)
+
+_COMMON_VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "STARTTLS", "XFORWARD")
+_RECIPIENTS_AT_ONCE = 100
+# So much of each message is taken whatever else the worker holds, so large mail cannot shut out small.
+_UNCOUNTED_BYTES = 256 * 1024
+_NO_ROOM = Reply(452, "4.3.1 Too much large mail at once, try again later")
+_LOOP = Reply(554, "5.4.6 Too many Received headers: the message is in a loop")
+
+
+class SmtpDialogue(Session):
+    VERBS: tuple[str, ...] = ("HELO", "EHLO", *_COMMON_VERBS)
+    GREETING = "ESMTP"
+    PROTOCOL = "smtp"
+    ONE_REPLY = True
+
+    _transaction: Transaction | None = None
+    _trusted = False
+    _buffered = 0
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._transaction is not None
+
+    def _set_post_data_state(self) -> None:
+        if self._transaction:
+            self._transaction.close()
+        self._transaction = None
+        self._forwarded: dict[str, str] = {}
+        # Commands pipelined behind a deferred one are deferred too, not refused as out of order.
+        self._deferral: Reply | None = None
+        self.gateway.buffered_bytes -= self._buffered
+        self._buffered = 0
+
+    async def smtp_EHLO(self, hostname: str) -> None:
+        assert self.session
+        if not hostname:
+            return await self.push("501 5.5.4 Say who you are")
+        self._set_post_data_state()
+        self.session.host_name, self.session.extended_smtp = hostname, True
+        offers = [self.hostname, "PIPELINING", f"SIZE {self.gateway.config.limits.message_bytes}"]
+        if self.tls_context and not self._tls_protocol:
+            offers.append("STARTTLS")
+        if self.client.is_trusted(self.gateway.config.server):
+            offers.append(f"XFORWARD {' '.join(envelope.XFORWARD_NAMES)}")
+        offers += ["ENHANCEDSTATUSCODES", "8BITMIME", "DSN"]
+        return await self.push("".join(f"250-{offer}\r\n" for offer in offers) + "250 SMTPUTF8")
+
+    async def smtp_STARTTLS(self, arg: str) -> None:
+        if self._tls_protocol:
+            await self.push("503 5.5.1 TLS is already on")
+        else:
+            await super().smtp_STARTTLS(arg)
+
+    async def smtp_VRFY(self, arg: str) -> None:
+        await self.push("252 2.0.0 Send some mail and see")
+
+    async def smtp_XFORWARD(self, arg: str | None) -> None:
+        if not self.client.is_trusted(self.gateway.config.server):
+            return await self.push("550 5.7.0 XFORWARD is for trusted clients")
+        if self._transaction:
+            return await self.push("503 5.5.1 XFORWARD must come before MAIL")
+        if not (attributes := envelope.parse_xforward(arg)):
+            return await self.push("501 5.5.4 Expected XFORWARD name=value")
+        self._forwarded.update(attributes)
+        return await self.push("250 2.0.0 Ok")
+
+    async def smtp_MAIL(self, arg: str | None) -> None:
+        assert self.session
+        if not self.session.host_name:
+            return await self.push("503 5.5.1 Say hello first")
+        if self._transaction:
+            return await self.push("503 5.5.1 A message is already under way")
+        reply = await self._begin(arg)
+        if not reply.accepted:
+            self._set_post_data_state()
+        self._deferral = reply if reply.temporary else None
+        return await self.push(reply.wire())
+
+    async def _begin(self, argument: str | None) -> Reply:
+        self._trusted = self.client.is_trusted(self.gateway.config.server)
+        if not (self._trusted or self.ONE_REPLY):
+            return Reply(451, "4.7.1 Your address is no longer trusted")
+        sender = envelope.parse_address("FROM", argument, self._trusted)
+        if isinstance(sender, Reply):
+            return sender
+        if envelope.declared_size(sender) > self.gateway.config.limits.message_bytes:
+            return self._logged("sender", sender, self._too_large())
+        self.deadline = math.inf
+        self._transaction = self.gateway.setup.destination.transaction(sender, self._origin(), self.ONE_REPLY)
+        return self._logged("sender", sender, await self._transaction.begin())
+
+    def _origin(self) -> dict[str, str]:
+        ip = self.client.ip
+        if self._forwarded or not ip or (self._trusted and ip.is_loopback):
+            return self._forwarded
+        address = f"IPv6:{ip}" if ip.version == 6 else str(ip)
+        return {"ADDR": address, "HELO": self._helo(), "SOURCE": "REMOTE"}
+
+    async def smtp_RCPT(self, arg: str | None) -> None:
+        if not (transaction := self._transaction):
+            return await self.push((self._deferral or Reply(503, "5.5.1 Send MAIL first")).wire())
+        room = self.gateway.config.limits.recipients - len(transaction.recipients)
+        if room <= 0:
+            return await self.push("452 4.5.3 Too many recipients")
+        arguments = [arg, *self._pipelined_recipients(min(room, _RECIPIENTS_AT_ONCE) - 1)]
+        screened = [self._screen(argument) for argument in arguments]
+        self.deadline = math.inf
+        allowed = [one for one in screened if isinstance(one, Address)]
+        answers = iter(await transaction.add(allowed) if allowed else ())
+        for one in screened:
+            reply = one if isinstance(one, Reply) else self._logged("recipient", one, next(answers))
+            if reply.temporary:
+                self._deferral = reply
+            await self.push(reply.wire())
+        return None
+
+    def _pipelined_recipients(self, most: int) -> list[str]:
+        """Take the RCPT commands that are already waiting, so that they travel to the next hop together."""
+        arguments: list[str] = []
+        unread = self.unread
+        while len(arguments) < most and unread[:5].upper() == b"RCPT ":
+            if (end := unread.find(b"\n", 0, COMMAND_BYTES)) < 0:
+                break
+            arguments.append(unread[5:end].strip().decode(errors="surrogateescape"))
+            del unread[: end + 1]
+        return arguments
+
+    def _screen(self, argument: str | None) -> Address | Reply:
+        recipient = envelope.parse_address("TO", argument, self._trusted)
+        domains = self.gateway.setup.local_domains
+        if isinstance(recipient, Reply) or self._trusted or envelope.is_local(recipient, domains):
+            return recipient
+        # With no local domains this is likely a server missing from trusted_networks: let it keep its mail.
+        denial = (
+            Reply(554, "5.7.1 Relay access denied") if domains else Reply(454, "4.7.1 Relay access denied")
+        )
+        return self._logged("recipient", recipient, denial)
+
+    async def smtp_DATA(self, arg: str | None) -> None:
+        transaction = self._transaction
+        if not transaction or not transaction.recipients:
+            return await self.push((self._deferral or Reply(503, "5.5.1 No valid recipients")).wire())
+        if arg:
+            return await self.push("501 5.5.4 DATA takes no argument")
+        self.reading_message = True
+        await self.push("354 End the message with <CR><LF>.<CR><LF>")
+        raw, refusal = await self._read_message()
+        self.reading_message = False
+        self.deadline = math.inf
+        replies = await self._pass_on(transaction, raw, refusal)
+        self._set_post_data_state()
+        self.replies_since_message = 0
+        return await self.push("\r\n".join([reply.wire() for reply in replies]))
+
+    async def _read_message(self) -> tuple[bytes, Reply | None]:
+        limits = self.gateway.config.limits
+        decoder, refusal = DataDecoder(), None
+        give_up = self.loop.time() + limits.data_seconds
+        while True:
+            if not (block := await self._reader.read(BLOCK_BYTES)):
+                raise EOFError
+            if (now := self.loop.time()) > give_up:
+                self.hang_up("421 4.4.2 The message took too long to arrive")
+                raise EOFError
+            self.deadline = now + limits.idle_seconds
+            rest = decoder.feed(block)
+            if decoder.size > limits.message_bytes:
+                refusal = self._too_large()
+            elif not refusal and decoder.size > _UNCOUNTED_BYTES and not self._reserve(decoder.size):
+                refusal = _NO_ROOM
+            if refusal:
+                decoder.discard()
+                self._reserve(0)
+            if rest is not None:
+                self.unread[:0] = rest
+                return decoder.message(), refusal
+
+    def _reserve(self, size: int) -> bool:
+        others = self.gateway.buffered_bytes - self._buffered
+        self.gateway.buffered_bytes, self._buffered = others + size, size
+        return not others or others + size <= self.gateway.config.limits.buffered_bytes
+
+    async def _pass_on(self, transaction: Transaction, raw: bytes, refusal: Reply | None) -> list[Reply]:
+        gateway, started = self.gateway, time.monotonic()
+        recipients = tuple([recipient.text for recipient in transaction.recipients])
+        mail = Mail(raw, transaction.sender.text, recipients, self._original_client())
+        if not refusal and await gateway.work_on(raw, lambda: count_hops(raw)) > gateway.config.limits.hops:
+            refusal = _LOOP
+        if refusal:
+            decision, replies = None, [refusal] * len(recipients)
+        else:
+            decision = await gateway.judge(mail)
+            trace = received_header(mail, self._helo(), self.client.address, self.hostname, self._with())
+            replies = await gateway.carry_out(mail, self._judgements(mail, decision), transaction, trace)
+        told = str(replies[0]) if len(replies) == 1 else " | ".join(map(str, dict.fromkeys(replies)))
+        gateway.record(mail, decision, Outcome(self.PROTOCOL, _status(mail, replies), told, started))
+        return [one_for_all(replies)] if self.ONE_REPLY else replies
+
+    def _judgements(self, mail: Mail, decision: Decision) -> list[Judgement]:
+        if self.ONE_REPLY:
+            return [decision.overall] * len(mail.recipients)
+        return [decision.for_recipient(recipient) for recipient in mail.recipients]
+
+    def _original_client(self) -> str:
+        if "ADDR" in self._forwarded:
+            return envelope.forwarded_ip(self._forwarded["ADDR"])
+        return self.client.address
+
+    def _helo(self) -> str:
+        assert self.session
+        return safe_name(self.session.host_name or "")
+
+    def _with(self) -> str:
+        """The protocol's name in a Received header (RFC 3848)."""
+        assert self.session
+        return self.GREETING + "S" * bool(self._tls_protocol) if self.session.extended_smtp else "SMTP"
+
+    def _too_large(self) -> Reply:
+        return Reply(
+            552, f"5.3.4 The limit for a message is {self.gateway.config.limits.message_bytes} bytes"
+        )
+
+    def _logged(self, role: str, address: Address, reply: Reply) -> Reply:
+        if not reply.accepted:
+            client = self._original_client() or "a local client"
+            log.info(
+                f"{role} <{printable(address.text, 320)}> from {client} not taken: {printable(str(reply))}"
+            )
+        return reply
+
+
+class LmtpDialogue(SmtpDialogue):
+    VERBS = ("LHLO", *_COMMON_VERBS)
+    GREETING = "LMTP"
+    PROTOCOL = "lmtp"
+    ONE_REPLY = False
+
+    smtp_LHLO = SmtpDialogue.smtp_EHLO
+
+
+def _status(mail: Mail, replies: list[Reply]) -> Status:
+    if accepted := sum([reply.accepted for reply in replies]):
+        return "delivered" if accepted == len(replies) else "partial"
+    if any(reply.temporary for reply in replies):
+        return "deferred"
+    return "rejected" if rejection(mail) in replies else "refused"

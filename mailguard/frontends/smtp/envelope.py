@@ -1,0 +1,74 @@
+"""The arguments of MAIL, RCPT and XFORWARD, and whom an untrusted client may write to.
+
+Addresses are checked but never rewritten: the next hop gets the very bytes that were judged here.
+"""
+
+import re
+from collections.abc import Set
+
+from mailguard.delivery.relay import KNOWN_PARAMETERS
+from mailguard.delivery.reply import Reply
+from mailguard.delivery.transaction import Address
+from mailguard.frontends.client import parse_ip
+
+XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_PATH = re.compile(
+    r'(FROM|TO): *+(?:<((?:[^"<>]++|"(?:[^"\\]|\\.)*+")*+)>|([^ "<>]++))'
+    r"((?: ++[A-Z0-9][A-Z0-9-]*+(?:=[^ ]++)?)*+)",
+    re.IGNORECASE | re.ASCII,
+)
+# RFC 5321's atext without % and !, by which servers route mail onwards. Quoting hides nothing from them.
+_PLAIN = rb"A-Za-z0-9#$&'*+/=?^_`{|}~.\x80-\xff-"
+_UNROUTED_MAILBOX = re.compile(rb'(?:[%b]+|"[ %b]+")@([^@]+)' % (_PLAIN, _PLAIN))
+_XFORWARD_VALUE = re.compile(r"[!-~]{1,255}")
+
+
+def parse_address(keyword: str, argument: str | None, trusted: bool) -> Address | Reply:
+    """The address in `FROM:<...>` or `TO:<...>`, or the reply that refuses it."""
+    match = _PATH.fullmatch(argument) if argument and not _CONTROL.search(argument) else None
+    if not match or match[1].upper() != keyword or (keyword == "TO" and not (match[2] or match[3])):
+        return Reply(501, f"5.5.4 Expected {keyword}:<address>, then any parameters")
+    parameters = []
+    for parameter in filter(None, match[4].split(" ")):
+        name = parameter.partition("=")[0].upper()
+        if name == "AUTH":
+            # We authenticate nobody, so we vouch for nobody (RFC 4954, section 5).
+            continue
+        if (name not in KNOWN_PARAMETERS and not trusted) or parameter.upper() == "BODY=BINARYMIME":
+            return Reply(555, f"5.5.4 Unsupported parameter {name[:40]}")
+        if name == "SIZE" and not re.fullmatch("[0-9]{1,20}", parameter[5:]):
+            return Reply(501, "5.5.4 SIZE must be a number")
+        parameters.append(parameter)
+    return Address(match[2] or match[3] or "", tuple(parameters))
+
+
+def declared_size(sender: Address) -> int:
+    return next((int(word[5:]) for word in sender.parameters if word[:5].upper() == "SIZE="), 0)
+
+
+def is_local(recipient: Address, local_domains: Set[bytes]) -> bool:
+    """Whether the next hop can only take this for one of our own mailboxes."""
+    # As bytes, since Unicode case rules turn some foreign letters into ASCII ones.
+    path = recipient.path.encode(errors="surrogateescape").lower()
+    if path == b"postmaster":
+        return bool(local_domains)
+    match = _UNROUTED_MAILBOX.fullmatch(path)
+    return match is not None and match[1] in local_domains
+
+
+def parse_xforward(argument: str | None) -> dict[str, str] | None:
+    """The attributes, still in xtext, or None if one is malformed."""
+    pairs = [word.partition("=") for word in (argument or "").split()]
+    if all(name.upper() in XFORWARD_NAMES and _XFORWARD_VALUE.fullmatch(value) for name, _, value in pairs):
+        return {name.upper(): value for name, _, value in pairs} or None
+    return None
+
+
+def forwarded_ip(attribute: str) -> str:
+    """The IP address in an ADDR attribute; empty for `[UNAVAILABLE]` and the like."""
+    try:
+        return str(parse_ip(attribute.lower().removeprefix("ipv6:")))
+    except ValueError:
+        return ""
