@@ -46,6 +46,7 @@ class Setup:
     """What follows from a config. Raises MailguardError or OSError if a file that it names is unusable."""
 
     def __init__(self, config: Config) -> None:
+        self.config = config
         server = config.server
         self.hostname = server.hostname or socket.gethostname()
         self.local_domains = frozenset(name for domain in server.local_domains for name in domain.spellings)
@@ -68,8 +69,8 @@ class Setup:
 class Gateway:
     """One for each worker. `config`, `setup` and `engine` are replaced on reload: do not keep them."""
 
-    def __init__(self, config: Config) -> None:
-        self.config, self.setup, self.engine = config, Setup(config), Engine(config)
+    def __init__(self, setup: Setup) -> None:
+        self.config, self.setup, self.engine = setup.config, setup, Engine(setup.config)
         self.buffered_bytes = 0
         """How much of large messages the front ends hold now."""
         self._threads = ThreadPoolExecutor(2, "large-mail")
@@ -113,9 +114,9 @@ class Gateway:
     ) -> list[Reply]:
         copy = original.destination.transaction(original.sender, original.origin, one_reply=False)
         try:
-            if not (begun := await copy.begin()).accepted:
+            begun, added = await copy.begin(recipients)
+            if not begun.accepted:
                 return [begun] * len(recipients)
-            added = await copy.add(recipients)
             sent = iter(await self._act(mail, judgement, copy, trace) if copy.recipients else ())
             return [next(sent) if reply.accepted else reply for reply in added]
         finally:
@@ -136,7 +137,7 @@ class Gateway:
         if len(mail.recipients) > _LOGGED_RECIPIENTS:
             recipients += f",+{len(mail.recipients) - _LOGGED_RECIPIENTS}"
         log.info(
-            f"id={mail.id} via={outcome.protocol} client={_field(mail.client) or 'local'} "
+            f"id={mail.id} via={outcome.protocol} client={_field(mail.client) or 'unknown'} "
             f"from=<{_field(mail.sender)}> to={recipients} {self._verdict_fields(decision)} "
             f"time={(time.monotonic() - outcome.started) * 1000:.1f}ms status={outcome.status} "
             f"reply={printable(outcome.reply)}"

@@ -29,10 +29,6 @@ def serve(settings: ConfigSource) -> None:
     """
     from mailguard.daemon.supervisor import Supervisor
 
-    if "server.relay" in settings.overrides:
-        if "server.maildir" in settings.overrides:
-            raise click.UsageError("give --relay or --maildir, not both")
-        settings = ConfigSource(settings.file, {**settings.overrides, "server.maildir": None})
     logging.getLogger("mailguard").setLevel(logging.INFO)
     Supervisor(settings.load).run()
 

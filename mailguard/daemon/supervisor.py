@@ -33,7 +33,8 @@ class Supervisor:
     def __init__(self, load_config: Callable[[], Config]) -> None:
         self._load_config = load_config
         self._config = self._first_config = load_config()
-        self._destination = str(Setup(self._config).destination)
+        # Workers inherit this, so that one can be replaced even if a certificate has gone missing since.
+        self._setup = Setup(self._config)
         self._listeners = open_listeners(self._config.server)
         count = self._config.server.workers or min(_processors(), _MAX_DEFAULT_WORKERS)
         self._board = Board(count)
@@ -53,7 +54,7 @@ class Supervisor:
         gc.freeze()
         addresses = ", ".join(f"{one.protocol.name} on {one.endpoint}" for one in self._listeners)
         self._announcement = (
-            f"ready: {addresses}; delivering to {self._destination}; workers: {len(self._workers)}"
+            f"ready: {addresses}; delivering to {self._setup.destination}; workers: {len(self._workers)}"
         )
         try:
             while True:
@@ -67,7 +68,7 @@ class Supervisor:
             self._drain()
 
     def _work(self, number: int, orders: Connection) -> None:
-        run_worker(number, self._config, self._listeners, self._board, orders)
+        run_worker(number, self._setup, self._listeners, self._board, orders)
 
     def _keep_house(self, orders: Connection) -> None:
         for listener in self._listeners:
@@ -120,7 +121,7 @@ class Supervisor:
         systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
             config = self._load_config()
-            Setup(config)
+            setup = Setup(config)
             for listener in self._listeners:
                 check_exposure(listener.protocol, listener.endpoint, config.server)
         except Exception as error:
@@ -130,7 +131,7 @@ class Supervisor:
             return
         if _fixed_at_start(config) != _fixed_at_start(self._first_config):
             log.warning("listeners and the number of workers change only with a restart")
-        self._config = config
+        self._config, self._setup = config, setup
         for worker in self._workers:
             worker.order(config)
         self._housekeeper.stop(config.limits.drain_seconds)

@@ -12,11 +12,10 @@ from multiprocessing.connection import Connection
 
 import uvloop
 
-from mailguard.config import Config
 from mailguard.daemon.board import Board
 from mailguard.daemon.listeners import Listener
 from mailguard.frontends.client import Client, parse_ip
-from mailguard.gateway import Gateway
+from mailguard.gateway import Gateway, Setup
 
 log = logging.getLogger(__name__)
 
@@ -25,23 +24,23 @@ _COMPLAINT_SECONDS = 10
 
 
 def run_worker(
-    number: int, config: Config, listeners: list[Listener], board: Board, orders: Connection
+    number: int, setup: Setup, listeners: list[Listener], board: Board, orders: Connection
 ) -> None:
     """`orders` brings a new config on reload, and closes when it is time to stop."""
     # While a thread judges a large message, the loop waits this long each time that it wants to run.
     sys.setswitchinterval(0.0005)
-    uvloop.run(_Worker(number, config, listeners, board, orders).run())
+    uvloop.run(_Worker(number, setup, listeners, board, orders).run())
 
 
 class _Worker:
     def __init__(
-        self, number: int, config: Config, listeners: list[Listener], board: Board, orders: Connection
+        self, number: int, setup: Setup, listeners: list[Listener], board: Board, orders: Connection
     ) -> None:
         self._number = number
         self._listeners = listeners
         self._board = board
         self._orders = orders
-        self._gateway = Gateway(config)
+        self._gateway = Gateway(setup)
         self._clients: dict[asyncio.Task[None], Client] = {}
         self._stop = asyncio.Event()
         self._quiet_until = 0.0

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mailguard.delivery.reply import OK, Reply
+from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address, Destination, Transaction
 from mailguard.statedir import make_private_dir, open_private, sync_dir
 
@@ -55,8 +55,8 @@ class Maildir(Destination):
 class _MaildirTransaction(Transaction):
     destination: Maildir
 
-    async def begin(self) -> Reply:
-        return OK
+    async def begin(self, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
+        return Reply(250, "2.1.0 Ok"), await self.add(recipients)
 
     async def add(self, recipients: Sequence[Address]) -> list[Reply]:
         self.recipients += recipients

@@ -135,31 +135,34 @@ class _RelayTransaction(Transaction):
     # Servers count refusals for each connection, and one client's must not be held against the next.
     _refused = False
 
-    async def begin(self) -> Reply:
+    async def begin(self, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
         if kept := self.destination.take_kept():
             started = time.monotonic()
-            reply = await self._begin_on(kept)
+            reply, added = await self._begin_on(kept, recipients)
             # It may have closed or reached a limit since its last use. A stall is not sat out twice.
             if not reply.temporary or time.monotonic() - started > _KEEP_SECONDS:
-                return reply
+                return reply, added
             self.close()
-        return await self._begin_on(await self.destination.connect())
+        return await self._begin_on(await self.destination.connect(), recipients)
 
-    async def _begin_on(self, link: _Link) -> Reply:
+    async def _begin_on(self, link: _Link, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
         self._link, self._open, self._refused = link, True, False
         resetting, link.needs_reset = link.needs_reset, True
         link.resets += resetting
-        commands = ["RSET"] * resetting + self._xforward() + [self._command("MAIL FROM", self.sender)]
-        replies = await link.ask_all(commands)
+        opening = ["RSET"] * resetting + self._xforward() + [self._command("MAIL FROM", self.sender)]
+        replies = await link.ask_all(opening + [self._command("RCPT TO", one) for one in recipients])
         if resetting and not replies[0].accepted:
-            return link.fail(f"answered RSET with {replies[0]}")
-        return self._checked(replies[-1])
+            return link.fail(f"answered RSET with {replies[0]}"), []
+        reply = self._checked(replies[len(opening) - 1])
+        return reply, self._note(recipients, replies[len(opening) :]) if reply.accepted else []
 
     async def add(self, recipients: Sequence[Address]) -> list[Reply]:
         commands = [self._command("RCPT TO", recipient) for recipient in recipients]
-        replies = [self._checked(reply) for reply in await self._link.ask_all(commands)]
+        return self._note(recipients, await self._link.ask_all(commands))
+
+    def _note(self, recipients: Sequence[Address], replies: list[Reply]) -> list[Reply]:
         self.recipients += [one for one, reply in zip(recipients, replies, strict=True) if reply.accepted]
-        return replies
+        return [self._checked(reply) for reply in replies]
 
     async def send(self, head: bytes, rest: memoryview) -> list[Reply]:
         link, count = self._link, len(self.recipients)
@@ -214,6 +217,10 @@ class _OneReplyFromLmtp(_RelayTransaction):
 
     Those that failed then get transactions of their own, so that the others do not get a copy at every retry.
     """
+
+    async def begin(self, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
+        reply, added = await super().begin(recipients[:1])
+        return reply, added + await self.add(recipients[1:]) if reply.accepted else []
 
     async def add(self, recipients: Sequence[Address]) -> list[Reply]:
         failed = self.destination.failed_lately

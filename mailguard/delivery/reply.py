@@ -23,6 +23,8 @@ class Reply(NamedTuple):
 
     def wire(self) -> str:
         """As sent, without the last line end. Each line has an enhanced status code (RFC 2034)."""
+        if "\n" not in self.text and _STATUS_CODE.match(self.text):
+            return f"{self.code} {self.text}"
         *first, last = (
             line if _STATUS_CODE.match(line) else f"{self.code // 100}.0.0 {line}"
             for line in self.text.split("\n")
@@ -32,9 +34,6 @@ class Reply(NamedTuple):
     def __str__(self) -> str:
         told = f"{self.code} {self.text}".replace("\n", " ")
         return f"{told} ({self.cause})" if self.cause else told
-
-
-OK = Reply(250, "2.1.0 Ok")
 
 
 def one_for_all(replies: list[Reply]) -> Reply:

@@ -31,7 +31,8 @@ class Transaction(ABC):
         """Those accepted so far."""
 
     @abstractmethod
-    async def begin(self) -> Reply: ...
+    async def begin(self, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
+        """The reply to the sender and, if that is accepted, to the recipients that are known so far."""
 
     @abstractmethod
     async def add(self, recipients: Sequence[Address]) -> list[Reply]: ...

@@ -6,7 +6,7 @@ import pytest
 
 from mailguard.config import load_config
 from mailguard.delivery.transaction import Address
-from mailguard.gateway import Gateway
+from mailguard.gateway import Gateway, Setup
 from mailguard.mail import Judgement, Mail
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message
@@ -48,10 +48,9 @@ def test_recipients_with_different_verdicts_get_their_own_copies(sink, tmp_path)
 
     async def deliver():
         settings = {"server.relay": f"127.0.0.1:{sink.port}", "state_dir": str(tmp_path)}
-        gateway = Gateway(load_config(overrides=settings))
+        gateway = Gateway(Setup(load_config(overrides=settings)))
         transaction = gateway.setup.destination.transaction(Address("s@x"), {}, one_reply=False)
-        await transaction.begin()
-        await transaction.add([Address(path) for path in judgements])
+        await transaction.begin([Address(path) for path in judgements])
         sink.script["RCPT"] = lambda line: b"450 4.2.0 Not now" if b"gone" in line else None
         replies = await gateway.carry_out(Mail(message()), list(judgements.values()), transaction, b"")
         gateway.close()

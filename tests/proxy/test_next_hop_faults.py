@@ -5,7 +5,7 @@ import pytest
 from tests.support.daemon import Daemon
 from tests.support.mail import message
 from tests.support.network import free_port
-from tests.support.sink import HANG_UP, STALL, Sink
+from tests.support.sink import HANG_UP, STALL, WITHHOLD, Sink
 from tests.support.smtp import Client, send
 
 CONFIG = {"limits": {"relay_seconds": 1}}
@@ -71,6 +71,23 @@ def test_broken_link_is_neither_acceptance_nor_refusal(client, sink, script):
 def test_refusal_is_passed_on_as_text(client, sink, stage):
     sink.script[stage] = b"550-5.7.1 Not \x1b\xffhere\r250 Ok\r\n550 see the policy"
     assert client.send(message()) == "550-5.7.1 Not ??here?250 Ok\r\n550 5.0.0 see the policy"
+
+
+@pytest.mark.parametrize(("refusal", "codes"), [(b"550 No", "550 503 503"), (b"450 Later", "450 450 450")])
+def test_recipients_pipelined_behind_a_refused_sender(client, sink, refusal, codes):
+    sink.script["MAIL"] = refusal
+    client.write(b"MAIL FROM:<>\r\nRCPT TO:<a@x>\r\nDATA\r\n")
+    assert " ".join(client.reply()[:3] for _ in range(3)) == codes
+    sink.script.clear()
+    client.send(message(), recipients=["b@x"])
+    assert [got.rcpts for got in sink.messages] == [[b"RCPT TO:<b@x>"]]
+
+
+def test_pipelined_envelope_reaches_the_next_hop_before_it_answers(client, sink):
+    # With its answer to MAIL and to RCPT held back and given together, only a pipelining client gets on.
+    sink.script.update({"MAIL": WITHHOLD, "RCPT": b"250 2.1.0 Sender\r\n250 2.1.5 Recipient"})
+    client.write(b"MAIL FROM:<>\r\nRCPT TO:<a@x>\r\n")
+    assert [client.reply(), client.reply()] == ["250 2.1.0 Sender", "250 2.1.5 Recipient"]
 
 
 def test_kept_connection_that_has_gone_is_replaced(client, sink):

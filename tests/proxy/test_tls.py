@@ -1,3 +1,5 @@
+import os
+import signal
 import ssl
 
 import pytest
@@ -47,6 +49,16 @@ def test_failed_handshake_harms_nobody_else(listener, instead):
         client.ask("STARTTLS")
         client.write(instead)
     assert send(listener.port, message()).startswith("250")
+
+
+def test_worker_is_replaced_though_the_certificate_has_gone(tmp_path, authority):
+    authority.issue_cert(NAME).private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "cert.pem")
+    with Daemon(tmp_path, config={"server": {"tls_certificate": str(pem)}}) as daemon:
+        pem.unlink()
+        os.kill(daemon.children()[-1], signal.SIGKILL)
+        daemon.wait_for_log("starting another")
+        with Client(daemon.port) as client:
+            assert "STARTTLS" in client.offers
 
 
 def test_unusable_certificate_is_named(tmp_path):

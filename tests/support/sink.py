@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tests.support.network import wait_until
 
 EXTENSIONS = ("PIPELINING", "SIZE", "8BITMIME", "SMTPUTF8", "DSN", "XFORWARD NAME ADDR PROTO HELO SOURCE")
-HANG_UP, STALL = object(), object()
+HANG_UP, STALL, WITHHOLD = object(), object(), object()
 
 
 @dataclass
@@ -25,8 +25,8 @@ class Sink(socketserver.ThreadingTCPServer):
     """An SMTP or LMTP server on `port`, as a context manager. Accepted mail is in `messages`.
 
     `script` maps a stage ("greeting", a verb such as "RCPT", "body" or ".") to what happens there instead: a
-    reply, HANG_UP, STALL, or a function of the command that gives one of these or None. For "." in LMTP the
-    command is each RCPT.
+    reply, HANG_UP, STALL, WITHHOLD (a command is obeyed in silence), or a function of the command that gives
+    one of these or None. For "." in LMTP the command is each RCPT.
     """
 
     allow_reuse_address = daemon_threads = True
@@ -79,6 +79,8 @@ class _Handler(socketserver.StreamRequestHandler):
 
     def answer(self, stage, line, usual):
         reply = self.decide(stage, line, usual)
+        if reply is WITHHOLD:
+            return True
         self.connection.sendall(reply + b"\r\n")
         return reply[:1] in b"23"
 

@@ -87,24 +87,26 @@ class SmtpDialogue(Session):
             return await self.push("503 5.5.1 Say hello first")
         if self._transaction:
             return await self.push("503 5.5.1 A message is already under way")
-        reply = await self._begin(arg)
+        self._trusted = self.client.is_trusted(self.gateway.config.server)
+        room = self.gateway.config.limits.recipients
+        screened = [self._screen(argument) for argument in self._pipelined_recipients(room)]
+        reply, answers = await self._begin(arg, [one for one in screened if isinstance(one, Address)])
         if not reply.accepted:
             self._set_post_data_state()
         self._deferral = reply if reply.temporary else None
-        return await self.push(reply.wire())
+        replies = self._merged(screened, answers) if reply.accepted else [self._no_sender()] * len(screened)
+        return await self._push_all([reply, *replies])
 
-    async def _begin(self, argument: str | None) -> Reply:
-        self._trusted = self.client.is_trusted(self.gateway.config.server)
-        if not (self._trusted or self.ONE_REPLY):
-            return Reply(451, "4.7.1 Your address is no longer trusted")
+    async def _begin(self, argument: str | None, recipients: list[Address]) -> tuple[Reply, list[Reply]]:
         sender = envelope.parse_address("FROM", argument, self._trusted)
         if isinstance(sender, Reply):
-            return sender
+            return sender, []
         if envelope.declared_size(sender) > self.gateway.config.limits.message_bytes:
-            return self._logged("sender", sender, self._too_large())
+            return self._logged("sender", sender, self._too_large()), []
         self.deadline = math.inf
         self._transaction = self.gateway.setup.destination.transaction(sender, self._origin(), self.ONE_REPLY)
-        return self._logged("sender", sender, await self._transaction.begin())
+        reply, answers = await self._transaction.begin(recipients)
+        return self._logged("sender", sender, reply), answers
 
     def _origin(self) -> dict[str, str]:
         ip = self.client.ip
@@ -115,27 +117,37 @@ class SmtpDialogue(Session):
 
     async def smtp_RCPT(self, arg: str | None) -> None:
         if not (transaction := self._transaction):
-            return await self.push((self._deferral or Reply(503, "5.5.1 Send MAIL first")).wire())
+            return await self._push_all([self._no_sender()])
         room = self.gateway.config.limits.recipients - len(transaction.recipients)
         if room <= 0:
             return await self.push("452 4.5.3 Too many recipients")
-        arguments = [arg, *self._pipelined_recipients(min(room, _RECIPIENTS_AT_ONCE) - 1)]
-        screened = [self._screen(argument) for argument in arguments]
+        screened = [self._screen(argument) for argument in (arg, *self._pipelined_recipients(room - 1))]
         self.deadline = math.inf
         allowed = [one for one in screened if isinstance(one, Address)]
-        answers = iter(await transaction.add(allowed) if allowed else ())
-        for one in screened:
-            reply = one if isinstance(one, Reply) else self._logged("recipient", one, next(answers))
-            if reply.temporary:
-                self._deferral = reply
-            await self.push(reply.wire())
-        return None
+        return await self._push_all(self._merged(screened, await transaction.add(allowed) if allowed else []))
 
-    def _pipelined_recipients(self, most: int) -> list[str]:
+    def _merged(self, screened: list[Address | Reply], answers: list[Reply]) -> list[Reply]:
+        """Our own refusals and the next hop's answers, in the order of the commands."""
+        theirs = iter(answers)
+        replies = [
+            one if isinstance(one, Reply) else self._logged("recipient", one, next(theirs))
+            for one in screened
+        ]
+        self._deferral = next((reply for reply in replies if reply.temporary), self._deferral)
+        return replies
+
+    def _no_sender(self) -> Reply:
+        return self._deferral or Reply(503, "5.5.1 Send MAIL first")
+
+    async def _push_all(self, replies: list[Reply]) -> None:
+        self.replies_since_message += len(replies) - 1
+        await self.push("\r\n".join([reply.wire() for reply in replies]))
+
+    def _pipelined_recipients(self, room: int) -> list[str]:
         """Take the RCPT commands that are already waiting, so that they travel to the next hop together."""
         arguments: list[str] = []
         unread = self.unread
-        while len(arguments) < most and unread[:5].upper() == b"RCPT ":
+        while unread[:5].upper() == b"RCPT " and len(arguments) < min(room, _RECIPIENTS_AT_ONCE):
             if (end := unread.find(b"\n", 0, COMMAND_BYTES)) < 0:
                 break
             arguments.append(unread[5:end].strip().decode(errors="surrogateescape"))
