@@ -87,12 +87,16 @@ def _subject(raw: bytes) -> str:
 
 
 def _reasons(explanation: dict[str, Any]) -> str:
-    clues = explanation["clues"][:_CLUES_SHOWN]
+    # "Dear" and "dear" are two clues to the filter, and one to a reader.
+    weights: dict[str, float] = {}
+    for clue in explanation["clues"]:
+        weights.setdefault(clue["word"].lower()[:30], clue["weight"])
+    strongest = list(weights)[:_CLUES_SHOWN]
     sides = {
-        "spam": [clue["word"][:30] for clue in clues if clue["weight"] > 0],
-        "ham": [clue["word"][:30] for clue in clues if clue["weight"] < 0],
+        "spam": [f'"{word}"' for word in strongest if weights[word] > 0],
+        "ham": [f'"{word}"' for word in strongest if weights[word] < 0],
     }
-    reasons = "; ".join(f"{side} clues: {', '.join(words)}" for side, words in sides.items() if words)
+    reasons = "; ".join(f"{side} clues: {' '.join(words)}" for side, words in sides.items() if words)
     return reasons or f"decided by: {explanation['rule']}"
 
 
