@@ -20,7 +20,7 @@ COMMANDS = {
     "config": "config",
     "train": "learning",
     "forget": "learning",
-    "retrain": "learning",
+    "retrain": "retrain",
     "check": "checking",
     "explain": "checking",
     "tokens": "checking",

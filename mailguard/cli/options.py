@@ -53,3 +53,12 @@ def with_settings(command: Command) -> Command:
         command(ConfigSource(file, click.get_current_context().meta.get("overrides", {})), **options)
 
     return run
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+scorer_option = overrides_setting(
+    "--scorer",
+    "filter.scorer",
+    metavar="NAME",
+    help="corrected (the default), graham, fisher, multinomial, binary or bernoulli.",
+)

@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from mailguard.config.filter import FilterSettings
+from mailguard.config.people import PeopleSettings
 from mailguard.config.section import Section
 from mailguard.config.server import Limits, ServerSettings
 from mailguard.config.sources import Source
@@ -32,5 +33,6 @@ class Config(Section, frozen=True):
     server: ServerSettings = ServerSettings()
     limits: Limits = Limits()
     filter: FilterSettings = FilterSettings()
+    people: PeopleSettings = PeopleSettings()
     store: StoreSettings = StoreSettings()
     sources: Annotated[tuple[Source, ...], Meta(description="The mail that `retrain` learns from.")] = ()

@@ -3,11 +3,12 @@
 import re
 
 from mailguard.mail import Judgement
+from mailguard.message.identity import absent_stamps
 
 OUR_HEADERS = ("x-mailguard", "x-mailguard-category", "x-spam-status", "x-spam-flag")
 SPAM_POINTS = 5.0
 
-_FIELD_VALUE = rb"[ \t]*:[^\n]*+(?:\n[ \t][^\n]*+)*+"
+_FIELD_VALUE = rb"[ \t]*:(?s:.*?)(?=\n(?![ \t])|\Z)"
 _FORGED = re.compile(rb"\n(?:%b)%b" % ("|".join(OUR_HEADERS).encode(), _FIELD_VALUE), re.IGNORECASE)
 _SUBJECT = re.compile(rb"\nsubject[ \t]*:[ \t]*", re.IGNORECASE)
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -26,6 +27,8 @@ def verdict_fields(raw: bytes, judgement: Judgement, mail_id: str) -> list[tuple
     summary = f"{judgement.verdict}; score={judgement.score:.4f}; id={mail_id}"
     if judgement.rule not in ("score", "untrained"):
         summary += f"; rule={judgement.rule}"
+    if absent := absent_stamps(raw[: header_end(raw)]):
+        summary += f"; absent={','.join(absent)}"
     is_spam = judgement.verdict == "spam"
     status = f"score={judgement.points:.1f} required={SPAM_POINTS} tests={test_name(judgement)}"
     fields = [("X-Mailguard", summary), ("X-Spam-Status", f"{'Yes' if is_spam else 'No'}, {status}")]

@@ -1,0 +1,72 @@
+"""Reads the PATH arguments of a command, with a progress bar and a report of what was skipped."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from mailguard.safetext import printable
+
+if TYPE_CHECKING:
+    from mailguard.config import Config
+    from mailguard.sources import Message
+
+PATH = click.Path(allow_dash=True, readable=False)
+_NAMED_SKIPS = 20
+_QUIET_SECONDS = 0.5
+
+
+class Mailboxes(contextlib.ExitStack):
+    """Use it in a `with` block, whose end finishes the bar and reports the skips."""
+
+    def __init__(self, config: "Config", paths: Sequence[str], doing: str, bar: bool = True) -> None:
+        super().__init__()
+        self.max_bytes = config.limits.message_bytes
+        self._paths, self._doing = paths, doing
+        self._bar_due = time.monotonic() + _QUIET_SECONDS if bar and sys.stderr.isatty() else None
+        self._bytes_read = self._skips = 0
+        self._first_skips: list[str] = []
+        self._update_bar: Callable[[int], None] | None = None
+        self.callback(self._report_skips)
+
+    def read(self, path: str) -> Iterator["Message"]:
+        from mailguard.sources import read_messages
+
+        return read_messages(path, self.skipped, self.advance, self.max_bytes)
+
+    def read_all(self) -> Iterator["Message"]:
+        for path in self._paths:
+            yield from self.read(path)
+
+    def skipped(self, name: str, reason: str) -> None:
+        self._skips += 1
+        if self._skips <= _NAMED_SKIPS:
+            self._first_skips.append(printable(f"skipped {name}: {reason}"))
+
+    def advance(self, size: int) -> None:
+        if self._bar_due is None:
+            return
+        self._bytes_read += size
+        if time.monotonic() >= self._bar_due:
+            self._update_bar = self._update_bar or self._start_bar()
+            self._update_bar(self._bytes_read)
+            self._bytes_read, self._bar_due = 0, time.monotonic() + 0.1
+
+    def _start_bar(self) -> Callable[[int], None]:
+        """Only once the work has proved long, since it has to measure the mailboxes."""
+        from mailguard.sources import total_bytes
+
+        total = max(sum(map(total_bytes, self._paths)), 1)
+        bar = self.enter_context(click.progressbar(length=total, label=self._doing, file=sys.stderr))
+        self.callback(lambda: bar.update(self._bytes_read))
+        return bar.update
+
+    def _report_skips(self) -> None:
+        for line in self._first_skips:
+            click.echo(line, err=True)
+        if self._skips:
+            unnamed = self._skips - len(self._first_skips)
+            click.echo(f"{self._skips} skipped in all" + f", {unnamed} not named" * bool(unnamed), err=True)

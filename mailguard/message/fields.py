@@ -1,0 +1,77 @@
+"""Header fields: splitting them, their encoded words and their parameters."""
+
+import binascii
+import re
+from itertools import islice
+from urllib.parse import unquote_to_bytes
+
+from mailguard.message.decoding import from_base64, to_utf8
+
+MAX_FIELDS = 1000
+MAX_HEADER_BYTES = 256 * 1024
+MAX_PARAMETERS = 200
+
+Field = tuple[bytes, bytes]
+
+_FIELD = re.compile(rb"(?:([!-9;-~]{1,200})[ \t]*:)?(.*(?:\n[ \t].*)*)\n")
+_ESSENTIAL = re.compile(
+    rb"\n(content-type|content-transfer-encoding|subject|from):(.{0,2000}(?:\n[ \t].{0,2000}){0,20})", re.I
+)
+_ENCODED_WORD = rb"=\?([^?\s*]{0,40})(?:\*[\w-]*)?\?([bBqQ])\?([^?]*)\?="
+_ENCODED_RUN = re.compile(rb"%b(?:\s*%b)*" % (_ENCODED_WORD, _ENCODED_WORD))
+_ENCODED_WORDS = re.compile(_ENCODED_WORD)
+_PARAMETER = re.compile(
+    rb"""[;\s]([\w-]{1,40})(?:\*(\d{1,3}))?(\*)?\s{0,80}=\s*(?:"((?:[^"\\]|\\.)*)"?|([^;\r\n]*))""", re.DOTALL
+)
+_UNQUOTED_END = re.compile(rb"\s+(?:\(|[\w-]+=)")
+_ESCAPED = re.compile(rb"\\(.)")
+
+
+def split_fields(header: bytes) -> list[Field]:
+    """(name as written, value with its folds) for each field. A line that is no field has an empty name."""
+    fields: list[Field] = _FIELD.findall(header[:MAX_HEADER_BYTES].rstrip(b"\n") + b"\n")
+    if len(fields) <= MAX_FIELDS and len(header) <= MAX_HEADER_BYTES:
+        return fields
+    # Padding must not hide the fields that say how to read the body.
+    essential = [(match[1], match[2]) for match in islice(_ESSENTIAL.finditer(header), 8)]
+    return essential + fields[:MAX_FIELDS]
+
+
+def decode_field(value: bytes) -> bytes:
+    """A field's text in UTF-8, from raw 8-bit bytes and RFC 2047 encoded words alike."""
+    if not value.isascii():
+        value = to_utf8(value)
+    return _ENCODED_RUN.sub(_decode_run, value) if b"=?" in value else value
+
+
+def _decode_run(run: re.Match[bytes]) -> bytes:
+    # Mailers cut words in the middle of a character, so neighbours in one charset are decoded together.
+    joined: list[tuple[bytes, bytes]] = []
+    for charset, encoding, text in _ENCODED_WORDS.findall(run[0]):
+        data = from_base64(text) if encoding in b"bB" else binascii.a2b_qp(text, header=True)
+        if joined and joined[-1][0] == charset:
+            data = joined.pop()[1] + data
+        joined.append((charset, data))
+    return b"".join(to_utf8(data, charset) for charset, data in joined)
+
+
+def parameters(value: bytes) -> dict[bytes, bytes]:
+    """The parameters of a Content-Type or Content-Disposition, RFC 2231's pieces and charsets included."""
+    found: dict[bytes, bytes] = {}
+    pieces: dict[bytes, dict[int, tuple[bytes, bytes]]] = {}
+    for name, number, starred, quoted, bare in _PARAMETER.findall(value, 0, 16384)[:MAX_PARAMETERS]:
+        text = _ESCAPED.sub(rb"\1", quoted) if b"\\" in quoted else quoted
+        if bare:
+            text = _UNQUOTED_END.split(bare, 1)[0].strip()
+        if number or starred:
+            pieces.setdefault(name.lower(), {})[int(number or 0)] = (starred, text)
+        else:
+            found.setdefault(name.lower(), text)
+    for name, numbered in pieces.items():
+        charset, data = b"", b""
+        for _, (starred, text) in sorted(numbered.items()):
+            if starred and not data and text.count(b"'") >= 2:
+                charset, _language, text = text.split(b"'", 2)
+            data += unquote_to_bytes(text) if starred else text
+        found[name] = to_utf8(data, charset)
+    return found

@@ -1,0 +1,53 @@
+"""What makes two copies the same message, though one has been tagged, delivered and stored in an mbox.
+
+Stored lessons are found by this digest, so its recipe is part of the store's format.
+"""
+
+import hashlib
+import re
+
+from mailguard.message.fields import Field
+from mailguard.message.reading import without_tag
+
+_STAMPS = ("message-id", "date", "from", "to")
+_BLANKS = b" \t\r\n\0"
+# An envelope line, or a byte-order mark from an editor, may come first.
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?!\s*:).*\n)?")
+# Servers start the body at the first line that is no header, blank or not.
+_HEADER_END = re.compile(rb"\n(?![!-9;-~]+[ \t]*:|[ \t])")
+_FIRST_FIELD = re.compile(rb"[!-9;-~]+[ \t]*:|[ \t]")
+_QUOTED_FROM = re.compile(rb">(?<!>>)>*From")
+_ABSENT = re.compile(rb"absent=([a-z,-]+)")
+
+
+def absent_stamps(header: bytes) -> list[str]:
+    """The identifying fields that a server may yet add. Our header lists them, to be discounted later."""
+    lower = b"\n" + header.lower()
+    missing = [name for name in _STAMPS if not re.search(rb"\n%b[ \t]*:" % name.encode(), lower)]
+    return missing if "message-id" in missing else [name for name in missing if name == "date"]
+
+
+def digest(raw: bytes, fields: list[Field], subject_tag: str = "") -> bytes:
+    """16 bytes from the subject, the body and the sender's stamps. `fields` are the message's own."""
+    named = dict(reversed(fields))
+    if absent := _ABSENT.search(named.get(b"x-mailguard", b"")):
+        for name in absent[1].split(b","):
+            named.pop(name, None)
+    # Servers rewrite addresses, so those count only where there is no Message-ID.
+    stamps = _STAMPS[:2] if b"message-id" in named else _STAMPS
+    parts = [named.get(name.encode(), b"") for name in stamps]
+    parts.append(without_tag(named.get(b"subject", b""), subject_tag))
+    # Blank space goes, since line ends change and long lines get folded.
+    hasher = hashlib.sha256(b"\n".join(part.translate(None, _BLANKS) for part in parts) + b"\n")
+    body = raw[_body_start(raw) :].translate(None, _BLANKS)
+    hasher.update(_QUOTED_FROM.sub(b"From", body) if b">From" in body else body)
+    return hasher.digest()[:16]
+
+
+def _body_start(raw: bytes) -> int:
+    preamble = _PREAMBLE.match(raw)
+    start = preamble.end() if preamble else 0
+    if not _FIRST_FIELD.match(raw, start):
+        return start
+    end = _HEADER_END.search(raw, start)
+    return end.end() if end else len(raw)

@@ -1,0 +1,206 @@
+"""Cuts passages into tokens, each known by a 64-bit key.
+
+A token is a run of letters and digits, or of punctuation, in lower case and marked with its place. A body's
+tokens also count in their own case, and its first ones in pairs. No Python string is made for a token until
+someone asks how it is spelled: the keys of all the words of many messages come from a few array operations.
+
+Stored lessons hold keys, so the arithmetic here is part of the store's format.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mailguard.message.reading import BODY, Passage
+
+MAX_WORD_BYTES = 60
+PAIRED_WORDS = 500
+_BATCH_BYTES = 96 * 1024
+
+T = TypeVar("T")
+Keys = NDArray[np.uint64]
+Indexes = NDArray[np.intp]
+
+_BLANK, _LETTER, _MARK = range(3)
+_KIND = bytes(
+    _LETTER if code > 127 or chr(code).isalnum() else _MARK if 32 < code < 127 else _BLANK
+    for code in range(256)
+)
+_BASE = 0x9FB21C651E98DF25
+_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+@dataclass(frozen=True, slots=True)
+class Bags:
+    """The distinct tokens of some messages, end to end. Message i has bounds[i] to bounds[i + 1]."""
+
+    keys: Keys
+    uses: Indexes
+    bounds: Indexes
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def spans(self) -> list[slice]:
+        return [slice(start, end) for start, end in pairwise(self.bounds.tolist())]
+
+
+class Scan:
+    """The tokens of one or more messages, each given as its passages. Each must have at least one."""
+
+    def __init__(self, messages: Sequence[Sequence[Passage]]) -> None:
+        self._places, texts = zip(*[passage for passages in messages for passage in passages], strict=True)
+        self._text = b" ".join((b"", *texts, b""))
+        self._lower = self._text.lower()
+        self._starts, self._ends = _word_spans(self._text)
+        self._first_word = self._starts.searchsorted(list(accumulate([len(t) + 1 for t in texts], initial=1)))
+        words_in = self._first_word[1:] - self._first_word[:-1]
+
+        self._place_keys = np.frombuffer(b"".join(map(_place_key, self._places)), "<u8")
+        salts = self._place_keys.repeat(words_in)
+        self._word_keys = _scramble(_hash_spans(self._lower, self._starts, self._ends) + salts)
+
+        in_body = (salts == _BODY_KEY).nonzero()[0]
+        cased = _scramble(_hash_spans(self._text, self._starts[in_body], self._ends[in_body]) + _BODY_KEY)
+        differs = (cased != self._word_keys[in_body]).nonzero()[0]
+        self._cased_words, self._cased_keys = in_body[differs], cased[differs]
+
+        rank = in_body - self._first_word[:-1].repeat(words_in)[in_body]
+        self._pair_ends = in_body[(rank > 0) & (rank < PAIRED_WORDS)]
+        firsts, seconds = self._word_keys[self._pair_ends - 1], self._word_keys[self._pair_ends]
+        self._pair_keys = _scramble(firsts * np.uint64(_BASE) + seconds)
+
+        self._first_passage = list(accumulate(map(len, messages), initial=0))
+
+    def bags(self) -> Bags:
+        first_word = self._first_word[self._first_passage]
+        kinds = (
+            (self._place_keys, self._first_passage),
+            (self._word_keys, first_word.tolist()),
+            (self._cased_keys, self._cased_words.searchsorted(first_word).tolist()),
+            (self._pair_keys, self._pair_ends.searchsorted(first_word).tolist()),
+        )
+        count = len(first_word) - 1
+        keys = np.concatenate([kind[at[i] : at[i + 1]] for i in range(count) for kind, at in kinds])
+        bounds = [sum(offsets) for offsets in zip(*(at for _, at in kinds), strict=True)]
+        for start, end in pairwise(bounds):
+            keys[start:end].sort()
+        is_first = np.empty(len(keys) + 1, bool)
+        np.not_equal(keys[1:], keys[:-1], out=is_first[1:-1])
+        is_first[bounds] = True
+        firsts = is_first.nonzero()[0]
+        return Bags(keys[firsts[:-1]], firsts[1:] - firsts[:-1], firsts.searchsorted(bounds))
+
+    @property
+    def word_keys(self) -> Keys:
+        """The key of each word as it comes, in lower case, without pairs."""
+        return self._word_keys
+
+    def spell(self, keys: Keys) -> list[str]:
+        """The text of these tokens, all of which must be in the scan."""
+        everything = np.concatenate((self._word_keys, self._cased_keys, self._pair_keys, self._place_keys))
+        may_be_wanted = np.zeros(1 << 16, bool)
+        may_be_wanted[keys.astype(np.uint16)] = True
+        candidates = may_be_wanted.take(everything.astype(np.uint16)).nonzero()[0]
+        candidates = candidates[everything[candidates].argsort()]
+        found = candidates[everything[candidates].searchsorted(keys)]
+
+        prefixes = [b"" if place == BODY else place + b":" for place in self._places]
+        text, lower = self._text, self._lower
+        spelled = np.empty(len(keys), object)
+        kind_starts = accumulate(map(len, (self._word_keys, self._cased_keys, self._pair_keys)), initial=0)
+        words, cased, pairs, places = pairwise((*kind_starts, len(everything)))
+
+        def of_kind(span: tuple[int, int]) -> tuple[Indexes, Indexes]:
+            chosen = ((found >= span[0]) & (found < span[1])).nonzero()[0]
+            return chosen, found[chosen] - span[0]
+
+        def cut(source: bytes, words: Indexes) -> list[bytes]:
+            spans = zip(self._starts[words].tolist(), self._ends[words].tolist(), strict=True)
+            return [source[start:end] for start, end in spans]
+
+        chosen, at = of_kind(words)
+        passages = (self._first_word.searchsorted(at, "right") - 1).tolist()
+        spelled[chosen] = _texts(
+            [prefixes[p] + word for p, word in zip(passages, cut(lower, at), strict=True)]
+        )
+        chosen, at = of_kind(cased)
+        spelled[chosen] = _texts(cut(text, self._cased_words[at]))
+        chosen, at = of_kind(pairs)
+        halves = zip(cut(lower, self._pair_ends[at] - 1), cut(lower, self._pair_ends[at]), strict=True)
+        spelled[chosen] = _texts(list(map(b" ".join, halves)))
+        chosen, at = of_kind(places)
+        spelled[chosen] = _texts([self._places[p] + b":" for p in at.tolist()])
+        return list(spelled)
+
+    def spellings(self) -> dict[int, str]:
+        """Every token by its key: the words in reading order, then the other kinds."""
+        keys = np.concatenate((self._word_keys, self._cased_keys, self._pair_keys, self._place_keys))
+        return dict(zip(keys.tolist(), self.spell(keys), strict=True))
+
+
+def in_batches(items: Iterable[T], passages_of: Callable[[T], Sequence[Passage]]) -> Iterator[list[T]]:
+    """Groups large enough to spread the cost of each array operation, yet fit for the processor's cache."""
+    batch: list[T] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += sum([len(text) for _, text in passages_of(item)]) + 200
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _texts(words: list[bytes]) -> list[str]:
+    return b"\n".join(words).decode(errors="replace").split("\n") if words else []
+
+
+def _word_spans(text: bytes) -> tuple[Indexes, Indexes]:
+    kinds = np.frombuffer(text.translate(_KIND), np.uint8)
+    edges = (kinds[1:] != kinds[:-1]).nonzero()[0] + 1
+    starts, ends = edges[:-1], edges[1:]
+    words = ((kinds.take(starts) != _BLANK) & (ends - starts <= MAX_WORD_BYTES)).nonzero()[0]
+    return starts.take(words), ends.take(words)
+
+
+def _hash_spans(text: bytes, starts: Indexes, ends: Indexes) -> Keys:
+    """Each span's bytes as a polynomial in _BASE, from one running sum over the whole text."""
+    powers, inverse_powers = _powers(len(text).bit_length())
+    sums = np.empty(len(text) + 1, np.uint64)
+    sums[0] = 0
+    sums[1:] = np.frombuffer(text, np.uint8)
+    sums[1:] *= powers[: len(text)]
+    sums.cumsum(out=sums)
+    hashes: Keys = (sums.take(ends) - sums.take(starts)) * inverse_powers.take(starts)
+    return hashes
+
+
+@functools.cache
+def _powers(bits: int) -> tuple[Keys, Keys]:
+    inverse = pow(_BASE, -1, 1 << 64)
+    return np.full(1 << bits, _BASE, np.uint64).cumprod(), np.full(1 << bits, inverse, np.uint64).cumprod()
+
+
+def _scramble(keys: Keys) -> Keys:
+    """One-to-one, so it joins no two keys. It keeps a pair's key from being a plain sum of its letters."""
+    keys ^= keys >> _HALF
+    keys *= _SCRAMBLER
+    keys ^= keys >> _HALF
+    return keys
+
+
+@functools.lru_cache(maxsize=4096)
+def _place_key(place: bytes) -> bytes:
+    return hashlib.blake2b(place, digest_size=8).digest()
+
+
+_BODY_KEY = np.frombuffer(_place_key(BODY), "<u8")[0]

@@ -1,0 +1,81 @@
+"""The default scorer: Graham's odds for each word, plus a correction learned from mistakes.
+
+A word has the log-odds L of its smoothed Graham probability, a correction c, and a say h that is greater for
+a one-sided word and for a rare one. With H the sum of h over a message, the message's margin is
+
+    sum of h * (c / sqrt(H) + ODDS_SHARE * L / H)
+
+so that every term belongs to one word. A lesson whose margin falls short adds one number, its step, to the
+correction of each of its words (a passive-aggressive update). Steps are integers, so they subtract exactly.
+"""
+
+import math
+
+import numpy as np
+
+from mailguard.message.tokens import Bags
+from mailguard.scoring.layer import Layer
+from mailguard.scoring.scores import Floats, Scores, probability
+from mailguard.scoring.table import CORRECTION, HAM, SPAM, Counts
+
+STEP_UNIT = 2.0**-20
+SMOOTHING = 0.4
+ODDS_SHARE = 0.4
+FAMILIARITY_DISCOUNT = 0.225
+SILENT_SAY = 30.0
+"""Added to H, so that a message of a few words is judged with less confidence."""
+
+# Ham is pushed further from the line than spam, because losing good mail is the worse error.
+SPAM_MARGIN, HAM_MARGIN = 1.0, -1.4
+# From margin to log-odds. The last term undoes the lean towards whichever class has more lessons.
+SLOPE, INTERCEPT, IMBALANCE = 5.0, 0.7, 0.6
+SETTLED_LOG_ODDS = 3.5
+"""How sure the model must be of a lesson once it is learned: past the default cutoffs, with room to spare."""
+
+
+def evidence(counts: Counts, spam_lessons: int, ham_lessons: int) -> tuple[Floats, Floats]:
+    """Each word's log-odds and its say."""
+    spam, ham = counts[:, SPAM].astype(np.float32), counts[:, HAM].astype(np.float32)
+    lessons = spam + ham
+    spam *= max(ham_lessons, 1) / max(spam_lessons, 1)
+    # The lessons that hold the word, shared out between the classes as Graham's probability has it.
+    share = lessons / (spam + ham + 1e-20)
+    odds = np.log((spam * share + SMOOTHING / 2) / (ham * share + SMOOTHING / 2))
+    say = np.abs(odds) + 1
+    say *= np.sqrt(say)
+    say *= np.exp(np.log(lessons + 1) * -FAMILIARITY_DISCOUNT)
+    return odds, say
+
+
+def starting_log_odds(spam_lessons: int, ham_lessons: int) -> float:
+    return INTERCEPT - IMBALANCE * math.log((spam_lessons + 10) / (ham_lessons + 10))
+
+
+def score(layer: Layer, bags: Bags) -> Scores:
+    counts = layer.lookup(bags.keys)
+    odds, say = evidence(counts, layer.spam, layer.ham)
+    starts, sizes = bags.bounds[:-1], bags.bounds[1:] - bags.bounds[:-1]
+    total_say = np.add.reduceat(say, starts) + SILENT_SAY
+    weights = counts[:, CORRECTION].astype(np.float32)
+    weights *= (SLOPE * STEP_UNIT / np.sqrt(total_say)).repeat(sizes)
+    weights += odds * (SLOPE * ODDS_SHARE / total_say).repeat(sizes)
+    weights *= say
+    start = starting_log_odds(layer.spam, layer.ham)
+    return Scores(probability(np.add.reduceat(weights, starts).astype(np.float64) + start), weights, start)
+
+
+def step_to(margin: float, counts: Counts, spam_lessons: int, ham_lessons: int) -> int:
+    """The step that would bring a message with these words to exactly this margin."""
+    odds, say = evidence(counts, spam_lessons, ham_lessons)
+    own_say = float(say.sum())
+    total_say = own_say + SILENT_SAY
+    odds *= ODDS_SHARE / math.sqrt(total_say)
+    odds += counts[:, CORRECTION].astype(np.float32) * STEP_UNIT
+    odds *= say
+    shortfall = margin * math.sqrt(total_say) - float(odds.sum())
+    return round(shortfall / max(own_say, 1) / STEP_UNIT)
+
+
+def settled_margin(is_spam: bool, spam_lessons: int, ham_lessons: int) -> float:
+    log_odds = SETTLED_LOG_ODDS if is_spam else -SETTLED_LOG_ODDS
+    return (log_odds - starting_log_odds(spam_lessons, ham_lessons)) / SLOPE

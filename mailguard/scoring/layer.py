@@ -1,0 +1,47 @@
+"""A body of lessons as the scorers see it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mailguard.message.tokens import Keys
+from mailguard.scoring.table import COLUMNS, Block, Counts, WordTable, sum_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """All of it is a sum over lessons, so layers add: a person's model is the site's plus their own."""
+
+    spam: int = 0
+    ham: int = 0
+    tables: tuple[WordTable, ...] = ()
+    """The largest first. A word's counts are the sum of its rows in all of them."""
+
+    def __add__(self, other: "Layer") -> "Layer":
+        return Layer(self.spam + other.spam, self.ham + other.ham, self.tables + other.tables)
+
+    def lookup(self, keys: Keys) -> Counts:
+        if not self.tables:
+            return np.zeros((len(keys), COLUMNS), np.int32)
+        counts = self.tables[0].lookup(keys)
+        for table in self.tables[1:]:
+            counts += table.lookup(keys)
+        return counts
+
+    def words(self) -> Block:
+        return sum_blocks(table.block() for table in self.tables)
+
+    @cached_property
+    def totals(self) -> NDArray[np.int64]:
+        return sum((table.totals for table in self.tables), np.zeros(COLUMNS, np.int64))
+
+    @cached_property
+    def size(self) -> int:
+        """How many distinct words it knows, worked out without reading all of the largest table."""
+        if not self.tables:
+            return 0
+        keys, changes = Layer(tables=self.tables[1:]).words()
+        before = self.tables[0].lookup(keys)
+        return len(self.tables[0]) + int((before + changes).any(axis=1).sum() - before.any(axis=1).sum())

@@ -1,0 +1,45 @@
+"""What the store needs from a database."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from mailguard.errors import MailguardError
+
+Row = tuple[Any, ...]
+
+
+class StoreError(MailguardError):
+    """The store cannot be used now: it is missing, locked, damaged or out of reach."""
+
+
+class NoStoreError(StoreError):
+    """Nothing has been learned yet, or the store was deleted."""
+
+
+class Database(Protocol):
+    """SQL is written once, with `?` for parameters. Every failure is raised as a StoreError."""
+
+    location: str
+    """Where it is, fit to show: no password."""
+    column_types: dict[str, str]
+    """This database's words for the `{id}` and `{blob}` in the schema."""
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]: ...
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+    def insert(self, table: str, columns: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+    def reading(self) -> AbstractContextManager[None]:
+        """One unchanging view of the data. Inside `writing` it does nothing."""
+
+    def writing(self) -> AbstractContextManager[None]:
+        """A durable transaction. Writers take turns."""
+
+    def schema_version(self) -> int:
+        """0 for an empty database."""
+
+    def set_schema_version(self, version: int) -> None: ...
+
+    def close(self) -> None: ...

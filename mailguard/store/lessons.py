@@ -1,0 +1,121 @@
+"""Lessons: each message that was taught, with the tokens and the step that it added to the counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mailguard.mail import Label
+from mailguard.scoring.learner import Example
+from mailguard.store.database import Database
+
+T = TypeVar("T")
+
+SITE = ""
+"""The layer that counts for everybody."""
+USER_PREFIX, CATEGORY_PREFIX = "user:", "category:"
+
+_COLUMNS = "digest, label, category, teacher, presumed, taught_at"
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """What is recorded about a lesson, beside its words."""
+
+    digest: bytes
+    label: Label
+    category: str = ""
+    teacher: str = ""
+    presumed: bool = False
+    """The mail only lay where it had been filed. Nobody judged it."""
+    taught_at: int = 0
+
+
+@dataclass(slots=True)
+class Lesson:
+    note: Note
+    example: Example
+    id: int = 0
+
+
+def layer_of(user: str) -> str:
+    """The layer for an address from `PeopleSettings.person`. No address means the site."""
+    return USER_PREFIX + user if user else SITE
+
+
+def chunks(items: Sequence[T], size: int = 250) -> Iterator[Sequence[T]]:
+    return (items[at : at + size] for at in range(0, len(items), size))
+
+
+class Lessons:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(self, layer: str, digests: Sequence[bytes]) -> dict[bytes, tuple[int, Note]]:
+        """The id and note of each that is a lesson."""
+        found: dict[bytes, tuple[int, Note]] = {}
+        for some in chunks(digests):
+            sql = f"SELECT id, {_COLUMNS} FROM lessons WHERE layer = ? AND digest IN ({_marks(some)})"
+            found |= {row[1]: (row[0], _note(row[1:])) for row in self._database.query(sql, [layer, *some])}
+        return found
+
+    def ids(self, layer: str, label: Label) -> list[int]:
+        """In an order that depends on the messages alone, not on when they were taught."""
+        sql = "SELECT id FROM lessons WHERE layer = ? AND label = ? ORDER BY digest"
+        return [row[0] for row in self._database.query(sql, [layer, label])]
+
+    def load(self, ids: Sequence[int]) -> Iterator[list[Lesson]]:
+        """The lessons in the order given, a few at a time."""
+        for some in chunks(ids):
+            sql = (
+                f"SELECT id, step, keys, uses, {_COLUMNS} FROM lessons JOIN lesson_words USING (id) "
+                f"WHERE id IN ({_marks(some)})"
+            )
+            lessons = {}
+            for number, step, keys, uses, *row in self._database.query(sql, some):
+                note = _note(row)
+                words = np.frombuffer(keys, "<u8"), np.frombuffer(uses, np.uint8)
+                lessons[number] = Lesson(note, Example(note.label == "spam", *words, step), number)
+            yield [lessons[number] for number in some]
+
+    def add(self, layer: str, lessons: Sequence[Lesson]) -> None:
+        """Store them, and give them their ids."""
+        last_id = self._database.query("SELECT coalesce(max(id), 0) FROM lessons")[0][0]
+        for number, lesson in enumerate(lessons, last_id + 1):
+            lesson.id = number
+        notes = [(lesson.id, layer, lesson.example.step, *_row(lesson.note)) for lesson in lessons]
+        self._database.insert("lessons", f"id, layer, step, {_COLUMNS}", notes)
+        words = [(lesson.id, *_words(lesson.example)) for lesson in lessons]
+        self._database.insert("lesson_words", "id, keys, uses", words)
+
+    def remove(self, ids: Sequence[int]) -> None:
+        for some in chunks(ids):
+            for table in ("lessons", "lesson_words"):
+                self._database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+
+    def save_steps(self, steps: Sequence[tuple[int, int]]) -> None:
+        """Set the step of each (step, id)."""
+        self._database.execute_many("UPDATE lessons SET step = ? WHERE id = ?", steps)
+
+    def save_notes(self, notes: Sequence[tuple[int, Note]]) -> None:
+        """Change who taught each (id, note), and when. The counts do not depend on that."""
+        sql = "UPDATE lessons SET teacher = ?, presumed = ?, taught_at = ? WHERE id = ?"
+        self._database.execute_many(sql, [(*_row(note)[3:], number) for number, note in notes])
+
+
+def _marks(items: Sequence[object]) -> str:
+    return ", ".join("?" * len(items))
+
+
+def _note(row: Sequence[Any]) -> Note:
+    digest, label, category, teacher, presumed, taught_at = row
+    return Note(digest, label, category, teacher, bool(presumed), taught_at)
+
+
+def _row(note: Note) -> tuple[object, ...]:
+    return note.digest, note.label, note.category, note.teacher, int(note.presumed), note.taught_at
+
+
+def _words(example: Example) -> tuple[bytes, bytes]:
+    return example.keys.astype("<u8", copy=False).tobytes(), example.uses.tobytes()

@@ -1,0 +1,82 @@
+"""The default database: one SQLite file in the state directory."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from mailguard.statedir import exclusive_lock, make_private_dir, touch_private
+from mailguard.store.database import NoStoreError, Row, StoreError
+
+# Our own writers queue on a lock file for as long as it takes. This is the patience for other programs.
+_BUSY_SECONDS = 15
+
+
+class SqliteDatabase:
+    def __init__(self, path: Path, create: bool) -> None:
+        self.location, self._path = str(path), path
+        self.column_types = {"id": "INTEGER", "blob": "BLOB"}
+        if path.is_symlink():
+            raise StoreError(f"{path}: is a symbolic link; point state_dir at the real place instead")
+        if create:
+            make_private_dir(path.parent)
+            touch_private(path)
+        elif not path.exists():
+            raise NoStoreError(f"{path}: nothing has been learned here yet")
+        with self._errors():
+            uri = f"{path.absolute().as_uri()}?mode=rw"
+            self._connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        with self._errors():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._errors():
+            self._connection.executemany(sql, rows)
+
+    def insert(self, table: str, columns: str, rows: Iterable[Sequence[object]]) -> None:
+        marks = ", ".join("?" for _ in columns.split(","))
+        self.execute_many(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        with contextlib.nullcontext() if self._connection.in_transaction else self._transaction("BEGIN"):
+            yield
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        with exclusive_lock(self._path.with_suffix(".lock")):
+            # The first two take effect on a new file only.
+            for setting in ("page_size = 16384", "auto_vacuum = INCREMENTAL", "journal_mode = WAL"):
+                self.query(f"PRAGMA {setting}")
+            for setting in ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16777216"):
+                self.query(f"PRAGMA {setting}")
+            with self._transaction("BEGIN IMMEDIATE"):
+                yield
+
+    def schema_version(self) -> int:
+        return int(self.query("PRAGMA user_version")[0][0])
+
+    def set_schema_version(self, version: int) -> None:
+        self.query(f"PRAGMA user_version = {version:d}")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextlib.contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        self.query(begin)
+        try:
+            yield
+            self.query("COMMIT")
+        finally:
+            with contextlib.suppress(sqlite3.Error):
+                self._connection.rollback()
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise StoreError(f"{self.location}: {error}") from None

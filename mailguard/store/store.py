@@ -1,0 +1,58 @@
+"""The store: lessons, and the word counts that are their sum, changed in one transaction."""
+
+import contextlib
+from collections.abc import Iterator
+
+from mailguard.config import Config
+from mailguard.store.database import Database
+from mailguard.store.lessons import Lessons
+from mailguard.store.schema import bring_up_to_date
+from mailguard.store.spellings import Spellings
+from mailguard.store.sqlite import SqliteDatabase
+from mailguard.store.words import Words, new_stamp
+
+FILE_NAME = "store.sqlite"
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.location = database.location
+        self.lessons, self.words, self.spellings = Lessons(database), Words(database), Spellings(database)
+
+    @property
+    def identity(self) -> str:
+        """Tells this store from one that replaces it. Empty until the first change."""
+        return self._meta("identity")
+
+    @property
+    def stamp(self) -> str:
+        """Changes with every transaction."""
+        return self._meta("stamp")
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        with self.database.writing():
+            yield
+            self._set_meta("identity", self.identity or new_stamp())
+            self._set_meta("stamp", new_stamp())
+
+    def _meta(self, name: str) -> str:
+        rows = self.database.query("SELECT value FROM meta WHERE name = ?", [name])
+        return str(rows[0][0]) if rows else ""
+
+    def _set_meta(self, name: str, value: str) -> None:
+        sql = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        self.database.query(sql, [name, value])
+
+
+@contextlib.contextmanager
+def open_store(config: Config, create: bool = False) -> Iterator[Store]:
+    """Raises NoStoreError if there is none and `create` is not set."""
+    with contextlib.closing(SqliteDatabase(config.state_dir / FILE_NAME, create)) as database:
+        bring_up_to_date(database, create)
+        yield Store(database)
+
+
+def store_location(config: Config) -> str:
+    return str(config.state_dir / FILE_NAME)

@@ -1,0 +1,103 @@
+"""Word counts, kept for each layer as a chain of blocks that add up to them.
+
+A change appends one small block, so a reader that knows a stamp in the chain needs only what follows it.
+Stamps are random rather than numbered, so a store that was swapped for another is never mistaken for it.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mailguard.scoring.table import COLUMNS, Block, sum_blocks
+from mailguard.store.database import Database, StoreError
+
+_BLOCK_WORDS = 1 << 18
+_MAX_CHAIN = 2000
+_SMALL_CHAIN_WORDS = 100_000
+
+
+class LayerRow(NamedTuple):
+    spam: int
+    ham: int
+    stamp: str
+    """Changes whenever the layer does."""
+    fitted: str
+    """The stamps of the layer, and of the site beneath it, when its corrections were last fitted afresh."""
+
+
+def new_stamp() -> str:
+    return os.urandom(8).hex()
+
+
+class Words:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def layers(self) -> dict[str, LayerRow]:
+        rows = self._database.query("SELECT name, spam, ham, stamp, fitted FROM layers")
+        return {name: LayerRow(*row) for name, *row in rows}
+
+    def layer(self, name: str) -> LayerRow:
+        rows = self._database.query("SELECT spam, ham, stamp, fitted FROM layers WHERE name = ?", [name])
+        return LayerRow(*rows[0]) if rows else LayerRow(0, 0, "", "")
+
+    def everything(self, layer: str) -> Block:
+        return sum_blocks(self._blocks(layer, 0))
+
+    def since(self, layer: str, stamp: str) -> Block | None:
+        """What was added after that stamp, or None if the chain no longer has it."""
+        sql = "SELECT max(id) FROM words WHERE layer = ? AND stamp = ?"
+        last_id = self._database.query(sql, [layer, stamp])[0][0]
+        return None if last_id is None else sum_blocks(self._blocks(layer, last_id))
+
+    def add(self, layer: str, spam: int, ham: int, words: Block) -> None:
+        old = self.layer(layer)
+        if old.spam + spam == old.ham + ham == 0:
+            self.drop(layer)
+            return
+        if self._chain_is_long(layer):
+            # It keeps its stamp, so readers that are up to date have nothing to read again.
+            merged = self.everything(layer)
+            self._database.query("DELETE FROM words WHERE layer = ?", [layer])
+            self._append(layer, old.stamp, merged)
+        self._set_row(layer, LayerRow(old.spam + spam, old.ham + ham, stamp := new_stamp(), old.fitted))
+        self._append(layer, stamp, words)
+
+    def replace(self, layer: str, spam: int, ham: int, words: Block) -> None:
+        self.drop(layer)
+        self.add(layer, spam, ham, words)
+
+    def drop(self, layer: str) -> None:
+        self._database.query("DELETE FROM words WHERE layer = ?", [layer])
+        self._database.query("DELETE FROM layers WHERE name = ?", [layer])
+
+    def mark_fitted(self, layer: str, fitted: str) -> None:
+        self._database.query("UPDATE layers SET fitted = ? WHERE name = ?", [fitted, layer])
+
+    def _chain_is_long(self, layer: str) -> bool:
+        """Whether the changes outweigh what they change. Merging only then keeps the work linear."""
+        chain = self._database.query("SELECT stamp, size FROM words WHERE layer = ? ORDER BY id", [layer])
+        base = sum(size for stamp, size in chain if stamp == chain[0][0])
+        changes = sum(size for _, size in chain) - base
+        return len(chain) > _MAX_CHAIN or changes > max(base, _SMALL_CHAIN_WORDS)
+
+    def _set_row(self, layer: str, row: LayerRow) -> None:
+        self._database.query("DELETE FROM layers WHERE name = ?", [layer])
+        self._database.insert("layers", "name, spam, ham, stamp, fitted", [(layer, *row)])
+
+    def _append(self, layer: str, stamp: str, words: Block) -> None:
+        last_id = self._database.query("SELECT coalesce(max(id), 0) FROM words")[0][0]
+        for number, at in enumerate(range(0, max(len(words[0]), 1), _BLOCK_WORDS), last_id + 1):
+            keys, counts = (array[at : at + _BLOCK_WORDS] for array in words)
+            blobs = keys.astype("<u8", copy=False).tobytes(), counts.astype("<i4", copy=False).tobytes()
+            columns = "id, layer, stamp, size, keys, counts"
+            self._database.insert("words", columns, [(number, layer, stamp, len(keys), *blobs)])
+
+    def _blocks(self, layer: str, after_id: int) -> Iterator[Block]:
+        sql = "SELECT size, keys, counts FROM words WHERE layer = ? AND id > ? ORDER BY id"
+        for size, keys, counts in self._database.query(sql, [layer, after_id]):
+            if (len(keys), len(counts)) != (8 * size, 4 * COLUMNS * size):
+                raise StoreError(f"{self._database.location}: the word counts are damaged")
+            yield np.frombuffer(keys, "<u8"), np.frombuffer(counts, "<i4").reshape(-1, COLUMNS)

@@ -1,0 +1,1 @@
+"""The one way to learn and to unlearn."""

@@ -1,0 +1,84 @@
+"""Changes a layer's lessons and counts together. Call these inside `store.changing()`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from mailguard.scoring.layer import Layer
+from mailguard.scoring.learner import Example, Learner, interleave
+from mailguard.store.lessons import CATEGORY_PREFIX, SITE, Lesson
+from mailguard.store.store import Store
+
+
+def amend(store: Store, layer: str, model: Layer, removed: Sequence[int], added: Sequence[Lesson]) -> Layer:
+    """Subtract some lessons and learn others. `model` is the layer as it stands, with the site beneath it."""
+    learner, categories = Learner(model), _Categories()
+    for lessons in store.lessons.load(removed):
+        learner.count([lesson.example for lesson in lessons], -1)
+        categories.count(lessons, -1)
+    store.lessons.remove(removed)
+    by_digest = sorted(added, key=lambda lesson: lesson.note.digest)
+    spam, ham = (
+        [lesson.example for lesson in by_digest if lesson.note.label == label] for label in ("spam", "ham")
+    )
+    examples = interleave(spam, ham)
+    learner.learn(examples)
+    learner.settle(examples[:-1])
+    categories.count(added)
+    store.lessons.add(layer, added)
+    store.words.add(layer, *learner.changes())
+    categories.add_to(store)
+    return learner.layer()
+
+
+def refit(store: Store, layer: str, beneath: Layer) -> Layer:
+    """Work the layer out afresh, so that it depends on which lessons it has and not on their history."""
+    ids = interleave(store.lessons.ids(layer, "spam"), store.lessons.ids(layer, "ham"))
+    learner, categories = Learner(beneath), _Categories()
+    steps: dict[int, int] = {}
+    for lessons in store.lessons.load(ids):
+        learner.learn([lesson.example for lesson in lessons], settle=False)
+        steps |= {lesson.id: lesson.example.step for lesson in lessons}
+        categories.count(lessons)
+    for lessons in store.lessons.load(ids):
+        stored_steps = [lesson.example.step for lesson in lessons]
+        for lesson in lessons:
+            lesson.example.step = steps[lesson.id]
+        learner.settle([lesson.example for lesson in lessons])
+        pairs = zip(lessons, stored_steps, strict=True)
+        store.lessons.save_steps(
+            [(new.example.step, new.id) for new, old in pairs if new.example.step != old]
+        )
+    store.words.replace(layer, *learner.changes())
+    store.words.mark_fitted(layer, fit_mark(store, layer))
+    if layer == SITE:
+        for name in store.words.layers():
+            if name.startswith(CATEGORY_PREFIX):
+                store.words.drop(name)
+        categories.add_to(store)
+    return learner.layer()
+
+
+def fit_mark(store: Store, layer: str) -> str:
+    """A layer whose `fitted` still equals this would come out of a refit unchanged."""
+    return f"{store.words.layer(layer).stamp} {store.words.layer(SITE).stamp}"
+
+
+class _Categories:
+    """Each category is a layer of plain counts, which repeats some of the site's ham."""
+
+    def __init__(self) -> None:
+        self._learners: defaultdict[str, Learner] = defaultdict(Learner)
+
+    def count(self, lessons: Iterable[Lesson], sign: int = 1) -> None:
+        examples = defaultdict(list)
+        for lesson in lessons:
+            if lesson.note.category:
+                examples[lesson.note.category].append(
+                    Example(False, lesson.example.keys, lesson.example.uses)
+                )
+        for category, some in examples.items():
+            self._learners[category].count(some, sign)
+
+    def add_to(self, store: Store) -> None:
+        for category, learner in self._learners.items():
+            store.words.add(CATEGORY_PREFIX + category, *learner.changes())

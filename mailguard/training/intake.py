@@ -1,0 +1,102 @@
+"""Turns messages into lessons before the store is locked, holding them on disk rather than in memory."""
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from mailguard.message.identity import digest
+from mailguard.message.mime import take_apart
+from mailguard.message.reading import Passage, read_content
+from mailguard.message.tokens import Keys, Scan, in_batches
+from mailguard.scoring.layer import Layer
+from mailguard.scoring.learner import Example, examples_in
+from mailguard.scoring.table import HAM, SPAM, WordTable
+from mailguard.store.lessons import Lesson, Note
+from mailguard.store.spellings import MIN_LESSONS, is_common
+
+
+@dataclass(frozen=True, slots=True)
+class Material:
+    """All that learning needs of a message."""
+
+    digest: bytes
+    passages: list[Passage]
+
+    @classmethod
+    def of(cls, raw: bytes, subject_tag: str) -> "Material":
+        content = take_apart(raw)
+        return cls(digest(raw, content.fields, subject_tag), read_content(content, subject_tag).passages)
+
+
+class Intake:
+    """Would-be lessons, one for each distinct message. Give it `site` to have their spellings noted too."""
+
+    def __init__(self, folder: Path, site: Layer | None) -> None:
+        self.notes: dict[bytes, Note] = {}
+        self.repeats = self.contradictions = 0
+        self._file = tempfile.SpooledTemporaryFile(32 * 1024 * 1024, dir=str(folder))  # noqa: SIM115
+        self._offsets: dict[bytes, int] = {}
+        self._site = site
+        self._seen = WordTable.empty()
+        self._spelled_keys: list[Keys] = [np.empty(0, np.uint64)]
+        self._spellings: list[str] = []
+
+    def close(self) -> None:
+        self._file.close()
+
+    def take(self, teachings: Iterable[tuple[Note, list[Passage]]]) -> None:
+        admitted = (teaching for teaching in teachings if self._admit(teaching[0]))
+        for batch in in_batches(admitted, lambda teaching: teaching[1]):
+            scan = Scan([passages for _, passages in batch])
+            bags = scan.bags()
+            for (note, _), example in zip(batch, examples_in(bags, [False] * len(batch)), strict=True):
+                self._offsets[note.digest] = self._file.tell()
+                pickle.dump((example.keys.tobytes(), example.uses.tobytes()), self._file)
+            if self._site:
+                self._spell_common_words(self._site, scan, bags.keys)
+
+    def lessons(self, notes: Sequence[Note]) -> Iterator[Lesson]:
+        for note in notes:
+            self._file.seek(self._offsets[note.digest])
+            keys, uses = pickle.load(self._file)
+            words = np.frombuffer(keys, np.uint64), np.frombuffer(uses, np.uint8)
+            yield Lesson(note, Example(note.label == "spam", *words))
+
+    def new_spellings(self, site: Layer) -> tuple[Keys, list[str]]:
+        """Of the words that have become common in the site's layer, as it now is."""
+        keys = np.concatenate(self._spelled_keys)
+        common = is_common(site, keys)
+        return keys[common], list(compress(self._spellings, common.tolist()))
+
+    def _admit(self, note: Note) -> bool:
+        if earlier := self.notes.get(note.digest):
+            self.repeats += 1
+            self.contradictions += earlier.label != note.label
+            # The order of the mail must not matter. A judgement beats a presumption, and then ham beats spam.
+            if _rank(note) <= _rank(earlier):
+                return False
+        self.notes[note.digest] = note
+        return True
+
+    def _spell_common_words(self, site: Layer, scan: Scan, keys: Keys) -> None:
+        """Spelling is the slow part of learning, so each word is spelled once, as it becomes common."""
+        seen, first_new = self._seen, self._seen.rows
+        rows = seen.intern(keys)
+        tally = seen.counts[:, 0]
+        if site.tables:
+            known = site.lookup(seen.keys[first_new : seen.rows])
+            tally[first_new : seen.rows] = known[:, SPAM] + known[:, HAM]
+        rare, times = np.unique(rows[tally[rows] < MIN_LESSONS], return_counts=True)
+        tally[rare] += times
+        crossed = seen.keys[rare[tally[rare] >= MIN_LESSONS]]
+        self._spelled_keys.append(crossed)
+        self._spellings += scan.spell(crossed)
+
+
+def _rank(note: Note) -> tuple[bool, bool, str]:
+    return not note.presumed, note.label == "ham", note.category

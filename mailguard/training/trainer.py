@@ -1,0 +1,151 @@
+"""Teaches the store, exactly: a repeat changes nothing, and the other label moves the message."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from mailguard.config import Config
+from mailguard.mail import Label
+from mailguard.scoring.layer import Layer
+from mailguard.statedir import make_private_dir
+from mailguard.store.lessons import SITE, USER_PREFIX, Note, chunks
+from mailguard.store.publish import publish
+from mailguard.store.snapshot import Snapshot
+from mailguard.store.store import Store, open_store
+from mailguard.training.fitting import amend, fit_mark, refit
+from mailguard.training.intake import Intake, Material
+
+# A change this large, in number and in share of the layer, is worth a refit. It may be all of one class.
+_BULK_LESSONS, _BULK_SHARE = 10, 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Teaching:
+    material: Material
+    label: Label
+    category: str = ""
+    """For the site's ham only."""
+    teacher: str = "command"
+    presumed: bool = False
+    """Nobody judged the message. This never changes a lesson that somebody did judge."""
+
+
+@dataclass
+class Outcome:
+    new: int = 0
+    corrected: int = 0
+    known: int = 0
+    contradictions: int = 0
+    """Messages that were given with both labels at once."""
+
+
+@contextlib.contextmanager
+def open_trainer(config: Config, create: bool = True) -> Iterator["Trainer"]:
+    with open_store(config, create) as store:
+        yield Trainer(config, store)
+
+
+class Trainer:
+    """Each call is one transaction, and is in this host's snapshot when it returns."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self.config, self.store = config, store
+        self._snapshot = Snapshot(config.state_dir)
+
+    def material(self, raw: bytes) -> Material:
+        return Material.of(raw, self.config.filter.subject_tag)
+
+    def learn(self, teachings: Iterable[Teaching], layer: str = SITE) -> Outcome:
+        now = int(time.time())
+        notes = (
+            (Note(t.material.digest, t.label, t.category, t.teacher, t.presumed, now), t.material.passages)
+            for t in teachings
+        )
+        self._catch_up()
+        site = self._model(SITE) if layer == SITE else None
+        with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
+            intake.take(notes)
+            with self._changing():
+                return self._learn(intake, layer)
+
+    def forget(self, digests: Sequence[bytes], layer: str = SITE) -> int:
+        """Returns how many of the messages were lessons."""
+        with self._changing():
+            ids = [number for number, _ in self.store.lessons.find(layer, digests).values()]
+            if self._is_bulk(layer, len(ids)):
+                self.store.lessons.remove(ids)
+                self._refit(layer)
+            elif ids:
+                amend(self.store, layer, self._model(layer), ids, [])
+            return len(ids)
+
+    def refit(self) -> None:
+        """Refit each layer that has changed since it was last fitted, or whose site has."""
+        people = sorted(name for name in self.store.words.layers() if name.startswith(USER_PREFIX))
+        # People are fitted on top of the site, and in groups, so that other writers get a turn in between.
+        for layers in ([SITE], *chunks(people, 100)):
+            with self._changing():
+                for layer in layers:
+                    if self.store.words.layer(layer).fitted != fit_mark(self.store, layer):
+                        self._refit(layer)
+
+    def _catch_up(self) -> None:
+        publish(self.store, self.config.state_dir)
+        self._snapshot.refresh()
+
+    def _model(self, layer: str) -> Layer:
+        """What scoring saw for that layer when the transaction began."""
+        site = self._snapshot.layer(SITE)
+        return site if layer == SITE else site + self._snapshot.layer(layer)
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self.store.changing():
+            self._catch_up()
+            yield
+        self._catch_up()
+
+    def _learn(self, intake: Intake, layer: str) -> Outcome:
+        outcome = Outcome(known=intake.repeats, contradictions=intake.contradictions)
+        known = self.store.lessons.find(layer, list(intake.notes))
+        removed, added, confirmed = [], [], []
+        for digest, note in intake.notes.items():
+            if digest not in known:
+                outcome.new += 1
+                added.append(note)
+                continue
+            number, old = known[digest]
+            agrees = note.label == old.label and note.category in ("", old.category)
+            if agrees or (note.presumed and not old.presumed):
+                outcome.known += 1
+                if old.presumed and not note.presumed:
+                    confirmed.append((number, replace(note, category=old.category)))
+            else:
+                outcome.corrected += 1
+                removed.append(number)
+                added.append(note)
+        self.store.lessons.save_notes(confirmed)
+        if not added:
+            return outcome
+        if self._is_bulk(layer, len(added)):
+            self.store.lessons.remove(removed)
+            for notes in chunks(added):
+                self.store.lessons.add(layer, list(intake.lessons(notes)))
+            after = self._refit(layer)
+        else:
+            after = amend(self.store, layer, self._model(layer), removed, list(intake.lessons(added)))
+        if layer == SITE:
+            self.store.spellings.add(*intake.new_spellings(after))
+        return outcome
+
+    def _is_bulk(self, layer: str, changes: int) -> bool:
+        row = self.store.words.layer(layer)
+        return changes >= max(_BULK_LESSONS, _BULK_SHARE * (row.spam + row.ham))
+
+    def _refit(self, layer: str) -> Layer:
+        if layer != SITE:
+            return refit(self.store, layer, self._snapshot.layer(SITE))
+        fitted = refit(self.store, SITE, Layer())
+        self.store.spellings.prune(fitted)
+        return fitted
