@@ -26,6 +26,7 @@ COMMANDS = {
     "tokens": "checking",
     "stats": "model",
     "words": "model",
+    "evaluate": "evaluate",
 }
 
 

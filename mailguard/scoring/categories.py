@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mailguard.config.filter import BayesSettings
 from mailguard.message.tokens import Bags, Keys
 from mailguard.scoring.bayes import Classes, Integers, NaiveBayes
 from mailguard.scoring.layer import Layer
@@ -25,8 +24,8 @@ class Sorter:
             return _with_rest(np.stack([layer.lookup(keys)[:, HAM] for layer in layers], axis=1))[:, taught]
 
         totals = _with_rest(np.array([layer.totals[HAM] for layer in layers]))
-        classes = Classes(lessons[taught], totals[taught], counts, site)
-        self._model = NaiveBayes("binary", classes, BayesSettings(), SMOOTHING)
+        classes = Classes(lessons[taught], totals[taught], counts, site.size)
+        self._model = NaiveBayes("binary", classes, smoothing=SMOOTHING)
 
     def sort(self, bags: Bags) -> list[str]:
         if len(self._names) < 2:

@@ -1,0 +1,125 @@
+"""What an evaluation found. Its fields are the keys of the JSON, and rates are in percent."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import get_args
+
+from mailguard import policy
+from mailguard.config.filter import FilterSettings
+from mailguard.evaluation.metrics import Band, Ranking
+from mailguard.evaluation.modes import Curve, Result, has_both_classes, ranking_of
+from mailguard.mail import Verdict
+
+HAM_LOSSES = (1.0, 0.3, 0.1, 0.0)
+# Evenly spaced in log-odds, as nearly all scores lie close to 0 or 1.
+HISTOGRAM_EDGES = (0, *(1 / (1 + 10 ** (-step / 3)) for step in range(-17, 18)), 1)
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    ham_loss_at_most: float
+    cutoff: float
+    ham_marked: float
+    spam_caught: float
+
+
+@dataclass(frozen=True)
+class Misjudged:
+    source: str
+    label: str
+    verdict: Verdict
+    score: float
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The measures of ranking count every message. Those from `ham_marked` on leave out the `untrained`."""
+
+    scorer: str
+    roca_error: float
+    roca_error_interval: tuple[float, float]
+    spam_missed_at_tenth_percent: float
+    roc: list[tuple[float, float]]
+    learning_curve: Curve
+    confusion: dict[str, dict[str, int]]
+    ham_marked: float | None
+    precision: float | None
+    recall: float | None
+    brier: float | None
+    suggested_cutoffs: list[Suggestion]
+    calibration: list[Band]
+    histogram: list[Band]
+    misjudged: list[Misjudged]
+
+
+@dataclass(frozen=True)
+class Report:
+    mode: str
+    spam: int
+    ham: int
+    spam_above: float
+    ham_below: float
+    scorers: list[Findings]
+
+    @classmethod
+    def of(
+        cls, mode: str, settings: FilterSettings, results: list[Result], scorers: list[Findings]
+    ) -> "Report":
+        spam = sum(result.specimen.is_spam for result in results)
+        return cls(mode, spam, len(results) - spam, policy.spam_cutoff(settings), settings.ham_below, scorers)
+
+
+def label_of(result: Result) -> str:
+    return "spam" if result.specimen.is_spam else "ham"
+
+
+def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findings:
+    judged = [result for result in results if result.judgement.verdict != "untrained"]
+    everything, trained = ranking_of(results), ranking_of(judged)
+    tally = Counter((label_of(result), result.judgement.verdict) for result in results)
+    caught, marked = tally["spam", "spam"], tally["ham", "spam"]
+    return Findings(
+        scorer=scorer,
+        roca_error=everything.error(),
+        roca_error_interval=everything.error_interval(),
+        spam_missed_at_tenth_percent=everything.spam_missed(0.1),
+        roc=everything.roc(),
+        learning_curve=learning_curve,
+        confusion={
+            label: {verdict: tally[label, verdict] for verdict in get_args(Verdict)}
+            for label in ("ham", "spam")
+        },
+        ham_marked=_percent(marked, len(trained.ham)),
+        precision=_percent(caught, caught + marked),
+        recall=_percent(caught, len(trained.spam)),
+        brier=trained.brier() if judged else None,
+        suggested_cutoffs=_suggestions(trained) if has_both_classes([r.specimen for r in judged]) else [],
+        calibration=trained.bands(),
+        histogram=trained.bands(HISTOGRAM_EDGES),
+        misjudged=_misjudged(judged),
+    )
+
+
+def _percent(part: int, whole: int) -> float | None:
+    return 100 * part / whole if whole else None
+
+
+def _suggestions(ranking: Ranking) -> list[Suggestion]:
+    # A share that comes to less than one message would only repeat the last row, with a promise it can't keep.
+    losses = [loss for loss in HAM_LOSSES if not loss or len(ranking.ham) >= math.ceil(100 / loss)]
+    return [
+        Suggestion(loss, cutoff, *ranking.rates_at(cutoff))
+        for loss in losses
+        if (cutoff := ranking.cutoff(loss)) is not None
+    ]
+
+
+def _misjudged(judged: list[Result]) -> list[Misjudged]:
+    """The worst first: ham that was marked, then spam that was not."""
+    wrong = [
+        Misjudged(result.specimen.name, label_of(result), result.judgement.verdict, result.judgement.score)
+        for result in judged
+        if result.specimen.is_spam != (result.judgement.verdict == "spam")
+    ]
+    return sorted(wrong, key=lambda one: (one.label, one.score if one.label == "spam" else -one.score))

@@ -1,0 +1,88 @@
+"""Labelled mail in order of arrival, read once and kept as tokens."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from mailguard.errors import MailguardError
+from mailguard.message.identity import digest
+from mailguard.message.mime import take_apart
+from mailguard.message.reading import Reading, read_content
+from mailguard.message.tokens import Bags, Scan, in_batches
+from mailguard.safetext import printable
+from mailguard.sources import Message, formats, mbox
+from mailguard.sources.folders import Skipped
+from mailguard.sources.reader import reason_of
+
+
+@dataclass(frozen=True, slots=True)
+class Specimen:
+    name: str
+    is_spam: bool
+    digest: bytes
+    has_gtube: bool
+    bag: Bags
+
+
+def specimens(mail: Iterable[tuple[bool, Message]], subject_tag: str = "") -> list[Specimen]:
+    def parse(is_spam: bool, message: Message) -> tuple[str, bool, bytes, Reading]:
+        content = take_apart(message.raw)
+        identity = digest(message.raw, content.fields, subject_tag)
+        return message.source, is_spam, identity, read_content(content, subject_tag)
+
+    found = []
+    for batch in in_batches((parse(*labelled) for labelled in mail), lambda parsed: parsed[3].passages):
+        bags = Scan([reading.passages for *_, reading in batch]).bags()
+        for (name, is_spam, identity, reading), span in zip(batch, bags.spans(), strict=True):
+            bag = Bags(bags.keys[span], bags.uses[span], np.array([0, span.stop - span.start]))
+            found.append(Specimen(name, is_spam, identity, reading.has_gtube, bag))
+    return found
+
+
+def read_index(index: Path) -> list[tuple[bool, Path]]:
+    """Whether each file of a TREC index is spam, and where it is."""
+    data = index.read_bytes()
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16", "replace") if is_utf16 else data.decode("utf-8-sig", "surrogateescape")
+    entries = []
+    for number, line in enumerate(text.splitlines(), 1):
+        match line.strip().split(maxsplit=1):
+            case []:
+                pass
+            case [label, name] if label.lower() in ("spam", "ham"):
+                path = index.parent / name
+                if not path.is_file():
+                    raise MailguardError(printable(f"{index}, line {number}: there is no file {path}"))
+                entries.append((label.lower() == "spam", path))
+            case _:
+                raise MailguardError(
+                    f"{index}, line {number}: expected 'spam FILE' or 'ham FILE', not '{printable(line, 60)}'"
+                )
+    return entries
+
+
+def indexed_mail(index: Path, skipped: Skipped, max_bytes: int) -> Iterator[tuple[bool, Message]]:
+    """The index says that each file is one message, so it is taken as one whatever it holds."""
+    for is_spam, path in read_index(index):
+        try:
+            with path.open("rb") as file, formats.unpacked(file) as content:
+                raw = _read_past(content, max_bytes)
+        except (OSError, formats.UnreadableError) as error:
+            raise MailguardError(printable(f"{path}: {reason_of(error)}")) from None
+        if len(raw) > max_bytes:
+            skipped(str(path), f"larger than {max_bytes:,} bytes")
+            continue
+        raw = raw.removeprefix(codecs.BOM_UTF8)
+        yield is_spam, Message(str(path), raw.partition(b"\n")[2] if mbox.has_envelope(raw) else raw)
+
+
+def _read_past(content: BinaryIO, limit: int) -> bytes:
+    """All of it, or just more than the limit. One read of that size would set aside as much memory."""
+    raw = bytearray()
+    while len(raw) <= limit and (block := formats.read_block(content, 64 * 1024)):
+        raw += block
+    return bytes(raw)
