@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from mailguard.config import Config
+from mailguard.config.server import ServerSettings
 from mailguard.delivery.maildir import Maildir
 from mailguard.delivery.relay import Relay
 from mailguard.delivery.reply import Reply
@@ -28,12 +29,16 @@ Result = TypeVar("Result")
 INLINE_BYTES = 64 * 1024
 _LOGGED_RECIPIENTS = 20
 
-Status = Literal["delivered", "partial", "deferred", "rejected", "refused"]
+Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "rejected", "refused"]
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What became of a message. It is `rejected` for its verdict, and `refused` for any other reason."""
+    """What became of a message.
+
+    It is `passed` when left to the client to deliver, `rejected` for its verdict, and `refused` for any other
+    reason.
+    """
 
     protocol: str
     status: Status
@@ -53,17 +58,22 @@ class Setup:
         self.destination: Destination = (
             Maildir(server.maildir, self.hostname) if server.maildir else Relay(config, self.hostname)
         )
-        self.tls: ssl.SSLContext | None = None
-        if server.tls_certificate:
-            self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            try:
-                # Without a password given, OpenSSL would wait for one on the terminal.
-                self.tls.load_cert_chain(server.tls_certificate, server.tls_key, password="")
-            except OSError as error:
-                raise MailguardError(
-                    f"server.tls_certificate: cannot use {server.tls_certificate} with the key in "
-                    f"{server.tls_key or 'it'} (both must be readable, unencrypted PEM): {error.strerror}"
-                ) from None
+        self.tls = listener_tls(server)
+
+
+def listener_tls(server: ServerSettings) -> ssl.SSLContext | None:
+    if not server.tls_certificate:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        # Without a password given, OpenSSL would wait for one on the terminal.
+        context.load_cert_chain(server.tls_certificate, server.tls_key, password="")
+    except OSError as error:
+        raise MailguardError(
+            f"server.tls_certificate: cannot use {server.tls_certificate} with the key in "
+            f"{server.tls_key or 'it'} (both must be readable, unencrypted PEM): {error.strerror}"
+        ) from None
+    return context
 
 
 class Gateway:
@@ -92,6 +102,10 @@ class Gateway:
 
     async def judge(self, mail: Mail) -> Decision:
         return await self.work_on(mail.raw, lambda: self.engine.judge(mail))
+
+    async def pass_unscored(self, mail: Mail, outcome: Outcome) -> None:
+        """Takes the place of `judge` and `record` for a sender who logged in. `mail` has no body."""
+        self.record(mail, None, outcome)
 
     async def carry_out(
         self, mail: Mail, judgements: list[Judgement], transaction: Transaction, trace: bytes
@@ -132,12 +146,13 @@ class Gateway:
         return await transaction.send(head, rest)
 
     def record(self, mail: Mail, decision: Decision | None, outcome: Outcome) -> None:
-        """Called once for each message. `decision` is None if it was turned away before being judged."""
+        """Called once for each message. `decision` is None if it was not judged."""
         recipients = ",".join([f"<{_field(address)}>" for address in mail.recipients[:_LOGGED_RECIPIENTS]])
         if len(mail.recipients) > _LOGGED_RECIPIENTS:
             recipients += f",+{len(mail.recipients) - _LOGGED_RECIPIENTS}"
+        login = f"login={_field(mail.login)} " if mail.login else ""
         log.info(
-            f"id={mail.id} via={outcome.protocol} client={_field(mail.client) or 'unknown'} "
+            f"id={mail.id} via={outcome.protocol} client={_field(mail.client) or 'unknown'} {login}"
             f"from=<{_field(mail.sender)}> to={recipients} {self._verdict_fields(decision)} "
             f"time={(time.monotonic() - outcome.started) * 1000:.1f}ms status={outcome.status} "
             f"reply={printable(outcome.reply)}"

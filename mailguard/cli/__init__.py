@@ -16,6 +16,7 @@ from mailguard.errors import MailguardError
 COMMANDS = {
     "serve": "serve",
     "units": "serve",
+    "filter": "filter",
     "demo": "demo",
     "config": "config",
     "train": "learning",

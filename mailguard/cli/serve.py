@@ -5,17 +5,28 @@ from pathlib import Path
 
 import click
 
-from mailguard.cli.options import ConfigSource, overrides_setting, with_settings
+from mailguard.cli.options import Command, ConfigSource, overrides_setting, with_settings
+
+_ADDRESSES = (
+    ("listen", "ADDR", "Listen for SMTP here."),
+    ("lmtp", "ADDR", "Listen for LMTP here."),
+    ("milter", "ADDR", "Listen as a milter here."),
+    ("spamd", "ADDR", "Listen for spamc and Exim here."),
+    ("relay", "ADDR", "The next hop; lmtp:ADDR for LMTP."),
+    ("maildir", "DIR", "Deliver to a Maildir instead."),
+)
+
+
+def address_options(command: Command) -> Command:
+    """Where the daemon listens and delivers, for the commands that must know."""
+    for flag, metavar, text in reversed(_ADDRESSES):
+        command = overrides_setting(f"--{flag}", f"server.{flag}", metavar=metavar, help=text)(command)
+    return command
 
 
 @click.command()
 @with_settings
-@overrides_setting("--listen", "server.listen", metavar="ADDR", help="Listen for SMTP here.")
-@overrides_setting("--lmtp", "server.lmtp", metavar="ADDR", help="Listen for LMTP here.")
-@overrides_setting("--relay", "server.relay", metavar="ADDR", help="The next hop; lmtp:ADDR for LMTP.")
-@overrides_setting(
-    "--maildir", "server.maildir", type=click.Path(), metavar="DIR", help="Deliver to a Maildir instead."
-)
+@address_options
 @overrides_setting(
     "--reject-above", "filter.reject_above", type=float, metavar="SCORE", help="Reject from this score up."
 )

@@ -11,6 +11,8 @@ from mailguard.config.section import Section
 from mailguard.endpoint import Endpoint, RelayEndpoint
 
 DEFAULT_LISTENER = Endpoint("127.0.0.1:10025")
+AFTER_QUEUE_HELO = "after-queue.invalid"
+"""A trusted client that greets with this name has accepted its mail already, so none is rejected as spam."""
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
 
@@ -73,6 +75,8 @@ class ServerSettings(Section, frozen=True):
         Meta(description="The SMTP listener. With no listener of any kind named, `127.0.0.1:10025`."),
     ] = None
     lmtp: Annotated[Endpoint | None, Meta(description="The LMTP listener.")] = None
+    milter: Annotated[Endpoint | None, Meta(description="The milter listener.")] = None
+    spamd: Annotated[Endpoint | None, Meta(description="The listener for SpamAssassin's clients.")] = None
     relay: Annotated[RelayEndpoint, Meta(description="The next hop.")] = RelayEndpoint("127.0.0.1:10026")
     maildir: Annotated[Path | None, Meta(description="Deliver to this Maildir instead of a next hop.")] = None
     workers: Annotated[
@@ -116,6 +120,15 @@ class ServerSettings(Section, frozen=True):
     relay_tls_name: Annotated[
         str, Meta(description="The name that the next hop's certificate must bear. Unset, its host.")
     ] = ""
+    milter_score_authenticated: Annotated[
+        bool, Meta(description="Have the milter score mail from senders who logged in, too.")
+    ] = False
+    milter_quarantine_spam: Annotated[
+        bool, Meta(description="Have the milter ask the mail server to hold spam that is not rejected.")
+    ] = False
+    spamd_allow_tell: Annotated[
+        bool, Meta(description="Let every spamd client teach and unteach, for the site or for any user.")
+    ] = False
 
     def __post_init__(self) -> None:
         for network in (entry.range for entry in self.trusted_networks):

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from mailguard.frontends import smtp
+from mailguard.frontends import milter, smtp, spamd
 from mailguard.frontends.client import Client
 from mailguard.gateway import Gateway
 
@@ -28,4 +28,6 @@ SMTP = Protocol("smtp", "listen", smtp.serve_smtp, smtp.BUSY, admits_strangers=T
 PROTOCOLS = (
     SMTP,
     Protocol("lmtp", "lmtp", smtp.serve_lmtp, smtp.BUSY, smtp.UNTRUSTED),
+    Protocol("milter", "milter", milter.serve),
+    Protocol("spamd", "spamd", spamd.serve, spamd.BUSY, spamd.UNTRUSTED),
 )

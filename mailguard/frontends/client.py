@@ -31,9 +31,11 @@ class Client:
         return str(self.ip) if self.ip else ""
 
     def is_trusted(self, settings: ServerSettings) -> bool:
-        if self.ip is None:
-            return True
-        if settings.trusted_networks:
-            return any(self.ip in network.range for network in settings.trusted_networks)
-        # On a public listener a loopback address proves nothing: port forwarders give it to strangers.
-        return self.local_listener and self.ip.is_loopback
+        return self.ip is None or is_trusted(self.ip, self.local_listener, settings)
+
+
+def is_trusted(ip: IPv4Address | IPv6Address, local_listener: bool, settings: ServerSettings) -> bool:
+    if settings.trusted_networks:
+        return any(ip in network.range for network in settings.trusted_networks)
+    # On a public listener a loopback address proves nothing: port forwarders give it to strangers.
+    return local_listener and ip.is_loopback

@@ -3,9 +3,12 @@
 import logging
 import math
 import time
+from dataclasses import replace
 
+from mailguard.config.server import AFTER_QUEUE_HELO
 from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Address, Transaction
+from mailguard.frontends.holding import too_large
 from mailguard.frontends.smtp import envelope
 from mailguard.frontends.smtp.data import DataDecoder
 from mailguard.frontends.smtp.session import BLOCK_BYTES, COMMAND_BYTES, Session
@@ -18,9 +21,6 @@ log = logging.getLogger(__name__)
 
 _COMMON_VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "STARTTLS", "XFORWARD")
 _RECIPIENTS_AT_ONCE = 100
-# So much of each message is taken whatever else the worker holds, so large mail cannot shut out small.
-_UNCOUNTED_BYTES = 256 * 1024
-_NO_ROOM = Reply(452, "4.3.1 Too much large mail at once, try again later")
 _LOOP = Reply(554, "5.4.6 Too many Received headers: the message is in a loop")
 
 
@@ -32,7 +32,6 @@ class SmtpDialogue(Session):
 
     _transaction: Transaction | None = None
     _trusted = False
-    _buffered = 0
 
     @property
     def in_transaction(self) -> bool:
@@ -45,8 +44,7 @@ class SmtpDialogue(Session):
         self._forwarded: dict[str, str] = {}
         # Commands pipelined behind a deferred one are deferred too, not refused as out of order.
         self._deferral: Reply | None = None
-        self.gateway.buffered_bytes -= self._buffered
-        self._buffered = 0
+        self.allowance.release()
 
     async def smtp_EHLO(self, hostname: str) -> None:
         assert self.session
@@ -102,7 +100,7 @@ class SmtpDialogue(Session):
         if isinstance(sender, Reply):
             return sender, []
         if envelope.declared_size(sender) > self.gateway.config.limits.message_bytes:
-            return self._logged("sender", sender, self._too_large()), []
+            return self._logged("sender", sender, too_large(self.gateway)), []
         self.deadline = math.inf
         self._transaction = self.gateway.setup.destination.transaction(sender, self._origin(), self.ONE_REPLY)
         reply, answers = await self._transaction.begin(recipients)
@@ -193,21 +191,13 @@ class SmtpDialogue(Session):
                 raise EOFError
             self.deadline = now + limits.idle_seconds
             rest = decoder.feed(block)
-            if decoder.size > limits.message_bytes:
-                refusal = self._too_large()
-            elif not refusal and decoder.size > _UNCOUNTED_BYTES and not self._reserve(decoder.size):
-                refusal = _NO_ROOM
+            if not refusal or decoder.size > limits.message_bytes:
+                refusal = self.allowance.claim(decoder.size)
             if refusal:
                 decoder.discard()
-                self._reserve(0)
             if rest is not None:
                 self.unread[:0] = rest
                 return decoder.message(), refusal
-
-    def _reserve(self, size: int) -> bool:
-        others = self.gateway.buffered_bytes - self._buffered
-        self.gateway.buffered_bytes, self._buffered = others + size, size
-        return not others or others + size <= self.gateway.config.limits.buffered_bytes
 
     async def _pass_on(self, transaction: Transaction, raw: bytes, refusal: Reply | None) -> list[Reply]:
         gateway, started = self.gateway, time.monotonic()
@@ -226,9 +216,14 @@ class SmtpDialogue(Session):
         return [one_for_all(replies)] if self.ONE_REPLY else replies
 
     def _judgements(self, mail: Mail, decision: Decision) -> list[Judgement]:
-        if self.ONE_REPLY:
-            return [decision.overall] * len(mail.recipients)
-        return [decision.for_recipient(recipient) for recipient in mail.recipients]
+        judgements = [
+            decision.overall if self.ONE_REPLY else decision.for_recipient(recipient)
+            for recipient in mail.recipients
+        ]
+        if self._trusted and self._helo() == AFTER_QUEUE_HELO:
+            # The client could only bounce the message, to a sender that is likely forged.
+            return [replace(one, action="deliver") if one.action == "reject" else one for one in judgements]
+        return judgements
 
     def _original_client(self) -> str:
         if "ADDR" in self._forwarded:
@@ -243,11 +238,6 @@ class SmtpDialogue(Session):
         """The protocol's name in a Received header (RFC 3848)."""
         assert self.session
         return self.GREETING + "S" * bool(self._tls_protocol) if self.session.extended_smtp else "SMTP"
-
-    def _too_large(self) -> Reply:
-        return Reply(
-            552, f"5.3.4 The limit for a message is {self.gateway.config.limits.message_bytes} bytes"
-        )
 
     def _logged(self, role: str, address: Address, reply: Reply) -> Reply:
         if not reply.accepted:

@@ -10,6 +10,7 @@ from aiosmtpd.smtp import SMTP, TLSSetupException
 
 from mailguard.delivery.relay import INSTANCE
 from mailguard.frontends.client import Client
+from mailguard.frontends.holding import Allowance
 from mailguard.gateway import Gateway
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Session(SMTP):
     def __init__(self, gateway: Gateway, client: Client) -> None:
         self.gateway = gateway
         self.client = client
+        self.allowance = Allowance(gateway)
         self.command_size_limits = defaultdict(lambda: COMMAND_BYTES)
         self.deadline = math.inf
         self.replies_since_message = 0

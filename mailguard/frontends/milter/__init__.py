@@ -1,0 +1,50 @@
+"""The milter: Sendmail's filter protocol, which Postfix speaks too."""
+
+import logging
+import socket
+
+from mailguard.frontends.client import Client
+from mailguard.frontends.milter import wire
+from mailguard.frontends.milter.session import Session
+from mailguard.frontends.stream import Stream
+from mailguard.gateway import Gateway
+
+log = logging.getLogger(__name__)
+
+_QUICKACK: int | None = getattr(socket, "TCP_QUICKACK", None)
+
+
+async def serve(gateway: Gateway, client: Client) -> None:
+    session = Session(gateway)
+    with Stream(client) as stream:
+        try:
+            await _converse(gateway, client, stream, session)
+        except wire.ProtocolError as error:
+            log.warning("milter client %s: %s", client.address or "on the Unix socket", error)
+            session.reset()
+            await stream.refuse(wire.reply(f"451 4.3.0 Milter protocol error: {error}"))
+        finally:
+            session.reset()
+
+
+async def _converse(gateway: Gateway, client: Client, stream: Stream, session: Session) -> None:
+    packets = wire.Packets()
+    while True:
+        limits = gateway.config.limits
+        # The mail server says nothing to us for as long as its own client takes to send the message.
+        may_be_receiving = session.negotiated and not packets.is_mid_packet
+        stream.idle = not session.in_transaction
+        if not (block := await stream.read(limits.idle_seconds + limits.data_seconds * may_be_receiving)):
+            return
+        if client.ip and _QUICKACK:
+            # After a command that gets no reply, the server's next write waits for our acknowledgement.
+            client.socket.setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
+        for command, data in packets.feed(block):
+            if command == wire.QUIT:
+                return
+            if command == wire.END_OF_MESSAGE:
+                answer = await session.finish(data)
+            else:
+                answer = session.obey(command, data)
+            if answer:
+                await stream.write(answer, limits.idle_seconds)

@@ -1,0 +1,70 @@
+"""A message as the mail server passes it, and the requests that edit the server's copy."""
+
+from collections import Counter
+
+from mailguard.delivery.reply import Reply
+from mailguard.frontends.holding import Spool
+from mailguard.frontends.milter import wire
+from mailguard.gateway import Gateway
+from mailguard.mail import Judgement, Mail
+from mailguard.message.marking import OUR_HEADERS, verdict_fields
+
+# Postfix reads through all the headers for each one that it deletes.
+MAX_FORGED_HEADERS = 1000
+_TOO_MANY_FORGED = Reply(552, f"5.3.4 The limit for spam verdict headers is {MAX_FORGED_HEADERS}")
+_OURS = frozenset(name.encode() for name in OUR_HEADERS)
+
+
+class Draft:
+    def __init__(self, gateway: Gateway, sender: str, login: str, leading_space: bool) -> None:
+        self.sender, self.login = sender, login
+        self.recipients: list[str] = []
+        self.is_scored = not login or gateway.config.server.milter_score_authenticated
+        self.spool = Spool(gateway)
+        self._leading_space = leading_space
+        self._forged: Counter[bytes] = Counter()
+        self._subject: tuple[bytes, bytes] | None = None
+        self._in_body = False
+
+    @property
+    def refusal(self) -> Reply | None:
+        return _TOO_MANY_FORGED if self._forged.total() > MAX_FORGED_HEADERS else self.spool.refusal
+
+    def add_header(self, name: bytes, value: bytes) -> None:
+        plain_name = name.rstrip(b" \t").lower()
+        if plain_name in _OURS:
+            self._forged[plain_name] += 1
+        elif plain_name == b"subject" and not self._subject:
+            self._subject = name, value
+        if b"\n" in value:
+            value = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        self.spool.add(b"%b:%b%b\r\n" % (name, b"" if self._leading_space else b" ", value))
+
+    def add_body(self, chunk: bytes) -> None:
+        if not self._in_body:
+            self._in_body = True
+            self.spool.add(b"\r\n")
+        if self.is_scored:
+            self.spool.add(chunk)
+
+    def deletions(self) -> list[bytes]:
+        # Last first, as servers differ on whether a deleted header keeps its number.
+        return [
+            wire.change_header(name.title(), occurrence, b"")
+            for name, count in self._forged.items()
+            for occurrence in range(count, 0, -1)
+        ]
+
+    def markings(self, mail: Mail, judgement: Judgement, subject_tag: str) -> list[bytes]:
+        """To follow the deletions, which would otherwise take our own headers."""
+        space = b" " if self._leading_space else b""
+        fields = verdict_fields(mail.raw, judgement, mail.id)
+        edits = []
+        if judgement.verdict == "spam" and (tag := subject_tag.strip()):
+            if not self._subject:
+                fields.append(("Subject", tag))
+            elif not (subject := self._subject[1].lstrip(b" \t")).startswith(tag.encode()):
+                edits.append(wire.change_header(self._subject[0], 1, space + tag.encode() + b" " + subject))
+        return edits + [
+            wire.insert_header(name.encode(), space + text.encode()) for name, text in fields[::-1]
+        ]

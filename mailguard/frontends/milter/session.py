@@ -1,0 +1,164 @@
+"""What each milter command means, and what it is answered."""
+
+import contextlib
+import logging
+import time
+
+from mailguard.frontends.client import parse_ip
+from mailguard.frontends.milter import wire
+from mailguard.frontends.milter.draft import Draft
+from mailguard.gateway import Gateway, Outcome, Status, rejection
+from mailguard.mail import Decision, Mail
+
+log = logging.getLogger(__name__)
+
+_NEEDED_ACTIONS = wire.MAY_ADD_HEADERS | wire.MAY_CHANGE_HEADERS
+_WANTED_OPTIONS = sum(wire.NO_REPLY.values()) | wire.LEADING_SPACE
+_ADDRESS_BYTES = 2048
+_FAULT = "451 4.3.0 Internal error, try again later"
+
+
+class Session:
+    """One connection from a mail server, which may carry many clients and many messages."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self.negotiated = False
+        self._gateway = gateway
+        self._actions = self._options = 0
+        self._client = self._login = self._queue_id = ""
+        self._draft: Draft | None = None
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._draft is not None
+
+    def reset(self) -> None:
+        """Forget the message under way."""
+        if self._draft:
+            self._draft.spool.release()
+        self._draft, self._login, self._queue_id = None, "", ""
+
+    def obey(self, command: bytes, data: bytes) -> bytes:
+        """The answer, if one is due, to any command but the end of a message."""
+        if command == wire.NEGOTIATE:
+            return self._negotiate(data)
+        if not self.negotiated:
+            raise wire.ProtocolError("the first packet must negotiate options")
+        match command:
+            case wire.HEADER:
+                name, _, value = data.partition(b"\0")
+                self._message().add_header(name, value.removesuffix(b"\0"))
+            case wire.BODY:
+                self._message().add_body(data)
+            case wire.MACROS:
+                self._note_macros(data)
+                return b""
+            case wire.MAIL:
+                login = self._login
+                self.reset()
+                self._draft = self._new_draft(_address(data), login)
+            case wire.RECIPIENT:
+                recipients = self._message().recipients
+                if len(recipients) >= self._gateway.config.limits.recipients:
+                    return wire.reply("452 4.5.3 Too many recipients")
+                recipients.append(_address(data))
+            case wire.CONNECT:
+                self.reset()
+                self._client = _client_address(data)
+            case wire.ABORT | wire.NEXT_CLIENT:
+                self.reset()
+                return b""
+            case wire.HELO | wire.DATA | wire.END_OF_HEADERS | wire.UNKNOWN:
+                pass
+            case _:
+                raise wire.ProtocolError(f"unknown command {command[0]}")
+        return b"" if self._options & wire.NO_REPLY.get(command, 0) else wire.CONTINUE
+
+    async def finish(self, last_chunk: bytes) -> bytes:
+        """The edits to the message, and then what is to become of it."""
+        if not self.negotiated:
+            raise wire.ProtocolError("the first packet must negotiate options")
+        gateway, draft, started = self._gateway, self._message(), time.monotonic()
+        draft.add_body(last_chunk)
+        mail = Mail(draft.spool.message(), draft.sender, tuple(draft.recipients), self._client, draft.login)
+        accepted = f"accepted as {self._queue_id}" if self._queue_id else "accepted"
+        decision = None
+        status: Status
+        try:
+            if refusal := draft.refusal:
+                status, told = "deferred" if refusal.temporary else "refused", str(refusal)
+                answer = wire.reply(told)
+            elif not draft.is_scored:
+                await gateway.pass_unscored(mail, Outcome("milter", "passed", accepted, started))
+                return b"".join((*draft.deletions(), wire.ACCEPT))
+            else:
+                decision = await gateway.judge(mail)
+                status, answer = await self._act(draft, mail, decision)
+                told = str(rejection(mail)) if status == "rejected" else accepted
+        except Exception:
+            log.exception("id=%s met a fault in the milter", mail.id)
+            status, told, answer = "deferred", _FAULT, wire.reply(_FAULT)
+        finally:
+            self.reset()
+        gateway.record(mail, decision, Outcome("milter", status, told, started))
+        return answer
+
+    async def _act(self, draft: Draft, mail: Mail, decision: Decision) -> tuple[Status, bytes]:
+        config, judgement = self._gateway.config, decision.overall
+        if judgement.action == "reject":
+            return "rejected", wire.reply(str(rejection(mail)))
+        tag = config.filter.subject_tag
+        markings = await self._gateway.work_on(mail.raw, lambda: draft.markings(mail, judgement, tag))
+        edits = b"".join(draft.deletions() + markings)
+        hold = judgement.action == "quarantine" or (
+            judgement.verdict == "spam" and config.server.milter_quarantine_spam
+        )
+        if hold and self._actions & wire.MAY_QUARANTINE:
+            return "quarantined", edits + wire.quarantine(f"Spam (mailguard id {mail.id})") + wire.ACCEPT
+        return "passed", edits + wire.ACCEPT
+
+    def _negotiate(self, data: bytes) -> bytes:
+        if len(data) < wire.OPTIONS.size:
+            raise wire.ProtocolError("the options are cut short")
+        version, actions, options = wire.OPTIONS.unpack_from(data)
+        if version < wire.OLDEST_VERSION:
+            raise wire.ProtocolError(f"version {version} is too old; use {wire.VERSION}")
+        if actions & _NEEDED_ACTIONS != _NEEDED_ACTIONS:
+            raise wire.ProtocolError("the server must let a milter add and change headers")
+        self.reset()
+        self.negotiated = True
+        self._actions = actions & (_NEEDED_ACTIONS | wire.MAY_QUARANTINE)
+        self._options = options & _WANTED_OPTIONS
+        agreed = wire.OPTIONS.pack(min(version, wire.VERSION), self._actions, self._options)
+        return wire.packet(wire.NEGOTIATE, agreed)
+
+    def _note_macros(self, data: bytes) -> None:
+        words = data[1:].split(b"\0")
+        macros = {name.strip(b"{}"): value for name, value in zip(words[::2], words[1::2], strict=False)}
+        if data.startswith(wire.MAIL):
+            self._login = _text(macros.get(b"auth_authen", b""))
+        self._queue_id = _text(macros.get(b"i", b"")) or self._queue_id
+
+    def _message(self) -> Draft:
+        self._draft = self._draft or self._new_draft("", "")
+        return self._draft
+
+    def _new_draft(self, sender: str, login: str) -> Draft:
+        return Draft(self._gateway, sender, login, bool(self._options & wire.LEADING_SPACE))
+
+
+def _text(data: bytes) -> str:
+    return data[:_ADDRESS_BYTES].decode(errors="replace")
+
+
+def _address(data: bytes) -> str:
+    """The first argument of MAIL or RCPT. Its ESMTP parameters follow."""
+    return _text(data.partition(b"\0")[0].strip().removeprefix(b"<").removesuffix(b">"))
+
+
+def _client_address(data: bytes) -> str:
+    """After the host's name come a letter for the address family, a port of two bytes and the address."""
+    after_name = data.partition(b"\0")[2]
+    with contextlib.suppress(ValueError):
+        return str(parse_ip(_text(after_name[3:].partition(b"\0")[0]).lower().removeprefix("ipv6:")))
+    return ""

@@ -1,0 +1,86 @@
+"""SpamAssassin's spamd protocol, for spamc, Exim and whatever else speaks it. One request a connection."""
+
+import logging
+import time
+from os import EX_NOPERM, EX_TEMPFAIL, EX_UNAVAILABLE
+
+from mailguard.frontends.client import Client
+from mailguard.frontends.holding import Spool, too_large
+from mailguard.frontends.preamble import split_preamble
+from mailguard.frontends.spamd.answers import PONG, answer, summary
+from mailguard.frontends.spamd.request import RefusalError, Request, declared_length, read_head, read_message
+from mailguard.frontends.spamd.telling import tell
+from mailguard.frontends.stream import Stream
+from mailguard.gateway import Gateway, Outcome, Status
+from mailguard.mail import Mail
+
+log = logging.getLogger(__name__)
+
+BUSY = RefusalError(EX_TEMPFAIL, "Too many connections, try again later").wire()
+UNTRUSTED = RefusalError(EX_NOPERM, "Your address is not in this server's trusted networks").wire()
+
+
+async def serve(gateway: Gateway, client: Client) -> None:
+    with Stream(client) as stream:
+        try:
+            request = await read_head(stream, gateway.config.limits)
+            if not request or request.verb == "SKIP":
+                return
+            if request.verb == "PING":
+                await stream.write(PONG, gateway.config.limits.idle_seconds)
+            else:
+                await _serve_message(gateway, stream, request)
+            return
+        except RefusalError as refusal:
+            log.warning("spamd client %s refused: %s", client.address or "on the Unix socket", refusal)
+            last_words = refusal.wire()
+        except TimeoutError:
+            last_words = RefusalError(EX_TEMPFAIL, "Timed out waiting for you").wire()
+        await stream.refuse(last_words)
+
+
+async def _serve_message(gateway: Gateway, stream: Stream, request: Request) -> None:
+    if request.verb == "TELL" and not gateway.config.server.spamd_allow_tell:
+        raise RefusalError(EX_UNAVAILABLE, "TELL is off; server.spamd_allow_tell turns it on")
+    spool = Spool(gateway)
+    try:
+        preamble, raw = split_preamble(await _receive(gateway, stream, request, spool))
+        if request.verb == "TELL":
+            await stream.write(await tell(gateway.config, request, raw), gateway.config.limits.idle_seconds)
+        else:
+            await _give_verdict(gateway, stream, request, preamble, _mail(request, raw))
+    finally:
+        spool.release()
+
+
+async def _receive(gateway: Gateway, stream: Stream, request: Request, spool: Spool) -> bytes:
+    limits = gateway.config.limits
+    try:
+        if (declared_length(request) or 0) > limits.message_bytes:
+            raise RefusalError.of(too_large(gateway))
+        return await read_message(stream, limits, request, spool)
+    except RefusalError as refusal:
+        if request.verb != "TELL":
+            status: Status = "deferred" if refusal.code == EX_TEMPFAIL else "refused"
+            gateway.record(
+                _mail(request, b""), None, Outcome("spamd", status, str(refusal), time.monotonic())
+            )
+        raise
+
+
+async def _give_verdict(
+    gateway: Gateway, stream: Stream, request: Request, preamble: bytes, mail: Mail
+) -> None:
+    started, config = time.monotonic(), gateway.config
+    decision = await gateway.judge(mail)
+    judgement = decision.for_recipient(request.user)
+    pieces = await gateway.work_on(
+        mail.raw, lambda: answer(request, preamble, mail, judgement, config.filter.subject_tag)
+    )
+    gateway.record(mail, decision, Outcome("spamd", "passed", summary(judgement), started))
+    for piece in pieces:
+        await stream.write(piece, config.limits.idle_seconds)
+
+
+def _mail(request: Request, raw: bytes) -> Mail:
+    return Mail(raw, recipients=(request.user,) if request.user else ())

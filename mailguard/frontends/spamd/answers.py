@@ -1,0 +1,46 @@
+"""The answer to each request for a verdict. No I/O."""
+
+import re
+
+from mailguard.frontends.spamd.request import Request
+from mailguard.mail import Judgement, Mail
+from mailguard.message.marking import SPAM_POINTS, mark, test_name, verdict_fields
+
+OK = b"SPAMD/1.1 0 EX_OK\r\n"
+PONG = b"SPAMD/1.5 0 PONG\r\n"
+# spamc appends what follows the first of these to our HEADERS, though the body may start sooner.
+_SPAMC_HEADER_END = re.compile(rb"\r\n\r\n|\n\n")
+
+
+def summary(judgement: Judgement) -> str:
+    return f"Spam: {judgement.verdict == 'spam'} ; {judgement.points:.1f} / {SPAM_POINTS}"
+
+
+def answer(
+    request: Request, preamble: bytes, mail: Mail, judgement: Judgement, subject_tag: str
+) -> tuple[bytes, bytes | memoryview]:
+    """In two pieces, so that a large body is never copied."""
+    verdict = summary(judgement).encode()
+    if request.verb == "CHECK":
+        return b"%b%b\r\n\r\n" % (OK, verdict), b""
+    rest: bytes | memoryview = b""
+    if request.verb in ("PROCESS", "HEADERS"):
+        end = _SPAMC_HEADER_END.search(mail.raw) if request.verb == "HEADERS" else None
+        head, rest = mark(mail.raw[: end.end()] if end else mail.raw, judgement, mail.id, subject_tag)
+        text = preamble + head
+    else:
+        text = _describe(request.verb, mail, judgement).encode()
+        # Exim asks in version 1.2, and cannot parse an answer that has both headers.
+        if request.version < 1.3:
+            return b"%b%b\r\n\r\n%b" % (OK, verdict, text), b""
+    return b"%bContent-length: %d\r\n%b\r\n\r\n%b" % (OK, len(text) + len(rest), verdict, text), rest
+
+
+def _describe(verb: str, mail: Mail, judgement: Judgement) -> str:
+    if verb == "SYMBOLS":
+        return test_name(judgement)
+    if verb == "REPORT_IFSPAM" and judgement.verdict != "spam":
+        return ""
+    # The recipe for Exim makes its headers from these lines, and acts on the last.
+    lines = [*verdict_fields(mail.raw, judgement, mail.id), ("Action", judgement.action)]
+    return "".join([f"{name}: {value}\n" for name, value in lines])

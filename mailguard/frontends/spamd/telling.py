@@ -1,0 +1,57 @@
+"""TELL: learning and forgetting at a client's request."""
+
+import asyncio
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from os import EX_PROTOCOL, EX_TEMPFAIL
+
+from mailguard.config import Config
+from mailguard.errors import MailguardError
+from mailguard.frontends.spamd.answers import OK
+from mailguard.frontends.spamd.request import RefusalError, Request
+from mailguard.mail import Label
+from mailguard.safetext import printable
+from mailguard.store.database import NoStoreError
+from mailguard.store.lessons import layer_of
+from mailguard.training.trainer import Teaching, open_trainer
+
+log = logging.getLogger(__name__)
+
+_LABELS: dict[str, Label] = {"spam": "spam", "ham": "ham"}
+# A lesson may wait long for its turn at the store, so it must not take a thread that mail needs.
+_TEACHER = ThreadPoolExecutor(1, "lessons")
+
+
+async def tell(config: Config, request: Request, raw: bytes) -> bytes:
+    """`remote` asks for a report to outside services. None is made, and the answer claims none."""
+    learn, forget = ("local" in request.headers.get(name, "").lower() for name in ("set", "remove"))
+    label = _LABELS.get(request.headers.get("message-class", "").lower()) if learn else None
+    if learn and (forget or not label):
+        raise RefusalError(EX_PROTOCOL, "Set needs a Message-class of spam or ham, and excludes Remove")
+    if not learn and not forget:
+        return OK + b"\r\n"
+    person = config.people.person(request.user)
+    person = person if "@" in person else ""
+    try:
+        loop = asyncio.get_running_loop()
+        changed = await loop.run_in_executor(_TEACHER, _teach, config, raw, label, layer_of(person))
+    except (MailguardError, OSError) as error:
+        log.error("a spamd client's lesson was not stored: %s", error)
+        raise RefusalError(EX_TEMPFAIL, "The store cannot be changed now") from None
+    if not changed:
+        return OK + b"\r\n"
+    deed = f"learned a message as {label}" if label else "forgot a message"
+    log.info("spamd: %s for %s", deed, printable(person, 320) or "the site")
+    return OK + (b"DidSet" if label else b"DidRemove") + b": local\r\n\r\n"
+
+
+def _teach(config: Config, raw: bytes, label: Label | None, layer: str) -> bool:
+    """Whether anything changed. Without a label, the message is forgotten."""
+    try:
+        with open_trainer(config, create=label is not None) as trainer:
+            material = trainer.material(raw)
+            if not label:
+                return trainer.forget([material.digest], layer) > 0
+            return not trainer.learn([Teaching(material, label, teacher="spamd")], layer).known
+    except NoStoreError:
+        return False
