@@ -31,3 +31,13 @@ filter:
 #    label: ham
 #  - path: /var/mail/training/spam
 #    label: spam
+#  # Each user's moves into and out of Junk teach their own filter.
+#  - maildir: /var/vmail/{domain}/{user}/Maildir
+#  - imap: imap.example.org:993
+#    login: postmaster@example.org
+#    password_file: /etc/mailguard/imap-password
+#    teaches: site
+
+# Have the daemon follow the sources too, once a minute.
+#following:
+#  daemon: true

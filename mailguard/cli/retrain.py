@@ -1,40 +1,41 @@
 """`retrain`."""
 
+import os
+import sys
+
 import click
 
 from mailguard.cli.learning import report_outcome, report_store
 from mailguard.cli.mailboxes import Mailboxes
 from mailguard.cli.options import ConfigSource, with_settings
+from mailguard.errors import MailguardError
 
 
 @click.command()
 @with_settings
 def retrain(source: ConfigSource) -> None:
     """Learn what is new in the configured sources, and refit the model."""
-    from mailguard.sources.bookmarks import Bookmarks, NewMessages
-    from mailguard.training.trainer import Teaching, open_trainer
+    from mailguard.following.round import Round
+    from mailguard.store.lessons import SITE
+    from mailguard.training.trainer import open_trainer
 
     config = source.load()
+    paths = [str(each.path) for each in config.sources if each.path and os.access(each.path, os.R_OK)]
     with open_trainer(config) as trainer:
-        bookmarks = Bookmarks(config.state_dir)
-        with Mailboxes(config, [str(folder.path) for folder in config.sources], "Learning") as mailboxes:
-            news = {
-                folder: NewMessages(
-                    str(folder.path),
-                    bookmarks.get(f"{trainer.store.identity} {folder.label} {folder.path}"),
-                    mailboxes.skipped,
-                    mailboxes.advance,
-                    mailboxes.max_bytes,
-                )
-                for folder in config.sources
-            }
-            outcome = trainer.learn(
-                Teaching(trainer.material(message.raw), folder.label, teacher="folder")
-                for folder, messages in news.items()
-                for message in messages
-            )
-        for folder, messages in news.items():
-            bookmarks.save(f"{trainer.store.identity} {folder.label} {folder.path}", messages.bookmark)
+        with Mailboxes(config, paths, "Learning") as mailboxes:
+            look = Round(trainer, mailboxes.skipped)
+            look.learn_paths(mailboxes.advance)
+            accounts = look.find_accounts()
+            unseen = not (accounts and sys.stderr.isatty())
+            with click.progressbar(accounts, label="Accounts", file=sys.stderr, hidden=unseen) as bar:
+                look.learn_accounts(accounts, lambda: bar.update(1))
+        for failure in look.report.failures:
+            click.echo(f"mailguard: {failure}", err=True)
         trainer.refit()
-        report_outcome(outcome)
+        report_outcome(look.report.outcome)
+        if personal := [count for layer, count in look.report.changes.items() if layer != SITE]:
+            people = "1 user" if len(personal) == 1 else f"{len(personal)} users"
+            click.echo(f"Of these, {sum(personal)} are the personal lessons of {people}.")
         report_store(trainer)
+    if look.report.failures:
+        raise MailguardError(f"{len(look.report.failures)} of the sources could not be read; the rest were")

@@ -10,7 +10,7 @@ from mailguard.config.filter import FilterSettings
 from mailguard.config.people import PeopleSettings
 from mailguard.config.section import Section
 from mailguard.config.server import Limits, ServerSettings
-from mailguard.config.sources import Source
+from mailguard.config.sources import FollowingSettings, Source
 from mailguard.config.store import StoreSettings
 
 SERVICE_STATE_DIR = Path("/var/lib/mailguard")
@@ -36,3 +36,4 @@ class Config(Section, frozen=True):
     people: PeopleSettings = PeopleSettings()
     store: StoreSettings = StoreSettings()
     sources: Annotated[tuple[Source, ...], Meta(description="The mail that `retrain` learns from.")] = ()
+    following: FollowingSettings = FollowingSettings()

@@ -17,9 +17,9 @@ import re
 import sqlite3
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from sqlitedict import SqliteDict
@@ -28,6 +28,7 @@ from mailguard.errors import MailguardError
 from mailguard.sources import folders, mbox
 from mailguard.sources.folders import Skipped
 from mailguard.sources.formats import UnreadableError
+from mailguard.sources.links import LINK_REFUSED, is_planted, refuse_planted_links
 from mailguard.sources.reader import MAX_BYTES, Advance, Message, Reader, ignore, reason_of, stat_of
 from mailguard.statedir import make_private_dir, touch_private
 
@@ -39,6 +40,8 @@ _FLAG_HEADERS = re.compile(
     rb"\n(?:Status|Content-Length|Lines|X-(?:Status|Keywords|Label|UID|IMAPbase|Mozilla-\w+)):[^\n]*",
     re.IGNORECASE,
 )
+
+Record = TypeVar("Record", bound=msgspec.Struct)
 
 # It logs each error with a stack trace, and then raises it as well.
 logging.getLogger("sqlitedict").disabled = True
@@ -69,17 +72,36 @@ class Bookmarks:
 
     def get(self, key: str) -> Bookmark:
         """The bookmark saved under `key`, or one at the very start."""
-        if self._path.exists():
-            with self._open() as table, contextlib.suppress(ValueError, msgspec.ValidationError):
-                bookmark = msgspec.convert(table.get(key, {}), Bookmark)
-                if bookmark.version == VERSION:
-                    return bookmark
-        return Bookmark()
+        return self.load([key], Bookmark).get(key) or Bookmark()
 
     def save(self, key: str, bookmark: Bookmark) -> None:
+        self.save_together({key: bookmark})
+
+    def load(self, keys: Iterable[str], kind: type[Record]) -> dict[str, Record]:
+        """The records that exist, are sound and have today's `version`."""
+        records = {}
+        if self._path.exists():
+            with self._open() as table:
+                for key in keys:
+                    with contextlib.suppress(KeyError, ValueError, msgspec.ValidationError):
+                        record = msgspec.convert(saved := table[key], kind)
+                        if saved.get("version") == VERSION:
+                            records[key] = record
+        return records
+
+    def save_together(self, records: Mapping[str, msgspec.Struct]) -> None:
         with self._open() as table:
-            table[key] = msgspec.to_builtins(bookmark)
+            for key, record in records.items():
+                table[key] = msgspec.to_builtins(record)
             table.commit()
+
+    def prune(self, prefix: str, wanted: Container[str]) -> None:
+        """Drop the records whose keys start with `prefix`, but for those wanted."""
+        if self._path.exists():
+            with self._open() as table:
+                for key in [key for key in table if key.startswith(prefix) and key not in wanted]:
+                    del table[key]
+                table.commit()
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:
@@ -130,26 +152,34 @@ class NewMessages:
         advance: Advance = ignore,
         max_bytes: int = MAX_BYTES,
     ) -> None:
-        self.bookmark = bookmark
+        self.bookmark, self.is_finished = bookmark, False
         self._path = path
         self._reader = Reader(skipped, advance, max_bytes)
 
     def __iter__(self) -> Iterator[Message]:
+        refuse_planted_links(self._path)
         if not stat.S_ISDIR(stat_of(self._path).st_mode):
             return self._in_files([self._path])
         if (files := folders.maildir_files(self._path, self._reader.skip)) is not None:
             return self._in_maildir(files)
-        return self._in_files(folders.folder_files(self._path, self._reader.skip))
+        return self._in_files(self._unplanted(folders.folder_files(self._path, self._reader.skip)))
+
+    def _unplanted(self, files: list[str]) -> list[str]:
+        """Whoever owns the folder must not be able to have other people's files read."""
+        planted = {file for file in files if is_planted(file) or is_planted(os.path.dirname(file))}
+        for file in sorted(planted):
+            self._reader.skip(file, LINK_REFUSED)
+        return [file for file in files if file not in planted]
 
     def _in_maildir(self, files: list[str]) -> Iterator[Message]:
         by_name = {folders.lasting_name(file): file for file in files}
         # Names that have gone are dropped, so that a message that is moved back counts as new.
         read = by_name.keys() & self.bookmark.maildir_names
         unread = [file for name, file in by_name.items() if name not in read]
-        for message in self._reader.maildir(self._path, unread):
+        for message in self._reader.maildir(self._path, self._unplanted(unread)):
             read.add(folders.lasting_name(message.source))
             yield message
-        self.bookmark = Bookmark(maildir_names=sorted(read))
+        self.bookmark, self.is_finished = Bookmark(maildir_names=sorted(read)), True
 
     def _in_files(self, files: list[str]) -> Iterator[Message]:
         known = {digest for mark in self.bookmark.files.values() for digest in mark.digests}
@@ -173,7 +203,7 @@ class NewMessages:
                 self._reader.skip(file, reason_of(error))
                 mark = FileMark(list({*old.digests, *mark.digests}))
             marks[name] = mark
-        self.bookmark = Bookmark(files=marks)
+        self.bookmark, self.is_finished = Bookmark(files=marks), True
 
     def _changed_part(
         self, path: str, before: os.stat_result, old: FileMark, mark: FileMark

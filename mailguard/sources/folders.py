@@ -39,6 +39,11 @@ def lasting_name(file: str) -> str:
     return _FLAGS.sub("", file.rpartition("/")[2])
 
 
+def flags_of(file: str) -> str:
+    flags = _FLAGS.search(file, len(file) - 40)
+    return flags[1] if flags else ""
+
+
 def maildir_files(path: str, skipped: Skipped) -> list[str] | None:
     """The message files of a Maildir, or of its `cur` or `new`. None for any other folder."""
     if is_maildir_part(path):
@@ -53,7 +58,7 @@ def maildir_files(path: str, skipped: Skipped) -> list[str] | None:
         return None
     files = []
     for file in (file for part in parts for file in _plain_files(part, skipped)):
-        if (flags := _FLAGS.search(file, len(file) - 40)) and "T" in flags[1]:
+        if "T" in flags_of(file):
             # Many clients move a message by copying it and marking the original so.
             skipped(file, "marked as deleted")
         else:

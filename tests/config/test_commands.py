@@ -13,7 +13,7 @@ def test_example_is_valid_as_it_is_and_with_every_setting_switched_on(tmp_path):
     file.write_text(re.sub(r"(?m)^( *)#(?=\w|  )", r"\1", example))
     assert mailguard("config", "check", "--config", file).stdout.decode() == f"{file} is valid.\n"
     config = load_config(file)
-    assert (config.filter.subject_tag, len(config.sources)) == ("[SPAM]", 2)
+    assert (config.filter.subject_tag, len(config.sources)) == ("[SPAM]", 4)
 
 
 def test_what_show_prints_loads_as_the_same_settings(tmp_path):

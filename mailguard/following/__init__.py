@@ -1,0 +1,1 @@
+"""Learns from the configured sources, for `retrain` and for the daemon."""

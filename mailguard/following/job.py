@@ -1,0 +1,57 @@
+"""Following the sources from within the daemon."""
+
+import logging
+import threading
+
+from mailguard.config import Config
+from mailguard.errors import MailguardError
+from mailguard.safetext import printable
+
+log = logging.getLogger(__name__)
+
+
+class _StoppedError(Exception):
+    pass
+
+
+def follow_sources(config: Config, stop: threading.Event) -> None:
+    """Poll until `stop` is set, if the config asks for it. Trouble is logged once, and retried."""
+    if not (config.following.daemon and config.sources):
+        return
+    troubles: list[str] = []
+    while True:
+        try:
+            latest = _poll(config, stop)
+        except _StoppedError:
+            return
+        except (MailguardError, OSError) as error:
+            latest = [printable(str(error))]
+        for trouble in latest:
+            if trouble not in troubles:
+                log.error("following: %s", trouble)
+        if troubles and not latest:
+            log.info("following: every source can be read again")
+        troubles = latest
+        if stop.wait(config.following.poll_seconds):
+            return
+
+
+def _poll(config: Config, stop: threading.Event) -> list[str]:
+    from mailguard.following.round import Round
+    from mailguard.training.trainer import open_trainer
+
+    def pulse() -> None:
+        if stop.is_set():
+            raise _StoppedError
+
+    def skipped(name: str, reason: str) -> None:
+        log.debug("following: skipped %s: %s", printable(name), reason)
+
+    with open_trainer(config) as trainer:
+        look = Round(trainer, skipped, pulse)
+        look.learn_paths()
+        look.learn_accounts(look.find_accounts())
+        if look.report.changes:
+            new, corrected = look.report.outcome.new, look.report.outcome.corrected
+            log.info("following: learned %d new, corrected %d, in %s", new, corrected, trainer.store.location)
+        return look.report.failures

@@ -1,0 +1,66 @@
+"""One person's folders, whether they are on this machine or behind IMAP."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from mailguard.config.sources import FollowingSettings
+
+Role = Literal["inbox", "kept", "junk"]
+MOVE_SECONDS = 10
+"""A message that enters a folder this long after its delivery was moved there."""
+
+
+class Folder(NamedTuple):
+    name: str
+    role: Role
+    stamp: str
+    """Stays the same only while the messages and their flags do. Empty where that cannot be told."""
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    raw: bytes
+    """Empty for what will never be learned, such as a message over the size limit."""
+    received: float = 0
+    moved: bool | None = None
+    """Whether it came from another folder. None where that cannot be told."""
+    entered_after: float = 0
+    entered_before: float = float("inf")
+    """With `entered_after`, the bounds of when it entered this folder."""
+
+
+class Account(Protocol):
+    """Only ever reads. A failure of the whole is a MailguardError or an OSError."""
+
+    def folders(self) -> list[Folder]:
+        """Those that can teach anything."""
+
+    def listing(self, folder: str) -> dict[str, bool]:
+        """A lasting id for each message that is not marked as deleted, and whether it has been read."""
+
+    def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, Letter]]:
+        """Leaves out those that cannot be had just now."""
+
+
+class Roles:
+    """What a folder is for, going by its name."""
+
+    def __init__(self, settings: FollowingSettings) -> None:
+        self._junk = {_plain(name) for name in settings.junk_folders}
+        self._special = self._junk | {_plain(name) for name in settings.ignored_folders}
+
+    def of(self, name: str) -> Role | None:
+        """None for a folder that teaches nothing."""
+        if (plain := _plain(name)) == "inbox":
+            return "inbox"
+        if plain in self._junk:
+            return "junk"
+        # Junk/Mistakes and Archive/Spam could each hold either class.
+        is_doubtful = any(f"/{special}/" in f"/{plain}/" for special in self._special)
+        return None if is_doubtful else "kept"
+
+
+def _plain(name: str) -> str:
+    """Servers differ in their separator, and in whether folders lie within the inbox."""
+    return name.casefold().replace(".", "/").lstrip("/").removeprefix("inbox/")
