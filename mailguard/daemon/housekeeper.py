@@ -9,12 +9,13 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from mailguard.config import Config
+from mailguard.following.job import follow_sources
 from mailguard.store.follower import follow_store
 
 log = logging.getLogger(__name__)
 
 Job = Callable[[Config, threading.Event], None]
-JOBS: tuple[Job, ...] = (follow_store,)
+JOBS: tuple[Job, ...] = (follow_store, follow_sources)
 """Each runs in a thread of its own until the event is set."""
 
 
