@@ -4,6 +4,8 @@ Each module lists its commands in `COMMANDS` below and imports the heavy parts o
 functions, so that `--help` and completion stay quick.
 """
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -52,6 +54,9 @@ def cli() -> None:
 def main() -> None:
     # NumPy's linear algebra is unused, and starting its threads costs time and memory on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Mail makes many objects and almost no cycles, so the collector's default pace only costs time.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         cli(prog_name="mailguard")
     except MailguardError as error:

@@ -13,6 +13,7 @@ _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]{1,80}(?=\r?\n)")
 _FOOTER = re.compile(rb"\n\r?\n[^\n]{0,80}(?:\n[^\n]{0,80}){0,3}?\w[,:]? \w")
 _UU_BEGIN = re.compile(rb"^begin [0-7]+ .*\n", re.MULTILINE)
 _MAX_PIECES = 100_000
+_ESCAPE = 0x1B
 
 # Labels that mail clients read but that browsers, and so webencodings, refuse or read more narrowly.
 _MAIL_CODECS = {
@@ -55,6 +56,8 @@ def _from_uuencode(data: bytes) -> bytes:
 
 
 def undo_transfer_encoding(data: bytes, encoding: bytes) -> bytes:
+    if not encoding or encoding.endswith(b"bit"):
+        return data
     if b"quoted" in encoding:
         return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=", data))
     if b"base64" in encoding:
@@ -75,7 +78,7 @@ def _is_prose(start: bytes) -> bool:
 def to_utf8(data: bytes, charset: bytes = b"") -> bytes:
     """The text in UTF-8. With no telling charset, it is UTF-8 if it can be, else Windows-1252."""
     label = charset.decode("latin-1").strip().lower()
-    if data.isascii() and b"\x1b" not in data and b"\0" not in data and label not in _MAIL_CODECS:
+    if data.isascii() and _ESCAPE not in data and 0 not in data and label not in _MAIL_CODECS:
         return data
     encoding = webencodings.lookup(label)
     if codec := _MAIL_CODECS.get(label) or (encoding and _MAIL_CODECS.get(encoding.name)):

@@ -2,10 +2,11 @@
 
 import binascii
 import re
-from itertools import islice
+from itertools import islice, repeat
 from urllib.parse import unquote_to_bytes
 
 from mailguard.message.decoding import from_base64, to_utf8
+from mailguard.message.memo import Memo
 
 MAX_FIELDS = 1000
 MAX_HEADER_BYTES = 256 * 1024
@@ -13,7 +14,11 @@ MAX_PARAMETERS = 200
 
 Field = tuple[bytes, bytes]
 
-_FIELD = re.compile(rb"(?:([!-9;-~]{1,200})[ \t]*:)?(.*(?:\n[ \t].*)*)\n")
+OVERFLOW = b"too-many-headers"
+"""The name of a last, empty field that stands for those past the limits."""
+
+_NAME = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]{1,200})[ \t]*")
+_NAMES = Memo(lambda written: match[1].lower() if (match := _NAME.fullmatch(written)) else b"")
 _ESSENTIAL = re.compile(
     rb"\n(content-type|content-transfer-encoding|subject|from):(.{0,2000}(?:\n[ \t].{0,2000}){0,20})", re.I
 )
@@ -28,13 +33,18 @@ _ESCAPED = re.compile(rb"\\(.)")
 
 
 def split_fields(header: bytes) -> list[Field]:
-    """(name as written, value with its folds) for each field. A line that is no field has an empty name."""
-    fields: list[Field] = _FIELD.findall(header[:MAX_HEADER_BYTES].rstrip(b"\n") + b"\n")
-    if len(fields) <= MAX_FIELDS and len(header) <= MAX_HEADER_BYTES:
+    """(name in lower case, unfolded value) for each field. A line that is no field comes with no name."""
+    unfolded = header[:MAX_HEADER_BYTES].replace(b"\r", b"").replace(b"\n\t", b" ").replace(b"\n ", b" ")
+    lines = unfolded.split(b"\n", MAX_FIELDS)
+    fields = [
+        (name, value) if colon and (name := _NAMES[written]) else (b"", written + colon + value)
+        for written, colon, value in map(bytes.partition, lines[:MAX_FIELDS], repeat(b":"))
+    ]
+    if len(lines) <= MAX_FIELDS and len(header) <= MAX_HEADER_BYTES:
         return fields
     # Padding must not hide the fields that say how to read the body.
-    essential = [(match[1], match[2]) for match in islice(_ESSENTIAL.finditer(header), 8)]
-    return essential + fields[:MAX_FIELDS]
+    essential = islice(_ESSENTIAL.finditer(header), 8)
+    return [*[(match[1].lower(), match[2]) for match in essential], *fields, (OVERFLOW, b"")]
 
 
 def decode_field(value: bytes) -> bytes:

@@ -3,53 +3,50 @@
 Tree builders take quadratic time and memory on deep or misnested markup, so this is one pass over the tags.
 """
 
-import functools
 import re
 from html import unescape
-from itertools import islice
+from itertools import compress, count, islice
+from operator import itemgetter
 from typing import NamedTuple
 
-MAX_TAGS = 700_000
-_MAX_STYLED_DEPTH = 500
-_MAX_DISTINCT_TAGS = 20_000
-_SAMPLED_TAGS = 60
+from mailguard.message import styles
+from mailguard.message.memo import Memo
 
-_TEXT_THEN_MARKUP = re.compile(
-    rb"""([^<]*)(
-      <(?:!--(?:-?>|.*?(?:--!?>|\Z))
-        | (?i:(style|script|title))[\s>].*?(?:</(?i:\3)[^>]*>?|\Z)
-        | /?[a-zA-Z][^>=]*(?:=\s*(?:"[^"]*"|'[^']*')?[^>=]*){0,200}[^>]*>?
-        | [!?/][^>]*>?
-        | )
-      | \Z)""",
+MAX_TAGS = 700_000
+SAMPLED_TAGS = 60
+_TAGS_AT_ONCE = 8192
+_MAX_STYLED_DEPTH = 200
+
+_MARKUP = re.compile(
+    rb"""(<(?:/[^>]*+>?
+        | (?:[sS](?i:tyle[\s>].*?(?:</style|\Z) | cript[\s>].*?(?:</script|\Z))
+           | [tT](?i:itle>.*?(?:</title|\Z))) [^>]*+>?
+        | !--(?:-?>|.*?(?:--!?>|\Z))
+        | [a-zA-Z][^>=]*+(?:>|(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,200}[^>]*+>?)
+        | [!?][^>]*+>?
+    ))""",
     re.DOTALL | re.VERBOSE,
 )
-_TAG_NAME = re.compile(rb"<(/?)([a-z][^\s/>]*)")
-_LINK = re.compile(rb"""(?:href|src|action)\s*=\s*["']?\s*([^\s"'>]{1,300})""")
-_CLASSES = re.compile(rb"""\b(?:class|id)\s*=\s*(?:"([^"]*)|'([^']*)|([^\s>]*))""")
-_DECLARATION = re.compile(
-    rb"""[\s"';=](display|visibility|opacity|font-size|color|bgcolor|background[-a-z]*|max-height)"""
-    rb"""\s*[:=]\s*["']?([^;"'>]*)"""
-)
-_HIDDEN_ATTRIBUTE = re.compile(rb"""[^"']*(?:(?:"[^"]*"|'[^']*')[^"']*){0,20}?\shidden[\s=/>]""")
-_HIDING_RULE = re.compile(
-    rb"[.#]([\w-]{1,80})\s*\{[^{}]{0,200}?(?:display\s*:\s*none|visibility\s*:\s*hidden)"
-)
-_WHITE = re.compile(rb"white\b|transparent|#?(?:f[0-9a-f]){3}\b|#fff\b|rgba?\((?:\s*25[0-5]\s*,?){3}")
-_NEXT_TO_NOTHING = re.compile(rb"0*(?:\.0*)?[a-z%]*\s*(?:!|$)|[012](?:\.\d+)?p[xt]")
+_TAG_NAME = re.compile(r"<(/?)([a-z][^\s/>]*)|")
+_LINK = re.compile(r"""=(?:(?<=href=)|(?<=src=)|(?<=action=)|(?<=href =))\s*["']?\s*([^\s"'>]{1,300})""")
 _ENTITY = re.compile(rb"&#?\w{1,32};?")
 
-_BLOCKS = frozenset(
-    b"address article aside blockquote body br button caption center dd details div dl dt fieldset figcaption "
-    b"figure footer form h1 h2 h3 h4 h5 h6 header hr img li main nav ol option p pre section select summary "
-    b"table td textarea th tr ul".split()
-)
-_VOID = frozenset(b"area base br col embed hr img input link meta param source track wbr".split())
-_CLOSED_BY_NEXT = frozenset(b"p li td th tr dd dt option".split())
+_BLOCKS = frozenset({
+    "address", "article", "aside", "blockquote", "body", "br", "button", "caption", "center", "dd", "details",
+    "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5",
+    "h6", "header", "hr", "img", "li", "main", "nav", "ol", "option", "p", "pre", "section", "select",
+    "summary", "table", "td", "textarea", "th", "tr", "ul",
+})  # fmt: skip
+_HOLD_NO_TEXT = frozenset({
+    "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "script", "source",
+    "style", "title", "track", "wbr", "",
+})  # fmt: skip
+_CLOSED_BY_NEXT = frozenset({"p", "li", "td", "th", "tr", "dd", "dt", "option"})
 
-# How an element's text is drawn. An inner element can undo each of these but the first.
-_GONE, _INVISIBLE, _TINY, _WHITE_INK, _COLOURED_PAPER = 1, 2, 4, 8, 16
-_UNSEEN = [bool(look & (_GONE | _INVISIBLE | _TINY)) or look == _WHITE_INK for look in range(32)]
+# For each tag: the gap that it leaves in the text, its link, whether it bears on what is hidden, whether it
+# opens an element, and its name. A plain tuple, because mail has millions of them.
+_Tag = tuple[bytes, bytes, bool, bool, str]
+_GAP, _LINK_OF, _IS_STYLED, _OPENS = map(itemgetter, range(4))
 
 
 class Page(NamedTuple):
@@ -58,103 +55,101 @@ class Page(NamedTuple):
     links: list[bytes]
     tags: list[bytes]
     """The first opening tags, as a sample of the sender's style."""
+    tags_read: int
 
 
-class _Tag(NamedTuple):
-    name: bytes = b""
-    closes: bool = False
-    breaks: bool = False
-    sets: int = 0
-    keeps: int = -1
-    link: bytes = b""
-    classes: tuple[bytes, ...] = ()
-
-
-def read_html(utf8: bytes) -> Page:
+def read_html(utf8: bytes, max_tags: int = MAX_TAGS) -> Page:
     visible: list[bytes] = []
-    hidden: list[bytes] = []
     links: list[bytes] = []
     sample: list[bytes] = []
-    hiding_classes: set[bytes] = set()
-    open_names: list[bytes] = []
-    looks = [0]
-    known: dict[bytes, _Tag] = {}
-    out = visible
-    for match in islice(_TEXT_THEN_MARKUP.finditer(utf8), MAX_TAGS):
-        text, markup, unshown = match.groups()
-        if text:
-            out.append(text)
-        if unshown:
-            sheet = markup[:65536].lower().partition(b"@media")[0]
-            hiding_classes.update(_HIDING_RULE.findall(sheet))
-            if b"background" in sheet:
-                looks = [look | _COLOURED_PAPER for look in looks]
-            continue
-        if (tag := known.get(markup)) is None:
-            if len(known) < _MAX_DISTINCT_TAGS:
-                tag = known[markup] = _read_tag(markup[:2000])
-            else:
-                tag = _Tag()
-            if tag.link:
-                links.append(tag.link)
-            if tag.name and not tag.closes and len(sample) < _SAMPLED_TAGS:
-                sample.append(markup[:200])
-        name, closes, breaks, sets, keeps, _, classes = tag
-        if breaks:
-            out.append(b" ")
-        if not name or name in _VOID:
-            continue
-        if closes or (name in _CLOSED_BY_NEXT and open_names and open_names[-1] == name):
-            if name in open_names:
-                looks.pop()
-                while open_names.pop() != name:
-                    looks.pop()
-        if not closes and len(open_names) < _MAX_STYLED_DEPTH:
-            if classes and not hiding_classes.isdisjoint(classes):
-                sets |= _GONE
-            open_names.append(name)
-            looks.append(looks[-1] & keeps | sets)
-        out = hidden if _UNSEEN[looks[-1]] else visible
-    return Page(_unescape(b"".join(visible)), _unescape(b" ".join(hidden)), links, sample)
+    hider = _Hider()
+    tags_read = 0
+    # A few thousand tags at a time bounds the memory, and lets other threads run.
+    while utf8 and tags_read < max_tags:
+        pieces = _MARKUP.split(utf8, _TAGS_AT_ONCE)
+        markups = pieces[1::2]
+        utf8 = pieces.pop() if len(markups) == _TAGS_AT_ONCE else b""
+        tags_read += len(markups)
+        tags = list(map(_TAGS.__getitem__, markups))
+        pieces[1::2] = map(_GAP, tags)
+        hider.take_hidden_text(pieces, markups, tags)
+        visible.append(b"".join(pieces))
+        links += filter(None, map(_LINK_OF, tags))
+        sample = sample or list(islice(dict.fromkeys(compress(markups, map(_OPENS, tags))), SAMPLED_TAGS))
+    return Page(_unescape(b"".join(visible)), _unescape(b" ".join(hider.text)), links, sample, tags_read)
 
 
-@functools.lru_cache(maxsize=4096)
+class _Hider:
+    """Follows the nesting of elements, but only from a tag that hides text until that element ends."""
+
+    def __init__(self) -> None:
+        self.text: list[bytes] = []
+        self._page_look = 0
+        self._hiding_classes: set[str] = set()
+        self._open_names: list[str] = []
+        self._looks: list[int] = []
+
+    def take_hidden_text(self, pieces: list[bytes], markups: list[bytes], tags: list[_Tag]) -> None:
+        """Move the hidden text out of `pieces`, where text and tags alternate."""
+        resume = self._follow(pieces, markups, tags, 0) if self._looks else 0
+        for at in compress(count(), map(_IS_STYLED, tags)):
+            if at < resume:
+                continue
+            if tags[at][4] == "style":
+                self._hiding_classes |= styles.hiding_classes(markups[at])
+                self._page_look |= styles.sheet_look(markups[at])
+                continue
+            look = self._look(self._page_look, markups[at])
+            # Once there is any colour behind it, white text may well be meant to be read.
+            self._page_look |= look & styles.COLOURED_PAPER
+            if styles.UNSEEN[look]:
+                self._open_names, self._looks = [tags[at][4]], [look]
+                resume = self._follow(pieces, markups, tags, at + 1)
+
+    def _look(self, outer: int, markup: bytes) -> int:
+        sets, keeps, classes = styles.OF_TAG[markup]
+        return outer & keeps | sets | (0 if self._hiding_classes.isdisjoint(classes) else styles.GONE)
+
+    def _follow(self, pieces: list[bytes], markups: list[bytes], tags: list[_Tag], start: int) -> int:
+        """Returns the number of the tag that ends the hiding element."""
+        names, looks = self._open_names, self._looks
+        for at in range(start, len(tags) + 1):
+            if styles.UNSEEN[looks[-1]] and 2 * at < len(pieces):
+                self.text.append(pieces[2 * at])
+                pieces[2 * at] = b""
+            if at == len(tags) or (name := tags[at][4]) in _HOLD_NO_TEXT:
+                continue
+            opens = tags[at][3]
+            if not opens or (name in _CLOSED_BY_NEXT and names[-1] == name):
+                # An end tag that nothing here opened is an outer element's, and closes them all.
+                while names and names.pop() != name:
+                    pass
+                del looks[len(names) :]
+            if not names or len(names) > _MAX_STYLED_DEPTH:
+                looks.clear()
+                return at
+            if opens:
+                names.append(name)
+                looks.append(self._look(looks[-1], markups[at]))
+        return len(tags)
+
+
 def _read_tag(markup: bytes) -> _Tag:
-    markup = markup.lower()
-    if not (start := _TAG_NAME.match(markup)):
-        return _Tag(breaks=markup == b"<")
-    name = start[2]
-    if start[1] or len(markup) <= start.end() + 1:
-        return _Tag(name, bool(start[1]), name in _BLOCKS)
-    sets = _GONE if b"hidden" in markup and _HIDDEN_ATTRIBUTE.match(markup) else 0
-    clears = _WHITE_INK if name == b"a" else _TINY if name == b"font" and b"size" in markup else 0
-    # Of two declarations, the later one counts.
-    for key, value in dict(_DECLARATION.findall(markup)).items():
-        if key == b"display":
-            sets |= _GONE * value.startswith(b"none")
-        elif key in (b"opacity", b"max-height"):
-            clipped = key == b"opacity" or b"overflow" in markup
-            sets |= _GONE * bool(clipped and value and _NEXT_TO_NOTHING.match(value))
-        else:
-            if key == b"visibility":
-                flag, is_set = _INVISIBLE, value.startswith(b"hidden")
-            elif key == b"font-size":
-                flag, is_set = _TINY, bool(value and _NEXT_TO_NOTHING.match(value))
-            elif key == b"color":
-                flag, is_set = _WHITE_INK, bool(_WHITE.match(value))
-            else:
-                flag, is_set = _COLOURED_PAPER, not _WHITE.match(value)
-            clears |= flag
-            sets |= flag * is_set
-    link = _LINK.search(markup)
-    classes = tuple(word for found in _CLASSES.findall(markup) for word in b"".join(found).split())
-    return _Tag(name, False, name in _BLOCKS, sets, ~clears, _unescape(link[1]) if link else b"", classes)
+    text = markup[:2000].decode("latin-1").lower()
+    start = _TAG_NAME.match(text)
+    closes, name = start.groups("") if start else ("", "")
+    gap = b" " if name in _BLOCKS else b""
+    if closes or not name or name in ("style", "script", "title"):
+        return gap, b"", name == "style" and not closes, False, name
+    found = _LINK.search(text) if "href" in text or "src" in text or "action" in text else None
+    link = _unescape(markup[found.start(1) : found.end(1)]) if found else b""
+    return gap, link, name not in _HOLD_NO_TEXT and styles.may_matter(text), True, name
 
 
 def _unescape(text: bytes) -> bytes:
-    return _ENTITY.sub(lambda entity: _character(entity[0]), text) if b"&" in text else text
+    text = text.replace(b"&nbsp;", b" ")
+    return _ENTITY.sub(lambda entity: _CHARACTERS[entity[0]], text)
 
 
-@functools.lru_cache(maxsize=1024)
-def _character(entity: bytes) -> bytes:
-    return b" " if entity == b"&nbsp;" else unescape(entity.decode()).encode()
+_TAGS = Memo(_read_tag, 16384)
+_CHARACTERS = Memo(lambda entity: unescape(entity.decode()).encode())

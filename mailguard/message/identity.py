@@ -17,6 +17,7 @@ _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?!\s*:).*\n)?")
 _HEADER_END = re.compile(rb"\n(?![!-9;-~]+[ \t]*:|[ \t])")
 _FIRST_FIELD = re.compile(rb"[!-9;-~]+[ \t]*:|[ \t]")
 _QUOTED_FROM = re.compile(rb">(?<!>>)>*From")
+_QUOTE = ord(">")
 _ABSENT = re.compile(rb"absent=([a-z,-]+)")
 
 
@@ -40,7 +41,7 @@ def digest(raw: bytes, fields: list[Field], subject_tag: str = "") -> bytes:
     # Blank space goes, since line ends change and long lines get folded.
     hasher = hashlib.sha256(b"\n".join(part.translate(None, _BLANKS) for part in parts) + b"\n")
     body = raw[_body_start(raw) :].translate(None, _BLANKS)
-    hasher.update(_QUOTED_FROM.sub(b"From", body) if b">From" in body else body)
+    hasher.update(_QUOTED_FROM.sub(b"From", body) if _QUOTE in body else body)
     return hasher.digest()[:16]
 
 

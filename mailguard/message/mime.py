@@ -6,9 +6,11 @@ moves offsets over the original bytes, decodes text alone, and shows as text wha
 
 import re
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from mailguard.message.decoding import to_utf8, undo_transfer_encoding
-from mailguard.message.fields import MAX_FIELDS, Field, decode_field, parameters, split_fields
+from mailguard.message.fields import Field, decode_field, parameters, split_fields
+from mailguard.message.memo import Memo
 
 MAX_DEPTH = 40
 MAX_PARTS = 2000
@@ -51,6 +53,17 @@ def take_apart(raw: bytes) -> Content:
     return walk.content
 
 
+def _content_type(value: bytes) -> tuple[bytes, bytes, bytes, bytes]:
+    """The media type, charset, boundary and file name."""
+    media, options = _MEDIA_TYPE.match(value, 0, 1000), parameters(value)
+    media_type = b"/".join(media.groups()).lower() if media else b""
+    charset = options.get(b"charset", b"")[:40].strip(b"'")
+    return media_type, charset, options.get(b"boundary", b""), options.get(b"name", b"")
+
+
+_CONTENT_TYPES = Memo(_content_type)
+
+
 class _Walk:
     def __init__(self) -> None:
         self.content = Content()
@@ -65,14 +78,11 @@ class _Walk:
         fields, body = self._header(raw, start, end, depth)
         # Clients go by the first of two fields with one name.
         named = dict(reversed(fields))
-        content_type = named.get(b"content-type", b"")
-        media = _MEDIA_TYPE.match(content_type, 0, 1000)
-        media_type = b"/".join(media.groups()).lower() if media else default
-        options = parameters(content_type) if b"=" in content_type else {}
+        media_type, charset, boundary, name = _CONTENT_TYPES[named.get(b"content-type", b"")]
+        media_type = media_type or default
         encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
-        charset = options.get(b"charset", b"")[:40].strip(b"'")
-        disposition = named.get(b"content-disposition", b"")
-        name = (b"=" in disposition and parameters(disposition).get(b"filename")) or options.get(b"name", b"")
+        if disposition := named.get(b"content-disposition"):
+            name = parameters(disposition).get(b"filename") or name
         if name:
             self.content.file_names.append(name := decode_field(name))
         if depth:
@@ -84,7 +94,7 @@ class _Walk:
             self.content.oddities.append(b"too-deep")
             self._text(raw, body, end)
         elif is_multipart:
-            if not self._multipart(raw, body, end, depth, options.get(b"boundary", b""), media_type):
+            if not self._multipart(raw, body, end, depth, boundary, media_type):
                 self.content.oddities.append(b"no-boundary")
                 self._text(raw, body, end, encoding, charset)
         elif is_message:
@@ -104,12 +114,10 @@ class _Walk:
             self.part_headers_left -= header_end - start
             if self.part_headers_left < 0:
                 return [], start
-        split = split_fields(raw[start:header_end])
-        if len(split) > MAX_FIELDS:
-            self.content.oddities.append(b"too-many-headers")
-        fields = [(name.lower(), value) for name, value in split if name]
-        if len(fields) < len(split):
-            stray = [value for name, value in split if not name and not value.startswith(b"From ")]
+        fields = split_fields(raw[start:header_end])
+        if not all(map(itemgetter(0), fields)):
+            stray = [value for name, value in fields if not name and value and not value.startswith(b"From ")]
+            fields = [field for field in fields if field[0]]
             if stray and not fields:
                 return [], start
             if stray:

@@ -1,11 +1,11 @@
 """Chooses the text of a message that counts as evidence."""
 
-import functools
 import re
 from typing import NamedTuple
 
-from mailguard.message.fields import decode_field
-from mailguard.message.html import read_html
+from mailguard.message.fields import OVERFLOW, Field, decode_field
+from mailguard.message.html import MAX_TAGS, Page, read_html
+from mailguard.message.memo import Memo
 from mailguard.message.mime import Content, take_apart
 from mailguard.message.unicode import plain_text
 
@@ -15,6 +15,7 @@ BODY = b"body"
 PART_BYTES = 16 * 1024
 BODY_BYTES = 64 * 1024
 FIELD_BYTES = 600
+EXTRA_BYTES = 4096
 MAX_SCORED_FIELDS = 100
 
 Passage = tuple[bytes, bytes]
@@ -30,10 +31,13 @@ _ADDED_AFTER_ARRIVAL = re.compile(
     rb"|x-(?:mailguard|spam|rspam|dspam|crm114|virus|amavis|mozilla|imap|gm-thrid|gmail|evolution|sieve|kmail"
     rb"|forefront|microsoft-antispam|ms-exchange-organization|getmail|fetchmail|.*mailscanner)"
 )
-# Hops inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
+_IS_IGNORED = Memo(lambda name: name in OWN_PLACES or bool(_ADDED_AFTER_ARRIVAL.match(name)))
+# The last hops, inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
 _LOCAL_HOP = re.compile(rb"\[(?:127\.[\d.]+|(?:IPv6:)?::1)\]|\(mailguard\)|with (?:LMTP|IMAP|POP3)")
 _SPAM_TAG = re.compile(rb"(?:\s*[\[{*]+ ?spam\??[\]}* ]*[\]}*])*", re.IGNORECASE)
-_URL = re.compile(rb"://[^\s<>\"']{1,200}")
+_URL = re.compile(rb"://([^\s<>\"']{1,200})")
+# Looking for one byte by its number is many times quicker than looking for bytes.
+_STAR, _QUESTION_MARK = b"*?"
 
 
 class Reading(NamedTuple):
@@ -52,62 +56,58 @@ def without_tag(subject: bytes, subject_tag: str) -> bytes:
 
 
 def read_content(content: Content, subject_tag: str = "") -> Reading:
-    passages = _header_passages(content, subject_tag)
-    extras: dict[bytes, list[bytes]] = {
-        b"url": [],
-        b"html": [],
-        b"hidden": [],
-        b"file": content.file_names,
-        b"part": content.part_types,
-        b"odd": content.oddities,
-    }
+    passages = _header_passages(content.fields, subject_tag)
+    links: list[bytes] = []
+    pages: list[Page] = []
     has_gtube = False
-    room = BODY_BYTES
+    room, tags_left = BODY_BYTES, MAX_TAGS
     for number, text in enumerate(content.texts):
         shown = text.utf8
-        has_gtube = has_gtube or GTUBE in shown
+        has_gtube = has_gtube or (_STAR in shown and GTUBE in shown)
         if text.is_html:
-            shown, hidden, links, tags = read_html(shown)
-            extras[b"url"] += [link.partition(b"://")[2] or link for link in links[:100]]
-            extras[b"html"] += tags
-            extras[b"hidden"].append(_excerpt(hidden, 1024))
+            # Later parts keep a little, so that one page of endless tags cannot hide them.
+            pages.append(page := read_html(shown, max(tags_left, 1)))
+            shown, tags_left = page.visible, tags_left - page.tags_read
+            links += [link.partition(b"://")[2] or link for link in page.links[:100]]
         # Each part keeps a share, so that a decoy in front cannot use up the room.
         shown = _excerpt(shown, min(PART_BYTES, max(room // (len(content.texts) - number), 200)))
         room -= len(shown)
         passages.append((BODY, shown))
-        if b"://" in shown:
-            extras[b"url"] += [url[3:] for url in _URL.findall(shown)]
-    passages += [
-        (place, plain_text(b" ".join(texts)[:4096])) for place, texts in extras.items() if any(texts)
-    ]
+        links += _URL.findall(shown)
+    extras = [(b"url", links), (b"file", content.file_names), (b"part", content.part_types)]
+    extras.append((b"odd", content.oddities))
+    if pages:
+        extras.append((b"html", [tag[:200] for page in pages for tag in page.tags]))
+        extras.append((b"hidden", [page.hidden[:1024] for page in pages if page.hidden.strip()]))
+    passages += [(place, plain_text(b" ".join(texts)[:EXTRA_BYTES])) for place, texts in extras if texts]
     return Reading(passages or [(BODY, b"")], has_gtube)
 
 
-def _header_passages(content: Content, subject_tag: str) -> list[Passage]:
+def _header_passages(fields: list[Field], subject_tag: str) -> list[Passage]:
     passages = []
-    for name, value in content.fields:
-        if _is_ignored(name):
+    is_past_local_hops = False
+    for name, value in fields:
+        if _IS_IGNORED[name]:
             continue
         if name == b"received":
-            if not value.lstrip().startswith(b"from") or _LOCAL_HOP.search(value):
+            if not is_past_local_hops and (
+                not value.lstrip().startswith(b"from") or _LOCAL_HOP.search(value)
+            ):
                 continue
+            is_past_local_hops = True
             value = value.rpartition(b";")[0] or value
         elif name == b"subject":
             value = without_tag(value, subject_tag)
-        if b"=?" in value or not value.isascii():
+        if _QUESTION_MARK in value or not value.isascii():
             value = plain_text(decode_field(value[:8192]))
         passages.append((name, value[:FIELD_BYTES]))
         if name == b"subject":
             # A subject's words are also ordinary words, with all that bodies have taught about them.
             passages.append((BODY, value[:FIELD_BYTES]))
     if len(passages) > MAX_SCORED_FIELDS:
-        passages.sort(key=lambda passage: passage[0] not in (b"subject", b"from"))
-    return passages[:MAX_SCORED_FIELDS]
-
-
-@functools.lru_cache(maxsize=2048)
-def _is_ignored(name: bytes) -> bool:
-    return name in OWN_PLACES or bool(_ADDED_AFTER_ARRIVAL.match(name))
+        passages.sort(key=lambda passage: passage[0] not in (BODY, b"subject", b"from", OVERFLOW))
+        del passages[MAX_SCORED_FIELDS:]
+    return passages
 
 
 def _excerpt(utf8: bytes, size: int) -> bytes:

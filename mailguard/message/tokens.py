@@ -1,8 +1,8 @@
 """Cuts passages into tokens, each known by a 64-bit key.
 
 A token is a run of letters and digits, or of punctuation, in lower case and marked with its place. A body's
-tokens also count in their own case, and its first ones in pairs. No Python string is made for a token until
-someone asks how it is spelled: the keys of all the words of many messages come from a few array operations.
+words also count as Capitalised or as UPPER case, and its first ones in pairs. No Python string is made for a
+token until someone asks how it is spelled: the keys of many messages come from a few array operations.
 
 Stored lessons hold keys, so the arithmetic here is part of the store's format.
 """
@@ -11,17 +11,19 @@ import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
+from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mailguard.message.memo import Memo
 from mailguard.message.reading import BODY, Passage
 
 MAX_WORD_BYTES = 60
 PAIRED_WORDS = 500
-_BATCH_BYTES = 96 * 1024
+_BATCH_BYTES = 128 * 1024
 
 T = TypeVar("T")
 Keys = NDArray[np.uint64]
@@ -34,6 +36,7 @@ _KIND = bytes(
 )
 _BASE = 0x9FB21C651E98DF25
 _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
+_TEXT_OF = itemgetter(1)
 _HALF = np.uint64(32)
 
 
@@ -56,26 +59,36 @@ class Scan:
     """The tokens of one or more messages, each given as its passages. Each must have at least one."""
 
     def __init__(self, messages: Sequence[Sequence[Passage]]) -> None:
-        self._places, texts = zip(*[passage for passages in messages for passage in passages], strict=True)
-        self._text = b" ".join((b"", *texts, b""))
-        self._lower = self._text.lower()
-        self._starts, self._ends = _word_spans(self._text)
-        self._first_word = self._starts.searchsorted(list(accumulate([len(t) + 1 for t in texts], initial=1)))
+        self._places, texts = zip(*chain.from_iterable(messages), strict=True)
+        text = b" ".join((b"", *texts, b""))
+        self._lower = text.lower()
+        self._starts, self._ends = _word_spans(text)
+        offsets = np.fromiter(chain([0], map(len, texts)), np.intp) + 1
+        self._first_word = self._starts.searchsorted(offsets.cumsum())
         words_in = self._first_word[1:] - self._first_word[:-1]
 
-        self._place_keys = np.frombuffer(b"".join(map(_place_key, self._places)), "<u8")
-        salts = self._place_keys.repeat(words_in)
-        self._word_keys = _scramble(_hash_spans(self._lower, self._starts, self._ends) + salts)
+        self._place_keys = np.frombuffer(b"".join(map(_PLACE_KEYS.__getitem__, self._places)), "<u8")
+        self._word_keys = _hash_spans(self._lower, self._starts, self._ends)
+        self._word_keys += self._place_keys.repeat(words_in)
+        _scramble(self._word_keys)
 
-        in_body = (salts == _BODY_KEY).nonzero()[0]
-        cased = _scramble(_hash_spans(self._text, self._starts[in_body], self._ends[in_body]) + _BODY_KEY)
-        differs = (cased != self._word_keys[in_body]).nonzero()[0]
-        self._cased_words, self._cased_keys = in_body[differs], cased[differs]
+        bodies = (self._place_keys == _BODY_KEY).nonzero()[0]
+        may_be_cased, ends_pair = np.zeros((2, len(self._starts)), bool)
+        for first, end in zip(
+            self._first_word[bodies].tolist(), self._first_word[bodies + 1].tolist(), strict=True
+        ):
+            may_be_cased[first:end] = ends_pair[first + 1 : min(end, first + PAIRED_WORDS)] = True
 
-        rank = in_body - self._first_word[:-1].repeat(words_in)[in_body]
-        self._pair_ends = in_body[(rank > 0) & (rank < PAIRED_WORDS)]
-        firsts, seconds = self._word_keys[self._pair_ends - 1], self._word_keys[self._pair_ends]
-        self._pair_keys = _scramble(firsts * np.uint64(_BASE) + seconds)
+        codes = np.frombuffer(text, np.uint8)
+        may_be_cased &= codes.take(self._starts) - ord("A") < 26
+        self._cased_words = may_be_cased.nonzero()[0]
+        self._is_capitalised = codes[1:].take(self._starts.take(self._cased_words)) - ord("a") < 26
+        self._cased_keys = (self._word_keys.take(self._cased_words) ^ _SCRAMBLER) + self._is_capitalised
+
+        self._pair_ends = ends_pair.nonzero()[0]
+        pairs = self._word_keys[:-1] * np.uint64(_BASE)
+        pairs += self._word_keys[1:]
+        self._pair_keys = pairs[ends_pair[1:]]
 
         self._first_passage = list(accumulate(map(len, messages), initial=0))
 
@@ -113,7 +126,6 @@ class Scan:
         found = candidates[everything[candidates].searchsorted(keys)]
 
         prefixes = [b"" if place == BODY else place + b":" for place in self._places]
-        text, lower = self._text, self._lower
         spelled = np.empty(len(keys), object)
         kind_starts = accumulate(map(len, (self._word_keys, self._cased_keys, self._pair_keys)), initial=0)
         words, cased, pairs, places = pairwise((*kind_starts, len(everything)))
@@ -122,19 +134,18 @@ class Scan:
             chosen = ((found >= span[0]) & (found < span[1])).nonzero()[0]
             return chosen, found[chosen] - span[0]
 
-        def cut(source: bytes, words: Indexes) -> list[bytes]:
+        def cut(words: Indexes) -> list[bytes]:
             spans = zip(self._starts[words].tolist(), self._ends[words].tolist(), strict=True)
-            return [source[start:end] for start, end in spans]
+            return [self._lower[start:end] for start, end in spans]
 
         chosen, at = of_kind(words)
         passages = (self._first_word.searchsorted(at, "right") - 1).tolist()
-        spelled[chosen] = _texts(
-            [prefixes[p] + word for p, word in zip(passages, cut(lower, at), strict=True)]
-        )
+        spelled[chosen] = _texts([prefixes[p] + word for p, word in zip(passages, cut(at), strict=True)])
         chosen, at = of_kind(cased)
-        spelled[chosen] = _texts(cut(text, self._cased_words[at]))
+        forms = zip(cut(self._cased_words[at]), self._is_capitalised[at].tolist(), strict=True)
+        spelled[chosen] = _texts([word.capitalize() if initial else word.upper() for word, initial in forms])
         chosen, at = of_kind(pairs)
-        halves = zip(cut(lower, self._pair_ends[at] - 1), cut(lower, self._pair_ends[at]), strict=True)
+        halves = zip(cut(self._pair_ends[at] - 1), cut(self._pair_ends[at]), strict=True)
         spelled[chosen] = _texts(list(map(b" ".join, halves)))
         chosen, at = of_kind(places)
         spelled[chosen] = _texts([self._places[p] + b":" for p in at.tolist()])
@@ -152,7 +163,7 @@ def in_batches(items: Iterable[T], passages_of: Callable[[T], Sequence[Passage]]
     size = 0
     for item in items:
         batch.append(item)
-        size += sum([len(text) for _, text in passages_of(item)]) + 200
+        size += sum(map(len, map(_TEXT_OF, passages_of(item)))) + 200
         if size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -177,8 +188,7 @@ def _hash_spans(text: bytes, starts: Indexes, ends: Indexes) -> Keys:
     powers, inverse_powers = _powers(len(text).bit_length())
     sums = np.empty(len(text) + 1, np.uint64)
     sums[0] = 0
-    sums[1:] = np.frombuffer(text, np.uint8)
-    sums[1:] *= powers[: len(text)]
+    np.multiply(np.frombuffer(text, np.uint8), powers[: len(text)], out=sums[1:])
     sums.cumsum(out=sums)
     hashes: Keys = (sums.take(ends) - sums.take(starts)) * inverse_powers.take(starts)
     return hashes
@@ -190,17 +200,12 @@ def _powers(bits: int) -> tuple[Keys, Keys]:
     return np.full(1 << bits, _BASE, np.uint64).cumprod(), np.full(1 << bits, inverse, np.uint64).cumprod()
 
 
-def _scramble(keys: Keys) -> Keys:
+def _scramble(keys: Keys) -> None:
     """One-to-one, so it joins no two keys. It keeps a pair's key from being a plain sum of its letters."""
     keys ^= keys >> _HALF
     keys *= _SCRAMBLER
     keys ^= keys >> _HALF
-    return keys
 
 
-@functools.lru_cache(maxsize=4096)
-def _place_key(place: bytes) -> bytes:
-    return hashlib.blake2b(place, digest_size=8).digest()
-
-
-_BODY_KEY = np.frombuffer(_place_key(BODY), "<u8")[0]
+_PLACE_KEYS = Memo(lambda place: hashlib.blake2b(place, digest_size=8).digest())
+_BODY_KEY = np.frombuffer(_PLACE_KEYS[BODY], "<u8")[0]

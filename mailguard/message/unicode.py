@@ -8,6 +8,7 @@ _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uf900-\u
 _UNSPACED_RUN = f"[{_UNSPACED}]+"
 _LOOK_ALIKES = str.maketrans("аеорсухіјѕһԁԛԝкмтвнαβεζηικμνορτυχ", "aeopcyxijshdqwkmtbhabezhikmvoptux")
 _LOOK_ALIKE_RUN = "[\u0370-\u052f]+(?=[A-Za-z])|(?<=[A-Za-z])[\u0370-\u052f]+"
+_ASCII = bytes(range(128))
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u2800"
 _ASCII_MARKS = {"‘": "'", "’": "'", "“": '"', "”": '"', "‐": "-", "–": "-", "—": "-"}
 
@@ -23,7 +24,7 @@ class _PlainCharacters(dict[int, str]):
         elif category in ("Cf", "Me", "Cn", "Co") or _is_decoration(code) or char in _BLANK_LETTERS:
             plain = ""
         elif category[0] in "LMN":
-            plain = char.lower()
+            plain = char.lower()[0]
         elif category[0] == "S" and char != "\ufffd":
             plain = f" {char} "
         else:
@@ -45,8 +46,15 @@ def plain_text(utf8: bytes) -> bytes:
     """Wide and styled letters made ordinary, invisible ones dropped, unspaced scripts cut into pairs."""
     if utf8.isascii():
         return utf8
-    text = unicodedata.normalize("NFKC", utf8.decode(errors="replace")).translate(_PLAIN)
-    if max(text, default="") >= "\u0370":
+    text = unicodedata.normalize("NFKC", utf8.decode(errors="replace"))
+    unusual = set(text.encode().translate(None, _ASCII).decode())
+    # Most mail has only a few such characters, and replacing each is much quicker than translating all.
+    if len(unusual) > 30:
+        text = text.translate(_PLAIN)
+    else:
+        for char in unusual:
+            text = text.replace(char, _PLAIN[ord(char)])
+    if any(char >= "\u0370" and char.isalpha() for char in unusual):
         # These patterns are slow to compile, so they wait in the module's cache until mail needs them.
         text = re.sub(_LOOK_ALIKE_RUN, lambda run: run[0].translate(_LOOK_ALIKES), text)
         text = re.sub(_UNSPACED_RUN, _character_pairs, text)

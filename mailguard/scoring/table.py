@@ -24,7 +24,7 @@ def sum_blocks(blocks: Iterable[Block]) -> Block:
     every = [(np.empty(0, np.uint64), np.empty((0, COLUMNS), np.int32)), *blocks]
     keys, counts = (np.concatenate(arrays) for arrays in zip(*every, strict=True))
     if not (keys[1:] > keys[:-1]).all():
-        order = keys.argsort(kind="stable" if len(every) > 2 else None)
+        order = keys.argsort()
         keys, counts = keys.take(order), counts.take(order, axis=0)
         is_first = np.append(True, keys[1:] != keys[:-1])
         if not is_first.all():
@@ -52,9 +52,12 @@ class WordTable:
 
     @classmethod
     def of(cls, block: Block) -> "WordTable":
+        keys, counts = block
+        # Common words go first, where they share cache lines and get their first choice of slot.
+        order = (~(counts[:, SPAM] + counts[:, HAM]).clip(0, 255).astype(np.uint8)).argsort(kind="stable")
         table = cls.empty()
-        table._append(block[0], spare=1)
-        table.counts[1:] = block[1]
+        table._append(keys.take(order), spare=1)
+        counts.take(order, axis=0, out=table.counts[1:], mode="clip")
         return table
 
     def __len__(self) -> int:
@@ -111,7 +114,7 @@ class WordTable:
 
     def _seat(self, first: int) -> bool:
         """Give the rows from `first` on a slot each. Rows that they push out go to their other slot."""
-        waiting = np.arange(first, self.rows, dtype=np.uint32)
+        waiting = np.arange(self.rows - 1, first - 1, -1, dtype=np.uint32)
         for turn in range(_MAX_EVICTION_ROUNDS):
             if not len(waiting):
                 return True
