@@ -18,6 +18,8 @@ from mailguard.errors import MailguardError
 COMMANDS = {
     "serve": "serve",
     "units": "serve",
+    "setup": "setup",
+    "doctor": "setup",
     "filter": "filter",
     "demo": "demo",
     "config": "config",
