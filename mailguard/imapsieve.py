@@ -44,6 +44,15 @@ if string :is "${{from}}" {junk} {{
 }}
 """
 
+_LEARN = """\
+#!/bin/sh
+PATH=/usr/bin:/usr/local/bin
+case "$2" in {people}) exec {spamc} -L "$1" -u "$2" ;; esac
+# Such a login would teach the whole site.
+echo "$2 is not an address; add it to mailguard's people.aliases and run setup again" >&2
+exit 1
+"""
+
 
 def setup_files(config: Config) -> dict[str, str]:
     """The text of each file, by its path."""
@@ -54,12 +63,13 @@ def setup_files(config: Config) -> dict[str, str]:
     size = min(config.limits.message_bytes, _SPAMC_MAX_BYTES)
     spamc = shlex.join(["spamc", *address, *patience, "-s", str(size), "-x", "-l"])
     junk, ignored = config.following.junk_folders, config.following.ignored_folders
+    logins = sorted(shlex.quote(alias) for alias in config.people.aliases if "@" not in alias)
     return {
         CONFIG_FILE: _DOVECOT,
         f"{SCRIPT_DIR}/learn.sieve": _SIEVE.format(
             junk=_string_list(junk), ignored=_string_list((*ignored, *junk))
         ),
-        f"{SCRIPT_DIR}/learn": f'#!/bin/sh\nPATH=/usr/bin:/usr/local/bin\nexec {spamc} -L "$1" -u "$2"\n',
+        f"{SCRIPT_DIR}/learn": _LEARN.format(spamc=spamc, people="|".join(["*@*", *logins])),
     }
 
 
@@ -67,9 +77,11 @@ def setup_text(config: Config) -> str:
     """The files and what to do with them, for an administrator to paste."""
     lines = ["# Learn from moves into and out of Junk. This needs Dovecot 2.3, its Sieve plugin, and spamc."]
     if not config.server.spamd:
-        lines.append(f"# First set server.spamd to {_USUAL_SPAMD} in mailguard's config, and restart it.")
+        lines.append(f"# In mailguard's config, set server.spamd: {_USUAL_SPAMD}")
     elif config.server.spamd.path:
         lines.append("# Dovecot's mail user must be able to write to the socket: see server.socket_owner.")
+    if not config.server.spamd_allow_tell:
+        lines.append("# In mailguard's config, set server.spamd_allow_tell: true")
     for path, text in setup_files(config).items():
         lines += ["", f"# ---- {path}", text.rstrip()]
     finish = f"chmod 755 {SCRIPT_DIR}/learn && sievec {SCRIPT_DIR}/learn.sieve && doveadm reload"

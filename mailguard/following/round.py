@@ -63,7 +63,8 @@ class Round:
         by_layer = defaultdict(list)
         for source in self._config.sources:
             if source.path:
-                by_layer[self._layer(source, source.user)].append(source)
+                with self._failing_alone(str(source.path)):
+                    by_layer[self._layer(source, source.user)].append(source)
         with self._turn():
             for layer, sources in by_layer.items():
                 self._learn_paths(sources, layer, advance)
@@ -101,7 +102,12 @@ class Round:
             self.report.fail(name, error)
 
     def _layer(self, source: Source, owner: str) -> str:
-        return SITE if source.teaches == "site" else layer_of(self._config.people.person(owner))
+        if source.teaches == "site" or not owner:
+            return SITE
+        if "@" not in (person := self._config.people.person(owner)):
+            # No recipient would ever match it.
+            raise MailguardError(f"{person} is not an address; set this source's user, or add an alias")
+        return layer_of(person)
 
     def _accounts_of(self, source: Source) -> Iterator[Followed]:
         max_bytes = self._config.limits.message_bytes
@@ -109,16 +115,18 @@ class Round:
             from mailguard.sources.imap import open_imap
 
             opener = functools.partial(open_imap, source, self._roles, self._skipped, max_bytes)
-            layer = self._layer(source, source.user or source.login)
-            yield Followed(f"{source.login} at {source.imap}", layer, opener)
+            name = f"{source.login} at {source.imap}"
+            with self._failing_alone(name):
+                yield Followed(name, self._layer(source, source.user or source.login), opener)
         elif source.maildir:
             reader, failures = Reader(self._skipped, ignore, max_bytes), len(self.report.failures)
             found = find_maildirs(source.maildir, self.report.fail)
             if not found and failures == len(self.report.failures):
                 self.report.fail(str(source.maildir), MailguardError("no directory matches"))
             for path, names in found:
-                layer = self._layer(source, _owner(source, names))
-                yield Followed(path, layer, functools.partial(MaildirAccount, path, self._roles, reader))
+                with self._failing_alone(path):
+                    layer = self._layer(source, _owner(source, names))
+                    yield Followed(path, layer, functools.partial(MaildirAccount, path, self._roles, reader))
 
     def _learn_paths(self, sources: Sequence[Source], layer: str, advance: Advance) -> None:
         def key(source: Source) -> str:

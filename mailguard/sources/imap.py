@@ -49,7 +49,7 @@ def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) ->
         raise MailguardError(f"the login was refused: {error}") from None
     except ssl.SSLCertVerificationError as error:
         raise MailguardError(f"the server's certificate is not trusted: {error.verify_message}") from None
-    except exceptions.IMAPClientError as error:
+    except (exceptions.IMAPClientError, ValueError) as error:
         raise MailguardError(str(error)) from None
 
 
