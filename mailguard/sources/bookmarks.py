@@ -28,7 +28,7 @@ from mailguard.errors import MailguardError
 from mailguard.sources import folders, mbox
 from mailguard.sources.folders import Skipped
 from mailguard.sources.formats import UnreadableError
-from mailguard.sources.links import LINK_REFUSED, is_planted, refuse_planted_links
+from mailguard.sources.links import open_unplanted
 from mailguard.sources.reader import MAX_BYTES, Advance, Message, Reader, ignore, reason_of, stat_of
 from mailguard.statedir import make_private_dir, touch_private
 
@@ -154,29 +154,23 @@ class NewMessages:
     ) -> None:
         self.bookmark, self.is_finished = bookmark, False
         self._path = path
-        self._reader = Reader(skipped, advance, max_bytes)
+        self._reader = Reader(skipped, advance, max_bytes, open_unplanted)
 
     def __iter__(self) -> Iterator[Message]:
-        refuse_planted_links(self._path)
         if not stat.S_ISDIR(stat_of(self._path).st_mode):
             return self._in_files([self._path])
+        # A folder that is out of reach is one failure, and not a skip for each message.
+        os.close(open_unplanted(self._path))
         if (files := folders.maildir_files(self._path, self._reader.skip)) is not None:
             return self._in_maildir(files)
-        return self._in_files(self._unplanted(folders.folder_files(self._path, self._reader.skip)))
-
-    def _unplanted(self, files: list[str]) -> list[str]:
-        """Whoever owns the folder must not be able to have other people's files read."""
-        planted = {file for file in files if is_planted(file) or is_planted(os.path.dirname(file))}
-        for file in sorted(planted):
-            self._reader.skip(file, LINK_REFUSED)
-        return [file for file in files if file not in planted]
+        return self._in_files(folders.folder_files(self._path, self._reader.skip))
 
     def _in_maildir(self, files: list[str]) -> Iterator[Message]:
         by_name = {folders.lasting_name(file): file for file in files}
         # Names that have gone are dropped, so that a message that is moved back counts as new.
         read = by_name.keys() & self.bookmark.maildir_names
         unread = [file for name, file in by_name.items() if name not in read]
-        for message in self._reader.maildir(self._path, self._unplanted(unread)):
+        for message in self._reader.maildir(self._path, unread):
             read.add(folders.lasting_name(message.source))
             yield message
         self.bookmark, self.is_finished = Bookmark(maildir_names=sorted(read)), True
@@ -211,7 +205,7 @@ class NewMessages:
         """The messages after the old end if the file only grew, else all. Fills in `mark` as it goes."""
         reader = self._reader
         reader.mbox_entries = 0
-        with open(path, "rb") as file:
+        with open(path, "rb", opener=open_unplanted) as file:
             descriptor = file.fileno()
             seam = _seam(descriptor, before.st_size)
             ends_in_line_feed = os.pread(descriptor, 1, max(before.st_size - 1, 0)) == b"\n"

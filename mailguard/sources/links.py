@@ -3,44 +3,45 @@
 import errno
 import os
 import stat
-from pathlib import PurePath
+from pathlib import Path
 
-from mailguard.errors import MailguardError
-
-LINK_REFUSED = "a symbolic link that another user could have made, so it is not followed"
 _PASSAGE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
 
-def is_planted(path: str) -> bool:
-    """Whether it is a link in a directory that somebody else can write to."""
-    return os.path.islink(path) and not _is_ours(os.stat(os.path.dirname(path) or "."))
-
-
-def refuse_planted_links(path: str) -> None:
-    for step in map(str, (*PurePath(path).parents, path)):
-        if is_planted(step):
-            raise MailguardError(f"{step}: {LINK_REFUSED}")
-
-
-def open_directory(path: str) -> int:
-    """A descriptor of an absolute path, reached a step at a time so that no link can be slipped in."""
+def open_unplanted(path: str, flags: int = os.O_RDONLY) -> int:
+    """A descriptor, reached a step at a time so that no link can be slipped in. A pipe does not block it."""
+    *directories, last = Path(path).absolute().parts
     descriptor = os.open("/", _PASSAGE)
     try:
-        for name in PurePath(path).parts[1:]:
-            try:
-                inner = os.open(name, _PASSAGE | os.O_NOFOLLOW, dir_fd=descriptor)
-            except OSError:
-                if not stat.S_ISLNK(os.lstat(name, dir_fd=descriptor).st_mode):
-                    raise
-                if not _is_ours(os.fstat(descriptor)):
-                    raise OSError(errno.ELOOP, f"{name} is {LINK_REFUSED}") from None
-                inner = os.open(name, _PASSAGE, dir_fd=descriptor)
+        for name in directories[1:]:
+            inner = _open_within(descriptor, name, _PASSAGE)
             os.close(descriptor)
             descriptor = inner
-        return os.open(".", os.O_RDONLY, dir_fd=descriptor)
+        opened = _open_within(descriptor, last, flags | os.O_NONBLOCK)
+        if not _is_ours(directory := os.fstat(descriptor)) and is_foreign(os.fstat(opened), directory):
+            os.close(opened)
+            raise OSError(errno.EMLINK, "a hard link to another user's file")
+        return opened
     finally:
         os.close(descriptor)
 
 
+def is_foreign(file: os.stat_result, directory: os.stat_result) -> bool:
+    """Whether it is a hard link to a file that the directory's owner does not own."""
+    return stat.S_ISREG(file.st_mode) and file.st_nlink > 1 and file.st_uid != directory.st_uid
+
+
+def _open_within(directory: int, name: str, flags: int) -> int:
+    try:
+        return os.open(name, flags | os.O_NOFOLLOW, dir_fd=directory)
+    except OSError:
+        if not stat.S_ISLNK(os.lstat(name, dir_fd=directory).st_mode):
+            raise
+    if not _is_ours(os.fstat(directory)):
+        raise OSError(errno.ELOOP, f"{name} is a symbolic link that another user could have made")
+    return os.open(name, flags, dir_fd=directory)
+
+
 def _is_ours(directory: os.stat_result) -> bool:
+    """Whether nobody else can write to it."""
     return directory.st_uid in (0, os.geteuid()) and not directory.st_mode & 0o022

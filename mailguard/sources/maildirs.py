@@ -13,7 +13,7 @@ from mailguard.errors import MailguardError
 from mailguard.sources.account import MOVE_SECONDS, Folder, Letter, Roles
 from mailguard.sources.folders import flags_of, lasting_name
 from mailguard.sources.formats import UnreadableError
-from mailguard.sources.links import open_directory
+from mailguard.sources.links import is_foreign, open_unplanted
 from mailguard.sources.reader import Reader, reason_of
 
 # In this order, a message that moves meanwhile is still listed.
@@ -65,7 +65,7 @@ class MaildirAccount(contextlib.ExitStack):
     def __init__(self, path: str, roles: Roles, reader: Reader) -> None:
         super().__init__()
         self._path, self._roles, self._reader = path, roles, reader
-        self._root = open_directory(path)
+        self._root = open_unplanted(path, os.O_RDONLY | os.O_DIRECTORY)
         self.callback(os.close, self._root)
 
     def folders(self) -> list[Folder]:
@@ -119,13 +119,13 @@ class MaildirAccount(contextlib.ExitStack):
 
     def _letter(self, place: str, name: str, path: str) -> Letter:
         with self._directory(place) as directory:
-            owner = os.fstat(directory).st_uid
+            parent = os.fstat(directory)
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
         with open(descriptor, "rb") as file:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise UnreadableError("not a regular file")
-            if status.st_nlink > 1 and status.st_uid != owner:
+            if is_foreign(status, parent):
                 raise UnreadableError("a hard link to another user's file")
             raw = b"".join(message.raw for message in self._reader.stream(path, file, is_message=True))
         # A file's time tells when it was delivered, and its name when it was saved in this folder.

@@ -72,7 +72,10 @@ def reason_of(error: OSError | UnreadableError) -> str:
 
 
 class Reader:
-    def __init__(self, skipped: Skipped, advance: Advance, max_bytes: int) -> None:
+    def __init__(
+        self, skipped: Skipped, advance: Advance, max_bytes: int, opener: Callable[[str, int], int] = os.open
+    ) -> None:
+        self._open = opener
         self._tell_skipped, self.advance, self._max_bytes = skipped, advance, max_bytes
         self._first_skip = ""
         self.mbox_entries = 0
@@ -129,7 +132,7 @@ class Reader:
 
     def file(self, path: str, is_message: bool = False) -> Iterable[Message]:
         """The messages in a file. Raises OSError or UnreadableError, at once or while they are read."""
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = self._open(path, os.O_RDONLY)
         try:
             # Nearly every file is one small plain message, which needs no file object.
             raw = os.pread(descriptor, _BLOCK, 0)
