@@ -9,17 +9,19 @@ from mailguard.wiring.recipe import Recipe
 # Exim sends an envelope of its own making along with the message.
 _ENVELOPE_SHARE = 0.02
 # Exim indents each later line of the report. Without the last, and the indents, it is our headers.
+# The report is kept in an acl_m variable, as those never outlive their message.
 _ACL = r"""  warn    remove_header  = %(ours)s
 
   # While mailguard is out of reach, this defers the message.
   deny    !authenticated = *
           condition      = ${if <={$message_size}{%(size)d}}
           spam           = nobody:true
+          set acl_m_mailguard = $spam_report
           condition      = ${if match{$spam_report}{\N\n Action: reject\N}}
           message        = 5.7.1 Message rejected as spam
 
-  warn    condition      = ${if def:spam_report}
-          add_header     = :at_start:${sg{${sg{$spam_report}{\N\n Action: .*\N}{}}}{\N\n \N}{\n}}
+  warn    condition      = ${if def:acl_m_mailguard}
+          add_header     = :at_start:${sg{${sg{$acl_m_mailguard}{\N\n Action: .*\N}{}}}{\N\n \N}{\n:at_start:}}
 """
 
 

@@ -93,7 +93,7 @@ def lmtp(config: Config) -> str:
 
 
 def _way_back(server: ServerSettings, skipped_checks: str) -> str:
-    """The SMTP server that takes mail back from us. It skips the filter, so only this machine may reach it."""
+    """The SMTP server that takes mail back from us. It skips the filter, so it must be on loopback."""
     relay = from_this_host(server.relay)
     if server.maildir or server.relay.lmtp or relay.path or not relay.is_local:
         raise MailguardError(

@@ -33,7 +33,7 @@ class Recipe:
         self._parts.append(_comment(text))
 
     def listener(self, server: ServerSettings, setting: str) -> Endpoint:
-        """Where the mail server finds us. If that listener is not set yet, the recipe starts by setting it."""
+        """Where the mail server finds us. If that listener is not set, the recipe starts by setting it."""
         listener: Endpoint | None = getattr(server, setting)
         if not listener:
             listener = _USUAL[setting]

@@ -15,6 +15,7 @@ _TRANSPORTS = ("default", "relay", "local", "virtual")
 _SERVICES = (
     ("cleanup", "unix", "n", "-", "0"),
     ("qmgr", "unix", "n", "300", "1"),
+    ("pickup", "unix", "n", "60", "1"),
     ("showq", "unix", "n", "-", "-"),
     ("flush", "unix", "n", "-", "0"),
     ("rewrite", "unix", "-", "-", "-", "trivial-rewrite"),

@@ -25,8 +25,9 @@ def answer(
         return b"%b%b\r\n\r\n" % (OK, verdict), b""
     rest: bytes | memoryview = b""
     if request.verb in ("PROCESS", "HEADERS"):
-        end = _SPAMC_HEADER_END.search(mail.raw) if request.verb == "HEADERS" else None
-        head, rest = mark(mail.raw[: end.end()] if end else mail.raw, judgement, mail.id, subject_tag)
+        end = _SPAMC_HEADER_END.search(preamble + mail.raw) if request.verb == "HEADERS" else None
+        wanted = mail.raw[: end.end() - len(preamble)] if end else mail.raw
+        head, rest = mark(wanted, judgement, mail.id, subject_tag)
         text = preamble + head
     else:
         text = _describe(request.verb, mail, judgement).encode()

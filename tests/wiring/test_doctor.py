@@ -1,0 +1,66 @@
+import re
+import shutil
+import subprocess
+
+from tests.support.command import mailguard
+from tests.support.daemon import Daemon
+from tests.support.mail import train_on_samples
+from tests.support.network import free_port
+from tests.support.shared import need_root
+from tests.support.sink import Sink
+
+
+def problems(*options):
+    """(what is wrong, how to mend it) by topic."""
+    report = mailguard("doctor", *options, succeed=False).stdout.decode()
+    found = re.findall(r"(?m)^PROBLEM (.+?): (.*)\n +To mend: (.*)", report)
+    assert len(found) == report.count("PROBLEM")
+    return {topic: (fact, remedy) for topic, fact, remedy in found}
+
+
+def test_sound_installation_then_one_that_has_stopped(tmp_path):
+    state = train_on_samples(tmp_path / "state", tmp_path)
+    server = {name: f"127.0.0.1:{free_port()}" for name in ("listen", "lmtp", "milter")}
+    with Sink() as sink:
+        server |= {"spamd": f"unix:{tmp_path}/spamd", "relay": f"127.0.0.1:{sink.port}"}
+        with Daemon(tmp_path, relay=sink.port, smtp=False, config={"server": server}) as daemon:
+            options = ("--config", daemon.config_file, "--state-dir", state)
+            report = mailguard("doctor", *options).stdout.decode()
+            swapped = problems(*options, "--milter", server["lmtp"], "--listen", f"localhost:{sink.port}")
+    listeners = ["smtp", "lmtp", "milter", "spamd"]
+    topics = ["config", "permissions", "store", "training", *listeners, "next hop"]
+    assert re.findall(r"(?m)^ok +(.+?):", report) == topics
+    assert list(swapped) == ["smtp", "milter"] and "sink.example.test" in swapped["smtp"][0]
+    assert list(problems(*options)) == [*listeners, "next hop"]
+    assert not any(command.startswith(b"MAIL") for command in sink.commands)
+
+
+def test_new_installation_is_told_what_to_teach_and_nothing_is_created(tmp_path):
+    listener = ("--listen", f"unix:{tmp_path}/s", "--maildir", tmp_path / "mail")
+    found = problems("--state-dir", tmp_path / "state", *listener)
+    assert list(found) == ["training", "smtp"] and "25 more spam and 25 more ham" in found["training"][1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_bad_config(tmp_path):
+    (config := tmp_path / "config").write_text("filter: {spam_abov: 1}")
+    assert "spam_abov" in problems("--config", config)["config"][0]
+
+
+def test_damaged_store_open_listener_and_missing_certificate(tmp_path):
+    (tmp_path / "store.sqlite").write_bytes(b"rubbish" * 1000)
+    (config := tmp_path / "config").write_text("server: {tls_certificate: absent.pem}")
+    found = problems("--config", config, "--state-dir", tmp_path, "--spamd", f"0.0.0.0:{free_port()}")
+    assert list(found) == ["store", "certificate", "spamd"] and "trusted_networks" in found["spamd"][0]
+
+
+def test_remedies_for_permissions_work(tmp_path):
+    need_root("to give a folder away")
+    (state := tmp_path / "my state").mkdir()
+    state.chmod(0o755)
+    (state / "left-by-root").touch()
+    shutil.chown(state, "nobody")
+    options = ("--state-dir", state, "--milter", f"unix:{tmp_path}/absent")
+    for _ in range(2):
+        subprocess.run(problems(*options)["permissions"][1], shell=True, check=True)
+    assert "permissions" not in problems(*options)
