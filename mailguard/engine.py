@@ -3,26 +3,35 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 from mailguard import policy
 from mailguard.config import Config
+from mailguard.config.filter import FilterSettings
 from mailguard.errors import MailguardError
+from mailguard.lists import Lists
 from mailguard.mail import Decision, Mail
 from mailguard.message.fields import Field
 from mailguard.message.mime import take_apart
 from mailguard.message.reading import Reading, read_content
+from mailguard.message.senders import answered_message_ids
 from mailguard.message.tokens import Bags, Scan, in_batches
 from mailguard.scoring.choice import scorer_for
 from mailguard.scoring.evidence import Evidence
-from mailguard.store.lessons import CATEGORY_PREFIX, SITE
+from mailguard.scoring.layer import Layer
+from mailguard.scoring.scores import Floats, Scores
+from mailguard.store.lessons import CATEGORY_PREFIX, SENT, SITE, layer_of
+from mailguard.store.sent import sent_keys
 from mailguard.store.snapshot import Manifest, Snapshot
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Parsed:
-    id: str
+    mail: Mail
     fields: list[Field]
     reading: Reading
 
@@ -33,6 +42,18 @@ class Assessment(Decision):
 
     parsed: Parsed | None = None
     evidence: Evidence | None = None
+    """For the overall judgement."""
+
+
+class _Reader(NamedTuple):
+    """One recipient's view of a batch."""
+
+    settings: FilterSettings
+    layer: Layer
+    trained: bool
+    scores: list[float]
+    weights: Floats
+    start: float
 
 
 class Engine:
@@ -41,6 +62,7 @@ class Engine:
     def __init__(self, config: Config) -> None:
         self.config = config
         self._snapshot = Snapshot(config.state_dir)
+        self._lists = Lists(config.people)
         self._score = scorer_for(config.filter)
         self._sorter: tuple[Manifest | None, Callable[[Bags], list[str]]] = None, _no_categories
 
@@ -55,8 +77,9 @@ class Engine:
 
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[Assessment]:
         """The same verdicts for a stream of mail, at less cost. Here a fault is raised."""
-        for batch in in_batches(map(self._parse, mails), lambda parsed: parsed.reading.passages):
-            yield from self._assess(batch)
+        for _, run in groupby(mails, attrgetter("recipients")):
+            for batch in in_batches(map(self._parse, run), attrgetter("reading.passages")):
+                yield from self._assess(batch)
 
     def lessons_needed(self) -> tuple[int, int]:
         """How many more spam and ham messages must be learned before mail is judged."""
@@ -69,26 +92,64 @@ class Engine:
 
     def _parse(self, mail: Mail) -> Parsed:
         content = take_apart(mail.raw)
-        return Parsed(mail.id, content.fields, read_content(content, self.config.filter.subject_tag))
+        servers = () if mail.from_stranger else self.config.people.authentication_servers
+        return Parsed(mail, content.fields, read_content(content, self.config.filter.subject_tag, servers))
 
     def _assess(self, batch: list[Parsed]) -> list[Assessment]:
-        settings = self.config.filter
+        """All of a batch has the same recipients."""
         scan = Scan([parsed.reading.passages for parsed in batch])
         bags = scan.bags()
         self._snapshot.refresh()
-        site = self._snapshot.layer(SITE)
-        scores, weights, start = self._score(site, bags)
-        trained = policy.is_trained(site.spam, site.ham, settings)
-        results = zip(batch, scores.tolist(), self._categorise(bags), bags.spans(), strict=True)
-        return [
-            Assessment(
-                parsed.id,
-                policy.judge(score, trained, parsed.reading.has_gtube, category, settings),
-                parsed=parsed,
-                evidence=Evidence(scan, site, bags.keys[span], weights[span], start),
-            )
-            for parsed, score, category, span in results
-        ]
+        recipients = batch[0].mail.recipients
+        readers = self._readers(recipients or ("",), bags)
+        assessments = []
+        for number, (parsed, category, span) in enumerate(
+            zip(batch, self._categorise(bags), bags.spans(), strict=True)
+        ):
+            mail, reading = parsed.mail, parsed.reading
+            listed = self._lists.rule_for(mail, parsed.fields, reading.auth_results)
+            is_reply = self._is_reply(parsed.fields)
+            judgements = [
+                policy.judge(
+                    one.scores[number],
+                    one.trained,
+                    reading.has_gtube,
+                    category,
+                    one.settings,
+                    listed,
+                    is_reply,
+                )
+                for one in readers
+            ]
+            overall = policy.mildest(judgements) if len(judgements) > 1 else judgements[0]
+            reader = readers[judgements.index(overall)]
+            evidence = Evidence(scan, reader.layer, bags.keys[span], reader.weights[span], reader.start)
+            by_recipient = dict(zip(recipients, judgements, strict=False))
+            assessments.append(Assessment(mail.id, overall, by_recipient, parsed, evidence))
+        return assessments
+
+    def _readers(self, recipients: tuple[str, ...], bags: Bags) -> list[_Reader]:
+        """Each distinct model scores once, however many recipients share it."""
+        site, layers = self._snapshot.layer(SITE), self._snapshot.manifest.layers
+        scored: dict[str, tuple[Layer, Scores]] = {}
+        readers = []
+        for address in recipients:
+            person = self.config.people.person(address)
+            name = layer_of(person) if layer_of(person) in layers else SITE
+            if name not in scored:
+                layer = site if name == SITE else site + self._snapshot.layer(name)
+                scored[name] = layer, self._score(layer, bags)
+            layer, (scores, weights, start) = scored[name]
+            settings = policy.settings_for(person, self.config)
+            trained = policy.is_trained(layer.spam, layer.ham, settings)
+            readers.append(_Reader(settings, layer, trained, scores.tolist(), weights, start))
+        return readers
+
+    def _is_reply(self, fields: list[Field]) -> bool:
+        if SENT not in self._snapshot.manifest.layers or not self.config.people.reply_days:
+            return False
+        answered = answered_message_ids(fields)
+        return bool(answered and self._snapshot.layer(SENT).lookup(sent_keys(answered)).any())
 
     def _categorise(self, bags: Bags) -> list[str]:
         manifest = self._snapshot.manifest

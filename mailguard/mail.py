@@ -27,6 +27,8 @@ class Mail:
     login: str = ""
     """Who the MTA authenticated, if anyone."""
     id: str = field(default_factory=new_id)
+    from_stranger: bool = False
+    """No server of ours had it before us, so its Authentication-Results are the sender's own words."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,44 +1,102 @@
 """From a score to a verdict and an action. No I/O."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 
+from msgspec import structs
+
+from mailguard.config import Config
 from mailguard.config.filter import FilterSettings
 from mailguard.mail import Action, Judgement, Verdict
 from mailguard.message.marking import SPAM_POINTS
 
 FAULT = Judgement("unsure", 0.5, rule="scoring-error")
-_GTUBE_POINTS = 1000.0
+REPLY_LOG_ODDS = -3.0
+"""How far a reply to our own mail leans to ham."""
+
+_GTUBE_POINTS, _LIST_POINTS = 1000.0, 100.0
+_ACTIONS: tuple[Action, ...] = ("deliver", "quarantine", "reject")
+_VERDICTS: tuple[Verdict, ...] = ("ham", "untrained", "unsure", "spam")
 
 
-def verdict_of(score: float, settings: FilterSettings) -> Verdict:
-    # Mail that is bad enough to refuse is spam, wherever the cutoff for tagging lies.
-    if score >= spam_cutoff(settings):
-        return "spam"
-    return "ham" if score < settings.ham_below else "unsure"
+def settings_for(person: str, config: Config) -> FilterSettings:
+    """The filter's settings, with those of the person's domain over them and then the person's own."""
+    settings, at_most = config.filter, None
+    for name in (person.rpartition("@")[2], person):
+        if own := config.people.recipients.get(name):
+            given = {key: value for key, value in structs.asdict(own).items() if value is not None}
+            at_most = given.pop("at_most", at_most)
+            settings = structs.replace(settings, **given)
+            if own.spam_above:
+                # Whoever asks for a laxer cutoff must not lose that mail to a harsher one that they inherit.
+                raised = {
+                    key: max(getattr(settings, key), own.spam_above)
+                    for key in ("quarantine_above", "reject_above")
+                    if key not in given and getattr(settings, key)
+                }
+                settings = structs.replace(settings, **raised)
+    if at_most == "deliver":
+        return structs.replace(settings, reject_above=None, quarantine_above=None)
+    if at_most == "quarantine":
+        held = min(filter(None, (settings.quarantine_above, settings.reject_above)), default=None)
+        return structs.replace(settings, reject_above=None, quarantine_above=held)
+    return settings
 
 
 def spam_cutoff(settings: FilterSettings) -> float:
-    return min(settings.spam_above, settings.reject_above or 1)
+    """Mail that is bad enough to hold or refuse is spam, wherever the cutoff for tagging lies."""
+    return min(settings.spam_above, settings.quarantine_above or 1, settings.reject_above or 1)
+
+
+def verdict_of(score: float, settings: FilterSettings) -> Verdict:
+    if score >= spam_cutoff(settings):
+        return "spam"
+    return "ham" if score < settings.ham_below else "unsure"
 
 
 def is_trained(spam_lessons: int, ham_lessons: int, settings: FilterSettings) -> bool:
     return min(spam_lessons, ham_lessons) >= settings.min_lessons
 
 
-def judge(score: float, trained: bool, has_gtube: bool, category: str, settings: FilterSettings) -> Judgement:
+def judge(
+    score: float,
+    trained: bool,
+    has_gtube: bool,
+    category: str,
+    settings: FilterSettings,
+    listed: str = "",
+    is_reply: bool = False,
+) -> Judgement:
+    """`listed` is the rule from the allow and deny lists, if one applies."""
     if has_gtube:
-        return Judgement("spam", 1.0, _action(1.0, settings), "gtube", _GTUBE_POINTS)
-    if not trained:
-        return Judgement("untrained", score, rule="untrained", category=category)
-    verdict = verdict_of(score, settings)
-    points = _points(score, spam_cutoff(settings))
-    return Judgement(
-        verdict, score, _action(score, settings), "score", points, "" if verdict == "spam" else category
+        judgement = Judgement("spam", 1.0, _action(1.0, settings), "gtube", _GTUBE_POINTS)
+    elif listed.startswith("deny"):
+        judgement = Judgement("spam", 1.0, _action(1.0, settings), listed, _LIST_POINTS)
+    elif listed:
+        judgement = Judgement("ham", 0.0, "deliver", listed, -_LIST_POINTS, category)
+    elif not trained:
+        judgement = Judgement("untrained", score, "deliver", "untrained", 0.0, category)
+    else:
+        if is_reply:
+            score = 1 / (1 + math.exp(-_log_odds(score) - REPLY_LOG_ODDS))
+        verdict, rule = verdict_of(score, settings), "reply" if is_reply else "score"
+        points, category = _points(score, spam_cutoff(settings)), "" if verdict == "spam" else category
+        judgement = Judgement(verdict, score, _action(score, settings), rule, points, category)
+    return replace(judgement, action="deliver") if is_reply else judgement
+
+
+def mildest(judgements: Iterable[Judgement]) -> Judgement:
+    """For one copy to all: nobody's wanted mail is flagged or refused for another's taste."""
+    return min(
+        judgements, key=lambda one: (_ACTIONS.index(one.action), _VERDICTS.index(one.verdict), one.score)
     )
 
 
 def _action(score: float, settings: FilterSettings) -> Action:
-    return "reject" if settings.reject_above is not None and score >= settings.reject_above else "deliver"
+    if settings.reject_above and score >= settings.reject_above:
+        return "reject"
+    return "quarantine" if settings.quarantine_above and score >= settings.quarantine_above else "deliver"
 
 
 def _points(score: float, cutoff: float) -> float:

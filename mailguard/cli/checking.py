@@ -9,26 +9,40 @@ from typing import TYPE_CHECKING
 import click
 
 from mailguard.cli.mailboxes import PATH, Mailboxes
-from mailguard.cli.options import ConfigSource, json_option, scorer_option, with_settings
+from mailguard.cli.options import ConfigSource, json_option, scorer_option, user_option, with_settings
+from mailguard.errors import MailguardError
 from mailguard.safetext import printable
 
 if TYPE_CHECKING:
     from mailguard.config import Config
     from mailguard.engine import Assessment
 
+_client_option = click.option(
+    "--client", default="", metavar="IP", help="Where the mail came from, for the allow and deny lists."
+)
+_RULES = {
+    "untrained": "too little is learned to judge by the words below",
+    "gtube": "it holds the GTUBE test string",
+    "reply": "it answers mail that one of our users sent, so it leans further to ham than its words say",
+    "allow": "its sender is on the allow list",
+    "deny": "its sender is on the deny list",
+}
+
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
+@user_option
+@_client_option
 @json_option
 @scorer_option
 @with_settings
-def check(source: ConfigSource, paths: tuple[str, ...], as_json: bool) -> None:
+def check(source: ConfigSource, paths: tuple[str, ...], user: str, client: str, as_json: bool) -> None:
     """Score mail, and print a line for each message.
 
     A PATH is a message file, an mbox (also compressed), a Maildir, a folder of message files, or - for
     standard input. The exit status is 0 whatever the verdicts.
     """
-    for name, assessment in _assess(source.load(), paths):
+    for name, assessment in _assess(source.load(), paths, user, client):
         judgement = assessment.overall
         if as_json:
             line = json.dumps(_summary(name, assessment))
@@ -41,13 +55,15 @@ def check(source: ConfigSource, paths: tuple[str, ...], as_json: bool) -> None:
 @click.command()
 @click.argument("path", type=PATH)
 @click.option("--top", default=15, type=click.IntRange(0), help="How many tokens to list; 0 for all.")
+@user_option
+@_client_option
 @json_option
 @scorer_option
 @with_settings
-def explain(source: ConfigSource, path: str, top: int, as_json: bool) -> None:
+def explain(source: ConfigSource, path: str, top: int, user: str, client: str, as_json: bool) -> None:
     """Show why a message got its score, token by token."""
     config = source.load()
-    for name, assessment in _assess(config, (path,)):
+    for name, assessment in _assess(config, (path,), user, client):
         assert assessment.evidence
         judgement, start, clues = assessment.overall, assessment.evidence.start, assessment.evidence.clues()
         shown, rest = (clues[:top], clues[top:]) if top else (clues, [])
@@ -58,7 +74,7 @@ def explain(source: ConfigSource, path: str, top: int, as_json: bool) -> None:
             continue
         click.echo(f"{printable(name)}: {judgement.verdict}, score {judgement.score:.4f}")
         if judgement.rule != "score":
-            click.echo(f"Decided by the rule '{judgement.rule}', not by the words below.")
+            click.echo(f"Rule {judgement.rule}: {_RULES[judgement.rule.partition('-')[0]]}.")
         click.echo(f"{'weight':>8} {'spam':>7} {'ham':>7}  token")
         for clue in shown:
             click.echo(f"{clue.weight:+8.3f} {clue.spam:7} {clue.ham:7}  {printable(clue.word)}")
@@ -75,33 +91,42 @@ def explain(source: ConfigSource, path: str, top: int, as_json: bool) -> None:
 @with_settings
 def tokens(source: ConfigSource, path: str) -> None:
     """Print a message's tokens, one a line."""
-    from mailguard.message.reading import read
     from mailguard.message.tokens import Scan
+    from mailguard.training.intake import Material
 
     config = source.load()
     with Mailboxes(config, [path], "Reading", bar=False) as mailboxes:
         for message in mailboxes.read_all():
-            scan = Scan([read(message.raw, config.filter.subject_tag).passages])
+            scan = Scan([Material.of(message.raw, config).passages])
             click.echo("\n".join(map(printable, scan.spellings().values())))
 
 
-def _assess(config: "Config", paths: tuple[str, ...]) -> Iterator[tuple[str, "Assessment"]]:
+def _assess(
+    config: "Config", paths: tuple[str, ...], user: str, client: str
+) -> Iterator[tuple[str, "Assessment"]]:
     from mailguard.engine import Engine
     from mailguard.mail import Mail
     from mailguard.store.follower import catch_up
 
     catch_up(config)
     names: deque[str] = deque()
+    failures: list[MailguardError] = []
 
     def mails(mailboxes: Mailboxes) -> Iterator[Mail]:
-        for message in mailboxes.read_all():
-            names.append(message.source)
-            yield Mail(message.raw, id="")
+        try:
+            for message in mailboxes.read_all():
+                names.append(message.source)
+                yield Mail(message.raw, recipients=(user,) if user else (), client=client, id="")
+        except MailguardError as error:
+            # Raised below, once the messages already read have had their answers.
+            failures.append(error)
 
     # Results that go to the terminal show the progress themselves.
     with Mailboxes(config, paths, "Checking", bar=not sys.stdout.isatty()) as mailboxes:
         for assessment in Engine(config).judge_all(mails(mailboxes)):
             yield names.popleft(), assessment
+    if failures:
+        raise failures[0]
 
 
 def _summary(name: str, assessment: "Assessment") -> dict[str, object]:

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from mailguard.cli.mailboxes import PATH, Mailboxes
-from mailguard.cli.options import ConfigSource, with_settings
+from mailguard.cli.options import ConfigSource, user_option, with_settings
 
 if TYPE_CHECKING:
     from mailguard.mail import Label
     from mailguard.training.trainer import Outcome, Trainer
-
-_CATEGORY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}")
 
 
 @click.command()
@@ -26,9 +24,14 @@ _CATEGORY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}")
     metavar="NAME PATH",
     help="Good mail of a kind, to be named in X-Mailguard-Category.",
 )
+@user_option
 @with_settings
 def train(
-    source: ConfigSource, spam: tuple[str, ...], ham: tuple[str, ...], categories: tuple[tuple[str, str], ...]
+    source: ConfigSource,
+    user: str,
+    spam: tuple[str, ...],
+    ham: tuple[str, ...],
+    categories: tuple[tuple[str, str], ...],
 ) -> None:
     """Learn from mail.
 
@@ -36,10 +39,13 @@ def train(
     standard input. Each option can be repeated. Teaching a message again changes nothing, and teaching it
     with the other label corrects it.
     """
+    from mailguard.store.lessons import CATEGORY_NAME, layer_of
     from mailguard.training.trainer import Teaching, open_trainer
 
+    if user and categories:
+        raise click.UsageError("Categories are the whole site's, so --category cannot go with --user.")
     for name, _ in categories:
-        if not _CATEGORY_NAME.fullmatch(name):
+        if not re.fullmatch(CATEGORY_NAME, name):
             raise click.UsageError(
                 f"--category {name!r}: expected up to 40 of A-Z, a-z, 0-9, '.', '_' and '-'"
             )
@@ -48,31 +54,46 @@ def train(
     if not wanted:
         raise click.UsageError("Name some mail to learn from, with --spam PATH or --ham PATH.")
     config = source.load()
+    person = config.people.person(user)
     with open_trainer(config) as trainer:
         with Mailboxes(config, [path for path, _, _ in wanted], "Learning") as mailboxes:
             outcome = trainer.learn(
-                Teaching(trainer.material(message.raw), label, category)
-                for path, label, category in wanted
-                for message in mailboxes.read(path)
+                (
+                    Teaching(trainer.material(message.raw), label, category)
+                    for path, label, category in wanted
+                    for message in mailboxes.read(path)
+                ),
+                layer_of(person),
             )
         report_outcome(outcome)
-        report_store(trainer)
+        report_store(trainer, person)
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
+@click.argument("paths", nargs=-1, type=PATH, metavar="PATH...")
+@user_option
+@click.option("--all", "everything", is_flag=True, help="With --user: erase all that is kept about them.")
 @with_settings
-def forget(source: ConfigSource, paths: tuple[str, ...]) -> None:
+def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: bool) -> None:
     """Unlearn messages, as if they had never been taught."""
+    from mailguard.store.lessons import layer_of
     from mailguard.training.trainer import open_trainer
 
+    if everything == bool(paths) or (everything and not user):
+        raise click.UsageError("Give either PATH..., or --user ADDRESS --all.")
     config = source.load()
-    with open_trainer(config, create=False) as trainer:
-        with Mailboxes(config, paths, "Reading") as mailboxes:
-            digests = list({trainer.material(message.raw).digest for message in mailboxes.read_all()})
-        forgotten = trainer.forget(digests)
-        click.echo(f"Forgot {forgotten} of {len(digests)}; {len(digests) - forgotten} had not been learned.")
-        report_store(trainer)
+    person = config.people.person(user)
+    with open_trainer(config, create=everything) as trainer:
+        if everything:
+            click.echo(f"Erased {trainer.forget_person(person)} lessons and sent Message-IDs of {person}.")
+        else:
+            with Mailboxes(config, paths, "Reading") as mailboxes:
+                digests = list({trainer.material(message.raw).digest for message in mailboxes.read_all()})
+            forgotten = trainer.forget(digests, layer_of(person))
+            click.echo(
+                f"Forgot {forgotten} of {len(digests)}; {len(digests) - forgotten} had not been learned."
+            )
+        report_store(trainer, person)
 
 
 def report_outcome(outcome: "Outcome") -> None:
@@ -81,13 +102,18 @@ def report_outcome(outcome: "Outcome") -> None:
         click.echo(f"{outcome.contradictions} given as both spam and ham were taken as ham.", err=True)
 
 
-def report_store(trainer: "Trainer") -> None:
-    from mailguard.store.lessons import SITE
+def report_store(trainer: "Trainer", person: str = "") -> None:
+    from mailguard.store.lessons import SITE, layer_of
 
-    site, least = trainer.store.words.layer(SITE), trainer.config.filter.min_lessons
-    click.echo(f"The store {trainer.store.location} now has {site.spam} spam and {site.ham} ham.")
-    if min(site.spam, site.ham) < least:
+    site = trainer.store.words.layer(SITE)
+    spam, ham, theirs = site.spam, site.ham, ""
+    if person:
+        own = trainer.store.words.layer(layer_of(person))
+        spam, ham, theirs = spam + own.spam, ham + own.ham, f", and {own.spam} and {own.ham} for {person}"
+    click.echo(f"The store {trainer.store.location} now has {site.spam} spam and {site.ham} ham{theirs}.")
+    least = trainer.config.filter.min_lessons
+    if min(spam, ham) < least:
         click.echo(
-            f"Mail passes as untrained until {max(least - site.spam, 0)} more spam "
-            f"and {max(least - site.ham, 0)} more ham are learned."
+            f"Mail passes as untrained until {max(least - spam, 0)} more spam "
+            f"and {max(least - ham, 0)} more ham are learned."
         )

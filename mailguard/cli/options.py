@@ -42,15 +42,15 @@ def with_settings(command: Command) -> Command:
     """Add --config and --state-dir, and pass the command a ConfigSource as its first argument."""
 
     @click.option(
-        "--config", "file", type=click.Path(path_type=Path), metavar="FILE", help="The config file."
+        "--config", "config_file", type=click.Path(path_type=Path), metavar="FILE", help="The config file."
     )
     @overrides_setting(
         "--state-dir", "state_dir", type=click.Path(), metavar="DIR", help="Where lessons are kept."
     )
     @functools.wraps(command)
-    def run(file: Path | None, **options: object) -> None:
+    def run(config_file: Path | None, **options: object) -> None:
         logging.basicConfig(format="mailguard: %(message)s")
-        command(ConfigSource(file, click.get_current_context().meta.get("overrides", {})), **options)
+        command(ConfigSource(config_file, click.get_current_context().meta.get("overrides", {})), **options)
 
     return run
 
@@ -61,4 +61,15 @@ scorer_option = overrides_setting(
     "filter.scorer",
     metavar="NAME",
     help="corrected (the default), graham, fisher, multinomial, binary or bernoulli.",
+)
+
+
+def _mail_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
+    if text is not None and (not text.strip("<>@ ") or not text.isprintable()):
+        raise click.BadParameter("expected a mail address")
+    return text or ""
+
+
+user_option = click.option(
+    "--user", metavar="ADDRESS", callback=_mail_address, help="Use this person's own lessons and settings."
 )

@@ -29,6 +29,10 @@ class FilterSettings(Section, frozen=True):
     ham_below: Annotated[
         Cutoff, Meta(description="Mail that scores less is `ham`; between the cutoffs it is `unsure`.")
     ] = 0.3
+    quarantine_above: Annotated[
+        Cutoff | None,
+        Meta(description="Hold mail that scores this or more in the quarantine. Unset, nothing is held."),
+    ] = None
     reject_above: Annotated[
         Cutoff | None,
         Meta(description="Refuse mail that scores this or more with 550 5.7.1. Unset, nothing is refused."),

@@ -1,12 +1,14 @@
 """Chooses the text of a message that counts as evidence."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from mailguard.message.fields import OVERFLOW, Field, decode_field
 from mailguard.message.html import MAX_TAGS, Page, read_html
 from mailguard.message.memo import Memo
 from mailguard.message.mime import Content, take_apart
+from mailguard.message.senders import AuthResult, auth_results
 from mailguard.message.unicode import plain_text
 
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
@@ -21,7 +23,18 @@ MAX_SCORED_FIELDS = 100
 Passage = tuple[bytes, bytes]
 """Where some text stood (a header's name, or one of OWN_PLACES), and that text in UTF-8."""
 
-OWN_PLACES = (BODY, b"url", b"file", b"html", b"hidden", b"part", b"odd", b"auth")
+OWN_PLACES = (
+    BODY,
+    b"url",
+    b"file",
+    b"html",
+    b"hidden",
+    b"part",
+    b"odd",
+    b"auth-dkim",
+    b"auth-spf",
+    b"auth-dmarc",
+)
 
 # Mail in a mailbox has these and mail at the door does not: learning them looks accurate and is useless.
 _ADDED_AFTER_ARRIVAL = re.compile(
@@ -42,21 +55,25 @@ _STAR, _QUESTION_MARK = b"*?"
 
 class Reading(NamedTuple):
     passages: list[Passage]
-    has_gtube: bool = False
+    has_gtube: bool
+    auth_results: list[AuthResult]
 
 
-def read(raw: bytes, subject_tag: str = "") -> Reading:
-    return read_content(take_apart(raw), subject_tag)
+def read(raw: bytes, subject_tag: str = "", trusted_servers: Collection[str] = ()) -> Reading:
+    return read_content(take_apart(raw), subject_tag, trusted_servers)
 
 
 def without_tag(subject: bytes, subject_tag: str) -> bytes:
     """A subject as it was before we, or another filter, marked it as spam."""
     subject = subject.lstrip().removeprefix(subject_tag.strip().encode())
-    return _SPAM_TAG.sub(b"", subject, 1)
+    return _SPAM_TAG.sub(b"", subject, 1).lstrip()
 
 
-def read_content(content: Content, subject_tag: str = "") -> Reading:
+def read_content(content: Content, subject_tag: str = "", trusted_servers: Collection[str] = ()) -> Reading:
     passages = _header_passages(content.fields, subject_tag)
+    results = auth_results(content.fields, trusted_servers)[:10] if trusted_servers else []
+    for method, result, domain in results:
+        passages.append((f"auth-{method}".encode(), plain_text(f"{result} {domain[:200]}".encode())))
     links: list[bytes] = []
     pages: list[Page] = []
     has_gtube = False
@@ -80,7 +97,7 @@ def read_content(content: Content, subject_tag: str = "") -> Reading:
         extras.append((b"html", [tag[:200] for page in pages for tag in page.tags]))
         extras.append((b"hidden", [page.hidden[:1024] for page in pages if page.hidden.strip()]))
     passages += [(place, plain_text(b" ".join(texts)[:EXTRA_BYTES])) for place, texts in extras if texts]
-    return Reading(passages or [(BODY, b"")], has_gtube)
+    return Reading(passages or [(BODY, b"")], has_gtube, results)
 
 
 def _header_passages(fields: list[Field], subject_tag: str) -> list[Passage]:

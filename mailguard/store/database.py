@@ -42,4 +42,10 @@ class Database(Protocol):
 
     def set_schema_version(self, version: int) -> None: ...
 
+    def check_integrity(self) -> None:
+        """Look for damage below the level of rows."""
+
+    def reclaim_space(self) -> None:
+        """Give back the room of deleted rows, and leave no trace of them. Not inside a transaction."""
+
     def close(self) -> None: ...

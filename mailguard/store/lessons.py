@@ -8,13 +8,15 @@ import numpy as np
 
 from mailguard.mail import Label
 from mailguard.scoring.learner import Example
-from mailguard.store.database import Database
+from mailguard.store.database import Database, StoreError
 
 T = TypeVar("T")
 
 SITE = ""
 """The layer that counts for everybody."""
-USER_PREFIX, CATEGORY_PREFIX = "user:", "category:"
+USER_PREFIX, CATEGORY_PREFIX, SENT = "user:", "category:", "sent"
+CATEGORY_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,39}"
+LABELS: tuple[Label, Label] = ("spam", "ham")
 
 _COLUMNS = "digest, label, category, teacher, presumed, taught_at"
 
@@ -65,6 +67,21 @@ class Lessons:
         sql = "SELECT id FROM lessons WHERE layer = ? AND label = ? ORDER BY digest"
         return [row[0] for row in self._database.query(sql, [layer, label])]
 
+    def layers(self) -> list[str]:
+        return sorted(row[0] for row in self._database.query("SELECT DISTINCT layer FROM lessons"))
+
+    def oldest_first(self, layer: str, label: Label | None = None, before: int = 2**62) -> list[int]:
+        # Lessons of one moment go by digest, which mixes the classes of a bulk `train`.
+        sql = (
+            "SELECT id FROM lessons WHERE layer = ? AND label IN (?, ?) AND taught_at < ? "
+            "ORDER BY taught_at, digest"
+        )
+        return [row[0] for row in self._database.query(sql, [layer, label or "spam", label or "ham", before])]
+
+    def taught_by(self, layer: str, teacher: str) -> list[int]:
+        sql = "SELECT id FROM lessons WHERE layer = ? AND teacher = ?"
+        return [row[0] for row in self._database.query(sql, [layer, teacher])]
+
     def load(self, ids: Sequence[int]) -> Iterator[list[Lesson]]:
         """The lessons in the order given, a few at a time."""
         for some in chunks(ids):
@@ -74,9 +91,13 @@ class Lessons:
             )
             lessons = {}
             for number, step, keys, uses, *row in self._database.query(sql, some):
+                if len(keys) != 8 * len(uses):
+                    raise StoreError(f"{self._database.location}: lesson {number} is damaged")
                 note = _note(row)
                 words = np.frombuffer(keys, "<u8"), np.frombuffer(uses, np.uint8)
                 lessons[number] = Lesson(note, Example(note.label == "spam", *words, step), number)
+            if len(lessons) < len(some):
+                raise StoreError(f"{self._database.location}: some lessons have lost their words")
             yield [lessons[number] for number in some]
 
     def add(self, layer: str, lessons: Sequence[Lesson]) -> None:
@@ -97,6 +118,10 @@ class Lessons:
     def save_steps(self, steps: Sequence[tuple[int, int]]) -> None:
         """Set the step of each (step, id)."""
         self._database.execute_many("UPDATE lessons SET step = ? WHERE id = ?", steps)
+
+    def save_words(self, lessons: Sequence[Lesson]) -> None:
+        rows = [(*_words(lesson.example), lesson.id) for lesson in lessons]
+        self._database.execute_many("UPDATE lesson_words SET keys = ?, uses = ? WHERE id = ?", rows)
 
     def save_notes(self, notes: Sequence[tuple[int, Note]]) -> None:
         """Change who taught each (id, note), and when. The counts do not depend on that."""

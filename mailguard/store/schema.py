@@ -25,6 +25,15 @@ CREATE INDEX words_by_layer ON words (layer, id, stamp, size);
 CREATE TABLE spellings (id {id} PRIMARY KEY, keys {blob} NOT NULL, texts {blob} NOT NULL)
 """
 
+TABLES = {
+    "layers": "name, spam, ham, stamp, fitted",
+    "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step",
+    "lesson_words": "id, keys, uses",
+    "words": "id, layer, stamp, size, keys, counts",
+    "spellings": "id, keys, texts",
+}
+"""What a copy of the store is made of, with each table's key first."""
+
 
 def _create_first_tables(database: Database) -> None:
     for statement in _FIRST_TABLES.format(**database.column_types).split(";"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -12,9 +13,13 @@ from mailguard.store.database import NoStoreError, Row, StoreError
 _BUSY_SECONDS = 15
 
 
+class DamagedStoreError(StoreError):
+    """The file is not a sound SQLite database."""
+
+
 class SqliteDatabase:
     def __init__(self, path: Path, create: bool) -> None:
-        self.location, self._path = str(path), path
+        self.location, self._lock_path = str(path), path.with_suffix(".lock")
         self.column_types = {"id": "INTEGER", "blob": "BLOB"}
         if path.is_symlink():
             raise StoreError(f"{path}: is a symbolic link; point state_dir at the real place instead")
@@ -46,7 +51,7 @@ class SqliteDatabase:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        with exclusive_lock(self._path.with_suffix(".lock")):
+        with exclusive_lock(self._lock_path):
             # The first two take effect on a new file only.
             for setting in ("page_size = 16384", "auto_vacuum = INCREMENTAL", "journal_mode = WAL"):
                 self.query(f"PRAGMA {setting}")
@@ -60,6 +65,14 @@ class SqliteDatabase:
 
     def set_schema_version(self, version: int) -> None:
         self.query(f"PRAGMA user_version = {version:d}")
+
+    def check_integrity(self) -> None:
+        if (finding := self.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise DamagedStoreError(f"{self.location}: {' '.join(finding.split())}")
+
+    def reclaim_space(self) -> None:
+        with self._errors(), exclusive_lock(self._lock_path):
+            self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._connection.close()
@@ -79,4 +92,13 @@ class SqliteDatabase:
         try:
             yield
         except sqlite3.Error as error:
-            raise StoreError(f"{self.location}: {error}") from None
+            damaged = type(error) is sqlite3.DatabaseError
+            raise (DamagedStoreError if damaged else StoreError)(f"{self.location}: {error}") from None
+
+
+def set_aside(path: Path) -> None:
+    """Rename a damaged database, with its log, so that a new one can take its place."""
+    name = f"{path.name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"
+    for ending in ("", "-wal", "-shm"):
+        with contextlib.suppress(FileNotFoundError):
+            path.with_name(path.name + ending).rename(path.with_name(name + ending))

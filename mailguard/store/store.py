@@ -2,6 +2,8 @@
 
 import contextlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
 
 from mailguard.config import Config
 from mailguard.store.database import Database
@@ -46,10 +48,14 @@ class Store:
         self.database.query(sql, [name, value])
 
 
-@contextlib.contextmanager
-def open_store(config: Config, create: bool = False) -> Iterator[Store]:
+def open_store(config: Config, create: bool = False) -> AbstractContextManager[Store]:
     """Raises NoStoreError if there is none and `create` is not set."""
-    with contextlib.closing(SqliteDatabase(config.state_dir / FILE_NAME, create)) as database:
+    return open_file(config.state_dir / FILE_NAME, create)
+
+
+@contextlib.contextmanager
+def open_file(path: Path, create: bool = False) -> Iterator[Store]:
+    with contextlib.closing(SqliteDatabase(path, create)) as database:
         bring_up_to_date(database, create)
         yield Store(database)
 

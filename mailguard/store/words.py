@@ -65,10 +65,6 @@ class Words:
         self._set_row(layer, LayerRow(old.spam + spam, old.ham + ham, stamp := new_stamp(), old.fitted))
         self._append(layer, stamp, words)
 
-    def replace(self, layer: str, spam: int, ham: int, words: Block) -> None:
-        self.drop(layer)
-        self.add(layer, spam, ham, words)
-
     def drop(self, layer: str) -> None:
         self._database.query("DELETE FROM words WHERE layer = ?", [layer])
         self._database.query("DELETE FROM layers WHERE name = ?", [layer])

@@ -11,7 +11,7 @@ from mailguard.store.store import Store
 
 def amend(store: Store, layer: str, model: Layer, removed: Sequence[int], added: Sequence[Lesson]) -> Layer:
     """Subtract some lessons and learn others. `model` is the layer as it stands, with the site beneath it."""
-    learner, categories = Learner(model), _Categories()
+    learner, categories = Learner(model), Categories()
     for lessons in store.lessons.load(removed):
         learner.count([lesson.example for lesson in lessons], -1)
         categories.count(lessons, -1)
@@ -30,10 +30,24 @@ def amend(store: Store, layer: str, model: Layer, removed: Sequence[int], added:
     return learner.layer()
 
 
+def tally(store: Store, layer: str, ids: Sequence[int], sign: int = 1) -> None:
+    """Count stored lessons with the steps that they have or, with a sign of -1, subtract and remove them."""
+    if not ids:
+        return
+    learner, categories = Learner(), Categories()
+    for lessons in store.lessons.load(ids):
+        learner.count([lesson.example for lesson in lessons], sign)
+        categories.count(lessons, sign)
+    if sign < 0:
+        store.lessons.remove(ids)
+    store.words.add(layer, *learner.changes())
+    categories.add_to(store)
+
+
 def refit(store: Store, layer: str, beneath: Layer) -> Layer:
     """Work the layer out afresh, so that it depends on which lessons it has and not on their history."""
     ids = interleave(store.lessons.ids(layer, "spam"), store.lessons.ids(layer, "ham"))
-    learner, categories = Learner(beneath), _Categories()
+    learner, categories = Learner(beneath), Categories()
     steps: dict[int, int] = {}
     for lessons in store.lessons.load(ids):
         learner.learn([lesson.example for lesson in lessons], settle=False)
@@ -48,14 +62,20 @@ def refit(store: Store, layer: str, beneath: Layer) -> Layer:
         store.lessons.save_steps(
             [(new.example.step, new.id) for new, old in pairs if new.example.step != old]
         )
-    store.words.replace(layer, *learner.changes())
+    drop_counts(store, layer)
+    store.words.add(layer, *learner.changes())
     store.words.mark_fitted(layer, fit_mark(store, layer))
+    categories.add_to(store)
+    return learner.layer()
+
+
+def drop_counts(store: Store, layer: str) -> None:
+    """Before counting a layer afresh. The categories are counted with the site."""
+    store.words.drop(layer)
     if layer == SITE:
         for name in store.words.layers():
             if name.startswith(CATEGORY_PREFIX):
                 store.words.drop(name)
-        categories.add_to(store)
-    return learner.layer()
 
 
 def fit_mark(store: Store, layer: str) -> str:
@@ -63,11 +83,11 @@ def fit_mark(store: Store, layer: str) -> str:
     return f"{store.words.layer(layer).stamp} {store.words.layer(SITE).stamp}"
 
 
-class _Categories:
+class Categories:
     """Each category is a layer of plain counts, which repeats some of the site's ham."""
 
     def __init__(self) -> None:
-        self._learners: defaultdict[str, Learner] = defaultdict(Learner)
+        self.learners: defaultdict[str, Learner] = defaultdict(Learner)
 
     def count(self, lessons: Iterable[Lesson], sign: int = 1) -> None:
         examples = defaultdict(list)
@@ -77,8 +97,8 @@ class _Categories:
                     Example(False, lesson.example.keys, lesson.example.uses)
                 )
         for category, some in examples.items():
-            self._learners[category].count(some, sign)
+            self.learners[category].count(some, sign)
 
     def add_to(self, store: Store) -> None:
-        for category, learner in self._learners.items():
+        for category, learner in self.learners.items():
             store.words.add(CATEGORY_PREFIX + category, *learner.changes())

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mailguard.config import Config
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
 from mailguard.message.reading import Passage, read_content
@@ -28,9 +29,10 @@ class Material:
     passages: list[Passage]
 
     @classmethod
-    def of(cls, raw: bytes, subject_tag: str) -> "Material":
-        content = take_apart(raw)
-        return cls(digest(raw, content.fields, subject_tag), read_content(content, subject_tag).passages)
+    def of(cls, raw: bytes, config: Config) -> "Material":
+        content, tag = take_apart(raw), config.filter.subject_tag
+        reading = read_content(content, tag, config.people.authentication_servers)
+        return cls(digest(raw, content.fields, tag), reading.passages)
 
 
 class Intake:

@@ -9,11 +9,13 @@ from mailguard.config import Config
 from mailguard.mail import Label
 from mailguard.scoring.layer import Layer
 from mailguard.statedir import make_private_dir
-from mailguard.store.lessons import SITE, USER_PREFIX, Note, chunks
+from mailguard.store.lessons import SENT, SITE, USER_PREFIX, Note, chunks, layer_of
 from mailguard.store.publish import publish
+from mailguard.store.sent import sent_lessons
 from mailguard.store.snapshot import Snapshot
 from mailguard.store.store import Store, open_store
-from mailguard.training.fitting import amend, fit_mark, refit
+from mailguard.training.expiry import expire_lessons, expire_words, word_allowance
+from mailguard.training.fitting import amend, fit_mark, refit, tally
 from mailguard.training.intake import Intake, Material
 
 # A change this large, in number and in share of the layer, is worth a refit. It may be all of one class.
@@ -54,7 +56,7 @@ class Trainer:
         self._snapshot = Snapshot(config.state_dir)
 
     def material(self, raw: bytes) -> Material:
-        return Material.of(raw, self.config.filter.subject_tag)
+        return Material.of(raw, self.config)
 
     def learn(self, teachings: Iterable[Teaching], layer: str = SITE) -> Outcome:
         now = int(time.time())
@@ -66,29 +68,68 @@ class Trainer:
         site = self._model(SITE) if layer == SITE else None
         with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
             intake.take(notes)
-            with self._changing():
+            with self.changing():
                 return self._learn(intake, layer)
 
     def forget(self, digests: Sequence[bytes], layer: str = SITE) -> int:
         """Returns how many of the messages were lessons."""
-        with self._changing():
+        with self.changing():
             ids = [number for number, _ in self.store.lessons.find(layer, digests).values()]
             if self._is_bulk(layer, len(ids)):
                 self.store.lessons.remove(ids)
                 self._refit(layer)
-            elif ids:
-                amend(self.store, layer, self._model(layer), ids, [])
+            else:
+                tally(self.store, layer, ids, -1)
             return len(ids)
 
+    def forget_person(self, person: str) -> int:
+        """Erase their lessons, and the record of what they sent. Returns how many of both there were."""
+        with self.changing():
+            own = self.store.lessons.oldest_first(layer_of(person))
+            self.store.lessons.remove(own)
+            self.store.words.drop(layer_of(person))
+            sent = self.store.lessons.taught_by(SENT, person)
+            tally(self.store, SENT, sent, -1)
+        self.store.database.reclaim_space()
+        return len(own) + len(sent)
+
+    def note_sent(self, sent: Sequence[tuple[bytes, str]]) -> None:
+        """Record each (Message-ID, the person who sent it)."""
+        lessons = sent_lessons(sent)
+        with self.changing():
+            known = self.store.lessons.find(SENT, [lesson.note.digest for lesson in lessons])
+            new = [lesson for lesson in lessons if lesson.note.digest not in known]
+            self.store.lessons.add(SENT, new)
+            tally(self.store, SENT, [lesson.id for lesson in new])
+
     def refit(self) -> None:
-        """Refit each layer that has changed since it was last fitted, or whose site has."""
-        people = sorted(name for name in self.store.words.layers() if name.startswith(USER_PREFIX))
+        """Expire what is over the limits, and refit each layer that has changed or whose site has."""
+        self._expire()
         # People are fitted on top of the site, and in groups, so that other writers get a turn in between.
-        for layers in ([SITE], *chunks(people, 100)):
-            with self._changing():
+        for layers in ([SITE], *chunks(self._people(), 100)):
+            with self.changing():
                 for layer in layers:
-                    if self.store.words.layer(layer).fitted != fit_mark(self.store, layer):
+                    row = self.store.words.layer(layer)
+                    if row.stamp and row.fitted != fit_mark(self.store, layer):
                         self._refit(layer)
+        self.store.database.reclaim_space()
+
+    def _people(self) -> list[str]:
+        return sorted(name for name in self.store.words.layers() if name.startswith(USER_PREFIX))
+
+    def _expire(self) -> None:
+        limits = self.config.store
+        with self.changing():
+            too_old = int(time.time()) - self.config.people.reply_days * 86400
+            tally(self.store, SENT, self.store.lessons.oldest_first(SENT, before=too_old), -1)
+            layers = [SITE, *self._people()]
+            expire_lessons(self.store, layers, limits.max_lessons)
+        with self.changing():
+            sizes = {layer: self._snapshot.layer(layer).size for layer in layers}
+            allowance = word_allowance(sizes.values(), limits.max_words)
+            for layer in layers:
+                if sizes[layer] > allowance:
+                    expire_words(self.store, layer, allowance)
 
     def _catch_up(self) -> None:
         publish(self.store, self.config.state_dir)
@@ -100,7 +141,8 @@ class Trainer:
         return site if layer == SITE else site + self._snapshot.layer(layer)
 
     @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
+    def changing(self) -> Iterator[None]:
+        """A transaction, with the snapshot brought level before it and after it."""
         with self.store.changing():
             self._catch_up()
             yield

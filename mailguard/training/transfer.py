@@ -1,0 +1,150 @@
+"""The store as text: JSON Lines, described in docs/store.md."""
+
+import codecs
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Annotated, BinaryIO
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from mailguard.errors import MailguardError
+from mailguard.mail import Label
+from mailguard.scoring.learner import Example
+from mailguard.store.lessons import CATEGORY_NAME, SENT, SITE, USER_PREFIX, Lesson, Note
+from mailguard.store.store import Store
+from mailguard.training.fitting import tally
+from mailguard.training.trainer import Trainer
+
+VERSION = 1
+_Key = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
+_Text = Annotated[str, Meta(pattern=r"^[^\x00\n]*\Z")]
+
+
+class _Line(msgspec.Struct, tag_field="type", forbid_unknown_fields=True):
+    pass
+
+
+class _Start(_Line, tag="mailguard"):
+    version: int
+
+
+class _Lesson(_Line, tag="lesson"):
+    layer: Annotated[str, Meta(pattern=rf"^(?:|{SENT}|{USER_PREFIX}[^\x00\n]+)\Z")]
+    digest: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+    label: Label
+    category: Annotated[str, Meta(pattern=rf"^(?:{CATEGORY_NAME})?\Z")]
+    teacher: _Text
+    presumed: bool
+    taught_at: Annotated[int, Meta(ge=0, lt=2**62)]
+    step: Annotated[int, Meta(gt=-(2**30), lt=2**30)]
+    words: dict[_Key, Annotated[int, Meta(ge=1, le=255)]]
+
+    def __post_init__(self) -> None:
+        if self.category and (self.label, self.layer) != ("ham", SITE):
+            raise ValueError("only the site's ham can have a category")
+
+
+class _Word(_Line, tag="word"):
+    key: _Key
+    text: _Text
+
+
+class _End(_Line, tag="end"):
+    lessons: int
+
+
+def export(store: Store, file: BinaryIO) -> int:
+    def write(line: _Line) -> None:
+        # In ASCII, so that words from mail cannot act on a terminal.
+        file.write(json.dumps(msgspec.to_builtins(line), separators=(",", ":")).encode() + b"\n")
+
+    total = 0
+    with store.database.reading():
+        write(_Start(VERSION))
+        for layer in store.lessons.layers():
+            for lessons in store.lessons.load(store.lessons.oldest_first(layer)):
+                for lesson in lessons:
+                    write(_line_of(layer, lesson))
+                total += len(lessons)
+        for keys, texts in store.spellings.blocks():
+            for key, text in zip(keys.tolist(), texts, strict=True):
+                write(_Word(f"{key:016x}", text))
+    write(_End(total))
+    return total
+
+
+def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple[int, int]:
+    """Add the lessons that the store lacks, all or none. Returns how many were added, and how many known."""
+    store = trainer.store
+    added: defaultdict[str, list[int]] = defaultdict(list)
+    spellings: dict[int, str] = {}
+    known = 0
+    with trainer.changing():
+        was_empty = not store.lessons.layers()
+        for line in _checked(lines, name):
+            if isinstance(line, _Word):
+                spellings[int(line.key, 16)] = line.text
+            elif store.lessons.find(line.layer, [bytes.fromhex(line.digest)]):
+                known += 1
+            else:
+                store.lessons.add(line.layer, [lesson := _lesson_of(line)])
+                added[line.layer].append(lesson.id)
+        for layer, ids in added.items():
+            tally(store, layer, ids)
+        store.spellings.add(np.array(list(spellings), np.uint64), list(spellings.values()))
+    # Steps that were fitted among other lessons do not suit these.
+    if added and not was_empty:
+        trainer.refit()
+    return sum(map(len, added.values())), known
+
+
+def _checked(lines: Iterable[bytes], name: str) -> Iterator[_Lesson | _Word]:
+    decoder = msgspec.json.Decoder(_Start | _Lesson | _Word | _End)
+    started, unconfirmed = False, None
+    for number, text in enumerate(lines, 1):
+        if not (text := text.removeprefix(codecs.BOM_UTF8).strip()):
+            continue
+        try:
+            line = decoder.decode(text)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            cause = error if started else "not an export of mailguard, in UTF-8"
+            raise MailguardError(f"{name}, line {number}: {cause}") from None
+        if isinstance(line, _Start) and unconfirmed is None:
+            if line.version > VERSION:
+                raise MailguardError(f"{name}: format version {line.version} is from a newer mailguard")
+            started, unconfirmed = True, 0
+        elif unconfirmed is None or isinstance(line, _Start):
+            raise MailguardError(f"{name}, line {number}: out of place; was the export cut short?")
+        elif isinstance(line, _End):
+            if line.lessons != unconfirmed:
+                raise MailguardError(
+                    f"{name}, line {number}: expected {line.lessons} lessons, not {unconfirmed}"
+                )
+            unconfirmed = None
+        else:
+            unconfirmed += isinstance(line, _Lesson)
+            yield line
+    if not started or unconfirmed is not None:
+        raise MailguardError(f"{name}: cut short: its last line is missing")
+
+
+def _line_of(layer: str, lesson: Lesson) -> _Lesson:
+    note, example = lesson.note, lesson.example
+    words = {
+        f"{key:016x}": uses for key, uses in zip(example.keys.tolist(), example.uses.tolist(), strict=True)
+    }
+    about = note.category, note.teacher, note.presumed, note.taught_at
+    return _Lesson(layer, note.digest.hex(), note.label, *about, example.step, words)
+
+
+def _lesson_of(line: _Lesson) -> Lesson:
+    keys = np.frombuffer(bytes.fromhex("".join(line.words)), ">u8").astype(np.uint64)
+    order = keys.argsort()
+    uses = np.array(list(line.words.values()), np.uint8)
+    note = Note(
+        bytes.fromhex(line.digest), line.label, line.category, line.teacher, line.presumed, line.taught_at
+    )
+    return Lesson(note, Example(line.label == "spam", keys[order], uses[order], line.step))

@@ -1,0 +1,124 @@
+"""Checking, copying, backing up and restoring a whole store."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mailguard.config import Config
+from mailguard.errors import MailguardError
+from mailguard.scoring.layer import Layer
+from mailguard.scoring.learner import Learner
+from mailguard.statedir import make_private_dir, sync_dir
+from mailguard.store.database import NoStoreError, StoreError
+from mailguard.store.lessons import CATEGORY_PREFIX
+from mailguard.store.publish import publish
+from mailguard.store.schema import TABLES
+from mailguard.store.sqlite import DamagedStoreError, set_aside
+from mailguard.store.store import FILE_NAME, Store, open_file, open_store
+from mailguard.training.fitting import Categories
+
+_ROWS_AT_ONCE = {"words": 4, "spellings": 4}
+
+
+def verify(store: Store) -> int:
+    """Raise StoreError unless every layer's counts are the sum of its lessons. Returns how many there are."""
+    with store.database.reading():
+        store.database.check_integrity()
+        unchecked, categories, total = store.words.layers(), Categories(), 0
+
+        def compare(name: str, learner: Learner) -> None:
+            row = unchecked.pop(name, None)
+            spam, ham, summed = learner.changes()
+            pairs = zip(summed, store.words.everything(name), strict=True)
+            if not row or row[:2] != (spam, ham) or not all(np.array_equal(*pair) for pair in pairs):
+                raise StoreError(
+                    f"{store.location}: the counts of {name or 'the site'} differ from its lessons"
+                )
+
+        for name in store.lessons.layers():
+            learner = Learner(Layer())
+            for lessons in store.lessons.load(store.lessons.oldest_first(name)):
+                learner.count([lesson.example for lesson in lessons])
+                categories.count(lessons)
+                total += len(lessons)
+            compare(name, learner)
+        for category, learner in categories.learners.items():
+            compare(CATEGORY_PREFIX + category, learner)
+        if unchecked:
+            raise StoreError(f"{store.location}: {min(unchecked) or 'the site'} has counts but no lessons")
+        return total
+
+
+def copy_store(source: Store, target: Store, replace: bool = False) -> int:
+    """Make `target` hold what `source` did at one moment, verified before it is committed."""
+    with source.database.reading(), target.changing():
+        if target.lessons.layers() and not replace:
+            raise MailguardError(f"{target.location} already holds lessons; add --replace to discard them")
+        # With its identity gone, `retrain` reads the sources afresh instead of trusting its bookmarks.
+        target.database.query("DELETE FROM meta")
+        for table, columns in TABLES.items():
+            target.database.query(f"DELETE FROM {table}")
+            key = columns.partition(",")[0]
+            select = (
+                f"SELECT {columns} FROM {table} {{}} ORDER BY {key} LIMIT {_ROWS_AT_ONCE.get(table, 500)}"
+            )
+            rows = source.database.query(select.format(""))
+            while rows:
+                target.database.insert(table, columns, rows)
+                rows = source.database.query(select.format(f"WHERE {key} > ?"), [rows[-1][0]])
+        if target.words.layers() != source.words.layers():
+            raise StoreError(f"{target.location}: the copy differs from {source.location}")
+        return verify(target)
+
+
+def back_up(config: Config, path: Path) -> int:
+    """Write a checked copy as one SQLite file, which appears whole or not at all."""
+    if path.is_dir() or path.resolve() == (config.state_dir / FILE_NAME).resolve():
+        raise MailguardError(f"{path}: expected the name of a new file for the backup")
+    with open_store(config) as store, _scratch_file(path.parent) as draft:
+        with open_file(draft, create=True) as copy:
+            lessons = copy_store(store, copy)
+            copy.database.query("PRAGMA journal_mode = DELETE")
+        os.replace(draft, path)
+    sync_dir(path.parent)
+    return lessons
+
+
+def restore(config: Config, path: Path, replace: bool) -> int:
+    with _scratch_file(make_private_dir(config.state_dir)) as draft:
+        # Opening an older backup would migrate it, so a copy is opened.
+        shutil.copyfile(path, draft)
+        with contextlib.ExitStack() as stack:
+            try:
+                backup = stack.enter_context(open_file(draft))
+                verify(backup)
+            except MailguardError as error:
+                cause = "it holds no store" if isinstance(error, NoStoreError) else str(error)
+                raise MailguardError(
+                    f"{path}: not a usable backup: {cause.removeprefix(f'{draft}: ')}"
+                ) from None
+            try:
+                return _copy_into_live_store(backup, config, replace)
+            except DamagedStoreError:
+                set_aside(config.state_dir / FILE_NAME)
+                return _copy_into_live_store(backup, config, replace)
+
+
+def _copy_into_live_store(source: Store, config: Config, replace: bool) -> int:
+    with open_store(config, create=True) as store:
+        lessons = copy_store(source, store, replace)
+        publish(store, config.state_dir)
+        return lessons
+
+
+@contextlib.contextmanager
+def _scratch_file(folder: Path) -> Iterator[Path]:
+    if not folder.is_dir():
+        raise MailguardError(f"{folder}: no such folder")
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".mailguard-") as scratch:
+        yield Path(scratch) / FILE_NAME
