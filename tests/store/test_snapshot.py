@@ -1,0 +1,76 @@
+import shutil
+
+import pytest
+
+from mailguard.engine import Engine
+from mailguard.mail import Mail
+from mailguard.store import words
+from mailguard.store.follower import catch_up
+from mailguard.store.snapshot import read_manifest
+from tests.support.command import mailguard
+from tests.support.mail import message, sample
+from tests.support.site import Site
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path).trained(200)
+
+
+def files(site):
+    return list(read_manifest(site.state / "snapshot").layers[""].files)
+
+
+def rebuilt_scores(site):
+    shutil.rmtree(site.state / "snapshot")
+    catch_up(site.config)
+    return site.configure().scores()
+
+
+def test_one_lesson_leaves_the_large_file_alone(site):
+    [base] = files(site)
+    site.teach(("spam", message("short")))
+    assert files(site)[0] == base
+    assert len(files(site)) == 2
+    assert site.scores() == rebuilt_scores(site)
+
+
+def test_many_small_changes_merge_and_stay_exact(site, monkeypatch):
+    monkeypatch.setattr(words, "_MAX_CHAIN", 4)
+    [base] = files(site)
+    for number in range(300, 312):
+        site.teach(("ham", sample("spam", number)))
+    site.forget(sample("spam", 303))
+    assert files(site)[0] != base
+    assert len(list((site.state / "snapshot").glob("*.words"))) <= 2
+    assert site.counts()[:2] == (200, 211)
+    assert site.scores() == rebuilt_scores(site)
+
+
+def test_a_store_swapped_for_another_is_noticed(site, tmp_path):
+    other = Site(tmp_path / "other").trained(30)
+    shutil.copy(other.state / "store.sqlite", site.state)
+    catch_up(site.config)
+    assert site.scores() == other.scores()
+
+
+@pytest.mark.parametrize("pattern", ["*.words", "manifest.json"])
+def test_a_damaged_snapshot_passes_mail_marked_and_is_then_mended(site, pattern):
+    before = site.scores()
+    [file] = (site.state / "snapshot").glob(pattern)
+    file.unlink()
+    file.write_bytes(b"rubbish")
+    judgement = Engine(site.config).judge(Mail(sample("spam", 999))).overall
+    assert (judgement.verdict, judgement.action, judgement.rule) == ("unsure", "deliver", "scoring-error")
+    catch_up(site.config)
+    assert site.configure().scores() == before
+
+
+@pytest.mark.parametrize("content", [None, b"rubbish" * 1000])
+def test_without_its_store_the_last_snapshot_still_scores(site, content):
+    (site.state / "store.sqlite").unlink()
+    if content:
+        (site.state / "store.sqlite").write_bytes(content)
+    done = mailguard("check", "--config", site.file, "-", stdin=sample("spam", 999))
+    assert done.stdout.startswith(b"spam")
+    assert b"store.sqlite" in done.stderr and b"last snapshot" in done.stderr

@@ -1,0 +1,57 @@
+"""A store and an engine in this process, for tests that do not need the command line."""
+
+import yaml
+
+from mailguard.config import load_config
+from mailguard.engine import Engine
+from mailguard.mail import Mail
+from mailguard.store.lessons import SITE, layer_of
+from mailguard.store.store import open_store
+from mailguard.training.trainer import Teaching, open_trainer
+from mailguard.training.upkeep import verify
+from tests.support.mail import sample
+
+
+class Site:
+    def __init__(self, folder, **settings):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.file, self.state = folder / "mailguard.yaml", folder / "state"
+        self.configure(**settings)
+
+    def configure(self, **settings):
+        self.file.write_text(yaml.safe_dump({"state_dir": str(self.state), **settings}))
+        self.config = load_config(self.file)
+        self.engine = Engine(self.config)
+        return self
+
+    def teach(self, *lessons, user="", **details):
+        """Each lesson is (label, raw)."""
+        with open_trainer(self.config) as trainer:
+            teachings = [Teaching(trainer.material(raw), label, **details) for label, raw in lessons]
+            return trainer.learn(teachings, layer_of(user))
+
+    def trained(self, count=40):
+        self.teach(*[(label, sample(label, n)) for label in ("spam", "ham") for n in range(count)])
+        return self
+
+    def forget(self, *raws, user=""):
+        with open_trainer(self.config) as trainer:
+            return trainer.forget([trainer.material(raw).digest for raw in raws], layer_of(user))
+
+    def refit(self):
+        with open_trainer(self.config) as trainer:
+            trainer.refit()
+
+    def judge(self, raw, *recipients, **envelope):
+        return self.engine.judge(Mail(raw, recipients=recipients, **envelope)).overall
+
+    def scores(self, *recipients):
+        unseen = [sample(label, n) for label in ("spam", "ham") for n in range(900, 905)]
+        return [self.judge(raw, *recipients).score for raw in unseen]
+
+    def counts(self, layer=SITE):
+        """(spam, ham, {key: counts}), after checking that they are the sum of the lessons."""
+        with open_store(self.config) as store:
+            verify(store)
+            row, (keys, counts) = store.words.layer(layer), store.words.everything(layer)
+        return row.spam, row.ham, dict(zip(keys.tolist(), map(tuple, counts.tolist()), strict=True))
