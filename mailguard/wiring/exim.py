@@ -16,12 +16,12 @@ _ACL = r"""  warn    remove_header  = %(ours)s
   deny    !authenticated = *
           condition      = ${if <={$message_size}{%(size)d}}
           spam           = nobody:true
-          set acl_m_mailguard = $spam_report
+          set acl_m_guard = $spam_report
           condition      = ${if match{$spam_report}{\N\n Action: reject\N}}
           message        = 5.7.1 Message rejected as spam
 
-  warn    condition      = ${if def:acl_m_mailguard}
-          add_header     = :at_start:${sg{${sg{$acl_m_mailguard}{\N\n Action: .*\N}{}}}{\N\n \N}{\n:at_start:}}
+  warn    condition      = ${if def:acl_m_guard}
+          add_header     = :at_start:${sg{${sg{$acl_m_guard}{\N\n Action: .*\N}{}}}{\N\n \N}{\n:at_start:}}
 """
 
 
