@@ -1,9 +1,6 @@
 """The store's tables, as the steps that build them. docs/store.md describes the format."""
 
-from collections.abc import Callable
-
-from mailguard.errors import MailguardError
-from mailguard.store.database import Database, NoStoreError
+from mailguard.store.migration import statements
 
 _FIRST_TABLES = """
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -34,34 +31,4 @@ TABLES = {
 }
 """What a copy of the store is made of, with each table's key first."""
 
-
-def _create_first_tables(database: Database) -> None:
-    for statement in _FIRST_TABLES.format(**database.column_types).split(";"):
-        database.query(statement)
-
-
-MIGRATIONS: list[Callable[[Database], None]] = [_create_first_tables]
-"""Item n takes a store from version n to n + 1. Released items never change."""
-
-
-def bring_up_to_date(database: Database, create: bool) -> None:
-    """Run the missing steps, all or none of them."""
-    version = _usable_version(database)
-    if version == 0 and not create:
-        raise NoStoreError(f"{database.location}: nothing has been learned here yet")
-    if version < len(MIGRATIONS):
-        with database.writing():
-            # Another process may have got here first.
-            for migrate in MIGRATIONS[_usable_version(database) :]:
-                migrate(database)
-            database.set_schema_version(len(MIGRATIONS))
-
-
-def _usable_version(database: Database) -> int:
-    version = database.schema_version()
-    if version > len(MIGRATIONS):
-        raise MailguardError(
-            f"{database.location}: this store has format version {version}, from a newer mailguard; "
-            f"this one reads up to version {len(MIGRATIONS)}. It was left untouched."
-        )
-    return version
+MIGRATIONS = [statements(_FIRST_TABLES)]

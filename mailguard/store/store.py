@@ -8,7 +8,8 @@ from pathlib import Path
 from mailguard.config import Config
 from mailguard.store.database import Database
 from mailguard.store.lessons import Lessons
-from mailguard.store.schema import bring_up_to_date
+from mailguard.store.migration import bring_up_to_date
+from mailguard.store.schema import MIGRATIONS
 from mailguard.store.spellings import Spellings
 from mailguard.store.sqlite import SqliteDatabase
 from mailguard.store.words import Words, new_stamp
@@ -48,15 +49,24 @@ class Store:
         self.database.query(sql, [name, value])
 
 
+def open_database(config: Config, name: str, create: bool) -> Database:
+    """One of the site's databases, each with tables, a version and a write lock of its own."""
+    return SqliteDatabase(config.state_dir / f"{name}.sqlite", create)
+
+
 def open_store(config: Config, create: bool = False) -> AbstractContextManager[Store]:
     """Raises NoStoreError if there is none and `create` is not set."""
-    return open_file(config.state_dir / FILE_NAME, create)
+    return _as_store(open_database(config, "store", create), create)
+
+
+def open_file(path: Path, create: bool = False) -> AbstractContextManager[Store]:
+    return _as_store(SqliteDatabase(path, create), create)
 
 
 @contextlib.contextmanager
-def open_file(path: Path, create: bool = False) -> Iterator[Store]:
-    with contextlib.closing(SqliteDatabase(path, create)) as database:
-        bring_up_to_date(database, create)
+def _as_store(database: Database, create: bool) -> Iterator[Store]:
+    with contextlib.closing(database):
+        bring_up_to_date(database, MIGRATIONS, create)
         yield Store(database)
 
 
