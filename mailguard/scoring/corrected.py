@@ -3,7 +3,7 @@
 A word has the log-odds L of its smoothed Graham probability, a correction c, and a say h that is greater for
 a one-sided word and for a rare one. With H the sum of h over a message, the message's margin is
 
-    sum of h * (c / sqrt(H) + ODDS_SHARE * L / H)
+    sum of h * (c / H ** LENGTH_POWER + ODDS_SHARE * L / H)
 
 so that every term belongs to one word. A lesson whose margin falls short adds one number, its step, to the
 correction of each of its words (a passive-aggressive update). Steps are integers, so they subtract exactly.
@@ -19,16 +19,17 @@ from mailguard.scoring.scores import Floats, Scores, probability
 from mailguard.scoring.table import CORRECTION, HAM, SPAM, Counts
 
 STEP_UNIT = 2.0**-20
-SMOOTHING = 0.4
+SMOOTHING = 0.3
 ODDS_SHARE = 0.4
-FAMILIARITY_DISCOUNT = 0.225
-SILENT_SAY = 30.0
+# A spammer can add any number of good words. These two limit what that gains.
+HAM_SAY, LENGTH_POWER = 0.45, 0.7
+SILENT_SAY = 15.0
 """Added to H, so that a message of a few words is judged with less confidence."""
 
 # Ham is pushed further from the line than spam, because losing good mail is the worse error.
-SPAM_MARGIN, HAM_MARGIN = 1.0, -1.4
+SPAM_MARGIN, HAM_MARGIN = 1.0, -1.5
 # From margin to log-odds. The last term undoes the lean towards whichever class has more lessons.
-SLOPE, INTERCEPT, IMBALANCE = 5.0, 0.7, 0.6
+SLOPE, INTERCEPT, IMBALANCE = 5.0, 0.9, 0.6
 SETTLED_LOG_ODDS = 3.5
 """How sure the model must be of a lesson once it is learned: past the default cutoffs, with room to spare."""
 
@@ -41,9 +42,11 @@ def evidence(counts: Counts, spam_lessons: int, ham_lessons: int) -> tuple[Float
     # The lessons that hold the word, shared out between the classes as Graham's probability has it.
     share = lessons / (spam + ham + 1e-20)
     odds = np.log((spam * share + SMOOTHING / 2) / (ham * share + SMOOTHING / 2))
-    say = np.abs(odds) + 1
-    say *= np.sqrt(say)
-    say *= np.exp(np.log(lessons + 1) * -FAMILIARITY_DISCOUNT)
+    # (1 + one-sidedness) ** 1.5 / (1 + lessons) ** 0.25, by square roots, which are quicker than powers.
+    say = np.maximum(odds, odds * -HAM_SAY)
+    say += 1
+    lessons += 1
+    say *= np.sqrt(say / np.sqrt(lessons))
     return odds, say
 
 
@@ -57,7 +60,7 @@ def score(layer: Layer, bags: Bags) -> Scores:
     starts, sizes = bags.bounds[:-1], bags.bounds[1:] - bags.bounds[:-1]
     total_say = np.add.reduceat(say, starts) + SILENT_SAY
     weights = counts[:, CORRECTION].astype(np.float32)
-    weights *= (SLOPE * STEP_UNIT / np.sqrt(total_say)).repeat(sizes)
+    weights *= (SLOPE * STEP_UNIT / total_say**LENGTH_POWER).repeat(sizes)
     weights += odds * (SLOPE * ODDS_SHARE / total_say).repeat(sizes)
     weights *= say
     start = starting_log_odds(layer.spam, layer.ham)
@@ -69,10 +72,11 @@ def step_to(margin: float, counts: Counts, spam_lessons: int, ham_lessons: int) 
     odds, say = evidence(counts, spam_lessons, ham_lessons)
     own_say = float(say.sum())
     total_say = own_say + SILENT_SAY
-    odds *= ODDS_SHARE / math.sqrt(total_say)
+    length = math.pow(total_say, LENGTH_POWER)
+    odds *= ODDS_SHARE * length / total_say
     odds += counts[:, CORRECTION].astype(np.float32) * STEP_UNIT
     odds *= say
-    shortfall = margin * math.sqrt(total_say) - float(odds.sum())
+    shortfall = margin * length - float(odds.sum())
     return round(shortfall / max(own_say, 1) / STEP_UNIT)
 
 
