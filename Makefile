@@ -4,13 +4,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint docs
+.PHONY: help demo test lint docs accuracy
 
 help:
 	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
 	@echo 'make test   run the tests (some of them: ARGS=tests/config)'
 	@echo 'make lint   check style, types and import rules'
 	@echo 'make docs   write docs/configuration.md from the config schema'
+	@echo 'make accuracy   print the tables of docs/accuracy.md, peers included'
 
 demo: $(VENV)/.installed
 	@$(BIN)/python -m mailguard demo $(ARGS)
@@ -27,6 +28,9 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed
 	$(BIN)/python -m mailguard config reference > $(VENV)/configuration.md
 	mv $(VENV)/configuration.md docs/configuration.md
+
+accuracy: $(VENV)/.installed
+	@$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 # pip is the last thing that venv writes, so a half-made one is made again.
 $(BIN)/pip:

@@ -99,7 +99,7 @@ def _chart(title: str, names: Iterable[str], x: Axis, y: Axis, shapes: Iterable[
     for at, name in enumerate(names):
         parts.append(f'<rect class="mark {_series(at)}" x="{across}" y="10" width="10" height="10"/>')
         parts.append(_text(name, across + 14, 19, "start"))
-        across += 26 + 6.5 * len(name)
+        across += 30 + 6.5 * len(name)
     return (
         f'<svg class="chart" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{escape(title)}">'
         f"{''.join(parts)}{''.join(shapes)}</svg>"

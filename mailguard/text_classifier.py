@@ -73,6 +73,9 @@ class TextClassifier(Generic[Label]):
         chances = np.exp(logs - logs.max())
         return dict(zip(self._texts, (chances / chances.sum()).tolist(), strict=True))
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_model": None}
+
     def _fit(self) -> NaiveBayes:
         by_label = [self._counts[label] for label in self._texts]
         size = len(self._uses)

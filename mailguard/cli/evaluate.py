@@ -50,7 +50,7 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, path_type=Pa
 )
 @click.option(
     "--holdout",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=float,
     metavar="SHARE",
     help="Instead of a replay, judge this last share of the mail after learning the rest.",
 )
@@ -123,7 +123,9 @@ def _mode(feedback: str | None, delay: int | None, holdout: float | None, folds:
         raise click.UsageError("Choose one of a replay (--feedback, --delay), --holdout and --folds.")
     if feedback == "immediate" and delay:
         raise click.UsageError("--feedback immediate has no --delay.")
-    if holdout:
+    if holdout is not None:
+        if not 0 < holdout < 1:
+            raise click.UsageError("--holdout takes a share between 0 and 1, such as 0.25.")
         return HoldOut(holdout)
     if folds:
         return KFold(folds)
@@ -164,13 +166,12 @@ def _read(
     from mailguard.evaluation.stream import indexed_mail, specimens
     from mailguard.scoring.learner import interleave
 
-    tag = config.filter.subject_tag
     with Mailboxes(config, spam + ham, "Reading") as mailboxes:
         if index:
-            stream = specimens(indexed_mail(index, mailboxes.skipped, mailboxes.max_bytes), tag)
+            stream = specimens(indexed_mail(index, mailboxes.skipped, mailboxes.max_bytes), config)
         else:
             classes = (
-                specimens(((is_spam, message) for path in paths for message in mailboxes.read(path)), tag)
+                specimens(((is_spam, message) for path in paths for message in mailboxes.read(path)), config)
                 for is_spam, paths in ((True, spam), (False, ham))
             )
             stream = interleave(*classes)

@@ -60,7 +60,7 @@ class Ranking:
             return None
         lowest_caught = float(self.spam[self.spam > spared].min(initial=1))
         for places in range(2, 17):
-            rounded = float(Decimal(math.floor(Decimal(spared).scaleb(places)) + 1).scaleb(-places))
+            rounded = float(Decimal(math.floor(Decimal(repr(spared)).scaleb(places)) + 1).scaleb(-places))
             if spared < rounded <= lowest_caught:
                 return rounded
         return lowest_caught

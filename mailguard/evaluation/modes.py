@@ -69,7 +69,7 @@ class _Split:
         raise NotImplementedError
 
     def run(self, stream: Stream, settings: FilterSettings) -> list[Result]:
-        results = {}
+        results: dict[int, Result] = {}
         for lessons, positions in self.splits(stream):
             model = ScratchModel.fitted(settings, lessons)
             results |= {at: Result(stream[at], model.judge(stream[at])) for at in positions}
@@ -114,7 +114,7 @@ class KFold(_Split):
         return f"{self.folds}-fold cross-validation"
 
     def splits(self, stream: Stream) -> list[tuple[list[Specimen], list[int]]]:
-        """Each class is dealt out in turn. Copies of a message share a fold, so none is judged once learned."""
+        """Each class is dealt out in turn. Copies of a message share a fold, lest one give another away."""
         fold_of: dict[bytes, int] = {}
         dealt = {True: 0, False: 0}
         for specimen in stream:

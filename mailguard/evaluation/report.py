@@ -106,7 +106,7 @@ def _percent(part: int, whole: int) -> float | None:
 
 
 def _suggestions(ranking: Ranking) -> list[Suggestion]:
-    # A share that comes to less than one message would only repeat the last row, with a promise it can't keep.
+    # A share that comes to less than one message cannot be measured.
     losses = [loss for loss in HAM_LOSSES if not loss or len(ranking.ham) >= math.ceil(100 / loss)]
     return [
         Suggestion(loss, cutoff, *ranking.rates_at(cutoff))

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
@@ -28,11 +29,13 @@ class Specimen:
     bag: Bags
 
 
-def specimens(mail: Iterable[tuple[bool, Message]], subject_tag: str = "") -> list[Specimen]:
+def specimens(mail: Iterable[tuple[bool, Message]], config: Config) -> list[Specimen]:
+    subject_tag, servers = config.filter.subject_tag, config.people.authentication_servers
+
     def parse(is_spam: bool, message: Message) -> tuple[str, bool, bytes, Reading]:
         content = take_apart(message.raw)
         identity = digest(message.raw, content.fields, subject_tag)
-        return message.source, is_spam, identity, read_content(content, subject_tag)
+        return message.source, is_spam, identity, read_content(content, subject_tag, servers)
 
     found = []
     for batch in in_batches((parse(*labelled) for labelled in mail), lambda parsed: parsed[3].passages):

@@ -42,7 +42,7 @@ class NaiveBayes:
         classes: Classes,
         balanced: bool = False,
         ignored: Keys = NO_KEYS,
-        smoothing: float = 1.0,
+        smoothing: float | Floats = 1.0,
     ) -> None:
         """The `ignored` words, which must be distinct, are treated as if no text had ever held them."""
         self._form, self._classes, self._smoothing, self._ignored = form, classes, smoothing, ignored
@@ -52,10 +52,11 @@ class NaiveBayes:
         self.start: Floats = np.log(shares / shares.sum())
         """Each class's log-probability for a message with no known word."""
         if form == "bernoulli":
-            self._denominators = classes.lessons + 2 * smoothing
+            self._denominators: Floats = classes.lessons + 2.0 * smoothing
+            smoothings = np.broadcast_to(smoothing, len(shares))
             for at, histogram in enumerate(classes.histograms):
                 counts = histogram.nonzero()[0]
-                absences = np.log1p(-(counts + smoothing) / self._denominators[at])
+                absences = np.log1p(-(counts + smoothings[at]) / self._denominators[at])
                 self.start[at] += (histogram[counts] * absences).sum()
             self.start -= np.log1p(-(ignored_counts + smoothing) / self._denominators).sum(axis=0)
         else:

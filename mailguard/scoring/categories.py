@@ -8,7 +8,7 @@ from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import HAM
 
 # Laplace's 1, over a vocabulary of mail, would drown a small category beside the rest of the ham.
-SMOOTHING = 0.01
+SMOOTHING = 0.02
 
 
 class Sorter:
@@ -25,7 +25,10 @@ class Sorter:
 
         totals = _with_rest(np.array([layer.totals[HAM] for layer in layers]))
         classes = Classes(lessons[taught], totals[taught], counts, site.size)
-        self._model = NaiveBayes("binary", classes, smoothing=SMOOTHING)
+        # Less for a small class, whose few real counts the same amount would outweigh.
+        sizes = np.maximum(classes.totals, 1)
+        smoothing = SMOOTHING * np.sqrt(sizes * len(sizes) / sizes.sum())
+        self._model = NaiveBayes("binary", classes, smoothing=smoothing)
 
     def sort(self, bags: Bags) -> list[str]:
         if len(self._names) < 2:

@@ -1,0 +1,90 @@
+"""The corpora as streams of files, and the variations of them that accuracy is measured on."""
+
+import base64
+import email
+import email.policy
+import html
+import quopri
+import random
+import re
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from mailguard.evaluation.stream import read_index
+from mailguard.message.reading import BODY, read
+
+STREAMS = ("spamassassin", "enron-farmer", "enron-kaminski")
+PADDING_WORDS = 300
+
+Stream = list[tuple[bool, Path]]
+"""Whether each message is spam, and its file."""
+Placement = Literal["before", "after", "hidden"]
+
+_AS_WRITTEN = email.policy.compat32.clone(max_line_length=None)
+
+
+def unpack(archives: Path, name: str, folder: Path) -> Stream:
+    if not (folder / name / "index").exists():
+        with tarfile.open(archives / f"{name}.tar.xz") as tar:
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)
+            tar.extractall(folder)
+    return read_index(folder / name / "index")
+
+
+def halves(stream: Stream) -> tuple[Stream, Stream]:
+    return stream[: len(stream) // 2], stream[len(stream) // 2 :]
+
+
+def files(stream: Stream, is_spam: bool) -> list[Path]:
+    return [path for label, path in stream if label == is_spam]
+
+
+def ten_to_one(stream: Stream, mostly_spam: bool) -> Stream:
+    """All of one class, and an even sample of the other that is a tenth its size."""
+    many, others = files(stream, mostly_spam), files(stream, not mostly_spam)
+    few = len(many) // 10
+    kept = {*many, *(others[at * len(others) // few] for at in range(few))}
+    return [(is_spam, path) for is_spam, path in stream if path in kept]
+
+
+def padded(stream: Stream, placement: Placement, folder: Path, donor: Stream | None = None) -> Stream:
+    """Each spam gets a run of words from the donor's ham, or else from this stream's own."""
+    words = [word for path in files(donor or stream, False) for word in _prose(path.read_bytes())]
+    chance = random.Random(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    result = []
+    for is_spam, path in stream:
+        if is_spam:
+            start = chance.randrange(len(words) - PADDING_WORDS)
+            raw = _pad(path.read_bytes(), words[start : start + PADDING_WORDS], placement)
+            path = folder / path.name
+            path.write_bytes(raw)
+        result.append((is_spam, path))
+    return result
+
+
+def _prose(raw: bytes) -> list[bytes]:
+    text = b" ".join(text for place, text in read(raw).passages if place == BODY)
+    return [word for word in text.split() if re.fullmatch(rb"[A-Za-z']+[.,;?!]?", word)]
+
+
+def _pad(raw: bytes, words: Sequence[bytes], placement: Placement) -> bytes:
+    prose = b"\n".join(b" ".join(words[at : at + 12]) for at in range(0, len(words), 12)) + b"\n"
+    message = email.message_from_bytes(raw, policy=_AS_WRITTEN)
+    for part in message.walk():
+        if part.get_content_maintype() != "text":
+            continue
+        text = part.get_payload(decode=True)
+        if placement == "hidden":
+            if part.get_content_subtype() != "html":
+                text = html.escape(text.decode("latin-1"), quote=False).encode("latin-1")
+                part.set_type("text/html")
+            text = b'<div style="display:none">\n' + prose + b"</div>\n" + text
+        else:
+            text = prose + text if placement == "before" else text + b"\n" + prose
+        encoding = str(part["Content-Transfer-Encoding"]).strip().lower()
+        encode = {"base64": base64.encodebytes, "quoted-printable": quopri.encodestring}.get(encoding, bytes)
+        part.set_payload(encode(text).decode("ascii", "surrogateescape"))
+    return message.as_bytes()

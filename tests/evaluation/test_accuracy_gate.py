@@ -1,0 +1,69 @@
+"""The accuracy that the default scorer must keep, through the real commands with default settings."""
+
+import pytest
+
+from benchmarks.peers import Bogofilter
+from benchmarks.streams import files, halves, padded, ten_to_one
+from mailguard.evaluation.metrics import Ranking
+from mailguard.evaluation.stream import read_index
+from tests.support.command import json_lines, mailguard
+from tests.support.shared import program
+
+ENRON = ["enron-farmer", "enron-kaminski"]
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("spamassassin", 0.10), ("enron-farmer", 0.07), ("enron-kaminski", 0.03)]
+)
+def test_replay(corpus, name, most):
+    [report] = json_lines("evaluate", "--index", corpus(name) / "index")
+    [found] = report["scorers"]
+    assert found["roca_error"] <= most
+    assert found["ham_marked"] <= 0.3
+    assert found["recall"] >= 92
+
+
+def teach(state, lessons):
+    mailguard(
+        "train", "--state-dir", state, *(f"--{'spam' if spam else 'ham'}={path}" for spam, path in lessons)
+    )
+
+
+def error(stream, scores):
+    return Ranking([is_spam for is_spam, _ in stream], scores).error()
+
+
+def our_error(state, stream):
+    lines = json_lines("check", "--state-dir", state, *(path for _, path in stream))
+    return error(stream, [line["score"] for line in lines])
+
+
+def bogofilters_error(lessons, stream):
+    program("bogofilter-bdb")
+    with Bogofilter() as peer:
+        for is_spam in (True, False):
+            peer.learn_files(files(lessons, is_spam), is_spam)
+        return error(stream, peer.score_files([path for _, path in stream]))
+
+
+@pytest.mark.parametrize("name", ENRON)
+def test_train_then_check_has_at_most_half_of_bogofilters_error(corpus, tmp_path, name):
+    earlier, later = halves(read_index(corpus(name) / "index"))
+    theirs = bogofilters_error(earlier, later)
+    assert theirs < 1, "bogofilter is not working"
+    teach(tmp_path / "together", earlier)
+    assert our_error(tmp_path / "together", later) <= theirs / 2
+    for wanted in (True, False):
+        teach(tmp_path / "apart", [(wanted, path) for path in files(earlier, wanted)])
+    assert our_error(tmp_path / "apart", later) <= theirs / 2
+    # Hidden text must not help spam at all, so the bar stays that of the plain mail.
+    assert our_error(tmp_path / "together", padded(later, "hidden", tmp_path / "padded")) <= theirs / 2
+
+
+@pytest.mark.parametrize("name", ENRON)
+@pytest.mark.parametrize("mostly_spam", [True, False])
+def test_the_lead_holds_with_ten_lessons_to_one(corpus, tmp_path, name, mostly_spam):
+    earlier, later = halves(read_index(corpus(name) / "index"))
+    lessons = ten_to_one(earlier, mostly_spam)
+    teach(tmp_path, lessons)
+    assert our_error(tmp_path, later) <= bogofilters_error(lessons, later) / 2
