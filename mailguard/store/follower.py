@@ -6,9 +6,12 @@ import threading
 from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.store.database import NoStoreError, StoreError
+from mailguard.store.health import Reporter, StoreHealth, store_health
 from mailguard.store.publish import publish
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
 from mailguard.store.store import open_store
+
+__all__ = ["StoreHealth", "catch_up", "follow_store", "store_health"]
 
 _POLL_SECONDS = 1.0
 
@@ -27,7 +30,7 @@ def catch_up(config: Config) -> None:
 
 def follow_store(config: Config, stop: threading.Event) -> None:
     """Run until `stop` is set. Trouble with the store is logged and retried, never raised."""
-    trouble = ""
+    trouble, reporter = "", Reporter(config.state_dir)
     while True:
         try:
             _publish(config)
@@ -38,7 +41,9 @@ def follow_store(config: Config, stop: threading.Event) -> None:
             if str(error) != trouble:
                 log.error("%s; scoring with the last snapshot", error)
             trouble = str(error)
+        reporter.report(trouble)
         if stop.wait(_POLL_SECONDS):
+            reporter.sign_off()
             return
 
 
