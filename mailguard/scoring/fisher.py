@@ -6,12 +6,15 @@ import numpy as np
 
 from mailguard.message.tokens import Bags
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.scores import Floats, Scores, strongest
+from mailguard.scoring.scores import Floats, Scores, probability, strongest
 from mailguard.scoring.table import HAM, SPAM
 
 STRENGTH, UNKNOWN = 0.45, 0.5
 MIN_DEVIATION = 0.1
 TELLING_WORDS = 150
+
+# Enough terms for a Poisson sum with a mean below TELLING_WORDS.
+_LOG_FACTORIALS = np.append(0, np.log(np.arange(1, 2 * TELLING_WORDS)).cumsum())
 
 
 def score(layer: Layer, bags: Bags) -> Scores:
@@ -21,18 +24,29 @@ def score(layer: Layer, bags: Bags) -> Scores:
     smoothed = (STRENGTH * UNKNOWN + lessons * spam / np.maximum(spam + ham, 1e-300)) / (STRENGTH + lessons)
     odds = np.where(np.abs(smoothed - 0.5) >= MIN_DEVIATION, np.log(smoothed / (1 - smoothed)), 0)
     weights = strongest(odds, bags, TELLING_WORDS)
-    return Scores(np.array([_combine(smoothed[span][weights[span] != 0]) for span in bags.spans()]), weights)
+    log_odds = [_log_odds(smoothed[span][weights[span] != 0]) for span in bags.spans()]
+    return Scores(probability(np.array(log_odds)), weights)
 
 
-def _combine(probabilities: Floats) -> float:
+def _log_odds(probabilities: Floats) -> float:
+    """Of Robinson's (1 + S - H) / 2, which worked out directly would round to 0 or 1 for most mail."""
     if not len(probabilities):
-        return UNKNOWN
-    hamminess = 1 - _chi_square_tail(-np.log(probabilities).sum(), len(probabilities))
-    spamminess = 1 - _chi_square_tail(-np.log1p(-probabilities).sum(), len(probabilities))
-    return (1 + spamminess - hamminess) / 2
+        return 0.0
+    hammy, not_hammy = _chi_square_sides(-np.log(probabilities).sum(), len(probabilities))
+    spammy, not_spammy = _chi_square_sides(-np.log1p(-probabilities).sum(), len(probabilities))
+    return float(np.logaddexp(spammy, not_hammy) - np.logaddexp(hammy, not_spammy))
 
 
-def _chi_square_tail(half_statistic: float, half_freedom: int) -> float:
-    """With even degrees of freedom the tail is a Poisson sum. Logs keep its first term from underflowing."""
-    log_terms = np.append(0, (math.log(half_statistic) - np.log(np.arange(1, half_freedom))).cumsum())
-    return min(float(np.exp(log_terms - half_statistic).sum()), 1.0)
+def _chi_square_sides(half_statistic: float, half_freedom: int) -> tuple[float, float]:
+    """The logs of the chances below and above the statistic. With even freedom, both are Poisson sums."""
+    log_terms = np.arange(len(_LOG_FACTORIALS)) * math.log(half_statistic) - _LOG_FACTORIALS - half_statistic
+    above = _log_sum(log_terms[:half_freedom])
+    below = (
+        _log_sum(log_terms[half_freedom:]) if half_statistic < half_freedom else math.log1p(-math.exp(above))
+    )
+    return below, above
+
+
+def _log_sum(logs: Floats) -> float:
+    largest = float(logs.max())
+    return largest + math.log(np.exp(logs - largest).sum())

@@ -130,3 +130,10 @@ def test_a_first_lesson_adds_one_step_to_each_word(is_spam, margin):
     assert lesson[0].step == pytest.approx(margin * 21**0.7 / 6 * 2**20, abs=1)
     row = [is_spam, not is_spam, is_spam, not is_spam, lesson[0].step]
     assert learner.layer().lookup(lesson[0].keys).tolist() == [row] * 6
+
+
+@pytest.mark.parametrize("scorer", ["fisher", "multinomial", "binary", "bernoulli"])
+def test_overwhelming_evidence_still_ranks(scorer):
+    model = layer(50, 50, {key: (40, 0, 40, 0) if key < 200 else (0, 40, 0, 40) for key in range(1, 400)})
+    scores = [score(scorer, model, *range(*keys)) for keys in ((200, 340), (200, 300), (1, 100), (1, 140))]
+    assert 0 < scores[0] < scores[1] < scores[2] < scores[3] < 1
