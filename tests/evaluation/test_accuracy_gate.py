@@ -67,3 +67,10 @@ def test_the_lead_holds_with_ten_lessons_to_one(corpus, tmp_path, name, mostly_s
     lessons = ten_to_one(earlier, mostly_spam)
     teach(tmp_path, lessons)
     assert our_error(tmp_path, later) <= bogofilters_error(lessons, later) / 2
+
+
+def test_the_lead_holds_when_spam_is_padded_with_the_recipients_own_ham(corpus, tmp_path):
+    earlier, later = halves(read_index(corpus("enron-kaminski") / "index"))
+    later = padded(later, "before", tmp_path / "padded")
+    teach(tmp_path / "state", earlier)
+    assert our_error(tmp_path / "state", later) <= bogofilters_error(earlier, later)
