@@ -2,49 +2,36 @@
 
 import asyncio
 import logging
-import socket
 import ssl
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from mailguard.config import Config
 from mailguard.config.server import ServerSettings
-from mailguard.delivery.maildir import Maildir
-from mailguard.delivery.relay import Relay
+from mailguard.counters import Counters
+from mailguard.delivery.choice import destination_for, host_name
 from mailguard.delivery.reply import Reply
-from mailguard.delivery.transaction import Address, Destination, Transaction
-from mailguard.engine import Engine
+from mailguard.delivery.transaction import Address, Transaction
+from mailguard.engine import Assessment, Engine
 from mailguard.errors import MailguardError
-from mailguard.mail import Decision, Judgement, Mail
-from mailguard.message.marking import mark
-from mailguard.safetext import printable
+from mailguard.history.entry import Gist, headlines
+from mailguard.mail import Decision, Judgement, Mail, Status
+from mailguard.message.fields import split_fields
+from mailguard.message.identity import digest
+from mailguard.message.marking import header_end, mark
+from mailguard.quarantine.desk import RELEASED
+from mailguard.quarantine.shelf import Held, Shelf
+from mailguard.recorder import Judged, Outcome, Recorder
+
+__all__ = ["Gateway", "Outcome", "Setup", "Status", "held_reply", "listener_tls", "rejection"]
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 # Work on a smaller message is over sooner than a hand-over to a thread.
 INLINE_BYTES = 64 * 1024
-_LOGGED_RECIPIENTS = 20
-
-Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "rejected", "refused"]
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """What became of a message.
-
-    It is `passed` when left to the client to deliver, `rejected` for its verdict, and `refused` for any other
-    reason.
-    """
-
-    protocol: str
-    status: Status
-    reply: str
-    started: float
-    """`time.monotonic()` when the message had been read."""
 
 
 class Setup:
@@ -53,11 +40,10 @@ class Setup:
     def __init__(self, config: Config) -> None:
         self.config = config
         server = config.server
-        self.hostname = server.hostname or socket.gethostname()
+        self.hostname = host_name(config)
         self.local_domains = frozenset(name for domain in server.local_domains for name in domain.spellings)
-        self.destination: Destination = (
-            Maildir(server.maildir, self.hostname) if server.maildir else Relay(config, self.hostname)
-        )
+        self.destination = destination_for(config)
+        self.shelf = Shelf(config.state_dir)
         self.tls = listener_tls(server)
 
 
@@ -79,20 +65,24 @@ def listener_tls(server: ServerSettings) -> ssl.SSLContext | None:
 class Gateway:
     """One for each worker. `config`, `setup` and `engine` are replaced on reload: do not keep them."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, counters: Counters | None = None) -> None:
         self.config, self.setup, self.engine = setup.config, setup, Engine(setup.config)
         self.buffered_bytes = 0
         """How much of large messages the front ends hold now."""
         self._threads = ThreadPoolExecutor(2, "large-mail")
+        self._recorder = Recorder(self.config, setup.hostname, self.engine, counters or Counters())
 
     def reload(self, config: Config) -> None:
         retired = self.setup
         self.config, self.setup, self.engine = config, Setup(config), Engine(config)
+        recorder = self._recorder
+        recorder.config, recorder.host, recorder.engine = config, self.setup.hostname, self.engine
         retired.destination.close()
 
     def close(self) -> None:
         self.setup.destination.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
+        self._recorder.close()
 
     async def work_on(self, raw: bytes, work: Callable[[], Result]) -> Result:
         """Do work that takes time in proportion to `raw`, without holding up other clients."""
@@ -101,7 +91,30 @@ class Gateway:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     async def judge(self, mail: Mail) -> Decision:
-        return await self.work_on(mail.raw, lambda: self.engine.judge(mail))
+        return await self.work_on(mail.raw, lambda: self._judge(mail))
+
+    def _judge(self, mail: Mail) -> Decision:
+        """The evidence is let go here, rather than kept while the next hop answers."""
+        assessment = self.engine.judge(mail)
+        try:
+            gist = (
+                Gist.of(assessment, self.config.filter.subject_tag) if self.config.history.enabled else Gist()
+            )
+            if self._was_released(assessment):
+                return Judged(mail.id, RELEASED, {}, gist)
+        except Exception:
+            log.exception("id=%s goes into the history without its text", mail.id)
+            gist = Gist()
+        return Judged(mail.id, assessment.overall, assessment.by_recipient, gist)
+
+    def _was_released(self, assessment: Assessment) -> bool:
+        """Anyone can write the header, so it only tells us when to look for the quarantine's own note."""
+        parsed = assessment.parsed
+        if not parsed or parsed.mail.from_stranger:
+            return False
+        claimed = any(b"rule=released" in value for name, value in parsed.fields if name == b"x-mailguard")
+        tag = self.config.filter.subject_tag
+        return claimed and self.setup.shelf.has_pass(digest(parsed.mail.raw, parsed.fields, tag))
 
     async def pass_unscored(self, mail: Mail, outcome: Outcome) -> None:
         """Takes the place of `judge` and `record` for a sender who logged in. `mail` has no body."""
@@ -113,6 +126,9 @@ class Gateway:
         """Act on the judgement for each of the transaction's recipients, and give a reply for each."""
         if judgements.count(judgements[0]) == len(judgements):
             return await self._act(mail, judgements[0], transaction, trace)
+        # The quarantine keeps one copy for all whose mail is held.
+        held = next((one for one in judgements if one.action == "quarantine"), None)
+        judgements = [held if held and one.action == "quarantine" else one for one in judgements]
         # Each group needs its own headers, so the next hop gets a transaction for each.
         transaction.close()
         replies: dict[int, Reply] = {}
@@ -141,38 +157,32 @@ class Gateway:
     ) -> list[Reply]:
         if judgement.action == "reject":
             return [rejection(mail)] * len(transaction.recipients)
+        if judgement.action == "quarantine":
+            transaction.close()
+            reply = await asyncio.to_thread(self._hold, mail, judgement, transaction, trace)
+            return [reply] * len(transaction.recipients)
         tag = self.config.filter.subject_tag
         head, rest = await self.work_on(mail.raw, lambda: mark(mail.raw, judgement, mail.id, tag, trace))
         return await transaction.send(head, rest)
 
+    def _hold(self, mail: Mail, judgement: Judgement, transaction: Transaction, trace: bytes) -> Reply:
+        author, subject, _ = headlines(split_fields(mail.raw[: header_end(mail.raw)]))
+        envelope = transaction.sender, transaction.recipients, dict(transaction.origin), mail.from_stranger
+        try:
+            held = Held(mail.id, time.time(), *envelope, trace.decode(), judgement.score, author, subject)
+            self.setup.shelf.put(held, mail.raw)
+        except OSError as error:
+            return Reply(451, "4.3.0 Cannot store the message, try again later", f"quarantine: {error}")
+        return held_reply(mail)
+
     def record(self, mail: Mail, decision: Decision | None, outcome: Outcome) -> None:
         """Called once for each message. `decision` is None if it was not judged."""
-        recipients = ",".join([f"<{_field(address)}>" for address in mail.recipients[:_LOGGED_RECIPIENTS]])
-        if len(mail.recipients) > _LOGGED_RECIPIENTS:
-            recipients += f",+{len(mail.recipients) - _LOGGED_RECIPIENTS}"
-        login = f"login={_field(mail.login)} " if mail.login else ""
-        log.info(
-            f"id={mail.id} via={outcome.protocol} client={_field(mail.client) or 'unknown'} {login}"
-            f"from=<{_field(mail.sender)}> to={recipients} {self._verdict_fields(decision)} "
-            f"time={(time.monotonic() - outcome.started) * 1000:.1f}ms status={outcome.status} "
-            f"reply={printable(outcome.reply)}"
-        )
-
-    def _verdict_fields(self, decision: Decision | None) -> str:
-        if not decision:
-            return "verdict=none"
-        judgement = decision.overall
-        fields = f"verdict={judgement.verdict} score={judgement.score:.4f} rule={judgement.rule}"
-        if judgement.verdict == "untrained":
-            spam, ham = self.engine.lessons_needed()
-            fields += f" needs_spam={spam} needs_ham={ham}"
-        return fields
+        self._recorder.record(mail, decision, outcome)
 
 
 def rejection(mail: Mail) -> Reply:
     return Reply(550, f"5.7.1 Message rejected as spam (id {mail.id})")
 
 
-def _field(text: str) -> str:
-    """Text from mail, unable to pose as another field of the log line."""
-    return printable(text, 320).replace(" ", "\\x20")
+def held_reply(mail: Mail) -> Reply:
+    return Reply(250, f"2.0.0 Quarantined (id {mail.id})")

@@ -8,6 +8,7 @@ from typing import Literal
 Label = Literal["spam", "ham"]
 Verdict = Literal["ham", "unsure", "spam", "untrained"]
 Action = Literal["deliver", "quarantine", "reject"]
+Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "rejected", "refused"]
 
 
 def new_id() -> str:

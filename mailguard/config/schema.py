@@ -8,6 +8,7 @@ from msgspec import Meta, field
 
 from mailguard.config.filter import FilterSettings
 from mailguard.config.people import PeopleSettings
+from mailguard.config.records import ConsoleSettings, HistorySettings, LogSettings, QuarantineSettings
 from mailguard.config.section import Section
 from mailguard.config.server import Limits, ServerSettings
 from mailguard.config.sources import FollowingSettings, Source
@@ -35,5 +36,9 @@ class Config(Section, frozen=True):
     filter: FilterSettings = FilterSettings()
     people: PeopleSettings = PeopleSettings()
     store: StoreSettings = StoreSettings()
+    history: HistorySettings = HistorySettings()
+    quarantine: QuarantineSettings = QuarantineSettings()
+    console: ConsoleSettings = ConsoleSettings()
+    log: LogSettings = LogSettings()
     sources: Annotated[tuple[Source, ...], Meta(description="The mail that `retrain` learns from.")] = ()
     following: FollowingSettings = FollowingSettings()

@@ -77,6 +77,9 @@ class ServerSettings(Section, frozen=True):
     lmtp: Annotated[Endpoint | None, Meta(description="The LMTP listener.")] = None
     milter: Annotated[Endpoint | None, Meta(description="The milter listener.")] = None
     spamd: Annotated[Endpoint | None, Meta(description="The listener for SpamAssassin's clients.")] = None
+    http: Annotated[
+        Endpoint | None, Meta(description="The listener for the console, the API, health and metrics.")
+    ] = None
     relay: Annotated[RelayEndpoint, Meta(description="The next hop.")] = RelayEndpoint("127.0.0.1:10026")
     maildir: Annotated[Path | None, Meta(description="Deliver to this Maildir instead of a next hop.")] = None
     workers: Annotated[

@@ -13,8 +13,9 @@ from mailguard.frontends.smtp import envelope
 from mailguard.frontends.smtp.data import DataDecoder
 from mailguard.frontends.smtp.session import BLOCK_BYTES, COMMAND_BYTES, Session
 from mailguard.frontends.smtp.trace import count_hops, received_header, safe_name
-from mailguard.gateway import Outcome, Status, rejection
+from mailguard.gateway import Outcome, Status, held_reply, rejection
 from mailguard.mail import Decision, Judgement, Mail
+from mailguard.policy import settings_for
 from mailguard.safetext import printable
 
 log = logging.getLogger(__name__)
@@ -202,7 +203,8 @@ class SmtpDialogue(Session):
     async def _pass_on(self, transaction: Transaction, raw: bytes, refusal: Reply | None) -> list[Reply]:
         gateway, started = self.gateway, time.monotonic()
         recipients = tuple([recipient.text for recipient in transaction.recipients])
-        mail = Mail(raw, transaction.sender.text, recipients, self._original_client())
+        sender, client = transaction.sender.text, self._original_client()
+        mail = Mail(raw, sender, recipients, client, from_stranger=not self._trusted)
         if not refusal and await gateway.work_on(raw, lambda: count_hops(raw)) > gateway.config.limits.hops:
             refusal = _LOOP
         if refusal:
@@ -220,10 +222,21 @@ class SmtpDialogue(Session):
             decision.overall if self.ONE_REPLY else decision.for_recipient(recipient)
             for recipient in mail.recipients
         ]
-        if self._trusted and self._helo() == AFTER_QUEUE_HELO:
+        rejects = any(one.action == "reject" for one in judgements)
+        if rejects and self._trusted and self._helo() == AFTER_QUEUE_HELO:
             # The client could only bounce the message, to a sender that is likely forged.
-            return [replace(one, action="deliver") if one.action == "reject" else one for one in judgements]
+            holds = [self._has_quarantine(recipient) for recipient in mail.recipients]
+            if self.ONE_REPLY:
+                holds = [all(holds)] * len(holds)
+            return [
+                replace(one, action="quarantine" if hold else "deliver") if one.action == "reject" else one
+                for one, hold in zip(judgements, holds, strict=True)
+            ]
         return judgements
+
+    def _has_quarantine(self, recipient: str) -> bool:
+        config = self.gateway.config
+        return settings_for(config.people.person(recipient), config).quarantine_above is not None
 
     def _original_client(self) -> str:
         if "ADDR" in self._forwarded:
@@ -258,6 +271,8 @@ class LmtpDialogue(SmtpDialogue):
 
 
 def _status(mail: Mail, replies: list[Reply]) -> Status:
+    if held_reply(mail) in replies:
+        return "quarantined"
     if accepted := sum([reply.accepted for reply in replies]):
         return "delivered" if accepted == len(replies) else "partial"
     if any(reply.temporary for reply in replies):

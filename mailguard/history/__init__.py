@@ -1,0 +1,1 @@
+"""The record of each verdict, in a database of its own."""

@@ -1,0 +1,89 @@
+"""One message in the history, and the little of it that is kept."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from mailguard.engine import Assessment
+from mailguard.message.fields import Field, decode_field
+from mailguard.message.identity import digest
+from mailguard.message.reading import Passage
+from mailguard.message.tokens import Keys
+from mailguard.scoring.scores import Floats
+
+_SHOWN_BYTES = 2000
+_SHOWN_CHARACTERS = 300
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """What became of one message."""
+
+    id: str
+    time: datetime
+    host: str
+    via: str
+    client: str
+    sender: str
+    recipients: list[str]
+    author: str
+    subject: str
+    verdict: str
+    score: float
+    rule: str
+    action: str
+    status: str
+    reply: str
+    taught: str
+
+
+class Gist(NamedTuple):
+    """Enough to explain a verdict and to learn from the message, without holding on to either."""
+
+    author: str = ""
+    subject: str = ""
+    message_id: str = ""
+    digest: bytes = b""
+    passages: bytes = b""
+    weights: bytes = b""
+
+    @classmethod
+    def of(cls, assessment: Assessment, subject_tag: str) -> "Gist":
+        parsed, evidence = assessment.parsed, assessment.evidence
+        if not parsed or not evidence:
+            return cls()
+        return cls(
+            *headlines(parsed.fields),
+            digest(parsed.mail.raw, parsed.fields, subject_tag),
+            msgspec.msgpack.encode(parsed.reading.passages),
+            # The keys can be made again from the passages, so only their sum is kept, as a check.
+            _checksum(evidence.keys) + evidence.weights.astype("<f4").tobytes(),
+        )
+
+
+def headlines(fields: list[Field]) -> tuple[str, str, str]:
+    """From, Subject and Message-ID, as a mail client shows them."""
+    named = dict(reversed(fields))
+    return (
+        _shown(named.get(b"from", b"")),
+        _shown(named.get(b"subject", b"")),
+        _shown(named.get(b"message-id", b"")),
+    )
+
+
+def unpack_passages(packed: bytes) -> list[Passage]:
+    return msgspec.msgpack.decode(packed, type=list[Passage])
+
+
+def unpack_weights(packed: bytes, keys: Keys) -> Floats | None:
+    """The weight of each key, or None if the text was cut into other tokens when it was scored."""
+    return np.frombuffer(packed, "<f4", offset=8).astype(float) if packed[:8] == _checksum(keys) else None
+
+
+def _checksum(keys: Keys) -> bytes:
+    return int(keys.sum()).to_bytes(8, "little")
+
+
+def _shown(value: bytes) -> str:
+    return decode_field(value[:_SHOWN_BYTES]).decode(errors="replace").strip()[:_SHOWN_CHARACTERS]

@@ -1,0 +1,72 @@
+"""A verdict's evidence, put back on the words that it came from."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from mailguard.history.entry import unpack_weights
+from mailguard.message.reading import BODY, Passage
+from mailguard.message.tokens import Scan
+
+# How the tokenizer cuts text: runs of letters and digits, and runs of punctuation.
+_PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+)")
+
+RULES = {
+    "score": "Its words decided.",
+    "untrained": "Too little had been learned to judge it.",
+    "gtube": "It holds the GTUBE test string.",
+    "reply": "It answers mail that one of your users sent, so it leans further to ham than its words say.",
+    "allow": "Its sender is on the allow list.",
+    "deny": "Its sender is on the deny list.",
+    "released": "It was released from the quarantine.",
+    "scoring": "A fault stopped it from being scored. The log has the cause.",
+}
+"""By the first word of a rule's code."""
+
+
+class Pull(msgspec.Struct, frozen=True):
+    """A token, and its weight in log-odds: towards spam if positive."""
+
+    word: str
+    weight: float
+
+
+class Stretch(NamedTuple):
+    place: str
+    pieces: list[Pull]
+    """Together they are the whole text."""
+
+
+class Reasons:
+    def __init__(self, passages: list[Passage], packed_weights: bytes) -> None:
+        self._passages = passages
+        self._weights: dict[str, float] = {}
+        if passages:
+            scan = Scan([passages])
+            keys = scan.bags().keys
+            if (weights := unpack_weights(packed_weights, keys)) is not None:
+                order = (-np.abs(weights)).argsort(kind="stable")[: np.count_nonzero(weights)]
+                self._weights = dict(zip(scan.spell(keys[order]), weights[order].tolist(), strict=True))
+
+    def clues(self, most: int) -> list[Pull]:
+        """Strongest first."""
+        return [Pull(word, weight) for word, weight in list(self._weights.items())[:most]]
+
+    def stretches(self) -> list[Stretch]:
+        """Each word has its own weight, that of its capitalised forms, and half that of its pairs."""
+        words: defaultdict[str, float] = defaultdict(float)
+        for token, weight in self._weights.items():
+            parts = token.encode().lower().decode().split(" ")
+            for part in parts:
+                words[part] += weight / len(parts)
+        stretches = []
+        for place, text in self._passages:
+            name = place.decode(errors="replace")
+            prefix = "" if place == BODY else f"{name}:"
+            pieces = filter(None, _PIECE.split(text.decode(errors="replace").strip()))
+            pulls = [Pull(piece, words[prefix + piece.encode().lower().decode()]) for piece in pieces]
+            stretches.append(Stretch(name, pulls))
+        return stretches

@@ -1,0 +1,1 @@
+"""Mail that is held back, in files on the host that took it."""
