@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from tests.support.shared import shared_path
 
+pytest_plugins = ["tests.support.stores"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 

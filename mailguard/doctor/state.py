@@ -8,7 +8,7 @@ from pathlib import Path
 from mailguard.config import Config
 from mailguard.doctor.finding import Finding
 from mailguard.errors import MailguardError
-from mailguard.store.database import NoStoreError
+from mailguard.store.database import NoStoreError, UnreachableError
 from mailguard.store.lessons import SITE
 from mailguard.store.store import open_store
 
@@ -66,6 +66,9 @@ def check_store(config: Config) -> Iterator[Finding]:
         yield Finding("store", f"{store.location} can be read")
     except NoStoreError:
         yield Finding("store", "there is none yet; the first lesson creates it")
+    except UnreachableError as error:
+        yield Finding("store", str(error), "check the database server, store.url and the password")
+        return
     except (MailguardError, OSError) as error:
         remedy = "make it readable; if it is damaged, restore a backup, or move it away and train again"
         yield Finding("store", str(error), remedy)

@@ -17,6 +17,10 @@ class NoStoreError(StoreError):
     """Nothing has been learned yet, or the store was deleted."""
 
 
+class UnreachableError(StoreError):
+    """The database server is down, cut off, or does not let us in."""
+
+
 class Database(Protocol):
     """SQL is written once, with `?` for parameters. Every failure is raised as a StoreError."""
 
@@ -37,6 +41,9 @@ class Database(Protocol):
     def writing(self) -> AbstractContextManager[None]:
         """A durable transaction. Writers take turns."""
 
+    def has_written(self) -> bool:
+        """Inside `writing`, whether any row has changed so far."""
+
     def schema_version(self) -> int:
         """0 for an empty database."""
 
@@ -46,6 +53,6 @@ class Database(Protocol):
         """Look for damage below the level of rows."""
 
     def reclaim_space(self) -> None:
-        """Give back the room of deleted rows, and leave no trace of them. Not inside a transaction."""
+        """Give back the room of deleted rows, wiping them where that can be done. Not in a transaction."""
 
     def close(self) -> None: ...

@@ -1,27 +1,41 @@
 """Keeps this host's snapshot up to date with the store."""
 
+import contextlib
 import logging
 import threading
+import time
+from collections.abc import Iterator
 
 from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.store.database import NoStoreError, StoreError
-from mailguard.store.health import Reporter, StoreHealth, store_health
+from mailguard.store.health import Reporter, StoreHealth, is_followed, store_health
+from mailguard.store.migration import bring_up_to_date
 from mailguard.store.publish import publish
+from mailguard.store.schema import MIGRATIONS
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
-from mailguard.store.store import open_store
+from mailguard.store.store import Store, open_postgres, open_store
 
 __all__ = ["StoreHealth", "catch_up", "follow_store", "store_health"]
 
 _POLL_SECONDS = 1.0
+# A shared store announces its changes. Asking as well notices a dead connection.
+_SHARED_POLL_SECONDS = 3.0
+# A burst of lessons is published in a few steps, not one by one.
+_PAUSE_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
 
 
 def catch_up(config: Config) -> None:
     """Before a command scores mail. If the store is out of reach, the last snapshot will do."""
+    if config.store.url and is_followed(config):
+        if trouble := store_health(config).error:
+            log.warning("%s; scoring with the last snapshot", trouble)
+        return
     try:
-        _publish(config)
+        with _absent_only_if_new(config), open_store(config) as store:
+            publish(store, config.state_dir)
     except (StoreError, OSError) as error:
         if not _has_snapshot(config):
             raise
@@ -31,26 +45,53 @@ def catch_up(config: Config) -> None:
 def follow_store(config: Config, stop: threading.Event) -> None:
     """Run until `stop` is set. Trouble with the store is logged and retried, never raised."""
     trouble, reporter = "", Reporter(config.state_dir)
+
+    def report(latest: str) -> None:
+        nonlocal trouble
+        if latest and latest != trouble:
+            log.error("%s; scoring with the last snapshot", latest)
+        elif trouble and not latest:
+            log.info("the store can be read again")
+        reporter.report(trouble := latest)
+
     while True:
         try:
-            _publish(config)
-            if trouble:
-                log.info("the store can be read again")
-            trouble = ""
+            with _absent_only_if_new(config):
+                for store in _when_due(config, stop):
+                    publish(store, config.state_dir)
+                    report("")
+            report("")
         except (MailguardError, OSError) as error:
-            if str(error) != trouble:
-                log.error("%s; scoring with the last snapshot", error)
-            trouble = str(error)
-        reporter.report(trouble)
+            report(str(error))
         if stop.wait(_POLL_SECONDS):
             reporter.sign_off()
             return
 
 
-def _publish(config: Config) -> None:
-    try:
+def _when_due(config: Config, stop: threading.Event) -> Iterator[Store]:
+    """The store, each time that it may have changed. A file is given once, since it may be swapped."""
+    if not config.store.url:
         with open_store(config) as store:
-            publish(store, config.state_dir)
+            yield store
+        return
+    with contextlib.closing(open_postgres(config, "store", create=False)) as database:
+        database.listen()
+        while True:
+            # Another host may have moved on to a newer format.
+            bring_up_to_date(database, MIGRATIONS, create=False)
+            yield Store(database)
+            due = time.monotonic() + _SHARED_POLL_SECONDS
+            if stop.wait(_PAUSE_SECONDS):
+                return
+            while not (database.heard_of_change(_PAUSE_SECONDS) or time.monotonic() > due):
+                if stop.is_set():
+                    return
+
+
+@contextlib.contextmanager
+def _absent_only_if_new(config: Config) -> Iterator[None]:
+    try:
+        yield
     except NoStoreError as error:
         if _has_snapshot(config):
             raise StoreError(f"{error}, or the store was deleted") from None

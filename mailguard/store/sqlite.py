@@ -21,6 +21,7 @@ class SqliteDatabase:
     def __init__(self, path: Path, create: bool) -> None:
         self.location, self._lock_path = str(path), path.with_suffix(".lock")
         self.column_types = {"id": "INTEGER", "blob": "BLOB"}
+        self._changes_before = 0
         if path.is_symlink():
             raise StoreError(f"{path}: is a symbolic link; point state_dir at the real place instead")
         if create:
@@ -58,7 +59,11 @@ class SqliteDatabase:
             for setting in ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16777216"):
                 self.query(f"PRAGMA {setting}")
             with self._transaction("BEGIN IMMEDIATE"):
+                self._changes_before = self._connection.total_changes
                 yield
+
+    def has_written(self) -> bool:
+        return self._connection.total_changes != self._changes_before
 
     def schema_version(self) -> int:
         return int(self.query("PRAGMA user_version")[0][0])

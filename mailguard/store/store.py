@@ -4,15 +4,19 @@ import contextlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mailguard.config import Config
-from mailguard.store.database import Database
+from mailguard.store.database import Database, UnreachableError
 from mailguard.store.lessons import Lessons
 from mailguard.store.migration import bring_up_to_date
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.spellings import Spellings
 from mailguard.store.sqlite import SqliteDatabase
 from mailguard.store.words import Words, new_stamp
+
+if TYPE_CHECKING:
+    from mailguard.store.postgres import PostgresDatabase
 
 FILE_NAME = "store.sqlite"
 
@@ -30,15 +34,17 @@ class Store:
 
     @property
     def stamp(self) -> str:
-        """Changes with every transaction."""
+        """Changes with every transaction that changes anything."""
         return self._meta("stamp")
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
         with self.database.writing():
             yield
-            self._set_meta("identity", self.identity or new_stamp())
-            self._set_meta("stamp", new_stamp())
+            if not self.identity:
+                self._set_meta("identity", new_stamp())
+            if self.database.has_written():
+                self._set_meta("stamp", new_stamp())
 
     def _meta(self, name: str) -> str:
         rows = self.database.query("SELECT value FROM meta WHERE name = ?", [name])
@@ -51,7 +57,20 @@ class Store:
 
 def open_database(config: Config, name: str, create: bool) -> Database:
     """One of the site's databases, each with tables, a version and a write lock of its own."""
+    if config.store.url:
+        return open_postgres(config, name, create)
     return SqliteDatabase(config.state_dir / f"{name}.sqlite", create)
+
+
+def open_postgres(config: Config, name: str, create: bool) -> "PostgresDatabase":
+    try:
+        from mailguard.store.postgres import PostgresDatabase
+    except ImportError as error:
+        cause = str(error).partition("\n")[0]
+        raise UnreachableError(
+            f"store.url needs the PostgreSQL driver: pip install 'mailguard[postgres]' ({cause})"
+        ) from None
+    return PostgresDatabase(config.store, name, create)
 
 
 def open_store(config: Config, create: bool = False) -> AbstractContextManager[Store]:
@@ -71,4 +90,4 @@ def _as_store(database: Database, create: bool) -> Iterator[Store]:
 
 
 def store_location(config: Config) -> str:
-    return str(config.state_dir / FILE_NAME)
+    return str(config.store.url or config.state_dir / FILE_NAME)

@@ -4,8 +4,9 @@ A change appends one small block, so a reader that knows a stamp in the chain ne
 Stamps are random rather than numbered, so a store that was swapped for another is never mistaken for it.
 """
 
+import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,7 @@ from mailguard.scoring.table import COLUMNS, Block, sum_blocks
 from mailguard.store.database import Database, StoreError
 
 _BLOCK_WORDS = 1 << 18
-_MAX_CHAIN = 2000
-_SMALL_CHAIN_WORDS = 100_000
+_MAX_CHAIN = 1000
 
 
 class LayerRow(NamedTuple):
@@ -57,13 +57,11 @@ class Words:
         if old.spam + spam == old.ham + ham == 0:
             self.drop(layer)
             return
-        if self._chain_is_long(layer):
-            # It keeps its stamp, so readers that are up to date have nothing to read again.
-            merged = self.everything(layer)
-            self._database.query("DELETE FROM words WHERE layer = ?", [layer])
-            self._append(layer, old.stamp, merged)
+        if self._database.query("SELECT count(*) FROM words WHERE layer = ?", [layer])[0][0] > _MAX_CHAIN:
+            self._shorten(layer)
         self._set_row(layer, LayerRow(old.spam + spam, old.ham + ham, stamp := new_stamp(), old.fitted))
-        self._append(layer, stamp, words)
+        last_id = self._database.query("SELECT coalesce(max(id), 0) FROM words")[0][0]
+        self._write(layer, stamp, words, itertools.count(last_id + 1))
 
     def drop(self, layer: str) -> None:
         self._database.query("DELETE FROM words WHERE layer = ?", [layer])
@@ -72,28 +70,43 @@ class Words:
     def mark_fitted(self, layer: str, fitted: str) -> None:
         self._database.query("UPDATE layers SET fitted = ? WHERE name = ?", [fitted, layer])
 
-    def _chain_is_long(self, layer: str) -> bool:
-        """Whether the changes outweigh what they change. Merging only then keeps the work linear."""
-        chain = self._database.query("SELECT stamp, size FROM words WHERE layer = ? ORDER BY id", [layer])
-        base = sum(size for stamp, size in chain if stamp == chain[0][0])
-        changes = sum(size for _, size in chain) - base
-        return len(chain) > _MAX_CHAIN or changes > max(base, _SMALL_CHAIN_WORDS)
+    def _shorten(self, layer: str) -> None:
+        """Merge older changes. The newer half stays, for readers that are a little behind.
+
+        The first link, which is the bulk of a fitted layer, is not touched. An earlier merge joins in only
+        when what follows outweighs it, which keeps the work near linear.
+        """
+        sql = "SELECT id, stamp, size FROM words WHERE layer = ? ORDER BY id"
+        chain = self._database.query(sql, [layer])
+        links = [list(rows) for _, rows in itertools.groupby(chain, lambda row: row[1])]
+        older = links[1 : -(_MAX_CHAIN // 2)]
+        sizes = [sum(size for _, _, size in link) for link in older]
+        while len(older) > _MAX_CHAIN // 4 and sizes[0] > sum(sizes[1:]):
+            del older[0], sizes[0]
+        if len(older) < 2:
+            return
+        ids = [number for link in older for number, _, _ in link]
+        merged = sum_blocks(self._blocks(layer, ids[0] - 1, ids[-1]))
+        self._database.query(
+            "DELETE FROM words WHERE layer = ? AND id BETWEEN ? AND ?", [layer, ids[0], ids[-1]]
+        )
+        # It takes the place of its parts in the chain, and the stamp of the last.
+        self._write(layer, older[-1][0][1], merged, ids)
 
     def _set_row(self, layer: str, row: LayerRow) -> None:
         self._database.query("DELETE FROM layers WHERE name = ?", [layer])
         self._database.insert("layers", "name, spam, ham, stamp, fitted", [(layer, *row)])
 
-    def _append(self, layer: str, stamp: str, words: Block) -> None:
-        last_id = self._database.query("SELECT coalesce(max(id), 0) FROM words")[0][0]
-        for number, at in enumerate(range(0, max(len(words[0]), 1), _BLOCK_WORDS), last_id + 1):
+    def _write(self, layer: str, stamp: str, words: Block, free_ids: Iterable[int]) -> None:
+        for number, at in zip(free_ids, range(0, max(len(words[0]), 1), _BLOCK_WORDS), strict=False):
             keys, counts = (array[at : at + _BLOCK_WORDS] for array in words)
             blobs = keys.astype("<u8", copy=False).tobytes(), counts.astype("<i4", copy=False).tobytes()
             columns = "id, layer, stamp, size, keys, counts"
             self._database.insert("words", columns, [(number, layer, stamp, len(keys), *blobs)])
 
-    def _blocks(self, layer: str, after_id: int) -> Iterator[Block]:
-        sql = "SELECT size, keys, counts FROM words WHERE layer = ? AND id > ? ORDER BY id"
-        for size, keys, counts in self._database.query(sql, [layer, after_id]):
+    def _blocks(self, layer: str, after_id: int, last_id: int = 2**62) -> Iterator[Block]:
+        sql = "SELECT size, keys, counts FROM words WHERE layer = ? AND id > ? AND id <= ? ORDER BY id"
+        for size, keys, counts in self._database.query(sql, [layer, after_id, last_id]):
             if (len(keys), len(counts)) != (8 * size, 4 * COLUMNS * size):
                 raise StoreError(f"{self._database.location}: the word counts are damaged")
             yield np.frombuffer(keys, "<u8"), np.frombuffer(counts, "<i4").reshape(-1, COLUMNS)

@@ -14,6 +14,7 @@ from mailguard.errors import MailguardError
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Learner
 from mailguard.statedir import make_private_dir, sync_dir
+from mailguard.store.copying import copy_tables
 from mailguard.store.database import NoStoreError, StoreError
 from mailguard.store.lessons import CATEGORY_PREFIX
 from mailguard.store.publish import publish
@@ -21,8 +22,6 @@ from mailguard.store.schema import TABLES
 from mailguard.store.sqlite import DamagedStoreError, set_aside
 from mailguard.store.store import FILE_NAME, Store, open_file, open_store
 from mailguard.training.fitting import Categories
-
-_ROWS_AT_ONCE = {"words": 4, "spellings": 4}
 
 
 def verify(store: Store) -> int:
@@ -61,18 +60,7 @@ def copy_store(source: Store, target: Store, replace: bool = False) -> int:
             raise MailguardError(f"{target.location} already holds lessons; add --replace to discard them")
         # With its identity gone, `retrain` reads the sources afresh instead of trusting its bookmarks.
         target.database.query("DELETE FROM meta")
-        for table, columns in TABLES.items():
-            target.database.query(f"DELETE FROM {table}")
-            key = columns.partition(",")[0]
-            select = (
-                f"SELECT {columns} FROM {table} {{}} ORDER BY {key} LIMIT {_ROWS_AT_ONCE.get(table, 500)}"
-            )
-            rows = source.database.query(select.format(""))
-            while rows:
-                target.database.insert(table, columns, rows)
-                rows = source.database.query(select.format(f"WHERE {key} > ?"), [rows[-1][0]])
-        if target.words.layers() != source.words.layers():
-            raise StoreError(f"{target.location}: the copy differs from {source.location}")
+        copy_tables(source.database, target.database, TABLES)
         return verify(target)
 
 

@@ -9,12 +9,12 @@ from mailguard.store.follower import catch_up
 from mailguard.store.snapshot import read_manifest
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
-from tests.support.site import Site
+from tests.support.stores import only_sqlite
 
 
 @pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path).trained(200)
+def site(tmp_path, new_site):
+    return new_site(tmp_path).trained(200)
 
 
 def files(site):
@@ -47,8 +47,9 @@ def test_many_small_changes_merge_and_stay_exact(site, monkeypatch):
     assert site.scores() == rebuilt_scores(site)
 
 
-def test_a_store_swapped_for_another_is_noticed(site, tmp_path):
-    other = Site(tmp_path / "other").trained(30)
+@only_sqlite
+def test_a_store_swapped_for_another_is_noticed(site, tmp_path, new_site):
+    other = new_site(tmp_path / "other").trained(30)
     shutil.copy(other.state / "store.sqlite", site.state)
     catch_up(site.config)
     assert site.scores() == other.scores()
@@ -67,6 +68,7 @@ def test_a_damaged_snapshot_passes_mail_marked_and_is_then_mended(site, pattern)
 
 
 @pytest.mark.parametrize("content", [None, b"rubbish" * 1000])
+@only_sqlite
 def test_without_its_store_the_last_snapshot_still_scores(site, content):
     (site.state / "store.sqlite").unlink()
     if content:

@@ -13,12 +13,15 @@ from tests.support.mail import sample
 
 
 class Site:
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, url=None, **settings):
+        self.url = url
         folder.mkdir(parents=True, exist_ok=True)
         self.file, self.state = folder / "mailguard.yaml", folder / "state"
         self.configure(**settings)
 
     def configure(self, **settings):
+        if self.url:
+            settings["store"] = {"url": self.url, **settings.get("store", {})}
         self.file.write_text(yaml.safe_dump({"state_dir": str(self.state), **settings}))
         self.config = load_config(self.file)
         self.engine = Engine(self.config)

@@ -3,12 +3,11 @@ import random
 import pytest
 
 from tests.support.mail import message, sample
-from tests.support.site import Site
 
 
 @pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path).trained()
+def site(tmp_path, new_site):
+    return new_site(tmp_path).trained()
 
 
 def test_a_repeat_changes_nothing(site):
@@ -47,16 +46,16 @@ def test_forget_restores_counts_and_scores(site, number):
     assert (site.counts(), site.scores()) == before
 
 
-def test_forgetting_everything_leaves_nothing(tmp_path):
-    site = Site(tmp_path)
+def test_forgetting_everything_leaves_nothing(tmp_path, new_site):
+    site = new_site(tmp_path)
     site.teach(("spam", sample("spam", 1)))
     assert site.forget(sample("spam", 1), sample("spam", 2)) == 1
     assert site.counts() == (0, 0, {})
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_after_a_refit_only_the_remaining_lessons_matter(tmp_path, seed):
-    chance, worn, remaining = random.Random(seed), Site(tmp_path / "worn"), {}
+def test_after_a_refit_only_the_remaining_lessons_matter(tmp_path, seed, new_site):
+    chance, worn, remaining = random.Random(seed), new_site(tmp_path / "worn"), {}
     pool = [sample(label, n) for label in ("spam", "ham") for n in range(40)]
     for _ in range(25):
         some, user = (
@@ -72,7 +71,7 @@ def test_after_a_refit_only_the_remaining_lessons_matter(tmp_path, seed):
                 key: label for key, label in remaining.items() if key[0] != user or key[1] not in some
             }
         worn.counts()
-    fresh = Site(tmp_path / "fresh")
+    fresh = new_site(tmp_path / "fresh")
     for user in ("a@example.test", ""):
         fresh.teach(*[(label, raw) for (who, raw), label in remaining.items() if who == user], user=user)
     worn.refit()
@@ -82,24 +81,24 @@ def test_after_a_refit_only_the_remaining_lessons_matter(tmp_path, seed):
     assert worn.scores("a@example.test") == fresh.scores("a@example.test")
 
 
-def test_two_commands_give_the_model_of_one(site, tmp_path):
-    split = Site(tmp_path / "split")
+def test_two_commands_give_the_model_of_one(site, tmp_path, new_site):
+    split = new_site(tmp_path / "split")
     for label in ("spam", "ham"):
         split.teach(*[(label, sample(label, n)) for n in range(40)])
     assert split.counts() == site.counts()
 
 
 @pytest.mark.parametrize("order", [("spam", "ham"), ("ham", "spam")])
-def test_both_labels_at_once_mean_ham(tmp_path, order):
-    site = Site(tmp_path)
+def test_both_labels_at_once_mean_ham(tmp_path, order, new_site):
+    site = new_site(tmp_path)
     for _ in range(2):
         outcome = site.teach(*[(label, message()) for label in order])
         assert (outcome.contradictions, outcome.corrected) == (1, 0)
         assert site.counts()[:2] == (0, 1)
 
 
-def test_a_presumption_never_overrides_a_judgement(tmp_path):
-    site = Site(tmp_path)
+def test_a_presumption_never_overrides_a_judgement(tmp_path, new_site):
+    site = new_site(tmp_path)
     site.teach(("spam", message()), presumed=True)
     site.teach(("spam", message()))
     site.teach(("ham", message()), presumed=True)

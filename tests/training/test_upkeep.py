@@ -7,14 +7,14 @@ from mailguard.training.expiry import fair_share
 from mailguard.training.trainer import open_trainer
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import message, sample
-from tests.support.site import Site
+from tests.support.stores import only_sqlite
 
 USER = "reader@example.test"
 
 
 @pytest.fixture
-def site(tmp_path):
-    site = Site(tmp_path / "site").trained()
+def site(tmp_path, new_site):
+    site = new_site(tmp_path / "site").trained()
     site.teach(("ham", sample("spam", 50)), user=USER)
     site.teach(("ham", sample("ham", 50)), category="news")
     with open_trainer(site.config) as trainer:
@@ -44,8 +44,8 @@ def test_the_largest_give_way_first(sizes, room, cap):
     assert fair_share(sizes, room) == cap
 
 
-def test_the_oldest_lessons_of_the_larger_class_expire(tmp_path):
-    site = Site(tmp_path, store={"max_lessons": 100}).trained(30)
+def test_the_oldest_lessons_of_the_larger_class_expire(tmp_path, new_site):
+    site = new_site(tmp_path, store={"max_lessons": 100}).trained(30)
     age(site, 1000)
     site.teach(*[("spam", sample("spam", n)) for n in range(30, 100)])
     site.refit()
@@ -53,11 +53,11 @@ def test_the_oldest_lessons_of_the_larger_class_expire(tmp_path):
     assert site.forget(*[sample("spam", n) for n in range(30)]) == 0
 
 
-def test_rare_old_words_expire_and_forget_still_works(tmp_path):
+def test_rare_old_words_expire_and_forget_still_works(tmp_path, new_site):
     def rarities(age):
         return [message(" ".join(f"{age}{n}x{word}" for word in range(40))) for n in range(10)]
 
-    site = Site(tmp_path, store={"max_words": 2000})
+    site = new_site(tmp_path, store={"max_words": 2000})
     site.teach(*[("ham", raw) for raw in rarities("old")])
     age(site, 1000)
     site.trained()
@@ -96,6 +96,7 @@ def test_backup_and_restore_keep_everything(site, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["copy", "site"]
 
 
+@only_sqlite
 def test_restore_replaces_a_damaged_store(site, tmp_path):
     before = everything(site)
     run(site, "backup", tmp_path / "copy")
@@ -106,6 +107,7 @@ def test_restore_replaces_a_damaged_store(site, tmp_path):
 
 
 @pytest.mark.parametrize("damage", ["empty", "text", "cut short", "lesson lost"])
+@only_sqlite
 def test_a_bad_backup_is_refused(site, tmp_path, damage):
     before = everything(site)
     run(site, "backup", copy := tmp_path / "copy")
@@ -124,6 +126,7 @@ def test_a_bad_backup_is_refused(site, tmp_path, damage):
 
 
 @pytest.mark.parametrize("command", ["backup", "export"])
+@only_sqlite
 def test_the_live_store_is_no_place_for_a_copy(site, command):
     before = site.counts()
     run(site, command, site.state / "store.sqlite", succeed=False)
@@ -131,19 +134,19 @@ def test_the_live_store_is_no_place_for_a_copy(site, command):
 
 
 @pytest.mark.parametrize("saved_on_windows", [False, True])
-def test_export_and_import_keep_everything(site, tmp_path, saved_on_windows):
+def test_export_and_import_keep_everything(site, tmp_path, saved_on_windows, new_site):
     text = run(site, "export").stdout
     if saved_on_windows:
         text = b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n") + b"\r\n"
-    other = Site(tmp_path / "other")
+    other = new_site(tmp_path / "other")
     run(other, "import", "-", stdin=text)
     assert everything(other) == everything(site)
     assert run(other, "words").stdout == run(site, "words").stdout
     assert b"Imported 0 lessons, already knew 83" in run(other, "import", "-", stdin=text).stdout
 
 
-def test_import_merges_with_what_is_there(site, tmp_path):
-    other = Site(tmp_path / "other").trained(45)
+def test_import_merges_with_what_is_there(site, tmp_path, new_site):
+    other = new_site(tmp_path / "other").trained(45)
     run(other, "import", "-", stdin=run(site, "export").stdout)
     assert other.counts()[:2] == (45, 46)
 
@@ -158,9 +161,9 @@ def test_import_merges_with_what_is_there(site, tmp_path):
         (lambda lines: [b"word 1 2"], b"not an export"),
     ],
 )
-def test_a_bad_export_imports_nothing(site, tmp_path, spoil, cause):
+def test_a_bad_export_imports_nothing(site, tmp_path, spoil, cause, new_site):
     text = b"\n".join(spoil(run(site, "export").stdout.splitlines()))
-    other = Site(tmp_path / "other")
+    other = new_site(tmp_path / "other")
     assert cause in run(other, "import", "-", stdin=text, succeed=False).stderr
     assert other.counts() == (0, 0, {})
 
