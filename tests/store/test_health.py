@@ -1,0 +1,35 @@
+import time
+
+from mailguard.store import health
+from mailguard.store.follower import store_health
+from tests.support.site import Site
+
+
+def test_the_file_is_rewritten_for_news_and_not_for_every_look(tmp_path):
+    site = Site(tmp_path)
+    assert store_health(site.config) == (False, "the store has not been checked yet", 0)
+    reporter = health.Reporter(site.state)
+    reporter.report("")
+    first = store_health(site.config)
+    reporter.report("")
+    assert first.reachable and store_health(site.config) == first
+    reporter.report("gone")
+    assert store_health(site.config)[:2] == (False, "gone")
+
+
+def test_a_follower_that_hangs_or_stops_is_noticed(tmp_path, monkeypatch):
+    site, now = Site(tmp_path), time.time()
+
+    def health_after(seconds):
+        monkeypatch.setattr(time, "time", lambda: now + seconds)
+        return store_health(site.config)
+
+    health_after(0)
+    reporter = health.Reporter(site.state)
+    reporter.report("")
+    assert health_after(30).reachable
+    assert "stopped or hangs" in health_after(61).error
+    reporter.report("")
+    reporter.sign_off()
+    assert health_after(62).reachable
+    assert not health_after(66).reachable
