@@ -1,11 +1,11 @@
 """What `evaluate` reports is what `train` and `check` would have done with the same settings."""
 
+import contextlib
 import json
 import random
 
 import pytest
 import yaml
-from click.testing import CliRunner
 
 from mailguard.cli import cli
 from tests.support.mail import GTUBE, VOCABULARY, message
@@ -47,9 +47,9 @@ class Bench:
 
     def run(self, *arguments, state="state"):
         arguments += ("--config", self.folder / "config.yaml", "--state-dir", self.folder / state)
-        done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-        return done.stdout
+        with (self.folder / "output").open("w") as output, contextlib.redirect_stdout(output):
+            cli(list(map(str, arguments)), standalone_mode=False)
+        return (self.folder / "output").read_text()
 
     def train(self, mail, **state):
         self.run("train", *(f"--{label}={path}" for label, path in mail), **state)
