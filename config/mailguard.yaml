@@ -11,6 +11,10 @@ server:
   # Where it goes next. Put lmtp: in front for LMTP, or set maildir: DIR instead.
   #relay: 127.0.0.1:10026
 
+  # The web console, the API, health and metrics. Only listeners that are
+  # named are opened, so set listen too.
+  #http: 127.0.0.1:10080
+
   # Clients that may send to anyone.
   #trusted_networks: [127.0.0.0/8, "::1"]
 
@@ -18,12 +22,19 @@ filter:
   # Scores run from 0 to 1. Mail that scores this or more is tagged as spam.
   #spam_above: 0.9
 
+  # Hold surer spam back, until it is released or expires.
+  #quarantine_above: 0.99
+
   # Refuse the surest spam with 550. Only before the queue: behind it, a refusal
   # makes your server send a bounce to a forged sender.
   #reject_above: 0.999
 
   # Mark the subject of spam too. This breaks DKIM signatures.
   #subject_tag: "[SPAM]"
+
+# Each verdict is kept with the text that was scored.
+#history:
+#  days: 14
 
 # The mail that `mailguard retrain` learns from.
 #sources:

@@ -14,7 +14,7 @@ _PAUSE_SECONDS = 0.5
 
 
 class Backlog(Generic[Item]):
-    """Hands items to `write` in batches, on a thread of its own. What cannot be written is counted as lost."""
+    """Hands items to `write` in batches, on a thread of its own, and counts those that are lost."""
 
     def __init__(
         self, name: str, write: Callable[[list[Item]], None], count_lost: Callable[[int], None], room: int

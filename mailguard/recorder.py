@@ -43,7 +43,7 @@ class Outcome:
     """`time.monotonic()` when the message had been read."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Judged(Decision):
     gist: Gist = _NO_GIST
 

@@ -37,6 +37,9 @@ COMMANDS = {
     "stats": "model",
     "words": "model",
     "evaluate": "evaluate",
+    "history": "records",
+    "quarantine": "records",
+    "console": "records",
 }
 
 

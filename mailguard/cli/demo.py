@@ -8,8 +8,9 @@ from mailguard.cli.options import ConfigSource, with_settings
 @click.command()
 @click.option("--spam", multiple=True, type=click.Path(), metavar="PATH", help="Your own spam to learn from.")
 @click.option("--ham", multiple=True, type=click.Path(), metavar="PATH", help="Your own wanted mail.")
+@click.option("--keep", is_flag=True, help="Then stay up, with the web console filled, until Ctrl-C.")
 @with_settings
-def demo(_settings: ConfigSource, spam: tuple[str, ...], ham: tuple[str, ...]) -> None:
+def demo(_settings: ConfigSource, spam: tuple[str, ...], ham: tuple[str, ...], keep: bool) -> None:
     """See the whole product work, in a scratch folder.
 
     Trains a private daemon, sends it unseen mail over SMTP and shows what becomes of each message. With
@@ -29,7 +30,9 @@ def demo(_settings: ConfigSource, spam: tuple[str, ...], ham: tuple[str, ...]) -
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="mailguard-demo-") as folder:
-        tour.run(Site(Path(folder)), spam, ham)
+        tour.run(Site(Path(folder)), spam, ham, keep)
     click.echo("\nThe daemon is stopped and the scratch folder is removed.")
+    if not keep:
+        click.echo("See the web console: mailguard demo --keep")
     if not spam:
         click.echo("Try it on your own mail: mailguard demo --spam PATH --ham PATH")

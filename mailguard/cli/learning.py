@@ -9,6 +9,7 @@ from mailguard.cli.mailboxes import PATH, Mailboxes
 from mailguard.cli.options import ConfigSource, user_option, with_settings
 
 if TYPE_CHECKING:
+    from mailguard.config import Config
     from mailguard.mail import Label
     from mailguard.training.trainer import Outcome, Trainer
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     metavar="NAME PATH",
     help="Good mail of a kind, to be named in X-Mailguard-Category.",
 )
+@click.option("--id", "ids", multiple=True, metavar="ID", help="A message in the history, by its id.")
+@click.option("--as", "label", type=click.Choice(["spam", "ham"]), help="What the --id messages are.")
 @user_option
 @with_settings
 def train(
@@ -32,6 +35,8 @@ def train(
     spam: tuple[str, ...],
     ham: tuple[str, ...],
     categories: tuple[tuple[str, str], ...],
+    ids: tuple[str, ...],
+    label: "Label | None",
 ) -> None:
     """Learn from mail.
 
@@ -42,6 +47,11 @@ def train(
     from mailguard.store.lessons import CATEGORY_NAME, layer_of
     from mailguard.training.trainer import Teaching, open_trainer
 
+    if ids or label:
+        if not ids or not label or spam or ham or categories:
+            raise click.UsageError("--id ID and --as spam|ham go together, and without any PATH.")
+        _train_from_history(source, list(ids), label, user)
+        return
     if user and categories:
         raise click.UsageError("Categories are the whole site's, so --category cannot go with --user.")
     for name, _ in categories:
@@ -69,6 +79,17 @@ def train(
         report_store(trainer, person)
 
 
+def _train_from_history(source: ConfigSource, ids: list[str], label: "Label", user: str) -> None:
+    from mailguard.history.upkeep import teach
+    from mailguard.training.trainer import open_trainer
+
+    config = source.load()
+    person = config.people.person(user)
+    report_outcome(teach(config, ids, label, person, "command"))
+    with open_trainer(config) as trainer:
+        report_store(trainer, person)
+
+
 @click.command()
 @click.argument("paths", nargs=-1, type=PATH, metavar="PATH...")
 @user_option
@@ -86,6 +107,7 @@ def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: 
     with open_trainer(config, create=everything) as trainer:
         if everything:
             click.echo(f"Erased {trainer.forget_person(person)} lessons and sent Message-IDs of {person}.")
+            _erase_records(config, person)
         else:
             with Mailboxes(config, paths, "Reading") as mailboxes:
                 digests = list({trainer.material(message.raw).digest for message in mailboxes.read_all()})
@@ -94,6 +116,15 @@ def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: 
                 f"Forgot {forgotten} of {len(digests)}; {len(digests) - forgotten} had not been learned."
             )
         report_store(trainer, person)
+
+
+def _erase_records(config: "Config", person: str) -> None:
+    from mailguard.history.upkeep import erase_person
+    from mailguard.quarantine.shelf import Shelf
+
+    held = Shelf(config.state_dir).disown(lambda address: config.people.person(address) == person)
+    entries = erase_person(config, person)
+    click.echo(f"Erased {entries} entries of the history, and their claim to {held} held messages.")
 
 
 def report_outcome(outcome: "Outcome") -> None:

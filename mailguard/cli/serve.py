@@ -12,6 +12,7 @@ _ADDRESSES = (
     ("lmtp", "ADDR", "Listen for LMTP here."),
     ("milter", "ADDR", "Listen as a milter here."),
     ("spamd", "ADDR", "Listen for spamc and Exim here."),
+    ("http", "ADDR", "Serve the console, the API, health and metrics here."),
     ("relay", "ADDR", "The next hop; lmtp:ADDR for LMTP."),
     ("maildir", "DIR", "Deliver to a Maildir instead."),
 )
@@ -30,6 +31,14 @@ def address_options(command: Command) -> Command:
 @overrides_setting(
     "--reject-above", "filter.reject_above", type=float, metavar="SCORE", help="Reject from this score up."
 )
+@overrides_setting(
+    "--quarantine-above",
+    "filter.quarantine_above",
+    type=float,
+    metavar="SCORE",
+    help="Hold from this score up.",
+)
+@overrides_setting("--log-format", "log.format", metavar="text|json", help="How to write the log.")
 @overrides_setting("--workers", "server.workers", type=int, metavar="N", help="How many processes to run.")
 def serve(settings: ConfigSource) -> None:
     """Run the daemon: score mail and pass it on.

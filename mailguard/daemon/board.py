@@ -4,6 +4,8 @@ import mmap
 import time
 from ipaddress import IPv4Address, IPv6Address
 
+from mailguard.counters import Counters
+
 _HEARTBEAT, _CONNECTIONS, _FIRST_BUCKET = 0, 1, 2
 _BUCKETS = 65536
 
@@ -12,6 +14,7 @@ class Board:
     """A row of shared memory for each worker. Only that worker writes to it, so nothing is locked."""
 
     def __init__(self, workers: int) -> None:
+        self.counters = [Counters() for _ in range(workers)]
         self._rows = [
             memoryview(mmap.mmap(-1, 4 * (_FIRST_BUCKET + _BUCKETS))).cast("i") for _ in range(workers)
         ]

@@ -1,4 +1,4 @@
-"""The one process of a daemon that opens the store, and so runs the periodic jobs."""
+"""The process that runs a daemon's periodic jobs."""
 
 import contextlib
 import logging
@@ -9,13 +9,14 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from mailguard.config import Config
+from mailguard.daemon.expiry import expire_records
 from mailguard.following.job import follow_sources
 from mailguard.store.follower import follow_store
 
 log = logging.getLogger(__name__)
 
 Job = Callable[[Config, threading.Event], None]
-JOBS: tuple[Job, ...] = (follow_store, follow_sources)
+JOBS: tuple[Job, ...] = (follow_store, follow_sources, expire_records)
 """Each runs in a thread of its own until the event is set."""
 
 

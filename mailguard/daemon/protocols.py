@@ -14,8 +14,8 @@ class Protocol:
     """In the log, and as the FileDescriptorName of a systemd socket."""
     setting: str
     """The key under `server` that holds its address."""
-    serve: Callable[[Gateway, Client], Awaitable[None]]
-    """Handles one connection to its end."""
+    serve: Callable[[Gateway, Client], Awaitable[None]] | None
+    """Handles one connection to its end, in a worker. HTTP has a process of its own instead."""
     busy: bytes = b""
     """Sent before hanging up on a client that is over a connection limit."""
     untrusted: bytes = b""
@@ -25,9 +25,11 @@ class Protocol:
 
 
 SMTP = Protocol("smtp", "listen", smtp.serve_smtp, smtp.BUSY, admits_strangers=True)
+HTTP = Protocol("http", "http", None, admits_strangers=True)
 PROTOCOLS = (
     SMTP,
     Protocol("lmtp", "lmtp", smtp.serve_lmtp, smtp.BUSY, smtp.UNTRUSTED),
     Protocol("milter", "milter", milter.serve),
     Protocol("spamd", "spamd", spamd.serve, spamd.BUSY, spamd.UNTRUSTED),
+    HTTP,
 )

@@ -16,11 +16,16 @@ from mailguard.config import Config
 from mailguard.daemon import systemd
 from mailguard.daemon.board import Board
 from mailguard.daemon.child import SIGNALS, Child
+from mailguard.daemon.console import run_console
 from mailguard.daemon.housekeeper import run_housekeeper
 from mailguard.daemon.listeners import check_exposure, named_endpoints, open_listeners
+from mailguard.daemon.logs import use_log_format
+from mailguard.daemon.notice import post_notice
+from mailguard.daemon.protocols import HTTP
 from mailguard.daemon.worker import run_worker
 from mailguard.errors import MailguardError
 from mailguard.gateway import Setup
+from mailguard.web.secret import read_secret
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +38,7 @@ class Supervisor:
     def __init__(self, load_config: Callable[[], Config]) -> None:
         self._load_config = load_config
         self._config = self._first_config = load_config()
+        use_log_format(self._config)
         # Workers inherit this, so that one can be replaced even if a certificate has gone missing since.
         self._setup = Setup(self._config)
         self._listeners = open_listeners(self._config.server)
@@ -40,7 +46,9 @@ class Supervisor:
         self._board = Board(count)
         self._workers = [Child(f"worker {n}", functools.partial(self._work, n)) for n in range(count)]
         self._housekeeper = Child("the housekeeper", self._keep_house)
-        self._children = [self._housekeeper, *self._workers]
+        self._http = [listener for listener in self._listeners if listener.protocol is HTTP]
+        self._servers = self._workers + [Child("the console", self._serve_http)] * bool(self._http)
+        self._children = [self._housekeeper, *self._servers]
         self._signals, self._signal_writer = socket.socketpair()
         self._tick = min(0.5, (systemd.watchdog_seconds() or 2) / 4)
         self._serving = False
@@ -50,6 +58,9 @@ class Supervisor:
     def run(self) -> None:
         _allow_many_descriptors()
         self._catch_signals()
+        self._post_notice()
+        if self._http:
+            self._prepare_console()
         # The collector's bookkeeping would otherwise copy the pages that the children share.
         gc.freeze()
         addresses = ", ".join(f"{one.protocol.name} on {one.endpoint}" for one in self._listeners)
@@ -68,7 +79,28 @@ class Supervisor:
             self._drain()
 
     def _work(self, number: int, orders: Connection) -> None:
-        run_worker(number, self._setup, self._listeners, self._board, orders)
+        for listener in self._http:
+            listener.socket.close()
+        for_mail = [listener for listener in self._listeners if listener.protocol is not HTTP]
+        run_worker(number, self._setup, for_mail, self._board, orders)
+
+    def _serve_http(self, orders: Connection) -> None:
+        for listener in self._listeners:
+            if listener.protocol is not HTTP:
+                listener.socket.close()
+        run_console(self._config, [listener.socket for listener in self._http], self._board, orders)
+
+    def _post_notice(self) -> None:
+        post_notice(self._config, str(self._http[0].endpoint) if self._http else "")
+
+    def _prepare_console(self) -> None:
+        try:
+            read_secret(self._config.state_dir)
+            log.info("`mailguard console` prints a link that signs you in to the console")
+        except OSError as error:
+            log.error("nobody can sign in to the console, as its secret cannot be kept: %s", error)
+        if not all(listener.endpoint.is_local for listener in self._http):
+            log.warning("the console speaks plain HTTP beyond this machine: put a TLS proxy in front of it")
 
     def _keep_house(self, orders: Connection) -> None:
         for listener in self._listeners:
@@ -99,7 +131,9 @@ class Supervisor:
         )
 
     def _tend(self) -> None:
-        self._housekeeper.tend()
+        for child in self._children:
+            if child not in self._workers:
+                child.tend()
         for number, worker in enumerate(self._workers):
             if worker.tend():
                 self._board.clear(number)
@@ -112,7 +146,9 @@ class Supervisor:
         for child in self._children:
             if child.is_due:
                 child.start(self._close_inherited)
-        if self._announcement and not any(worker.awaited for worker in self._workers):
+        # Mail does not wait for a console that keeps dying.
+        awaited = (child.awaited for child in self._servers if child.process or child in self._workers)
+        if self._announcement and not any(awaited):
             log.info(self._announcement)
             systemd.notify("READY=1")
             self._serving, self._announcement = True, ""
@@ -132,8 +168,10 @@ class Supervisor:
         if _fixed_at_start(config) != _fixed_at_start(self._first_config):
             log.warning("listeners and the number of workers change only with a restart")
         self._config, self._setup = config, setup
-        for worker in self._workers:
-            worker.order(config)
+        use_log_format(config)
+        self._post_notice()
+        for child in self._servers:
+            child.order(config)
         self._housekeeper.stop(config.limits.drain_seconds)
         self._announcement = self._announcement or "reloaded"
 
@@ -142,8 +180,8 @@ class Supervisor:
         for listener in self._listeners:
             listener.remove()
         self._housekeeper.stop(_EXIT_SECONDS)
-        for worker in self._workers:
-            worker.stop(self._config.limits.drain_seconds + _EXIT_SECONDS)
+        for child in self._servers:
+            child.stop(self._config.limits.drain_seconds + _EXIT_SECONDS)
         log.info("stopping once the mail under way is done")
         while any(child.process for child in self._children):
             if signal.SIGINT in self._wait():

@@ -14,6 +14,7 @@ import uvloop
 
 from mailguard.daemon.board import Board
 from mailguard.daemon.listeners import Listener
+from mailguard.daemon.logs import use_log_format
 from mailguard.frontends.client import Client, parse_ip
 from mailguard.gateway import Gateway, Setup
 
@@ -40,7 +41,7 @@ class _Worker:
         self._listeners = listeners
         self._board = board
         self._orders = orders
-        self._gateway = Gateway(setup)
+        self._gateway = Gateway(setup, board.counters[number])
         self._clients: dict[asyncio.Task[None], Client] = {}
         self._stop = asyncio.Event()
         self._quiet_until = 0.0
@@ -77,6 +78,7 @@ class _Worker:
             return
         try:
             self._gateway.reload(config)
+            use_log_format(config)
         except Exception as error:
             log.error("worker %d keeps its old settings: %s", self._number, error)
         with contextlib.suppress(OSError):
@@ -154,6 +156,7 @@ class _Worker:
         try:
             if client.ip:
                 client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            assert listener.protocol.serve
             await listener.protocol.serve(self._gateway, client)
         except OSError:
             pass

@@ -15,7 +15,7 @@ from mailguard.sources.folders import Skipped
 RECIPIENT = "reader@example.org"
 _MOST_OWN_MESSAGES = 2000
 _MOST_HELD_OUT = 5
-_ENTRY = re.compile(r"^== (spam|ham) (learn|send) \| (.+) \| (.+)\n(.+)", re.MULTILINE)
+_ENTRY = re.compile(r"^== (spam|ham) (learn|send|console) \| (.+) \| (.+)\n(.+)", re.MULTILINE)
 _LINK = re.compile(r"https?://\S+")
 
 
@@ -24,15 +24,16 @@ class Unseen(NamedTuple):
     path: Path
 
 
-def write_sample(folder: Path) -> list[Unseen]:
-    """Fill `folder` with spam/ and ham/ to learn from, and unseen/ to send."""
+def write_sample(folder: Path, sent: str = "send") -> list[Unseen]:
+    """Fill `folder` with spam/ and ham/ to learn from, and unseen/ with the entries whose use is `sent`."""
     unseen = []
     entries = _ENTRY.findall(Path(__file__).with_name("sample.txt").read_text(encoding="utf-8"))
     for number, (label, use, sender, subject, text) in enumerate(entries):
         raw = _compose(number, sender, subject, text)
-        path = _write(folder / (label if use == "learn" else "unseen") / f"{number}.eml", raw)
-        if use == "send":
-            unseen.append(Unseen(label, path))
+        if use == "learn":
+            _write(folder / label / f"{number}.eml", raw)
+        elif use == sent:
+            unseen.append(Unseen(label, _write(folder / "unseen" / f"{number}.eml", raw)))
     return unseen
 
 

@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 60
 
 class Outcome(NamedTuple):
     fate: str
-    """delivered, tagged, rejected or deferred."""
+    """delivered, tagged, held, rejected or deferred."""
     evidence: str
     """The X-Mailguard header of the delivered file, or the SMTP reply."""
 
@@ -50,6 +50,9 @@ class Site:
         """What `check`, `explain` or `stats` answers in JSON."""
         output = self._run(command, "--json", *map(str, paths))
         return [json.loads(part) for part in (output.splitlines() if command == "check" else [output])]
+
+    def console_link(self) -> str:
+        return self._run("console").decode().strip()
 
     @contextlib.contextmanager
     def serving(self, *options: str) -> Iterator[int]:
@@ -81,10 +84,15 @@ class Site:
         before = set(self.maildir.glob("new/*"))
         with smtplib.SMTP(HOST, port, "demo.example.net", _PATIENCE_SECONDS) as client:
             try:
-                client.sendmail("sender@example.net", RECIPIENT, re.sub(rb"\r?\n", b"\r\n", raw))
+                client.ehlo()
+                client.mail("sender@example.net")
+                client.rcpt(RECIPIENT)
+                code, text = client.data(re.sub(rb"\r?\n", b"\r\n", raw))
             except smtplib.SMTPResponseException as refusal:
-                reply = f"{refusal.smtp_code} {os.fsdecode(refusal.smtp_error)}"
-                return Outcome("rejected" if refusal.smtp_code >= 500 else "deferred", reply)
+                code, text = refusal.smtp_code, os.fsencode(refusal.smtp_error)
+        if code != 250 or b"Quarantined" in text:
+            fate = "held" if code == 250 else "rejected" if code >= 500 else "deferred"
+            return Outcome(fate, f"{code} {os.fsdecode(text)}")
         if not (arrived := set(self.maildir.glob("new/*")) - before):
             raise MailguardError(f"the daemon accepted a message that is not in {self.maildir}")
         headers = BytesHeaderParser().parsebytes(arrived.pop().read_bytes())

@@ -1,6 +1,8 @@
 """The demo's steps, and what it tells the reader about each."""
 
+import contextlib
 import email.policy
+import time
 from collections import Counter
 from collections.abc import Sequence
 from email.parser import BytesHeaderParser
@@ -11,7 +13,7 @@ import click
 from mailguard.config.filter import FilterSettings
 from mailguard.demo import material
 from mailguard.demo.material import Unseen
-from mailguard.demo.site import HOST, Site
+from mailguard.demo.site import HOST, Site, free_port
 from mailguard.errors import MailguardError
 from mailguard.safetext import printable
 
@@ -20,7 +22,7 @@ _REJECT_CUTOFFS = (0.99, 0.999, 0.9999, 0.99999, 0.999999, 0.95)
 _CLUES_SHOWN = 5
 
 
-def run(site: Site, spam: Sequence[str], ham: Sequence[str]) -> None:
+def run(site: Site, spam: Sequence[str], ham: Sequence[str], keep: bool) -> None:
     unseen = learn(site, spam, ham)
     cutoff = reject_cutoff([result["score"] for result in site.ask("check", site.folder / "unseen")])
     with site.serving("--workers", "1", "--reject-above", str(cutoff)) as port:
@@ -30,6 +32,25 @@ def run(site: Site, spam: Sequence[str], ham: Sequence[str]) -> None:
         )
         click.echo(f"   here it has --reject-above {cutoff}, chosen to suit these messages.")
         send(site, port, unseen)
+    if keep:
+        show_console(site, cutoff, unseen if spam else material.write_sample(site.folder, "console"))
+
+
+def show_console(site: Site, cutoff: float, mail: list[Unseen]) -> None:
+    """Runs until it is interrupted."""
+    options = ("--workers", "1", "--quarantine-above", str(cutoff), "--http", f"{HOST}:{free_port()}")
+    with site.serving(*options) as port, contextlib.suppress(KeyboardInterrupt):
+        _heading("5. The console")
+        for _, path in mail:
+            site.send(port, path.read_bytes())
+        click.echo(
+            f"   The daemon now holds spam instead of rejecting it, and was sent {len(mail)} messages."
+        )
+        link = site.console_link()
+        click.echo(f"   It takes more on {HOST}:{port}. Sign in here, and press Ctrl-C when you are done:")
+        click.secho(f"\n   {link}", bold=True)
+        while True:
+            time.sleep(3600)
 
 
 def learn(site: Site, spam: Sequence[str], ham: Sequence[str]) -> list[Unseen]:

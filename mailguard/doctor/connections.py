@@ -28,6 +28,7 @@ _PROBES = {
         b"\0\0\0\x0d" + wire.NEGOTIATE,
     ),
     "spamd": (b"PING SPAMC/1.5\r\n\r\n", b" 0 PONG"),
+    "http": (b"GET /healthz HTTP/1.0\r\n\r\n", b"Server: mailguard"),
 }
 
 

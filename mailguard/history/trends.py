@@ -8,7 +8,7 @@ from datetime import date, datetime, time, timedelta
 
 from mailguard.config import Config
 from mailguard.history.records import History
-from mailguard.store.database import NoStoreError
+from mailguard.store.database import StoreError
 from mailguard.store.lessons import SENT
 from mailguard.store.store import open_store
 
@@ -36,7 +36,7 @@ def trends(config: Config, history: History, count: int) -> Trends:
         return max(bisect.bisect_right(starts, moment) - 1, 0)
 
     judged, added = {}, Counter[tuple[str, int]]()
-    with contextlib.suppress(NoStoreError), open_store(config) as store:
+    with contextlib.suppress(StoreError), open_store(config) as store:
         sql = "SELECT digest, label, presumed, taught_at FROM lessons WHERE layer != ? ORDER BY taught_at"
         for digest, label, presumed, taught_at in store.database.query(sql, [SENT]):
             added[label, day_of(taught_at)] += 1

@@ -1,0 +1,143 @@
+"""The HTTP API."""
+
+import base64
+from typing import Any
+
+import msgspec
+from flask import Blueprint, abort, request
+
+from mailguard.history.entry import Entry
+from mailguard.history.reasons import Pull, Reasons
+from mailguard.history.records import open_history
+from mailguard.history.upkeep import teach
+from mailguard.inspection import Summary, summarise
+from mailguard.mail import Action, Verdict
+from mailguard.quarantine.desk import Desk, HeldMessage, Release
+from mailguard.store.lessons import layer_of
+from mailguard.training.trainer import Outcome, Teaching, open_trainer
+from mailguard.web.context import (
+    assess,
+    config,
+    history_query,
+    label_from,
+    message_from,
+    person_from,
+    row_limit,
+)
+from mailguard.web.openapi import Api
+
+blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
+api = Api(blueprint)
+
+_CLUES = 15
+
+
+class Checked(msgspec.Struct):
+    verdict: Verdict
+    score: float
+    action: Action
+    rule: str
+    category: str
+    clues: list[Pull]
+
+
+class Explained(Entry, frozen=True):
+    clues: list[Pull]
+
+
+class HeldInFull(HeldMessage, frozen=True):
+    message_base64: str
+
+
+class Deleted(msgspec.Struct):
+    id: str
+
+
+@api.operation("POST /check", "user", takes_mail=True)
+def check() -> Checked:
+    """Score a message. Nothing is recorded."""
+    assessment = assess(_message(), request.args.get("user", ""))
+    assert assessment.evidence
+    clues, its = (
+        [Pull(clue.word, clue.weight) for clue in assessment.evidence.clues(_CLUES)],
+        assessment.overall,
+    )
+    return Checked(its.verdict, its.score, its.action, its.rule, its.category, clues)
+
+
+@api.operation("POST /learn", "label", "user", takes_mail=True)
+def learn() -> Outcome:
+    """Learn a message. A repeat changes nothing, and the other label corrects it."""
+    label, person, raw = (
+        label_from(request.args.get("label")),
+        person_from(request.args.get("user", "")),
+        _message(),
+    )
+    with open_trainer(config()) as trainer:
+        return trainer.learn([Teaching(trainer.material(raw), label, teacher="api")], layer_of(person))
+
+
+@api.operation("GET /verdicts", "q", "verdict", "status", "before", "limit")
+def verdicts() -> list[Entry]:
+    """Search the history, newest first."""
+    with open_history(config(), create=True) as history:
+        return history.search(history_query())
+
+
+@api.operation("GET /verdicts/{id}")
+def verdict(mail_id: str) -> Explained:
+    """One verdict, with its main clues."""
+    with open_history(config(), create=True) as history:
+        entry, (_, passages, weights) = history.entry(mail_id), history.text(mail_id)
+    return Explained(**msgspec.structs.asdict(entry), clues=Reasons(passages, weights).clues(_CLUES))
+
+
+@api.operation("POST /verdicts/{id}/learn", "label", "user")
+def learn_from_history(mail_id: str) -> Outcome:
+    """Learn a message that is in the history."""
+    label, person = label_from(request.args.get("label")), person_from(request.args.get("user", ""))
+    return teach(config(), [mail_id], label, person, "api")
+
+
+@api.operation("GET /quarantine", "before", "limit")
+def quarantine() -> list[HeldMessage]:
+    """The mail held on this host, newest first."""
+    return Desk(config()).listing(request.args.get("before", ""), row_limit())
+
+
+@api.operation("GET /quarantine/{id}")
+def held_message(mail_id: str) -> HeldInFull:
+    """A held message, with its bytes."""
+    held, raw = Desk(config()).read(mail_id)
+    return HeldInFull(**msgspec.structs.asdict(held), message_base64=base64.b64encode(raw).decode())
+
+
+@api.operation("POST /quarantine/{id}/release")
+def release(mail_id: str) -> Release:
+    """Deliver a held message and learn it as ham. It stays held for any recipient that it does not reach."""
+    return Desk(config()).release(mail_id)
+
+
+@api.operation("DELETE /quarantine/{id}")
+def delete(mail_id: str) -> Deleted:
+    """Delete a held message."""
+    Desk(config()).delete(mail_id)
+    return Deleted(mail_id)
+
+
+@api.operation("GET /stats")
+def stats() -> Summary:
+    """What has been learned."""
+    return summarise(config())
+
+
+@api.operation("GET /openapi.json")
+def description() -> dict[str, Any]:
+    """This description."""
+    return api.description()
+
+
+def _message() -> bytes:
+    if request.mimetype.startswith("multipart/form") or request.is_json or request.content_encoding:
+        abort(415, "Send the message itself as the body, as `curl --data-binary @FILE` does.")
+    return message_from(request.get_data())

@@ -1,0 +1,72 @@
+"""What the pages and the API share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import get_args
+
+from flask import abort, current_app, request
+
+from mailguard.config import Config
+from mailguard.engine import Assessment, Engine
+from mailguard.frontends.preamble import split_preamble
+from mailguard.history.records import Query
+from mailguard.mail import Label, Mail
+from mailguard.web.monitoring import Vitals
+
+MOST_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    engine: Engine
+    vitals: Callable[[], Vitals]
+
+
+def context() -> Context:
+    found: Context = current_app.extensions["mailguard"]
+    return found
+
+
+def config() -> Config:
+    return context().config
+
+
+def message_from(sent: bytes) -> bytes:
+    if len(sent) > (limit := config().limits.message_bytes):
+        abort(413, f"The message is larger than limits.message_bytes, {limit:,} bytes.")
+    if not (raw := split_preamble(sent)[1]).strip():
+        abort(400, "The message is empty.")
+    return raw
+
+
+def person_from(address: str) -> str:
+    """Empty for the site."""
+    if address and (not address.strip("<>@ ") or not address.isprintable() or len(address) > 320):
+        abort(400, "user must be a mail address.")
+    return config().people.person(address)
+
+
+def label_from(text: str | None) -> Label:
+    if text not in get_args(Label):
+        abort(400, "label must be spam or ham.")
+    return "spam" if text == "spam" else "ham"
+
+
+def assess(raw: bytes, user: str) -> Assessment:
+    person = person_from(user)
+    return next(context().engine.judge_all([Mail(raw, recipients=(person,) if person else ())]))
+
+
+def row_limit() -> int:
+    text = request.args.get("limit", "50")
+    if not (text.isascii() and text.isdecimal() and len(text) < 9 and 0 < int(text) <= MOST_ROWS):
+        abort(400, f"limit must be from 1 to {MOST_ROWS}.")
+    return int(text)
+
+
+def history_query() -> Query:
+    text, verdict, status, before = (
+        request.args.get(name, "") for name in ("q", "verdict", "status", "before")
+    )
+    return Query(text, verdict, status, before=before, limit=row_limit())

@@ -1,0 +1,96 @@
+"""Health, and metrics in Prometheus's text format. Anyone may read them, so they hold no text from mail."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from mailguard import __version__
+from mailguard.config import Config
+from mailguard.counters import DELAY_BOUNDS, KINDS
+from mailguard.errors import MailguardError
+from mailguard.quarantine.shelf import Shelf
+from mailguard.store.follower import store_health
+from mailguard.store.lessons import SITE
+from mailguard.store.snapshot import read_manifest, snapshot_dir
+
+Samples = dict[str, float]
+"""Values by what follows the metric's name."""
+
+
+class Vitals(NamedTuple):
+    workers: int
+    alive: int
+    connections: int
+    totals: dict[object, float]
+
+
+class Health(msgspec.Struct):
+    status: Literal["ok", "degraded", "down"]
+    problems: list[str]
+    workers: int
+    store_reachable: bool
+    trained: bool
+
+
+def health(config: Config, vitals: Vitals) -> Health:
+    problems = []
+    if vitals.alive < vitals.workers:
+        problems.append(f"{vitals.workers - vitals.alive} of {vitals.workers} workers are not answering")
+    if not (reachable := store_health(config).reachable):
+        problems.append("the store cannot be reached or followed, so the snapshot may be behind")
+    trained = min(_lessons(config).values()) >= config.filter.min_lessons
+    return Health(
+        "down" if not vitals.alive else "degraded" if problems else "ok",
+        problems,
+        vitals.alive,
+        reachable,
+        trained,
+    )
+
+
+def metrics(config: Config, vitals: Vitals) -> str:
+    lines = []
+    for name, kind, meaning, samples in _families(config, vitals):
+        lines += [f"# HELP mailguard_{name} {meaning}.", f"# TYPE mailguard_{name} {kind}"]
+        lines += [f"mailguard_{name}{labels} {value:.15g}" for labels, value in samples.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _families(config: Config, vitals: Vitals) -> Iterator[tuple[str, str, str, Samples]]:
+    totals, store = vitals.totals, store_health(config)
+    labelled = '{{via="{}",verdict="{}",status="{}"}}'
+    messages = {labelled.format(*kind): totals[kind] for kind in KINDS if totals[kind]}
+    yield "messages_total", "counter", "Messages by protocol, verdict and fate", messages
+    counts = list(accumulate(totals[bucket] for bucket in range(len(DELAY_BOUNDS) + 1)))
+    delays = {f'_bucket{{le="{top}"}}': n for top, n in zip((*DELAY_BOUNDS, "+Inf"), counts, strict=True)}
+    delays |= {"_sum": totals["seconds"], "_count": counts[-1]}
+    yield "message_seconds", "histogram", "From the end of a message to its answer", delays
+    yield "scoring_faults_total", "counter", "Messages passed as unsure after a fault", {"": totals["faults"]}
+    lost = {f'{{record="{name}"}}': totals[name] for name in ("history", "sent")}
+    yield "records_lost_total", "counter", "Entries that could not be written", lost
+    lessons = {f'{{label="{label}"}}': float(count) for label, count in _lessons(config).items()}
+    yield "lessons", "gauge", "The site's lessons in this host's snapshot", lessons
+    yield "build_info", "gauge", "The release", {f'{{version="{__version__}"}}': 1}
+    gauges: dict[str, tuple[str, float]] = {
+        "workers": ("Workers that should run", vitals.workers),
+        "workers_alive": ("Workers that are answering", vitals.alive),
+        "connections": ("Mail clients now connected", vitals.connections),
+        "store_reachable": ("1 while the snapshot follows the store", store.reachable),
+    }
+    if store.checked_at:
+        gauges["store_check_age_seconds"] = "Since the store was last tried", time.time() - store.checked_at
+    with contextlib.suppress(OSError):
+        gauges["quarantined"] = "Messages held on this host", len(Shelf(config.state_dir).ids())
+    for name, (meaning, value) in gauges.items():
+        yield name, "gauge", meaning, {"": value}
+
+
+def _lessons(config: Config) -> dict[str, int]:
+    with contextlib.suppress(MailguardError, OSError, KeyError):
+        site = read_manifest(snapshot_dir(config.state_dir)).layers[SITE]
+        return {"spam": site.spam, "ham": site.ham}
+    return {"spam": 0, "ham": 0}

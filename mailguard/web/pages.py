@@ -1,0 +1,200 @@
+"""The console's pages. Text from mail reaches them only through the templates, which escape it."""
+
+import bisect
+import contextlib
+from dataclasses import replace
+from datetime import datetime
+from typing import get_args
+
+from flask import Blueprint, Response, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from mailguard import charts, inspection
+from mailguard.errors import MailguardError
+from mailguard.history.entry import Gist
+from mailguard.history.reasons import RULES, Reasons
+from mailguard.history.records import NotFoundError, Query, open_history
+from mailguard.history.trends import VERDICTS, trends
+from mailguard.history.upkeep import teach
+from mailguard.mail import Status
+from mailguard.quarantine.desk import Desk, NotDeliveredError
+from mailguard.safetext import printable
+from mailguard.store.database import NoStoreError, StoreError
+from mailguard.web.context import (
+    assess,
+    config,
+    context,
+    history_query,
+    label_from,
+    message_from,
+    person_from,
+)
+from mailguard.web.monitoring import health
+from mailguard.web.plots import plots
+
+blueprint = Blueprint("pages", __name__)
+
+_PAGE_ROWS = 50
+_PLOTTED_DAYS = 30
+_SHADES = (0.02, 0.1, 0.25, 0.5)
+_STATUSES = (*get_args(Status), "released", "deleted", "expired")
+
+
+@blueprint.app_template_filter()
+def when(moment: datetime) -> str:
+    local = moment.astimezone()
+    return f"{local.day} {local:%b %H:%M}"
+
+
+@blueprint.app_template_filter()
+def shade(weight: float) -> str:
+    level = bisect.bisect(_SHADES, abs(weight))
+    return f"{'spam' if weight > 0 else 'ham'}{level}" if level else ""
+
+
+@blueprint.app_template_filter()
+def visible(text: str) -> str:
+    """With its line breaks, but without control codes."""
+    lines = text.replace("\t", " ").replace("\r", "").split("\n")
+    return "\n".join([printable(line, len(line)) for line in lines])
+
+
+@blueprint.app_template_filter()
+def because(rule: str) -> str:
+    return RULES.get(rule.partition("-")[0], "")
+
+
+@blueprint.get("/")
+def overview() -> ResponseReturnValue:
+    settings, summary = config(), None
+    # The health notice says so if the store is down, and the rest is still worth seeing.
+    with contextlib.suppress(StoreError):
+        summary = inspection.summarise(settings)
+    with open_history(settings, create=True) as history:
+        recent = trends(settings, history, min(settings.history.days, _PLOTTED_DAYS))
+        undecided = history.count(Query(undecided=True))
+    return render_template(
+        "overview.html",
+        settings=settings,
+        summary=summary,
+        health=health(settings, context().vitals()),
+        trends=recent,
+        plots=plots(recent),
+        undecided=undecided,
+        held=len(Desk(settings).shelf.ids()),
+    )
+
+
+@blueprint.get("/charts.css")
+def chart_style() -> ResponseReturnValue:
+    return Response(charts.STYLE, mimetype="text/css")
+
+
+@blueprint.get("/history")
+def search() -> ResponseReturnValue:
+    query = history_query()
+    with open_history(config(), create=True) as history:
+        found = history.search(replace(query, limit=query.limit + 1))
+    choices = {"verdict": VERDICTS, "status": _STATUSES}
+    more = len(found) > query.limit
+    return render_template(
+        "history.html",
+        query=query,
+        entries=found[: query.limit],
+        more=more,
+        choices=choices,
+        enabled=config().history.enabled,
+    )
+
+
+@blueprint.get("/messages/<mail_id>")
+def message(mail_id: str) -> ResponseReturnValue:
+    desk, held = Desk(config()), None
+    if desk.shelf.has(mail_id):
+        held, raw = desk.read(mail_id)
+    try:
+        with open_history(config(), create=True) as history:
+            entry, (_, passages, weights) = history.entry(mail_id), history.text(mail_id)
+    except MailguardError:
+        if not held:
+            raise
+        # Held mail outlasts its history, so it is explained by what is known now.
+        return render_template("held.html", held=held, reasons=_examine(raw, "")["reasons"])
+    return render_template("message.html", entry=entry, held=held, reasons=Reasons(passages, weights))
+
+
+@blueprint.post("/messages/<mail_id>/teach")
+def correct(mail_id: str) -> ResponseReturnValue:
+    label, person = label_from(request.form.get("label")), person_from(request.form.get("user", ""))
+    teach(config(), [mail_id], label, person, "console")
+    flash(
+        f"Learned as {'spam' if label == 'spam' else 'not spam'}, for {person or 'the whole site'}.", "good"
+    )
+    if "queue" in request.form:
+        return redirect(url_for(".unsure", before=mail_id), 303)
+    return redirect(url_for(".message", mail_id=mail_id), 303)
+
+
+@blueprint.get("/unsure")
+def unsure() -> ResponseReturnValue:
+    with open_history(config(), create=True) as history:
+        waiting = history.count(Query(undecided=True))
+        found = history.search(Query(undecided=True, before=request.args.get("before", ""), limit=1))
+        found = found or history.search(Query(undecided=True, limit=1))
+        reasons = Reasons(*history.text(found[0].id)[1:]) if found else None
+    return render_template("unsure.html", waiting=waiting, entry=found and found[0], reasons=reasons)
+
+
+@blueprint.get("/quarantine")
+def quarantine() -> ResponseReturnValue:
+    found = Desk(config()).listing(request.args.get("before", ""), _PAGE_ROWS + 1)
+    more = len(found) > _PAGE_ROWS
+    return render_template("quarantine.html", messages=found[:_PAGE_ROWS], more=more, settings=config())
+
+
+@blueprint.post("/quarantine/<mail_id>/<any(release, delete):deed>")
+def settle(mail_id: str, deed: str) -> ResponseReturnValue:
+    try:
+        if deed == "delete":
+            Desk(config()).delete(mail_id)
+            flash("Deleted.", "good")
+        elif warning := Desk(config()).release(mail_id).warning:
+            flash(printable(f"Delivered. {warning}", 500), "bad")
+        else:
+            flash("Delivered, and learned as not spam.", "good")
+    except (NotFoundError, NotDeliveredError) as error:
+        flash(printable(str(error), 500), "bad")
+    return redirect(url_for(".quarantine"), 303)
+
+
+@blueprint.route("/test", methods=["GET", "POST"])
+def test() -> ResponseReturnValue:
+    if request.method != "POST":
+        return render_template("test.html")
+    upload, pasted = request.files.get("file"), request.form.get("text", "").lstrip()
+    if not upload and not pasted:
+        abort(400, "Paste a message, or choose a file.")
+    raw = message_from(upload.read() if upload else pasted.encode(errors="replace"))
+    return render_template("test.html", **_examine(raw, request.form.get("user", "").strip()))
+
+
+@blueprint.get("/words")
+def words() -> ResponseReturnValue:
+    text, found, telling = request.args.get("q", "").strip()[:500], None, {}
+    if text:
+        try:
+            found = inspection.look_up(config(), [text])
+        except MailguardError as error:
+            flash(printable(str(error), 500), "bad")
+    else:
+        with contextlib.suppress(NoStoreError):
+            telling = inspection.most_telling(config(), 20)
+    return render_template("words.html", text=text, found=found, telling=telling)
+
+
+def _examine(raw: bytes, user: str) -> dict[str, object]:
+    assessment = assess(raw, user)
+    assert assessment.parsed
+    gist = Gist.of(assessment, config().filter.subject_tag)
+    reasons = Reasons(assessment.parsed.reading.passages, gist.weights)
+    return {"judgement": assessment.overall, "subject": gist.subject, "reasons": reasons}

@@ -1,0 +1,104 @@
+"""The Flask application, and the server that runs it."""
+
+import logging
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from flask import Flask, Response, render_template, request
+from flask.typing import ResponseReturnValue
+from waitress.server import create_server
+from werkzeug.exceptions import HTTPException
+
+from mailguard.config import Config
+from mailguard.engine import Engine
+from mailguard.errors import MailguardError
+from mailguard.history.records import NotFoundError
+from mailguard.history.upkeep import NotScoredError
+from mailguard.quarantine.desk import NotDeliveredError
+from mailguard.web import api, monitoring, pages
+from mailguard.web.context import Context, context
+from mailguard.web.guard import Guard
+from mailguard.web.monitoring import Vitals
+
+log = logging.getLogger(__name__)
+
+_THREADS = 8
+_FORM_BYTES = 1024 * 1024
+_STATUS_OF: dict[type, int] = {NotFoundError: 404, NotScoredError: 409, NotDeliveredError: 502}
+
+
+class WebServer:
+    """Serves from threads of its own, once made."""
+
+    def __init__(self, config: Config, sockets: list[socket.socket], vitals: Callable[[], Vitals]) -> None:
+        self._app, self._vitals = _application(), vitals
+        self.reload(config)
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        self._servers: list[Any] = [
+            create_server(
+                self._app,
+                sockets=[sock],
+                threads=_THREADS,
+                ident="mailguard",
+                asyncore_use_poll=True,
+                connection_limit=500,
+                channel_timeout=30,
+                max_request_body_size=config.limits.message_bytes + _FORM_BYTES,
+            )
+            for sock in sockets
+        ]
+        for server in self._servers:
+            threading.Thread(target=server.run, daemon=True).start()
+
+    def reload(self, config: Config) -> None:
+        self._app.extensions["mailguard"] = Context(config, Engine(config), self._vitals)
+        self._app.config["MAX_FORM_MEMORY_SIZE"] = config.limits.message_bytes + _FORM_BYTES
+
+    def finish(self, seconds: float) -> None:
+        """A release that was cut short could deliver twice, so requests under way are waited for."""
+        for server in self._servers:
+            server.accepting = False
+            server.task_dispatcher.shutdown(timeout=seconds)
+
+
+def _application() -> Flask:
+    app = Flask("mailguard.web")
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    Guard(app)
+    app.register_blueprint(pages.blueprint)
+    app.register_blueprint(api.blueprint)
+    app.add_url_rule("/healthz", "healthz", _healthz)
+    app.add_url_rule("/metrics", "metrics", _metrics)
+    for kind in (HTTPException, MailguardError, OSError):
+        app.register_error_handler(kind, _explain)
+    return app
+
+
+def _healthz() -> ResponseReturnValue:
+    health = monitoring.health(context().config, context().vitals())
+    passing = ("ok", "degraded") if request.args.get("only") == "mail" else ("ok",)
+    return Response(
+        msgspec.json.encode(health), 200 if health.status in passing else 503, mimetype="application/json"
+    )
+
+
+def _metrics() -> ResponseReturnValue:
+    text = monitoring.metrics(context().config, context().vitals())
+    return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+def _explain(error: Exception) -> ResponseReturnValue:
+    headers = []
+    if isinstance(error, HTTPException):
+        status, cause = error.code or 500, error.description or error.name
+        headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
+    else:
+        status, cause = _STATUS_OF.get(type(error), 503), str(error)
+        if status == 503:
+            log.error("the console could not answer: %s", error)
+    if request.path.startswith("/api/"):
+        return {"error": cause}, status, headers
+    return render_template("error.html", status=status, cause=cause), status, headers

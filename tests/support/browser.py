@@ -1,0 +1,36 @@
+"""Real Chromium, which can resolve no name and so reaches only loopback addresses."""
+
+import contextlib
+
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
+from tests.support.shared import program
+
+
+@contextlib.contextmanager
+def chromium():
+    options = webdriver.ChromeOptions()
+    options.binary_location = str(program("chromium"))
+    for argument in (
+        "--headless=new",
+        "--no-sandbox",
+        "--disable-dev-shm-usage",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--no-proxy-server",
+        "--hide-scrollbars",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ):
+        options.add_argument(argument)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.ignore_local_proxy_environment_variables()
+    with webdriver.Chrome(options, Service(str(program("chromedriver")))) as browser:
+        yield browser
+
+
+def emulate(browser, width=1280, height=900, scheme="light"):
+    screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    features = [{"name": "prefers-color-scheme", "value": scheme}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
