@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from mailguard import policy
+from mailguard.batches import in_batches
 from mailguard.config import Config
 from mailguard.config.filter import FilterSettings
 from mailguard.errors import MailguardError
@@ -17,7 +18,7 @@ from mailguard.message.fields import Field
 from mailguard.message.mime import take_apart
 from mailguard.message.reading import Reading, read_content
 from mailguard.message.senders import answered_message_ids
-from mailguard.message.tokens import Bags, Scan, in_batches
+from mailguard.message.tokens import Bags, Scan
 from mailguard.scoring.choice import scorer_for
 from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.layer import Layer
@@ -36,7 +37,7 @@ class Parsed:
     reading: Reading
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Assessment(Decision):
     """A decision with what it rests on. Those parts are missing after a fault."""
 
@@ -69,7 +70,7 @@ class Engine:
     def judge(self, mail: Mail) -> Assessment:
         """Never raises: a fault gives an `unsure` verdict. May be called from several threads."""
         try:
-            return self._assess([self._parse(mail)])[0]
+            return self._assess(self._parse([mail]))[0]
         except Exception as error:
             expected = isinstance(error, MailguardError | OSError)
             log.error("id=%s could not be scored: %r", mail.id, error, exc_info=not expected)
@@ -78,8 +79,8 @@ class Engine:
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[Assessment]:
         """The same verdicts for a stream of mail, at less cost. Here a fault is raised."""
         for _, run in groupby(mails, attrgetter("recipients")):
-            for batch in in_batches(map(self._parse, run), attrgetter("reading.passages")):
-                yield from self._assess(batch)
+            for batch in in_batches(run, lambda mail: len(mail.raw)):
+                yield from self._assess(self._parse(batch))
 
     def lessons_needed(self) -> tuple[int, int]:
         """How many more spam and ham messages must be learned before mail is judged."""
@@ -90,10 +91,13 @@ class Engine:
         site, least = self._snapshot.manifest.layers.get(SITE), self.config.filter.min_lessons
         return (max(least - site.spam, 0), max(least - site.ham, 0)) if site else (least, least)
 
-    def _parse(self, mail: Mail) -> Parsed:
-        content = take_apart(mail.raw)
-        servers = () if mail.from_stranger else self.config.people.authentication_servers
-        return Parsed(mail, content.fields, read_content(content, self.config.filter.subject_tag, servers))
+    def _parse(self, mails: list[Mail]) -> list[Parsed]:
+        tag, servers = self.config.filter.subject_tag, self.config.people.authentication_servers
+        contents = [take_apart(mail.raw) for mail in mails]
+        return [
+            Parsed(mail, content.fields, read_content(content, tag, () if mail.from_stranger else servers))
+            for mail, content in zip(mails, contents, strict=True)
+        ]
 
     def _assess(self, batch: list[Parsed]) -> list[Assessment]:
         """All of a batch has the same recipients."""
@@ -124,7 +128,7 @@ class Engine:
             overall = policy.mildest(judgements) if len(judgements) > 1 else judgements[0]
             reader = readers[judgements.index(overall)]
             evidence = Evidence(scan, reader.layer, bags.keys[span], reader.weights[span], reader.start)
-            by_recipient = dict(zip(recipients, judgements, strict=False))
+            by_recipient = dict(zip(recipients, judgements, strict=True)) if recipients else {}
             assessments.append(Assessment(mail.id, overall, by_recipient, parsed, evidence))
         return assessments
 

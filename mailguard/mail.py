@@ -16,7 +16,8 @@ def new_id() -> str:
     return f"{int(time.time()):08x}{os.urandom(6).hex()}"
 
 
-@dataclass(frozen=True, slots=True)
+# Made for every message, and a frozen dataclass takes five times as long to make.
+@dataclass(slots=True)
 class Mail:
     """A message's bytes with as much of its envelope as the front end knows."""
 
@@ -44,7 +45,7 @@ class Judgement:
     category: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Decision:
     """The outcome for one message."""
 

@@ -102,8 +102,8 @@ def _action(score: float, settings: FilterSettings) -> Action:
 def _points(score: float, cutoff: float) -> float:
     """One point for each unit of log-odds from the cutoff, rounded down so that nothing rounds up to spam."""
     points = math.floor(10 * (SPAM_POINTS + _log_odds(score) - _log_odds(cutoff))) / 10
-    return max(points, SPAM_POINTS) if score >= cutoff else min(points, SPAM_POINTS - 0.1)
+    return points if (points >= SPAM_POINTS) == (score >= cutoff) else SPAM_POINTS - 0.1 * (score < cutoff)
 
 
 def _log_odds(score: float) -> float:
-    return math.log(max(score, 1e-12) / max(1 - score, 1e-12))
+    return math.log((score + 1e-15) / (1 - score + 1e-15))

@@ -16,6 +16,7 @@ from mailguard.safetext import printable
 if TYPE_CHECKING:
     from mailguard.config import Config
     from mailguard.engine import Assessment
+    from mailguard.mail import Judgement
 
 _client_option = click.option(
     "--client", default="", metavar="IP", help="Where the mail came from, for the allow and deny lists."
@@ -42,14 +43,25 @@ def check(source: ConfigSource, paths: tuple[str, ...], user: str, client: str, 
     A PATH is a message file, an mbox (also compressed), a Maildir, a folder of message files, or - for
     standard input. The exit status is 0 whatever the verdicts.
     """
-    for name, assessment in _assess(source.load(), paths, user, client):
-        judgement = assessment.overall
-        if as_json:
-            line = json.dumps(_summary(name, assessment))
-        else:
-            line = f"{judgement.verdict:9} {judgement.score:.4f}  {printable(name)}"
-            line += f"  ({judgement.category})" if judgement.category else ""
-        sys.stdout.write(line + "\n")
+    describe = _json_line if as_json else _text_line
+    # Buffered even where Python is told not to, as a write for each line is a good part of the cost.
+    with open(
+        sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
+    ) as output:
+        for name, assessment in _assess(source.load(), paths, user, client):
+            output.write(describe(name, assessment.overall))
+
+
+def _json_line(name: str, judgement: "Judgement") -> str:
+    # Only the name needs escaping, and encoding a whole object takes several times as long.
+    found = f'"verdict": "{judgement.verdict}", "score": {judgement.score}'
+    category = f', "category": "{judgement.category}"' if judgement.category else ""
+    return f'{{"source": {json.dumps(name)}, {found}{category}}}\n'
+
+
+def _text_line(name: str, judgement: "Judgement") -> str:
+    category = f"  ({judgement.category})" if judgement.category else ""
+    return f"{judgement.verdict:9} {judgement.score:.4f}  {printable(name)}{category}\n"
 
 
 @click.command()
@@ -70,7 +82,9 @@ def explain(source: ConfigSource, path: str, top: int, user: str, client: str, a
         rest_weight = sum(clue.weight for clue in rest)
         if as_json:
             reasons = {"start": start, "clues": [clue._asdict() for clue in shown], "others": rest_weight}
-            click.echo(json.dumps({**_summary(name, assessment), "rule": judgement.rule, **reasons}))
+            click.echo(
+                json.dumps({**json.loads(_json_line(name, judgement)), "rule": judgement.rule, **reasons})
+            )
             continue
         click.echo(f"{printable(name)}: {judgement.verdict}, score {judgement.score:.4f}")
         if judgement.rule != "score":
@@ -127,9 +141,3 @@ def _assess(
             yield names.popleft(), assessment
     if failures:
         raise failures[0]
-
-
-def _summary(name: str, assessment: "Assessment") -> dict[str, object]:
-    judgement = assessment.overall
-    summary = {"source": name, "verdict": judgement.verdict, "score": judgement.score}
-    return {**summary, "category": judgement.category} if judgement.category else summary

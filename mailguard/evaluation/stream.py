@@ -8,12 +8,13 @@ from typing import BinaryIO
 
 import numpy as np
 
+from mailguard.batches import in_batches
 from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
 from mailguard.message.reading import Reading, read_content
-from mailguard.message.tokens import Bags, Scan, in_batches
+from mailguard.message.tokens import Bags, Scan
 from mailguard.safetext import printable
 from mailguard.sources import Message, formats, mbox
 from mailguard.sources.folders import Skipped
@@ -38,7 +39,8 @@ def specimens(mail: Iterable[tuple[bool, Message]], config: Config) -> list[Spec
         return message.source, is_spam, identity, read_content(content, subject_tag, servers)
 
     found = []
-    for batch in in_batches((parse(*labelled) for labelled in mail), lambda parsed: parsed[3].passages):
+    for messages in in_batches(mail, lambda labelled: len(labelled[1].raw)):
+        batch = [parse(*labelled) for labelled in messages]
         bags = Scan([reading.passages for *_, reading in batch]).bags()
         for (name, is_spam, identity, reading), span in zip(batch, bags.spans(), strict=True):
             bag = Bags(bags.keys[span], bags.uses[span], np.array([0, span.stop - span.start]))

@@ -1,12 +1,12 @@
 """Header fields: splitting them, their encoded words and their parameters."""
 
 import binascii
+import codecs
 import re
-from itertools import islice, repeat
+from itertools import islice
 from urllib.parse import unquote_to_bytes
 
 from mailguard.message.decoding import from_base64, to_utf8
-from mailguard.message.memo import Memo
 
 MAX_FIELDS = 1000
 MAX_HEADER_BYTES = 256 * 1024
@@ -17,8 +17,7 @@ Field = tuple[bytes, bytes]
 OVERFLOW = b"too-many-headers"
 """The name of a last, empty field that stands for those past the limits."""
 
-_NAME = re.compile(rb"(?:\xef\xbb\xbf)?([!-9;-~]{1,200})[ \t]*")
-_NAMES = Memo(lambda written: match[1].lower() if (match := _NAME.fullmatch(written)) else b"")
+_LINE_START = re.compile(rb"\n(?![ \t])((?:[!-9;-~]{1,200}+(?=:|[ \t]+:))?)(?:[ \t]*+:|)")
 _ESSENTIAL = re.compile(
     rb"\n(content-type|content-transfer-encoding|subject|from):(.{0,2000}(?:\n[ \t].{0,2000}){0,20})", re.I
 )
@@ -26,21 +25,17 @@ _ENCODED_WORD = rb"=\?([^?\s*]{0,40})(?:\*[\w-]*)?\?([bBqQ])\?([^?]*)\?="
 _ENCODED_RUN = re.compile(rb"%b(?:\s*%b)*" % (_ENCODED_WORD, _ENCODED_WORD))
 _ENCODED_WORDS = re.compile(_ENCODED_WORD)
 _PARAMETER = re.compile(
-    rb"""[;\s]([\w-]{1,40})(?:\*(\d{1,3}))?(\*)?\s{0,80}=\s*(?:"((?:[^"\\]|\\.)*)"?|([^;\r\n]*))""", re.DOTALL
+    rb"""[;\s]([\w-]{1,40})(?:\*(\d{1,3}))?(\*)?\s{0,80}=\s*(?:"((?:[^"\\]|\\.)*)"?|([^;]*))""", re.DOTALL
 )
 _UNQUOTED_END = re.compile(rb"\s+(?:\(|[\w-]+=)")
 _ESCAPED = re.compile(rb"\\(.)")
 
 
 def split_fields(header: bytes) -> list[Field]:
-    """(name in lower case, unfolded value) for each field. A line that is no field comes with no name."""
-    unfolded = header[:MAX_HEADER_BYTES].replace(b"\r", b"").replace(b"\n\t", b" ").replace(b"\n ", b" ")
-    lines = unfolded.split(b"\n", MAX_FIELDS)
-    fields = [
-        (name, value) if colon and (name := _NAMES[written]) else (b"", written + colon + value)
-        for written, colon, value in map(bytes.partition, lines[:MAX_FIELDS], repeat(b":"))
-    ]
-    if len(lines) <= MAX_FIELDS and len(header) <= MAX_HEADER_BYTES:
+    """(name in lower case, value with its folds) for each field. A line that is no field has no name."""
+    pieces = _LINE_START.split(b"\n" + header[:MAX_HEADER_BYTES].removeprefix(codecs.BOM_UTF8), MAX_FIELDS)
+    fields = list(zip(map(bytes.lower, pieces[1::2]), pieces[2::2], strict=True))
+    if len(fields) < MAX_FIELDS and len(header) <= MAX_HEADER_BYTES:
         return fields
     # Padding must not hide the fields that say how to read the body.
     essential = islice(_ESSENTIAL.finditer(header), 8)
@@ -48,7 +43,8 @@ def split_fields(header: bytes) -> list[Field]:
 
 
 def decode_field(value: bytes) -> bytes:
-    """A field's text in UTF-8, from raw 8-bit bytes and RFC 2047 encoded words alike."""
+    """A field's text on one line in UTF-8, from raw 8-bit bytes and RFC 2047 encoded words alike."""
+    value = value.translate(None, b"\r\n")
     if not value.isascii():
         value = to_utf8(value)
     return _ENCODED_RUN.sub(_decode_run, value) if b"=?" in value else value
@@ -67,9 +63,10 @@ def _decode_run(run: re.Match[bytes]) -> bytes:
 
 def parameters(value: bytes) -> dict[bytes, bytes]:
     """The parameters of a Content-Type or Content-Disposition, RFC 2231's pieces and charsets included."""
+    value = value[:16384].translate(None, b"\r\n")
     found: dict[bytes, bytes] = {}
     pieces: dict[bytes, dict[int, tuple[bytes, bytes]]] = {}
-    for name, number, starred, quoted, bare in _PARAMETER.findall(value, 0, 16384)[:MAX_PARAMETERS]:
+    for name, number, starred, quoted, bare in _PARAMETER.findall(value)[:MAX_PARAMETERS]:
         text = _ESCAPED.sub(rb"\1", quoted) if b"\\" in quoted else quoted
         if bare:
             text = _UNQUOTED_END.split(bare, 1)[0].strip()

@@ -4,31 +4,30 @@ Tree builders take quadratic time and memory on deep or misnested markup, so thi
 """
 
 import re
+from bisect import bisect_right
 from html import unescape
-from itertools import compress, count, islice
-from operator import itemgetter
+from itertools import accumulate
 from typing import NamedTuple
 
 from mailguard.message import styles
 from mailguard.message.memo import Memo
 
 MAX_TAGS = 700_000
-SAMPLED_TAGS = 60
+_SAMPLED_TAGS, _SAMPLED_BYTES = 60, 600
 _TAGS_AT_ONCE = 8192
 _MAX_STYLED_DEPTH = 200
 
+# A tag's name, and all the rest of it. The rest of a comment, style, script or title includes its content.
 _MARKUP = re.compile(
-    rb"""(<(?:/[^>]*+>?
-        | (?:[sS](?i:tyle[\s>].*?(?:</style|\Z) | cript[\s>].*?(?:</script|\Z))
-           | [tT](?i:itle>.*?(?:</title|\Z))) [^>]*+>?
-        | !--(?:-?>|.*?(?:--!?>|\Z))
-        | [a-zA-Z][^>=]*+(?:>|(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,200}[^>]*+>?)
-        | [!?][^>]*+>?
-    ))""",
+    rb"""<(/?[a-zA-Z][^\s/>]*+|!--|[!?/])
+    ( (?<=[-!?/eEtT])
+      (?: (?<=<!--)(?:-?>|.*?(?:--!?>|\Z))
+        | (?i: (?<=<style).*?(?:</style|\Z) | (?<=<script).*?(?:</script|\Z) | (?<=<title).*?(?:</title|\Z)
+             | (?<=<[!?/]) ) [^>]*+>? )
+    | [^>=]*+(?:>|(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,200}[^>]*+>?) )""",
     re.DOTALL | re.VERBOSE,
 )
-_TAG_NAME = re.compile(r"<(/?)([a-z][^\s/>]*)|")
-_LINK = re.compile(r"""=(?:(?<=href=)|(?<=src=)|(?<=action=)|(?<=href =))\s*["']?\s*([^\s"'>]{1,300})""")
+_LINKS = re.compile(rb"""=(?:(?<=href=)|(?<=src=))\s*+["']?\s*+(?:[a-z]{1,8}://)?([^\s"'>]{1,300})""")
 _ENTITY = re.compile(rb"&#?\w{1,32};?")
 
 _BLOCKS = frozenset({
@@ -39,43 +38,40 @@ _BLOCKS = frozenset({
 })  # fmt: skip
 _HOLD_NO_TEXT = frozenset({
     "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "script", "source",
-    "style", "title", "track", "wbr", "",
+    "style", "title", "track", "wbr", "!--", "!", "?", "/",
 })  # fmt: skip
 _CLOSED_BY_NEXT = frozenset({"p", "li", "td", "th", "tr", "dd", "dt", "option"})
-
-# For each tag: the gap that it leaves in the text, its link, whether it bears on what is hidden, whether it
-# opens an element, and its name. A plain tuple, because mail has millions of them.
-_Tag = tuple[bytes, bytes, bool, bool, str]
-_GAP, _LINK_OF, _IS_STYLED, _OPENS = map(itemgetter, range(4))
 
 
 class Page(NamedTuple):
     visible: bytes
     hidden: bytes
     links: list[bytes]
-    tags: list[bytes]
-    """The first opening tags, as a sample of the sender's style."""
+    """In lower case, and without their scheme."""
+    tags: bytes
+    """The first tags, as a sample of the sender's style."""
     tags_read: int
 
 
 def read_html(utf8: bytes, max_tags: int = MAX_TAGS) -> Page:
     visible: list[bytes] = []
     links: list[bytes] = []
-    sample: list[bytes] = []
+    sample = b""
     hider = _Hider()
     tags_read = 0
     # A few thousand tags at a time bounds the memory, and lets other threads run.
     while utf8 and tags_read < max_tags:
         pieces = _MARKUP.split(utf8, _TAGS_AT_ONCE)
-        markups = pieces[1::2]
-        utf8 = pieces.pop() if len(markups) == _TAGS_AT_ONCE else b""
-        tags_read += len(markups)
-        tags = list(map(_TAGS.__getitem__, markups))
-        pieces[1::2] = map(_GAP, tags)
-        hider.take_hidden_text(pieces, markups, tags)
-        visible.append(b"".join(pieces))
-        links += filter(None, map(_LINK_OF, tags))
-        sample = sample or list(islice(dict.fromkeys(compress(markups, map(_OPENS, tags))), SAMPLED_TAGS))
+        texts, names, rests = pieces[::3], pieces[1::3], pieces[2::3]
+        utf8 = texts.pop() if len(names) == _TAGS_AT_ONCE else b""
+        tags_read += len(names)
+        attributes = b"".join(rests).lower()
+        links += _LINKS.findall(attributes)
+        sample = sample or b" ".join(names[:_SAMPLED_TAGS]) + b" " + attributes[:_SAMPLED_BYTES]
+        hider.take_hidden_text(texts, names, rests, attributes)
+        flow = texts + names
+        flow[::2], flow[1::2] = texts, map(_GAPS.__getitem__, names)
+        visible.append(b"".join(flow))
     return Page(_unescape(b"".join(visible)), _unescape(b" ".join(hider.text)), links, sample, tags_read)
 
 
@@ -84,72 +80,56 @@ class _Hider:
 
     def __init__(self) -> None:
         self.text: list[bytes] = []
-        self._page_look = 0
-        self._hiding_classes: set[str] = set()
+        self._sheet = styles.Sheet()
         self._open_names: list[str] = []
         self._looks: list[int] = []
 
-    def take_hidden_text(self, pieces: list[bytes], markups: list[bytes], tags: list[_Tag]) -> None:
-        """Move the hidden text out of `pieces`, where text and tags alternate."""
-        resume = self._follow(pieces, markups, tags, 0) if self._looks else 0
-        for at in compress(count(), map(_IS_STYLED, tags)):
-            if at < resume:
+    def take_hidden_text(
+        self, texts: list[bytes], names: list[bytes], rests: list[bytes], attributes: bytes
+    ) -> None:
+        """Move the hidden text out of `texts`, each of which comes before the tag with its index."""
+        resume = self._follow(texts, names, rests, 0) if self._looks else 0
+        if not (suspects := self._sheet.suspects(attributes)):
+            return
+        ends = list(accumulate(map(len, rests)))
+        for offset in suspects:
+            at = bisect_right(ends, offset)
+            if at < resume or (name := _NAMES[names[at]]) in _HOLD_NO_TEXT or name[0] == "/":
                 continue
-            if tags[at][4] == "style":
-                self._hiding_classes |= styles.hiding_classes(markups[at])
-                self._page_look |= styles.sheet_look(markups[at])
-                continue
-            look = self._look(self._page_look, markups[at])
-            # Once there is any colour behind it, white text may well be meant to be read.
-            self._page_look |= look & styles.COLOURED_PAPER
+            look = self._sheet.look(self._sheet.page_look(offset), name, rests[at])
+            resume = at + 1
             if styles.UNSEEN[look]:
-                self._open_names, self._looks = [tags[at][4]], [look]
-                resume = self._follow(pieces, markups, tags, at + 1)
+                self._open_names, self._looks = [name], [look]
+                resume = self._follow(texts, names, rests, at + 1)
 
-    def _look(self, outer: int, markup: bytes) -> int:
-        sets, keeps, classes = styles.OF_TAG[markup]
-        return outer & keeps | sets | (0 if self._hiding_classes.isdisjoint(classes) else styles.GONE)
-
-    def _follow(self, pieces: list[bytes], markups: list[bytes], tags: list[_Tag], start: int) -> int:
-        """Returns the number of the tag that ends the hiding element."""
-        names, looks = self._open_names, self._looks
-        for at in range(start, len(tags) + 1):
-            if styles.UNSEEN[looks[-1]] and 2 * at < len(pieces):
-                self.text.append(pieces[2 * at])
-                pieces[2 * at] = b""
-            if at == len(tags) or (name := tags[at][4]) in _HOLD_NO_TEXT:
+    def _follow(self, texts: list[bytes], names: list[bytes], rests: list[bytes], start: int) -> int:
+        """Returns the index of the tag that ends the hiding element."""
+        open_names, looks = self._open_names, self._looks
+        for at in range(start, len(texts)):
+            if styles.UNSEEN[looks[-1]]:
+                self.text.append(texts[at])
+                texts[at] = b""
+            if at == len(names) or (name := _NAMES[names[at]]) in _HOLD_NO_TEXT:
                 continue
-            opens = tags[at][3]
-            if not opens or (name in _CLOSED_BY_NEXT and names[-1] == name):
+            opens = name[0] != "/"
+            if not opens or (name in _CLOSED_BY_NEXT and open_names[-1] == name):
                 # An end tag that nothing here opened is an outer element's, and closes them all.
-                while names and names.pop() != name:
+                while open_names and open_names.pop() != name.removeprefix("/"):
                     pass
-                del looks[len(names) :]
-            if not names or len(names) > _MAX_STYLED_DEPTH:
+                del looks[len(open_names) :]
+            if not open_names or len(open_names) > _MAX_STYLED_DEPTH:
                 looks.clear()
                 return at
             if opens:
-                names.append(name)
-                looks.append(self._look(looks[-1], markups[at]))
-        return len(tags)
-
-
-def _read_tag(markup: bytes) -> _Tag:
-    text = markup[:2000].decode("latin-1").lower()
-    start = _TAG_NAME.match(text)
-    closes, name = start.groups("") if start else ("", "")
-    gap = b" " if name in _BLOCKS else b""
-    if closes or not name or name in ("style", "script", "title"):
-        return gap, b"", name == "style" and not closes, False, name
-    found = _LINK.search(text) if "href" in text or "src" in text or "action" in text else None
-    link = _unescape(markup[found.start(1) : found.end(1)]) if found else b""
-    return gap, link, name not in _HOLD_NO_TEXT and styles.may_matter(text), True, name
+                open_names.append(name)
+                looks.append(self._sheet.look(looks[-1], name, rests[at]))
+        return len(names)
 
 
 def _unescape(text: bytes) -> bytes:
-    text = text.replace(b"&nbsp;", b" ")
-    return _ENTITY.sub(lambda entity: _CHARACTERS[entity[0]], text)
+    return _ENTITY.sub(lambda entity: _CHARACTERS[entity[0]], text.replace(b"&nbsp;", b" "))
 
 
-_TAGS = Memo(_read_tag, 16384)
+_NAMES = Memo(lambda name: name[:100].decode("latin-1").lower())
+_GAPS = Memo(lambda name: b" " if _NAMES[name].removeprefix("/") in _BLOCKS else b"")
 _CHARACTERS = Memo(lambda entity: unescape(entity.decode()).encode())

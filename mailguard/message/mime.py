@@ -116,7 +116,11 @@ class _Walk:
                 return [], start
         fields = split_fields(raw[start:header_end])
         if not all(map(itemgetter(0), fields)):
-            stray = [value for name, value in fields if not name and value and not value.startswith(b"From ")]
+            stray = [
+                value
+                for name, value in fields
+                if not name and value.strip() and not value.startswith(b"From ")
+            ]
             fields = [field for field in fields if field[0]]
             if stray and not fields:
                 return [], start

@@ -17,7 +17,7 @@ BODY = b"body"
 PART_BYTES = 16 * 1024
 BODY_BYTES = 64 * 1024
 FIELD_BYTES = 600
-EXTRA_BYTES = 4096
+EXTRA_BYTES = 1536
 MAX_SCORED_FIELDS = 100
 
 Passage = tuple[bytes, bytes]
@@ -85,7 +85,7 @@ def read_content(content: Content, subject_tag: str = "", trusted_servers: Colle
             # Later parts keep a little, so that one page of endless tags cannot hide them.
             pages.append(page := read_html(shown, max(tags_left, 1)))
             shown, tags_left = page.visible, tags_left - page.tags_read
-            links += [link.partition(b"://")[2] or link for link in page.links[:100]]
+            links += page.links[:100]
         # Each part keeps a share, so that a decoy in front cannot use up the room.
         shown = _excerpt(shown, min(PART_BYTES, max(room // (len(content.texts) - number), 200)))
         room -= len(shown)
@@ -94,7 +94,7 @@ def read_content(content: Content, subject_tag: str = "", trusted_servers: Colle
     extras = [(b"url", links), (b"file", content.file_names), (b"part", content.part_types)]
     extras.append((b"odd", content.oddities))
     if pages:
-        extras.append((b"html", [tag[:200] for page in pages for tag in page.tags]))
+        extras.append((b"html", [page.tags for page in pages]))
         extras.append((b"hidden", [page.hidden[:1024] for page in pages if page.hidden.strip()]))
     passages += [(place, plain_text(b" ".join(texts)[:EXTRA_BYTES])) for place, texts in extras if texts]
     return Reading(passages or [(BODY, b"")], has_gtube, results)

@@ -8,64 +8,94 @@ from mailguard.message.memo import Memo
 GONE, INVISIBLE, TINY, WHITE_INK, COLOURED_PAPER = 1, 2, 4, 8, 16
 UNSEEN = [bool(look & (GONE | INVISIBLE | TINY)) or look == WHITE_INK for look in range(32)]
 
-_CLASSES = re.compile(r"""\s(?:class|id)\s*=\s*(?:"([^"]*)|'([^']*)|([^\s>]*))""")
+_WHITE = rb"white\b|transparent|#?(?:f[0-9a-f]){3}\b|#fff\b|rgba?\((?:\s*25[0-5]\s*,?){3}"
+_GIVEN = rb"""\s*+[:=]\s*+["']?+"""
+# Each of these starts with a literal, which makes it quick to look for in a whole page.
+_SHRINKS = re.compile(rb":(?:(?<=play:)\s*+none|(?:(?<=city:)|(?<=size:)|(?<=x-height:))\s*+(?:[0.]|[12]\D))")
+_HIDDEN = re.compile(rb"hidden")
+_WHITENS = re.compile(rb"color(?<![g-]color)%b(?:%b)" % (_GIVEN, _WHITE))
+_COLOURS = re.compile(rb"b(?:gcolor|ackground(?:-color|-image)?)%b(?!%b)" % (_GIVEN, _WHITE))
+
+_IS_WHITE = re.compile(_WHITE)
+_NEXT_TO_NOTHING = re.compile(rb"(?:0+(?:\.0*)?|\.0+)[a-z%]*\s*(?:!|$)|[012](?:\.\d+)?p[xt]")
 _DECLARATION = re.compile(
-    r"""[\s"';=](display|visibility|opacity|font-size|color|bgcolor|background[-a-z]{0,12}|max-height)"""
-    r"""\s{0,80}[:=]\s*["']?([^;"'>]*)"""
+    rb"""[\s"';=](display|visibility|opacity|font-size|color|bgcolor|background[-a-z]{0,12}|max-height)"""
+    rb"""%b([^;"'>]*)""" % _GIVEN
 )
-_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
-_HIDDEN_ATTRIBUTE = re.compile(r"\shidden[\s=/>]")
-_HIDING_RULE = re.compile(
-    r"[.#]([\w-]{1,80})\s*\{[^{}]{0,200}?(?:display\s*:\s*none|visibility\s*:\s*hidden)"
-)
-_WHITE = re.compile(r"white\b|transparent|#?(?:f[0-9a-f]){3}\b|#fff\b|rgba?\((?:\s*25[0-5]\s*,?){3}")
-_NEXT_TO_NOTHING = re.compile(r"(?:0+(?:\.0*)?|\.0+)[a-z%]*\s*(?:!|$)|[012](?:\.\d+)?p[xt]")
+# Few pages need these, so they wait in the cache of the re module until one does.
+_CLASSES = rb"""\s(?:class|id)\s*+=\s*+(?:"([^"]{0,500})|'([^']{0,500})|([^\s>]{0,500}))"""
+_HIDING_RULE = rb"[.#]([\w-]{1,80}+)\s*+\{[^{}]{0,200}?(?:display\s*+:\s*+none|visibility\s*+:\s*+hidden)"
+_QUOTED = rb""""[^"]*"|'[^']*'"""
+_HIDDEN_ATTRIBUTE = rb"\shidden[\s=/>]"
 
 
-def may_matter(tag: str) -> bool:
-    """A quick test, on a tag in lower case, of whether it could hide text or put a colour behind it."""
-    if "color" in tag and ("bgcolor" in tag or "#f" in tag or "white" in tag or "fff" in tag):
-        return True
-    return "style" in tag or "class" in tag or "hidden" in tag or " id" in tag or "background" in tag
+class Sheet:
+    """What a page has said so far about its styles."""
+
+    def __init__(self) -> None:
+        self._hiding_classes: set[bytes] = set()
+        self._is_coloured = False
+        self._white_until = 0
+
+    def suspects(self, attributes: bytes) -> list[int]:
+        """Offsets of what may hide text, in the next stretch of the page's tags, which is in lower case."""
+        # Once there has been any colour behind it, white text may well be meant to be read.
+        coloured = None if self._is_coloured else _COLOURS.search(attributes)
+        self._white_until = coloured.start() if coloured else 0 if self._is_coloured else len(attributes)
+        self._is_coloured = self._is_coloured or bool(coloured)
+        found = [match.start() for match in _WHITENS.finditer(attributes, 0, self._white_until)]
+        found += [match.start() for match in _HIDDEN.finditer(attributes)]
+        found += [match.start() for match in _SHRINKS.finditer(attributes)]
+        if found and (rules_end := attributes.rfind(b"}", 0, 65536)) > 0:
+            # What follows @media holds on some screens only.
+            self._hiding_classes.update(
+                re.findall(_HIDING_RULE, attributes[:rules_end].partition(b"@media")[0])
+            )
+        if self._hiding_classes:
+            named = re.finditer(_CLASSES, attributes)
+            found += [match.start() for match in named if self._hides(b"".join(match.groups(b"")).split())]
+        return sorted(found)
+
+    def page_look(self, offset: int) -> int:
+        return 0 if offset < self._white_until else COLOURED_PAPER
+
+    def look(self, outer: int, name: str, attributes: bytes) -> int:
+        sets, keeps, classes = _STYLES[attributes[:2000]]
+        if name == "a":
+            outer &= ~WHITE_INK  # Links have a colour of their own.
+        elif name == "font" and b"size" in attributes.lower():
+            outer &= ~TINY
+        return outer & keeps | sets | GONE * self._hides(classes)
+
+    def _hides(self, classes: list[bytes]) -> bool:
+        return not self._hiding_classes.isdisjoint(classes)
 
 
-def hiding_classes(sheet: bytes) -> set[str]:
-    # What follows @media holds on some screens only.
-    text = sheet[:65536].decode("latin-1").lower().partition("@media")[0]
-    return set(_HIDING_RULE.findall(text)) if "none" in text or "hidden" in text else set()
-
-
-def sheet_look(sheet: bytes) -> int:
-    return COLOURED_PAPER if b"background" in sheet.lower() else 0
-
-
-def _style_of(markup: bytes) -> tuple[int, int, list[str]]:
+def _style_of(attributes: bytes) -> tuple[int, int, list[bytes]]:
     """The looks that a tag sets, a mask of those that it keeps, and its classes."""
-    tag = markup[:2000].decode("latin-1").lower()
-    sets = GONE if "hidden" in tag and _HIDDEN_ATTRIBUTE.search(_QUOTED.sub("", tag)) else 0
-    # Links have a colour of their own.
-    clears = WHITE_INK if tag.startswith("<a ") else TINY if tag.startswith("<font") and "size" in tag else 0
+    tag = attributes.lower()
+    sets = GONE if b"hidden" in tag and re.search(_HIDDEN_ATTRIBUTE, re.sub(_QUOTED, b"", tag)) else 0
+    clears = 0
     # Of two declarations, the later one counts.
     for key, value in dict(_DECLARATION.findall(tag)).items():
-        if key == "display":
-            look, is_set = GONE, value.startswith("none")
-        elif key == "opacity" or key == "max-height":
+        if key == b"display":
+            look, is_set = GONE, value.startswith(b"none")
+        elif key in (b"opacity", b"max-height"):
             look, is_set = (
                 GONE,
-                (key == "opacity" or "overflow" in tag) and bool(_NEXT_TO_NOTHING.match(value)),
+                (key == b"opacity" or b"overflow" in tag) and bool(_NEXT_TO_NOTHING.match(value)),
             )
-        elif key == "visibility":
-            look, is_set = INVISIBLE, value.startswith("hidden")
-        elif key == "font-size":
+        elif key == b"visibility":
+            look, is_set = INVISIBLE, value.startswith(b"hidden")
+        elif key == b"font-size":
             look, is_set = TINY, bool(_NEXT_TO_NOTHING.match(value))
-        elif key == "color":
-            look, is_set = WHITE_INK, bool(_WHITE.match(value))
+        elif key == b"color":
+            look, is_set = WHITE_INK, bool(_IS_WHITE.match(value))
         else:
-            look, is_set = COLOURED_PAPER, not _WHITE.match(value)
+            look, is_set = COLOURED_PAPER, not _IS_WHITE.match(value)
         clears |= look & ~GONE
         sets |= look * is_set
-    named = _CLASSES.findall(tag) if "class" in tag or "id" in tag else ()
-    return sets, ~clears, [name for found in named for name in "".join(found).split()]
+    return sets, ~clears, [name for found in re.findall(_CLASSES, tag) for name in b"".join(found).split()]
 
 
-OF_TAG = Memo(_style_of)
+_STYLES = Memo(_style_of)

@@ -1,19 +1,17 @@
 """Cuts passages into tokens, each known by a 64-bit key.
 
-A token is a run of letters and digits, or of punctuation, in lower case and marked with its place. A body's
-words also count as Capitalised or as UPPER case, and its first ones in pairs. No Python string is made for a
-token until someone asks how it is spelled: the keys of many messages come from a few array operations.
+A token is a run of letters and digits, in lower case and marked with its place. A body adds its runs of
+punctuation, its Capitalised and UPPER case words, and its first tokens in pairs. No Python string is made for
+a token until someone asks how it is spelled: the keys of many messages come from a few array operations.
 
 Stored lessons hold keys, so the arithmetic here is part of the store's format.
 """
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
-from operator import itemgetter
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +21,7 @@ from mailguard.message.reading import BODY, Passage
 
 MAX_WORD_BYTES = 60
 PAIRED_WORDS = 500
-_BATCH_BYTES = 128 * 1024
 
-T = TypeVar("T")
 Keys = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
 
@@ -34,9 +30,10 @@ _KIND = bytes(
     _LETTER if code > 127 or chr(code).isalnum() else _MARK if 32 < code < 127 else _BLANK
     for code in range(256)
 )
+# Outside the body, punctuation is syntax and tells nothing.
+_WITHOUT_MARKS = bytes(ord(" ") if _KIND[code] == _MARK else code for code in range(256))
 _BASE = 0x9FB21C651E98DF25
 _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
-_TEXT_OF = itemgetter(1)
 _HALF = np.uint64(32)
 
 
@@ -59,7 +56,9 @@ class Scan:
     """The tokens of one or more messages, each given as its passages. Each must have at least one."""
 
     def __init__(self, messages: Sequence[Sequence[Passage]]) -> None:
-        self._places, texts = zip(*chain.from_iterable(messages), strict=True)
+        passages = list(chain.from_iterable(messages))
+        self._places = [place for place, _ in passages]
+        texts = [text if place == BODY else text.translate(_WITHOUT_MARKS) for place, text in passages]
         text = b" ".join((b"", *texts, b""))
         self._lower = text.lower()
         self._starts, self._ends = _word_spans(text)
@@ -155,20 +154,6 @@ class Scan:
         """Every token by its key: the words in reading order, then the other kinds."""
         keys = np.concatenate((self._word_keys, self._cased_keys, self._pair_keys, self._place_keys))
         return dict(zip(keys.tolist(), self.spell(keys), strict=True))
-
-
-def in_batches(items: Iterable[T], passages_of: Callable[[T], Sequence[Passage]]) -> Iterator[list[T]]:
-    """Groups large enough to spread the cost of each array operation, yet fit for the processor's cache."""
-    batch: list[T] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += sum(map(len, map(_TEXT_OF, passages_of(item)))) + 200
-        if size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _texts(words: list[bytes]) -> list[str]:

@@ -46,7 +46,8 @@ def plain_text(utf8: bytes) -> bytes:
     """Wide and styled letters made ordinary, invisible ones dropped, unspaced scripts cut into pairs."""
     if utf8.isascii():
         return utf8
-    text = unicodedata.normalize("NFKC", utf8.decode(errors="replace"))
+    # Normalising is quick only when it finds nothing to do, and mostly it would find no-break spaces.
+    text = unicodedata.normalize("NFKC", utf8.decode(errors="replace").replace("\xa0", " "))
     unusual = set(text.encode().translate(None, _ASCII).decode())
     # Most mail has only a few such characters, and replacing each is much quicker than translating all.
     if len(unusual) > 30:

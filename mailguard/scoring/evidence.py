@@ -20,7 +20,7 @@ class Clue(NamedTuple):
     """How many lessons of each class hold it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Evidence:
     scan: Scan
     layer: Layer

@@ -1,8 +1,10 @@
 """The arithmetic of learning. The store and `evaluate` both learn through this."""
 
 import heapq
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +27,9 @@ from mailguard.scoring.table import (
 )
 
 T = TypeVar("T")
+
+SETTLED_AT_ONCE = 50
+"""It divides the size of the chunks in which the store loads lessons, so that those make no difference."""
 
 # A word's row as one item, which NumPy copies several times faster than five numbers.
 _ROW = np.dtype((np.void, 4 * COLUMNS))
@@ -78,10 +83,14 @@ class Learner:
 
     def settle(self, examples: Sequence[Example]) -> None:
         """Add to the steps of examples, already learned, of which the model has since become unsure."""
-        for example, rows in zip(examples, self._rows(examples), strict=True):
-            counts = self._table.counts.take(rows, axis=0)
-            self._settle(example, counts)
-            self._put(rows, counts)
+        for at in range(0, len(examples), SETTLED_AT_ONCE):
+            some = [example for example in examples[at : at + SETTLED_AT_ONCE] if len(example.keys)]
+            # Few need it, and scoring them all together finds those quickly.
+            unsure = list(compress(some, self._are_unsure(some))) if some else []
+            for example, rows in zip(unsure, self._rows(unsure), strict=True):
+                counts = self._table.counts.take(rows, axis=0)
+                self._settle(example, counts)
+                self._put(rows, counts)
 
     def count(self, examples: Sequence[Example], sign: int = 1) -> None:
         """Add examples with the steps that they have, or with a sign of -1 take them out again."""
@@ -101,6 +110,13 @@ class Learner:
         keys, counts = self._table.block()
         words = sum_blocks([(keys, counts - self._base.lookup(keys) if self._base.tables else counts)])
         return self.spam - self._base.spam, self.ham - self._base.ham, words
+
+    def _are_unsure(self, examples: Sequence[Example]) -> list[bool]:
+        keys = np.concatenate([example.keys for example in examples])
+        bounds = np.cumsum([0, *[len(example.keys) for example in examples]])
+        scores = corrected.score(self.layer(), Bags(keys, bounds[:0], bounds)).scores.tolist()
+        doubt = 1 / (1 + math.exp(corrected.SETTLED_LOG_ODDS))
+        return [abs(example.is_spam - score) > doubt for example, score in zip(examples, scores, strict=True)]
 
     def _rows(self, examples: Sequence[Example]) -> list[Indexes]:
         if not examples:

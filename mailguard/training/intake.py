@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mailguard.batches import in_batches
 from mailguard.config import Config
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
 from mailguard.message.reading import Passage, read_content
-from mailguard.message.tokens import Keys, Scan, in_batches
+from mailguard.message.tokens import Keys, Scan
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Example, examples_in
 from mailguard.scoring.table import HAM, SPAM, WordTable
@@ -53,7 +54,7 @@ class Intake:
 
     def take(self, teachings: Iterable[tuple[Note, list[Passage]]]) -> None:
         admitted = (teaching for teaching in teachings if self._admit(teaching[0]))
-        for batch in in_batches(admitted, lambda teaching: teaching[1]):
+        for batch in in_batches(admitted, lambda teaching: sum([len(text) for _, text in teaching[1]])):
             scan = Scan([passages for _, passages in batch])
             bags = scan.bags()
             for (note, _), example in zip(batch, examples_in(bags, [False] * len(batch)), strict=True):

@@ -19,7 +19,6 @@ def test_every_kind_of_token_worked_by_hand():
     assert counted(Scan([[(b"from", b"A@b"), (BODY, b"Win WIN win!!"), (BODY, b"$5")]])) == {
         "from:": 1,
         "from:a": 1,
-        "from:@": 1,
         "from:b": 1,
         "body:": 2,
         "win": 3,
