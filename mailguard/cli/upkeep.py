@@ -84,3 +84,22 @@ def verify(source: ConfigSource) -> None:
 
     with open_store(source.load()) as opened:
         click.echo(f"{opened.location}: the counts equal its {upkeep.verify(opened)} lessons.")
+
+
+@store.command()
+@click.option(
+    "--to", type=click.Choice(["postgresql", "sqlite"]), required=True, help="The side that is written."
+)
+@click.option("--replace", is_flag=True, help="Discard the lessons and history that it now has.")
+@with_settings
+def copy(source: ConfigSource, to: str, replace: bool) -> None:
+    """Copy lessons and history between the state directory and store.url, and verify the copy."""
+    from mailguard.moving import copy_site
+
+    copied = copy_site(source.load(), to == "postgresql", replace)
+    click.echo(
+        f"Copied and verified {copied.lessons} lessons and {copied.entries} history entries "
+        f"from {copied.source} to {copied.target}."
+    )
+    if to == "sqlite":
+        click.echo("To use the copy, take store.url out of the config file and reload the daemon.")

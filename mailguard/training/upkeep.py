@@ -32,9 +32,10 @@ def verify(store: Store) -> int:
 
         def compare(name: str, learner: Learner) -> None:
             row = unchecked.pop(name, None)
-            spam, ham, summed = learner.changes()
-            pairs = zip(summed, store.words.everything(name), strict=True)
-            if not row or row[:2] != (spam, ham) or not all(np.array_equal(*pair) for pair in pairs):
+            spam, ham, (keys, counts) = learner.changes()
+            stored_keys, stored_counts = store.words.everything(name)
+            is_equal = np.array_equal(keys, stored_keys) and np.array_equal(counts, stored_counts)
+            if not row or row[:2] != (spam, ham) or not is_equal:
                 raise StoreError(
                     f"{store.location}: the counts of {name or 'the site'} differ from its lessons"
                 )

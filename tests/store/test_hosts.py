@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mailguard.history.records import Query, open_history
 from mailguard.store.database import StoreError
 from mailguard.store.follower import store_health
 from mailguard.training.trainer import open_trainer
@@ -18,10 +19,17 @@ from tests.support.sink import Sink
 from tests.support.site import Site
 from tests.support.smtp import send, verdict_of
 
+HELD = "careful@example.test"
+
 
 class Host(Site):
     def __init__(self, folder, url, sink):
-        super().__init__(folder, url)
+        super().__init__(
+            folder,
+            url,
+            server={"hostname": f"{folder.name}.example.test"},
+            people={"recipients": {HELD: {"quarantine_above": 0.99}}},
+        )
         self.daemon = Daemon(folder, relay=sink.port, config=self.file.read_text())
 
     @property
@@ -73,6 +81,21 @@ def test_what_one_host_learns_counts_on_all(hosts, sink):
         trainer.note_sent([(b"sent@example.test", "reader@example.test")])
     assert third.judge(reply).rule != rule
     wait_until(lambda: second.judge(reply) == third.judge(reply), seconds=5)
+
+
+def test_the_history_names_the_host_that_holds_quarantined_mail(hosts, sink):
+    first, second, _ = hosts
+    assert send(second.daemon.port, sample("spam", 900), recipients=(HELD,)).startswith("250")
+
+    def entries():
+        with contextlib.suppress(StoreError), open_history(first.config) as history:
+            return history.search(Query())
+
+    [entry] = wait_until(entries)
+    assert (entry.host, entry.action, sink.messages) == ("b.example.test", "quarantine", [])
+    mailguard("quarantine", "show", entry.id, "--config", second.file)
+    elsewhere = mailguard("quarantine", "show", entry.id, "--config", first.file, succeed=False)
+    assert b"b.example.test holds it" in elsewhere.stderr
 
 
 def test_mail_flows_while_the_database_is_killed_under_load(hosts, sink, postgres):

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -91,6 +92,18 @@ def test_a_frozen_server_fails_a_write_in_seconds_and_the_next_succeeds(postgres
         assert store.words.layer("").spam == 3
     assert site.teach(("spam", message())).new == 1
     assert site.counts()[:2] == (4, 3)
+
+
+def test_a_connection_that_alone_goes_silent_is_given_up(postgres, tmp_path):
+    with open_store(Site(tmp_path, postgres.new_url()).trained(3).config) as store:
+        [(pid,)] = store.database.query("SELECT pg_backend_pid()")
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            with pytest.raises(UnreachableError, match="does not answer"):
+                store.words.layers()
+            assert store.words.layer("").spam == 3
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
 
 def test_a_lost_connection_does_not_carry_on_outside_its_transaction(postgres, tmp_path):

@@ -1,0 +1,82 @@
+import time
+
+import pytest
+
+from mailguard.history.entry import Gist
+from mailguard.history.recording import rows_for, write_rows
+from mailguard.history.records import Query, open_history
+from mailguard.mail import Mail
+from mailguard.store.copying import copy_tables
+from mailguard.store.database import StoreError
+from mailguard.store.follower import catch_up
+from mailguard.store.schema import TABLES
+from mailguard.store.store import open_store
+from tests.support.command import mailguard
+from tests.support.mail import message, sample
+from tests.support.site import Site
+
+USER = "zoë@example.test"
+
+
+def record(site, *subjects):
+    batch = []
+    for subject in subjects:
+        mail = Mail(message(subject=subject), recipients=(USER,))
+        assessment = site.engine.judge(mail)
+        batch.append(
+            rows_for(mail, assessment.overall, Gist.of(assessment, ""), "mx1", "smtp", "sent", "")[0]
+        )
+    write_rows(site.config, batch)
+
+
+def everything(site):
+    catch_up(site.config)
+    with open_history(site.config) as history:
+        entries = [(entry, history.text(entry.id)) for entry in history.search(Query())]
+    return site.counts(), site.scores(), site.scores(USER), entries
+
+
+def copy(site, to, *options, **details):
+    return mailguard("store", "copy", "--to", to, *options, "--config", site.file, **details)
+
+
+def test_a_site_moves_there_and_back(postgres, tmp_path):
+    first, url = Site(tmp_path / "first").trained(), postgres.new_url()
+    first.teach(("ham", sample("spam", 900)), user=USER)
+    record(first, "Grüße", "100% ?\\")
+    before = everything(first)
+    assert b"set store.url" in copy(first, "postgresql", succeed=False).stderr
+
+    assert b"81 lessons and 2 history entries" in copy(Site(tmp_path / "first", url), "postgresql").stdout
+    second = Site(tmp_path / "second", url)
+    assert everything(second) == before
+
+    second.teach(("spam", message()))
+    record(second, "later")
+    after, first = everything(second), Site(tmp_path / "first", url)
+    assert b"--replace" in copy(first, "sqlite", succeed=False).stderr
+    assert everything(Site(tmp_path / "first")) == before
+    copy(Site(tmp_path / "first", url), "sqlite", "--replace")
+    assert everything(Site(tmp_path / "first")) == after
+
+
+def test_a_copy_that_comes_out_different_is_refused(tmp_path, new_site, monkeypatch):
+    source, target = Site(tmp_path / "source").trained(3), new_site(tmp_path / "target")
+    with open_store(source.config) as old, open_store(target.config, create=True) as new:
+        insert = new.database.insert
+        monkeypatch.setattr(new.database, "insert", lambda table, names, rows: insert(table, names, rows[:5]))
+        with pytest.raises(StoreError, match="copy of lessons differs"), new.database.writing():
+            copy_tables(old.database, new.database, TABLES)
+    assert target.counts() == (0, 0, {})
+
+
+def test_the_history_is_searched_and_expired_alike(tmp_path, new_site):
+    site = new_site(tmp_path)
+    record(site, "Grüße", "100% ?\\", "1000")
+    with open_history(site.config) as history:
+        for text, subjects in (("GRÜSSE", ["Grüße"]), ("100% ?\\", ["100% ?\\"])):
+            assert [entry.subject for entry in history.search(Query(text))] == subjects
+        newest, *older = history.search(Query(undecided=True))
+        assert history.search(Query(before=newest.id)) == older != []
+        history.expire(time.time() + 1, 10**9)
+        assert history.count(Query()) == 0
