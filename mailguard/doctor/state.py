@@ -10,7 +10,7 @@ from mailguard.doctor.finding import Finding
 from mailguard.errors import MailguardError
 from mailguard.store.database import NoStoreError, UnreachableError
 from mailguard.store.lessons import SITE
-from mailguard.store.store import open_store
+from mailguard.store.store import FILE_NAME, open_store
 
 
 def check_permissions(config: Config) -> Iterator[Finding]:
@@ -79,4 +79,6 @@ def check_store(config: Config) -> Iterator[Finding]:
     else:
         wanted = f"{max(least - spam, 0)} more spam and {max(least - ham, 0)} more ham"
         remedy = f"teach {wanted} with `mailguard train --spam PATH --ham PATH`"
+        if config.store.url and not spam + ham and os.path.exists(config.state_dir / FILE_NAME):
+            remedy = "bring this host's earlier lessons along with `mailguard store copy --to postgresql`"
         yield Finding("training", f"{fact}, so mail passes as untrained", remedy)

@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from mailguard.doctor.state import check_store
 from mailguard.history.entry import Gist
 from mailguard.history.recording import rows_for, write_rows
 from mailguard.history.records import Query, open_history
@@ -47,6 +48,7 @@ def test_a_site_moves_there_and_back(postgres, tmp_path):
     before = everything(first)
     assert b"set store.url" in copy(first, "postgresql", succeed=False).stderr
 
+    assert "store copy" in list(check_store(Site(tmp_path / "first", url).config))[-1].remedy
     assert b"81 lessons and 2 history entries" in copy(Site(tmp_path / "first", url), "postgresql").stdout
     second = Site(tmp_path / "second", url)
     assert everything(second) == before

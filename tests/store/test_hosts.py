@@ -11,7 +11,7 @@ from mailguard.store.database import StoreError
 from mailguard.store.follower import store_health
 from mailguard.training.trainer import open_trainer
 from tests.support.command import mailguard
-from tests.support.daemon import Daemon
+from tests.support.http import WebDaemon
 from tests.support.mail import message, sample
 from tests.support.network import wait_until
 from tests.support.postgres import PASSWORD
@@ -30,7 +30,7 @@ class Host(Site):
             server={"hostname": f"{folder.name}.example.test"},
             people={"recipients": {HELD: {"quarantine_above": 0.99}}},
         )
-        self.daemon = Daemon(folder, relay=sink.port, config=self.file.read_text())
+        self.daemon = WebDaemon(folder, relay=sink.port, config=self.file.read_text())
 
     @property
     def health(self):
@@ -125,6 +125,8 @@ def test_mail_flows_while_the_database_is_killed_under_load(hosts, sink, postgre
             postgres.kill()
             try:
                 wait_until(lambda: all("cannot be reached" in host.health.error for host in hosts))
+                assert steady[0].daemon.request("/healthz").json["status"] == "degraded"
+                assert "mailguard_store_reachable 0" in steady[0].daemon.request("/metrics").text
                 before = len(sink.messages)
                 restarted.daemon.stop()
                 restarted.daemon.__enter__()
@@ -145,6 +147,7 @@ def test_mail_flows_while_the_database_is_killed_under_load(hosts, sink, postgre
     assert len(sink.messages) == sum(sender.result() for sender in senders) + 1
     assert {verdict_of(received.data) for received in sink.messages} == {"spam"}
     wait_for_agreement(hosts)
+    assert restarted.daemon.request("/healthz").json["status"] == "ok"
     assert restarted.teach(*[("spam", raw) for raw in confirmed]).known == len(confirmed)
     assert restarted.counts()[0] >= 40 + len(confirmed)
 
