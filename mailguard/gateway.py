@@ -22,7 +22,7 @@ from mailguard.message.fields import split_fields
 from mailguard.message.identity import digest
 from mailguard.message.marking import header_end, mark
 from mailguard.quarantine.desk import RELEASED
-from mailguard.quarantine.shelf import Held, Shelf
+from mailguard.quarantine.shelf import PASS_HEADER, Held, Shelf
 from mailguard.recorder import Judged, Outcome, Recorder
 
 __all__ = ["Gateway", "Outcome", "Setup", "Status", "held_reply", "listener_tls", "rejection"]
@@ -108,13 +108,11 @@ class Gateway:
         return Judged(mail.id, assessment.overall, assessment.by_recipient, gist)
 
     def _was_released(self, assessment: Assessment) -> bool:
-        """Anyone can write the header, so it only tells us when to look for the quarantine's own note."""
-        parsed = assessment.parsed
-        if not parsed or parsed.mail.from_stranger:
+        if not (parsed := assessment.parsed):
             return False
-        claimed = any(b"rule=released" in value for name, value in parsed.fields if name == b"x-mailguard")
+        token = next((value for name, value in parsed.fields if name == PASS_HEADER), None)
         tag = self.config.filter.subject_tag
-        return claimed and self.setup.shelf.has_pass(digest(parsed.mail.raw, parsed.fields, tag))
+        return bool(token and self.setup.shelf.has_pass(digest(parsed.mail.raw, parsed.fields, tag), token))
 
     async def pass_unscored(self, mail: Mail, outcome: Outcome) -> None:
         """Takes the place of `judge` and `record` for a sender who logged in. `mail` has no body."""

@@ -6,10 +6,19 @@ from pathlib import Path
 from mailguard.config import Config
 from mailguard.doctor.connections import check_certificate, check_listeners, check_next_hop
 from mailguard.doctor.finding import Finding
+from mailguard.doctor.records import check_history, check_quarantine
 from mailguard.doctor.state import check_permissions, check_store
 from mailguard.errors import MailguardError
 
-CHECKS = (check_permissions, check_store, check_certificate, check_listeners, check_next_hop)
+CHECKS = (
+    check_permissions,
+    check_store,
+    check_history,
+    check_quarantine,
+    check_certificate,
+    check_listeners,
+    check_next_hop,
+)
 
 
 def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Finding]:

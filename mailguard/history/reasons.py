@@ -62,8 +62,10 @@ class Reasons:
             parts = token.encode().lower().decode().split(" ")
             for part in parts:
                 words[part] += weight / len(parts)
+        # A message often has the same text twice, as plain text and as HTML.
+        distinct = {(place, *text.split()): (place, text) for place, text in self._passages}
         stretches = []
-        for place, text in self._passages:
+        for place, text in distinct.values():
             name = place.decode(errors="replace")
             prefix = "" if place == BODY else f"{name}:"
             pieces = filter(None, _PIECE.split(text.decode(errors="replace").strip()))

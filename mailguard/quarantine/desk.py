@@ -72,8 +72,8 @@ class Desk:
         with self._naming_the_host(mail_id), self.shelf.claim(mail_id):
             held, raw = self.shelf.read(mail_id)
             material = self._material(held, raw)
-            self.shelf.issue_pass(material.digest)
-            replies = asyncio.run(self._deliver(held, raw))
+            trace = self.shelf.issue_pass(material.digest) + held.trace.encode()
+            replies = asyncio.run(self._deliver(held, *mark(raw, RELEASED, held.id, trace=trace)))
             failed = [
                 (to, told) for to, told in zip(held.recipients, replies, strict=True) if not told.accepted
             ]
@@ -107,7 +107,7 @@ class Desk:
             )
             self._note(held.id, status="expired")
 
-    async def _deliver(self, held: Held, raw: bytes) -> list[Reply]:
+    async def _deliver(self, held: Held, head: bytes, rest: memoryview) -> list[Reply]:
         """A reply for each recipient."""
         destination = destination_for(self._config)
         transaction = destination.transaction(held.sender, held.origin, one_reply=False)
@@ -115,8 +115,7 @@ class Desk:
             begun, added = await transaction.begin(held.recipients)
             if not begun.accepted:
                 return [begun] * len(held.recipients)
-            marked = mark(raw, RELEASED, held.id, trace=held.trace.encode())
-            sent = iter(await transaction.send(*marked) if transaction.recipients else ())
+            sent = iter(await transaction.send(head, rest) if transaction.recipients else ())
             return [next(sent) if reply.accepted else reply for reply in added]
         finally:
             transaction.close()

@@ -1,6 +1,7 @@
 """The quarantine's folder. A held message is one file: its envelope as a line of JSON, then its bytes."""
 
 import contextlib
+import hashlib
 import json
 import logging
 import os
@@ -21,6 +22,7 @@ from mailguard.statedir import exclusive_lock, make_private_dir, replace_durably
 log = logging.getLogger(__name__)
 
 VERSION = 1
+PASS_HEADER = b"x-mailguard-release"
 _ID = re.compile("[0-9a-f]{20}")
 _DAY = 86400
 # As long as mail servers keep trying by default.
@@ -127,15 +129,17 @@ class Shelf:
                 if path.lstat().st_mtime < now - _PASS_DAYS * _DAY:
                     path.unlink()
 
-    def issue_pass(self, digest: bytes) -> None:
-        """Note a release, in case the next hop sends the message through the filter again."""
-        os.utime(touch_private(self._pass(digest)), follow_symlinks=False)
+    def issue_pass(self, digest: bytes) -> bytes:
+        """A header by which we know a released message, should the next hop send it through us again."""
+        token = os.urandom(16).hex().encode()
+        touch_private(self._pass(digest, token))
+        return b"%b: %b\r\n" % (PASS_HEADER.title(), token)
 
-    def has_pass(self, digest: bytes) -> bool:
-        return os.path.exists(self._pass(digest))
+    def has_pass(self, digest: bytes, token: bytes) -> bool:
+        return os.path.exists(self._pass(digest, token.strip()))
 
-    def _pass(self, digest: bytes) -> Path:
-        return self._folder / f".released-{digest.hex()}"
+    def _pass(self, digest: bytes, token: bytes) -> Path:
+        return self._folder / f".released-{hashlib.sha256(digest + token).hexdigest()}"
 
     def _path(self, mail_id: str) -> Path:
         if not _ID.fullmatch(mail_id):

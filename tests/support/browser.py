@@ -24,7 +24,6 @@ def chromium():
     ):
         options.add_argument(argument)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    options.ignore_local_proxy_environment_variables()
     with webdriver.Chrome(options, Service(str(program("chromedriver")))) as browser:
         yield browser
 

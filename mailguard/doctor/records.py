@@ -1,0 +1,38 @@
+"""The history and the quarantine."""
+
+from collections.abc import Iterator
+
+from mailguard.config import Config
+from mailguard.doctor.finding import Finding
+from mailguard.errors import MailguardError
+from mailguard.history.records import Query, open_history
+from mailguard.quarantine.shelf import Shelf
+from mailguard.store.database import NoStoreError
+
+
+def check_history(config: Config) -> Iterator[Finding]:
+    if not config.history.enabled:
+        return
+    try:
+        with open_history(config) as history:
+            count = history.count(Query())
+        yield Finding("history", f"{count:,} verdicts are kept")
+    except NoStoreError:
+        yield Finding("history", "there is none yet; the first message creates it")
+    except (MailguardError, OSError) as error:
+        yield Finding("history", str(error), "make it readable, or remove it; mail is unaffected")
+
+
+def check_quarantine(config: Config) -> Iterator[Finding]:
+    shelf = Shelf(config.state_dir)
+    try:
+        ids = shelf.ids()
+        unreadable = set(ids) - {held.id for held in shelf.envelopes()}
+    except OSError as error:
+        yield Finding("quarantine", str(error), "make it a folder that the daemon's user can write in")
+        return
+    if damaged := sorted(filter(shelf.has, unreadable)):
+        fact = f"{len(damaged)} held messages cannot be read, such as {damaged[0]}"
+        yield Finding("quarantine", fact, "look at the files, then `mailguard quarantine delete ID`")
+    elif ids:
+        yield Finding("quarantine", f"{len(ids):,} messages are held")

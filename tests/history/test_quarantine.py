@@ -1,0 +1,143 @@
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+
+from mailguard.quarantine.shelf import Shelf
+from tests.support.command import json_lines
+from tests.support.http import WebDaemon
+from tests.support.mail import GTUBE, message
+from tests.support.network import free_port
+from tests.support.sink import HANG_UP, Sink
+from tests.support.smtp import Client, send, stuffed, verdict_of
+
+HOLDING = {"filter": {"quarantine_above": 0.9, "subject_tag": "[SPAM]"}}
+SPAM = message(f".dot\nGrüße {GTUBE}")
+BOTH = ["ann@example.test", "bob@example.test"]
+
+
+@pytest.fixture
+def sink():
+    with Sink() as sink:
+        yield sink
+
+
+@pytest.fixture
+def web(tmp_path, sink):
+    lmtp = free_port()
+    with WebDaemon(tmp_path, "--lmtp", f"127.0.0.1:{lmtp}", relay=sink.port, config=HOLDING) as web:
+        web.lmtp = lmtp
+        yield web
+
+
+def held(web):
+    lines = json_lines("quarantine", "list", "--state-dir", web.state_dir)
+    return {line["id"]: line["recipients"] for line in lines}
+
+
+def test_held_mail_survives_a_kill_and_is_released_whole(web, sink):
+    mail, rcpt = b"MAIL FROM:<gr\xfc@example.org> BODY=8BITMIME", b"RCPT TO:<ann@example.test> NOTIFY=NEVER"
+    with Client(web.port) as client:
+        assert [client.ask(command)[0] for command in (mail, rcpt, "DATA")] == list("223")
+        client.write(stuffed(SPAM))
+        mail_id = re.fullmatch(r"250 2.0.0 Quarantined \(id (\w+)\)", client.reply())[1]
+        assert client.send(message()).startswith("250")
+    web.kill()
+    assert len(sink.messages) == 1 and held(web) == {mail_id: ["ann@example.test"]}
+    assert (web.state_dir / "quarantine" / mail_id).stat().st_mode & 0o077 == 0
+    assert web.run("quarantine", "show", mail_id).stdout == SPAM
+    web.run("quarantine", "release", mail_id)
+    copy = sink.messages[1]
+    assert (copy.mail, copy.rcpts, verdict_of(copy.data)) == (mail, [rcpt], "ham")
+    assert copy.data.endswith(SPAM) and b"X-Spam-Flag" not in copy.data
+    assert held(web) == {} and json_lines("stats", "--state-dir", web.state_dir)[0]["ham"] == 1
+
+
+def test_mail_that_cannot_be_stored_is_deferred(web, sink):
+    (web.state_dir / "quarantine").touch()
+    assert send(web.port, SPAM).startswith("451 4.3.0")
+    assert not sink.messages and "status=deferred" in web.log
+
+
+def test_failed_release_keeps_the_copy_for_those_not_reached(web, sink):
+    mail_id = web.take(SPAM, recipients=BOTH)
+    for script in ({"MAIL": b"451 4.3.0 Later"}, {".": b"554 5.7.1 No"}, {".": HANG_UP}):
+        sink.script = script
+        assert web.api(f"/quarantine/{mail_id}/release", "POST").status == 502
+    assert held(web) == {mail_id: BOTH} and web.api("/stats").json["ham"] == 0
+    sink.script = {"RCPT": lambda line: b"550 5.1.1 Unknown" if b"bob" in line else None}
+    assert b"<bob@example.test>: 550" in web.run("quarantine", "release", mail_id, succeed=False).stderr
+    assert held(web) == {mail_id: BOTH[1:]}
+    sink.script = {}
+    web.run("quarantine", "release", mail_id)
+    assert [copy.rcpts for copy in sink.messages] == [[f"RCPT TO:<{one}>".encode()] for one in BOTH]
+
+
+def test_releases_at_once_deliver_once(web, sink):
+    mail_id = web.take(SPAM)
+    sink.script = {".": lambda _: time.sleep(0.3)}
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda _: web.api(f"/quarantine/{mail_id}/release", "POST").status, range(4))
+    assert sorted(answers) == [200, 404, 404, 404] and len(sink.messages) == 1
+
+
+def test_release_passes_the_filter_again_but_its_header_opens_nothing_else(web, sink):
+    mail_id = web.take(SPAM)
+    web.run("quarantine", "release", mail_id, "--relay", f"lmtp:127.0.0.1:{web.lmtp}")
+    [copy] = sink.messages
+    assert verdict_of(copy.data) == "ham" and copy.data.endswith(SPAM) and held(web) == {}
+    guessed = re.sub(rb"Release: \w+", b"Release: " + mail_id.encode(), copy.data)
+    for forgery in (guessed, copy.data + b"More\r\n", SPAM):
+        assert "Quarantined" in send(web.port, forgery)
+
+
+def test_lmtp_holds_one_copy_for_those_who_want_it(web, sink):
+    web.reload({**HOLDING, "people": {"recipients": {"cy@example.test": {"at_most": "deliver"}}}})
+    with Client(web.lmtp, "LHLO") as client:
+        replies = [client.send(SPAM, recipients=[*BOTH, "cy@example.test"]), client.reply(), client.reply()]
+    assert ["Quarantined" in reply for reply in replies] == [True, True, False]
+    assert list(held(web).values()) == [BOTH]
+    assert [copy.rcpts for copy in sink.messages] == [[b"RCPT TO:<cy@example.test>"]]
+
+
+def test_after_the_queue_a_rejection_becomes_quarantine(web, sink):
+    web.reload({"filter": {"quarantine_above": 0.9, "reject_above": 0.99}})
+    with Client(web.port) as client:
+        assert client.send(SPAM).startswith("550")
+        client.ask("EHLO after-queue.invalid")
+        assert "Quarantined" in client.send(SPAM)
+    assert len(held(web)) == 1 and not sink.messages
+
+
+def test_old_mail_expires_with_a_line_in_the_log(web):
+    young, shelf = web.take(SPAM), Shelf(web.state_dir)
+    then = time.time() - 30.1 * 86400
+    old = f"{int(then):08x}{'0' * 12}"
+    shelf.put(msgspec.structs.replace(shelf.read(young)[0], id=old, held_at=then), SPAM)
+    web.reload(HOLDING)
+    web.wait_for_log(f"id={old} expired from the quarantine after 30 days")
+    assert list(held(web)) == [young]
+
+
+def test_another_hosts_mail_is_pointed_to(web):
+    web.reload({**HOLDING, "server": {"hostname": "mx1"}})
+    mail_id = web.take(SPAM)
+    (web.state_dir / "quarantine" / mail_id).unlink()
+    web.reload({**HOLDING, "server": {"hostname": "mx2"}})
+    assert b"mx1 holds it" in web.run("quarantine", "release", mail_id, succeed=False).stderr
+
+
+def test_damaged_file_hides_nothing_and_can_be_deleted(web):
+    damaged, sound = web.take(SPAM), web.take(SPAM)
+    (web.state_dir / "quarantine" / damaged).write_bytes(b"\xff[")
+    assert list(held(web)) == [sound]
+    assert (
+        damaged.encode()
+        in web.run(
+            "doctor", "--listen", f"127.0.0.1:{web.port}", "--maildir", web.maildir, succeed=False
+        ).stdout
+    )
+    web.run("quarantine", "delete", "../store.sqlite", damaged, succeed=False)
+    assert Shelf(web.state_dir).ids() == [sound]

@@ -1,0 +1,95 @@
+import re
+import time
+from urllib.parse import urlsplit
+
+import pytest
+
+from mailguard.web import secret
+from mailguard.web.guard import MOST_FAILURES
+from mailguard.web.server import _application
+from tests.support.mail import GTUBE, message
+
+CONFIG = {"filter": {"quarantine_above": 0.99}, "console": {"url": "https://filter.example.test"}}
+OPEN = {"healthz", "metrics", "static", "sign_in"}
+
+
+def test_every_other_route_needs_the_secret(web):
+    closed = [rule for rule in _application().url_map.iter_rules() if rule.endpoint not in OPEN]
+    assert len(closed) > 20
+    for rule in closed:
+        path = re.sub(r"<.*?>", "0" * 20, re.sub(r"<any.*?>", "delete", rule.rule))
+        for method in rule.methods:
+            assert web.request(path, method).status == 401, (method, path)
+
+
+def test_secret_is_private_and_stays_out_of_the_log_and_the_link(web):
+    assert (web.state_dir / "console-secret").stat().st_mode & 0o777 == 0o600
+    assert web.run("console", "--secret").stdout.decode().strip() == web.secret
+    link = web.run("console").stdout.decode().strip()
+    assert link.startswith("https://filter.example.test/sign-in?") and web.secret not in link + web.log
+    answer = web.request(f"/sign-in?{urlsplit(link).query}", Host="filter.example.test")
+    assert answer.status == 303
+    assert {"Secure", "HttpOnly", "SameSite=Lax"} <= set(answer.headers["Set-Cookie"].split("; "))
+
+
+def test_links_run_out_and_cannot_be_prolonged(monkeypatch):
+    token = secret.link_token("one")
+    assert secret.is_valid_token("one", token)
+    assert not any(
+        secret.is_valid_token("one", bad) for bad in ("", "é", "9" + token, secret.link_token("two"))
+    )
+    later = time.time() + secret.LINK_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not secret.is_valid_token("one", token)
+
+
+def test_forms_need_their_own_sessions_token_and_cookies_do_not_open_the_api(web):
+    (cookie, token), (_, other_token) = web.sign_in(), web.sign_in()
+    path = f"/quarantine/{(mail_id := web.take(message(GTUBE)))}/delete"
+    assert [web.submit(path, cookie, csrf=bad).status for bad in ("", other_token)] == [403, 403]
+    assert web.request(path, Cookie=cookie).status == 405
+    assert web.request(f"/api/v1/quarantine/{mail_id}", "DELETE", Cookie=cookie).status == 401
+    assert web.api(f"/quarantine/{mail_id}").status == 200
+    assert web.submit(path, cookie, csrf=token).status == 303
+    assert web.api(f"/quarantine/{mail_id}").status == 404
+
+
+def test_signing_out_and_renewing_end_sessions(web):
+    (first, token), (second, _) = web.sign_in(), web.sign_in()
+    web.submit("/sign-out", first, csrf=token)
+    assert [web.request("/", Cookie=cookie).status for cookie in (first, second)] == [401, 200]
+    web.run("console", "--renew")
+    assert web.request("/", Cookie=second).status == 401
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("localhost:1", 200),
+        ("[::1]:1", 200),
+        ("FILTER.example.test", 200),
+        ("other.example.test", 400),
+        ("[", 400),
+    ],
+)
+def test_only_our_host_names_are_answered(web, host, status):
+    assert web.api("/stats", Host=host).status == status
+    assert web.request("/sign-in", Host=host).status == status
+    assert web.request("/metrics", Host=host).status == 200
+
+
+def test_failures_are_limited_for_each_client(web):
+    def attempt(given):
+        return web.request("/api/v1/stats", source="127.0.0.2", Authorization=f"Bearer {given}").status
+
+    assert [attempt("wrong") for _ in range(MOST_FAILURES + 1)] == [401] * MOST_FAILURES + [429]
+    assert attempt(web.secret) == web.request("/sign-in?token=x", source="127.0.0.2").status == 429
+    assert web.api("/stats").status == 200
+
+
+@pytest.mark.parametrize("path", ["/", "/sign-in", "/api/v1/stats", "/nothing"])
+def test_policy_forbids_inline_and_foreign_content(web, path):
+    headers = web.request(path).headers
+    policy = headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+    assert headers["Cache-Control"] == "no-store"
