@@ -32,6 +32,7 @@ class Peer(contextlib.ExitStack):
         # In memory where possible, so that no peer is held back by syncing to disk.
         parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="peer-", dir=parent)))
+        self.pids: list[int] = []
         try:
             self.start()
         except BaseException:
@@ -51,6 +52,7 @@ class Peer(contextlib.ExitStack):
     def spawn(self, *command: object, **options: object) -> subprocess.Popen[bytes]:
         process = self.enter_context(subprocess.Popen(list(map(str, command)), **options))
         self.callback(process.terminate)
+        self.pids.append(process.pid)
         return process
 
 
@@ -189,6 +191,32 @@ class RspamdBayes(Peer):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as link:
             link.request("POST", path, raw)
             return link.getresponse().read()
+
+
+class Spamd(Peer):
+    """With its packaged rules, and without network tests. It is only timed, through `port`."""
+
+    programs = ("spamd",)
+
+    def start(self) -> None:
+        self.port = free_port()
+        self.home.chmod(0o777)
+        options = [
+            "--local",
+            "--nouser-config",
+            "--syslog=null",
+            "--max-children=1",
+            "--max-conn-per-child=9999",
+        ]
+        options += [
+            f"--listen=127.0.0.1:{self.port}",
+            f"--helper-home-dir={self.home}",
+            "--cf=dns_available no",
+        ]
+        options += [f"--cf=bayes_path {self.home}/bayes", "--cf=bayes_auto_learn 0"]
+        options += ["--username=nobody"] if os.geteuid() == 0 else []
+        program = shutil.which("spamd", path=_SEARCH_PATH)
+        wait_for_port(self.port, self.spawn(program, *options, stderr=subprocess.DEVNULL))
 
 
 PEERS: dict[str, type[Peer]] = {

@@ -1,0 +1,292 @@
+"""Prints the table of docs/speed.md, with the peers measured in the same run. Run it with `make speed`."""
+
+import argparse
+import base64
+import contextlib
+import getpass
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from benchmarks import peers, traffic
+from benchmarks.meter import MAILGUARD, Cost, cost_of, cpu_so_far, family, in_turns, megabytes
+from benchmarks.streams import Stream, files, halves, unpack
+
+RUNS = 5
+PROXIED_MESSAGES = 8000
+PACED_SECONDS = 6
+SPAMD_MESSAGES = 150
+_LONG_WORD = re.compile(rb"(?<= )[A-Za-z]{7,}(?= )")
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+@contextlib.contextmanager
+def server(port: int, *command: object) -> Iterator[subprocess.Popen[bytes]]:
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as process,
+    ):
+        try:
+            peers.wait_for_port(port, process)
+            yield process
+        finally:
+            process.terminate()
+
+
+def postfix_tool(name: str) -> str:
+    return shutil.which(name) or f"/usr/sbin/{name}"
+
+
+class Benchmark:
+    def __init__(self, stream: Stream, scratch: Path) -> None:
+        self.stream, self.scratch = stream, scratch
+        self.folder = stream[0][1].parent
+        self.earlier, later = halves(stream)
+        self.later = [path.read_bytes() for _, path in later]
+        self.whole = self.by_label("whole", stream)
+        self.half_state = scratch / "half-state"
+        self.train(self.half_state, self.by_label("half", self.earlier))
+
+    def by_label(self, name: str, stream: Stream) -> list[object]:
+        """The options that teach this stream, from a folder for each class."""
+        for is_spam, path in stream:
+            (folder := self.scratch / name / ("spam" if is_spam else "ham")).mkdir(
+                parents=True, exist_ok=True
+            )
+            os.link(path, folder / path.name)
+        return ["--spam", self.scratch / name / "spam", "--ham", self.scratch / name / "ham"]
+
+    def train(self, state: Path, options: Sequence[object]) -> Cost:
+        shutil.rmtree(state, ignore_errors=True)
+        return cost_of([*MAILGUARD, "train", "--state-dir", state, *options])
+
+    def check(self, state: Path, path: Path) -> Cost:
+        return cost_of([*MAILGUARD, "check", "--json", "--state-dir", state, path])
+
+    def commands(self) -> None:
+        state, wordlist, count = self.scratch / "state", self.scratch / "wordlist", len(self.stream)
+
+        def bogofilter(option: str, paths: Sequence[Path]) -> Cost:
+            command = ["bogofilter-bdb", "--no-config-file", "--bogofilter-dir", wordlist, "-b", option]
+            return cost_of(command, b"".join(bytes(path) + b"\n" for path in paths), good=(0, 1, 2))
+
+        def bogofilter_trains() -> list[float]:
+            shutil.rmtree(wordlist, ignore_errors=True)
+            wordlist.mkdir()
+            costs = bogofilter("-s", files(self.stream, True)), bogofilter("-n", files(self.stream, False))
+            return [sum(figure) for figure in zip(*costs, strict=True)]
+
+        def compare(work: str, reach: str, *contestants: Callable[[], Sequence[float]]) -> None:
+            (ours, _), (theirs, _) = in_turns(RUNS, *contestants)
+            row(
+                work,
+                f"{count / ours:,.0f}",
+                f"bogofilter {count / theirs:,.0f}",
+                f"{theirs / ours:.2f}",
+                reach,
+            )
+
+        compare(
+            "`train`, messages per CPU second",
+            "0.5",
+            lambda: self.train(state, self.whole),
+            bogofilter_trains,
+        )
+        everything = [path for _, path in self.stream]
+        checks = lambda: self.check(state, self.folder), lambda: bogofilter("-T", everything)
+        compare("`check`, messages per CPU second", "1.5", *checks)
+        help_cost, one = in_turns(
+            2 * RUNS, lambda: cost_of([*MAILGUARD, "--help"]), lambda: self.check(state, everything[0])
+        )
+        row("`--help`", f"{1000 * help_cost[1]:.0f} ms", "", "", "150 ms")
+        row("`check` of one message", f"{1000 * one[1]:.0f} ms", "", "", "400 ms")
+
+    def daemon(
+        self, port: int, *options: object
+    ) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
+        return server(port, *MAILGUARD, "serve", "--state-dir", self.half_state, "--workers", 2, *options)
+
+    def sockets(self) -> None:
+        def rate(pids: Sequence[int], ask: Callable[[bytes], object], messages: Sequence[bytes]) -> float:
+            for raw in messages[:10]:
+                ask(raw)
+            before = cpu_so_far(pids)
+            for raw in messages:
+                ask(raw)
+            return len(messages) / (cpu_so_far(pids) - before)
+
+        port = peers.free_port()
+        with self.daemon(port, "--spamd", f"127.0.0.1:{port}") as daemon:
+            ours = rate([daemon.pid], lambda raw: traffic.spamd_check(port, raw), self.later)
+        work = "Scoring over a socket, messages per CPU second"
+        with peers.RspamdBayes() as rspamd:
+            for is_spam, path in self.earlier:
+                rspamd.learn(path.read_bytes(), is_spam)
+            theirs = rate(rspamd.pids, rspamd.score, self.later)
+        row(work, f"{ours:,.0f}", f"rspamd's Bayes {theirs:,.0f}", f"{ours / theirs:.2f}", "3")
+        with peers.Spamd() as spamd:
+            some = self.later[:: len(self.later) // SPAMD_MESSAGES]
+            theirs = rate(spamd.pids, lambda raw: traffic.spamd_check(spamd.port, raw), some)
+        row(work, f"{ours:,.0f}", f"spamd {theirs:,.1f}", f"{ours / theirs:.0f}", "100")
+
+    def proxy(self) -> None:
+        plain = (raw for raw in self.later if raw.isascii() and b"text/html" not in raw)
+        raw = min(plain, key=lambda raw: abs(len(raw) - 6000))
+        (file := self.scratch / "message").write_bytes(raw)
+
+        def flood(port: int) -> list[float]:
+            load = [
+                "-d",
+                "-s",
+                traffic.CONNECTIONS,
+                "-m",
+                PROXIED_MESSAGES,
+                "-F",
+                file,
+                "-M",
+                "client.example",
+            ]
+            envelope = ["-f", "a@example.org", "-t", "b@example.test", f"127.0.0.1:{port}"]
+            return [PROXIED_MESSAGES / cost_of([postfix_tool("smtp-source"), *load, *envelope]).wall]
+
+        sink, stock, port = peers.free_port(), peers.free_port(), peers.free_port()
+        as_user = ["-u", getpass.getuser()] if os.geteuid() == 0 else []
+        discard = ["-m", "aiosmtpd", "-n", "-c", "aiosmtpd.handlers.Sink", "-l", f"127.0.0.1:{stock}"]
+        through = ["--listen", f"127.0.0.1:{port}", "--relay", f"127.0.0.1:{sink}"]
+        with (
+            server(sink, postfix_tool("smtp-sink"), *as_user, f"127.0.0.1:{sink}", 100),
+            server(stock, sys.executable, *discard),
+            self.daemon(port, *through) as daemon,
+        ):
+            [ours], [theirs] = in_turns(3, lambda: flood(port), lambda: flood(stock))
+            memory = max(map(megabytes, family(daemon.pid)[1:]), key=lambda sizes: sizes["Rss"])
+        discarded = f"aiosmtpd, discarding, {theirs:,.0f}"
+        row("The whole proxy, messages a second", f"{ours:,.0f}", discarded, f"{ours / theirs:.2f}", "1")
+        sizes = f"{memory['Rss']:.0f} MB resident, {memory['Private_Dirty']:.0f} MB of it its own"
+        row("A worker's memory", sizes, "", "", "100 MB")
+        with server(sink, sys.executable, "-m", "benchmarks.sink", sink), self.daemon(port, *through):
+            self._delays(port, sink, traffic.on_the_wire(raw), theirs / 2)
+
+    def _delays(self, port: int, sink: int, wire: bytes, per_second: float) -> None:
+        def worst(port: int) -> float:
+            return 1000 * traffic.percentile_99(traffic.paced_delays(port, wire, per_second, PACED_SECONDS))
+
+        def with_training() -> list[float]:
+            with tempfile.TemporaryDirectory(dir=self.scratch) as kept:
+                cost_of([*MAILGUARD, "backup", "--state-dir", self.half_state, f"{kept}/copy"])
+                command = [*MAILGUARD, "train", "--state-dir", self.half_state, *self.whole]
+                with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL):
+                    delay = worst(port)
+                cost_of([*MAILGUARD, "restore", "--replace", "--state-dir", self.half_state, f"{kept}/copy"])
+            return [delay]
+
+        def with_large_message() -> list[float]:
+            sender = traffic.send_later(port, large, PACED_SECONDS / 2)
+            delay = worst(port)
+            sender.join()
+            return [delay]
+
+        attachment = base64.encodebytes(random.Random(0).randbytes(25_000_000 * 57 // 78))
+        large = traffic.on_the_wire(
+            b"Content-Type: multipart/mixed; boundary=b\n\n--b\n\nSee the file.\n--b\n"
+            b"Content-Type: application/pdf\nContent-Transfer-Encoding: base64\n\n" + attachment + b"--b--\n"
+        )
+        [direct], *delays = in_turns(
+            3, lambda: [worst(sink)], lambda: [worst(port)], with_training, with_large_message
+        )
+        cases = (
+            f"at {per_second:,.0f} messages a second",
+            "also during a bulk `train`",
+            "also with a 25 MB message",
+        )
+        for case, [delay] in zip(cases, delays, strict=True):
+            row(f"Delay added (p99), {case}", f"{delay - direct:.1f} ms", "", "", "10 ms")
+
+    def scale(self) -> None:
+        small, large = self.scratch / "state", self.scratch / "large-state"
+        small_training = self.train(small, self.whole).cpu
+        large_training = self.train(large, self._ten_times_the_mail()).cpu
+        stats = subprocess.run(
+            [*MAILGUARD, "stats", "--json", "--state-dir", large], capture_output=True, check=True
+        )
+        learned = json.loads(stats.stdout)
+        title = f"{learned['spam'] + learned['ham']:,} lessons and {learned['words']:,} words"
+
+        def compare(work: str, unit: str, big: float, little: float, reach: str) -> None:
+            row(
+                work,
+                unit.format(big),
+                "with the stream alone, " + unit.format(little),
+                f"{big / little:.2f}",
+                reach,
+            )
+
+        def size(state: Path) -> float:
+            return sum(file.stat().st_size for file in state.rglob("*")) / 1e6
+
+        def costs(state: Path) -> list[float]:
+            one_lesson = f"Subject: new\n\n{os.urandom(8).hex()} ".encode() + self.later[0]
+            return [
+                len(self.stream) / self.check(state, self.folder).cpu,
+                1000 * self.check(state, self.stream[0][1]).wall,
+                1000 * cost_of([*MAILGUARD, "train", "--state-dir", state, "--ham", "-"], one_lesson).wall,
+            ]
+
+        compare(f"With {title}: `train`, CPU time", "{:.1f} s", large_training, small_training, "10 or less")
+        compare("The same: on disk", "{:.0f} MB", size(large), size(small), "10 or less")
+        speed, start, lesson = zip(*in_turns(RUNS, lambda: costs(large), lambda: costs(small)), strict=True)
+        compare("The same: `check`, messages per CPU second", "{:,.0f}", *speed, "0.8")
+        compare("The same: `check` of one message", "{:.0f} ms", *start, "10 or less")
+        compare("The same: one more lesson", "{:.0f} ms", *lesson, "no rebuild")
+
+    def _ten_times_the_mail(self) -> list[object]:
+        """The stream, and nine copies in each of which every long word is a new one."""
+        options = list(self.whole)
+        for label in ("spam", "ham"):
+            with open(self.scratch / f"{label}.mbox", "wb") as mbox:
+                for copy in "abcdefghi":
+                    for path in files(self.stream, label == "spam"):
+                        raw = _LONG_WORD.sub(rb"\g<0>" + copy.encode() * 2, path.read_bytes())
+                        quoted = raw.replace(b"\nFrom ", b"\n>From ") + f"\ncopy {copy}\n\n".encode()
+                        mbox.write(b"From a@example.org Tue Dec  1 10:00:00 2026\n" + quoted)
+            options += [f"--{label}", mbox.name]
+        return options
+
+
+def main() -> None:
+    parts = ("commands", "sockets", "proxy", "scale")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=parts, help="measure just this part")
+    parser.add_argument(
+        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
+    )
+    options = parser.parse_args()
+    if not (options.corpora / "spamassassin.tar.xz").exists():
+        parser.error(f"{options.corpora} has no spamassassin.tar.xz; name its folder with --corpora")
+    missing = [name for peer in (peers.Bogofilter, peers.RspamdBayes, peers.Spamd) for name in peer.missing()]
+    if missing or not os.path.exists(postfix_tool("smtp-source")):
+        parser.error("it needs Debian's bogofilter-bdb, rspamd, redis-server, spamd and postfix")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        # Default settings, and compiled modules as an installed package has them.
+        os.environ["MAILGUARD_CONFIG"] = os.devnull
+        subprocess.run([sys.executable, "-m", "compileall", "-q", "mailguard"], check=True)
+        benchmark = Benchmark(unpack(options.corpora, "spamassassin", scratch), scratch)
+        row("Work", "mailguard", "Beside", "Ratio", "Goal")
+        print("|---" * 5 + "|")
+        for part in options.only or parts:
+            getattr(benchmark, part)()
+
+
+if __name__ == "__main__":
+    main()
