@@ -17,6 +17,7 @@ from mailguard.message.marking import header_end
 from mailguard.message.senders import own_message_id
 from mailguard.policy import FAULT
 from mailguard.safetext import printable
+from mailguard.store.snapshot import MANIFEST, snapshot_dir
 from mailguard.training.trainer import open_trainer
 
 log = logging.getLogger(__name__)
@@ -100,7 +101,9 @@ class Recorder:
             self._sent.add((message_id, printable(person, 320)), 1)
 
     def _write_sent(self, batch: list[tuple[bytes, str]]) -> None:
-        with open_trainer(self.config) as trainer:
+        # A store that has gone missing must not be replaced by an empty one, which scoring would follow.
+        is_new_site = not (snapshot_dir(self.config.state_dir) / MANIFEST).exists()
+        with open_trainer(self.config, create=is_new_site) as trainer:
             trainer.note_sent(batch)
 
     def _log(self, mail: Mail, decision: Decision | None, outcome: Outcome, seconds: float) -> None:

@@ -38,9 +38,9 @@ class Site:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.maildir = folder / "Maildir"
-        # An empty file of its own keeps the machine's config out.
+        # A file of its own keeps the machine's config out.
         config = folder / "mailguard.yaml"
-        config.touch()
+        config.write_text("server:\n  hostname: mx.example.org\n")
         self._settings = ["--config", str(config), "--state-dir", str(folder / "state")]
 
     def train(self, spam: Path, ham: Path) -> None:

@@ -86,4 +86,8 @@ def _checksum(keys: Keys) -> bytes:
 
 
 def _shown(value: bytes) -> str:
-    return decode_field(value[:_SHOWN_BYTES]).decode(errors="replace").strip()[:_SHOWN_CHARACTERS]
+    text = decode_field(value[:_SHOWN_BYTES]).decode(errors="replace")
+    if not text.isascii():
+        # Wide spaces and joiners are ordinary in many scripts, and would be shown as escapes.
+        text = text.replace("\u200c", " ").replace("\u200d", "")
+    return " ".join(text.split())[:_SHOWN_CHARACTERS]

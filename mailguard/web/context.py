@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from io import BufferedReader, BytesIO
+from itertools import islice
 from typing import get_args
 
 from flask import abort, current_app, request
 
 from mailguard.config import Config
 from mailguard.engine import Assessment, Engine
-from mailguard.frontends.preamble import split_preamble
 from mailguard.history.records import Query
 from mailguard.mail import Label, Mail
+from mailguard.sources.formats import UnreadableError
+from mailguard.sources.reader import Reader, ignore
 from mailguard.web.monitoring import Vitals
 
 MOST_ROWS = 1000
@@ -33,11 +36,21 @@ def config() -> Config:
 
 
 def message_from(sent: bytes) -> bytes:
-    if len(sent) > (limit := config().limits.message_bytes):
-        abort(413, f"The message is larger than limits.message_bytes, {limit:,} bytes.")
-    if not (raw := split_preamble(sent)[1]).strip():
-        abort(400, "The message is empty.")
-    return raw
+    """The one message in an upload, read as the commands read standard input."""
+    limit = config().limits.message_bytes
+
+    def refuse(_name: str, reason: str) -> None:
+        if reason.startswith("larger"):
+            abort(413, f"The message is larger than limits.message_bytes, {limit:,} bytes.")
+        abort(400, f"That cannot be read: {reason}.")
+
+    try:
+        messages = list(islice(Reader(refuse, ignore, limit).stream("-", BufferedReader(BytesIO(sent))), 2))
+    except UnreadableError as error:
+        abort(400, f"That cannot be read: {error}.")
+    if len(messages) != 1:
+        abort(400, "That is a mailbox. Send one message at a time." if messages else "The message is empty.")
+    return messages[0].raw
 
 
 def person_from(address: str) -> str:

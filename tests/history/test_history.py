@@ -87,6 +87,12 @@ def test_verdict_is_kept_under_its_headers_id_and_teaches_as_the_message_would(s
     assert b"go together" in mailguard("train", "--id", mail_id, *state, succeed=False).stderr
 
 
+def test_ordinary_spaces_of_other_scripts_are_not_shown_as_escapes(site):
+    record(site, message(subject="会議\u3000議事録\xa0?\n\tsuite"))
+    with open_history(site.config) as history:
+        assert [entry.subject for entry in history.search(Query("議事録"))] == ["会議 議事録 ? suite"]
+
+
 def test_turned_off_it_keeps_nothing(tmp_path):
     with Daemon(tmp_path, config={"history": {"enabled": False}}) as daemon:
         assert send(daemon.port, message()).startswith("250")

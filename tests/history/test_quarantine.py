@@ -1,15 +1,21 @@
+import json
 import re
+import shutil
+import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import msgspec
 import pytest
 
 from mailguard.quarantine.shelf import Shelf
-from tests.support.command import json_lines
+from tests.support.command import json_lines, mailguard
 from tests.support.http import WebDaemon
 from tests.support.mail import GTUBE, message
 from tests.support.network import free_port
+from tests.support.shared import need_root
 from tests.support.sink import HANG_UP, Sink
 from tests.support.smtp import Client, send, stuffed, verdict_of
 
@@ -53,6 +59,24 @@ def test_held_mail_survives_a_kill_and_is_released_whole(web, sink):
     assert (copy.mail, copy.rcpts, verdict_of(copy.data)) == (mail, [rcpt], "ham")
     assert copy.data.endswith(SPAM) and b"X-Spam-Flag" not in copy.data
     assert held(web) == {} and json_lines("stats", "--state-dir", web.state_dir)[0]["ham"] == 1
+
+
+def test_root_releases_with_the_rights_of_the_service(web):
+    need_root("to act for another user")
+    mail_id = web.take(SPAM)
+    web.stop()
+    with tempfile.TemporaryDirectory() as name:
+        state, closed = Path(name, "state"), Path(name, "closed")
+        Path(name).chmod(0o755)
+        closed.mkdir(0o700)
+        shutil.copytree(web.state_dir, state)
+        (state / "daemon.json").write_text(
+            json.dumps({"http": "", "relay": "127.0.0.1:1", "maildir": str(closed)})
+        )
+        subprocess.run(["chown", "-R", "nobody", state], check=True)
+        done = mailguard("quarantine", "release", mail_id, "--state-dir", state, succeed=False)
+        assert f"{closed}/tmp: Permission denied" in done.stderr.decode()
+        assert not list(closed.iterdir()) and Shelf(state).has(mail_id)
 
 
 def test_mail_that_cannot_be_stored_is_deferred(web, sink):

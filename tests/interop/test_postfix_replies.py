@@ -2,7 +2,8 @@
 
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
-from tests.support.mail import message
+from tests.support.mail import message, sample
+from tests.support.milter import MilterClient
 from tests.support.network import free_port, wait_until
 from tests.support.postfix import Postfix
 from tests.support.sink import Sink
@@ -40,6 +41,18 @@ def test_replies_to_mail_from_users_who_logged_in_are_recognised(tmp_path):
         assert site.judge(answer_to(name)).rule == "reply"
         mailguard("forget", "--user", user, "--all", "--state-dir", site.state)
         assert site.judge(answer_to(name)).rule == "score"
+
+
+def test_sent_mail_does_not_replace_a_missing_store_with_an_empty_one(tmp_path):
+    site, port = Site(tmp_path / "site").trained(), free_port()
+    (site.state / "store.sqlite").unlink()
+    with (
+        Daemon(tmp_path, "--milter", f"127.0.0.1:{port}", state_dir=site.state) as daemon,
+        MilterClient(port) as client,
+    ):
+        client.send(message(headers="Message-ID: <one@example.test>\n"), login="ann")
+        daemon.wait_for_log("the record of sent mail is losing entries")
+    assert site.judge(sample("spam", 500)).verdict == "spam"
 
 
 def test_strangers_cannot_vouch_for_themselves(tmp_path):

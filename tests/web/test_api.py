@@ -1,4 +1,5 @@
 import base64
+import gzip
 
 import pytest
 from openapi_spec_validator import validate
@@ -7,6 +8,7 @@ from tests.support.command import json_lines
 from tests.support.mail import GTUBE, message, sample
 
 CONFIG = {"filter": {"quarantine_above": 0.99}, "limits": {"message_bytes": 100_000}}
+ENVELOPE = b"From a@example.org Tue Dec  1 10:00:00 2026\n"
 
 
 def test_description_is_valid_and_names_each_operation(web):
@@ -20,6 +22,8 @@ def test_check_agrees_with_the_command_and_records_nothing(web):
     answer = web.api("/check", "POST", raw, Content_Type="application/x-www-form-urlencoded").json
     [told] = json_lines("check", "-", "--state-dir", web.state_dir, stdin=raw)
     assert (answer["verdict"], answer["score"]) == ("spam", told["score"])
+    for saved in (b"\xef\xbb\xbf" + raw, ENVELOPE + raw, gzip.compress(raw)):
+        assert web.api("/check", "POST", saved).json == answer
     assert answer["clues"][0]["weight"] > 0
     assert web.api("/verdicts").json == before
 
@@ -61,6 +65,8 @@ def test_quarantine(web):
     [
         ("POST", "/check", b" \n", 400, "empty"),
         ("POST", "/check", b"x" * 100_001, 413, "limits.message_bytes"),
+        ("POST", "/learn?label=ham", message().decode().encode("utf-16"), 400, "UTF-16"),
+        ("POST", "/learn?label=ham", (ENVELOPE + message(newline="\n") + b"\n") * 2, 400, "mailbox"),
         ("POST", "/learn", message(), 400, "spam or ham"),
         ("POST", "/learn?label=ham&user=%00", message(), 400, "mail address"),
         ("GET", "/verdicts?limit=-1", None, 400, "limit"),
