@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
-from operator import attrgetter
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from mailguard import policy
@@ -13,7 +12,7 @@ from mailguard.config import Config
 from mailguard.config.filter import FilterSettings
 from mailguard.errors import MailguardError
 from mailguard.lists import Lists
-from mailguard.mail import Decision, Mail
+from mailguard.mail import Decision, Judgement, Mail
 from mailguard.message.fields import Field
 from mailguard.message.mime import take_apart
 from mailguard.message.reading import Reading, read_content
@@ -22,7 +21,7 @@ from mailguard.message.tokens import Bags, Scan
 from mailguard.scoring.choice import scorer_for
 from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.scores import Floats, Scores
+from mailguard.scoring.scores import Floats
 from mailguard.store.lessons import CATEGORY_PREFIX, SENT, SITE, layer_of
 from mailguard.store.sent import sent_keys
 from mailguard.store.snapshot import Manifest, Snapshot
@@ -46,13 +45,11 @@ class Assessment(Decision):
     """For the overall judgement."""
 
 
-class _Reader(NamedTuple):
-    """One recipient's view of a batch."""
+class _View(NamedTuple):
+    """One message as one model sees it."""
 
-    settings: FilterSettings
     layer: Layer
-    trained: bool
-    scores: list[float]
+    score: float
     weights: Floats
     start: float
 
@@ -64,23 +61,29 @@ class Engine:
         self.config = config
         self._snapshot = Snapshot(config.state_dir)
         self._lists = Lists(config.people)
+        self._reader = lru_cache(1024)(partial(_reader, config))
         self._score = scorer_for(config.filter)
         self._sorter: tuple[Manifest | None, Callable[[Bags], list[str]]] = None, _no_categories
 
     def judge(self, mail: Mail) -> Assessment:
         """Never raises: a fault gives an `unsure` verdict. May be called from several threads."""
+        return self.judge_together([mail])[0]
+
+    def judge_together(self, mails: list[Mail]) -> list[Assessment]:
+        """As `judge` would each, at less cost."""
         try:
-            return self._assess(self._parse([mail]))[0]
+            return self._assess(self._parse(mails))
         except Exception as error:
+            if len(mails) > 1:
+                return list(map(self.judge, mails))
             expected = isinstance(error, MailguardError | OSError)
-            log.error("id=%s could not be scored: %r", mail.id, error, exc_info=not expected)
-            return Assessment(mail.id, policy.FAULT)
+            log.error("id=%s could not be scored: %r", mails[0].id, error, exc_info=not expected)
+            return [Assessment(mails[0].id, policy.FAULT)]
 
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[Assessment]:
-        """The same verdicts for a stream of mail, at less cost. Here a fault is raised."""
-        for _, run in groupby(mails, attrgetter("recipients")):
-            for batch in in_batches(run, lambda mail: len(mail.raw)):
-                yield from self._assess(self._parse(batch))
+        """For a stream of any length. Here a fault is raised."""
+        for batch in in_batches(mails, lambda mail: len(mail.raw)):
+            yield from self._assess(self._parse(batch))
 
     def lessons_needed(self) -> tuple[int, int]:
         """How many more spam and ham messages must be learned before mail is judged."""
@@ -100,54 +103,41 @@ class Engine:
         ]
 
     def _assess(self, batch: list[Parsed]) -> list[Assessment]:
-        """All of a batch has the same recipients."""
         scan = Scan([parsed.reading.passages for parsed in batch])
         bags = scan.bags()
         self._snapshot.refresh()
-        recipients = batch[0].mail.recipients
-        readers = self._readers(recipients or ("",), bags)
+        site = self._snapshot.layer(SITE)
+        scores, weights, start = self._score(site, bags)
         assessments = []
-        for number, (parsed, category, span) in enumerate(
-            zip(batch, self._categorise(bags), bags.spans(), strict=True)
+        for parsed, score, category, span in zip(
+            batch, scores.tolist(), self._categorise(bags), bags.spans(), strict=True
         ):
             mail, reading = parsed.mail, parsed.reading
             listed = self._lists.rule_for(mail, parsed.fields, reading.auth_results)
             is_reply = self._is_reply(parsed.fields)
-            judgements = [
-                policy.judge(
-                    one.scores[number],
-                    one.trained,
-                    reading.has_gtube,
-                    category,
-                    one.settings,
-                    listed,
-                    is_reply,
+            for_site = _View(site, score, weights[span], start)
+            views: dict[Judgement, _View] = {}
+            by_recipient = {}
+            for address in mail.recipients or ("",):
+                layer_name, settings = self._reader(address)
+                view = self._personal_view(layer_name, site, bags, span) or for_site
+                trained = policy.is_trained(view.layer.spam, view.layer.ham, settings)
+                judgement = policy.judge(
+                    view.score, trained, reading.has_gtube, category, settings, listed, is_reply
                 )
-                for one in readers
-            ]
-            overall = policy.mildest(judgements) if len(judgements) > 1 else judgements[0]
-            reader = readers[judgements.index(overall)]
-            evidence = Evidence(scan, reader.layer, bags.keys[span], reader.weights[span], reader.start)
-            by_recipient = dict(zip(recipients, judgements, strict=True)) if recipients else {}
-            assessments.append(Assessment(mail.id, overall, by_recipient, parsed, evidence))
+                by_recipient[address], views[judgement] = judgement, view
+            if len(views) > 1:
+                view = views[judgement := policy.mildest(views)]
+            evidence = Evidence(scan, view.layer, bags.keys[span], view.weights, view.start)
+            assessments.append(Assessment(mail.id, judgement, by_recipient, parsed, evidence))
         return assessments
 
-    def _readers(self, recipients: tuple[str, ...], bags: Bags) -> list[_Reader]:
-        """Each distinct model scores once, however many recipients share it."""
-        site, layers = self._snapshot.layer(SITE), self._snapshot.manifest.layers
-        scored: dict[str, tuple[Layer, Scores]] = {}
-        readers = []
-        for address in recipients:
-            person = self.config.people.person(address)
-            name = layer_of(person) if layer_of(person) in layers else SITE
-            if name not in scored:
-                layer = site if name == SITE else site + self._snapshot.layer(name)
-                scored[name] = layer, self._score(layer, bags)
-            layer, (scores, weights, start) = scored[name]
-            settings = policy.settings_for(person, self.config)
-            trained = policy.is_trained(layer.spam, layer.ham, settings)
-            readers.append(_Reader(settings, layer, trained, scores.tolist(), weights, start))
-        return readers
+    def _personal_view(self, layer_name: str, site: Layer, bags: Bags, span: slice) -> _View | None:
+        if layer_name == SITE or layer_name not in self._snapshot.manifest.layers:
+            return None
+        layer = site + self._snapshot.layer(layer_name)
+        scores, weights, start = self._score(layer, bags.only(span))
+        return _View(layer, float(scores[0]), weights, start)
 
     def _is_reply(self, fields: list[Field]) -> bool:
         if SENT not in self._snapshot.manifest.layers or not self.config.people.reply_days:
@@ -166,6 +156,12 @@ class Engine:
                 sort = Sorter(self._snapshot.layer(SITE), layers).sort
             self._sorter = manifest, sort
         return self._sorter[1](bags)
+
+
+def _reader(config: Config, address: str) -> tuple[str, FilterSettings]:
+    """The name of a recipient's own layer, and their settings."""
+    person = config.people.person(address)
+    return layer_of(person), policy.settings_for(person, config)
 
 
 def _no_categories(bags: Bags) -> list[str]:

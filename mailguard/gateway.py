@@ -16,6 +16,7 @@ from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address, Transaction
 from mailguard.engine import Assessment, Engine
 from mailguard.errors import MailguardError
+from mailguard.gathering import Gathering
 from mailguard.history.entry import Gist, headlines
 from mailguard.mail import Decision, Judgement, Mail, Status
 from mailguard.message.fields import split_fields
@@ -70,6 +71,7 @@ class Gateway:
         self.buffered_bytes = 0
         """How much of large messages the front ends hold now."""
         self._threads = ThreadPoolExecutor(2, "large-mail")
+        self._small_mail = Gathering(self._judge)
         self._recorder = Recorder(self.config, setup.hostname, self.engine, counters or Counters())
 
     def reload(self, config: Config) -> None:
@@ -91,11 +93,16 @@ class Gateway:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     async def judge(self, mail: Mail) -> Decision:
-        return await self.work_on(mail.raw, lambda: self._judge(mail))
+        if len(mail.raw) <= INLINE_BYTES:
+            # Most of the cost of scoring one small message is the same for several.
+            return await self._small_mail.join(mail)
+        return await self.work_on(mail.raw, lambda: self._judge([mail])[0])
 
-    def _judge(self, mail: Mail) -> Decision:
+    def _judge(self, mails: list[Mail]) -> list[Decision]:
+        return list(map(self._decision, mails, self.engine.judge_together(mails)))
+
+    def _decision(self, mail: Mail, assessment: Assessment) -> Decision:
         """The evidence is let go here, rather than kept while the next hop answers."""
-        assessment = self.engine.judge(mail)
         try:
             gist = (
                 Gist.of(assessment, self.config.filter.subject_tag) if self.config.history.enabled else Gist()

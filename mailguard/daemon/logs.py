@@ -21,6 +21,9 @@ class _JsonFormatter(logging.Formatter):
 
 
 def use_log_format(config: Config) -> None:
+    # No format shows these, and finding them out is half the cost of a line. The logging HOWTO says how.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     for handler in logging.getLogger().handlers:
         is_json = config.log.format == "json"
         handler.setFormatter(_JsonFormatter() if is_json else logging.Formatter("mailguard: %(message)s"))

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
 from mailguard.batches import in_batches
 from mailguard.config import Config
 from mailguard.errors import MailguardError
@@ -43,8 +41,7 @@ def specimens(mail: Iterable[tuple[bool, Message]], config: Config) -> list[Spec
         batch = [parse(*labelled) for labelled in messages]
         bags = Scan([reading.passages for *_, reading in batch]).bags()
         for (name, is_spam, identity, reading), span in zip(batch, bags.spans(), strict=True):
-            bag = Bags(bags.keys[span], bags.uses[span], np.array([0, span.stop - span.start]))
-            found.append(Specimen(name, is_spam, identity, reading.has_gtube, bag))
+            found.append(Specimen(name, is_spam, identity, reading.has_gtube, bags.only(span)))
     return found
 
 

@@ -33,11 +33,15 @@ _KIND = bytes(
 # Outside the body, punctuation is syntax and tells nothing.
 _WITHOUT_MARKS = bytes(ord(" ") if _KIND[code] == _MARK else code for code in range(256))
 _BASE = 0x9FB21C651E98DF25
-_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
-_HALF = np.uint64(32)
+# As arrays of the right type, these cost NumPy half as much in each operation as plain numbers.
+_PAIRER, _SCRAMBLER, _HALF = (np.array(n, np.uint64) for n in (_BASE, 0x9E3779B97F4A7C15, 32))
+_LONGEST = np.array(MAX_WORD_BYTES)
+_IS_UPPER, _IS_LOWER = (
+    np.array([test(bytes([code])) for code in range(256)]) for test in (bytes.isupper, bytes.islower)
+)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Bags:
     """The distinct tokens of some messages, end to end. Message i has bounds[i] to bounds[i + 1]."""
 
@@ -51,6 +55,9 @@ class Bags:
     def spans(self) -> list[slice]:
         return [slice(start, end) for start, end in pairwise(self.bounds.tolist())]
 
+    def only(self, span: slice) -> "Bags":
+        return Bags(self.keys[span], self.uses[span], np.array([0, span.stop - span.start]))
+
 
 class Scan:
     """The tokens of one or more messages, each given as its passages. Each must have at least one."""
@@ -62,30 +69,26 @@ class Scan:
         text = b" ".join((b"", *texts, b""))
         self._lower = text.lower()
         self._starts, self._ends = _word_spans(text)
-        offsets = np.fromiter(chain([0], map(len, texts)), np.intp) + 1
-        self._first_word = self._starts.searchsorted(offsets.cumsum())
-        words_in = self._first_word[1:] - self._first_word[:-1]
+        self._first_word = self._starts.searchsorted([0, *accumulate([len(text) + 1 for text in texts])])
+        first_word = self._first_word.tolist()
 
         self._place_keys = np.frombuffer(b"".join(map(_PLACE_KEYS.__getitem__, self._places)), "<u8")
         self._word_keys = _hash_spans(self._lower, self._starts, self._ends)
-        self._word_keys += self._place_keys.repeat(words_in)
+        self._word_keys += self._place_keys.repeat(self._first_word[1:] - self._first_word[:-1])
         _scramble(self._word_keys)
 
-        bodies = (self._place_keys == _BODY_KEY).nonzero()[0]
-        may_be_cased, ends_pair = np.zeros((2, len(self._starts)), bool)
-        for first, end in zip(
-            self._first_word[bodies].tolist(), self._first_word[bodies + 1].tolist(), strict=True
-        ):
-            may_be_cased[first:end] = ends_pair[first + 1 : min(end, first + PAIRED_WORDS)] = True
+        in_body, ends_pair = np.zeros(len(self._starts), bool), np.zeros(len(self._starts), bool)
+        for number in [number for number, place in enumerate(self._places) if place == BODY]:
+            first, end = first_word[number : number + 2]
+            in_body[first:end] = ends_pair[first + 1 : min(end, first + PAIRED_WORDS)] = True
 
         codes = np.frombuffer(text, np.uint8)
-        may_be_cased &= codes.take(self._starts) - ord("A") < 26
-        self._cased_words = may_be_cased.nonzero()[0]
-        self._is_capitalised = codes[1:].take(self._starts.take(self._cased_words)) - ord("a") < 26
+        self._cased_words = (in_body & _IS_UPPER.take(codes[1:].take(self._starts))).nonzero()[0]
+        self._is_capitalised = _IS_LOWER.take(codes[2:].take(self._starts.take(self._cased_words)))
         self._cased_keys = (self._word_keys.take(self._cased_words) ^ _SCRAMBLER) + self._is_capitalised
 
         self._pair_ends = ends_pair.nonzero()[0]
-        pairs = self._word_keys[:-1] * np.uint64(_BASE)
+        pairs = self._word_keys[:-1] * _PAIRER
         pairs += self._word_keys[1:]
         self._pair_keys = pairs[ends_pair[1:]]
 
@@ -135,7 +138,7 @@ class Scan:
 
         def cut(words: Indexes) -> list[bytes]:
             spans = zip(self._starts[words].tolist(), self._ends[words].tolist(), strict=True)
-            return [self._lower[start:end] for start, end in spans]
+            return [self._lower[start + 1 : end + 1] for start, end in spans]
 
         chosen, at = of_kind(words)
         passages = (self._first_word.searchsorted(at, "right") - 1).tolist()
@@ -161,21 +164,23 @@ def _texts(words: list[bytes]) -> list[str]:
 
 
 def _word_spans(text: bytes) -> tuple[Indexes, Indexes]:
+    """The offsets are one short of the words: each start is of the byte before, each end of the last one."""
     kinds = np.frombuffer(text.translate(_KIND), np.uint8)
-    edges = (kinds[1:] != kinds[:-1]).nonzero()[0] + 1
+    edges = (kinds[1:] != kinds[:-1]).nonzero()[0]
     starts, ends = edges[:-1], edges[1:]
-    words = ((kinds.take(starts) != _BLANK) & (ends - starts <= MAX_WORD_BYTES)).nonzero()[0]
+    words = np.logical_and(kinds.take(ends), ends - starts <= _LONGEST).nonzero()[0]
     return starts.take(words), ends.take(words)
 
 
 def _hash_spans(text: bytes, starts: Indexes, ends: Indexes) -> Keys:
     """Each span's bytes as a polynomial in _BASE, from one running sum over the whole text."""
     powers, inverse_powers = _powers(len(text).bit_length())
-    sums = np.empty(len(text) + 1, np.uint64)
-    sums[0] = 0
-    np.multiply(np.frombuffer(text, np.uint8), powers[: len(text)], out=sums[1:])
-    sums.cumsum(out=sums)
-    hashes: Keys = (sums.take(ends) - sums.take(starts)) * inverse_powers.take(starts)
+    sums = np.frombuffer(text, np.uint8).astype(np.uint64)
+    sums *= powers[: len(text)]
+    np.add.accumulate(sums, out=sums)
+    hashes: Keys = sums.take(ends)
+    hashes -= sums.take(starts)
+    hashes *= inverse_powers[1:].take(starts)
     return hashes
 
 
@@ -193,4 +198,3 @@ def _scramble(keys: Keys) -> None:
 
 
 _PLACE_KEYS = Memo(lambda place: hashlib.blake2b(place, digest_size=8).digest())
-_BODY_KEY = np.frombuffer(_PLACE_KEYS[BODY], "<u8")[0]

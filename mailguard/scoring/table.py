@@ -17,6 +17,7 @@ Counts = NDArray[np.int32]
 Block = tuple[Keys, Counts]
 
 _MAX_EVICTION_ROUNDS = 200
+_SHIFTS = [np.array(65 - bits, np.uint64) for bits in range(40)]
 
 
 def sum_blocks(blocks: Iterable[Block]) -> Block:
@@ -95,7 +96,7 @@ class WordTable:
 
     def _slot(self, keys: Keys, side: int) -> NDArray[np.int64]:
         slots: Keys = keys * self.multipliers[side]
-        slots >>= np.uint64(65 - self.slots.shape[1].bit_length())
+        slots >>= _SHIFTS[self.slots.shape[1].bit_length()]
         return slots.view(np.int64)
 
     def _append(self, keys: Keys, spare: int) -> None:

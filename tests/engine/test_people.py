@@ -175,3 +175,13 @@ def test_trusted_results_are_tokens():
 def test_settings_that_could_not_work_are_refused(tmp_path, people, cause):
     with pytest.raises(MailguardError, match=cause):
         Site(tmp_path, people=people)
+
+
+def test_mail_judged_together_gets_what_it_would_alone(site):
+    site.teach(("ham", SPAM), user=SALES)
+    # The last is no message at all, so reading it fails.
+    mails = [Mail(SPAM, recipients=(SALES,)), Mail(HAM), Mail(SPAM, recipients=(LEGAL,)), Mail(None)]
+    for some in (mails[:3], mails):
+        together = [assessment.overall for assessment in site.engine.judge_together(some)]
+        assert together == [site.engine.judge(mail).overall for mail in some]
+    assert [judgement.verdict for judgement in together] == ["ham", "ham", "spam", "unsure"]

@@ -111,7 +111,10 @@ def test_loopback_is_trusted_by_default_only_on_a_loopback_listener():
         )
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protocol: protocol.name)
+# The console has a secret of its own.
+@pytest.mark.parametrize(
+    "protocol", [one for one in PROTOCOLS if one.name != "http"], ids=lambda one: one.name
+)
 @pytest.mark.parametrize("address", ["0.0.0.0:2525", "[::]:2525", "mx.example.test:2525"])
 def test_public_listener_needs_rules(protocol, address):
     with pytest.raises(MailguardError, match="local_domains" if protocol is SMTP else "trusted_networks"):

@@ -49,4 +49,7 @@ class DataDecoder:
 
 
 def _with_crlf(data: bytes) -> bytes:
+    # Looking for one byte is much quicker than for two, and nearly all mail passes this test.
+    if data.replace(b"\r", b"").replace(b"\n", b"\r\n") == data:
+        return data
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
