@@ -44,6 +44,16 @@ COMMANDS = {
 
 
 class _LazyGroup(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.UsageError as error:
+            if "filter" not in args:
+                raise
+            # Mail servers bounce a message on any other status.
+            error.show()
+            ctx.exit(os.EX_TEMPFAIL)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(COMMANDS)
 

@@ -1,5 +1,6 @@
 """`train` and `forget`."""
 
+import os
 import re
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,7 @@ def train(
         raise click.UsageError("Name some mail to learn from, with --spam PATH or --ham PATH.")
     config = source.load()
     person = config.people.person(user)
+    give_way_to_mail()
     with open_trainer(config) as trainer:
         with Mailboxes(config, [path for path, _, _ in wanted], "Learning") as mailboxes:
             outcome = trainer.learn(
@@ -125,6 +127,11 @@ def _erase_records(config: "Config", person: str) -> None:
     held = Shelf(config.state_dir).disown(lambda address: config.people.person(address) == person)
     entries = erase_person(config, person)
     click.echo(f"Erased {entries} entries of the history, and their claim to {held} held messages.")
+
+
+def give_way_to_mail() -> None:
+    """Learning can keep a processor busy for minutes, beside a daemon that needs one at once."""
+    os.nice(19)
 
 
 def report_outcome(outcome: "Outcome") -> None:

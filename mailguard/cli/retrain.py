@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from mailguard.cli.learning import report_outcome, report_store
+from mailguard.cli.learning import give_way_to_mail, report_outcome, report_store
 from mailguard.cli.mailboxes import Mailboxes
 from mailguard.cli.options import ConfigSource, with_settings
 from mailguard.errors import MailguardError
@@ -20,6 +20,7 @@ def retrain(source: ConfigSource) -> None:
     from mailguard.training.trainer import open_trainer
 
     config = source.load()
+    give_way_to_mail()
     paths = [str(each.path) for each in config.sources if each.path and os.access(each.path, os.R_OK)]
     with open_trainer(config) as trainer:
         with Mailboxes(config, paths, "Learning") as mailboxes:

@@ -15,7 +15,7 @@ from mailguard.errors import MailguardError
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # A leading zero is left out: some would read 010 as eight, and others as ten.
 _WHOLE_NUMBER = r"[-+]?(?:0|[1-9](?:_?[0-9]){0,30})"
-_NUMBER = r"[-+]?(?:[0-9]{1,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
+_NUMBER = r"[-+]?(?:[0-9]{1,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
 
 
 def build(entry: Entry, shape: Shape, key: str, default: Any = None) -> Any:
@@ -62,7 +62,9 @@ def _section(entry: Entry, shape: Shape, key: str, default: Any) -> Any:
     prefix = f"{key}." if key else ""
     for name, child in _children(entry, shape, key).items():
         if (field := fields.get(name)) is None:
-            raise child.error(prefix + name, f"unknown key; {_suggestion(name, shape, prefix)}")
+            # With no space after its colon, a key takes in its value, which may be a password.
+            shown = name.partition(":")[0] + ":..." * (":" in name)
+            raise child.error(prefix + shown, f"unknown key; {_suggestion(name, shape, prefix)}")
         values[field.name] = build(child, Shape(field.type), prefix + name, field.default)
     for name, field in fields.items():
         if field.required and field.name not in values:

@@ -1,11 +1,9 @@
 """An account behind IMAP. Folders are opened with EXAMINE and messages fetched with PEEK: nothing changes."""
 
 import contextlib
-import os
 import ssl
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from imapclient import IMAPClient, exceptions  # type: ignore[import-untyped]
@@ -13,6 +11,7 @@ from imapclient.datetime_util import parse_to_datetime  # type: ignore[import-un
 
 from mailguard.config.sources import Source
 from mailguard.errors import MailguardError
+from mailguard.passwords import read_password
 from mailguard.sources.account import MOVE_SECONDS, Folder, Letter, Role, Roles
 from mailguard.sources.folders import Skipped
 
@@ -27,7 +26,7 @@ _UNOPENABLE = {rb"\noselect", rb"\nonexistent"}
 @contextlib.contextmanager
 def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) -> Iterator["ImapAccount"]:
     assert source.imap
-    password = _password(source)
+    password = read_password(source.password_file, source.password_credential)
     tls = source.tls or ("starttls" if source.imap.port == 143 else "implicit")
     try:
         context = None if tls == "none" else ssl.create_default_context(cafile=source.tls_ca)
@@ -51,24 +50,6 @@ def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) ->
         raise MailguardError(f"the server's certificate is not trusted: {error.verify_message}") from None
     except (exceptions.IMAPClientError, ValueError) as error:
         raise MailguardError(str(error)) from None
-
-
-def _password(source: Source) -> str:
-    if not (path := source.password_file):
-        if not (directory := os.environ.get("CREDENTIALS_DIRECTORY")):
-            raise MailguardError(
-                f"no systemd credentials; the unit needs LoadCredential={source.password_credential}:FILE"
-            )
-        path = Path(directory, source.password_credential)
-    try:
-        lines = [line for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
-    except OSError as error:
-        raise MailguardError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise MailguardError(f"{path}: not UTF-8") from None
-    if len(lines) != 1 or "\0" in lines[0]:
-        raise MailguardError(f"{path}: expected the password alone, on one line of UTF-8")
-    return lines[0]
 
 
 class ImapAccount:

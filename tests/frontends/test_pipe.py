@@ -30,6 +30,11 @@ def test_bad_option_or_config_defers(tmp_path, options):
     assert (done.returncode, done.stdout) == (75, b"") and done.stderr.startswith(b"mailguard: ")
 
 
+def test_option_before_the_command_defers():
+    done = mailguard("--state-dir", "state", "filter", stdin=SPAM, succeed=False)
+    assert (done.returncode, done.stdout) == (75, b"")
+
+
 @pytest.mark.parametrize("damaged", ["state", "state/store.sqlite", "state/snapshot/manifest.json"])
 def test_trouble_with_the_state_does_not_stop_mail(tmp_path, damaged):
     (tmp_path / damaged).parent.mkdir(parents=True, exist_ok=True)
