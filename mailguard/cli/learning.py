@@ -46,6 +46,7 @@ def train(
     with the other label corrects it.
     """
     from mailguard.store.lessons import CATEGORY_NAME, layer_of
+    from mailguard.training.intake import Material
     from mailguard.training.trainer import Teaching, open_trainer
 
     if ids or label:
@@ -71,9 +72,11 @@ def train(
         with Mailboxes(config, [path for path, _, _ in wanted], "Learning") as mailboxes:
             outcome = trainer.learn(
                 (
-                    Teaching(trainer.material(message.raw), label, category)
+                    Teaching(material, label, category)
                     for path, label, category in wanted
-                    for message in mailboxes.read(path)
+                    for material in Material.of_each(
+                        (message.raw for message in mailboxes.read(path)), config
+                    )
                 ),
                 layer_of(person),
             )

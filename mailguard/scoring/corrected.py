@@ -33,19 +33,24 @@ SLOPE, INTERCEPT, IMBALANCE = 5.0, 0.9, 0.6
 SETTLED_LOG_ODDS = 3.5
 """How sure the model must be of a lesson once it is learned: past the default cutoffs, with room to spare."""
 
+# As arrays of the right type, these cost NumPy half as much in each operation as plain numbers.
+_ONE, _NOT_QUITE_ZERO, _HALF_SMOOTHING, _MINUS_HAM_SAY = (
+    np.array(number, np.float32) for number in (1, 1e-20, SMOOTHING / 2, -HAM_SAY)
+)
+
 
 def evidence(counts: Counts, spam_lessons: int, ham_lessons: int) -> tuple[Floats, Floats]:
     """Each word's log-odds and its say."""
     spam, ham = counts[:, SPAM].astype(np.float32), counts[:, HAM].astype(np.float32)
     lessons = spam + ham
-    spam *= max(ham_lessons, 1) / max(spam_lessons, 1)
+    spam *= np.array(max(ham_lessons, 1) / max(spam_lessons, 1), np.float32)
     # The lessons that hold the word, shared out between the classes as Graham's probability has it.
-    share = lessons / (spam + ham + 1e-20)
-    odds = np.log((spam * share + SMOOTHING / 2) / (ham * share + SMOOTHING / 2))
+    share = lessons / (spam + ham + _NOT_QUITE_ZERO)
+    odds = np.log((spam * share + _HALF_SMOOTHING) / (ham * share + _HALF_SMOOTHING))
     # (1 + one-sidedness) ** 1.5 / (1 + lessons) ** 0.25, by square roots, which are quicker than powers.
-    say = np.maximum(odds, odds * -HAM_SAY)
-    say += 1
-    lessons += 1
+    say = np.maximum(odds, odds * _MINUS_HAM_SAY)
+    say += _ONE
+    lessons += _ONE
     say *= np.sqrt(say / np.sqrt(lessons))
     return odds, say
 
@@ -70,13 +75,12 @@ def score(layer: Layer, bags: Bags) -> Scores:
 def step_to(margin: float, counts: Counts, spam_lessons: int, ham_lessons: int) -> int:
     """The step that would bring a message with these words to exactly this margin."""
     odds, say = evidence(counts, spam_lessons, ham_lessons)
-    own_say = float(say.sum())
+    own_say = float(np.add.reduce(say))
     total_say = own_say + SILENT_SAY
     length = math.pow(total_say, LENGTH_POWER)
-    odds *= ODDS_SHARE * length / total_say
-    odds += counts[:, CORRECTION].astype(np.float32) * STEP_UNIT
-    odds *= say
-    shortfall = margin * length - float(odds.sum())
+    from_odds = float(np.add.reduce(odds * say)) * ODDS_SHARE / total_say
+    from_corrections = float(np.add.reduce(counts[:, CORRECTION].astype(np.float32) * say)) * STEP_UNIT
+    shortfall = (margin - from_odds) * length - from_corrections
     return round(shortfall / max(own_say, 1) / STEP_UNIT)
 
 

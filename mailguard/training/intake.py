@@ -1,6 +1,5 @@
 """Turns messages into lessons before the store is locked, holding them on disk rather than in memory."""
 
-import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,9 +30,17 @@ class Material:
 
     @classmethod
     def of(cls, raw: bytes, config: Config) -> "Material":
-        content, tag = take_apart(raw), config.filter.subject_tag
-        reading = read_content(content, tag, config.people.authentication_servers)
-        return cls(digest(raw, content.fields, tag), reading.passages)
+        return next(cls.of_each([raw], config))
+
+    @classmethod
+    def of_each(cls, raws: Iterable[bytes], config: Config) -> Iterator["Material"]:
+        tag, servers = config.filter.subject_tag, config.people.authentication_servers
+        for batch in in_batches(raws, len):
+            contents = list(map(take_apart, batch))
+            digests = [digest(raw, content.fields, tag) for raw, content in zip(batch, contents, strict=True)]
+            yield from map(
+                cls, digests, [read_content(content, tag, servers).passages for content in contents]
+            )
 
 
 class Intake:
@@ -42,8 +49,8 @@ class Intake:
     def __init__(self, folder: Path, site: Layer | None) -> None:
         self.notes: dict[bytes, Note] = {}
         self.repeats = self.contradictions = 0
-        self._file = tempfile.SpooledTemporaryFile(32 * 1024 * 1024, dir=str(folder))  # noqa: SIM115
-        self._offsets: dict[bytes, int] = {}
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._places: dict[bytes, tuple[int, int]] = {}
         self._site = site
         self._seen = WordTable.empty()
         self._spelled_keys: list[Keys] = [np.empty(0, np.uint64)]
@@ -58,16 +65,17 @@ class Intake:
             scan = Scan([passages for _, passages in batch])
             bags = scan.bags()
             for (note, _), example in zip(batch, examples_in(bags, [False] * len(batch)), strict=True):
-                self._offsets[note.digest] = self._file.tell()
-                pickle.dump((example.keys.tobytes(), example.uses.tobytes()), self._file)
+                self._places[note.digest] = self._file.tell(), len(example.keys)
+                self._file.write(example.keys.tobytes() + example.uses.tobytes())
             if self._site:
                 self._spell_common_words(self._site, scan, bags.keys)
 
     def lessons(self, notes: Sequence[Note]) -> Iterator[Lesson]:
         for note in notes:
-            self._file.seek(self._offsets[note.digest])
-            keys, uses = pickle.load(self._file)
-            words = np.frombuffer(keys, np.uint64), np.frombuffer(uses, np.uint8)
+            offset, size = self._places[note.digest]
+            self._file.seek(offset)
+            data = self._file.read(9 * size)
+            words = np.frombuffer(data, np.uint64, size), np.frombuffer(data, np.uint8, size, 8 * size)
             yield Lesson(note, Example(note.label == "spam", *words))
 
     def new_spellings(self, site: Layer) -> tuple[Keys, list[str]]:
