@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint docs accuracy
+.PHONY: help demo test lint docs accuracy speed
 
 help:
 	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
@@ -12,6 +12,7 @@ help:
 	@echo 'make lint   check style, types and import rules'
 	@echo 'make docs   write docs/configuration.md from the config schema'
 	@echo 'make accuracy   print the tables of docs/accuracy.md, peers included'
+	@echo 'make speed      print the table of docs/speed.md, peers included'
 
 demo: $(VENV)/.installed
 	@$(BIN)/python -m mailguard demo $(ARGS)
@@ -31,6 +32,9 @@ docs: $(VENV)/.installed
 
 accuracy: $(VENV)/.installed
 	@$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+speed: $(VENV)/.installed
+	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # pip is the last thing that venv writes, so a half-made one is made again.
 $(BIN)/pip:

@@ -27,7 +27,7 @@ filter:
 
   # Refuse the surest spam with 550. Only before the queue: behind it, a refusal
   # makes your server send a bounce to a forged sender.
-  #reject_above: 0.999
+  #reject_above: 0.9999
 
   # Mark the subject of spam too. This breaks DKIM signatures.
   #subject_tag: "[SPAM]"

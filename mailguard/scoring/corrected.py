@@ -30,23 +30,24 @@ SILENT_SAY = 15.0
 SPAM_MARGIN, HAM_MARGIN = 1.0, -1.5
 # From margin to log-odds. The last term undoes the lean towards whichever class has more lessons.
 SLOPE, INTERCEPT, IMBALANCE = 5.0, 0.9, 0.6
+SCARCE_HAM = 0.5
+"""Further caution past two spam lessons to each of ham, as much good mail is then unfamiliar."""
 SETTLED_LOG_ODDS = 3.5
 """How sure the model must be of a lesson once it is learned: past the default cutoffs, with room to spare."""
 
 # As arrays of the right type, these cost NumPy half as much in each operation as plain numbers.
-_ONE, _NOT_QUITE_ZERO, _HALF_SMOOTHING, _MINUS_HAM_SAY = (
-    np.array(number, np.float32) for number in (1, 1e-20, SMOOTHING / 2, -HAM_SAY)
-)
+_ONE, _MINUS_HAM_SAY = np.array(1, np.float32), np.array(-HAM_SAY, np.float32)
 
 
 def evidence(counts: Counts, spam_lessons: int, ham_lessons: int) -> tuple[Floats, Floats]:
     """Each word's log-odds and its say."""
     spam, ham = counts[:, SPAM].astype(np.float32), counts[:, HAM].astype(np.float32)
     lessons = spam + ham
-    spam *= np.array(max(ham_lessons, 1) / max(spam_lessons, 1), np.float32)
-    # The lessons that hold the word, shared out between the classes as Graham's probability has it.
-    share = lessons / (spam + ham + _NOT_QUITE_ZERO)
-    odds = np.log((spam * share + _HALF_SMOOTHING) / (ham * share + _HALF_SMOOTHING))
+    # Graham's odds are the word's rate in spam over its rate in ham. Both are smoothed by part of an
+    # imaginary lesson, split as the real ones are, so that a word's absence from a small class proves little.
+    ratio = _class_ratio(spam_lessons, ham_lessons)
+    imagined = np.array(SMOOTHING * ratio / (1 + ratio), np.float32)
+    odds = np.log((spam + imagined) / (ham * np.array(ratio, np.float32) + imagined))
     # (1 + one-sidedness) ** 1.5 / (1 + lessons) ** 0.25, by square roots, which are quicker than powers.
     say = np.maximum(odds, odds * _MINUS_HAM_SAY)
     say += _ONE
@@ -56,7 +57,12 @@ def evidence(counts: Counts, spam_lessons: int, ham_lessons: int) -> tuple[Float
 
 
 def starting_log_odds(spam_lessons: int, ham_lessons: int) -> float:
-    return INTERCEPT - IMBALANCE * math.log((spam_lessons + 10) / (ham_lessons + 10))
+    ratio = _class_ratio(spam_lessons, ham_lessons)
+    return INTERCEPT - IMBALANCE * math.log(ratio) - SCARCE_HAM * math.log(max(ratio / 2, 1))
+
+
+def _class_ratio(spam_lessons: int, ham_lessons: int) -> float:
+    return (spam_lessons + 10) / (ham_lessons + 10)
 
 
 def score(layer: Layer, bags: Bags) -> Scores:

@@ -109,8 +109,8 @@ def test_the_textbook_example(form, china, japan, priors, odds):
 
 def test_corrected():
     model = layer(10, 20, {1: (3, 0, 3, 0, 2**18), 2: (1, 6, 1, 6, -(2**19))})
-    # Word 2 has Graham's probability 0.25, which shares its 7 lessons out as 1.75 and 5.25.
-    odds = [math.log(3.15 / 0.15), math.log(1.9 / 5.4), 0]
+    # The classes stand as 20 to 30, so 6 ham weigh as much as 4 spam, and the smoothing is 0.3 * 0.4.
+    odds = [math.log(3.12 / 0.12), math.log(1.12 / 4.12), 0]
     says = [(1 + odds[0]) ** 1.5 / 4**0.25, (1 - 0.45 * odds[1]) ** 1.5 / 8**0.25, 1]
     total = sum(says) + 15
     terms = zip(says, (0.25, -0.5, 0), odds, strict=True)
@@ -120,6 +120,10 @@ def test_corrected():
     assert found.weights.tolist() == pytest.approx(weights, rel=1e-5)
     assert found.start == pytest.approx(start)
     assert found.scores[0] == pytest.approx(1 / (1 + math.exp(-start - sum(weights))), rel=1e-5)
+
+
+def test_scarce_ham_makes_corrected_cautious():
+    assert corrected.starting_log_odds(190, 10) == pytest.approx(0.9 - 0.6 * math.log(10) - 0.5 * math.log(5))
 
 
 @pytest.mark.parametrize(("is_spam", "margin"), [(True, 1), (False, -1.5)])
