@@ -1,93 +1,82 @@
-"""Undoes transfer encodings and charsets as leniently as mail clients do."""
+"""Undoes transfer encodings as leniently as mail clients do."""
 
 import binascii
 import re
 
-import webencodings
+MAX_PIECES = 100_000
+"""A bound on splitting and substituting, which cost a hundred bytes of memory for each piece."""
 
-_NOT_BASE64 = bytes(
-    set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=")
-)
-_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]{1,80}(?=\r?\n)")
-# A list server's footer, added in plain text below base64: the first line with a gap between two words.
-_FOOTER = re.compile(rb"\n\r?\n[^\n]{0,80}(?:\n[^\n]{0,80}){0,3}?\w[,:]? \w")
-_UU_BEGIN = re.compile(rb"^begin [0-7]+ .*\n", re.MULTILINE)
-_MAX_PIECES = 100_000
-_ESCAPE = 0x1B
-
-# Labels that mail clients read but that browsers, and so webencodings, refuse or read more narrowly.
-_MAIL_CODECS = {
-    "gbk": "gb18030",
-    "iso-2022-jp": "iso2022_jp_ext",
-    "iso-2022-jp-2": "iso2022_jp_2",
-    "iso-2022-kr": "iso2022_kr",
-    "hz-gb-2312": "hz",
-    "utf-7": "utf-7",
-    "unicode-1-1-utf-7": "utf-7",
-    "utf-32": "utf-32",
-    "cp850": "cp850",
-    "ibm850": "cp850",
-    "cp932": "cp932",
-    "cp936": "gb18030",
-    "cp949": "cp949",
-}
-# Senders write these whatever the bytes are.
-_UNINFORMATIVE = ("windows-1252", "replacement", "x-user-defined")
+_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+_NOT_BASE64 = bytes(range(256)).translate(None, _ALPHABET)
+_NOT_CONTROLS = bytes(range(32, 256)) + b"\0\t\n\f\r\x0e\x0f\x1b"
+# After "=" and a bare CR, binascii would drop everything up to the next line feed.
+_ODD_SOFT_BREAK = re.compile(rb"=(?:[ \t]{1,80}(?:\r\n?|\n)|\r(?!\n))")
+_UU_BEGIN = rb"(?m)^begin [0-7]{1,4} .*\n"
+_PADDED_START = rb"\s*+[\w+/]{6,}+="
+_SHORT_BYTES = 40
 
 
 def from_base64(data: bytes) -> bytes:
     """Stray characters are skipped, and padding may be missing or come in the middle."""
-    pieces = data.translate(None, _NOT_BASE64).replace(b"==", b"=").split(b"=", _MAX_PIECES)[:_MAX_PIECES]
+    letters = data.translate(None, _NOT_BASE64).replace(b"==", b"=")
+    pieces = letters.split(b"=", _most_pieces(letters))
+    pieces[-1] = pieces[-1].replace(b"=", b"")
     return b"".join(
         binascii.a2b_base64(piece[: -1 if len(piece) % 4 == 1 else None] + b"==") for piece in pieces
     )
 
 
-def _from_uuencode(data: bytes) -> bytes:
-    if not (begin := _UU_BEGIN.search(data)):
-        return data
-    decoded = []
-    for line in data[begin.end() :].split(b"\n", _MAX_PIECES):
-        try:
-            decoded.append(binascii.a2b_uu(line.rstrip() or b"`"))
-        except binascii.Error:
-            break
-    return b"".join(decoded)
+def _most_pieces(data: bytes) -> int:
+    """In proportion to the size, so that many small parts cost no more than a large one."""
+    return min(len(data) // 32 + 40, MAX_PIECES)
 
 
 def undo_transfer_encoding(data: bytes, encoding: bytes) -> bytes:
     if not encoding or encoding.endswith(b"bit"):
         return data
     if b"quoted" in encoding:
-        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=", data))
-    if b"base64" in encoding:
-        if _is_prose(data[:400]):
-            return data
-        if b" " in data and (footer := _FOOTER.search(data)):
-            return from_base64(data[: footer.start()]) + data[footer.start() :]
-        return from_base64(data)
+        return binascii.a2b_qp(_ODD_SOFT_BREAK.sub(b"=\n", data, MAX_PIECES))
+    if b"64" in encoding:
+        decoded = from_base64(data)
+        is_clean = len(data) > _SHORT_BYTES and not data.translate(None, _ALPHABET + b"\r\n")
+        return decoded if is_clean and _likeness(decoded) > 0.9 * len(decoded) else _salvage(data, decoded)
     return _from_uuencode(data) if b"uue" in encoding else data
 
 
-def _is_prose(start: bytes) -> bool:
-    """Whether text that is labelled base64 never was encoded: its words are of all lengths, and short."""
-    lengths = [len(word) for word in start.split()]
-    return len(set(lengths)) > 2 and sum(lengths) < 12 * len(lengths)
+def _likeness(data: bytes) -> int:
+    """The length for text. Below zero for noise, a tenth of which is control characters."""
+    return len(data) - 16 * len(data.translate(None, _NOT_CONTROLS))
 
 
-def to_utf8(data: bytes, charset: bytes = b"") -> bytes:
-    """The text in UTF-8. With no telling charset, it is UTF-8 if it can be, else Windows-1252."""
-    label = charset.decode("latin-1").strip().lower()
-    if data.isascii() and _ESCAPE not in data and 0 not in data and label not in _MAIL_CODECS:
+def _salvage(data: bytes, decoded: bytes) -> bytes:
+    """The text of damaged base64, then any lines that never were encoded: a banner, a footer, or all."""
+    if decoded.isascii() and _likeness(decoded) == len(decoded) > _SHORT_BYTES:
+        return decoded
+    coded: list[bytes] = []
+    plain: list[bytes] = []
+    for line in data.split(b"\n", _most_pieces(data)):
+        (plain if _is_plain(line.strip()) else coded).append(line)
+    for_urls = data.replace(b"-", b"+").replace(b"_", b"/")
+    # Decoding each line by itself gets back in step after a lost character.
+    by_line = b"".join(line for line in map(from_base64, coded) if _likeness(line) > 0)
+    best = max(decoded, from_base64(b"".join(coded)), by_line, from_base64(for_urls), key=_likeness)
+    if _likeness(best) <= 0:
+        best = decoded if coded or re.match(_PADDED_START, data) else b""
+    return b"\n".join((best, *plain))
+
+
+def _is_plain(line: bytes) -> bool:
+    is_word = line.isalpha() and (line.islower() or line.istitle() or line.isupper())
+    return is_word or bool(line.translate(None, _ALPHABET))
+
+
+def _from_uuencode(data: bytes) -> bytes:
+    if not (begin := re.search(_UU_BEGIN, data)):
         return data
-    encoding = webencodings.lookup(label)
-    if codec := _MAIL_CODECS.get(label) or (encoding and _MAIL_CODECS.get(encoding.name)):
-        text = data.decode(codec, "replace")
-    elif encoding and encoding.name not in _UNINFORMATIVE:
-        text = webencodings.decode(data, encoding)[0]
-    else:
-        text = webencodings.decode(data, "utf-8")[0]
-        # Each character that UTF-8 does account for makes the text shorter than its bytes.
-        if text.count("\ufffd") > len(data) - len(text):
-            text = webencodings.decode(data, "windows-1252")[0]
-    return text.encode(errors="replace")
+    decoded = []
+    for line in data[begin.end() :].split(b"\n", _most_pieces(data)):
+        try:
+            decoded.append(binascii.a2b_uu(line.rstrip() or b"`"))
+        except binascii.Error:
+            break
+    return b"".join(decoded)

@@ -3,10 +3,11 @@
 import binascii
 import codecs
 import re
-from itertools import islice
 from urllib.parse import unquote_to_bytes
 
-from mailguard.message.decoding import from_base64, to_utf8
+from mailguard.message.charsets import ESCAPE, to_utf8
+from mailguard.message.decoding import from_base64
+from mailguard.message.lines import search_in_steps
 
 MAX_FIELDS = 1000
 MAX_HEADER_BYTES = 256 * 1024
@@ -17,36 +18,50 @@ Field = tuple[bytes, bytes]
 OVERFLOW = b"too-many-headers"
 """The name of a last, empty field that stands for those past the limits."""
 
-_LINE_START = re.compile(rb"\n(?![ \t])((?:[!-9;-~]{1,200}+(?=:|[ \t]+:))?)(?:[ \t]*+:|)")
-_ESSENTIAL = re.compile(
-    rb"\n(content-type|content-transfer-encoding|subject|from):(.{0,2000}(?:\n[ \t].{0,2000}){0,20})", re.I
+_LINE_START = re.compile(rb"\n(?:([!-9;-~]{1,200}+)[ \t]*+:|(?![ \t]))")
+_ESSENTIAL = (
+    rb"(?i)\n(content-type|content-transfer-encoding|subject|from):(.{0,900}(?:\n[ \t].{0,900}){0,9})"
 )
-_ENCODED_WORD = rb"=\?([^?\s*]{0,40})(?:\*[\w-]*)?\?([bBqQ])\?([^?]*)\?="
+_MAX_ESSENTIAL = 20
+_ENCODED_WORD = rb"=\?([^?\s*]{0,40})(?:\*[\w-]*)?\?([bBqQ])\?([^?]*+(?:\?(?!=)[^?]*+){0,3})\?="
 _ENCODED_RUN = re.compile(rb"%b(?:\s*%b)*" % (_ENCODED_WORD, _ENCODED_WORD))
 _ENCODED_WORDS = re.compile(_ENCODED_WORD)
 _PARAMETER = re.compile(
     rb"""[;\s]([\w-]{1,40})(?:\*(\d{1,3}))?(\*)?\s{0,80}=\s*(?:"((?:[^"\\]|\\.)*)"?|([^;]*))""", re.DOTALL
 )
-_UNQUOTED_END = re.compile(rb"\s+(?:\(|[\w-]+=)")
+_UNQUOTED_END = re.compile(rb"\s(?:\(|[\w-]{1,40}=)")
 _ESCAPED = re.compile(rb"\\(.)")
 
 
-def split_fields(header: bytes) -> list[Field]:
+def split_fields(raw: bytes, start: int = 0, end: int | None = None) -> list[Field]:
     """(name in lower case, value with its folds) for each field. A line that is no field has no name."""
-    pieces = _LINE_START.split(b"\n" + header[:MAX_HEADER_BYTES].removeprefix(codecs.BOM_UTF8), MAX_FIELDS)
-    fields = list(zip(map(bytes.lower, pieces[1::2]), pieces[2::2], strict=True))
-    if len(fields) < MAX_FIELDS and len(header) <= MAX_HEADER_BYTES:
+    end = len(raw) if end is None else end
+    is_whole = end - start <= MAX_HEADER_BYTES
+    header = raw[start : end if is_whole else start + MAX_HEADER_BYTES]
+    pieces = _LINE_START.split(b"\n" + header.removeprefix(codecs.BOM_UTF8), MAX_FIELDS)
+    try:
+        fields = list(zip(map(bytes.lower, pieces[1::2]), pieces[2::2], strict=True))
+    except TypeError:  # A line without a name gives None.
+        fields = [
+            ((name or b"").lower(), value) for name, value in zip(pieces[1::2], pieces[2::2], strict=True)
+        ]
+    if is_whole and len(fields) < MAX_FIELDS:
         return fields
     # Padding must not hide the fields that say how to read the body.
-    essential = islice(_ESSENTIAL.finditer(header), 8)
-    return [*[(match[1].lower(), match[2]) for match in essential], *fields, (OVERFLOW, b"")]
+    essential: dict[bytes, bytes] = {}
+    for _ in range(_MAX_ESSENTIAL):
+        if not (found := search_in_steps(re.compile(_ESSENTIAL), raw, start, end)):
+            break
+        essential.setdefault(found[1].lower(), found[2])
+        start = found.end()
+    return [*essential.items(), *fields, (OVERFLOW, b"")]
 
 
-def decode_field(value: bytes) -> bytes:
-    """A field's text on one line in UTF-8, from raw 8-bit bytes and RFC 2047 encoded words alike."""
+def decode_field(value: bytes, charset: bytes = b"") -> bytes:
+    """A field's text on one line in UTF-8, from raw bytes in `charset` and RFC 2047 encoded words alike."""
     value = value.translate(None, b"\r\n")
-    if not value.isascii():
-        value = to_utf8(value)
+    if not value.isascii() or ESCAPE in value:
+        value = to_utf8(value, charset)
     return _ENCODED_RUN.sub(_decode_run, value) if b"=?" in value else value
 
 

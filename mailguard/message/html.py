@@ -12,35 +12,53 @@ from typing import NamedTuple
 from mailguard.message import styles
 from mailguard.message.memo import Memo
 
-MAX_TAGS = 700_000
+EFFORT = 2_000_000
+"""For all pages of a message, in bytes of tags. Once it is spent, text is still read but styles are not."""
+_TAG_EFFORT, _RULE_EFFORT, _ENTITY_EFFORT = 20, 20, 10
+_MAX_LINKS = 100
+_LITTLE_TEXT_BYTES, _CAPTION_BYTES = 1000, 300
 _SAMPLED_TAGS, _SAMPLED_BYTES = 60, 600
 _TAGS_AT_ONCE = 8192
 _MAX_STYLED_DEPTH = 200
 
 # A tag's name, and all the rest of it. The rest of a comment, style, script or title includes its content.
+# The last line reads any other tag; the one above it is a quicker way through the usual ones.
 _MARKUP = re.compile(
-    rb"""<(/?[a-zA-Z][^\s/>]*+|!--|[!?/])
-    ( (?<=[-!?/eEtT])
-      (?: (?<=<!--)(?:-?>|.*?(?:--!?>|\Z))
-        | (?i: (?<=<style).*?(?:</style|\Z) | (?<=<script).*?(?:</script|\Z) | (?<=<title).*?(?:</title|\Z)
-             | (?<=<[!?/]) ) [^>]*+>? )
-    | [^>=]*+(?:>|(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,200}[^>]*+>?) )""",
+    rb"""<([a-zA-Z][^\0-\x20/>]*+|/[a-zA-Z][^\0-\x20/>]*+|!--|[!?/])
+    ( (?<=[-!?/eEtT])(?<![nN].)
+      (?: (?<=<!--)(?:-?>|[^-]*+.*?(?:--!?>|\Z))
+        | (?: (?i:(?<=<style))[^<]*+.*?(?i:</style|<body|\Z) | (?i:(?<=<script))[^<]*+.*?(?i:</script|\Z)
+            | (?i:(?<=<title)[^<]*+</title) | (?<=<[!?/]) ) [^>]*+>? )
+    | > | [^>"']*+(?:>|(?:(?<==)"[^"]*+"[^>"']*+){1,99}>)
+    | [^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,50000}[^>]*+>? )""",
     re.DOTALL | re.VERBOSE,
 )
-_LINKS = re.compile(rb"""=(?:(?<=href=)|(?<=src=))\s*+["']?\s*+(?:[a-z]{1,8}://)?([^\s"'>]{1,300})""")
-_ENTITY = re.compile(rb"&#?\w{1,32};?")
+_LINKS = re.compile(
+    rb"""=(?<=[fc ]=)(?<=href=|.src=|ref =|src =)\s*+["']?\s*+(?:[a-z]{1,8}+://|)([^\0- "'>]{1,300})"""
+)
+_ENTITY = re.compile(rb"&(?:#[xX]?0{0,1000})?\w{1,32};?")
+# Shown in place of an image, on a button, or by Outlook alone.
+_CAPTION = rb"""(?s)\s(?:alt|value)\s?=\s?(?:"([^"]*)|'([^']*)|([^\s>]*))|\[if [^!\]]{1,30}\]>(.{0,500})"""
 
 _BLOCKS = frozenset({
     "address", "article", "aside", "blockquote", "body", "br", "button", "caption", "center", "dd", "details",
     "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5",
-    "h6", "header", "hr", "img", "li", "main", "nav", "ol", "option", "p", "pre", "section", "select",
+    "h6", "header", "hr", "li", "main", "nav", "ol", "option", "p", "pre", "section", "select",
     "summary", "table", "td", "textarea", "th", "tr", "ul",
 })  # fmt: skip
 _HOLD_NO_TEXT = frozenset({
     "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "script", "source",
     "style", "title", "track", "wbr", "!--", "!", "?", "/",
 })  # fmt: skip
-_CLOSED_BY_NEXT = frozenset({"p", "li", "td", "th", "tr", "dd", "dt", "option"})
+_BLOCK_TAGS = frozenset(start + name.encode() for name in _BLOCKS for start in (b"", b"/"))
+# The start tags that end an element which was left open.
+_ENDED_BY = {
+    "p": _BLOCKS - {"br", "button", "select", "textarea"},
+    **dict.fromkeys(("td", "th"), frozenset({"td", "th", "tr"})),
+    **dict.fromkeys(("dd", "dt"), frozenset({"dd", "dt"})),
+    **{name: frozenset({name}) for name in ("a", "li", "option", "tr")},
+}
+_NO_GAP = b"wbr"
 
 
 class Page(NamedTuple):
@@ -50,29 +68,45 @@ class Page(NamedTuple):
     """In lower case, and without their scheme."""
     tags: bytes
     """The first tags, as a sample of the sender's style."""
-    tags_read: int
+    effort_left: int
 
 
-def read_html(utf8: bytes, max_tags: int = MAX_TAGS) -> Page:
+def read_html(utf8: bytes, effort: int = EFFORT) -> Page:
     visible: list[bytes] = []
     links: list[bytes] = []
-    sample = b""
+    sample = attributes = b""
     hider = _Hider()
-    tags_read = 0
     # A few thousand tags at a time bounds the memory, and lets other threads run.
-    while utf8 and tags_read < max_tags:
+    while utf8:
         pieces = _MARKUP.split(utf8, _TAGS_AT_ONCE)
         texts, names, rests = pieces[::3], pieces[1::3], pieces[2::3]
         utf8 = texts.pop() if len(names) == _TAGS_AT_ONCE else b""
-        tags_read += len(names)
-        attributes = b"".join(rests).lower()
-        links += _LINKS.findall(attributes)
-        sample = sample or b" ".join(names[:_SAMPLED_TAGS]) + b" " + attributes[:_SAMPLED_BYTES]
-        hider.take_hidden_text(texts, names, rests, attributes)
         flow = texts + names
-        flow[::2], flow[1::2] = texts, map(_GAPS.__getitem__, names)
+        if effort > 0:
+            attributes = b"".join(rests)[:effort].lower()
+            effort -= len(attributes) + _TAG_EFFORT * len(names)
+            links += _LINKS.findall(attributes)
+            sample = sample or b" ".join(names[:_SAMPLED_TAGS]) + b" " + attributes[:_SAMPLED_BYTES]
+            hider.take_hidden_text(texts, names, rests, attributes)
+            flow[1::2] = map(_GAPS.__getitem__, names)
+        else:
+            flow[1::2] = [b" " if name in _BLOCK_TAGS else b"" for name in map(bytes.lower, names)]
+        flow[::2] = texts
         visible.append(b"".join(flow))
-    return Page(_unescape(b"".join(visible)), _unescape(b" ".join(hider.text)), links, sample, tags_read)
+    text = b"".join(visible)
+    effort -= _RULE_EFFORT * hider.sheet.rules_read
+    if len(text) < _LITTLE_TEXT_BYTES:
+        text += _captions(attributes[:20_000])
+    text, entities = without_entities(text, max(effort // _ENTITY_EFFORT, 50))
+    hidden = without_entities(b" ".join(hider.text)[:4096], 50)[0] if hider.text else b""
+    return Page(text, hidden, links[:_MAX_LINKS], sample[:2000], effort - _ENTITY_EFFORT * entities)
+
+
+def _captions(attributes: bytes) -> bytes:
+    if b"alt" not in attributes and b"value" not in attributes and b"[if" not in attributes:
+        return b""
+    captions = (b"".join(found).partition(b"<![endif")[0] for found in re.findall(_CAPTION, attributes))
+    return b" " + b" ".join(_MARKUP.sub(b" ", b" ".join(captions)).split())[:_CAPTION_BYTES]
 
 
 class _Hider:
@@ -80,7 +114,7 @@ class _Hider:
 
     def __init__(self) -> None:
         self.text: list[bytes] = []
-        self._sheet = styles.Sheet()
+        self.sheet = styles.Sheet()
         self._open_names: list[str] = []
         self._looks: list[int] = []
 
@@ -89,16 +123,18 @@ class _Hider:
     ) -> None:
         """Move the hidden text out of `texts`, each of which comes before the tag with its index."""
         resume = self._follow(texts, names, rests, 0) if self._looks else 0
-        if not (suspects := self._sheet.suspects(attributes)):
+        if not (suspects := self.sheet.suspects(attributes)):
             return
         ends = list(accumulate(map(len, rests)))
         for offset in suspects:
             at = bisect_right(ends, offset)
             if at < resume or (name := _NAMES[names[at]]) in _HOLD_NO_TEXT or name[0] == "/":
                 continue
-            look = self._sheet.look(self._sheet.page_look(offset), name, rests[at])
+            look = self.sheet.look(self.sheet.page_look(offset), name, rests[at])
             resume = at + 1
             if styles.UNSEEN[look]:
+                if look & styles.GONE:
+                    names[at] = _NO_GAP
                 self._open_names, self._looks = [name], [look]
                 resume = self._follow(texts, names, rests, at + 1)
 
@@ -109,27 +145,43 @@ class _Hider:
             if styles.UNSEEN[looks[-1]]:
                 self.text.append(texts[at])
                 texts[at] = b""
-            if at == len(names) or (name := _NAMES[names[at]]) in _HOLD_NO_TEXT:
-                continue
+            if at == len(names):
+                break
+            name, is_gone = _NAMES[names[at]], looks[-1] & styles.GONE
             opens = name[0] != "/"
-            if not opens or (name in _CLOSED_BY_NEXT and open_names[-1] == name):
-                # An end tag that nothing here opened is an outer element's, and closes them all.
-                while open_names and open_names.pop() != name.removeprefix("/"):
+            if opens:
+                while open_names and name in _ENDED_BY.get(open_names[-1], ()):
+                    open_names.pop()
+            elif name[1:] in open_names:
+                while open_names.pop() != name[1:]:
                     pass
-                del looks[len(open_names) :]
+            elif name[1:] in _BLOCKS or (name != "/" and open_names[0] not in _BLOCKS):
+                # An end tag that nothing here opened is an outer element's, and closes them all.
+                open_names.clear()
+                is_gone = False
+            del looks[len(open_names) :]
+            if is_gone and (open_names or not opens):
+                names[at] = _NO_GAP
             if not open_names or len(open_names) > _MAX_STYLED_DEPTH:
                 looks.clear()
                 return at
-            if opens:
+            if opens and name not in _HOLD_NO_TEXT:
                 open_names.append(name)
-                looks.append(self._sheet.look(looks[-1], name, rests[at]))
+                looks.append(self.sheet.look(looks[-1], name, rests[at]))
         return len(names)
 
 
-def _unescape(text: bytes) -> bytes:
-    return _ENTITY.sub(lambda entity: _CHARACTERS[entity[0]], text.replace(b"&nbsp;", b" "))
+def without_entities(text: bytes, most: int = 500) -> tuple[bytes, int]:
+    """Also returns how many entities had to be replaced one by one."""
+    text = text.replace(b"&nbsp;", b" ")
+    if len(text) > most:
+        # Padding repeats a few entities, and all of one kind can go in a single step.
+        for entity in dict.fromkeys(_ENTITY.findall(text, 0, 4096)[:20]):
+            if entity.endswith(b";") and _CHARACTERS[entity] != b"&":
+                text = text.replace(entity, _CHARACTERS[entity])
+    return _ENTITY.subn(lambda entity: _CHARACTERS[entity[0]], text, most)
 
 
 _NAMES = Memo(lambda name: name[:100].decode("latin-1").lower())
-_GAPS = Memo(lambda name: b" " if _NAMES[name].removeprefix("/") in _BLOCKS else b"")
+_GAPS = Memo(lambda name: b" " if name.lower() in _BLOCK_TAGS else b"")
 _CHARACTERS = Memo(lambda entity: unescape(entity.decode()).encode())

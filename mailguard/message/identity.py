@@ -7,17 +7,17 @@ import hashlib
 import re
 
 from mailguard.message.fields import Field
-from mailguard.message.reading import without_tag
+from mailguard.message.headers import without_tag
+from mailguard.message.lines import search_in_steps, with_line_feeds
 
 _STAMPS = ("message-id", "date", "from", "to")
 _BLANKS = b" \t\r\n\0"
 # An envelope line, or a byte-order mark from an editor, may come first.
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?!\s*:).*\n)?")
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?!\s*+:).*+\n)?")
 # Servers start the body at the first line that is no header, blank or not.
-_HEADER_END = re.compile(rb"\n(?![!-9;-~]+[ \t]*:|[ \t])")
-_FIRST_FIELD = re.compile(rb"[!-9;-~]+[ \t]*:|[ \t]")
-_QUOTED_FROM = re.compile(rb">(?<!>>)>*From")
-_QUOTE = ord(">")
+_HEADER_END = re.compile(rb"\n(?![!-9;-~]++[ \t]*+:|[ \t])")
+_FIRST_FIELD = re.compile(rb"[!-9;-~]++[ \t]*+:|[ \t]")
+_STEP = 1024 * 1024
 _ABSENT = re.compile(rb"absent=([a-z,-]+)")
 
 
@@ -40,8 +40,12 @@ def digest(raw: bytes, fields: list[Field], subject_tag: str = "") -> bytes:
     parts.append(without_tag(named.get(b"subject", b""), subject_tag))
     # Blank space goes, since line ends change and long lines get folded.
     hasher = hashlib.sha256(b"\n".join(part.translate(None, _BLANKS) for part in parts) + b"\n")
-    body = raw[_body_start(raw) :].translate(None, _BLANKS)
-    hasher.update(_QUOTED_FROM.sub(b"From", body) if _QUOTE in body else body)
+    body = _body_start(raw)
+    if (mended := with_line_feeds(raw, body)) is not raw:
+        raw, body = mended, _body_start(mended)
+    for at in range(body, len(raw), _STEP):
+        # So does ">", which an mbox puts before "From ".
+        hasher.update(raw[at : at + _STEP].translate(None, _BLANKS + b">"))
     return hasher.digest()[:16]
 
 
@@ -50,5 +54,5 @@ def _body_start(raw: bytes) -> int:
     start = preamble.end() if preamble else 0
     if not _FIRST_FIELD.match(raw, start):
         return start
-    end = _HEADER_END.search(raw, start)
+    end = search_in_steps(_HEADER_END, raw, start, len(raw))
     return end.end() if end else len(raw)

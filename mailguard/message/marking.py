@@ -1,25 +1,26 @@
 """Our headers, added to a message's original bytes. Nothing else in it changes."""
 
+import io
 import re
 
 from mailguard.mail import Judgement
+from mailguard.message.fields import MAX_HEADER_BYTES
 from mailguard.message.identity import absent_stamps
+from mailguard.message.lines import blank_line, search_in_steps
 
 OUR_HEADERS = ("x-mailguard", "x-mailguard-category", "x-spam-status", "x-spam-flag")
 SPAM_POINTS = 5.0
 
-_FIELD_VALUE = rb"[ \t]*:(?s:.*?)(?=\n(?![ \t])|\Z)"
-_FORGED = re.compile(rb"\n(?:%b)%b" % ("|".join(OUR_HEADERS).encode(), _FIELD_VALUE), re.IGNORECASE)
-_SUBJECT = re.compile(rb"\nsubject[ \t]*:[ \t]*", re.IGNORECASE)
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+_FORGED = re.compile(rb"\n(?:%b)(?:[ \t]{500}|[ \t]*+:)" % "|".join(OUR_HEADERS).encode(), re.IGNORECASE)
+_FIELD_END = re.compile(rb"\n(?![ \t])")
+_SUBJECT = re.compile(rb"\nsubject[ \t]*+:[ \t]*", re.IGNORECASE)
 
 
 def header_end(raw: bytes) -> int:
     """Where the blank line after the headers starts, or the message's length if it has none."""
     if raw.startswith((b"\n", b"\r\n")):
         return 0
-    blank = _BLANK_LINE.search(raw)
-    return blank.start() + 1 if blank else len(raw)
+    return min(blank_line(raw, 0, len(raw))[0] + 1, len(raw))
 
 
 def verdict_fields(raw: bytes, judgement: Judgement, mail_id: str) -> list[tuple[str, str]]:
@@ -27,7 +28,7 @@ def verdict_fields(raw: bytes, judgement: Judgement, mail_id: str) -> list[tuple
     summary = f"{judgement.verdict}; score={judgement.score:.4f}; id={mail_id}"
     if judgement.rule not in ("score", "untrained"):
         summary += f"; rule={judgement.rule}"
-    if absent := absent_stamps(raw[: header_end(raw)]):
+    if absent := absent_stamps(raw[: header_end(raw[:MAX_HEADER_BYTES])]):
         summary += f"; absent={','.join(absent)}"
     is_spam = judgement.verdict == "spam"
     status = f"score={judgement.points:.1f} required={SPAM_POINTS} tests={test_name(judgement)}"
@@ -56,11 +57,24 @@ def mark(
     first_line_end = raw.find(b"\n")
     newline = b"\r\n" if first_line_end < 0 or raw[first_line_end - 1 : first_line_end] == b"\r" else b"\n"
     # The line feed in front lets the patterns treat the first header like any other.
-    headers = _FORGED.sub(b"", b"\n" + raw[:end])
+    headers = _without_forged(b"\n" + memoryview(raw)[:end])
+    parts: list[bytes | memoryview] = [memoryview(headers)[1:]]
     added = [f"{name}: {value}".encode() + newline for name, value in verdict_fields(raw, judgement, mail_id)]
     if judgement.verdict == "spam" and (tag := subject_tag.strip().encode()):
-        if not (subject := _SUBJECT.search(headers)):
+        if not (subject := search_in_steps(_SUBJECT, headers, 0, len(headers))):
             added.append(b"Subject: " + tag + newline)
         elif not headers.startswith(tag, subject.end()):
-            headers = b"%b%b %b" % (headers[: subject.end()], tag, headers[subject.end() :])
-    return b"".join((*added, trace, headers[1:])), memoryview(raw)[end:]
+            parts = [memoryview(headers)[1 : subject.end()], tag + b" ", memoryview(headers)[subject.end() :]]
+    return b"".join((*added, trace, *parts)), memoryview(raw)[end:]
+
+
+def _without_forged(headers: bytes) -> bytes:
+    kept, at, end = io.BytesIO(), 0, len(headers)
+    while forged := search_in_steps(_FORGED, headers, at, end):
+        kept.write(memoryview(headers)[at : forged.start()])
+        following = search_in_steps(_FIELD_END, headers, forged.end(), end)
+        at = following.start() if following else end
+    if not at:
+        return headers
+    kept.write(memoryview(headers)[at:])
+    return kept.getvalue()

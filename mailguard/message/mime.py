@@ -6,11 +6,12 @@ moves offsets over the original bytes, decodes text alone, and shows as text wha
 
 import re
 from dataclasses import dataclass, field
-from operator import itemgetter
 
-from mailguard.message.decoding import to_utf8, undo_transfer_encoding
-from mailguard.message.fields import Field, decode_field, parameters, split_fields
-from mailguard.message.memo import Memo
+from mailguard.message.charsets import CODECS, to_utf8
+from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
+from mailguard.message.fields import MAX_HEADER_BYTES, Field, decode_field, parameters, split_fields
+from mailguard.message.lines import blank_line, with_line_feeds
+from mailguard.message.media import CONTENT_TYPES, HTML, MESSAGE, MULTIPART, OTHER, TEXT, Media, kind_by_name
 
 MAX_DEPTH = 40
 MAX_PARTS = 2000
@@ -18,14 +19,17 @@ MAX_TEXT_BYTES = 8 * 1024 * 1024
 _MAX_FALSE_BOUNDARIES = 50_000
 _MAX_SEARCHED_BYTES = 256 * 1024 * 1024
 _MAX_PART_HEADER_BYTES = 1024 * 1024
+_MAX_RESCUES, _RESCUED_PARTS, _RESCUE_BYTES = 3, 20, 512 * 1024
+_MARGIN_BYTES = 1024
 
-_BLANK_LINE = re.compile(rb"\n\r?\n")
-_MEDIA_TYPE = re.compile(rb"""[\s"']*(?:\([^)]*\)\s*)?([\w.+-]+)\s*/\s*([\w.+-]+)""")
-_BOUNDARY_END = re.compile(rb"(--)|[ \t\r]{0,1000}(?:\n|\Z)")
-_FIRST_BOUNDARY = re.compile(rb"\n--(\S[^\r\n]{0,200})\r?\ncontent-", re.IGNORECASE)
-_META_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
+_BOUNDARY_END = re.compile(rb"(--)(?![\w-])|[ \t\r]{0,1000}+(?:\n|\Z)")
 _LOOKS_LIKE_HTML = re.compile(rb"\s*<(?:!doctype html|html|body)", re.IGNORECASE)
-_WHOLE_MESSAGES = (b"message/rfc822", b"message/global", b"message/news")
+# Few messages need these, so they wait in the cache of the re module until one does.
+_FIRST_BOUNDARY = rb"(?i)\n--(\S[^\r\n]{0,200}+)\r?\ncontent-"
+_META_CHARSET = rb"""(?i)<meta[^>]{0,200}charset\s*=\s*["']?([\w-]{1,40})"""
+_STRAY_LINE = rb"(?m)^(?!\xef\xbb\xbf|[!-9;-~]{1,200}+[ \t]*+:|[ \t\r\n]|>?From )"
+_STARTS_WITH_FIELD = rb"[\r\n]{0,20}(?=[\w-]{1,80}: |From )"
+_NEEDS_DECODING = rb"(?i)\ncontent-t(?:ransfer-encoding:\s{0,9}[bq]|ype:\s{0,9}text/html)"
 
 
 @dataclass(slots=True)
@@ -43,25 +47,21 @@ class Content:
     file_names: list[bytes] = field(default_factory=list)
     part_types: list[bytes] = field(default_factory=list)
     """The media type, charset and transfer encoding of each part below the top."""
+    margins: list[bytes] = field(default_factory=list)
+    """Text before the first part and after the last, which few clients show."""
+    charset: bytes = b""
+    """The first that a text declares."""
     oddities: list[bytes] = field(default_factory=list)
     """What was broken or past a limit. That is evidence too."""
 
 
 def take_apart(raw: bytes) -> Content:
     walk = _Walk()
-    walk.content.fields = walk.entity(raw, 0, len(raw), 0)
-    return walk.content
-
-
-def _content_type(value: bytes) -> tuple[bytes, bytes, bytes, bytes]:
-    """The media type, charset, boundary and file name."""
-    media, options = _MEDIA_TYPE.match(value, 0, 1000), parameters(value)
-    media_type = b"/".join(media.groups()).lower() if media else b""
-    charset = options.get(b"charset", b"")[:40].strip(b"'")
-    return media_type, charset, options.get(b"boundary", b""), options.get(b"name", b"")
-
-
-_CONTENT_TYPES = Memo(_content_type)
+    content = walk.content
+    content.fields = walk.entity(raw, 0, len(raw), 0)
+    if content.margins and not content.texts:
+        content.texts, content.margins = [Text(margin) for margin in content.margins], []
+    return content
 
 
 class _Walk:
@@ -72,82 +72,130 @@ class _Walk:
         self.false_boundaries_left = _MAX_FALSE_BOUNDARIES
         self.search_left = _MAX_SEARCHED_BYTES
         self.part_headers_left = _MAX_PART_HEADER_BYTES
+        self.rescues_left = _MAX_RESCUES
 
     def entity(self, raw: bytes, start: int, end: int, depth: int, default: bytes = b"") -> list[Field]:
         """Read the headers and body between the offsets. Returns the fields, their names in lower case."""
-        fields, body = self._header(raw, start, end, depth)
-        # Clients go by the first of two fields with one name.
-        named = dict(reversed(fields))
-        media_type, charset, boundary, name = _CONTENT_TYPES[named.get(b"content-type", b"")]
-        media_type = media_type or default
-        encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
-        if disposition := named.get(b"content-disposition"):
-            name = parameters(disposition).get(b"filename") or name
-        if name:
-            self.content.file_names.append(name := decode_field(name))
-        if depth:
-            self.content.part_types.append(b" ".join((media_type, charset, encoding)))
-
-        is_multipart = media_type.startswith(b"multipart/")
-        is_message = media_type in _WHOLE_MESSAGES or name.lower().endswith(b".eml")
-        if (is_multipart or is_message) and depth >= MAX_DEPTH:
-            self.content.oddities.append(b"too-deep")
-            self._text(raw, body, end)
-        elif is_multipart:
-            if not self._multipart(raw, body, end, depth, boundary, media_type):
-                self.content.oddities.append(b"no-boundary")
-                self._text(raw, body, end, encoding, charset)
-        elif is_message:
-            self._attached_message(raw, body, end, depth, encoding)
-        elif media_type.startswith((b"text/", b"message/")) or not media_type:
-            self._text(raw, body, end, encoding, charset, media_type == b"text/html")
-        elif media_type == b"application/xhtml+xml" or name.lower().endswith((b".htm", b".html", b".txt")):
-            self._text(raw, body, end, encoding, charset, not name.lower().endswith(b".txt"))
-        return fields
-
-    def _header(self, raw: bytes, start: int, end: int, depth: int) -> tuple[list[Field], int]:
-        if raw.startswith((b"\n", b"\r\n"), start, end):
-            return [], raw.index(b"\n", start) + 1
-        blank = _BLANK_LINE.search(raw, start, end)
-        header_end, body = blank.span() if blank else (end, end)
+        header_end, body = _header_span(raw, start, end)
         if depth:
             self.part_headers_left -= header_end - start
-            if self.part_headers_left < 0:
-                return [], start
-        fields = split_fields(raw[start:header_end])
-        if not all(map(itemgetter(0), fields)):
-            stray = [
-                value
-                for name, value in fields
-                if not name and value.strip() and not value.startswith(b"From ")
-            ]
-            fields = [field for field in fields if field[0]]
-            if stray and not fields:
-                return [], start
-            if stray:
-                self.content.texts.append(Text(to_utf8(b"\n".join(stray))))
-        return fields, body
+        elif end - body < 5 and (mended := with_line_feeds(raw, body)) is not raw:
+            return self.entity(mended, 0, len(mended), 0)
+        fields = split_fields(raw, start, header_end) if header_end > start else []
+        # Clients go by the first of two fields with one name.
+        named = dict(reversed(fields))
+        if b"" in named:
+            fields, body = self._mend_header(raw, start, header_end, body, fields)
+            named = dict(reversed(fields))
+        media = CONTENT_TYPES[named.get(b"content-type", default)]
+        encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
+        kind = media.kind
+        if kind == OTHER or media.name or b"content-disposition" in named:
+            kind = self._attachment(media, named, depth)
+        if depth:
+            self.content.part_types.append(b" ".join((media.type, media.charset, encoding)))
 
-    def _multipart(self, raw: bytes, body: int, end: int, depth: int, boundary: bytes, kind: bytes) -> bool:
+        if kind in (TEXT, HTML):
+            self._text(raw, body, end, encoding, media, kind == HTML)
+        elif kind != OTHER and depth >= MAX_DEPTH:
+            self._rescue(raw, body, end, b"too-deep")
+        elif kind == MULTIPART:
+            self._multipart(raw, body, end, depth, media, encoding)
+        elif kind == MESSAGE:
+            self._attached_message(raw, body, end, depth, encoding)
+        return fields
+
+    def _mend_header(
+        self, raw: bytes, start: int, end: int, body: int, fields: list[Field]
+    ) -> tuple[list[Field], int]:
+        """The fields, and where the body starts, of a header with lines that are no fields."""
+        strays = [
+            at
+            for at, (name, value) in enumerate(fields)
+            if not name and value.strip() and not value.startswith((b"From ", b">From "))
+        ]
+        if strays:
+            later = fields[strays[0] :]
+            is_boundary = later[0][1].startswith(b"--")
+            if not is_boundary and any(name.startswith(b"content-") for name, _ in later):
+                self.content.texts.append(Text(to_utf8(b"\n".join([fields[at][1] for at in strays]))))
+            else:
+                # The blank line is missing.
+                stray = re.compile(_STRAY_LINE).search(raw, start, min(end, start + MAX_HEADER_BYTES))
+                body = stray.start() if stray else start
+                fields = fields[: strays[0]] if is_boundary else fields
+        return [field for field in fields if field[0]], body
+
+    def _attachment(self, media: Media, named: dict[bytes, bytes], depth: int) -> int:
+        """Notes the part's names, and returns how to read it."""
+        filename = parameters(named.get(b"content-disposition", b"")).get(b"filename", b"")
+        description = named.get(b"content-description", b"")
+        names = [decode_field(name[:2000]) for name in dict.fromkeys((filename, media.name)) if name]
+        self.content.file_names += names
+        if description:
+            self.content.file_names.append(decode_field(description[:2000]))
+        if names:
+            return kind_by_name(names[0], media.kind)
+        # A whole message of "unknown bytes" is nearly always text.
+        return TEXT if not depth and media.type == b"application/octet-stream" else media.kind
+
+    def _multipart(self, raw: bytes, body: int, end: int, depth: int, media: Media, encoding: bytes) -> None:
+        default = b"message/rfc822" if media.type == b"multipart/digest" else b""
+        if self._parts(raw, body, end, depth, media.boundary, default):
+            return
+        self.content.oddities.append(b"no-boundary")
+        if b"64" in encoding or b"quoted" in encoding:
+            raw = b"\n" + undo_transfer_encoding(self._spend(raw, body, end)[0], encoding)
+            body, end = 1, len(raw)
+        guess = re.compile(_FIRST_BOUNDARY).search(raw, max(body - 1, 0), min(body + 8192, end))
+        if not self._parts(raw, body, end, depth, guess[1] if guess else media.boundary, default):
+            self._text(raw, body, end, media=media)
+
+    def _parts(self, raw: bytes, body: int, end: int, depth: int, boundary: bytes, default: bytes) -> bool:
         """Whether the body had any parts. A part that is never closed runs to the end."""
-        if not boundary and (guess := _FIRST_BOUNDARY.search(raw, max(body - 1, 0), end)):
-            boundary = guess[1]
         marker = b"\n--" + boundary.rstrip()
         self.search_left -= end - body
-        found = self._next_boundary(raw, marker, max(body - 1, 0), end) if self.search_left > 0 else None
-        if not boundary or not found or found[2]:
+        if self.search_left < 0:
+            self._rescue(raw, body, end, b"too-deep")
+            return True
+        if not boundary or not (found := self._next_boundary(raw, marker, max(body - 1, 0), end)):
             return False
-        default = b"message/rfc822" if kind == b"multipart/digest" else b""
-        while found and not found[2]:
-            start = found[1]
+        self._margin(raw, body, found[0])
+        # Parts can follow a closing line, where a sender has used one boundary at two levels.
+        while found:
+            _, start, is_closing = found
             self.parts_left -= 1
-            if self.parts_left < 0:
-                self.content.oddities.append(b"too-many-parts")
-                self._text(raw, start, end)
+            if self.parts_left < 0 or self.part_headers_left < 0:
+                self._rescue(raw, start, end, b"too-many-parts")
                 break
             found = self._next_boundary(raw, marker, start - 1, end)
-            self.entity(raw, start, max(found[0], start) if found else end, depth + 1, default)
+            stop = max(found[0], start) if found else end
+            if is_closing:
+                self._margin(raw, start, stop)
+            elif self.false_boundaries_left <= 0:
+                self._rescue(raw, start, stop, b"too-many-parts")
+            else:
+                self.entity(raw, start, stop, depth + 1, default)
         return True
+
+    def _margin(self, raw: bytes, start: int, end: int) -> None:
+        text = raw[start : min(end, start + _MARGIN_BYTES)].strip()
+        # Most only say that this is a message in MIME format.
+        if text and b"MIME" not in text:
+            self.content.margins.append(to_utf8(text))
+
+    def _rescue(self, raw: bytes, start: int, end: int, oddity: bytes) -> None:
+        """Past a limit, all is taken for text, and the first and last encoded parts are picked out of it."""
+        self.content.oddities.append(oddity)
+        self.rescues_left -= 1
+        if self.rescues_left >= 0:
+            find = re.compile(_NEEDS_DECODING).finditer
+            first = list(find(raw, max(start - 1, 0), min(start + _RESCUE_BYTES, end)))[:_RESCUED_PARTS]
+            last = list(find(raw, max(start, end - _RESCUE_BYTES), end))[-_RESCUED_PARTS:]
+            for at in sorted({_header_start(raw, start, found.start()) for found in first + last}):
+                stop = raw.find(b"\n--", at, limit := min(at + _RESCUE_BYTES, end))
+                self.entity(raw, at, stop if stop > 0 else limit, MAX_DEPTH)
+        self._text(raw, start, end)
 
     def _next_boundary(self, raw: bytes, marker: bytes, at: int, end: int) -> tuple[int, int, bool] | None:
         """Where the boundary line starts and ends, and whether it is the closing one."""
@@ -159,20 +207,30 @@ class _Walk:
         return None
 
     def _attached_message(self, raw: bytes, start: int, end: int, depth: int, encoding: bytes) -> None:
-        if b"base64" in encoding or b"quoted" in encoding:
-            raw = undo_transfer_encoding(self._spend(raw, start, end), encoding)
+        starts_with_field = re.compile(_STARTS_WITH_FIELD)
+        if b"quoted" in encoding or (b"64" in encoding and not starts_with_field.match(raw, start, end)):
+            raw = undo_transfer_encoding(self._spend(raw, start, end)[0], encoding)
             start, end = 0, len(raw)
-        fields = self.entity(raw, start, end, depth + 1)
+        if self.part_headers_left < 0:
+            self._rescue(raw, start, end, b"too-many-parts")
+            return
+        header = starts_with_field.match(raw, start, end)
+        fields = self.entity(raw, header.end() if header else start, end, depth + 1)
         shown = [decode_field(value[:2000]) for name, value in fields if name in (b"from", b"subject")]
         self.content.texts.append(Text(b"\n".join(shown)))
 
-    def _spend(self, raw: bytes, start: int, end: int) -> bytes:
-        if end - start > self.text_left:
-            self.content.oddities.append(b"too-much-text")
-            # Half is left for the parts to come, so that one huge part cannot hide them.
-            end = start + self.text_left // 2
-        self.text_left -= end - start
-        return raw[start:end]
+    def _spend(self, raw: bytes, start: int, end: int) -> tuple[bytes, ...]:
+        """The bytes between the offsets, or their start and their end if they are too many."""
+        if end - start <= self.text_left:
+            self.text_left -= end - start
+            return (raw[start:end],)
+        self.content.oddities.append(b"too-much-text")
+        # Half is left for the parts to come, so that one huge part cannot hide them.
+        self.text_left //= 2
+        size = self.text_left // 8 * 4
+        # Base64 can be picked up at the start of a line.
+        resume = raw.find(b"\n", end - size, end - size // 2) + 1 or end - size - (end - start) % 4
+        return raw[start : start + size], raw[resume:end]
 
     def _text(
         self,
@@ -180,11 +238,33 @@ class _Walk:
         start: int,
         end: int,
         encoding: bytes = b"",
-        charset: bytes = b"",
+        media: Media = CONTENT_TYPES[b""],
         html: bool = False,
     ) -> None:
-        data = undo_transfer_encoding(self._spend(raw, start, end), encoding)
-        html = html or bool(_LOOKS_LIKE_HTML.match(data, 0, 200))
-        if html and not charset and (meta := _META_CHARSET.search(data, 0, 2048)):
-            charset = meta[1]
-        self.content.texts.append(Text(to_utf8(data, charset), html))
+        charset = media.charset
+        self.content.charset = self.content.charset or charset
+        for data in self._spend(raw, start, end):
+            if encoding:
+                data = undo_transfer_encoding(data, encoding)
+            html = html or bool(_LOOKS_LIKE_HTML.match(data, 0, 200))
+            if html and not (CODECS[charset] or data.isascii()):
+                meta = re.search(_META_CHARSET, data[:2048])
+                charset = meta[1] if meta else charset
+            data = to_utf8(data, charset)
+            if media.soft_break:
+                data = re.sub(media.soft_break, b"", data, count=MAX_PIECES)
+            self.content.texts.append(Text(data, html))
+
+
+def _header_span(raw: bytes, start: int, end: int) -> tuple[int, int]:
+    """Where the header ends and where the body starts."""
+    if raw.startswith((b"\n", b"\r\n"), start, end):
+        return start, raw.index(b"\n", start) + 1
+    return blank_line(raw, start, end)
+
+
+def _header_start(raw: bytes, start: int, within: int) -> int:
+    """The start of the line after the nearest boundary or blank line above."""
+    start = max(start, within - 1000)
+    above = max(raw.rfind(mark, start, within + 1) for mark in (b"\n--", b"\n\n", b"\n\r\n"))
+    return raw.index(b"\n", above + 1) + 1 if above >= 0 else start

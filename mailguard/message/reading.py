@@ -1,56 +1,33 @@
 """Chooses the text of a message that counts as evidence."""
 
+import contextlib
 import re
 from collections.abc import Collection
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
-from mailguard.message.fields import OVERFLOW, Field, decode_field
-from mailguard.message.html import MAX_TAGS, Page, read_html
-from mailguard.message.memo import Memo
+from mailguard.message.charsets import to_utf8
+from mailguard.message.headers import BODY, OWN_PLACES, Passage, header_passages
+from mailguard.message.html import EFFORT, Page, read_html, without_entities
 from mailguard.message.mime import Content, take_apart
 from mailguard.message.senders import AuthResult, auth_results
-from mailguard.message.unicode import plain_text
+from mailguard.message.unicode import bare_words, plain_text
+
+__all__ = ["BODY", "GTUBE", "OWN_PLACES", "Passage", "Reading", "read", "read_content"]
 
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
-BODY = b"body"
 PART_BYTES = 16 * 1024
 BODY_BYTES = 64 * 1024
-FIELD_BYTES = 600
 EXTRA_BYTES = 1536
-MAX_SCORED_FIELDS = 100
+MAX_LINKS = 1000
+_LEAST_SHARE = 40
+_HIDDEN_BYTES = 1024
 
-Passage = tuple[bytes, bytes]
-"""Where some text stood (a header's name, or one of OWN_PLACES), and that text in UTF-8."""
-
-OWN_PLACES = (
-    BODY,
-    b"url",
-    b"file",
-    b"html",
-    b"hidden",
-    b"part",
-    b"odd",
-    b"auth-dkim",
-    b"auth-spf",
-    b"auth-dmarc",
-)
-
-# Mail in a mailbox has these and mail at the door does not: learning them looks accurate and is useless.
-_ADDED_AFTER_ARRIVAL = re.compile(
-    rb"(?:date|return-path|delivered-to|envelope-to|delivery-date|status|content-length|lines|bcc|resent-bcc"
-    rb"|authentication-results|received-spf|x-original-to|x-envelope-(?:to|from)|x-delivered-to|x-status"
-    rb"|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-from-line|x-bogosity|x-ham-report)$"
-    rb"|x-(?:mailguard|spam|rspam|dspam|crm114|virus|amavis|mozilla|imap|gm-thrid|gmail|evolution|sieve|kmail"
-    rb"|forefront|microsoft-antispam|ms-exchange-organization|getmail|fetchmail|.*mailscanner)"
-)
-_IS_IGNORED = Memo(lambda name: name in OWN_PLACES or bool(_ADDED_AFTER_ARRIVAL.match(name)))
-# The last hops, inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
-_LOCAL_HOP = re.compile(rb"\[(?:127\.[\d.]+|(?:IPv6:)?::1)\]|\(mailguard\)|with (?:LMTP|IMAP|POP3)")
-_SPAM_TAG = re.compile(rb"(?:\s*[\[{*]+ ?spam\??[\]}* ]*[\]}*])*", re.IGNORECASE)
 _URL = re.compile(rb"://([^\s<>\"']{1,200})")
+_PUNYCODE = rb"(?i)\bxn--([a-z0-9-]{1,59})"
 # Looking for one byte by its number is many times quicker than looking for bytes.
-_STAR, _QUESTION_MARK = b"*?"
+_STAR, _PERCENT, _HASH = b"*%#"
 
 
 class Reading(NamedTuple):
@@ -63,82 +40,105 @@ def read(raw: bytes, subject_tag: str = "", trusted_servers: Collection[str] = (
     return read_content(take_apart(raw), subject_tag, trusted_servers)
 
 
-def without_tag(subject: bytes, subject_tag: str) -> bytes:
-    """A subject as it was before we, or another filter, marked it as spam."""
-    subject = subject.lstrip().removeprefix(subject_tag.strip().encode())
-    return _SPAM_TAG.sub(b"", subject, 1).lstrip()
-
-
 def read_content(content: Content, subject_tag: str = "", trusted_servers: Collection[str] = ()) -> Reading:
-    passages = _header_passages(content.fields, subject_tag)
+    passages = header_passages(content.fields, subject_tag, content.charset)
     results = auth_results(content.fields, trusted_servers)[:10] if trusted_servers else []
     for method, result, domain in results:
         passages.append((f"auth-{method}".encode(), plain_text(f"{result} {domain[:200]}".encode())))
     links: list[bytes] = []
     pages: list[Page] = []
+    texts = []
     has_gtube = False
-    room, tags_left = BODY_BYTES, MAX_TAGS
-    for number, text in enumerate(content.texts):
+    effort = EFFORT
+    for text in content.texts:
         shown = text.utf8
-        has_gtube = has_gtube or (_STAR in shown and GTUBE in shown)
         if text.is_html:
-            # Later parts keep a little, so that one page of endless tags cannot hide them.
-            pages.append(page := read_html(shown, max(tags_left, 1)))
-            shown, tags_left = page.visible, tags_left - page.tags_read
-            links += page.links[:100]
-        # Each part keeps a share, so that a decoy in front cannot use up the room.
-        shown = _excerpt(shown, min(PART_BYTES, max(room // (len(content.texts) - number), 200)))
-        room -= len(shown)
+            has_gtube = has_gtube or (_STAR in shown and GTUBE in shown)
+            pages.append(page := read_html(shown, effort))
+            shown, effort = page.visible, page.effort_left
+            links += page.links
+        has_gtube = has_gtube or (_STAR in shown and GTUBE in shown)
+        texts.append(shown)
+    room, waiting = BODY_BYTES, len(texts)
+    if waiting > BODY_BYTES // PART_BYTES:
+        # The short ones go first and leave what they do not need, so that decoys cannot use up the room.
+        texts.sort(key=len)
+    for shown in texts:
+        shown = _excerpt(shown, min(PART_BYTES, max(room // waiting, _LEAST_SHARE)))
+        room, waiting = room - len(shown), waiting - 1
         passages.append((BODY, shown))
         links += _URL.findall(shown)
-    extras = [(b"url", links), (b"file", content.file_names), (b"part", content.part_types)]
-    extras.append((b"odd", content.oddities))
-    if pages:
-        extras.append((b"html", [page.tags for page in pages]))
-        extras.append((b"hidden", [page.hidden[:1024] for page in pages if page.hidden.strip()]))
-    passages += [(place, plain_text(b" ".join(texts)[:EXTRA_BYTES])) for place, texts in extras if texts]
+    if links:
+        passages.append((b"url", _link_text(links)))
+    if pages or content.part_types or content.file_names or content.oddities:
+        passages += _extras(content, pages)
     return Reading(passages or [(BODY, b"")], has_gtube, results)
 
 
-def _header_passages(fields: list[Field], subject_tag: str) -> list[Passage]:
-    passages = []
-    is_past_local_hops = False
-    for name, value in fields:
-        if _IS_IGNORED[name]:
-            continue
-        if name == b"received":
-            if not is_past_local_hops and (
-                not value.lstrip().startswith(b"from") or _LOCAL_HOP.search(value)
-            ):
-                continue
-            is_past_local_hops = True
-            value = value.rpartition(b";")[0] or value
-        elif name == b"subject":
-            value = without_tag(value, subject_tag)
-        if _QUESTION_MARK in value or not value.isascii():
-            value = plain_text(decode_field(value[:8192]))
-        passages.append((name, value[:FIELD_BYTES]))
-        if name == b"subject":
-            # A subject's words are also ordinary words, with all that bodies have taught about them.
-            passages.append((BODY, value[:FIELD_BYTES]))
-    if len(passages) > MAX_SCORED_FIELDS:
-        passages.sort(key=lambda passage: passage[0] not in (BODY, b"subject", b"from", OVERFLOW))
-        del passages[MAX_SCORED_FIELDS:]
-    return passages
+def _extras(content: Content, pages: list[Page]) -> list[Passage]:
+    hidden = [page.hidden[:_HIDDEN_BYTES] for page in pages if page.hidden.strip()]
+    extras = (
+        (b"file", content.file_names),
+        (b"part", content.part_types),
+        (b"odd", content.oddities),
+        (b"html", [page.tags for page in pages]),
+        (b"hidden", hidden + content.margins),
+    )
+    return [(place, plain_text(_joined(texts))) for place, texts in extras if texts]
+
+
+def _joined(texts: list[bytes]) -> bytes:
+    """If they are too long together, each distinct one keeps its start."""
+    if len(joined := b" ".join(texts)) <= EXTRA_BYTES:
+        return joined
+    distinct = dict.fromkeys(texts)
+    share = max(EXTRA_BYTES // len(distinct) - 1, _LEAST_SHARE)
+    return b" ".join(dict.fromkeys([text[:share] for text in distinct]))[:EXTRA_BYTES]
+
+
+def _link_text(links: list[bytes]) -> bytes:
+    text = _joined(links[:MAX_LINKS])
+    if _HASH in text:
+        text = without_entities(text)[0]
+    if _PERCENT in text:
+        text = to_utf8(unquote_to_bytes(text))
+    if text.find(b"n--") > 0:
+        text = re.sub(_PUNYCODE, _from_punycode, text)
+    return plain_text(text)
+
+
+def _from_punycode(label: re.Match[bytes]) -> bytes:
+    with contextlib.suppress(UnicodeError):
+        return b"xn " + label[1].decode("punycode").encode()
+    return label[0]
 
 
 def _excerpt(utf8: bytes, size: int) -> bytes:
     """The plain text, or its start and end if it is longer than `size` even without its blank space."""
-    if len(utf8) <= size:
-        return plain_text(utf8)
+    if len(utf8) > size:
+        utf8 = _shortened(utf8, size)
+    elif not utf8.isascii():
+        utf8 = plain_text(utf8)[: 3 * size]
+    return utf8 if utf8.isascii() else b"%b %b" % (utf8, bare_words(utf8)[: size // 4])
+
+
+def _shortened(utf8: bytes, size: int) -> bytes:
     start = b""
-    at = 0
-    while at < len(utf8) and len(start) < size:
-        cut = utf8.find(b" ", at + size, at + size + 200)
-        cut = cut if cut > 0 else at + size
-        start += b" ".join(plain_text(utf8[at:cut]).split()) + b" " * utf8[cut : cut + 1].isspace()
+    at, step = 0, max(size // 4, 200)
+    while at < len(utf8) and len(start) <= size:
+        cut = utf8.find(b" ", at + step, at + step + 200)
+        if cut < 0:
+            cut = _character_start(utf8, at + step)
+        piece = plain_text(utf8[at:cut])
+        words = b" ".join(piece.split())
+        start += b" " * (piece[:1].isspace() and not start.endswith(b" ")) + words
+        start += b" " * (bool(words) and piece[-1:].isspace())
         at = cut
     if at >= len(utf8) and len(start) <= size:
         return start
-    end = start if at >= len(utf8) else b" ".join(plain_text(utf8[-size:]).split())
+    end = start if at >= len(utf8) else b" ".join(plain_text(utf8.rstrip()[-2 * step :]).split())
     return start[: size * 3 // 4] + b" " + end[-size // 4 :]
+
+
+def _character_start(utf8: bytes, at: int) -> int:
+    return next((cut for cut in range(at, min(at + 4, len(utf8))) if utf8[cut] & 0xC0 != 0x80), at + 3)

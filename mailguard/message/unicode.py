@@ -1,4 +1,7 @@
-"""Brings text in any script to the plain form in which a reader takes it."""
+"""Brings text in any script to the plain form in which a reader takes it.
+
+The patterns here are slow to compile, so they wait in the cache of the re module until mail needs them.
+"""
 
 import re
 import unicodedata
@@ -6,11 +9,37 @@ import unicodedata
 # Scripts written without spaces: Thai, Lao, Tibetan, Myanmar, Khmer, kana and the CJK ideographs.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _UNSPACED_RUN = f"[{_UNSPACED}]+"
-_LOOK_ALIKES = str.maketrans("аеорсухіјѕһԁԛԝкмтвнαβεζηικμνορτυχ", "aeopcyxijshdqwkmtbhabezhikmvoptux")
-_LOOK_ALIKE_RUN = "[\u0370-\u052f]+(?=[A-Za-z])|(?<=[A-Za-z])[\u0370-\u052f]+"
+# Hebrew, Arabic, the Indic scripts and Korean join particles to a Latin word.
+_JOINING_RUN = "[\u0590-\u0dff\uac00-\ud7af]+"
+# Greek, Cyrillic, Armenian and Cherokee.
+_KIN = "\u0370-\u058f\u13f8-\u13fd\uab70-\uabbf"
+_MIXED_WORD = f"(?<![A-Za-z{_KIN}])(?:[A-Za-z]++[{_KIN}]|[{_KIN}]++[A-Za-z])[A-Za-z{_KIN}]*"
+_TO_LATIN = str.maketrans(
+    "аеорсухіјѕһԁԛԝкмтвнӏьпгαβεζηικμνορτυχωϲհոսօցզ" + "ᎪᏴᏟᎠᎬᏀᎻᎫᏦᏞᎷᏢᎡᏚᎢᏙᎳᏃ".lower(),
+    "aeopcyxijshdqwkmtbhlbnrabezhikmvoptuxwchnuogq" + "abcdeghjklmprstvwz",
+)
+_TO_CYRILLIC = str.maketrans("aeopcyxkAEOPCYXKMTBH", "аеорсухкаеорсухкмтвн")
+_DRAWN_LETTER = r"(?:LETTER SMALL CAPITAL|(?:SQUARED|CIRCLED|PARENTHESIZED) LATIN \w+ LETTER) ([A-Z])$"
+_ACCENTED_LETTER = r"LATIN SMALL LETTER (?:DOTLESS |SCRIPT )?([A-Z])(?:LPHA)?(?: WITH .*)?"
+_REVERSED = "\u202e([^\u202c\u202e\n]{1,200})"
+_NARROW_KANA = "[\uff66-\uff9f]{1,100}"
+# Sorting a pile of accents takes quadratic time.
+_PILE = r"([^\w\0-\x7f]{30})[^\w\0-\x7f]+"
 _ASCII = bytes(range(128))
-_BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u2800"
+# All but the bytes with which accented Latin letters start in UTF-8.
+_NO_ACCENT = bytes(range(256)).translate(None, b"\xc3\xc4\xc5\xc6\xc7\xc8\xc9\xe1")
+_BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u2800\u200a"
 _ASCII_MARKS = {"‘": "'", "’": "'", "“": '"', "”": '"', "‐": "-", "–": "-", "—": "-"}
+_DECORATIONS = (
+    range(0x300, 0x370),
+    range(0x1AB0, 0x1B00),
+    range(0x1DC0, 0x1E00),
+    range(0x20D0, 0x2100),
+    range(0xFE00, 0xFE30),
+    range(0xE0100, 0xE01F0),
+)
+"""Accents that are left over after composition, as in struck-through text, and variation selectors."""
+_MAX_BARE_WORDS = 30
 
 
 class _PlainCharacters(dict[int, str]):
@@ -19,10 +48,17 @@ class _PlainCharacters(dict[int, str]):
     def __missing__(self, code: int) -> str:
         char = chr(code)
         category = unicodedata.category(char)
+        if category in ("Cn", "Co"):
+            return ""
+        usual = unicodedata.normalize("NFKC", char)
         if code < 128:
             plain = char
-        elif category in ("Cf", "Me", "Cn", "Co") or _is_decoration(code) or char in _BLANK_LETTERS:
+        elif category in ("Cf", "Me") or char in _BLANK_LETTERS or any(code in some for some in _DECORATIONS):
             plain = ""
+        elif code > 0x250 and (drawn := re.search(_DRAWN_LETTER, unicodedata.name(char, ""))):
+            plain = drawn[1].lower()
+        elif usual != char and len(usual) <= (1 if category == "So" else 4):
+            plain = usual.translate(self)
         elif category[0] in "LMN":
             plain = char.lower()[0]
         elif category[0] == "S" and char != "\ufffd":
@@ -34,32 +70,66 @@ class _PlainCharacters(dict[int, str]):
         return plain
 
 
-def _is_decoration(code: int) -> bool:
-    """Accents that are left over after composition, as in struck-through text, and variation selectors."""
-    return 0x300 <= code <= 0x36F or 0xFE00 <= code <= 0xFE0F or 0xE0100 <= code <= 0xE01EF
+class _BareLetters(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        if code >= 0x2000:
+            return chr(code)
+        letter = re.fullmatch(_ACCENTED_LETTER, unicodedata.name(chr(code), ""))
+        self[code] = letter[1].lower() if letter else chr(code)
+        return self[code]
 
 
-_PLAIN = _PlainCharacters()
+_PLAIN, _BARE = _PlainCharacters(), _BareLetters()
 
 
 def plain_text(utf8: bytes) -> bytes:
     """Wide and styled letters made ordinary, invisible ones dropped, unspaced scripts cut into pairs."""
     if utf8.isascii():
         return utf8
-    # Normalising is quick only when it finds nothing to do, and mostly it would find no-break spaces.
-    text = unicodedata.normalize("NFKC", utf8.decode(errors="replace").replace("\xa0", " "))
-    unusual = set(text.encode().translate(None, _ASCII).decode())
-    # Most mail has only a few such characters, and replacing each is much quicker than translating all.
-    if len(unusual) > 30:
+    text = utf8.decode(errors="replace")
+    unusual = set(utf8.translate(None, _ASCII).decode(errors="ignore"))
+    is_latin = max(unusual, default="") < "\u0300"
+    unusual.add("\ufffd")
+    if "\u202e" in unusual:
+        text = re.sub(_REVERSED, lambda run: run[1][::-1], text)
+    if not is_latin and any(map(_combines, unusual)):
+        text = re.sub(_NARROW_KANA, lambda run: unicodedata.normalize("NFKC", run[0]), text)
+        text = unicodedata.normalize("NFC", re.sub(_PILE, r"\1", text)).translate(_PLAIN)
+    elif len(unusual) > 30:
         text = text.translate(_PLAIN)
     else:
+        # Most mail has only a few such characters, and replacing each is much quicker than translating all.
         for char in unusual:
             text = text.replace(char, _PLAIN[ord(char)])
-    if any(char >= "\u0370" and char.isalpha() for char in unusual):
-        # These patterns are slow to compile, so they wait in the module's cache until mail needs them.
-        text = re.sub(_LOOK_ALIKE_RUN, lambda run: run[0].translate(_LOOK_ALIKES), text)
+    if not is_latin and any(char >= "\u0370" and char.isalpha() for char in unusual):
+        text = re.sub(_MIXED_WORD, _in_one_script, text)
+        text = re.sub(_JOINING_RUN, r" \g<0> ", text)
         text = re.sub(_UNSPACED_RUN, _character_pairs, text)
     return text.encode()
+
+
+def bare_words(plain: bytes) -> bytes:
+    """Its first accented words without their accents, which may be spelling or may be a disguise."""
+    if not plain.translate(None, _NO_ACCENT):
+        return b""
+    accented = b" ".join([word for word in plain.split() if not word.isascii()][:_MAX_BARE_WORDS])
+    bare = accented.decode(errors="replace").translate(_BARE)
+    return " ".join(filter(str.isascii, dict.fromkeys(bare.split()))).encode()
+
+
+def _combines(char: str) -> bool:
+    return char >= "\u0300" and (
+        bool(unicodedata.combining(char)) or "\u1161" <= char <= "\u11ff" or char in "\uff9e\uff9f"
+    )
+
+
+def _in_one_script(match: re.Match[str]) -> str:
+    word = match[0]
+    if (latin := word.translate(_TO_LATIN)).isascii():
+        return latin
+    if re.fullmatch("[\u0400-\u052f]+", cyrillic := word.translate(_TO_CYRILLIC)):
+        return cyrillic
+    return re.sub("[A-Za-z]+", r" \g<0> ", word)
 
 
 def _character_pairs(match: re.Match[str]) -> str:

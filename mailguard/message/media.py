@@ -1,0 +1,59 @@
+"""How to read a part, from its Content-Type and its file name."""
+
+import re
+from typing import NamedTuple
+
+from mailguard.message.fields import parameters
+from mailguard.message.memo import Memo
+
+TEXT, HTML, MULTIPART, MESSAGE, OTHER = range(5)
+
+_MEDIA_TYPE = re.compile(rb"""[\s"']*(?:\([^)]*\)\s*)?([\w.+-]+)(?:\s*/\s*([\w.+-]+))?""")
+_MARKED_UP = (b"html", b"x-amp-html", b"xhtml+xml", b"svg+xml", b"enriched", b"richtext")
+_WHOLE_MESSAGES = (b"rfc822", b"global", b"news", b"partial")
+_NOT_TEXT = (b"application", b"audio", b"font", b"image", b"model", b"video")
+_FOLDED = (b"calendar", b"vcard", b"x-vcard", b"ics")
+_ENDINGS = {
+    **dict.fromkeys((b"htm", b"html", b"shtml", b"xhtml", b"svg"), HTML),
+    **dict.fromkeys((b"eml", b"mht", b"mhtml"), MESSAGE),
+    b"txt": TEXT,
+}
+
+
+class Media(NamedTuple):
+    kind: int
+    type: bytes
+    charset: bytes
+    boundary: bytes
+    name: bytes
+    soft_break: bytes
+    """A pattern for the line breaks that a client takes out, if there are any."""
+
+
+def kind_by_name(name: bytes, declared: int) -> int:
+    kind = _ENDINGS.get(name.rpartition(b".")[2].lower(), declared)
+    return kind if declared == OTHER or (declared == TEXT and kind == MESSAGE) else declared
+
+
+def _media(value: bytes) -> Media:
+    match, options = _MEDIA_TYPE.match(value[:1000].lower()), parameters(value)
+    main, sub = match.groups(b"") if match else (b"", b"")
+    if main == b"multipart":
+        kind = MULTIPART
+    elif main == b"message" and sub in _WHOLE_MESSAGES:
+        kind = MESSAGE
+    elif (sub or main) in _MARKED_UP:
+        kind = HTML
+    else:
+        kind = OTHER if main in _NOT_TEXT and sub not in _FOLDED else TEXT
+    soft_break = b""
+    if sub in _FOLDED:
+        soft_break = rb"\r?\n[ \t]"
+    elif options.get(b"delsp", b"").lower() == b"yes":
+        soft_break = rb" \r?\n>* ?"
+    charset = options.get(b"charset", b"")[:40].strip(b"'")
+    boundary, name = options.get(b"boundary", b""), options.get(b"name", b"")
+    return Media(kind, main + b"/" + sub if sub else main, charset, boundary, name, soft_break)
+
+
+CONTENT_TYPES = Memo(_media)
