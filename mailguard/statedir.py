@@ -1,11 +1,16 @@
 """Private files in the state directory, left to the directory's owner even when root writes them."""
 
 import contextlib
+import errno
 import fcntl
+import fnmatch
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+_LEFTOVER_SECONDS = 6 * 3600
 
 
 def make_private_dir(path: Path) -> Path:
@@ -18,40 +23,91 @@ def make_private_dir(path: Path) -> Path:
     return path
 
 
+@contextlib.contextmanager
+def opened_folder(path: Path) -> Iterator[int]:
+    """A descriptor to work relative to. Root follows no link that another user could have planted."""
+    is_planted = os.geteuid() == 0 and not _is_roots_alone(path)
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW * is_planted)
+    except OSError:
+        if is_planted and path.is_symlink():
+            raise _link_refused(path) from None
+        raise
+    try:
+        yield descriptor
+    except OSError as error:
+        if not isinstance(error.filename, int) and error.errno:
+            error.filename = str(path / (error.filename or ""))
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def _is_roots_alone(path: Path) -> bool:
+    return path.parent.stat().st_uid == path.lstat().st_uid == 0
+
+
+def _link_refused(path: Path) -> OSError:
+    return OSError(errno.ELOOP, "is a symbolic link, which is not followed here", str(path))
+
+
 def open_private(path: Path, flags: int = os.O_RDWR) -> int:
     """A descriptor of the file, created if need be. Links are refused: the service could plant one."""
+    with opened_folder(path.parent) as folder:
+        return _open_in(folder, path.name, flags)
+
+
+def _open_in(folder: int, name: str, flags: int) -> int:
     try:
-        descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL, 0o600)
+        descriptor = os.open(name, flags | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
     except FileExistsError:
-        return os.open(path, flags | os.O_NOFOLLOW)
+        return os.open(name, flags | os.O_NOFOLLOW, dir_fd=folder)
     if os.geteuid() == 0:
-        parent = path.parent.stat()
+        parent = os.fstat(folder)
         os.fchown(descriptor, parent.st_uid, parent.st_gid)
     return descriptor
 
 
 def touch_private(path: Path) -> Path:
     """Create an empty file for a library that opens it by name."""
+    if path.is_symlink():
+        raise _link_refused(path)
     # Closing a descriptor drops this process's SQLite locks on the file, so an existing one is not opened.
     if not path.exists():
         os.close(open_private(path))
     return path
 
 
+def draft_name(name: str) -> str:
+    """For a file that `remove_leftovers` may take away if its writer is killed."""
+    return f".{name}.{os.urandom(6).hex()}.tmp"
+
+
 @contextlib.contextmanager
 def replace_durably(path: Path) -> Iterator[BinaryIO]:
     """Write a file that appears whole or not at all, and is on disk when the block ends."""
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
-    try:
-        with open(open_private(draft), "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
-    sync_dir(path.parent)
+    draft = draft_name(path.name)
+    with opened_folder(path.parent) as folder:
+        try:
+            with open(_open_in(folder, draft, os.O_RDWR), "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(draft, dir_fd=folder)
+            raise
+        os.fsync(folder)
+
+
+def remove_leftovers(path: Path, pattern: str = ".*.tmp*", seconds: float = _LEFTOVER_SECONDS) -> None:
+    """Delete the folder's matching files once they are that old: by default, drafts of killed writers."""
+    with contextlib.suppress(FileNotFoundError), opened_folder(path) as folder:
+        for name in fnmatch.filter(os.listdir(folder), pattern):
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                if os.lstat(name, dir_fd=folder).st_mtime <= time.time() - seconds:
+                    os.unlink(name, dir_fd=folder)
 
 
 def sync_dir(path: Path) -> None:

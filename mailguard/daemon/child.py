@@ -14,7 +14,13 @@ log = logging.getLogger(__name__)
 # Forking shares the imported code between workers. It is safe because the supervisor has no threads.
 _FORK = multiprocessing.get_context("fork")
 _RESTART_SECONDS = 1.0
+_LAST_SECONDS = 12
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def end_within(seconds: float) -> None:
+    """For a process that is stopping: the supervisor, which would kill it if it hung, may be dead."""
+    signal.alarm(math.ceil(seconds) + _LAST_SECONDS)
 
 
 class Child:

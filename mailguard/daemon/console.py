@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from mailguard.config import Config
 from mailguard.counters import Counters
 from mailguard.daemon.board import Board
+from mailguard.daemon.child import end_within
 from mailguard.daemon.logs import use_log_format
 from mailguard.web.monitoring import Vitals
 
@@ -29,6 +30,7 @@ def run_console(config: Config, sockets: list[socket.socket], board: Board, orde
             orders.send_bytes(b"ready")
             server.reload(config := orders.recv())
             use_log_format(config)
+    end_within(config.limits.drain_seconds)
     server.finish(config.limits.drain_seconds)
 
 

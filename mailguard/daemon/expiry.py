@@ -1,4 +1,4 @@
-"""The housekeeper's job of keeping the history and the quarantine within their limits."""
+"""The housekeeper's job of keeping the history, the quarantine and the state directory within bounds."""
 
 import logging
 import threading
@@ -8,6 +8,7 @@ from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.history.upkeep import expire_history
 from mailguard.quarantine.desk import Desk
+from mailguard.statedir import remove_leftovers
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +19,7 @@ def expire_records(config: Config, stop: threading.Event) -> None:
     chores: dict[str, Callable[[], None]] = {
         "quarantine": Desk(config).expire,
         "history": lambda: expire_history(config),
+        "state directory": lambda: remove_leftovers(config.state_dir),
     }
     troubles: dict[str, str] = {}
     while True:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from mailguard.config import Config
+from mailguard.daemon.child import end_within
 from mailguard.daemon.expiry import expire_records
 from mailguard.following.job import follow_sources
 from mailguard.store.follower import follow_store
@@ -26,7 +27,7 @@ def run_housekeeper(config: Config, orders: Connection) -> None:
     os.nice(5)
     stop = threading.Event()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_stop_on_close, args=(orders, stop), daemon=True).start()
+    threading.Thread(target=_stop_on_close, args=(config, orders, stop), daemon=True).start()
     threads = [threading.Thread(target=_run_job, args=(job, config, stop)) for job in JOBS]
     for thread in threads:
         thread.start()
@@ -34,9 +35,10 @@ def run_housekeeper(config: Config, orders: Connection) -> None:
         thread.join()
 
 
-def _stop_on_close(orders: Connection, stop: threading.Event) -> None:
+def _stop_on_close(config: Config, orders: Connection, stop: threading.Event) -> None:
     with contextlib.suppress(EOFError, OSError):
         orders.recv_bytes()
+    end_within(config.limits.drain_seconds)
     stop.set()
 
 

@@ -19,7 +19,7 @@ from mailguard.daemon.child import SIGNALS, Child
 from mailguard.daemon.console import run_console
 from mailguard.daemon.housekeeper import run_housekeeper
 from mailguard.daemon.listeners import check_exposure, named_endpoints, open_listeners
-from mailguard.daemon.logs import use_log_format
+from mailguard.daemon.logs import open_log, use_log_format
 from mailguard.daemon.notice import post_notice
 from mailguard.daemon.protocols import HTTP
 from mailguard.daemon.worker import run_worker
@@ -38,6 +38,7 @@ class Supervisor:
     def __init__(self, load_config: Callable[[], Config]) -> None:
         self._load_config = load_config
         self._config = self._first_config = load_config()
+        open_log()
         use_log_format(self._config)
         # Workers inherit this, so that one can be replaced even if a certificate has gone missing since.
         self._setup = Setup(self._config)

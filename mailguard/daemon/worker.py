@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 import uvloop
 
 from mailguard.daemon.board import Board
+from mailguard.daemon.child import end_within
 from mailguard.daemon.listeners import Listener
 from mailguard.daemon.logs import use_log_format
 from mailguard.frontends.client import Client, parse_ip
@@ -85,6 +86,7 @@ class _Worker:
             self._orders.send_bytes(b"reloaded")
 
     async def _drain(self) -> None:
+        end_within(self._gateway.config.limits.drain_seconds)
         for listener in self._listeners:
             self._loop.remove_reader(listener.socket.fileno())
             listener.socket.close()

@@ -161,8 +161,9 @@ class _RelayTransaction(Transaction):
         return self._note(recipients, await self._link.ask_all(commands))
 
     def _note(self, recipients: Sequence[Address], replies: list[Reply]) -> list[Reply]:
+        replies = [self._checked(reply) for reply in replies]
         self.recipients += [one for one, reply in zip(recipients, replies, strict=True) if reply.accepted]
-        return [self._checked(reply) for reply in replies]
+        return replies
 
     async def send(self, head: bytes, rest: memoryview) -> list[Reply]:
         link, count = self._link, len(self.recipients)
@@ -188,7 +189,8 @@ class _RelayTransaction(Transaction):
                 self.destination.keep(self._link)
 
     def _checked(self, reply: Reply) -> Reply:
-        if not reply.accepted:
+        # A greeting or a farewell begins with 2 as well, and says nothing about the mail.
+        if not 250 <= reply.code < 260:
             self._refused = True
             if reply.code < 400 or reply.code in _LINK_FAULTS:
                 return self._link.fail(f"said {reply}")

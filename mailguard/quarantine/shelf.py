@@ -17,7 +17,15 @@ from mailguard.delivery.transaction import Address
 from mailguard.errors import MailguardError
 from mailguard.history.records import NotFoundError
 from mailguard.safetext import printable
-from mailguard.statedir import exclusive_lock, make_private_dir, replace_durably, sync_dir, touch_private
+from mailguard.statedir import (
+    exclusive_lock,
+    make_private_dir,
+    opened_folder,
+    remove_leftovers,
+    replace_durably,
+    sync_dir,
+    touch_private,
+)
 
 log = logging.getLogger(__name__)
 
@@ -124,10 +132,8 @@ class Shelf:
             with contextlib.suppress(NotFoundError):
                 self.delete(held.id)
                 yield held
-        for path in (*self._folder.glob(".*.tmp"), *self._folder.glob(".released-*")):
-            with contextlib.suppress(FileNotFoundError):
-                if path.lstat().st_mtime < now - _PASS_DAYS * _DAY:
-                    path.unlink()
+        remove_leftovers(self._folder)
+        remove_leftovers(self._folder, ".released-*", _PASS_DAYS * _DAY)
 
     def issue_pass(self, digest: bytes) -> bytes:
         """A header by which we know a released message, should the next hop send it through us again."""
@@ -147,8 +153,9 @@ class Shelf:
         return self._folder / mail_id
 
     def _remove(self, mail_id: str) -> None:
-        self._path(mail_id).unlink()
-        sync_dir(self._folder)
+        with opened_folder(self._folder) as folder:
+            os.unlink(self._path(mail_id).name, dir_fd=folder)
+            os.fsync(folder)
 
     @contextlib.contextmanager
     def _open(self, mail_id: str) -> Iterator[tuple[Held, BinaryIO]]:

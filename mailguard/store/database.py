@@ -1,5 +1,6 @@
 """What the store needs from a database."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
@@ -19,6 +20,14 @@ class NoStoreError(StoreError):
 
 class UnreachableError(StoreError):
     """The database server is down, cut off, or does not let us in."""
+
+
+def checksum(*blobs: bytes) -> int:
+    """Stored beside what scores are made of, as a database does not notice changed bits in a value."""
+    total = 0
+    for blob in blobs:
+        total = zlib.crc32(blob, total)
+    return total
 
 
 class Database(Protocol):

@@ -23,6 +23,7 @@ _POLL_SECONDS = 1.0
 _SHARED_POLL_SECONDS = 3.0
 # A burst of lessons is published in a few steps, not one by one.
 _PAUSE_SECONDS = 0.2
+_CHECKSUM_SECONDS = 300
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ def catch_up(config: Config) -> None:
 def follow_store(config: Config, stop: threading.Event) -> None:
     """Run until `stop` is set. Trouble with the store is logged and retried, never raised."""
     trouble, reporter = "", Reporter(config.state_dir)
+    checksums_due = 0.0
 
     def report(latest: str) -> None:
         nonlocal trouble
@@ -58,7 +60,9 @@ def follow_store(config: Config, stop: threading.Event) -> None:
         try:
             with _absent_only_if_new(config):
                 for store in _when_due(config, stop):
-                    publish(store, config.state_dir)
+                    publish(store, config.state_dir, thorough := time.monotonic() >= checksums_due)
+                    if thorough:
+                        checksums_due = time.monotonic() + _CHECKSUM_SECONDS
                     report("")
             report("")
         except (MailguardError, OSError) as error:

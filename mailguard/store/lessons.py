@@ -8,7 +8,7 @@ import numpy as np
 
 from mailguard.mail import Label
 from mailguard.scoring.learner import Example
-from mailguard.store.database import Database, StoreError
+from mailguard.store.database import Database, StoreError, checksum
 
 T = TypeVar("T")
 
@@ -86,12 +86,12 @@ class Lessons:
         """The lessons in the order given, a few at a time."""
         for some in chunks(ids):
             sql = (
-                f"SELECT id, step, keys, uses, {_COLUMNS} FROM lessons JOIN lesson_words USING (id) "
-                f"WHERE id IN ({_marks(some)})"
+                f"SELECT id, step, keys, uses, checksum, {_COLUMNS} FROM lessons "
+                f"JOIN lesson_words USING (id) WHERE id IN ({_marks(some)})"
             )
             lessons = {}
-            for number, step, keys, uses, *row in self._database.query(sql, some):
-                if len(keys) != 8 * len(uses):
+            for number, step, keys, uses, expected, *row in self._database.query(sql, some):
+                if not (type(keys) is type(uses) is bytes and checksum(keys, uses) == expected):
                     raise StoreError(f"{self._database.location}: lesson {number} is damaged")
                 note = _note(row)
                 words = np.frombuffer(keys, "<u8"), np.frombuffer(uses, np.uint8)
@@ -108,7 +108,7 @@ class Lessons:
         notes = [(lesson.id, layer, lesson.example.step, *_row(lesson.note)) for lesson in lessons]
         self._database.insert("lessons", f"id, layer, step, {_COLUMNS}", notes)
         words = [(lesson.id, *_words(lesson.example)) for lesson in lessons]
-        self._database.insert("lesson_words", "id, keys, uses", words)
+        self._database.insert("lesson_words", "id, keys, uses, checksum", words)
 
     def remove(self, ids: Sequence[int]) -> None:
         for some in chunks(ids):
@@ -121,7 +121,9 @@ class Lessons:
 
     def save_words(self, lessons: Sequence[Lesson]) -> None:
         rows = [(*_words(lesson.example), lesson.id) for lesson in lessons]
-        self._database.execute_many("UPDATE lesson_words SET keys = ?, uses = ? WHERE id = ?", rows)
+        self._database.execute_many(
+            "UPDATE lesson_words SET keys = ?, uses = ?, checksum = ? WHERE id = ?", rows
+        )
 
     def save_notes(self, notes: Sequence[tuple[int, Note]]) -> None:
         """Change who taught each (id, note), and when. The counts do not depend on that."""
@@ -142,5 +144,6 @@ def _row(note: Note) -> tuple[object, ...]:
     return note.digest, note.label, note.category, note.teacher, int(note.presumed), note.taught_at
 
 
-def _words(example: Example) -> tuple[bytes, bytes]:
-    return example.keys.astype("<u8", copy=False).tobytes(), example.uses.tobytes()
+def _words(example: Example) -> tuple[bytes, bytes, int]:
+    blobs = example.keys.astype("<u8", copy=False).tobytes(), example.uses.tobytes()
+    return *blobs, checksum(*blobs)

@@ -1,68 +1,111 @@
 """Brings the snapshot up to date with the store."""
 
 import contextlib
+import logging
 import os
 from pathlib import Path
 
-import msgspec
-
 from mailguard.scoring.table import Block, WordTable, sum_blocks
-from mailguard.statedir import exclusive_lock, make_private_dir, replace_durably
+from mailguard.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.store.database import StoreError
 from mailguard.store.snapshot import (
-    MANIFEST,
+    SEAL_NS,
     LayerFiles,
     Manifest,
-    map_table,
+    MappedTable,
+    has_words,
     read_manifest,
     snapshot_dir,
+    write_manifest,
     write_table,
 )
 from mailguard.store.store import Store
 from mailguard.store.words import LayerRow, new_stamp
+
+log = logging.getLogger(__name__)
 
 _LOCK = "lock"
 # Changes gather in a small second file, and join the first only when they are a fair share of it.
 _BASE_TO_CHANGES = 16
 
 
-def publish(store: Store, state_dir: Path) -> None:
+def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
+    """`thorough` also looks for damage that has left a file's size and time as they were."""
     folder = snapshot_dir(state_dir)
     # Most calls find nothing to do, and should then need neither the lock nor the right to write.
-    manifest = _sound_part(folder)
+    manifest = _sound_part(folder, thorough)
     if manifest.stamp and manifest.stamp == store.stamp:
         return
     make_private_dir(state_dir)
     with exclusive_lock(make_private_dir(folder) / _LOCK), store.database.reading():
-        old, new = _sound_part(folder), Manifest(stamp=store.stamp)
+        if not store.identity and has_words(state_dir):
+            raise store_is_lost(store.location, state_dir)
+        old, new = _sound_part(folder, thorough), Manifest(stamp=store.stamp)
         if old.stamp == new.stamp and old.layers:
             return
-        for name, row in store.words.layers().items():
-            files = old.layers.get(name)
-            is_current = files and files.stamp == row.stamp
-            new.layers[name] = (
-                files if files and is_current else _write_layer(store, folder, name, row, files)
-            )
-        with replace_durably(folder / MANIFEST) as file:
-            file.write(msgspec.json.encode(new))
-        in_use = {MANIFEST, _LOCK}.union(*(layer.files for layer in new.layers.values()))
-        for unused in set(os.listdir(folder)) - in_use:
-            (folder / unused).unlink()
+        try:
+            for name, row in store.words.layers().items():
+                files = old.layers.get(name)
+                is_current = files and files.stamp == row.stamp
+                new.layers[name] = (
+                    files if files and is_current else _write_layer(store, folder, name, row, files)
+                )
+            write_manifest(folder, new)
+        finally:
+            # Also after a failure, or each try on a full disk would leave less room for the next.
+            _remove_unused(folder)
 
 
-def _sound_part(folder: Path) -> Manifest:
-    """The manifest, less any layer whose files are missing or cut short."""
+def publish_committed(store: Store, state_dir: Path) -> None:
+    """After a change, which stands whatever becomes of the snapshot."""
+    try:
+        publish(store, state_dir)
+    except (StoreError, OSError) as error:
+        log.warning("the change is saved, but scoring goes without it until this is put right: %s", error)
+
+
+def store_is_lost(location: str, state_dir: Path) -> StoreError:
+    """A new store would take the place of all that is left of the old one."""
+    return StoreError(
+        f"{location}: the store was deleted or emptied, and mail is still scored with what it held. "
+        f"Bring it back with `mailguard restore FILE`, or delete {snapshot_dir(state_dir)} to start afresh"
+    )
+
+
+def _remove_unused(folder: Path) -> None:
+    try:
+        in_use = {file for layer in read_manifest(folder).layers.values() for file in layer.files}
+    except FileNotFoundError:
+        in_use = set()
+    except StoreError:
+        return
+    with opened_folder(folder) as descriptor:
+        for name in set(os.listdir(descriptor)) - in_use:
+            if name.endswith((".words", ".tmp")):
+                os.unlink(name, dir_fd=descriptor)
+
+
+def _sound_part(folder: Path, thorough: bool) -> Manifest:
+    """The manifest, less any layer whose files are missing or have been changed."""
     with contextlib.suppress(FileNotFoundError, StoreError):
         manifest = read_manifest(folder)
-        sizes = {}
-        for entry in os.scandir(folder):
-            with contextlib.suppress(FileNotFoundError):
-                sizes[entry.name] = entry.stat().st_size
         sound = {
-            name: layer for name, layer in manifest.layers.items() if layer.files.items() <= sizes.items()
+            name: layer
+            for name, layer in manifest.layers.items()
+            if all(_is_sound(folder / file, size, thorough) for file, size in layer.files.items())
         }
         return manifest if len(sound) == len(manifest.layers) else Manifest(layers=sound)
     return Manifest()
+
+
+def _is_sound(path: Path, size: int, thorough: bool) -> bool:
+    try:
+        status = path.stat()
+        if thorough:
+            MappedTable(path, thorough=True)
+    except (OSError, StoreError):
+        return False
+    return (status.st_size, status.st_mtime_ns) == (size, SEAL_NS)
 
 
 def _write_layer(store: Store, folder: Path, name: str, row: LayerRow, old: LayerFiles | None) -> LayerFiles:
@@ -74,11 +117,12 @@ def _write_layer(store: Store, folder: Path, name: str, row: LayerRow, old: Laye
     if old and news is not None:
         base, *earlier = old.files
         with contextlib.suppress(StoreError):
-            changes = sum_blocks([*(map_table(folder / file).block() for file in earlier), news])
-            base_table = map_table(folder / base)
-            if len(changes[0]) * _BASE_TO_CHANGES < len(base_table):
-                return LayerFiles(row.spam, row.ham, row.stamp, {base: old.files[base], **written(changes)})
-            return LayerFiles(
-                row.spam, row.ham, row.stamp, written(sum_blocks([base_table.block(), changes]))
+            changes = sum_blocks(
+                [*(MappedTable(folder / file, thorough=True).block() for file in earlier), news]
             )
+            if len(changes[0]) * _BASE_TO_CHANGES < len(MappedTable(folder / base)):
+                return LayerFiles(row.spam, row.ham, row.stamp, {base: old.files[base], **written(changes)})
+            # Damage must not pass into a file with a new checksum.
+            bulk = MappedTable(folder / base, thorough=True).block()
+            return LayerFiles(row.spam, row.ham, row.stamp, written(sum_blocks([bulk, changes])))
     return LayerFiles(row.spam, row.ham, row.stamp, written(store.words.everything(name)))

@@ -6,27 +6,29 @@ _FIRST_TABLES = """
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE layers (
     name TEXT PRIMARY KEY, spam BIGINT NOT NULL, ham BIGINT NOT NULL, stamp TEXT NOT NULL,
-    fitted TEXT NOT NULL
+    fitted TEXT NOT NULL, checksum BIGINT NOT NULL
 );
 CREATE TABLE lessons (
     id {id} PRIMARY KEY, layer TEXT NOT NULL, digest {blob} NOT NULL, label TEXT NOT NULL,
     category TEXT NOT NULL, teacher TEXT NOT NULL, presumed INTEGER NOT NULL, taught_at BIGINT NOT NULL,
     step BIGINT NOT NULL, UNIQUE (layer, digest)
 );
-CREATE TABLE lesson_words (id {id} PRIMARY KEY, keys {blob} NOT NULL, uses {blob} NOT NULL);
+CREATE TABLE lesson_words (
+    id {id} PRIMARY KEY, keys {blob} NOT NULL, uses {blob} NOT NULL, checksum BIGINT NOT NULL
+);
 CREATE TABLE words (
     id {id} PRIMARY KEY, layer TEXT NOT NULL, stamp TEXT NOT NULL, size BIGINT NOT NULL,
-    keys {blob} NOT NULL, counts {blob} NOT NULL
+    keys {blob} NOT NULL, counts {blob} NOT NULL, checksum BIGINT NOT NULL
 );
 CREATE INDEX words_by_layer ON words (layer, id, stamp, size);
 CREATE TABLE spellings (id {id} PRIMARY KEY, keys {blob} NOT NULL, texts {blob} NOT NULL)
 """
 
 TABLES = {
-    "layers": "name, spam, ham, stamp, fitted",
+    "layers": "name, spam, ham, stamp, fitted, checksum",
     "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step",
-    "lesson_words": "id, keys, uses",
-    "words": "id, layer, stamp, size, keys, counts",
+    "lesson_words": "id, keys, uses, checksum",
+    "words": "id, layer, stamp, size, keys, counts, checksum",
     "spellings": "id, keys, texts",
 }
 """What a copy of the store is made of, with each table's key first."""

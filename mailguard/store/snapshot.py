@@ -2,6 +2,9 @@
 
 Its files never change. They are mapped into memory, so all processes share one copy, and a manifest that is
 replaced whole says which are current. It can always be made again from the store.
+
+Each file has a checksum. As that is too slow to work out for each message, a table is also sealed with a
+fixed modification time, which any write to it breaks.
 """
 
 import mmap
@@ -9,19 +12,22 @@ import os
 import struct
 import threading
 import weakref
+import zlib
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from mailguard.message.tokens import Keys
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.table import COLUMNS, WordTable
+from mailguard.scoring.table import COLUMNS, Counts, WordTable
 from mailguard.statedir import replace_durably
 from mailguard.store.database import StoreError
 
 VERSION = 1
 MANIFEST = "manifest.json"
-_HEADER = struct.Struct("=4Q")
+SEAL_NS = 946_684_800 * 10**9
+_CHECKSUM, _SHAPE = struct.Struct("=Q"), struct.Struct("=4Q")
 # Each mapped file holds a descriptor.
 _MAX_OPEN_LAYERS = 100
 
@@ -38,10 +44,25 @@ class Manifest(msgspec.Struct):
     version: int = VERSION
     stamp: str = ""
     layers: dict[str, LayerFiles] = {}
+    checksum: int = 0
 
 
 def snapshot_dir(state_dir: Path) -> Path:
     return state_dir / "snapshot"
+
+
+def has_words(state_dir: Path) -> bool:
+    """Whether this host scores with something that was learned."""
+    return any(snapshot_dir(state_dir).glob("*.words"))
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    with replace_durably(folder / MANIFEST) as file:
+        file.write(msgspec.json.encode(msgspec.structs.replace(manifest, checksum=_checksum(manifest))))
+
+
+def _checksum(manifest: Manifest) -> int:
+    return zlib.crc32(msgspec.json.encode((manifest.stamp, manifest.layers)))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -52,30 +73,78 @@ def read_manifest(folder: Path) -> Manifest:
         raise StoreError(f"{folder / MANIFEST}: {error}") from None
     if manifest.version != VERSION:
         raise StoreError(f"{folder / MANIFEST}: written by another version of mailguard")
+    if manifest.checksum != _checksum(manifest):
+        raise StoreError(f"{folder / MANIFEST}: damaged")
     return manifest
 
 
 def write_table(path: Path, table: WordTable) -> int:
     """Returns the file's size."""
+    shape = _SHAPE.pack(table.rows, table.slots.shape[1], *table.multipliers.tolist())
+    parts = (
+        memoryview(shape),
+        table.keys[: table.rows].data,
+        table.slots.data,
+        table.counts[: table.rows].data,
+    )
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
     with replace_durably(path) as file:
-        file.write(_HEADER.pack(table.rows, table.slots.shape[1], *table.multipliers.tolist()))
-        for array in (table.keys[: table.rows], table.slots, table.counts[: table.rows]):
-            file.write(array.data)
+        file.writelines((_CHECKSUM.pack(checksum), *parts))
+        file.flush()
+        os.utime(file.fileno(), ns=(SEAL_NS, SEAL_NS))
         return file.tell()
 
 
-def map_table(path: Path) -> WordTable:
-    try:
-        with open(path, "rb") as file:
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        rows, width, *multipliers = _HEADER.unpack_from(data)
-        keys = np.frombuffer(data, np.uint64, rows, _HEADER.size)
-        slots = np.frombuffer(data, np.uint32, 2 * width, _HEADER.size + keys.nbytes)
-        counts = np.frombuffer(data, np.int32, offset=_HEADER.size + keys.nbytes + slots.nbytes)
-        shaped = counts.reshape(rows, COLUMNS), slots.reshape(2, width)
-    except (ValueError, OverflowError, struct.error):
-        raise StoreError(f"{path}: damaged") from None
-    return WordTable(keys, *shaped, np.array(multipliers, np.uint64))
+class MappedTable(WordTable):
+    """Raises StoreError rather than give counts from a file that has been damaged."""
+
+    def __init__(self, path: Path, thorough: bool = False) -> None:
+        self._path = str(path)
+        try:
+            with open(path, "rb") as file:
+                self._data = data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._modified = os.fstat(file.fileno()).st_mtime_ns
+            # A copy of the state directory has lost its seals, and may be sound all the same.
+            if thorough or self._modified != SEAL_NS:
+                # Reading rather than touching the map survives a file that shrinks, and a bad sector.
+                self._verify()
+            rows, width, *multipliers = _SHAPE.unpack_from(data, _CHECKSUM.size)
+            start = _CHECKSUM.size + _SHAPE.size
+            keys = np.frombuffer(data, np.uint64, rows, start)
+            slots = np.frombuffer(data, np.uint32, 2 * width, start + keys.nbytes)
+            counts = np.frombuffer(data, np.int32, offset=start + keys.nbytes + slots.nbytes)
+            shaped = counts.reshape(rows, COLUMNS), slots.reshape(2, width)
+        except (ValueError, OverflowError, struct.error):
+            raise self._damaged() from None
+        super().__init__(keys, *shaped, np.array(multipliers, np.uint64))
+
+    def lookup(self, keys: Keys) -> Counts:
+        # Touching a page past the end of the file would kill the process.
+        if self._data.size() != len(self._data):
+            raise self._damaged()
+        try:
+            counts = super().lookup(keys)
+            # This comes last, so that a write during the look-up is seen too.
+            if os.stat(self._path).st_mtime_ns != self._modified:
+                raise self._damaged()
+        except IndexError:
+            raise self._damaged() from None
+        except FileNotFoundError:
+            pass
+        return counts
+
+    def _verify(self) -> None:
+        with open(self._path, "rb") as file:
+            (expected,), checksum = _CHECKSUM.unpack(file.read(_CHECKSUM.size)), 0
+            while block := file.read(1 << 20):
+                checksum = zlib.crc32(block, checksum)
+        if checksum != expected:
+            raise self._damaged()
+
+    def _damaged(self) -> StoreError:
+        return StoreError(f"{self._path}: damaged")
 
 
 class Snapshot:
@@ -128,5 +197,5 @@ class Snapshot:
     def _table(self, file: str) -> WordTable:
         table = self._tables.get(file)
         if table is None:
-            table = self._tables[file] = map_table(self._folder / file)
+            table = self._tables[file] = MappedTable(self._folder / file)
         return table

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mailguard.scoring.table import COLUMNS, Block, sum_blocks
-from mailguard.store.database import Database, StoreError
+from mailguard.store.database import Database, Row, StoreError, checksum
 
 _BLOCK_WORDS = 1 << 18
 _MAX_CHAIN = 1000
@@ -31,17 +31,31 @@ def new_stamp() -> str:
     return os.urandom(8).hex()
 
 
+def _checksum_of(row: LayerRow) -> int:
+    return checksum(f"{row.spam} {row.ham} {row.stamp}".encode())
+
+
 class Words:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def layers(self) -> dict[str, LayerRow]:
-        rows = self._database.query("SELECT name, spam, ham, stamp, fitted FROM layers")
-        return {name: LayerRow(*row) for name, *row in rows}
+        rows = self._database.query("SELECT name, spam, ham, stamp, fitted, checksum FROM layers")
+        return {row[0]: self._checked(row[1:]) for row in rows}
 
     def layer(self, name: str) -> LayerRow:
-        rows = self._database.query("SELECT spam, ham, stamp, fitted FROM layers WHERE name = ?", [name])
-        return LayerRow(*rows[0]) if rows else LayerRow(0, 0, "", "")
+        rows = self._database.query(
+            "SELECT spam, ham, stamp, fitted, checksum FROM layers WHERE name = ?", [name]
+        )
+        return self._checked(rows[0]) if rows else LayerRow(0, 0, "", "")
+
+    def _checked(self, stored: Row) -> LayerRow:
+        if _checksum_of(row := LayerRow(*stored[:-1])) != stored[-1]:
+            raise self._damaged()
+        return row
+
+    def _damaged(self) -> StoreError:
+        return StoreError(f"{self._database.location}: the word counts are damaged; restore a backup")
 
     def everything(self, layer: str) -> Block:
         return sum_blocks(self._blocks(layer, 0))
@@ -95,18 +109,22 @@ class Words:
 
     def _set_row(self, layer: str, row: LayerRow) -> None:
         self._database.query("DELETE FROM layers WHERE name = ?", [layer])
-        self._database.insert("layers", "name, spam, ham, stamp, fitted", [(layer, *row)])
+        self._database.insert(
+            "layers", "name, spam, ham, stamp, fitted, checksum", [(layer, *row, _checksum_of(row))]
+        )
 
     def _write(self, layer: str, stamp: str, words: Block, free_ids: Iterable[int]) -> None:
         for number, at in zip(free_ids, range(0, max(len(words[0]), 1), _BLOCK_WORDS), strict=False):
             keys, counts = (array[at : at + _BLOCK_WORDS] for array in words)
             blobs = keys.astype("<u8", copy=False).tobytes(), counts.astype("<i4", copy=False).tobytes()
-            columns = "id, layer, stamp, size, keys, counts"
-            self._database.insert("words", columns, [(number, layer, stamp, len(keys), *blobs)])
+            columns = "id, layer, stamp, size, keys, counts, checksum"
+            self._database.insert(
+                "words", columns, [(number, layer, stamp, len(keys), *blobs, checksum(*blobs))]
+            )
 
     def _blocks(self, layer: str, after_id: int, last_id: int = 2**62) -> Iterator[Block]:
-        sql = "SELECT size, keys, counts FROM words WHERE layer = ? AND id > ? AND id <= ? ORDER BY id"
-        for size, keys, counts in self._database.query(sql, [layer, after_id, last_id]):
-            if (len(keys), len(counts)) != (8 * size, 4 * COLUMNS * size):
-                raise StoreError(f"{self._database.location}: the word counts are damaged")
+        sql = "SELECT keys, counts, checksum FROM words WHERE layer = ? AND id > ? AND id <= ? ORDER BY id"
+        for keys, counts, expected in self._database.query(sql, [layer, after_id, last_id]):
+            if not (type(keys) is type(counts) is bytes and checksum(keys, counts) == expected):
+                raise self._damaged()
             yield np.frombuffer(keys, "<u8"), np.frombuffer(counts, "<i4").reshape(-1, COLUMNS)

@@ -1,6 +1,7 @@
 """Checking, copying, backing up and restoring a whole store."""
 
 import contextlib
+import math
 import os
 import shutil
 import tempfile
@@ -13,12 +14,13 @@ from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Learner
-from mailguard.statedir import make_private_dir, sync_dir
+from mailguard.statedir import draft_name, make_private_dir, open_private, remove_leftovers, sync_dir
 from mailguard.store.copying import copy_tables
 from mailguard.store.database import NoStoreError, StoreError
 from mailguard.store.lessons import CATEGORY_PREFIX
-from mailguard.store.publish import publish
+from mailguard.store.publish import publish_committed, store_is_lost
 from mailguard.store.schema import TABLES
+from mailguard.store.snapshot import has_words
 from mailguard.store.sqlite import DamagedStoreError, set_aside
 from mailguard.store.store import FILE_NAME, Store, open_file, open_store
 from mailguard.training.fitting import Categories
@@ -70,6 +72,8 @@ def back_up(config: Config, path: Path) -> int:
     if path.is_dir() or path.resolve() == (config.state_dir / FILE_NAME).resolve():
         raise MailguardError(f"{path}: expected the name of a new file for the backup")
     with open_store(config) as store, _scratch_file(path.parent) as draft:
+        if not store.identity and has_words(config.state_dir):
+            raise store_is_lost(store.location, config.state_dir)
         with open_file(draft, create=True) as copy:
             lessons = copy_store(store, copy)
             copy.database.query("PRAGMA journal_mode = DELETE")
@@ -79,30 +83,40 @@ def back_up(config: Config, path: Path) -> int:
 
 
 def restore(config: Config, path: Path, replace: bool) -> int:
-    with _scratch_file(make_private_dir(config.state_dir)) as draft:
-        # Opening an older backup would migrate it, so a copy is opened.
-        shutil.copyfile(path, draft)
-        with contextlib.ExitStack() as stack:
-            try:
-                backup = stack.enter_context(open_file(draft))
-                verify(backup)
-            except MailguardError as error:
-                cause = "it holds no store" if isinstance(error, NoStoreError) else str(error)
-                raise MailguardError(
-                    f"{path}: not a usable backup: {cause.removeprefix(f'{draft}: ')}"
-                ) from None
-            try:
-                return _copy_into_live_store(backup, config, replace)
-            except DamagedStoreError:
-                set_aside(config.state_dir / FILE_NAME)
-                return _copy_into_live_store(backup, config, replace)
+    # Opening an older backup would migrate it, so a copy is opened.
+    with _working_copy(path, make_private_dir(config.state_dir)) as draft, contextlib.ExitStack() as stack:
+        try:
+            backup = stack.enter_context(open_file(draft))
+            verify(backup)
+        except MailguardError as error:
+            cause = "it holds no store" if isinstance(error, NoStoreError) else str(error)
+            raise MailguardError(f"{path}: not a usable backup: {cause.removeprefix(f'{draft}: ')}") from None
+        try:
+            return _copy_into_live_store(backup, config, replace)
+        except DamagedStoreError:
+            set_aside(config.state_dir / FILE_NAME)
+            return _copy_into_live_store(backup, config, replace)
 
 
 def _copy_into_live_store(source: Store, config: Config, replace: bool) -> int:
     with open_store(config, create=True) as store:
         lessons = copy_store(source, store, replace)
-        publish(store, config.state_dir)
+        publish_committed(store, config.state_dir)
         return lessons
+
+
+@contextlib.contextmanager
+def _working_copy(path: Path, folder: Path) -> Iterator[Path]:
+    name = draft_name("restore")
+    try:
+        with (
+            open(path, "rb") as original,
+            open(open_private(draft := folder / f"{name}.sqlite"), "wb") as copy,
+        ):
+            shutil.copyfileobj(original, copy)
+        yield draft
+    finally:
+        remove_leftovers(folder, f"{name}*", -math.inf)
 
 
 @contextlib.contextmanager
