@@ -88,7 +88,7 @@ def measure(folder: Path, sink: int) -> None:
     row("Idle connections", "Messages a second", "Processor time for each")
     print("|---" * 3 + "|")
     with Daemon(folder, relay=sink, state_dir=state) as daemon:
-        figures = in_turns(RUNS, lambda: throughput(daemon, 0), lambda: throughput(daemon, IDLE_CONNECTIONS))
+        figures = in_turns(7, lambda: throughput(daemon, 0), lambda: throughput(daemon, IDLE_CONNECTIONS))
     for idle, (rate, cpu) in zip((0, IDLE_CONNECTIONS), figures, strict=True):
         row(f"{idle:,}", f"{rate:,.0f}", f"{cpu * 1e6:.0f} µs")
 

@@ -11,7 +11,9 @@ from mailguard.message.lines import blank_line, search_in_steps
 OUR_HEADERS = ("x-mailguard", "x-mailguard-category", "x-spam-status", "x-spam-flag")
 SPAM_POINTS = 5.0
 
-_FORGED = re.compile(rb"\n(?:%b)(?:[ \t]{500}|[ \t]*+:)" % "|".join(OUR_HEADERS).encode(), re.IGNORECASE)
+_STEP = 64 * 1024
+_FIELD_VALUE = rb"(?:[ \t]{500}|[ \t]*+:)[^\n]*+(?s:.*?)(?=\n(?![ \t])|\Z)"
+_FORGED = re.compile(rb"\n(?:%b)%b" % ("|".join(OUR_HEADERS).encode(), _FIELD_VALUE), re.IGNORECASE)
 _FIELD_END = re.compile(rb"\n(?![ \t])")
 _SUBJECT = re.compile(rb"\nsubject[ \t]*+:[ \t]*", re.IGNORECASE)
 
@@ -69,12 +71,18 @@ def mark(
 
 
 def _without_forged(headers: bytes) -> bytes:
-    kept, at, end = io.BytesIO(), 0, len(headers)
-    while forged := search_in_steps(_FORGED, headers, at, end):
-        kept.write(memoryview(headers)[at : forged.start()])
-        following = search_in_steps(_FIELD_END, headers, forged.end(), end)
-        at = following.start() if following else end
-    if not at:
-        return headers
-    kept.write(memoryview(headers)[at:])
+    """Long headers go in steps of whole fields, which bounds the memory and lets other threads run."""
+    if len(headers) <= _STEP:
+        return _FORGED.sub(b"", headers)
+    kept, at = io.BytesIO(), 0
+    while at < len(headers):
+        following = search_in_steps(_FIELD_END, headers, at + _STEP, len(headers))
+        end = following.start() if following else len(headers)
+        # The start of a very long last field is enough to tell whether it stays.
+        looked_at = headers[at:end] if end - at <= 2 * _STEP else headers[at : at + 2 * _STEP].rstrip(b"\n")
+        pieces = _FORGED.split(looked_at)
+        kept.write(b"".join(pieces))
+        if pieces[-1]:
+            kept.write(memoryview(headers)[at + len(looked_at) : end])
+        at = end
     return kept.getvalue()

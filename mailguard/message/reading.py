@@ -23,8 +23,11 @@ EXTRA_BYTES = 1536
 MAX_LINKS = 1000
 _LEAST_SHARE = 40
 _HIDDEN_BYTES = 1024
+_LEAST_TRACKED_BYTES = 200
 
 _URL = re.compile(rb"://([^\s<>\"']{1,200})")
+_TRACKING_CODE = rb"(?<![\w-])(?=[\w-]{0,40}?[a-zA-Z]\d{1,9}[a-zA-Z])[\w-]{32,}"
+_CODE_SHAPES = bytes(chr(code).isalnum() or code in b"-_" for code in range(256))
 _PUNYCODE = rb"(?i)\bxn--([a-z0-9-]{1,59})"
 # Looking for one byte by its number is many times quicker than looking for bytes.
 _STAR, _PERCENT, _HASH = b"*%#"
@@ -81,7 +84,7 @@ def _extras(content: Content, pages: list[Page]) -> list[Passage]:
         (b"file", content.file_names),
         (b"part", content.part_types),
         (b"odd", content.oddities),
-        (b"html", [page.tags for page in pages]),
+        (b"html", _without_tracking([page.tags for page in pages])),
         (b"hidden", hidden + content.margins),
     )
     return [(place, plain_text(_joined(texts))) for place, texts in extras if texts]
@@ -96,8 +99,16 @@ def _joined(texts: list[bytes]) -> bytes:
     return b" ".join(dict.fromkeys([text[:share] for text in distinct]))[:EXTRA_BYTES]
 
 
+def _without_tracking(texts: list[bytes]) -> list[bytes]:
+    """The long codes in links are made for one reader, and would be tokens that are never seen again."""
+    joined = b"\0".join(texts)
+    if len(joined) < _LEAST_TRACKED_BYTES or joined.translate(_CODE_SHAPES).find(b"\1" * 32) < 0:
+        return texts
+    return re.sub(_TRACKING_CODE, b"", joined).split(b"\0")
+
+
 def _link_text(links: list[bytes]) -> bytes:
-    text = _joined(links[:MAX_LINKS])
+    text = _joined(_without_tracking(links[:MAX_LINKS]))
     if _HASH in text:
         text = without_entities(text)[0]
     if _PERCENT in text:

@@ -17,8 +17,9 @@ from tests.support.shared import read_index
 
 SYNTAX = [
     *rb"""< > </ <!-- --> <style> </style> <p <td> </div> = " ' ; : { } , &# &#x &#xD800; &amp =? ?= ?b? ?q?
-    =?utf-7?q?+2AA-?= -- --b * *0*= % %ff ://xn-- ://xn--99999999 hidden style= class=a display:none font-size:0
-    color:#fff .a{display:none} @media{ ; charset= boundary= name=a.eml base64 begin ( ) \ @""".split(),
+    =?utf-7?q?+2AA-?= -- --b * *0*= % %ff ://xn-- ://xn--99999999 hidden style= class=a display:none
+    font-size:0 color:#fff .a{display:none} @media{ ; charset= boundary= name=a.eml
+    base64 begin ( ) \ @""".split(),
     *(b"\n", b"\r", b"\n\n", b"\r\n", b" ", b"\0", b"\x1b$B", b"\x1b.J\x1bN", b"\xff\xfe", b"\xed\xa0\x80"),
     *(b"\nContent-Type: " + kind for kind in (b"text/html\n", b"message/rfc822\n\n", b"multipart/mixed\n")),
     *(b"\nContent-Transfer-Encoding: " + name for name in (b"base64\n", b"quoted-printable\n", b"uue\n")),

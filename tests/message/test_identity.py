@@ -33,6 +33,7 @@ DELIVERED = (
     "copy",
     [
         RAW.replace(b"\r\n", b"\n"),
+        RAW.replace(b"\r\n", b"\r"),
         RAW + b"\r\n\r\n",
         b"From a@example.org Tue Dec  1 10:00:00 2026\r\n" + RAW,
         b"\xef\xbb\xbf" + RAW,

@@ -133,18 +133,23 @@ SHOWN = {
         "ᏃᎬᏴᎡᎪFISH", "zebrafish™", "\u202ehsifarbez\u202c",
     )},
     **{f"html {body}": html(body) for body in (
-        "&#122;&#x65;&#0098rafish", "&#" + "0" * 40 + "122;ebrafish", "zeb&shy;ra&zwnj;fish", "&zopf;ebrafish",
-        "a&nbspzebrafish", "zeb<wbr>ra<x-y></x-y><o:p></o:p>fish", "zeb<!>ra<?x?>fi</>sh", "a<br/>zebrafish<td>b",
+        "&#122;&#x65;&#0098rafish", "&#" + "0" * 40 + "122;ebrafish", "zeb&shy;ra&zwnj;fish",
+        "&zopf;ebrafish",
+        "a&nbspzebrafish", "zeb<wbr>ra<x-y></x-y><o:p></o:p>fish", "zeb<!>ra<?x?>fi</>sh",
+        "a<br/>zebrafish<td>b",
         "1 < 2 zebrafish", "<a title='>'>zeb</a>rafish", "<!-->zebrafish", "<title>x<body>zebrafish",
         "<title/>zebrafish", "<style>a{}</head><body>zebrafish", "zeb<style>a{}</style>rafish",
         '<a href="x>zebrafish</a>', "<img alt='one zebrafish' src=x>", "<input type=submit value=zebrafish>",
         "zeb<span style='display:none'>x</span>rafish", "zeb<span style='font-size:0'>x</span>rafish",
-        "zeb<font color=#ffffff>x</font>rafish", "zeb<div hidden>x</div>rafish", "zeb<i hidden><br></i>rafish",
+        "zeb<font color=#ffffff>x</font>rafish", "zeb<div hidden>x</div>rafish",
+        "zeb<i hidden><br></i>rafish",
         "zeb<font size=0 style='font-size:.1px'>x</font>rafish", "zeb<b style='font:0/0 a'>x</b>rafish",
         "zeb<b style='position:absolute;left:-9999px'>x</b>rafish",
-        "zeb<b style='display:inline-block;width:0;overflow:hidden'>x</b>rafish", "zeb<img src=x width=0>rafish",
+        "zeb<b style='display:inline-block;width:0;overflow:hidden'>x</b>rafish",
+        "zeb<img src=x width=0>rafish",
         "zeb<b style='color:rgba(0,0,0,0)'>x</b>rafish", "zeb<b style='display : none'>x</b>rafish",
-        "<style>.a,.b{font-size:0}</style>zeb<b class=a>x</b>rafish", "zeb<b style='font-size:.01em'>x</b>rafish",
+        "<style>.a,.b{font-size:0}</style>zeb<b class=a>x</b>rafish",
+        "zeb<b style='font-size:.01em'>x</b>rafish",
         "<style>.h{display:none}</style>zeb<b class='g h'>x</b>rafish",
         "<body bgcolor=#eee>zeb<b style='color:transparent'>x</b>rafish",
         # Not hidden, though it may look so
@@ -152,17 +157,20 @@ SHOWN = {
         "<td style='font-size:0'><div style='font:14px Arial'>zebrafish</div></td>",
         "<style>.t{font-size:14px}</style><td style='font-size:0'><p class=t>zebrafish</p></td>",
         "<style>.hero{background:#000}</style><div class=hero><p style='color:#fff'>zebrafish",
-        "<td bgcolor=#003366><a style='color:#ffffff'>zebrafish</a>", "<p style='color:#fff;background:red'>zebrafish",
+        "<td bgcolor=#003366><a style='color:#ffffff'>zebrafish</a>",
+        "<p style='color:#fff;background:red'>zebrafish",
         "<body style='background:#111'><p style='color:white'>zebrafish", "<p style='color:#f0f'>zebrafish",
         "<!--[if mso]><table><tr><td><![endif]-->zebrafish", "<!--[if !mso]><!-->zebrafish<!--<![endif]-->",
         "<!--[if mso]><p>zebrafish</p><![endif]-->", "<p style='overflow:hidden' aria-hidden=true>zebrafish",
-        "<p style='opacity:0.9;font-size:0.9em'>zebrafish", "<p style='mso-hide:all;border-color:#fff'>zebrafish",
+        "<p style='opacity:0.9;font-size:0.9em'>zebrafish",
+        "<p style='mso-hide:all;border-color:#fff'>zebrafish",
         "<style>@media (max-width:9px){.m{display:none}}</style><p class=m>zebrafish",
         "<style>.dark .logo{display:none}</style><p class=logo>zebrafish",
         "<style>.m{display:none}</style><p class=m style='display:block'>zebrafish",
         "<p style='display:none'>x<div>zebrafish</div>", "<div style='display:none'>x</div>zebrafish",
         "<span style='display:none'>x</b></span>zebrafish", "<tr><td style='font-size:0'>x<tr><td>zebrafish",
-        "<p title='display:none' class=hidden>zebrafish", "<a href='/?color=white&x;display:none'>zebrafish</a>",
+        "<p title='display:none' class=hidden>zebrafish",
+        "<a href='/?color=white&x;display:none'>zebrafish</a>",
         "<p style='visibility:hidden'><b style='visibility:visible'>zebrafish",
     )},
     # Attached messages
@@ -227,12 +235,14 @@ def test_other_parts_cannot_push_text_out_of_reach(before):
 @pytest.mark.parametrize(
     ("entity", "token"),
     [
-        (part("", 'image/png; name="=?utf-8?b?%s?="' % b64encode(b"zebrafish.png").decode()), "file:zebrafish"),
+        (part("", 'image/png; name="=?utf-8?b?emVicmFmaXNoLnBuZw==?="'), "file:zebrafish"),
         (part("", "image/png; name*0*=utf-8''zeb%72; name*1=afish.png"), "file:zebrafish"),
         (part("", "image/png; name=one zebrafish.png"), "file:zebrafish"),
-        (b"Content-Disposition: inline; filename=a.png\n" + part("", "image/png; name=zebrafish"), "file:zebrafish"),
+        (b"Content-Disposition: inline; filename=a.png\n" + part("", "image/png; name=zebrafish"),
+         "file:zebrafish"),
         (multi(b"Content-Description: zebrafish\n" + IMAGE), "file:zebrafish"),
-        (multi(*[part("", f"image/png; name={'x' * 50}.png")] * 50, part("", "a/b; name=zebrafish")), "file:zebrafish"),
+        (multi(*[part("", f"image/png; name={'x' * 50}.png")] * 50, part("", "a/b; name=zebrafish")),
+         "file:zebrafish"),
         (b"Subject: =?utf-8?q?zeb?=\n =?latin1?b?cmFmaXNo?=", "subject:zebrafish"),
         (b"Subject: =?utf-8?q?why?_=7Aebrafish?=", "subject:zebrafish"),
         (b"Subject: =?utf-16be?b?%b?=" % b64encode("zebrafish".encode("utf-16-be")), "subject:zebrafish"),
@@ -241,8 +251,9 @@ def test_other_parts_cannot_push_text_out_of_reach(before):
         (html("<a href='http://%7Aebrafish.example/'><img src=cid:1></a>"), "url:zebrafish"),
         (html("<a HREF = 'http://&#122;ebrafish.example/'>"), "url:zebrafish"),
         (part("http://example.org/?to=http%3A%2F%2Fzebrafish.example"), "url:zebrafish"),
-        (part("http://%s.example/" % "zеbrafish".encode("idna").decode()), "url:zebrafish"),
-        (html(f"<img src=http://a.example/{'x' * 200}>" * 20 + "<a href=http://zebrafish.example>"), "url:zebrafish"),
+        (part(b"http://" + "zеbrafish.example".encode("idna")), "url:zebrafish"),
+        (html(f"<img src=http://a.example/{'x' * 200}>" * 20 + "<a href=http://zebrafish.example>"),
+         "url:zebrafish"),
         (multi(part("hello")) + TEXT, "hidden:zebrafish"),
         (part(TEXT + b"\n--b\n\nhello", "multipart/mixed; boundary=b"), "hidden:zebrafish"),
         (part("Grüße aus KÖLN"), "köln"),
@@ -259,7 +270,8 @@ def test_other_parts_cannot_push_text_out_of_reach(before):
         (part("特別".encode("iso-2022-jp")), "特別"),
         (part("привет".encode("cp1251"), "text/plain; charset=win-1251"), "привет"),
         (part("<meta charset=koi8-r>привет".encode("koi8-r"), "text/html; charset=us-ascii"), "привет"),
-        (b"Subject: " + "привет\n".encode("koi8-r") + part("", "text/plain; charset=koi8-r"), "subject:привет"),
+        (b"Subject: " + "привет\n".encode("koi8-r") + part("", "text/plain; charset=koi8-r"),
+         "subject:привет"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )  # fmt: skip
@@ -304,11 +316,11 @@ def test_signatures_and_tracking_blobs_add_no_tokens():
             b"%b: v=1; d=example.org; s=mail;\n bh=%b;\n b=%b" % (name, blob[:44], blob)
             for name in signatures
         ]
+        code = b"".join(blob.split()).replace(b"+", b"-").replace(b"/", b"_")
+        page = html(b"<a href='https://example.org/click?u=a1b%b'>hello</a>" % code)
         fields += [b"%b: %b" % (name, blob) for name in (b"X-SG-EID", b"X-Gm-Message-State")]
-        return tokens(
-            b"\n".join([*fields, b"Autocrypt: addr=a@example.org; keydata=\n " + blob, part("hello")])
-        )
+        return tokens(b"\n".join([*fields, b"Autocrypt: addr=a@example.org; keydata=\n " + blob, page]))
 
     signatures = b"DKIM-Signature", b"ARC-Seal", b"ARC-Message-Signature", b"X-Google-DKIM-Signature"
     assert signed(3) == signed(5)
-    assert {"dkim-signature:example", "dkim-signature:mail", "x-sg-eid:"} <= signed(3)
+    assert {"dkim-signature:example", "dkim-signature:mail", "x-sg-eid:", "url:click"} <= signed(3)

@@ -43,3 +43,13 @@ def test_only_spam_gets_the_subject_tag_and_only_once():
     assert marked(once, tag="[SPAM]") == once
     assert marked(raw, HAM, "[SPAM]").endswith(raw)
     assert marked(HEAD, tag="[SPAM]") == AS_SPAM + b"Subject: [SPAM]\r\n" + HEAD
+
+
+@pytest.mark.parametrize("folds", [0, 1, 16_380, 32_763, 100_000])
+@pytest.mark.parametrize("shift", range(4))
+def test_forged_headers_go_from_a_header_of_any_length(folds, shift):
+    value = b"x" * shift + b"\r\n y" * folds + b"\r\n"
+    forged, kept, count = b"X-Spam-Flag:" + value, b"Kept:" + value, 2 if folds else 9000
+    assert marked(HEAD + (forged + kept) * count + forged + b"\r\nHi") == (
+        AS_SPAM + HEAD + kept * count + b"\r\nHi"
+    )
