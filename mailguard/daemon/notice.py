@@ -1,15 +1,12 @@
 """Tells commands where the last daemon listened and delivered, as its options may not be in any file."""
 
 import contextlib
-import os
 from pathlib import Path
 
 import msgspec
 
 from mailguard.config import Config
 from mailguard.endpoint import RelayEndpoint
-from mailguard.errors import MailguardError
-from mailguard.safetext import printable
 from mailguard.statedir import make_private_dir, replace_durably
 
 _FILE_NAME = "daemon.json"
@@ -24,13 +21,6 @@ class Notice(msgspec.Struct):
     def applied_to(self, config: Config) -> Config:
         """The config, delivering where the daemon does."""
         relay, maildir = RelayEndpoint(self.relay), Path(self.maildir) if self.maildir else None
-        if maildir and maildir != config.server.maildir and os.geteuid() == 0:
-            # The service wrote this notice, and must not get root to write where it could not itself.
-            owner = config.state_dir.stat().st_uid
-            if owner and not (maildir.is_dir() and maildir.stat().st_uid == owner):
-                raise MailguardError(
-                    f"the daemon's Maildir {printable(str(maildir))} is not its user's: run this as that user"
-                )
         server = msgspec.structs.replace(config.server, relay=relay, maildir=maildir)
         return msgspec.structs.replace(config, server=server)
 
