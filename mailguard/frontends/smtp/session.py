@@ -82,6 +82,8 @@ class Session(SMTP):
             self._set_post_data_state()
             # These refer back to the session, which would otherwise wait for the garbage collector.
             self._smtp_methods.clear()
+            self._handler_coroutine = self._client_connected_cb = None
+            del self._writer
 
     async def push(self, status: str | bytes) -> None:
         if self._hung_up:
