@@ -9,11 +9,12 @@ from mailguard.config import Config
 from mailguard.mail import Label
 from mailguard.scoring.layer import Layer
 from mailguard.statedir import make_private_dir
+from mailguard.store.database import NoStoreError
 from mailguard.store.lessons import SENT, SITE, USER_PREFIX, Note, chunks, layer_of
-from mailguard.store.publish import publish
+from mailguard.store.publish import publish, publish_committed, store_is_lost
 from mailguard.store.sent import sent_lessons
-from mailguard.store.snapshot import Snapshot
-from mailguard.store.store import Store, open_store
+from mailguard.store.snapshot import Snapshot, has_words
+from mailguard.store.store import Store, open_store, store_location
 from mailguard.training.expiry import expire_lessons, expire_words, word_allowance
 from mailguard.training.fitting import amend, fit_mark, refit, tally
 from mailguard.training.intake import Intake, Material
@@ -44,12 +45,19 @@ class Outcome:
 
 @contextlib.contextmanager
 def open_trainer(config: Config, create: bool = True) -> Iterator["Trainer"]:
-    with open_store(config, create) as store:
+    has_learned = has_words(config.state_dir)
+    with contextlib.ExitStack() as stack:
+        try:
+            store = stack.enter_context(open_store(config, create and not has_learned))
+        except NoStoreError:
+            if has_learned:
+                raise store_is_lost(store_location(config), config.state_dir) from None
+            raise
         yield Trainer(config, store)
 
 
 class Trainer:
-    """Each call is one transaction, and is in this host's snapshot when it returns."""
+    """Each call is one transaction, and is in this host's snapshot when it returns, or else warns."""
 
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
@@ -146,7 +154,7 @@ class Trainer:
         with self.store.changing():
             self._catch_up()
             yield
-        self._catch_up()
+        publish_committed(self.store, self.config.state_dir)
 
     def _learn(self, intake: Intake, layer: str) -> Outcome:
         outcome = Outcome(known=intake.repeats, contradictions=intake.contradictions)
