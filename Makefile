@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint docs accuracy speed
+.PHONY: help demo test lint docs accuracy speed soak
 
 help:
 	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
@@ -13,6 +13,7 @@ help:
 	@echo 'make docs   write docs/configuration.md from the config schema'
 	@echo 'make accuracy   print the tables of docs/accuracy.md, peers included'
 	@echo 'make speed      print the table of docs/speed.md, peers included'
+	@echo 'make soak       send 100,000 messages through 200 faults, as docs/reliability.md describes'
 
 demo: $(VENV)/.installed
 	@$(BIN)/python -m mailguard demo $(ARGS)
@@ -35,6 +36,9 @@ accuracy: $(VENV)/.installed
 
 speed: $(VENV)/.installed
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
+
+soak: $(VENV)/.installed
+	@$(BIN)/python -m tests.soak --messages 100000 --faults 200 --leaks $(ARGS)
 
 # pip is the last thing that venv writes, so a half-made one is made again.
 $(BIN)/pip:
