@@ -7,12 +7,17 @@ from mailguard.sources.formats import has_mail_header
 
 # Not every writer quotes "From " in bodies, so a separator must look the part: a time of day or nothing
 # at all (Thunderbird) on its line, and a header on the next.
-_SEPARATOR = re.compile(
-    rb"From (?:"
+_USUAL_ENVELOPE = (
     rb"(?:[^\n]{0,320}? )?(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +(?:\w{3} +\d\d?|\d\d?[ -]\w{3})[ ,\d-]{1,7}"
     rb"|\d{4}-\d\d-\d\d[ T])\d\d?:\d\d[-+:.\dA-Z ()]{0,40}(?:remote from \S{1,99})?"
     rb"|(?:-|MAILER-DAEMON|[^\s@]{1,99}@\S{1,255})? ?"
-    rb")\r?\n(?=>From |[\w!#$%&*+.-]{1,99}[ \t]?:)"
+)
+_THEN_A_HEADER = rb"\r?\n(?=>From |[\w!#$%&*+.-]{1,99}[ \t]?:)"
+_SEPARATOR = re.compile(rb"From (?:%b)%b" % (_USUAL_ENVELOPE, _THEN_A_HEADER))
+# For an mbox whose own first line is of no usual form: one word, and then perhaps any kind of date.
+_ODD_SEPARATOR = rb"From (?:%b|\S{1,320}(?: [^\n\d]{0,40}\d[^\n]{0,60})?[ \t]*)%b" % (
+    _USUAL_ENVELOPE,
+    _THEN_A_HEADER,
 )
 _LOOKAHEAD = 1024
 _HEADER_BYTES = 32 * 1024
@@ -58,6 +63,8 @@ class Splitter:
         self._buffer, self._read_more, self._max_bytes = head, read_more, max_bytes
         self._start = head.find(b"\n") + 1 or len(head)
         self._holds_patches = _PATCH_DATE in head[: self._start]
+        is_usual = _SEPARATOR.match(head[: self._start] + b"Header:")
+        self._separator = _SEPARATOR if is_usual else re.compile(_ODD_SEPARATOR)
         self._read_all = False
         self.finished = False
         """Whether the message just yielded was the last."""
@@ -91,7 +98,7 @@ class Splitter:
     def _find_separator(self, at: int, horizon: int) -> re.Match[bytes] | None:
         buffer = self._buffer
         while at := buffer.find(b"\nFrom ", at, max(horizon, 0)) + 1:
-            found = _SEPARATOR.match(buffer, at)
+            found = self._separator.match(buffer, at)
             if found and (self._holds_patches or _PATCH_DATE not in found[0]):
                 return found
         return None
@@ -109,7 +116,7 @@ class Splitter:
         if self._start + length > len(self._buffer):
             return 0
         gap = _BLANK_LINES.match(self._buffer, self._start + length)
-        ends_well = gap and (gap.end() == len(self._buffer) or _SEPARATOR.match(self._buffer, gap.end()))
+        ends_well = gap and (gap.end() == len(self._buffer) or self._separator.match(self._buffer, gap.end()))
         return length if ends_well else 0
 
     def _fill(self, wanted: int) -> None:

@@ -70,6 +70,16 @@ def test_mbox_dialects(tmp_path, envelope, newline, quote):
     assert read(path) == (expected, {})
 
 
+@pytest.mark.parametrize(
+    "rest", ["", " Tue Dec 01 2026", " 1796119200", " Di Dez  1 10:00:00 2026", " Tue Dec  1 10:00:00 2026\t"]
+)
+def test_an_mbox_with_home_made_envelope_lines_is_not_one_message(tmp_path, rest):
+    envelope = f"From nobody{rest}\n".encode()
+    assert raws(write(tmp_path / "quoted", as_mbox(MAIL, envelope))) == MAIL
+    mail = [message("One.\n\nFrom here on it gets harder.\nNote: it does.", newline="\n"), *MAIL[::2]]
+    assert raws(write(tmp_path / "plain", as_mbox(mail, envelope, quote=False))) == mail
+
+
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
 def test_compressed_mbox_whole_and_cut_short(tmp_path, compress):
     packed = compress(as_mbox(MAIL))
