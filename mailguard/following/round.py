@@ -11,7 +11,7 @@ from itertools import chain
 from mailguard.config.sources import PLACEHOLDER, Source
 from mailguard.errors import MailguardError
 from mailguard.following.ledger import Glance
-from mailguard.following.visit import KEY_PREFIX, Visit, bookmark_keys
+from mailguard.following.visit import KEY_PREFIX, Visit, bookmark_keys, our_header
 from mailguard.safetext import printable
 from mailguard.sources.account import Account, Roles
 from mailguard.sources.bookmarks import Bookmark, Bookmarks, NewMessages
@@ -156,8 +156,12 @@ class Round:
             for _, raw in messages:
                 self._pulse()
                 material = self._trainer.material(raw)
-                # With no bookmark, it may have lain here since before somebody corrected it.
-                known = self._trainer.store.lessons.find(layer, [material.digest]) if is_first_reading else {}
+                # It may have lain here since before somebody corrected it: there is no bookmark to tell, or
+                # delivery would have filed it here.
+                header = our_header(raw)
+                is_as_filed = header and header.startswith(b"spam;") == (source.label == "spam")
+                is_doubtful = is_first_reading or is_as_filed
+                known = self._trainer.store.lessons.find(layer, [material.digest]) if is_doubtful else {}
                 yields = any(
                     not note.presumed and note.teacher != _PATH_TEACHER for _, note in known.values()
                 )

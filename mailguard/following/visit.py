@@ -69,7 +69,7 @@ class Visit:
                 shelf.copies[id] = Copy(copy.delivery, copy.verdict, copy.received, copy.moved, seen)
         new = [id for id in listing if id not in shelf.copies]
         for id, letter, material in self._read(folder.name, new):
-            header = _our_header(letter.raw)
+            header = our_header(letter.raw)
             # Two deliveries of one message may have had different verdicts. Copies of one have the same id.
             delivery = (
                 f"{material.digest.hex()} {hashlib.sha256(header).hexdigest()[:8]}" if letter.raw else ""
@@ -131,6 +131,6 @@ class Visit:
         return False
 
 
-def _our_header(raw: bytes) -> bytes:
+def our_header(raw: bytes) -> bytes:
     fields = split_fields(raw[: header_end(raw)])
     return b"".join(next((value for name, value in fields if name.lower() == b"x-mailguard"), b"").split())

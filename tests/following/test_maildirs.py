@@ -1,5 +1,6 @@
 import gzip
 import os
+import shutil
 import time
 
 import pytest
@@ -133,6 +134,7 @@ def test_a_new_store_is_taught_afresh(tmp_path):
     site.follow()
     for file in site.state_dir.glob("store.sqlite*"):
         file.unlink()
+    shutil.rmtree(site.state_dir / "snapshot")
     assert site.follow(RAW) == "spam"
 
 
@@ -146,6 +148,19 @@ def test_a_labelled_folder_does_not_undo_a_correction(tmp_path):
     assert site.follow(RAW) == "ham"
     site.lose_bookmarks()
     assert site.follow(RAW) == "ham"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "label", "outcome"),
+    [("spam", "spam", "ham"), ("ham", "ham", "spam"), ("unsure", "ham", "spam"), ("ham", "spam", "spam")],
+)
+def test_only_a_move_into_a_labelled_folder_outranks_a_correction(tmp_path, verdict, label, outcome):
+    put(tmp_path / "folder")
+    site = Site(tmp_path, {"path": "folder", "label": label})
+    site.follow()
+    put(tmp_path / "folder", raw := tagged(verdict, 1), "two:2,")
+    site.correct(raw, "ham" if label == "spam" else "spam")
+    assert site.follow(raw) == outcome
 
 
 def test_retrain_twice(tmp_path):
