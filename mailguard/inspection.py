@@ -49,6 +49,8 @@ class Word(NamedTuple):
 
 
 def summarise(config: Config) -> Summary:
+    if config.state_dir.is_file():
+        raise MailguardError(f"{config.state_dir}: expected the state directory, not a file")
     least = config.filter.min_lessons
     summary = Summary(store_location(config), least, least)
     with contextlib.suppress(NoStoreError), open_store(config) as store:

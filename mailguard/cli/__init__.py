@@ -7,6 +7,7 @@ functions, so that `--help` and completion stay quick.
 import atexit
 import gc
 import importlib
+import io
 import os
 import sys
 
@@ -77,6 +78,9 @@ def main() -> None:
     # Mail makes many objects and almost no cycles, so the collector's default pace only costs time.
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)
+    # Mail has every script in it, and not every terminal does.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="mailguard")
     except MailguardError as error:

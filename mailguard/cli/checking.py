@@ -18,8 +18,23 @@ if TYPE_CHECKING:
     from mailguard.engine import Assessment
     from mailguard.mail import Judgement
 
+
+def _ip_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
+    if text is None:
+        return ""
+    from ipaddress import ip_address
+
+    try:
+        return str(ip_address(text.strip("[] ").removeprefix("::ffff:")))
+    except ValueError:
+        raise click.BadParameter("expected an IP address, such as 192.0.2.1") from None
+
+
 _client_option = click.option(
-    "--client", default="", metavar="IP", help="Where the mail came from, for the allow and deny lists."
+    "--client",
+    callback=_ip_address,
+    metavar="IP",
+    help="Where the mail came from, for the allow and deny lists.",
 )
 _RULES = {
     "untrained": "too little is learned to judge by the words below",

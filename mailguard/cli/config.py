@@ -1,5 +1,7 @@
 """`mailguard config`: check, show and document the settings."""
 
+from pathlib import Path
+
 import click
 
 from mailguard.cli.options import ConfigSource, with_settings
@@ -11,11 +13,13 @@ def config() -> None:
 
 
 @config.command()
+@click.argument("named", required=False, type=click.Path(path_type=Path), metavar="[FILE]")
 @with_settings
-def check(settings: ConfigSource) -> None:
-    """Say whether the config file is valid."""
+def check(settings: ConfigSource, named: Path | None) -> None:
+    """Say whether FILE, or else the config file in force, is valid."""
     from mailguard.config.loader import find_config_file
 
+    settings = ConfigSource(named or settings.file, settings.overrides)
     settings.load()
     file = find_config_file(settings.file)
     click.echo(f"{file} is valid." if file else "There is no config file, so the built-in defaults apply.")

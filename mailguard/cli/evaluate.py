@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mailguard.cli.mailboxes import PATH, Mailboxes
+from mailguard.cli.mailboxes import PATH, LabelledPathsCommand, Mailboxes, refuse_to_overwrite_data
 from mailguard.cli.options import ConfigSource, json_option, with_settings
 from mailguard.errors import MailguardError
 
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     from mailguard.evaluation.stream import Specimen
 
 _DEFAULT_DELAY = 100
-_OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, allow_dash=True, path_type=Path)
+_STDOUT = Path("-")
 
 
-@click.command()
+@click.command(cls=LabelledPathsCommand)
 @click.option(
     "--index",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -87,7 +88,9 @@ def evaluate(
     if (spam or ham) if index else not (spam and ham):
         raise click.UsageError("Give either --index FILE, or both --spam PATH and --ham PATH.")
     mode = _mode(feedback, delay, holdout, folds)
-    _check_outputs([path for path in (scores, html) if path], [index] if index else [*map(Path, spam + ham)])
+    if [scores, html, _STDOUT if as_json else None].count(_STDOUT) > 1:
+        raise click.UsageError("Only one of --scores, --html and --json can go to standard output.")
+    _check_outputs([path for path in (scores, html) if path and path != _STDOUT], index)
     config = source.load()
     contenders = _settings_of(scorers, config.filter)
     stream = _read(config, index, spam, ham)
@@ -105,10 +108,10 @@ def evaluate(
         rows = (
             [label_of(row[0]), *(repr(r.judgement.score) for r in row)] for row in zip(*runs, strict=True)
         )
-        scores.write_text("".join(" ".join(row) + "\n" for row in rows))
+        _write(scores, "".join(" ".join(row) + "\n" for row in rows))
     if html:
-        html.write_text(as_html(report), encoding="utf-8")
-    click.echo(json.dumps(asdict(report)) if as_json else as_text(report))
+        _write(html, as_html(report))
+    click.echo(json.dumps(asdict(report)) if as_json else as_text(report), err=_STDOUT in (scores, html))
     if any(one.recall is None or one.ham_marked is None for one in found):
         least = config.filter.min_lessons
         click.echo(
@@ -134,15 +137,21 @@ def _mode(feedback: str | None, delay: int | None, holdout: float | None, folds:
     return Replay(delay, feedback == "mistakes")
 
 
-def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+def _write(path: Path, text: str) -> None:
+    with click.open_file(path, "w", encoding="utf-8") as file:
+        file.write(text)
+
+
+def _check_outputs(outputs: list[Path], index: Path | None) -> None:
     """Before the work, so that a slip costs neither the wait nor a mailbox."""
-    taken = {path.resolve() for path in inputs}
+    taken = {index.resolve()} if index else set()
     for path in outputs:
         if not path.parent.is_dir():
             raise MailguardError(f"{path}: there is no folder {path.parent}")
         if path.resolve() in taken:
             raise MailguardError(f"{path} is named twice, and would be overwritten")
         taken.add(path.resolve())
+        refuse_to_overwrite_data(path)
 
 
 def _settings_of(names: tuple[str, ...], settings: "FilterSettings") -> list["FilterSettings"]:

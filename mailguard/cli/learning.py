@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mailguard.cli.mailboxes import PATH, Mailboxes
+from mailguard.cli.mailboxes import PATH, LabelledPathsCommand, Mailboxes
 from mailguard.cli.options import ConfigSource, user_option, with_settings
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mailguard.training.trainer import Outcome, Trainer
 
 
-@click.command()
+@click.command(cls=LabelledPathsCommand)
 @click.option("--spam", multiple=True, type=PATH, metavar="PATH", help="Mail to learn as spam.")
 @click.option("--ham", multiple=True, type=PATH, metavar="PATH", help="Mail to learn as good.")
 @click.option(
@@ -153,8 +153,7 @@ def report_store(trainer: "Trainer", person: str = "") -> None:
         spam, ham, theirs = spam + own.spam, ham + own.ham, f", and {own.spam} and {own.ham} for {person}"
     click.echo(f"The store {trainer.store.location} now has {site.spam} spam and {site.ham} ham{theirs}.")
     least = trainer.config.filter.min_lessons
-    if min(spam, ham) < least:
-        click.echo(
-            f"Mail passes as untrained until {max(least - spam, 0)} more spam "
-            f"and {max(least - ham, 0)} more ham are learned."
-        )
+    if wanted := [
+        f"{least - has} more {label}" for label, has in (("spam", spam), ("ham", ham)) if has < least
+    ]:
+        click.echo(f"Mail passes as untrained until {' and '.join(wanted)} are learned.")

@@ -1,13 +1,17 @@
 """Reads the PATH arguments of a command, with a progress bar and a report of what was skipped."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from mailguard.errors import MailguardError
 from mailguard.safetext import printable
 
 if TYPE_CHECKING:
@@ -17,6 +21,38 @@ if TYPE_CHECKING:
 PATH = click.Path(allow_dash=True, readable=False)
 _NAMED_SKIPS = 20
 _QUIET_SECONDS = 0.5
+
+
+class LabelledPathsCommand(click.Command):
+    """Explains a PATH with no option before it, as a shell's wildcard leaves. Its label is not guessed."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: click.Context) -> object:
+        if ctx.args:
+            raise click.UsageError(
+                f"{printable(ctx.args[0])} has no label. Put --spam or --ham before each PATH, "
+                "or name the folder instead of its files.",
+                ctx,
+            )
+        return super().invoke(ctx)
+
+
+def refuse_to_overwrite_data(output: Path) -> None:
+    from mailguard.sources.reader import ignore, read_messages
+
+    if not (output.is_file() and os.access(output, os.R_OK)):
+        return
+    with output.open("rb") as file:
+        head = file.read(19)
+    # SQLite's header tells a database in use, which is in WAL mode, from a backup, which is not.
+    if head.startswith(b"SQLite format 3") and head[18:] == b"\2":
+        raise MailguardError(f"{output} is a live database, which would be overwritten; choose another name")
+    try:
+        next(read_messages(str(output), ignore), None)
+    except MailguardError:
+        return
+    raise MailguardError(f"{output} holds mail, which would be overwritten; choose another name")
 
 
 class Mailboxes(contextlib.ExitStack):
@@ -42,6 +78,8 @@ class Mailboxes(contextlib.ExitStack):
             yield from self.read(path)
 
     def skipped(self, name: str, reason: str) -> None:
+        if os.path.isdir(name) and os.path.realpath(name) in self._named:
+            return  # A subfolder that is read in its own turn.
         self._skips += 1
         if self._skips <= _NAMED_SKIPS:
             self._first_skips.append(printable(f"skipped {name}: {reason}"))
@@ -54,6 +92,10 @@ class Mailboxes(contextlib.ExitStack):
             self._update_bar = self._update_bar or self._start_bar()
             self._update_bar(self._bytes_read)
             self._bytes_read, self._bar_due = 0, time.monotonic() + 0.1
+
+    @cached_property
+    def _named(self) -> set[str]:
+        return set(map(os.path.realpath, self._paths))
 
     def _start_bar(self) -> Callable[[int], None]:
         """Only once the work has proved long, since it has to measure the mailboxes."""

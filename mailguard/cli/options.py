@@ -67,7 +67,8 @@ scorer_option = overrides_setting(
 def _mail_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
     if text is not None and (not text.strip("<>@ ") or not text.isprintable()):
         raise click.BadParameter("expected a mail address")
-    return text or ""
+    # As copied from a mail program: Ann <ann@example.org>.
+    return text.rpartition("<")[2][:-1] if text and text.endswith(">") and "<" in text else text or ""
 
 
 user_option = click.option(

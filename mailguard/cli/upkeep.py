@@ -7,6 +7,7 @@ from typing import BinaryIO
 import click
 
 from mailguard.cli.learning import report_store
+from mailguard.cli.mailboxes import refuse_to_overwrite_data
 from mailguard.cli.options import ConfigSource, with_settings
 
 FILE = click.Path(path_type=Path)
@@ -20,6 +21,7 @@ def backup(source: ConfigSource, file: Path) -> None:
     """Write a consistent, checked copy of the store. Mail keeps flowing."""
     from mailguard.training.upkeep import back_up
 
+    refuse_to_overwrite_data(file)
     click.echo(f"Wrote and checked {back_up(source.load(), file)} lessons in {file}.")
 
 
@@ -48,9 +50,11 @@ def export(source: ConfigSource, file: Path) -> None:
     from mailguard.training import transfer
 
     to_stdout = str(file) in ("-", "/dev/stdout")
-    with open_store(source.load()) as store:
-        if not to_stdout and file.exists() and (not file.is_file() or str(file.resolve()) == store.location):
+    if not to_stdout:
+        if file.exists() and not file.is_file():
             raise click.UsageError(f"{file}: expected the name of a file to write")
+        refuse_to_overwrite_data(file)
+    with open_store(source.load()) as store:
         with nullcontext(sys.stdout.buffer) if to_stdout else replace_durably(file) as output:
             lessons = transfer.export(store, output)
         click.echo(f"Exported {lessons} lessons from {store.location}.", err=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from mailguard.config.filter import Cutoff
+from mailguard.config.filter import Cutoff, check_cutoffs
 from mailguard.config.section import Section
 from mailguard.config.server import Domain
 from mailguard.mail import Action
@@ -48,6 +48,10 @@ class RecipientSettings(Section, frozen=True):
         Meta(description="The harshest action for their mail. With `deliver`, spam is only ever tagged."),
     ] = None
 
+    def __post_init__(self) -> None:
+        if self.ham_below and self.spam_above:
+            check_cutoffs(self.ham_below, self.spam_above)
+
 
 class PeopleSettings(Section, frozen=True):
     aliases: Annotated[
@@ -81,6 +85,9 @@ class PeopleSettings(Section, frozen=True):
         self.aliases.clear()
         self.aliases.update(aliases)
         for alias, main in aliases.items():
+            # The empty name is the site's, so such a person's lessons would be everybody's.
+            if not (alias and main):
+                raise ValueError(f"aliases: expected an address on each side of {alias}: {main}".rstrip())
             if aliases.get(main, main) != main:
                 raise ValueError(f"aliases: {alias} leads to {main}, which is itself an alias")
         recipients = {self.person(name.removeprefix("@")): own for name, own in self.recipients.items()}

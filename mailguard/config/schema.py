@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from mailguard.config.filter import FilterSettings
+from mailguard.config.filter import FilterSettings, check_cutoffs
 from mailguard.config.people import PeopleSettings
 from mailguard.config.records import ConsoleSettings, HistorySettings, LogSettings, QuarantineSettings
 from mailguard.config.section import Section
@@ -42,3 +42,7 @@ class Config(Section, frozen=True):
     log: LogSettings = LogSettings()
     sources: Annotated[tuple[Source, ...], Meta(description="The mail that `retrain` learns from.")] = ()
     following: FollowingSettings = FollowingSettings()
+
+    def __post_init__(self) -> None:
+        # Not in FilterSettings, whose copies for each person may mix their cutoffs with the site's.
+        check_cutoffs(self.filter.ham_below, self.filter.spam_above)

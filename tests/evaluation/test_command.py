@@ -34,6 +34,14 @@ def test_folders_are_mixed_evenly_and_repeatably(folders, tmp_path):
     assert (tmp_path / "first").read_text() == (tmp_path / "second").read_text()
 
 
+def test_outputs_go_to_standard_output_or_over_their_earlier_selves(folders, tmp_path):
+    for _ in range(2):
+        mailguard("evaluate", *folders, "--scores", "scores", "--html", "page", cwd=tmp_path)
+    done = mailguard("evaluate", *folders, "--scores", "-", cwd=tmp_path)
+    assert done.stdout == (tmp_path / "scores").read_bytes()
+    assert b"Summary" in done.stderr
+
+
 def test_the_state_directory_is_not_created_read_or_changed(folders, tmp_path):
     state = tmp_path / "state"
     alone = json_lines("evaluate", *folders, "--state-dir", state)
@@ -113,6 +121,8 @@ def test_an_index_as_people_save_it(mail, tmp_path, encoding, newline):
         ("spam a\nham b", ("--holdout", 0.5, "--delay", 3), "Choose one"),
         ("spam a\nham b", ("--html", "nowhere/report.html"), "no folder nowhere"),
         ("spam a\nham b", ("--scores", "index"), "would be overwritten"),
+        ("spam a\nham b", ("--scores", "a"), "holds mail"),
+        ("spam a\nham b", ("--scores", "-", "--json"), "standard output"),
     ],
 )
 def test_bad_input_is_named(tmp_path, index, options, cause):
