@@ -25,13 +25,18 @@ class _DefersOnFailure(click.Command):
                 signal.signal(number, signal.default_int_handler)
             return super().invoke(ctx)
         except BaseException as error:
-            _defer(str(error) or type(error).__name__)
+            _defer(str(error) or type(error).__name__, at_once=isinstance(error, KeyboardInterrupt))
 
 
-def _defer(cause: str) -> NoReturn:
+def _defer(cause: str, at_once: bool = False) -> NoReturn:
     # Unbuffered, since a failure to flush at exit would change the status.
     with contextlib.suppress(OSError):
         os.write(2, f"mailguard: {cause}\n".encode(errors="replace"))
+    # Dovecot's delivery process crashes if a filter leaves some of the message unread.
+    with contextlib.suppress(OSError, KeyboardInterrupt):
+        os.set_blocking(0, True)
+        while not (at_once or os.isatty(0)) and os.read(0, 65536):
+            pass
     raise SystemExit(os.EX_TEMPFAIL)
 
 
