@@ -7,18 +7,11 @@ from mailguard.config import Config
 from mailguard.doctor.connections import check_certificate, check_listeners, check_next_hop
 from mailguard.doctor.finding import Finding
 from mailguard.doctor.records import check_history, check_quarantine
-from mailguard.doctor.state import check_permissions, check_store
+from mailguard.doctor.state import check_permissions, check_store, obstacle_to_writing
 from mailguard.errors import MailguardError
 
-CHECKS = (
-    check_permissions,
-    check_store,
-    check_history,
-    check_quarantine,
-    check_certificate,
-    check_listeners,
-    check_next_hop,
-)
+_STATE_CHECKS = (check_store, check_history, check_quarantine)
+_CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop)
 
 
 def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Finding]:
@@ -28,5 +21,8 @@ def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Fi
         yield Finding("config", str(error), "correct the file; `mailguard config reference` lists every key")
         return
     yield Finding("config", f"{file} is valid" if file else "there is no file, so the defaults apply")
-    for check in CHECKS:
+    yield from check_permissions(config)
+    # Sound files look damaged on a full disk or to the wrong user, and the remedy for damage would lose them.
+    can_look = not obstacle_to_writing(config.state_dir)
+    for check in _STATE_CHECKS * can_look + _CONNECTION_CHECKS:
         yield from check(config)

@@ -8,9 +8,10 @@ from mailguard.config import Config
 from mailguard.config.server import DEFAULT_LISTENER
 from mailguard.daemon.listeners import check_exposure, named_endpoints
 from mailguard.daemon.protocols import SMTP, Protocol
+from mailguard.delivery.choice import host_name
 from mailguard.delivery.relay import Relay
 from mailguard.doctor.finding import Finding
-from mailguard.doctor.state import why_unwritable
+from mailguard.doctor.state import obstacle_to_writing
 from mailguard.endpoint import Endpoint
 from mailguard.errors import MailguardError
 from mailguard.frontends.milter import wire
@@ -97,9 +98,8 @@ def check_next_hop(config: Config) -> Iterator[Finding]:
     if not any(protocol.name in ("smtp", "lmtp") for protocol in _listeners(config)):
         return
     if server.maildir:
-        obstacle = why_unwritable(server.maildir)
-        remedy = "give the daemon's user that folder, or change server.maildir" if obstacle else ""
-        yield Finding("next hop", obstacle or f"the Maildir {server.maildir} can be written", remedy)
+        obstacle = obstacle_to_writing(server.maildir, "server.maildir")
+        yield Finding("next hop", *obstacle or (f"the Maildir {server.maildir} can be written", ""))
     elif fault := asyncio.run(_greet_next_hop(config)):
         remedy = "start it, or correct server.relay; `mailguard setup postfix` prints Postfix's side"
         yield Finding("next hop", fault, remedy)
@@ -111,7 +111,7 @@ async def _greet_next_hop(config: Config) -> str:
     """What went wrong, if anything."""
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            link = await Relay(config, config.server.hostname or socket.gethostname()).connect()
+            link = await Relay(config, host_name(config)).connect()
     except MailguardError as error:
         return str(error)
     except TimeoutError:

@@ -7,7 +7,7 @@ from mailguard.doctor.finding import Finding
 from mailguard.errors import MailguardError
 from mailguard.history.records import Query, open_history
 from mailguard.quarantine.shelf import Shelf
-from mailguard.store.database import NoStoreError
+from mailguard.store.database import NoStoreError, UnreachableError
 
 
 def check_history(config: Config) -> Iterator[Finding]:
@@ -16,9 +16,12 @@ def check_history(config: Config) -> Iterator[Finding]:
     try:
         with open_history(config) as history:
             count = history.count(Query())
-        yield Finding("history", f"{count:,} verdicts are kept")
+        yield Finding("history", f"verdicts kept: {count:,}")
     except NoStoreError:
         yield Finding("history", "there is none yet; the first message creates it")
+    except UnreachableError:
+        # It is in the store's database, whose check gives the cause.
+        return
     except (MailguardError, OSError) as error:
         yield Finding("history", str(error), "make it readable, or remove it; mail is unaffected")
 
@@ -35,4 +38,4 @@ def check_quarantine(config: Config) -> Iterator[Finding]:
         fact = f"{len(damaged)} held messages cannot be read, such as {damaged[0]}"
         yield Finding("quarantine", fact, "look at the files, then `mailguard quarantine delete ID`")
     elif ids:
-        yield Finding("quarantine", f"{len(ids):,} messages are held")
+        yield Finding("quarantine", f"messages held: {len(ids):,}")

@@ -2,11 +2,11 @@ import re
 import shutil
 import subprocess
 
-from tests.support.command import mailguard
+from tests.support.command import MAILGUARD, mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import train_on_samples
 from tests.support.network import free_port
-from tests.support.shared import need_root
+from tests.support.shared import need_root, program
 from tests.support.sink import Sink
 
 
@@ -64,3 +64,31 @@ def test_remedies_for_permissions_work(tmp_path):
     for _ in range(2):
         subprocess.run(problems(*options)["permissions"][1], shell=True, check=True)
     assert "permissions" not in problems(*options)
+
+
+def test_lost_store_is_not_taken_for_a_new_site(tmp_path):
+    state = train_on_samples(tmp_path / "state", tmp_path)
+    for file in state.glob("store.sqlite*"):
+        file.unlink()
+    found = problems("--state-dir", state, "--milter", f"unix:{tmp_path}/absent")
+    assert list(found) == ["store", "milter"] and "mailguard restore" in found["store"][1]
+
+
+def test_database_out_of_reach_is_one_problem(tmp_path):
+    (config := tmp_path / "config").write_text(f"store: {{url: 'postgresql://127.0.0.1:{free_port()}/mail'}}")
+    found = problems("--config", config, "--state-dir", tmp_path / "state", "--milter", f"unix:{tmp_path}/s")
+    assert list(found) == ["store", "milter"] and "database server" in found["store"][1]
+
+
+def test_full_disk_is_not_taken_for_damage(tmp_path):
+    state = train_on_samples(tmp_path / "state", tmp_path)
+    (disk := tmp_path / "disk").mkdir()
+    fill = 'mount -t tmpfs -o size=2m none "$1" && cp -a "$2" "$1" && ! cat /dev/zero >"$1/x"; shift 2; "$@"'
+    doctor = [*MAILGUARD, "doctor", "--state-dir", disk / "state", "--milter", f"unix:{tmp_path}/absent"]
+    done = subprocess.run(
+        [program("unshare"), "-rm", "sh", "-c", fill, "-", disk, state, *doctor],
+        capture_output=True,
+        text=True,
+    )
+    assert re.findall(r"(?m)^PROBLEM (.+?):", done.stdout) == ["permissions", "milter"], done.stderr
+    assert "is full" in done.stdout and "make room" in done.stdout
