@@ -2,7 +2,7 @@
 
 from mailguard import imapsieve
 from mailguard.config import Config
-from mailguard.wiring.recipe import Recipe
+from mailguard.wiring.recipe import Recipe, keep_default_listener
 
 _SCRIPT = f"{imapsieve.SCRIPT_DIR}/junk.sieve"
 _SETTINGS = f"""\
@@ -36,4 +36,4 @@ def sieve(_config: Config) -> str:
 
 
 def learn(config: Config) -> str:
-    return imapsieve.setup_text(config)
+    return keep_default_listener(config.server) + imapsieve.setup_text(config)

@@ -3,6 +3,7 @@
 from ipaddress import ip_address
 
 from mailguard.config.server import DEFAULT_LISTENER, ServerSettings
+from mailguard.daemon.listeners import named_endpoints
 from mailguard.endpoint import Endpoint
 from mailguard.errors import MailguardError
 from mailguard.frontends.client import is_trusted
@@ -22,6 +23,13 @@ def from_this_host(listener: Endpoint) -> Endpoint:
     return Endpoint(f"{loopback}:{listener.port}") if loopback else listener
 
 
+def keep_default_listener(server: ServerSettings) -> str:
+    """A comment for a site that is about to name its first listener, which closes the default one."""
+    if named_endpoints(server):
+        return ""
+    return f"# If mail now comes in on {DEFAULT_LISTENER}, keep that open: set server.listen to it too.\n"
+
+
 class Recipe:
     def __init__(self, summary: str) -> None:
         self._parts = [_comment(summary)]
@@ -37,8 +45,9 @@ class Recipe:
         listener: Endpoint | None = getattr(server, setting)
         if not listener:
             listener = _USUAL[setting]
-            if setting != "listen" or server.lmtp or server.milter or server.spamd:
-                self.add("mailguard.yaml (then restart mailguard)", f"server:\n  {setting}: {listener}\n")
+            if setting != "listen" or named_endpoints(server):
+                lines = f"{keep_default_listener(server)}server:\n  {setting}: {listener}\n"
+                self.add("mailguard.yaml (then restart mailguard)", lines)
         address = from_this_host(listener)
         if address.path:
             self.note("The mail server's user must be able to write to the socket: see server.socket_owner.")

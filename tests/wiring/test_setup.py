@@ -47,3 +47,15 @@ def test_recipe_that_could_not_work_is_refused(options, cause):
 def test_learning_rules_name_our_listener():
     lines = printed("dovecot", "--mode", "learn", "--spamd", "127.0.0.1:9")
     assert "-d 127.0.0.1 -p 9 " in lines["/etc/dovecot/mailguard/learn"]
+
+
+@pytest.mark.parametrize("other", ["--lmtp", "--milter", "--spamd", "--http"])
+def test_smtp_must_be_named_beside_any_other_listener(other):
+    setting, *_ = printed("postfix", "--mode", "before-queue", other, "127.0.0.1:9").values()
+    assert "listen: 127.0.0.1:10025" in setting
+
+
+@pytest.mark.parametrize("recipe", [["postfix"], ["exim"], ["dovecot", "--mode", "learn"]])
+def test_first_named_listener_comes_with_word_of_the_default_one(recipe):
+    assert b"set server.listen" in mailguard("setup", *recipe).stdout
+    assert b"set server.listen" not in mailguard("setup", *recipe, "--listen", "127.0.0.1:9").stdout
