@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -167,10 +168,13 @@ def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
     """Print a link that signs you in to the web console. It works for an hour."""
     from mailguard.daemon.notice import read_notice
     from mailguard.endpoint import Endpoint
-    from mailguard.web.secret import link_token, read_secret
+    from mailguard.web.secret import FILE_NAME, link_token, read_secret
     from mailguard.wiring.recipe import from_this_host
 
     config = source.load()
+    if not os.path.exists(config.state_dir / FILE_NAME):
+        # Only the daemon makes the first secret. One made here, in the wrong folder, would open nothing.
+        raise _no_console(config.state_dir)
     if show_secret:
         click.echo(read_secret(config.state_dir, renew))
         return
@@ -178,10 +182,7 @@ def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
     if notice and notice.http and "server.http" not in source.overrides:
         listener = Endpoint(notice.http)
     if not listener and not config.console.url:
-        raise MailguardError(
-            f"no console is known for {config.state_dir}: start one with `mailguard serve --http ADDR`, "
-            "and run this as root or as the daemon's user"
-        )
+        raise _no_console(config.state_dir)
     if not (url := config.console.url.rstrip("/")):
         assert listener
         if listener.path:
@@ -190,6 +191,13 @@ def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
             )
         url = f"http://{from_this_host(listener)}"
     click.echo(f"{url}/sign-in?token={link_token(read_secret(config.state_dir, renew))}")
+
+
+def _no_console(state_dir: Path) -> MailguardError:
+    return MailguardError(
+        f"no console is known for {state_dir}: start one with `mailguard serve --http ADDR`, "
+        "and run this as root or as the daemon's user"
+    )
 
 
 def _become(user: int, group: int) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any
+from typing import Any, get_args
 
 from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.history.entry import Entry, unpack_passages
 from mailguard.history.schema import MIGRATIONS, TABLES
+from mailguard.mail import Status, Verdict
 from mailguard.message.reading import Passage
 from mailguard.safetext import printable
 from mailguard.store.database import Database, NoStoreError, Row
@@ -23,9 +24,18 @@ _ROWS_A_STATEMENT = 50
 _ROWS_A_PAGE = 5000
 _MOST_TERMS = 20
 
+CHOICES = {
+    "verdict": (*get_args(Verdict), "none"),
+    "status": (*get_args(Status), "released", "deleted", "expired"),
+}
+
 
 class NotFoundError(MailguardError):
     """There is no message with that id."""
+
+
+class BadQueryError(MailguardError):
+    """No entry could ever match."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,12 @@ class Query:
     undecided: bool = False
     """Only mail that the filter could not judge, and nobody else has."""
     limit: int = 50
+
+    def __post_init__(self) -> None:
+        # A misspelt filter would otherwise say that there is no such mail.
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in ("", *choices):
+                raise BadQueryError(f"{name} must be one of: {', '.join(choices)}")
 
 
 @contextlib.contextmanager

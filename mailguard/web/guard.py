@@ -74,7 +74,9 @@ class Guard:
             return None
         ends, secret = self._sessions.get(session.get("id", ""), (0, ""))
         if time.time() > ends or not same(secret, read_secret(config().state_dir)):
-            session.clear()
+            # Another site's form comes without the cookie, and clearing that would sign the user out.
+            if session:
+                session.clear()
             return render_template("sign_in.html"), 401
         if request.method not in ("GET", "HEAD") and not same(request.form.get("csrf", ""), session["csrf"]):
             abort(403, "That form is out of date, or came from another site. Go back, reload and try again.")

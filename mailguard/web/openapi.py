@@ -9,6 +9,7 @@ import msgspec
 from flask import Blueprint, Response
 
 from mailguard import __version__
+from mailguard.history.records import CHOICES
 from mailguard.web.context import MOST_ROWS
 
 View = Callable[..., object]
@@ -26,8 +27,8 @@ _PARAMETERS: dict[str, tuple[str, dict[str, object]]] = {
     "label": ("What the message really is.", {"enum": ["spam", "ham"]}),
     "user": ("Use this person's own lessons and settings instead of the site's.", _TEXT),
     "q": ("Words that must all be in the id, client, addresses, subject or Message-ID.", _TEXT),
-    "verdict": ("Only this verdict.", _TEXT),
-    "status": ("Only this fate, such as `delivered` or `quarantined`.", _TEXT),
+    "verdict": ("Only this verdict.", {"enum": CHOICES["verdict"]}),
+    "status": ("Only this fate.", {"enum": CHOICES["status"]}),
     "before": ("For the next page: the last id of this one.", _TEXT),
     "limit": ("How many.", {"type": "integer", "minimum": 1, "maximum": MOST_ROWS, "default": 50}),
 }

@@ -4,7 +4,6 @@ import bisect
 import contextlib
 from dataclasses import replace
 from datetime import datetime
-from typing import get_args
 
 from flask import Blueprint, Response, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -13,10 +12,9 @@ from mailguard import charts, inspection
 from mailguard.errors import MailguardError
 from mailguard.history.entry import Gist
 from mailguard.history.reasons import RULES, Reasons
-from mailguard.history.records import NotFoundError, Query, open_history
-from mailguard.history.trends import VERDICTS, trends
+from mailguard.history.records import CHOICES, NotFoundError, Query, open_history
+from mailguard.history.trends import trends
 from mailguard.history.upkeep import teach
-from mailguard.mail import Status
 from mailguard.quarantine.desk import Desk, NotDeliveredError
 from mailguard.safetext import printable
 from mailguard.store.database import NoStoreError, StoreError
@@ -37,7 +35,6 @@ blueprint = Blueprint("pages", __name__)
 _PAGE_ROWS = 50
 _PLOTTED_DAYS = 30
 _SHADES = (0.02, 0.1, 0.25, 0.5)
-_STATUSES = (*get_args(Status), "released", "deleted", "expired")
 
 
 @blueprint.app_template_filter()
@@ -66,20 +63,24 @@ def because(rule: str) -> str:
 
 @blueprint.get("/")
 def overview() -> ResponseReturnValue:
-    settings, summary = config(), None
-    # The health notice says so if the store is down, and the rest is still worth seeing.
+    settings, summary, recent, undecided = config(), None, None, 0
+    problems = health(settings, context().vitals()).problems
+    # Signing in leads here, so the page must come up and say what is wrong when a database is down.
     with contextlib.suppress(StoreError):
         summary = inspection.summarise(settings)
-    with open_history(settings, create=True) as history:
-        recent = trends(settings, history, min(settings.history.days, _PLOTTED_DAYS))
-        undecided = history.count(Query(undecided=True))
+    try:
+        with open_history(settings, create=True) as history:
+            undecided = history.count(Query(undecided=True))
+            recent = trends(settings, history, min(settings.history.days, _PLOTTED_DAYS))
+    except (StoreError, OSError) as error:
+        problems.append(f"the history cannot be read: {error}")
     return render_template(
         "overview.html",
         settings=settings,
         summary=summary,
-        health=health(settings, context().vitals()),
+        problems=problems,
         trends=recent,
-        plots=plots(recent),
+        plots=plots(recent) if recent else {},
         undecided=undecided,
         held=len(Desk(settings).shelf.ids()),
     )
@@ -95,14 +96,13 @@ def search() -> ResponseReturnValue:
     query = history_query()
     with open_history(config(), create=True) as history:
         found = history.search(replace(query, limit=query.limit + 1))
-    choices = {"verdict": VERDICTS, "status": _STATUSES}
     more = len(found) > query.limit
     return render_template(
         "history.html",
         query=query,
         entries=found[: query.limit],
         more=more,
-        choices=choices,
+        choices=CHOICES,
         enabled=config().history.enabled,
     )
 
@@ -115,7 +115,7 @@ def message(mail_id: str) -> ResponseReturnValue:
     try:
         with open_history(config(), create=True) as history:
             entry, (_, passages, weights) = history.entry(mail_id), history.text(mail_id)
-    except MailguardError:
+    except (MailguardError, OSError):
         if not held:
             raise
         # Held mail outlasts its history, so it is explained by what is known now.
@@ -130,6 +130,8 @@ def correct(mail_id: str) -> ResponseReturnValue:
     flash(
         f"Learned as {'spam' if label == 'spam' else 'not spam'}, for {person or 'the whole site'}.", "good"
     )
+    if label == "ham" and Desk(config()).shelf.has(mail_id):
+        flash("It is still held, and is deleted in time unless you release it.", "bad")
     if "queue" in request.form:
         return redirect(url_for(".unsure", before=mail_id), 303)
     return redirect(url_for(".message", mail_id=mail_id), 303)

@@ -15,7 +15,7 @@ from werkzeug.exceptions import HTTPException
 from mailguard.config import Config
 from mailguard.engine import Engine
 from mailguard.errors import MailguardError
-from mailguard.history.records import NotFoundError
+from mailguard.history.records import BadQueryError, NotFoundError
 from mailguard.history.upkeep import NotScoredError
 from mailguard.quarantine.desk import NotDeliveredError
 from mailguard.web import api, monitoring, pages
@@ -27,7 +27,12 @@ log = logging.getLogger(__name__)
 
 _THREADS = 8
 _FORM_BYTES = 1024 * 1024
-_STATUS_OF: dict[type, int] = {NotFoundError: 404, NotScoredError: 409, NotDeliveredError: 502}
+_STATUS_OF: dict[type, int] = {
+    BadQueryError: 400,
+    NotFoundError: 404,
+    NotScoredError: 409,
+    NotDeliveredError: 502,
+}
 
 
 class WebServer:

@@ -53,7 +53,7 @@ def test_verdict_is_kept_under_its_headers_id_and_teaches_as_the_message_would(s
     delivered, state = daemon.delivered()[1], ("--state-dir", site.state)
     mail_id = re.search(rb"; id=(\w+)", delivered)[1].decode()
     [entry] = json_lines("history", "grüße", "READER@", *state)
-    assert entry["subject"].startswith("Grüße\\x00\\x1b ") and entry["reply"].startswith("250 2.0.0 Saved")
+    assert entry["subject"].startswith("Grüße\\x1b ") and entry["reply"].startswith("250 2.0.0 Saved")
     wanted = {
         "id": mail_id,
         "host": "mx1",

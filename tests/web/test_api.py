@@ -43,7 +43,7 @@ def test_verdicts_are_searched_and_paged(web):
     first = web.api("/verdicts?q=GR%C3%96SSE+100%25&limit=2").json
     rest = web.api(f"/verdicts?q=100%25&before={first[-1]['id']}").json
     assert [entry["id"] for entry in first + rest] == ids[::-1]
-    assert web.api("/verdicts?q=%00'%22_&verdict=%00").json == []
+    assert web.api("/verdicts?q=%00'%22_").json == []
 
 
 def test_quarantine(web):
@@ -70,6 +70,8 @@ def test_quarantine(web):
         ("POST", "/learn", message(), 400, "spam or ham"),
         ("POST", "/learn?label=ham&user=%00", message(), 400, "mail address"),
         ("GET", "/verdicts?limit=-1", None, 400, "limit"),
+        ("GET", "/verdicts?verdict=%00", None, 400, "ham, unsure, spam"),
+        ("GET", "/verdicts?status=rejectd", None, 400, "rejected"),
         ("GET", "/verdicts/nothing", None, 404, "history"),
         ("DELETE", "/quarantine/..", None, 404, "quarantine"),
         ("GET", "/check", None, 405, "method"),

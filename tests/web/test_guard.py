@@ -7,6 +7,7 @@ import pytest
 from mailguard.web import secret
 from mailguard.web.guard import MOST_FAILURES
 from mailguard.web.server import _application
+from tests.support.command import mailguard
 from tests.support.mail import GTUBE, message
 
 CONFIG = {"filter": {"quarantine_above": 0.99}, "console": {"url": "https://filter.example.test"}}
@@ -93,3 +94,14 @@ def test_policy_forbids_inline_and_foreign_content(web, path):
     policy = headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
     assert headers["Cache-Control"] == "no-store"
+
+
+@pytest.mark.parametrize("options", [["--secret"], ["--renew"], ["--http", "127.0.0.1:9"]])
+def test_no_secret_is_made_up_for_the_wrong_state_directory(tmp_path, options):
+    done = mailguard("console", *options, "--state-dir", tmp_path / "elsewhere", succeed=False)
+    assert b"no console is known" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_form_from_another_site_does_not_sign_the_user_out(web):
+    answer = web.submit("/sign-out")
+    assert answer.status == 401 and "Set-Cookie" not in answer.headers
