@@ -39,6 +39,7 @@ class Traffic:
                     self._send_some(client, waiting)
             except OSError:
                 self._ledger.note("cut off")
+                time.sleep(_PACE_SECONDS)
             if waiting:
                 time.sleep(_PACE_SECONDS)
             else:
