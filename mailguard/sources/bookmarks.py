@@ -1,11 +1,6 @@
 """Where each source was left off, so that the next reading yields only what is new.
 
-    bookmarks = Bookmarks(state_dir)
-    news = NewMessages(path, bookmarks.get(key), skipped)
-    ...  # learn from every message in `news`, and commit
-    bookmarks.save(key, news.bookmark)
-
-Losing a bookmark costs one full reading and nothing else.
+A bookmark is saved once its messages are learned. Losing one costs one full reading and nothing else.
 """
 
 import contextlib
@@ -69,10 +64,6 @@ class Bookmarks:
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "bookmarks.sqlite"
         self._checked = False
-
-    def get(self, key: str) -> Bookmark:
-        """The bookmark saved under `key`, or one at the very start."""
-        return self.load([key], Bookmark).get(key) or Bookmark()
 
     def save(self, key: str, bookmark: Bookmark) -> None:
         self.save_together({key: bookmark})

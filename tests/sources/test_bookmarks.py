@@ -15,11 +15,15 @@ def as_mbox(*messages):
     return b"".join(b"From - Tue Dec 01 10:00:00 2026\n%b\n" % raw for raw in messages)
 
 
+def bookmark_in(saved, key):
+    return saved.load([key], Bookmark).get(key, Bookmark())
+
+
 @pytest.fixture
 def news(tmp_path):
     def read(path):
         saved = Bookmarks(tmp_path / "state")
-        reading = NewMessages(str(path), saved.get(str(path)), lambda *_: None)
+        reading = NewMessages(str(path), bookmark_in(saved, str(path)), lambda *_: None)
         found = {message.raw: message.source for message in reading}
         saved.save(str(path), reading.bookmark)
         return found
