@@ -16,7 +16,7 @@ from mailguard.errors import MailguardError
 def retrain(source: ConfigSource) -> None:
     """Learn what is new in the configured sources, and refit the model."""
     from mailguard.following.round import Round
-    from mailguard.store.lessons import SITE
+    from mailguard.store.lessons import SITE, USER_PREFIX
     from mailguard.training.trainer import open_trainer
 
     config = source.load()
@@ -32,11 +32,17 @@ def retrain(source: ConfigSource) -> None:
                 look.learn_accounts(accounts, lambda: bar.update(1))
         for failure in look.report.failures:
             click.echo(f"mailguard: {failure}", err=True)
+        layers = trainer.store.words.layers().items()
+        before = sum(
+            row.spam + row.ham for name, row in layers if name == SITE or name.startswith(USER_PREFIX)
+        )
         trainer.refit()
         report_outcome(look.report.outcome)
         if personal := [count for layer, count in look.report.changes.items() if layer != SITE]:
             people = "1 user" if len(personal) == 1 else f"{len(personal)} users"
             click.echo(f"Of these, {sum(personal)} are the personal lessons of {people}.")
+        if before > (most := config.store.max_lessons):
+            click.echo(f"Expired the oldest of {before} lessons, as store.max_lessons is {most}.")
         report_store(trainer)
     if look.report.failures:
         raise MailguardError(f"{len(look.report.failures)} of the sources could not be read; the rest were")

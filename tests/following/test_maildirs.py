@@ -8,6 +8,7 @@ import pytest
 from mailguard.sources import maildirs
 from tests.following.site import Site, tagged
 from tests.support.command import mailguard
+from tests.support.mail import write_samples
 from tests.support.shared import need_root
 
 RAW = tagged("ham")
@@ -172,3 +173,13 @@ def test_retrain_twice(tmp_path):
     assert "1 user" in first
     assert "Learned 0 new, corrected 0, already knew 0" in second
     assert str(site.state_dir) in second
+
+
+def test_retrain_says_when_it_expires_lessons(tmp_path):
+    write_samples(tmp_path / "ham", "ham", range(110))
+    (config := tmp_path / "config.yaml").write_text(
+        "{state_dir: state, store: {max_lessons: 100}, sources: [{path: ham, label: ham}]}"
+    )
+    first, second = (mailguard("retrain", "--config", config).stdout for _ in range(2))
+    assert b"Expired the oldest of 110 lessons" in first
+    assert b"Expired" not in second
