@@ -10,6 +10,8 @@ from mailguard.message.unicode import bare_words, plain_text
 BODY = b"body"
 FIELD_BYTES = 600
 MAX_SCORED_FIELDS = 100
+MAX_HOPS = 2
+"""Received headers further down were written on the sender's side, and say whatever the sender likes."""
 
 Passage = tuple[bytes, bytes]
 """Where some text stood (a header's name, or one of OWN_PLACES), and that text in UTF-8."""
@@ -18,11 +20,15 @@ OWN_PLACES = (BODY, *b"url file html hidden part odd auth-dkim auth-spf auth-dma
 
 # Mail in a mailbox has these and mail at the door does not: learning them looks accurate and is useless.
 _ADDED_AFTER_ARRIVAL = re.compile(
-    rb"(?:date|return-path|delivered-to|envelope-to|delivery-date|status|content-length|lines|bcc|resent-bcc"
+    rb"(?:(?:x-original-)?date|return-path|delivered-to|envelope-to|delivery-date|status|content-length|lines|bcc|resent-bcc"
     rb"|(?:arc-)?authentication-results|received-spf|x-original-to|x-envelope-(?:to|from)|x-delivered-to"
     rb"|x-status|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-from-line|x-bogosity|x-ham-report)$"
     rb"|x-(?:mailguard|spam|rspam|dspam|crm114|virus|amavis|mozilla|imap|gm-thrid|gmail|evolution|sieve|kmail"
     rb"|forefront|microsoft-antispam|ms-exchange-organization|getmail|fetchmail|.*mailscanner)"
+)
+# These say again what List-Id and Content-Type do, which would then count many times over.
+_REDUNDANT = re.compile(
+    rb"(?:list-(?:help|post|subscribe|archive|owner)|errors-to|x-beenthere|mime-version)$"
 )
 # The last hops, inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
 _LOCAL_HOP = re.compile(rb"\[(?:127\.[\d.]+|(?:IPv6:)?::1)\]|\(mailguard\)|with (?:LMTP|IMAP|POP3)")
@@ -41,7 +47,7 @@ _ORDINARY, _IGNORED, _RECEIVED, _SUBJECT, _SIGNATURE = range(5)
 
 
 def _kind_of(name: bytes) -> int:
-    if name in OWN_PLACES or _ADDED_AFTER_ARRIVAL.match(name):
+    if name in OWN_PLACES or _ADDED_AFTER_ARRIVAL.match(name) or _REDUNDANT.match(name):
         return _IGNORED
     if name.endswith((b"-signature", b"arc-seal", b"autocrypt")):
         return _SIGNATURE
@@ -60,7 +66,7 @@ def without_tag(subject: bytes, subject_tag: str) -> bytes:
 def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> list[Passage]:
     """`charset` is the body's, which is the best guess for raw 8-bit text in a header."""
     passages = []
-    is_past_local_hops = False
+    hops = 0
     for name, value in fields:
         if not (kind := _KINDS[name]):
             if _QUESTION_MARK in value or not value.isascii():
@@ -69,8 +75,8 @@ def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> li
                 value = _without_blobs(value[:FIELD_BYTES])
             passages.append((name, value))
         elif kind == _RECEIVED:
-            if is_past_local_hops or (value.lstrip().startswith(b"from") and not _LOCAL_HOP.search(value)):
-                is_past_local_hops = True
+            if hops < MAX_HOPS and (hops or _is_from_outside(value)):
+                hops += 1
                 value = (value.rpartition(b";")[0] or value)[:FIELD_BYTES]
                 passages.append((name, value if value.isascii() else plain_text(value)))
         elif kind == _SUBJECT:
@@ -83,6 +89,10 @@ def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> li
         passages.sort(key=lambda passage: passage[0] not in (BODY, b"subject", b"from", OVERFLOW))
         del passages[MAX_SCORED_FIELDS:]
     return passages
+
+
+def _is_from_outside(received: bytes) -> bool:
+    return received.lstrip().startswith(b"from") and not _LOCAL_HOP.search(received)
 
 
 def _without_blobs(value: bytes) -> bytes:

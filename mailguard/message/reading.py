@@ -17,8 +17,8 @@ __all__ = ["BODY", "GTUBE", "OWN_PLACES", "Passage", "Reading", "read", "read_co
 
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
-PART_BYTES = 16 * 1024
-BODY_BYTES = 64 * 1024
+PART_BYTES = 8 * 1024
+BODY_BYTES = 48 * 1024
 EXTRA_BYTES = 1536
 MAX_LINKS = 1000
 _LEAST_SHARE = 40
@@ -140,15 +140,20 @@ def _shortened(utf8: bytes, size: int) -> bytes:
         cut = utf8.find(b" ", at + step, at + step + 200)
         if cut < 0:
             cut = _character_start(utf8, at + step)
-        piece = plain_text(utf8[at:cut])
-        words = b" ".join(piece.split())
-        start += b" " * (piece[:1].isspace() and not start.endswith(b" ")) + words
-        start += b" " * (bool(words) and piece[-1:].isspace())
+        piece = _squeezed(plain_text(utf8[at:cut]))
+        start += piece.lstrip() if start[-1:].isspace() else piece
         at = cut
     if at >= len(utf8) and len(start) <= size:
         return start
-    end = start if at >= len(utf8) else b" ".join(plain_text(utf8.rstrip()[-2 * step :]).split())
+    end = start if at >= len(utf8) else _squeezed(plain_text(utf8.rstrip()[-2 * step :]))
     return start[: size * 3 // 4] + b" " + end[-size // 4 :]
+
+
+def _squeezed(text: bytes) -> bytes:
+    """Without its runs of blank space, if they are much of it."""
+    if len(text.translate(None, b" \t\r\n")) * 3 > len(text) * 2:
+        return text
+    return b" " * text[:1].isspace() + b" ".join(text.split()) + b" " * text[-1:].isspace()
 
 
 def _character_start(utf8: bytes, at: int) -> int:

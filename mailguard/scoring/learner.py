@@ -82,7 +82,11 @@ class Learner:
             self._put(rows, counts)
 
     def settle(self, examples: Sequence[Example]) -> None:
-        """Add to the steps of examples, already learned, of which the model has since become unsure."""
+        """Add to the steps of examples, already learned, of which the model has since become unsure.
+
+        One that needed no step was judged rightly before it was even counted, and is left alone.
+        """
+        examples = [example for example in examples if example.step]
         for at in range(0, len(examples), SETTLED_AT_ONCE):
             some = [example for example in examples[at : at + SETTLED_AT_ONCE] if len(example.keys)]
             # Few need it, and scoring them all together finds those quickly.

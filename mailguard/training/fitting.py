@@ -48,20 +48,21 @@ def refit(store: Store, layer: str, beneath: Layer) -> Layer:
     """Work the layer out afresh, so that it depends on which lessons it has and not on their history."""
     ids = interleave(store.lessons.ids(layer, "spam"), store.lessons.ids(layer, "ham"))
     learner, categories = Learner(beneath), Categories()
+    stored_steps: dict[int, int] = {}
     steps: dict[int, int] = {}
     for lessons in store.lessons.load(ids):
+        stored_steps |= {lesson.id: lesson.example.step for lesson in lessons}
         learner.learn([lesson.example for lesson in lessons], settle=False)
         steps |= {lesson.id: lesson.example.step for lesson in lessons}
         categories.count(lessons)
-    for lessons in store.lessons.load(ids):
-        stored_steps = [lesson.example.step for lesson in lessons]
+    for lessons in store.lessons.load([number for number in ids if steps[number]]):
         for lesson in lessons:
             lesson.example.step = steps[lesson.id]
         learner.settle([lesson.example for lesson in lessons])
-        pairs = zip(lessons, stored_steps, strict=True)
-        store.lessons.save_steps(
-            [(new.example.step, new.id) for new, old in pairs if new.example.step != old]
-        )
+        steps |= {lesson.id: lesson.example.step for lesson in lessons}
+    store.lessons.save_steps(
+        [(step, number) for number, step in steps.items() if step != stored_steps[number]]
+    )
     drop_counts(store, layer)
     store.words.add(layer, *learner.changes())
     store.words.mark_fitted(layer, fit_mark(store, layer))
