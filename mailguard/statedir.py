@@ -16,6 +16,8 @@ _LEFTOVER_SECONDS = 6 * 3600
 def make_private_dir(path: Path) -> Path:
     """Create the directory and any missing parents. The directory itself is for its owner alone."""
     if not path.is_dir():
+        if path.is_file():
+            raise NotADirectoryError(errno.ENOTDIR, "expected a folder, but this is a file", str(path))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.mkdir(mode=0o700, exist_ok=True)
         if os.geteuid() == 0 and not (parent := path.parent.stat()).st_mode & 0o002:
@@ -94,9 +96,11 @@ def replace_durably(path: Path) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
-        except BaseException:
+        except BaseException as error:
             with contextlib.suppress(OSError):
                 os.unlink(draft, dir_fd=folder)
+            if isinstance(error, OSError) and error.filename == draft:
+                error.filename = str(path)
             raise
         os.fsync(folder)
 

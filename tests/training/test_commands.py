@@ -146,3 +146,9 @@ def test_shell_completion_offers_commands_and_options():
 
     assert offered("tra") == b"plain,train\n"
     assert offered("train", "--sp") == b"plain,--spam\n"
+
+
+def test_a_file_is_no_state_directory(tmp_path):
+    (file := tmp_path / "file").touch()
+    done = mailguard("train", "--state-dir", file, "--ham", "-", stdin=message(), succeed=False)
+    assert f"{file}: expected a folder".encode() in done.stderr
