@@ -9,6 +9,8 @@ from mailguard.history.records import Query, open_history
 from mailguard.quarantine.shelf import Shelf
 from mailguard.store.database import NoStoreError, UnreachableError
 
+_LARGE_MESSAGE_BYTES = 256 * 1024
+
 
 def check_history(config: Config) -> Iterator[Finding]:
     if not config.history.enabled:
@@ -34,7 +36,11 @@ def check_quarantine(config: Config) -> Iterator[Finding]:
     except OSError as error:
         yield Finding("quarantine", str(error), "make it a folder that the daemon's user can write in")
         return
-    if damaged := sorted(filter(shelf.has, unreadable)):
+    may_hold = ids or config.filter.quarantine_above is not None
+    if may_hold and not shelf.has_room(_LARGE_MESSAGE_BYTES):
+        fact = "its disk is nearly full, so mail to be held is deferred"
+        yield Finding("quarantine", fact, "make room, delete held mail, or lower quarantine.days")
+    elif damaged := sorted(filter(shelf.has, unreadable)):
         fact = f"{len(damaged)} held messages cannot be read, such as {damaged[0]}"
         yield Finding("quarantine", fact, "look at the files, then `mailguard quarantine delete ID`")
     elif ids:

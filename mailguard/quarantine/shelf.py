@@ -1,11 +1,13 @@
 """The quarantine's folder. A held message is one file: its envelope as a line of JSON, then its bytes."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import logging
 import os
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -35,6 +37,8 @@ _ID = re.compile("[0-9a-f]{20}")
 _DAY = 86400
 # As long as mail servers keep trying by default.
 _PASS_DAYS = 5
+# Spam must not take the last of a disk that the store and the mail server's queue may share.
+_RESERVED_SHARE, _MOST_RESERVED_BYTES = 0.05, 1024**3
 
 
 class Held(msgspec.Struct, frozen=True):
@@ -61,6 +65,17 @@ class Shelf:
         for folder in (self._folder.parent, self._folder):
             if not folder.is_dir():
                 sync_dir(make_private_dir(folder).parent)
+        if not self.has_room(len(raw)):
+            raise OSError(errno.ENOSPC, "Too little of the disk is left", str(self._folder))
+        self._write(held, raw)
+
+    def has_room(self, size: int) -> bool:
+        folder = next(path for path in (self._folder, *self._folder.absolute().parents) if path.exists())
+        disk = shutil.disk_usage(folder)
+        # A file system without a limit gives its size as zero.
+        return not disk.total or disk.free - size >= min(disk.total * _RESERVED_SHARE, _MOST_RESERVED_BYTES)
+
+    def _write(self, held: Held, raw: bytes) -> None:
         with replace_durably(self._path(held.id)) as file:
             # Unlike msgspec's, this JSON can hold the bytes of an address that are not UTF-8.
             file.writelines((json.dumps(msgspec.structs.asdict(held)).encode(), b"\n", raw))
@@ -109,7 +124,7 @@ class Shelf:
         if not recipients:
             self._remove(held.id)
         elif recipients != held.recipients:
-            self.put(msgspec.structs.replace(held, recipients=recipients), raw)
+            self._write(msgspec.structs.replace(held, recipients=recipients), raw)
 
     def delete(self, mail_id: str) -> None:
         with self.claim(mail_id):
