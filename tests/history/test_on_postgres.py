@@ -20,7 +20,7 @@ def test_searching_teaching_expiry_and_erasure_speak_postgresql_too(tmp_path):
                 assert web.request(path, Cookie=cookie).status == 200
             web.run("forget", "--user", "ann@example.test", "--all")
             assert web.api(f"/verdicts/{spam}").status == 404
-            ids += [web.take(message("a b c " * 2500)) for _ in range(4)]
+            ids += [web.take(message("a b c " * 1000)) for _ in range(14)]
             web.reload({"store": {"url": url}, "history": {"max_bytes": 100_000}})
             wait_until(lambda: web.api(f"/verdicts/{ids[0]}").status == 404)
             assert web.api(f"/verdicts/{ids[-1]}").status == 200
