@@ -19,7 +19,7 @@ from benchmarks import peers, traffic
 from benchmarks.meter import MAILGUARD, Cost, cost_of, cpu_so_far, family, in_turns, megabytes
 from benchmarks.streams import Stream, files, halves, unpack
 
-RUNS = 5
+RUNS = 7
 PROXIED_MESSAGES = 8000
 PACED_SECONDS = 6
 SPAMD_MESSAGES = 150

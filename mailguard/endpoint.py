@@ -1,5 +1,6 @@
 """Socket addresses as administrators write them."""
 
+import functools
 import ipaddress
 import re
 
@@ -20,7 +21,7 @@ class Endpoint:
         else:
             raise ValueError(f"expected {self.FORM}")
 
-    @property
+    @functools.cached_property
     def is_local(self) -> bool:
         """Whether only this machine can reach it."""
         if self.path or self.host == "localhost":

@@ -1,6 +1,7 @@
 """Lets clients that are ready at the same moment share one piece of work."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -8,8 +9,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST = 8
-# When busy, wait this many turns of the loop for company. A turn serves whoever is ready and never sleeps.
-_TURNS = 24
+# When busy, wait this long for company. A turn of the loop serves whoever is ready, and never sleeps.
+_TURNS, _SECONDS = 24, 0.001
 
 
 class Gathering(Generic[Item, Result]):
@@ -21,18 +22,18 @@ class Gathering(Generic[Item, Result]):
     def join(self, item: Item) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._turn, _TURNS if self._had_company else 0)
+            loop.call_soon(self._turn, _TURNS if self._had_company else 0, time.monotonic() + _SECONDS)
         self._waiting.append((item, future := loop.create_future()))
         return future
 
-    def _turn(self, left: int) -> None:
-        if left and len(self._waiting) < _MOST:
-            asyncio.get_running_loop().call_soon(self._turn, left - 1)
+    def _turn(self, left: int, deadline: float) -> None:
+        if left and len(self._waiting) < _MOST and time.monotonic() < deadline:
+            asyncio.get_running_loop().call_soon(self._turn, left - 1, deadline)
             return
         gathered, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
         self._had_company = len(gathered) > 1
         if self._waiting:
-            asyncio.get_running_loop().call_soon(self._turn, 0)
+            asyncio.get_running_loop().call_soon(self._turn, 0, deadline)
         try:
             for (_, future), result in zip(gathered, self._work([item for item, _ in gathered]), strict=True):
                 if not future.done():

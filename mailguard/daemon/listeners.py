@@ -86,6 +86,9 @@ def _open(protocol: Protocol, endpoint: Endpoint, settings: ServerSettings) -> L
         family, *_, address = min(socket.getaddrinfo(endpoint.host, endpoint.port, type=socket.SOCK_STREAM))
         everywhere = endpoint.host == "::"
         sock = socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=everywhere)
+        if protocol.client_speaks_first:
+            # The request is then there when we accept, which saves a wait on each connection.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
         return Listener(protocol, sock, _bound_to(sock))
     except (OSError, ValueError, LookupError) as error:
         cause = getattr(error, "strerror", None) or str(error)

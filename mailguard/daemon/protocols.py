@@ -22,6 +22,7 @@ class Protocol:
     """Sent before hanging up on a client outside the trusted networks."""
     admits_strangers: bool = False
     """Whether the front end itself limits what an untrusted client can do."""
+    client_speaks_first: bool = False
 
 
 SMTP = Protocol("smtp", "listen", smtp.serve_smtp, smtp.BUSY, admits_strangers=True)
@@ -30,6 +31,6 @@ PROTOCOLS = (
     SMTP,
     Protocol("lmtp", "lmtp", smtp.serve_lmtp, smtp.BUSY, smtp.UNTRUSTED),
     Protocol("milter", "milter", milter.serve),
-    Protocol("spamd", "spamd", spamd.serve, spamd.BUSY, spamd.UNTRUSTED),
+    Protocol("spamd", "spamd", spamd.serve, spamd.BUSY, spamd.UNTRUSTED, client_speaks_first=True),
     HTTP,
 )

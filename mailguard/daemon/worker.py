@@ -129,7 +129,7 @@ class _Worker:
             self._loop.call_later(0.5, self._watch, listener)
             return
         sock.setblocking(False)
-        ip = None if sock.family == socket.AF_UNIX else parse_ip(peer[0])
+        ip = None if listener.endpoint.path else parse_ip(peer[0])
         client = Client(sock, ip, listener.endpoint.is_local)
         if (refusal := self._refusal(listener, client)) is not None:
             with sock, contextlib.suppress(OSError):

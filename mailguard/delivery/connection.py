@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from mailguard.delivery.reply import Reply
+from mailguard.pacing import pause_after
 
 SLICE_BYTES = 64 * 1024
 _MAX_REPLY_BYTES = 32 * 1024
@@ -65,12 +66,12 @@ class Connection(asyncio.Protocol):
     async def send_message(self, head: bytes, rest: memoryview, replies: int) -> list[Reply]:
         slices = stuffed_slices(head, rest)
         piece = next(slices)
-        for following in slices:
+        for number, following in enumerate(slices):
             if self.fault:
                 break
             self._transport.write(piece)
             piece = following
-            await asyncio.sleep(0)
+            await pause_after(number * SLICE_BYTES)
             while self._write_paused and not self.fault:
                 await self._wait()
         return await self._exchange(piece + b".\r\n", replies)

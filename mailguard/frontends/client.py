@@ -1,5 +1,6 @@
 """An accepted connection, and whether its other end is trusted."""
 
+import functools
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from mailguard.config.server import ServerSettings
 
 
+@functools.lru_cache(maxsize=256)
 def parse_ip(text: str) -> IPv4Address | IPv6Address:
     """An IPv4 client of an IPv6 socket is given its IPv4 address."""
     address = ip_address(text.partition("%")[0])
@@ -26,7 +28,7 @@ class Client:
     on_stop: Callable[[], None] | None = None
     """Set by the front end, to hang up at once if it is between messages when `stopping` is set."""
 
-    @property
+    @functools.cached_property
     def address(self) -> str:
         return str(self.ip) if self.ip else ""
 

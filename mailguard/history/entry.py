@@ -82,7 +82,7 @@ def unpack_weights(packed: bytes, keys: Keys) -> Floats | None:
 
 
 def _checksum(keys: Keys) -> bytes:
-    return int(keys.sum()).to_bytes(8, "little")
+    return int(np.add.reduce(keys)).to_bytes(8, "little")
 
 
 def _shown(value: bytes) -> str:

@@ -8,7 +8,7 @@ import re
 
 from mailguard.message.fields import Field
 from mailguard.message.headers import without_tag
-from mailguard.message.lines import search_in_steps, with_line_feeds
+from mailguard.message.lines import STEP, give_way, search_in_steps, with_line_feeds
 
 _STAMPS = ("message-id", "date", "from", "to")
 _BLANKS = b" \t\r\n\0"
@@ -17,7 +17,6 @@ _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?!\s*+:).*+\n)?")
 # Servers start the body at the first line that is no header, blank or not.
 _HEADER_END = re.compile(rb"\n(?![!-9;-~]++[ \t]*+:|[ \t])")
 _FIRST_FIELD = re.compile(rb"[!-9;-~]++[ \t]*+:|[ \t]")
-_STEP = 1024 * 1024
 _ABSENT = re.compile(rb"absent=([a-z,-]+)")
 
 
@@ -43,9 +42,11 @@ def digest(raw: bytes, fields: list[Field], subject_tag: str = "") -> bytes:
     body = _body_start(raw)
     if (mended := with_line_feeds(raw, body)) is not raw:
         raw, body = mended, _body_start(mended)
-    for at in range(body, len(raw), _STEP):
+    for at in range(body, len(raw), STEP):
+        if at > body:
+            give_way()
         # So does ">", which an mbox puts before "From ".
-        hasher.update(raw[at : at + _STEP].translate(None, _BLANKS + b">"))
+        hasher.update(raw[at : at + STEP].translate(None, _BLANKS + b">"))
     return hasher.digest()[:16]
 
 

@@ -1,21 +1,40 @@
 """Finds where headers and fields end in a message's original bytes."""
 
 import re
+import threading
+import time
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_STEP, _OVERLAP = 256 * 1024, 1024
+STEP, _OVERLAP = 256 * 1024, 1024
+
+
+def give_way() -> None:
+    """Between steps on a large message, which the daemon reads in a thread beside its other mail.
+
+    The main thread lets go of the interpreter a hundred times a message, and would wait out a step each time.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        time.sleep(0.001)
 
 
 def search_in_steps(pattern: re.Pattern[bytes], raw: bytes, start: int, end: int) -> re.Match[bytes] | None:
     """For patterns that match a few bytes. One search of 50 MB would stop all other threads meanwhile."""
-    while end - start > _STEP:
-        found = pattern.search(
-            raw, start, start + _STEP + _OVERLAP if end - start > _STEP + _OVERLAP else end
-        )
-        if found and found.start() < start + _STEP:
+    while end - start > STEP:
+        found = pattern.search(raw, start, start + STEP + _OVERLAP if end - start > STEP + _OVERLAP else end)
+        if found and found.start() < start + STEP:
             return found
-        start += _STEP
+        start += STEP
+        give_way()
     return pattern.search(raw, start, end)
+
+
+def find_in_steps(raw: bytes, wanted: bytes, start: int, end: int) -> int:
+    while end - start > STEP + len(wanted):
+        if (found := raw.find(wanted, start, start + STEP + len(wanted))) >= 0:
+            return found
+        start += STEP
+        give_way()
+    return raw.find(wanted, start, end)
 
 
 def blank_line(raw: bytes, start: int, end: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from mailguard.message.charsets import CODECS, to_utf8
 from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
 from mailguard.message.fields import MAX_HEADER_BYTES, Field, decode_field, parameters, split_fields
-from mailguard.message.lines import blank_line, with_line_feeds
+from mailguard.message.lines import blank_line, find_in_steps, with_line_feeds
 from mailguard.message.media import CONTENT_TYPES, HTML, MESSAGE, MULTIPART, OTHER, TEXT, Media, kind_by_name
 
 MAX_DEPTH = 40
@@ -199,7 +199,7 @@ class _Walk:
 
     def _next_boundary(self, raw: bytes, marker: bytes, at: int, end: int) -> tuple[int, int, bool] | None:
         """Where the boundary line starts and ends, and whether it is the closing one."""
-        while self.false_boundaries_left > 0 and (at := raw.find(marker, at, end)) >= 0:
+        while self.false_boundaries_left > 0 and (at := find_in_steps(raw, marker, at, end)) >= 0:
             if rest := _BOUNDARY_END.match(raw, at + len(marker), end):
                 return at, rest.end(), bool(rest[1])
             self.false_boundaries_left -= 1

@@ -115,7 +115,7 @@ class BayesScorer:
 def _scores(model: NaiveBayes, bags: Bags) -> Scores:
     terms = model.terms(bags.keys, bags.uses)
     weights, start = terms[:, 0] - terms[:, 1], float(model.start[0] - model.start[1])
-    return Scores(probability(np.add.reduceat(weights, bags.bounds[:-1]) + start), weights, start)
+    return Scores(probability(np.add.reduceat(weights, bags.bounds[:-1]), start), weights, start)
 
 
 def _stop_keys(words: Sequence[str]) -> Keys:

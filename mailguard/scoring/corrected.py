@@ -69,13 +69,15 @@ def score(layer: Layer, bags: Bags) -> Scores:
     counts = layer.lookup(bags.keys)
     odds, say = evidence(counts, layer.spam, layer.ham)
     starts, sizes = bags.bounds[:-1], bags.bounds[1:] - bags.bounds[:-1]
-    total_say = np.add.reduceat(say, starts) + SILENT_SAY
+    totals = [total + SILENT_SAY for total in np.add.reduceat(say, starts).tolist()]
     weights = counts[:, CORRECTION].astype(np.float32)
-    weights *= (SLOPE * STEP_UNIT / total_say**LENGTH_POWER).repeat(sizes)
-    weights += odds * (SLOPE * ODDS_SHARE / total_say).repeat(sizes)
+    weights *= np.array([SLOPE * STEP_UNIT / total**LENGTH_POWER for total in totals], np.float32).repeat(
+        sizes
+    )
+    weights += odds * np.array([SLOPE * ODDS_SHARE / total for total in totals], np.float32).repeat(sizes)
     weights *= say
     start = starting_log_odds(layer.spam, layer.ham)
-    return Scores(probability(np.add.reduceat(weights, starts).astype(np.float64) + start), weights, start)
+    return Scores(probability(np.add.reduceat(weights, starts), start), weights, start)
 
 
 def step_to(margin: float, counts: Counts, spam_lessons: int, ham_lessons: int) -> int:

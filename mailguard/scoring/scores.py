@@ -1,5 +1,6 @@
 """What every scorer returns."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -26,12 +27,16 @@ class Scores(NamedTuple):
 Scorer = Callable[[Layer, Bags], Scores]
 
 
-def probability(log_odds: Floats) -> Floats:
+def probability(log_odds: Floats, start: float = 0.0) -> Floats:
     """The logistic function, its tails stretched so that distinct odds never round to exactly 0 or 1."""
-    size = np.abs(log_odds, dtype=np.float64)
-    size = np.minimum(size, _EXACT_LOG_ODDS) + np.log1p(np.maximum(size - _EXACT_LOG_ODDS, 0))
-    scores: Floats = 1 / (1 + np.exp(np.copysign(size, -log_odds)))
-    return scores
+    # There is a number for each message, and for so few NumPy is the slower.
+    return np.array([_probability(each + start) for each in log_odds.tolist()])
+
+
+def _probability(log_odds: float) -> float:
+    if (excess := abs(log_odds) - _EXACT_LOG_ODDS) > 0:
+        log_odds = math.copysign(_EXACT_LOG_ODDS + math.log1p(excess), log_odds)
+    return 1 / (1 + math.exp(-log_odds))
 
 
 def strongest(weights: Floats, bags: Bags, most: int) -> Floats:

@@ -15,6 +15,7 @@ from mailguard.frontends.smtp.session import BLOCK_BYTES, COMMAND_BYTES, Session
 from mailguard.frontends.smtp.trace import count_hops, received_header, safe_name
 from mailguard.gateway import Outcome, Status, held_reply, rejection
 from mailguard.mail import Decision, Judgement, Mail
+from mailguard.pacing import pause_after
 from mailguard.policy import settings_for
 from mailguard.safetext import printable
 
@@ -199,6 +200,7 @@ class SmtpDialogue(Session):
             if rest is not None:
                 self.unread[:0] = rest
                 return decoder.message(), refusal
+            await pause_after(decoder.size if len(block) == BLOCK_BYTES and not refusal else 0)
 
     async def _pass_on(self, transaction: Transaction, raw: bytes, refusal: Reply | None) -> list[Reply]:
         gateway, started = self.gateway, time.monotonic()
