@@ -3,7 +3,7 @@
 import os
 import time
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Label = Literal["spam", "ham"]
 Verdict = Literal["ham", "unsure", "spam", "untrained"]
@@ -33,8 +33,7 @@ class Mail:
     """No server of ours had it before us, so its Authentication-Results are the sender's own words."""
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
+class Judgement(NamedTuple):
     verdict: Verdict
     score: float
     action: Action = "deliver"

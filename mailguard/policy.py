@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 from msgspec import structs
 
@@ -83,7 +82,7 @@ def judge(
         verdict, rule = verdict_of(score, settings), "reply" if is_reply else "score"
         points, category = _points(score, spam_cutoff(settings)), "" if verdict == "spam" else category
         judgement = Judgement(verdict, score, _action(score, settings), rule, points, category)
-    return replace(judgement, action="deliver") if is_reply else judgement
+    return judgement._replace(action="deliver") if is_reply else judgement
 
 
 def mildest(judgements: Iterable[Judgement]) -> Judgement:

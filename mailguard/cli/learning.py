@@ -134,7 +134,7 @@ def _erase_records(config: "Config", person: str) -> None:
 
 def give_way_to_mail() -> None:
     """Learning can keep a processor busy for minutes, beside a daemon that needs one at once."""
-    os.nice(19)
+    os.nice(10)
 
 
 def report_outcome(outcome: "Outcome") -> None:

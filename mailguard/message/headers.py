@@ -31,7 +31,8 @@ _REDUNDANT = re.compile(
     rb"(?:list-(?:help|post|subscribe|archive|owner)|errors-to|x-beenthere|mime-version)$"
 )
 # The last hops, inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
-_LOCAL_HOP = re.compile(rb"\[(?:127\.[\d.]+|(?:IPv6:)?::1)\]|\(mailguard\)|with (?:LMTP|IMAP|POP3)")
+_LOOPBACK = re.compile(rb"\[(?:127\.[\d.]+|(?:IPv6:)?::1)\]")
+_LOCAL_DELIVERY = re.compile(rb"with (?:LMTP|IMAP|POP3|(?<=\(mailguard\) with ))")
 _SPAM_TAG = re.compile(rb"(?:\s*[\[{*]+ ?spam\??[\]}* ]*[\]}*]){1,20}", re.IGNORECASE)
 # Hashes, keys and times differ in every message, and would fill the store with tokens never seen again.
 _ONE_OFF_TAGS = rb"(?<![^;\s])(?:b|bh|fh|t|x|z|keydata)\s*+=[^;]*"
@@ -92,7 +93,8 @@ def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> li
 
 
 def _is_from_outside(received: bytes) -> bool:
-    return received.lstrip().startswith(b"from") and not _LOCAL_HOP.search(received)
+    is_local = _LOOPBACK.search(received) or _LOCAL_DELIVERY.search(received)
+    return not is_local and received.lstrip().startswith(b"from")
 
 
 def _without_blobs(value: bytes) -> bytes:

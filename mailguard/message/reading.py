@@ -19,7 +19,7 @@ GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
 PART_BYTES = 8 * 1024
 BODY_BYTES = 48 * 1024
-EXTRA_BYTES = 1536
+EXTRA_BYTES = 1024
 MAX_LINKS = 1000
 _LEAST_SHARE = 40
 _HIDDEN_BYTES = 1024
@@ -70,7 +70,8 @@ def read_content(content: Content, subject_tag: str = "", trusted_servers: Colle
         shown = _excerpt(shown, min(PART_BYTES, max(room // waiting, _LEAST_SHARE)))
         room, waiting = room - len(shown), waiting - 1
         passages.append((BODY, shown))
-        links += _URL.findall(shown)
+        if (first := shown.find(b"://")) >= 0:
+            links += _URL.findall(shown, first)
     if links:
         passages.append((b"url", _link_text(links)))
     if pages or content.part_types or content.file_names or content.oddities:

@@ -20,7 +20,7 @@ from mailguard.message.memo import Memo
 from mailguard.message.reading import BODY, Passage
 
 MAX_WORD_BYTES = 60
-PAIRED_WORDS = 500
+PAIRED_WORDS = 400
 
 Keys = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
@@ -85,33 +85,44 @@ class Scan:
         codes = np.frombuffer(text, np.uint8)
         self._cased_words = (in_body & _IS_UPPER.take(codes[1:].take(self._starts))).nonzero()[0]
         self._is_capitalised = _IS_LOWER.take(codes[2:].take(self._starts.take(self._cased_words)))
-        self._cased_keys = (self._word_keys.take(self._cased_words) ^ _SCRAMBLER) + self._is_capitalised
+        self._cased_keys = self._word_keys.take(self._cased_words)
+        self._cased_keys ^= _SCRAMBLER
+        self._cased_keys += self._is_capitalised.astype(np.uint64)
 
         self._pair_ends = ends_pair.nonzero()[0]
-        pairs = self._word_keys[:-1] * _PAIRER
-        pairs += self._word_keys[1:]
-        self._pair_keys = pairs[ends_pair[1:]]
+        self._pair_keys = self._word_keys.take(ends_pair[1:].nonzero()[0])
+        self._pair_keys *= _PAIRER
+        self._pair_keys += self._word_keys.take(self._pair_ends)
 
         self._first_passage = list(accumulate(map(len, messages), initial=0))
 
     def bags(self) -> Bags:
-        first_word = self._first_word[self._first_passage]
-        kinds = (
-            (self._place_keys, self._first_passage),
-            (self._word_keys, first_word.tolist()),
-            (self._cased_keys, self._cased_words.searchsorted(first_word).tolist()),
-            (self._pair_keys, self._pair_ends.searchsorted(first_word).tolist()),
+        first_word = self._first_word.take(self._first_passage)
+        offsets = (
+            self._first_passage,
+            first_word.tolist(),
+            self._cased_words.searchsorted(first_word).tolist(),
+            self._pair_ends.searchsorted(first_word).tolist(),
         )
-        count = len(first_word) - 1
-        keys = np.concatenate([kind[at[i] : at[i + 1]] for i in range(count) for kind, at in kinds])
-        bounds = [sum(offsets) for offsets in zip(*(at for _, at in kinds), strict=True)]
+        kinds = self._place_keys, self._word_keys, self._cased_keys, self._pair_keys
+        starts = list(zip(*offsets, strict=True))
+        keys = np.concatenate(
+            [
+                kind[a:b]
+                for own, next_ in pairwise(starts)
+                for kind, a, b in zip(kinds, own, next_, strict=True)
+            ]
+        )
+        bounds = list(map(sum, starts))
+        is_first = np.empty(len(keys) + 1, bool)
         for start, end in pairwise(bounds):
             keys[start:end].sort()
-        is_first = np.empty(len(keys) + 1, bool)
         np.not_equal(keys[1:], keys[:-1], out=is_first[1:-1])
-        is_first[bounds] = True
+        for start in bounds:
+            is_first[start] = True
         firsts = is_first.nonzero()[0]
-        return Bags(keys[firsts[:-1]], firsts[1:] - firsts[:-1], firsts.searchsorted(bounds))
+        distinct = firsts[:-1]
+        return Bags(keys.take(distinct), firsts[1:] - distinct, firsts.searchsorted(bounds))
 
     @property
     def word_keys(self) -> Keys:
@@ -168,7 +179,7 @@ def _word_spans(text: bytes) -> tuple[Indexes, Indexes]:
     kinds = np.frombuffer(text.translate(_KIND), np.uint8)
     edges = (kinds[1:] != kinds[:-1]).nonzero()[0]
     starts, ends = edges[:-1], edges[1:]
-    words = np.logical_and(kinds.take(ends), ends - starts <= _LONGEST).nonzero()[0]
+    words = (kinds.take(ends).astype(bool) & (ends - starts <= _LONGEST)).nonzero()[0]
     return starts.take(words), ends.take(words)
 
 

@@ -17,6 +17,7 @@ Counts = NDArray[np.int32]
 Block = tuple[Keys, Counts]
 
 _MAX_EVICTION_ROUNDS = 200
+_UNKNOWN = np.array(0, np.intp)
 _SHIFTS = [np.array(65 - bits, np.uint64) for bits in range(40)]
 
 
@@ -77,8 +78,8 @@ class WordTable:
         missed = (self.keys.take(rows) != keys).nonzero()[0]
         keys = keys.take(missed)
         others = self.slots[1].take(self._slot(keys, 1)).astype(np.intp)
-        others *= self.keys.take(others) == keys
-        rows[missed] = others
+        others.put((self.keys.take(others) != keys).nonzero()[0], _UNKNOWN)
+        rows.put(missed, others)
         return rows
 
     def lookup(self, keys: Keys) -> Counts:
@@ -95,7 +96,7 @@ class WordTable:
         return rows
 
     def _slot(self, keys: Keys, side: int) -> NDArray[np.int64]:
-        slots: Keys = keys * self.multipliers[side]
+        slots: Keys = keys * self.multipliers[side, ...]
         slots >>= _SHIFTS[self.slots.shape[1].bit_length()]
         return slots.view(np.int64)
 

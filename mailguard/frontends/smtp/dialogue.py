@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from dataclasses import replace
 
 from mailguard.config.server import AFTER_QUEUE_HELO
 from mailguard.delivery.reply import Reply, one_for_all
@@ -231,7 +230,7 @@ class SmtpDialogue(Session):
             if self.ONE_REPLY:
                 holds = [all(holds)] * len(holds)
             return [
-                replace(one, action="quarantine" if hold else "deliver") if one.action == "reject" else one
+                one._replace(action="quarantine" if hold else "deliver") if one.action == "reject" else one
                 for one, hold in zip(judgements, holds, strict=True)
             ]
         return judgements
