@@ -16,6 +16,7 @@ from mailguard.store.lessons import layer_of
 from mailguard.training.trainer import Teaching, open_trainer
 
 USERS = ("enron-farmer", "enron-kaminski")
+CORRECTIONS = (0, 1, 10, 30, 100)
 CROWD, LESSONS_EACH = 1000, 20
 
 
@@ -48,15 +49,22 @@ def megabytes(config: Config) -> str:
 
 
 def gain(streams: dict[str, Stream], scratch: Path) -> None:
-    """The site learns 100 messages of each user, who then teaches more and is judged on their later half."""
+    """The site learns 100 messages of each user, who then corrects its verdicts on their own mail."""
     config = new_site(scratch)
     teach(config, [lesson for user in USERS for lesson in streams[user][:100]])
-    rows = []
-    for count in (0, 1, 10, 100, 1000):
-        for user in USERS:
-            teach(config, streams[user][100 : 100 + count], user)
-        rows.append([f"{count:,}", *(error(config, halves(streams[user])[1], user) for user in USERS)])
-    print_table("Gain", ["Personal lessons", *USERS], rows)
+    engine, columns = Engine(config), []
+    for user in USERS:
+        earlier, later = halves(streams[user])
+        errors = [error(config, later, user)]
+        corrections = 0
+        for is_spam, path in earlier[100:]:
+            verdict = engine.judge(Mail(path.read_bytes(), recipients=(user,))).overall.verdict
+            if verdict != ("spam" if is_spam else "ham") and corrections < CORRECTIONS[-1]:
+                teach(config, [(is_spam, path)], user)
+                corrections += 1
+                errors += [error(config, later, user)] if corrections in CORRECTIONS else []
+        columns.append(errors)
+    print_table("Gain", ["Corrections", *USERS], zip(map(str, CORRECTIONS), *columns, strict=True))
 
 
 def cost(stream: Stream, scratch: Path) -> None:

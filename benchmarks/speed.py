@@ -23,7 +23,7 @@ RUNS = 7
 PROXIED_MESSAGES = 8000
 PACED_SECONDS = 6
 SPAMD_MESSAGES = 150
-_LONG_WORD = re.compile(rb"(?<= )[A-Za-z]{7,}(?= )")
+_WORD = re.compile(rb"(?<= )[A-Za-z]{4,}(?= )")
 
 
 def row(*cells: str) -> None:
@@ -250,13 +250,13 @@ class Benchmark:
         compare("The same: one more lesson", "{:.0f} ms", *lesson, "no rebuild")
 
     def _ten_times_the_mail(self) -> list[object]:
-        """The stream, and nine copies in each of which every long word is a new one."""
+        """The stream, and nine copies in each of which every word of four letters or more is a new one."""
         options = list(self.whole)
         for label in ("spam", "ham"):
             with open(self.scratch / f"{label}.mbox", "wb") as mbox:
                 for copy in "abcdefghi":
                     for path in files(self.stream, label == "spam"):
-                        raw = _LONG_WORD.sub(rb"\g<0>" + copy.encode() * 2, path.read_bytes())
+                        raw = _WORD.sub(rb"\g<0>" + copy.encode() * 2, path.read_bytes())
                         quoted = raw.replace(b"\nFrom ", b"\n>From ") + f"\ncopy {copy}\n\n".encode()
                         mbox.write(b"From a@example.org Tue Dec  1 10:00:00 2026\n" + quoted)
             options += [f"--{label}", mbox.name]
