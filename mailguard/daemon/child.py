@@ -32,6 +32,8 @@ class Child:
         self.awaited = 0
         """Answers that the process owes: one for its start, and one for each order."""
         self.started = -math.inf
+        self.was_killed = False
+        """Whether the last process ended by a signal, rather than by itself."""
         self._work = work
         self._kill_at = math.inf
 
@@ -96,6 +98,7 @@ class Child:
             self.process.kill()
         if (status := self.process.exitcode) is None:
             return False
+        self.was_killed = status < 0
         if self._kill_at == math.inf:
             how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
             log.error("%s (pid %s) %s; starting another", self.name, self.process.pid, how)

@@ -138,7 +138,7 @@ class Supervisor:
         for number, worker in enumerate(self._workers):
             if worker.tend():
                 self._board.clear(number)
-                if not self._serving:
+                if not self._serving and not worker.was_killed:
                     raise MailguardError("a worker could not start")
             last_sign = max(self._board.last_beat(number), worker.started)
             if worker.orders and time.monotonic() - last_sign > _STUCK_SECONDS:
@@ -148,7 +148,7 @@ class Supervisor:
             if child.is_due:
                 child.start(self._close_inherited)
         # Mail does not wait for a console that keeps dying.
-        awaited = (child.awaited for child in self._servers if child.process or child in self._workers)
+        awaited = (child.awaited if child.process else child in self._workers for child in self._servers)
         if self._announcement and not any(awaited):
             log.info(self._announcement)
             systemd.notify("READY=1")

@@ -57,7 +57,8 @@ class _Worker:
             self._say_if_untrained()
         gc.freeze()
         self._beat()
-        self._orders.send_bytes(b"ready")
+        with contextlib.suppress(OSError):
+            self._orders.send_bytes(b"ready")
         await self._stop.wait()
         await self._drain()
 

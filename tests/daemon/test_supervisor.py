@@ -124,3 +124,14 @@ def test_stopping_does_not_wait_for_ever(tmp_path):
         assert daemon.stop() == 0
         assert client.reply()[:1] in ("", "4")
         assert not daemon.delivered()
+
+
+def test_a_worker_killed_while_others_are_still_starting_is_replaced(tmp_path):
+    daemon = Daemon(tmp_path, workers=20)
+    daemon.launch()
+    try:
+        os.kill(wait_until(lambda: daemon.children()[1:])[0], signal.SIGKILL)
+        daemon.wait_for_log("killed by signal 9")
+        daemon.wait_for_log("ready: ")
+    finally:
+        daemon.kill()
