@@ -34,6 +34,12 @@ def hard_mail():
     return mail
 
 
+@pytest.fixture(autouse=True)
+def _keep_our_priority(monkeypatch):
+    """`train` lowers that of its process for good, and here the tests that follow would inherit it."""
+    monkeypatch.setattr("os.nice", lambda increment: 0)
+
+
 class Bench:
     """Runs the commands in this process, since a replay needs hundreds of them."""
 
