@@ -108,7 +108,7 @@ def test_the_sieve_rules_teach_by_moves_alone(tmp_path):
                 carl.append("INBOX", raw := tagged("ham", 200))
                 carl.moves("INBOX", "Junk")
             assert site.lesson(raw, user="") is None
-            assert "carl is not an address" in server.log
+            wait_until(lambda: "carl is not an address" in server.log, lambda: server.log)
             daemon.stop()
             ann.moves("INBOX", "Junk")
             assert len(server.messages(ANN, ".Junk")) == 2
