@@ -10,10 +10,10 @@ from pathlib import Path
 from benchmarks.accuracy import print_table, ranking
 from benchmarks.streams import STREAMS, Stream, halves, unpack
 from mailguard.config import Config, load_config
-from mailguard.engine import Engine
-from mailguard.mail import Mail
+from mailguard.pipeline.engine import Engine
 from mailguard.store.lessons import layer_of
 from mailguard.training.trainer import Teaching, open_trainer
+from mailguard.verdict import Mail
 
 USERS = ("enron-farmer", "enron-kaminski")
 CORRECTIONS = (0, 1, 10, 30, 100)

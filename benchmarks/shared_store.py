@@ -10,13 +10,13 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from benchmarks.streams import halves, unpack
-from mailguard.history.entry import Gist
+from mailguard.db.database import NoStoreError
+from mailguard.history.database import Query, open_history
+from mailguard.history.entry import Excerpt
 from mailguard.history.recording import rows_for, write_rows
-from mailguard.history.records import Query, open_history
-from mailguard.mail import Label, Mail
-from mailguard.store.database import NoStoreError
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 from mailguard.training.trainer import open_trainer
+from mailguard.verdict import Label, Mail
 from tests.support.daemon import Daemon
 from tests.support.network import wait_until
 from tests.support.postgres import Postgres
@@ -101,7 +101,7 @@ def recording(site: Site, mail: list[bytes], server: Postgres) -> dict[str, floa
     for raw in mail:
         one = Mail(raw, sender="sender@example.org", recipients=("reader@example.test",))
         judged = site.engine.judge(one)
-        rows.append(rows_for(one, judged.overall, Gist.of(judged, ""), "mx1", "smtp", "sent", "250 OK")[0])
+        rows.append(rows_for(one, judged.overall, Excerpt.of(judged, ""), "mx1", "smtp", "sent", "250 OK")[0])
     before = stored_bytes(site, "history", server)
     batches = [rows[at : at + BATCH] for at in range(0, len(rows), BATCH)]
     taken = seconds(lambda: [write_rows(site.config, batch) for batch in batches])

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from mailguard.evaluation.stream import read_index
-from mailguard.message.reading import BODY, read
+from mailguard.features.passages import BODY, read
 
 STREAMS = ("spamassassin", "enron-farmer", "enron-kaminski")
 PADDING_WORDS = 300

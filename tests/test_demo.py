@@ -1,7 +1,7 @@
 import os
 import re
 
-from mailguard.demo.material import write_own_mail, write_sample
+from mailguard.admin.demo.material import write_own_mail, write_sample
 from tests.support.command import mailguard
 from tests.support.mail import write_samples
 

@@ -11,12 +11,12 @@ import click
 from mailguard.cli.mailboxes import PATH, Mailboxes
 from mailguard.cli.options import ConfigSource, json_option, scorer_option, user_option, with_settings
 from mailguard.errors import MailguardError
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 if TYPE_CHECKING:
     from mailguard.config import Config
-    from mailguard.engine import Assessment
-    from mailguard.mail import Judgement
+    from mailguard.pipeline.engine import Assessment
+    from mailguard.verdict import Judgement
 
 
 def _ip_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
@@ -120,7 +120,7 @@ def explain(source: ConfigSource, path: str, top: int, user: str, client: str, a
 @with_settings
 def tokens(source: ConfigSource, path: str) -> None:
     """Print a message's tokens, one a line."""
-    from mailguard.message.tokens import Scan
+    from mailguard.features.tokens import Scan
     from mailguard.training.intake import Material
 
     config = source.load()
@@ -133,9 +133,9 @@ def tokens(source: ConfigSource, path: str) -> None:
 def _assess(
     config: "Config", paths: tuple[str, ...], user: str, client: str
 ) -> Iterator[tuple[str, "Assessment"]]:
-    from mailguard.engine import Engine
-    from mailguard.mail import Mail
+    from mailguard.pipeline.engine import Engine
     from mailguard.store.follower import catch_up
+    from mailguard.verdict import Mail
 
     catch_up(config)
     names: deque[str] = deque()

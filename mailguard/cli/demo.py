@@ -21,8 +21,8 @@ def demo(_settings: ConfigSource, spam: tuple[str, ...], ham: tuple[str, ...], k
     import tempfile
     from pathlib import Path
 
-    from mailguard.demo import tour
-    from mailguard.demo.site import Site
+    from mailguard.admin.demo import tour
+    from mailguard.admin.demo.site import Site
 
     if bool(spam) != bool(ham):
         raise click.UsageError("give both --spam and --ham, or neither")

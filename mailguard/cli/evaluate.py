@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mailguard.config import Config
     from mailguard.config.filter import FilterSettings
     from mailguard.evaluation.modes import Mode
-    from mailguard.evaluation.stream import Specimen
+    from mailguard.evaluation.stream import LabelledMail
 
 _DEFAULT_DELAY = 100
 _OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, allow_dash=True, path_type=Path)
@@ -171,16 +171,18 @@ def _settings_of(names: tuple[str, ...], settings: "FilterSettings") -> list["Fi
 
 def _read(
     config: "Config", index: Path | None, spam: tuple[str, ...], ham: tuple[str, ...]
-) -> list["Specimen"]:
-    from mailguard.evaluation.stream import indexed_mail, specimens
+) -> list["LabelledMail"]:
+    from mailguard.evaluation.stream import indexed_mail, labelled_mail
     from mailguard.scoring.learner import interleave
 
     with Mailboxes(config, spam + ham, "Reading") as mailboxes:
         if index:
-            stream = specimens(indexed_mail(index, mailboxes.skipped, mailboxes.max_bytes), config)
+            stream = labelled_mail(indexed_mail(index, mailboxes.skipped, mailboxes.max_bytes), config)
         else:
             classes = (
-                specimens(((is_spam, message) for path in paths for message in mailboxes.read(path)), config)
+                labelled_mail(
+                    ((is_spam, message) for path in paths for message in mailboxes.read(path)), config
+                )
                 for is_spam, paths in ((True, spam), (False, ham))
             )
             stream = interleave(*classes)

@@ -11,8 +11,8 @@ from mailguard.cli.options import ConfigSource, user_option, with_settings
 
 if TYPE_CHECKING:
     from mailguard.config import Config
-    from mailguard.mail import Label
-    from mailguard.training.trainer import Outcome, Trainer
+    from mailguard.training.trainer import LearnResult, Trainer
+    from mailguard.verdict import Label
 
 
 @click.command(cls=LabelledPathsCommand)
@@ -125,9 +125,9 @@ def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: 
 
 def _erase_records(config: "Config", person: str) -> None:
     from mailguard.history.upkeep import erase_person
-    from mailguard.quarantine.shelf import Shelf
+    from mailguard.quarantine.spool import Spool
 
-    held = Shelf(config.state_dir).disown(lambda address: config.people.person(address) == person)
+    held = Spool(config.state_dir).disown(lambda address: config.people.person(address) == person)
     entries = erase_person(config, person)
     click.echo(f"Erased {entries} entries of the history, and their claim to {held} held messages.")
 
@@ -137,7 +137,7 @@ def give_way_to_mail() -> None:
     os.nice(10)
 
 
-def report_outcome(outcome: "Outcome") -> None:
+def report_outcome(outcome: "LearnResult") -> None:
     click.echo(f"Learned {outcome.new} new, corrected {outcome.corrected}, already knew {outcome.known}.")
     if outcome.contradictions:
         click.echo(f"{outcome.contradictions} given as both spam and ham were taken as ham.", err=True)

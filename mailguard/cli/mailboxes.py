@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 import click
 
 from mailguard.errors import MailguardError
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 if TYPE_CHECKING:
     from mailguard.config import Config
-    from mailguard.sources import Message
+    from mailguard.mailboxes import Message
 
 PATH = click.Path(allow_dash=True, readable=False)
 _NAMED_SKIPS = 20
@@ -39,7 +39,7 @@ class LabelledPathsCommand(click.Command):
 
 
 def refuse_to_overwrite_data(output: Path) -> None:
-    from mailguard.sources.reader import ignore, read_messages
+    from mailguard.mailboxes.reader import ignore, read_messages
 
     if not (output.is_file() and os.access(output, os.R_OK)):
         return
@@ -69,7 +69,7 @@ class Mailboxes(contextlib.ExitStack):
         self.callback(self._report_skips)
 
     def read(self, path: str) -> Iterator["Message"]:
-        from mailguard.sources import read_messages
+        from mailguard.mailboxes import read_messages
 
         return read_messages(path, self.skipped, self.advance, self.max_bytes)
 
@@ -99,7 +99,7 @@ class Mailboxes(contextlib.ExitStack):
 
     def _start_bar(self) -> Callable[[int], None]:
         """Only once the work has proved long, since it has to measure the mailboxes."""
-        from mailguard.sources import total_bytes
+        from mailguard.mailboxes import total_bytes
 
         total = max(sum(map(total_bytes, self._paths)), 1)
         bar = self.enter_context(click.progressbar(length=total, label=self._doing, file=sys.stderr))

@@ -5,7 +5,7 @@ import json
 import click
 
 from mailguard.cli.options import ConfigSource, json_option, with_settings
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 
 @click.command()
@@ -13,7 +13,7 @@ from mailguard.safetext import printable
 @with_settings
 def stats(source: ConfigSource, as_json: bool) -> None:
     """Show what is learned, and where it is stored."""
-    from mailguard.inspection import summarise
+    from mailguard.store.inspection import summarise
 
     summary = summarise(source.load())
     if as_json:
@@ -39,7 +39,7 @@ def words(source: ConfigSource, text: tuple[str, ...], top: int, as_json: bool) 
 
     A WORD is written as `tokens` prints it: free, FREE, "free money" or subject:free.
     """
-    from mailguard.inspection import look_up, most_telling
+    from mailguard.store.inspection import look_up, most_telling
 
     config = source.load()
     groups = {"words": look_up(config, text)} if text else most_telling(config, top)

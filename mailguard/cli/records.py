@@ -12,12 +12,12 @@ import click
 
 from mailguard.cli.options import ConfigSource, json_option, overrides_setting, with_settings
 from mailguard.errors import MailguardError
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 if TYPE_CHECKING:
     from mailguard.history.entry import Entry
     from mailguard.history.reasons import Pull
-    from mailguard.quarantine.desk import HeldMessage
+    from mailguard.quarantine.manager import HeldMessage
 
 _ids_argument = click.argument("ids", nargs=-1, required=True, metavar="ID...")
 
@@ -50,8 +50,8 @@ def history(
     """
     import msgspec
 
+    from mailguard.history.database import Query, open_history
     from mailguard.history.reasons import Reasons
-    from mailguard.history.records import Query, open_history
 
     with open_history(source.load()) as records:
         if mail_id is not None:
@@ -82,9 +82,9 @@ def quarantine() -> None:
 @with_settings
 def list_held(source: ConfigSource, as_json: bool) -> None:
     """List held mail, newest first."""
-    from mailguard.quarantine.desk import Desk
+    from mailguard.quarantine.manager import Quarantine
 
-    messages = Desk(source.load()).listing()
+    messages = Quarantine(source.load()).listing()
     if as_json:
         _print_json(messages)
     elif not messages:
@@ -99,9 +99,9 @@ def list_held(source: ConfigSource, as_json: bool) -> None:
 @with_settings
 def show(source: ConfigSource, mail_id: str) -> None:
     """Print a held message: exactly to a file or pipe, and without control codes to a terminal."""
-    from mailguard.quarantine.desk import Desk
+    from mailguard.quarantine.manager import Quarantine
 
-    held, raw = Desk(source.load()).read(mail_id)
+    held, raw = Quarantine(source.load()).read(mail_id)
     click.echo(_line(held, f"{held.score:.4f}"), err=True)
     if sys.stdout.isatty():
         for line in raw.decode(errors="replace").expandtabs().splitlines():
@@ -122,22 +122,22 @@ def release(source: ConfigSource, ids: tuple[str, ...]) -> None:
     """
     import msgspec
 
-    from mailguard.daemon.notice import read_notice
-    from mailguard.quarantine.desk import Desk
+    from mailguard.daemon.runfile import read_run_file
+    from mailguard.quarantine.manager import Quarantine
 
     config = source.load()
     if "server.maildir" in source.overrides:
         pass
     elif "server.relay" in source.overrides:
         config = msgspec.structs.replace(config, server=msgspec.structs.replace(config.server, maildir=None))
-    elif notice := read_notice(config):
+    elif notice := read_run_file(config):
         config = notice.applied_to(config)
         # The service wrote the notice, so it must not be followed with more rights than the service has.
         if os.geteuid() == 0 and (owner := config.state_dir.stat()).st_uid:
             _become(owner.st_uid, owner.st_gid)
 
     def release_one(mail_id: str) -> str:
-        done = Desk(config).release(mail_id)
+        done = Quarantine(config).release(mail_id)
         return f"Delivered {mail_id} to {', '.join(done.recipients)}. {done.warning or 'Learned it as ham.'}"
 
     _for_each(ids, release_one)
@@ -148,9 +148,9 @@ def release(source: ConfigSource, ids: tuple[str, ...]) -> None:
 @with_settings
 def delete(source: ConfigSource, ids: tuple[str, ...]) -> None:
     """Delete held mail for good."""
-    from mailguard.quarantine.desk import Desk
+    from mailguard.quarantine.manager import Quarantine
 
-    desk = Desk(source.load())
+    desk = Quarantine(source.load())
 
     def delete_one(mail_id: str) -> str:
         desk.delete(mail_id)
@@ -166,10 +166,10 @@ def delete(source: ConfigSource, ids: tuple[str, ...]) -> None:
 @with_settings
 def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
     """Print a link that signs you in to the web console. It works for an hour."""
-    from mailguard.daemon.notice import read_notice
-    from mailguard.endpoint import Endpoint
+    from mailguard.admin.setup.recipe import from_this_host
+    from mailguard.config.endpoint import Endpoint
+    from mailguard.daemon.runfile import read_run_file
     from mailguard.web.secret import FILE_NAME, link_token, read_secret
-    from mailguard.wiring.recipe import from_this_host
 
     config = source.load()
     if not os.path.exists(config.state_dir / FILE_NAME):
@@ -178,7 +178,7 @@ def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
     if show_secret:
         click.echo(read_secret(config.state_dir, renew))
         return
-    listener, notice = config.server.http, read_notice(config)
+    listener, notice = config.server.http, read_run_file(config)
     if notice and notice.http and "server.http" not in source.overrides:
         listener = Endpoint(notice.http)
     if not listener and not config.console.url:

@@ -15,7 +15,7 @@ from mailguard.errors import MailguardError
 @with_settings
 def retrain(source: ConfigSource) -> None:
     """Learn what is new in the configured sources, and refit the model."""
-    from mailguard.following.round import Round
+    from mailguard.following.poll import Poll
     from mailguard.store.lessons import SITE, USER_PREFIX
     from mailguard.training.trainer import open_trainer
 
@@ -24,7 +24,7 @@ def retrain(source: ConfigSource) -> None:
     paths = [str(each.path) for each in config.sources if each.path and os.access(each.path, os.R_OK)]
     with open_trainer(config) as trainer:
         with Mailboxes(config, paths, "Learning") as mailboxes:
-            look = Round(trainer, mailboxes.skipped)
+            look = Poll(trainer, mailboxes.skipped)
             look.learn_paths(mailboxes.advance)
             accounts = look.find_accounts()
             unseen = not (accounts and sys.stderr.isatty())

@@ -6,7 +6,7 @@ import click
 
 from mailguard.cli.options import ConfigSource, with_settings
 from mailguard.cli.serve import address_options
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 
 @click.group()
@@ -27,7 +27,7 @@ def setup() -> None:
 @address_options
 def postfix(settings: ConfigSource, mode: str | None) -> None:
     """Lines for main.cf and master.cf."""
-    from mailguard.wiring import postfix as recipes
+    from mailguard.admin.setup import postfix as recipes
 
     config = settings.load()
     recipe = {
@@ -45,7 +45,7 @@ def postfix(settings: ConfigSource, mode: str | None) -> None:
 @address_options
 def exim(settings: ConfigSource) -> None:
     """Lines for Exim's main configuration and DATA ACL."""
-    from mailguard.wiring.exim import acl
+    from mailguard.admin.setup.exim import acl
 
     click.echo(acl(settings.load()), nl=False)
 
@@ -61,7 +61,7 @@ def exim(settings: ConfigSource) -> None:
 @address_options
 def dovecot(settings: ConfigSource, mode: str) -> None:
     """Dovecot's settings and Sieve rules."""
-    from mailguard.wiring.dovecot import learn, sieve
+    from mailguard.admin.setup.dovecot import learn, sieve
 
     click.echo((learn if mode == "learn" else sieve)(settings.load()), nl=False)
 
@@ -75,8 +75,8 @@ def doctor(settings: ConfigSource) -> None:
     It looks at the config, permissions, the store, the amount of training, the listeners and the next hop.
     It sends no mail. The exit status is 1 if there is a problem.
     """
+    from mailguard.admin.doctor import examine
     from mailguard.config.loader import find_config_file
-    from mailguard.doctor import examine
 
     problems = 0
     for finding in examine(settings.load, find_config_file(settings.file)):

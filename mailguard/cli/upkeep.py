@@ -19,7 +19,7 @@ replace_option = click.option("--replace", is_flag=True, help="Discard the lesso
 @with_settings
 def backup(source: ConfigSource, file: Path) -> None:
     """Write a consistent, checked copy of the store. Mail keeps flowing."""
-    from mailguard.training.upkeep import back_up
+    from mailguard.training.backup import back_up
 
     refuse_to_overwrite_data(file)
     click.echo(f"Wrote and checked {back_up(source.load(), file)} lessons in {file}.")
@@ -32,10 +32,10 @@ def backup(source: ConfigSource, file: Path) -> None:
 def restore(source: ConfigSource, file: Path, replace: bool) -> None:
     """Check a backup, and make it the store. Mail keeps flowing."""
     from mailguard.store.store import store_location
-    from mailguard.training import upkeep
+    from mailguard.training import backup as backups
 
     config = source.load()
-    click.echo(f"Restored {upkeep.restore(config, file, replace)} lessons to {store_location(config)}.")
+    click.echo(f"Restored {backups.restore(config, file, replace)} lessons to {store_location(config)}.")
 
 
 @click.command()
@@ -45,7 +45,7 @@ def export(source: ConfigSource, file: Path) -> None:
     """Write all lessons as JSON Lines, to FILE or standard output."""
     from contextlib import nullcontext
 
-    from mailguard.statedir import replace_durably
+    from mailguard.plumbing.statedir import replace_durably
     from mailguard.store.store import open_store
     from mailguard.training import transfer
 
@@ -84,10 +84,10 @@ def store() -> None:
 def verify(source: ConfigSource) -> None:
     """Check that the store is undamaged, and that its counts are the sum of its lessons."""
     from mailguard.store.store import open_store
-    from mailguard.training import upkeep
+    from mailguard.training import backup as backups
 
     with open_store(source.load()) as opened:
-        click.echo(f"{opened.location}: the counts equal its {upkeep.verify(opened)} lessons.")
+        click.echo(f"{opened.location}: the counts equal its {backups.verify(opened)} lessons.")
 
 
 @store.command()
@@ -98,7 +98,7 @@ def verify(source: ConfigSource) -> None:
 @with_settings
 def copy(source: ConfigSource, to: str, replace: bool) -> None:
     """Copy lessons and history between the state directory and store.url, and verify the copy."""
-    from mailguard.moving import copy_site
+    from mailguard.admin.store_copy import copy_site
 
     copied = copy_site(source.load(), to == "postgresql", replace)
     click.echo(

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from mailguard.config.endpoint import Endpoint
 from mailguard.config.entries import Entry
 from mailguard.config.shapes import Shape
-from mailguard.endpoint import Endpoint
 from mailguard.errors import MailguardError
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

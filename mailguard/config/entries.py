@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mailguard.errors import MailguardError
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 
 class Entry:

@@ -8,7 +8,7 @@ from msgspec import Meta, field
 from mailguard.config.filter import Cutoff, check_cutoffs
 from mailguard.config.section import Section
 from mailguard.config.server import Domain
-from mailguard.mail import Action
+from mailguard.verdict import Action
 
 
 class Party:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from mailguard.config.endpoint import Endpoint, RelayEndpoint
 from mailguard.config.section import Section
-from mailguard.endpoint import Endpoint, RelayEndpoint
 
 DEFAULT_LISTENER = Endpoint("127.0.0.1:10025")
 AFTER_QUEUE_HELO = "after-queue.invalid"

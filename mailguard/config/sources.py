@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from mailguard.config.endpoint import Endpoint
 from mailguard.config.section import Section
-from mailguard.endpoint import Endpoint
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 

@@ -8,23 +8,25 @@ import time
 from multiprocessing.connection import Connection
 
 from mailguard.config import Config
-from mailguard.counters import Counters
-from mailguard.daemon.board import Board
 from mailguard.daemon.child import end_within
 from mailguard.daemon.logs import use_log_format
+from mailguard.daemon.worker_stats import WorkerStats
+from mailguard.pipeline.counters import Counters
 from mailguard.web.monitoring import Vitals
 
 _SILENT_SECONDS = 10
 
 
-def run_console(config: Config, sockets: list[socket.socket], board: Board, orders: Connection) -> None:
+def run_console(
+    config: Config, sockets: list[socket.socket], worker_stats: WorkerStats, orders: Connection
+) -> None:
     """`orders` brings a new config on reload, and closes when it is time to stop."""
     from mailguard.web.server import WebServer
 
     # Mail comes first.
     os.nice(5)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    server = WebServer(config, sockets, lambda: _vitals(board))
+    server = WebServer(config, sockets, lambda: _vitals(worker_stats))
     with contextlib.suppress(EOFError, OSError):
         while True:
             orders.send_bytes(b"ready")
@@ -34,7 +36,7 @@ def run_console(config: Config, sockets: list[socket.socket], board: Board, orde
     server.finish(config.limits.drain_seconds)
 
 
-def _vitals(board: Board) -> Vitals:
-    connections, lately = board.connections(), max(time.monotonic() - _SILENT_SECONDS, 0)
-    alive = sum(board.last_beat(worker) > lately for worker in range(len(connections)))
-    return Vitals(len(connections), alive, sum(connections), Counters.totals(board.counters))
+def _vitals(worker_stats: WorkerStats) -> Vitals:
+    connections, lately = worker_stats.connections(), max(time.monotonic() - _SILENT_SECONDS, 0)
+    alive = sum(worker_stats.last_beat(worker) > lately for worker in range(len(connections)))
+    return Vitals(len(connections), alive, sum(connections), Counters.totals(worker_stats.counters))

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.history.upkeep import expire_history
-from mailguard.quarantine.desk import Desk
-from mailguard.statedir import remove_leftovers
+from mailguard.plumbing.statedir import remove_leftovers
+from mailguard.quarantine.manager import Quarantine
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ _PAUSE_SECONDS = 30
 
 def expire_records(config: Config, stop: threading.Event) -> None:
     chores: dict[str, Callable[[], None]] = {
-        "quarantine": Desk(config).expire,
+        "quarantine": Quarantine(config).expire,
         "history": lambda: expire_history(config),
         "state directory": lambda: remove_leftovers(config.state_dir),
     }

@@ -8,10 +8,10 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import DEFAULT_LISTENER, ServerSettings
 from mailguard.daemon import systemd
 from mailguard.daemon.protocols import PROTOCOLS, SMTP, Protocol
-from mailguard.endpoint import Endpoint
 from mailguard.errors import MailguardError
 from mailguard.frontends.client import parse_ip
 

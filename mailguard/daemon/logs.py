@@ -9,7 +9,7 @@ import stat
 from datetime import UTC, datetime
 
 from mailguard.config import Config
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 _STDERR = 2
 _PATIENCE_MS = 500

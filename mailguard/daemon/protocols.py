@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mailguard.frontends import milter, smtp, spamd
 from mailguard.frontends.client import Client
-from mailguard.gateway import Gateway
+from mailguard.pipeline.gateway import Gateway
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,17 @@ from multiprocessing.connection import Connection, wait
 
 from mailguard.config import Config
 from mailguard.daemon import systemd
-from mailguard.daemon.board import Board
 from mailguard.daemon.child import SIGNALS, Child
 from mailguard.daemon.console import run_console
 from mailguard.daemon.housekeeper import run_housekeeper
 from mailguard.daemon.listeners import check_exposure, named_endpoints, open_listeners
 from mailguard.daemon.logs import open_log, use_log_format
-from mailguard.daemon.notice import post_notice
 from mailguard.daemon.protocols import HTTP
+from mailguard.daemon.runfile import write_run_file
 from mailguard.daemon.worker import run_worker
+from mailguard.daemon.worker_stats import WorkerStats
 from mailguard.errors import MailguardError
-from mailguard.gateway import Setup
+from mailguard.pipeline.gateway import Setup
 from mailguard.web.secret import read_secret
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Supervisor:
         self._setup = Setup(self._config)
         self._listeners = open_listeners(self._config.server)
         count = self._config.server.workers or min(_processors(), _MAX_DEFAULT_WORKERS)
-        self._board = Board(count)
+        self._worker_stats = WorkerStats(count)
         self._workers = [Child(f"worker {n}", functools.partial(self._work, n)) for n in range(count)]
         self._housekeeper = Child("the housekeeper", self._keep_house)
         self._http = [listener for listener in self._listeners if listener.protocol is HTTP]
@@ -59,7 +59,7 @@ class Supervisor:
     def run(self) -> None:
         _allow_many_descriptors()
         self._catch_signals()
-        self._post_notice()
+        self._write_run_file()
         if self._http:
             self._prepare_console()
         # The collector's bookkeeping would otherwise copy the pages that the children share.
@@ -83,16 +83,16 @@ class Supervisor:
         for listener in self._http:
             listener.socket.close()
         for_mail = [listener for listener in self._listeners if listener.protocol is not HTTP]
-        run_worker(number, self._setup, for_mail, self._board, orders)
+        run_worker(number, self._setup, for_mail, self._worker_stats, orders)
 
     def _serve_http(self, orders: Connection) -> None:
         for listener in self._listeners:
             if listener.protocol is not HTTP:
                 listener.socket.close()
-        run_console(self._config, [listener.socket for listener in self._http], self._board, orders)
+        run_console(self._config, [listener.socket for listener in self._http], self._worker_stats, orders)
 
-    def _post_notice(self) -> None:
-        post_notice(self._config, str(self._http[0].endpoint) if self._http else "")
+    def _write_run_file(self) -> None:
+        write_run_file(self._config, str(self._http[0].endpoint) if self._http else "")
 
     def _prepare_console(self) -> None:
         try:
@@ -137,10 +137,10 @@ class Supervisor:
                 child.tend()
         for number, worker in enumerate(self._workers):
             if worker.tend():
-                self._board.clear(number)
+                self._worker_stats.clear(number)
                 if not self._serving and not worker.was_killed:
                     raise MailguardError("a worker could not start")
-            last_sign = max(self._board.last_beat(number), worker.started)
+            last_sign = max(self._worker_stats.last_beat(number), worker.started)
             if worker.orders and time.monotonic() - last_sign > _STUCK_SECONDS:
                 log.error("%s has been stuck for %d seconds; replacing it", worker.name, _STUCK_SECONDS)
                 worker.stop(0)
@@ -170,7 +170,7 @@ class Supervisor:
             log.warning("listeners and the number of workers change only with a restart")
         self._config, self._setup = config, setup
         use_log_format(config)
-        self._post_notice()
+        self._write_run_file()
         for child in self._servers:
             child.order(config)
         self._housekeeper.stop(config.limits.drain_seconds)

@@ -6,7 +6,7 @@ import sysconfig
 from pathlib import Path
 
 from mailguard.errors import MailguardError
-from mailguard.resources import data_path
+from mailguard.plumbing.resources import data_path
 
 _COMMAND_AS_SHIPPED = "/usr/bin/env mailguard"
 

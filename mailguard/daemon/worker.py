@@ -12,12 +12,12 @@ from multiprocessing.connection import Connection
 
 import uvloop
 
-from mailguard.daemon.board import Board
 from mailguard.daemon.child import end_within
 from mailguard.daemon.listeners import Listener
 from mailguard.daemon.logs import use_log_format
+from mailguard.daemon.worker_stats import WorkerStats
 from mailguard.frontends.client import Client, parse_ip
-from mailguard.gateway import Gateway, Setup
+from mailguard.pipeline.gateway import Gateway, Setup
 
 log = logging.getLogger(__name__)
 
@@ -26,23 +26,28 @@ _COMPLAINT_SECONDS = 10
 
 
 def run_worker(
-    number: int, setup: Setup, listeners: list[Listener], board: Board, orders: Connection
+    number: int, setup: Setup, listeners: list[Listener], worker_stats: WorkerStats, orders: Connection
 ) -> None:
     """`orders` brings a new config on reload, and closes when it is time to stop."""
     # While a thread judges a large message, the loop waits this long each time that it wants to run.
     sys.setswitchinterval(0.0005)
-    uvloop.run(_Worker(number, setup, listeners, board, orders).run())
+    uvloop.run(_Worker(number, setup, listeners, worker_stats, orders).run())
 
 
 class _Worker:
     def __init__(
-        self, number: int, setup: Setup, listeners: list[Listener], board: Board, orders: Connection
+        self,
+        number: int,
+        setup: Setup,
+        listeners: list[Listener],
+        worker_stats: WorkerStats,
+        orders: Connection,
     ) -> None:
         self._number = number
         self._listeners = listeners
-        self._board = board
+        self._worker_stats = worker_stats
         self._orders = orders
-        self._gateway = Gateway(setup, board.counters[number])
+        self._gateway = Gateway(setup, worker_stats.counters[number])
         self._clients: dict[asyncio.Task[None], Client] = {}
         self._stop = asyncio.Event()
         self._quiet_until = 0.0
@@ -63,7 +68,7 @@ class _Worker:
         await self._drain()
 
     def _beat(self) -> None:
-        self._board.beat(self._number)
+        self._worker_stats.beat(self._number)
         self._loop.call_later(1, self._beat)
 
     def _say_if_untrained(self) -> None:
@@ -107,7 +112,7 @@ class _Worker:
 
     def _on_knock(self, listener: Listener) -> None:
         # Mail servers keep their connections, so the first worker to wake must not take them all.
-        counts = self._board.connections()
+        counts = self._worker_stats.connections()
         if min(counts) + 1 + min(counts) // 4 <= counts[self._number] < 64:
             self._loop.remove_reader(listener.socket.fileno())
             self._loop.call_later(_GIVE_WAY_SECONDS, self._accept_late, listener)
@@ -136,7 +141,7 @@ class _Worker:
             with sock, contextlib.suppress(OSError):
                 sock.send(refusal)
             return
-        self._board.count(self._number, ip, +1)
+        self._worker_stats.count(self._number, ip, +1)
         task = self._loop.create_task(self._serve(listener, client))
         self._clients[task] = client
         task.add_done_callback(self._clients.pop)
@@ -147,10 +152,10 @@ class _Worker:
             if not protocol.admits_strangers:
                 self._complain(f"{protocol.name} client {client.ip} is not in server.trusted_networks")
                 return protocol.untrusted
-            if self._board.connections_from(client.ip) >= config.limits.connections_per_client:
+            if self._worker_stats.connections_from(client.ip) >= config.limits.connections_per_client:
                 self._complain(f"{client.ip} has reached limits.connections_per_client")
                 return protocol.busy
-        if sum(self._board.connections()) >= config.limits.connections:
+        if sum(self._worker_stats.connections()) >= config.limits.connections:
             self._complain("turning clients away: limits.connections is reached")
             return protocol.busy
         return None
@@ -166,7 +171,7 @@ class _Worker:
         except Exception:
             log.exception("fault while serving a %s client", listener.protocol.name)
         finally:
-            self._board.count(self._number, client.ip, -1)
+            self._worker_stats.count(self._number, client.ip, -1)
 
     def _complain(self, text: str) -> None:
         """Log what a flood of connections would otherwise repeat without end."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from mailguard import policy
 from mailguard.config.filter import FilterSettings
-from mailguard.evaluation.stream import Specimen
-from mailguard.mail import Judgement
+from mailguard.evaluation.stream import LabelledMail
+from mailguard.pipeline import policy
 from mailguard.scoring.bayes import BayesScorer
 from mailguard.scoring.census import Census
 from mailguard.scoring.choice import scorer_for
 from mailguard.scoring.learner import Example, Learner, examples_in, interleave
+from mailguard.verdict import Judgement
 
 _BATCH = 200
 
@@ -22,7 +22,7 @@ class ScratchModel:
         self._census: Census | None = None
 
     @classmethod
-    def fitted(cls, settings: FilterSettings, mail: Iterable[Specimen]) -> "ScratchModel":
+    def fitted(cls, settings: FilterSettings, mail: Iterable[LabelledMail]) -> "ScratchModel":
         """As after one `train` of all this mail."""
         model = cls(settings)
         # The first copy of a message counts, and one that has both labels is taken as ham.
@@ -37,7 +37,7 @@ class ScratchModel:
             model._learner.settle(batch)
         return model
 
-    def teach(self, specimen: Specimen) -> None:
+    def teach(self, specimen: LabelledMail) -> None:
         """As a `train` of this one message: a repeat changes nothing, and the other label corrects."""
         if known := self._lessons.get(specimen.digest):
             if known.is_spam == specimen.is_spam:
@@ -50,7 +50,7 @@ class ScratchModel:
         if self._census and before is not None:
             self._census.add(example.keys, before, self._learner.layer())
 
-    def judge(self, specimen: Specimen) -> Judgement:
+    def judge(self, specimen: LabelledMail) -> Judgement:
         layer = self._learner.layer()
         if isinstance(self._scorer, BayesScorer):
             self._census = self._census or self._scorer.take_census(layer)
@@ -61,5 +61,5 @@ class ScratchModel:
         return policy.judge(float(scores[0]), trained, specimen.has_gtube, "", self._settings)
 
 
-def _example(specimen: Specimen) -> Example:
+def _example(specimen: LabelledMail) -> Example:
     return examples_in(specimen.bag, [specimen.is_spam])[0]

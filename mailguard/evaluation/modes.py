@@ -10,10 +10,10 @@ from mailguard.config.filter import FilterSettings
 from mailguard.errors import MailguardError
 from mailguard.evaluation.metrics import Ranking
 from mailguard.evaluation.model import ScratchModel
-from mailguard.evaluation.stream import Specimen
-from mailguard.mail import Judgement
+from mailguard.evaluation.stream import LabelledMail
+from mailguard.verdict import Judgement
 
-Stream = Sequence[Specimen]
+Stream = Sequence[LabelledMail]
 Curve = list[tuple[int, float]]
 """Numbers of messages, each with its (1-ROCA)%."""
 
@@ -22,7 +22,7 @@ _CURVE_HALVINGS = 5
 
 
 class Result(NamedTuple):
-    specimen: Specimen
+    specimen: LabelledMail
     judgement: Judgement
 
 
@@ -64,7 +64,7 @@ class Replay:
 class _Split:
     """Learns one part of the stream in bulk, and judges another."""
 
-    def splits(self, stream: Stream) -> list[tuple[list[Specimen], list[int]]]:
+    def splits(self, stream: Stream) -> list[tuple[list[LabelledMail], list[int]]]:
         """For each round, the mail to learn and the positions of the mail to judge."""
         raise NotImplementedError
 
@@ -96,7 +96,7 @@ class HoldOut(_Split):
     def __str__(self) -> str:
         return f"hold-out of the last {100 * self.share:g}%"
 
-    def splits(self, stream: Stream) -> list[tuple[list[Specimen], list[int]]]:
+    def splits(self, stream: Stream) -> list[tuple[list[LabelledMail], list[int]]]:
         cut = len(stream) - round(len(stream) * self.share)
         learned = {specimen.digest for specimen in stream[:cut]}
         positions = [at for at in range(cut, len(stream)) if stream[at].digest not in learned]
@@ -113,7 +113,7 @@ class KFold(_Split):
     def __str__(self) -> str:
         return f"{self.folds}-fold cross-validation"
 
-    def splits(self, stream: Stream) -> list[tuple[list[Specimen], list[int]]]:
+    def splits(self, stream: Stream) -> list[tuple[list[LabelledMail], list[int]]]:
         """Each class is dealt out in turn. Copies of a message share a fold, lest one give another away."""
         fold_of: dict[bytes, int] = {}
         dealt = {True: 0, False: 0}

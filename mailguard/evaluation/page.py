@@ -2,10 +2,10 @@
 
 from html import escape
 
-from mailguard import charts
-from mailguard.charts import Axis
 from mailguard.evaluation import tables
 from mailguard.evaluation.report import Findings, Report
+from mailguard.plumbing import charts
+from mailguard.plumbing.charts import Axis
 
 _STYLE = """
 :root { color-scheme: light dark; }

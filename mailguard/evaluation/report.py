@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
-from mailguard import policy
 from mailguard.config.filter import FilterSettings
 from mailguard.evaluation.metrics import Band, Ranking
 from mailguard.evaluation.modes import Curve, Result, has_both_classes, ranking_of
-from mailguard.mail import Verdict
+from mailguard.pipeline import policy
+from mailguard.verdict import Verdict
 
 HAM_LOSSES = (1.0, 0.3, 0.1, 0.0)
 # Evenly spaced in log-odds, as nearly all scores lie close to 0 or 1.

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from mailguard.batches import in_batches
 from mailguard.config import Config
 from mailguard.errors import MailguardError
+from mailguard.features.passages import Reading, read_content
+from mailguard.features.tokens import Bags, Scan
+from mailguard.mailboxes import Message, formats, mbox
+from mailguard.mailboxes.folders import Skipped
+from mailguard.mailboxes.reader import reason_of
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
-from mailguard.message.reading import Reading, read_content
-from mailguard.message.tokens import Bags, Scan
-from mailguard.safetext import printable
-from mailguard.sources import Message, formats, mbox
-from mailguard.sources.folders import Skipped
-from mailguard.sources.reader import reason_of
+from mailguard.plumbing.batches import in_batches
+from mailguard.plumbing.safetext import printable
 
 
 @dataclass(frozen=True, slots=True)
-class Specimen:
+class LabelledMail:
     name: str
     is_spam: bool
     digest: bytes
@@ -28,7 +28,7 @@ class Specimen:
     bag: Bags
 
 
-def specimens(mail: Iterable[tuple[bool, Message]], config: Config) -> list[Specimen]:
+def labelled_mail(mail: Iterable[tuple[bool, Message]], config: Config) -> list[LabelledMail]:
     subject_tag, servers = config.filter.subject_tag, config.people.authentication_servers
 
     def parse(is_spam: bool, message: Message) -> tuple[str, bool, bytes, Reading]:
@@ -41,7 +41,7 @@ def specimens(mail: Iterable[tuple[bool, Message]], config: Config) -> list[Spec
         batch = [parse(*labelled) for labelled in messages]
         bags = Scan([reading.passages for *_, reading in batch]).bags()
         for (name, is_spam, identity, reading), span in zip(batch, bags.spans(), strict=True):
-            found.append(Specimen(name, is_spam, identity, reading.has_gtube, bags.only(span)))
+            found.append(LabelledMail(name, is_spam, identity, reading.has_gtube, bags.only(span)))
     return found
 
 

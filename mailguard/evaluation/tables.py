@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mailguard.evaluation.report import Findings, Report
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 _NAMED_IN_TERMINAL = 10
 

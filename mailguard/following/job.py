@@ -5,7 +5,7 @@ import threading
 
 from mailguard.config import Config
 from mailguard.errors import MailguardError
-from mailguard.safetext import printable
+from mailguard.plumbing.safetext import printable
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def follow_sources(config: Config, stop: threading.Event) -> None:
 
 
 def _poll(config: Config, stop: threading.Event) -> list[str]:
-    from mailguard.following.round import Round
+    from mailguard.following.poll import Poll
     from mailguard.training.trainer import open_trainer
 
     def pulse() -> None:
@@ -48,7 +48,7 @@ def _poll(config: Config, stop: threading.Event) -> list[str]:
         log.debug("following: skipped %s: %s", printable(name), reason)
 
     with open_trainer(config) as trainer:
-        look = Round(trainer, skipped, pulse)
+        look = Poll(trainer, skipped, pulse)
         look.learn_paths()
         look.learn_accounts(look.find_accounts())
         if look.report.changes:

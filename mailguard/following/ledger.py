@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from mailguard.mail import Label
-from mailguard.sources.account import Role
-from mailguard.sources.bookmarks import VERSION
+from mailguard.mailboxes.account import Role
+from mailguard.mailboxes.bookmarks import VERSION
+from mailguard.verdict import Label
 
 
 class Copy(Struct, array_like=True):

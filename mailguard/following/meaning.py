@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mailguard.following.ledger import Copy, Ledger, Shelf, Trail
-from mailguard.mail import Label
-from mailguard.sources.account import Role
+from mailguard.mailboxes.account import Role
+from mailguard.verdict import Label
 
 # Long enough to know a message that comes back out of Trash.
 _MEMORY_SECONDS = 60 * 86400

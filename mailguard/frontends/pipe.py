@@ -5,11 +5,11 @@ import shutil
 from typing import BinaryIO
 
 from mailguard.config import Config
-from mailguard.engine import Engine
 from mailguard.frontends.preamble import split_preamble
-from mailguard.mail import Mail
 from mailguard.message.marking import header_end, mark
+from mailguard.pipeline.engine import Engine
 from mailguard.store.follower import catch_up
+from mailguard.verdict import Mail
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from mailguard.engine import Assessment
+from mailguard.features.passages import Passage
+from mailguard.features.tokens import Keys
 from mailguard.message.fields import Field, decode_field
 from mailguard.message.identity import digest
-from mailguard.message.reading import Passage
-from mailguard.message.tokens import Keys
+from mailguard.pipeline.engine import Assessment
 from mailguard.scoring.scores import Floats
 
 _SHOWN_BYTES = 2000
@@ -38,7 +38,7 @@ class Entry(msgspec.Struct, frozen=True):
     taught: str
 
 
-class Gist(NamedTuple):
+class Excerpt(NamedTuple):
     """Enough to explain a verdict and to learn from the message, without holding on to either."""
 
     author: str = ""
@@ -49,7 +49,7 @@ class Gist(NamedTuple):
     weights: bytes = b""
 
     @classmethod
-    def of(cls, assessment: Assessment, subject_tag: str) -> "Gist":
+    def of(cls, assessment: Assessment, subject_tag: str) -> "Excerpt":
         parsed, evidence = assessment.parsed, assessment.evidence
         if not parsed or not evidence:
             return cls()

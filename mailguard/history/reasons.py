@@ -7,9 +7,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from mailguard.features.passages import BODY, Passage
+from mailguard.features.tokens import Scan
 from mailguard.history.entry import unpack_weights
-from mailguard.message.reading import BODY, Passage
-from mailguard.message.tokens import Scan
 
 # How the tokenizer cuts text: runs of letters and digits, and runs of punctuation.
 _PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+)")

@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 
 from mailguard.config import Config
-from mailguard.history.entry import Gist
-from mailguard.history.records import milliseconds, open_history
-from mailguard.mail import Judgement, Mail
-from mailguard.safetext import printable
-from mailguard.statedir import exclusive_lock
-from mailguard.store.database import Row
-from mailguard.store.sqlite import DamagedStoreError, set_aside
+from mailguard.db.database import Row
+from mailguard.db.sqlite import DamagedStoreError, set_aside
+from mailguard.history.database import milliseconds, open_history
+from mailguard.history.entry import Excerpt
+from mailguard.plumbing.safetext import printable
+from mailguard.plumbing.statedir import exclusive_lock
+from mailguard.verdict import Judgement, Mail
 
 log = logging.getLogger(__name__)
 
@@ -23,14 +23,20 @@ Rows = tuple[Row, Row | None]
 
 
 def rows_for(
-    mail: Mail, judgement: Judgement | None, gist: Gist, host: str, via: str, status: str, reply: str
+    mail: Mail, judgement: Judgement | None, excerpt: Excerpt, host: str, via: str, status: str, reply: str
 ) -> tuple[Rows, int]:
     """A row for each table, and about how many bytes they take. `printable` leaves no NUL or surrogate."""
-    sender, author, subject = printable(mail.sender, 320), printable(gist.author), printable(gist.subject)
+    sender, author, subject = (
+        printable(mail.sender, 320),
+        printable(excerpt.author),
+        printable(excerpt.subject),
+    )
     recipients = "\n".join([printable(address, 320) for address in mail.recipients])
-    search = f"{mail.id} {mail.client} {sender} {recipients} {author} {subject} {printable(gist.message_id)}"
+    search = (
+        f"{mail.id} {mail.client} {sender} {recipients} {author} {subject} {printable(excerpt.message_id)}"
+    )
     reply = printable(reply)
-    size = 2 * len(search) + len(reply) + len(gist.passages) + len(gist.weights)
+    size = 2 * len(search) + len(reply) + len(excerpt.passages) + len(excerpt.weights)
     size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES
     judged = (
         (judgement.verdict, judgement.score, judgement.rule, judgement.action)
@@ -38,8 +44,19 @@ def rows_for(
         else ("none", 0.5, "", "")
     )
     envelope = mail.id, milliseconds(time.time()), host, via, mail.client, sender, recipients
-    verdict = (*envelope, author, subject, *judged, status, reply, "", gist.digest, search.casefold(), size)
-    return (verdict, (mail.id, gist.passages, gist.weights) if gist.passages else None), size
+    verdict = (
+        *envelope,
+        author,
+        subject,
+        *judged,
+        status,
+        reply,
+        "",
+        excerpt.digest,
+        search.casefold(),
+        size,
+    )
+    return (verdict, (mail.id, excerpt.passages, excerpt.weights) if excerpt.passages else None), size
 
 
 def write_rows(config: Config, batch: Sequence[Rows]) -> None:

@@ -1,6 +1,6 @@
 """The history's tables, as the steps that build them. docs/history.md describes the format."""
 
-from mailguard.store.migration import statements
+from mailguard.db.migration import statements
 
 # The bulky part of an entry has a table of its own, so that a search does not read it.
 _FIRST_TABLES = """

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from mailguard.config import Config
-from mailguard.history.records import History
-from mailguard.store.database import StoreError
+from mailguard.db.database import StoreError
+from mailguard.history.database import History
 from mailguard.store.lessons import SENT
 from mailguard.store.store import open_store
 

@@ -4,21 +4,21 @@ import contextlib
 import time
 
 from mailguard.config import Config
+from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
+from mailguard.history.database import open_history
 from mailguard.history.recording import FILE_NAME
-from mailguard.history.records import open_history
-from mailguard.mail import Label
-from mailguard.store.database import NoStoreError
 from mailguard.store.lessons import layer_of
 from mailguard.training.intake import Material
-from mailguard.training.trainer import Outcome, Teaching, open_trainer
+from mailguard.training.trainer import LearnResult, Teaching, open_trainer
+from mailguard.verdict import Label
 
 
 class NotScoredError(MailguardError):
     """The history has none of that message's text."""
 
 
-def teach(config: Config, ids: list[str], label: Label, person: str, teacher: str) -> Outcome:
+def teach(config: Config, ids: list[str], label: Label, person: str, teacher: str) -> LearnResult:
     """Teach the site, or `person`, from the history. One bad id stops all."""
     with open_history(config) as history:
         teachings = []

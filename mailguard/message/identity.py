@@ -7,8 +7,8 @@ import hashlib
 import re
 
 from mailguard.message.fields import Field
-from mailguard.message.headers import without_tag
 from mailguard.message.lines import STEP, give_way, search_in_steps, with_line_feeds
+from mailguard.message.subject import without_tag
 
 _STAMPS = ("message-id", "date", "from", "to")
 _BLANKS = b" \t\r\n\0"

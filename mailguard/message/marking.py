@@ -3,10 +3,10 @@
 import io
 import re
 
-from mailguard.mail import Judgement
 from mailguard.message.fields import MAX_HEADER_BYTES
 from mailguard.message.identity import absent_stamps
 from mailguard.message.lines import blank_line, search_in_steps
+from mailguard.verdict import Judgement
 
 OUR_HEADERS = ("x-mailguard", "x-mailguard-category", "x-spam-status", "x-spam-flag")
 SPAM_POINTS = 5.0

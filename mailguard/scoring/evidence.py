@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mailguard.message.tokens import Keys, Scan
+from mailguard.features.tokens import Keys, Scan
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats
 from mailguard.scoring.table import HAM, SPAM

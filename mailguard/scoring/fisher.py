@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mailguard.message.tokens import Bags
+from mailguard.features.tokens import Bags
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats, Scores, probability, strongest
 from mailguard.scoring.table import HAM, SPAM

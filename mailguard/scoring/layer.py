@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mailguard.message.tokens import Keys
+from mailguard.features.tokens import Keys
 from mailguard.scoring.table import COLUMNS, Block, Counts, WordTable, sum_blocks
 
 

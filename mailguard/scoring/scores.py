@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mailguard.message.tokens import Bags
+from mailguard.features.tokens import Bags
 from mailguard.scoring.layer import Layer
 
 Floats = NDArray[np.floating]

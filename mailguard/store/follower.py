@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterator
 
 from mailguard.config import Config
+from mailguard.db.database import NoStoreError, StoreError
+from mailguard.db.migration import bring_up_to_date
 from mailguard.errors import MailguardError
-from mailguard.store.database import NoStoreError, StoreError
 from mailguard.store.health import Reporter, StoreHealth, is_followed, store_health
-from mailguard.store.migration import bring_up_to_date
 from mailguard.store.publish import publish
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.snapshot import MANIFEST, snapshot_dir

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mailguard.mail import Label
+from mailguard.db.database import Database, StoreError, checksum
 from mailguard.scoring.learner import Example
-from mailguard.store.database import Database, StoreError, checksum
+from mailguard.verdict import Label
 
 T = TypeVar("T")
 

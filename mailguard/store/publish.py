@@ -5,9 +5,9 @@ import logging
 import os
 from pathlib import Path
 
+from mailguard.db.database import StoreError
+from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.scoring.table import Block, WordTable, sum_blocks
-from mailguard.statedir import exclusive_lock, make_private_dir, opened_folder
-from mailguard.store.database import StoreError
 from mailguard.store.snapshot import (
     SEAL_NS,
     LayerFiles,

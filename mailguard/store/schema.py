@@ -1,6 +1,6 @@
 """The store's tables, as the steps that build them. docs/store.md describes the format."""
 
-from mailguard.store.migration import statements
+from mailguard.db.migration import statements
 
 _FIRST_TABLES = """
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mailguard.message.tokens import Keys
+from mailguard.features.tokens import Keys
 from mailguard.scoring.learner import Example
 from mailguard.store.lessons import Lesson, Note
 

@@ -18,11 +18,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mailguard.message.tokens import Keys
+from mailguard.db.database import StoreError
+from mailguard.features.tokens import Keys
+from mailguard.plumbing.statedir import replace_durably
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import COLUMNS, Counts, WordTable
-from mailguard.statedir import replace_durably
-from mailguard.store.database import StoreError
 
 VERSION = 1
 MANIFEST = "manifest.json"

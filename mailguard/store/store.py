@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mailguard.config import Config
-from mailguard.store.database import Database, UnreachableError
+from mailguard.db.database import Database, UnreachableError
+from mailguard.db.migration import bring_up_to_date
+from mailguard.db.sqlite import SqliteDatabase
 from mailguard.store.lessons import Lessons
-from mailguard.store.migration import bring_up_to_date
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.spellings import Spellings
-from mailguard.store.sqlite import SqliteDatabase
 from mailguard.store.words import Words, new_stamp
 
 if TYPE_CHECKING:
-    from mailguard.store.postgres import PostgresDatabase
+    from mailguard.db.postgres import PostgresDatabase
 
 FILE_NAME = "store.sqlite"
 
@@ -64,7 +64,7 @@ def open_database(config: Config, name: str, create: bool) -> Database:
 
 def open_postgres(config: Config, name: str, create: bool) -> "PostgresDatabase":
     try:
-        from mailguard.store.postgres import PostgresDatabase
+        from mailguard.db.postgres import PostgresDatabase
     except ImportError as error:
         cause = str(error).partition("\n")[0]
         raise UnreachableError(

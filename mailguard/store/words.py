@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mailguard.db.database import Database, Row, StoreError, checksum
 from mailguard.scoring.table import COLUMNS, Block, sum_blocks
-from mailguard.store.database import Database, Row, StoreError, checksum
 
 _BLOCK_WORDS = 1 << 18
 _MAX_CHAIN = 1000

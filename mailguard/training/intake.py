@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mailguard.batches import in_batches
 from mailguard.config import Config
+from mailguard.features.passages import Passage, read_content
+from mailguard.features.tokens import Keys, Scan
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
-from mailguard.message.reading import Passage, read_content
-from mailguard.message.tokens import Keys, Scan
+from mailguard.plumbing.batches import in_batches
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Example, examples_in
 from mailguard.scoring.table import HAM, SPAM, WordTable

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from mailguard.config import Config
-from mailguard.mail import Label
+from mailguard.db.database import NoStoreError
+from mailguard.plumbing.statedir import make_private_dir
 from mailguard.scoring.layer import Layer
-from mailguard.statedir import make_private_dir
-from mailguard.store.database import NoStoreError
 from mailguard.store.lessons import SENT, SITE, USER_PREFIX, Note, chunks, layer_of
 from mailguard.store.publish import publish, publish_committed, store_is_lost
 from mailguard.store.sent import sent_lessons
@@ -18,6 +17,7 @@ from mailguard.store.store import Store, open_store, store_location
 from mailguard.training.expiry import expire_lessons, expire_words, word_allowance
 from mailguard.training.fitting import amend, fit_mark, refit, tally
 from mailguard.training.intake import Intake, Material
+from mailguard.verdict import Label
 
 # A change this large, in number and in share of the layer, is worth a refit. It may be all of one class.
 _BULK_LESSONS, _BULK_SHARE = 10, 0.05
@@ -35,7 +35,7 @@ class Teaching:
 
 
 @dataclass
-class Outcome:
+class LearnResult:
     new: int = 0
     corrected: int = 0
     known: int = 0
@@ -66,7 +66,7 @@ class Trainer:
     def material(self, raw: bytes) -> Material:
         return Material.of(raw, self.config)
 
-    def learn(self, teachings: Iterable[Teaching], layer: str = SITE) -> Outcome:
+    def learn(self, teachings: Iterable[Teaching], layer: str = SITE) -> LearnResult:
         now = int(time.time())
         notes = (
             (Note(t.material.digest, t.label, t.category, t.teacher, t.presumed, now), t.material.passages)
@@ -156,8 +156,8 @@ class Trainer:
             yield
         publish_committed(self.store, self.config.state_dir)
 
-    def _learn(self, intake: Intake, layer: str) -> Outcome:
-        outcome = Outcome(known=intake.repeats, contradictions=intake.contradictions)
+    def _learn(self, intake: Intake, layer: str) -> LearnResult:
+        outcome = LearnResult(known=intake.repeats, contradictions=intake.contradictions)
         known = self.store.lessons.find(layer, list(intake.notes))
         removed, added, confirmed = [], [], []
         for digest, note in intake.notes.items():

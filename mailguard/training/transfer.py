@@ -11,12 +11,12 @@ import numpy as np
 from msgspec import Meta
 
 from mailguard.errors import MailguardError
-from mailguard.mail import Label
 from mailguard.scoring.learner import Example
 from mailguard.store.lessons import CATEGORY_NAME, SENT, SITE, USER_PREFIX, Lesson, Note
 from mailguard.store.store import Store
 from mailguard.training.fitting import tally
 from mailguard.training.trainer import Trainer
+from mailguard.verdict import Label
 
 VERSION = 1
 _Key = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]

@@ -6,15 +6,15 @@ from typing import Any
 import msgspec
 from flask import Blueprint, abort, request
 
+from mailguard.history.database import open_history
 from mailguard.history.entry import Entry
 from mailguard.history.reasons import Pull, Reasons
-from mailguard.history.records import open_history
 from mailguard.history.upkeep import teach
-from mailguard.inspection import Summary, summarise
-from mailguard.mail import Action, Verdict
-from mailguard.quarantine.desk import Desk, HeldMessage, Release
+from mailguard.quarantine.manager import HeldMessage, Quarantine, Release
+from mailguard.store.inspection import Summary, summarise
 from mailguard.store.lessons import layer_of
-from mailguard.training.trainer import Outcome, Teaching, open_trainer
+from mailguard.training.trainer import LearnResult, Teaching, open_trainer
+from mailguard.verdict import Action, Verdict
 from mailguard.web.context import (
     assess,
     config,
@@ -66,7 +66,7 @@ def check() -> Checked:
 
 
 @api.operation("POST /learn", "label", "user", takes_mail=True)
-def learn() -> Outcome:
+def learn() -> LearnResult:
     """Learn a message. A repeat changes nothing, and the other label corrects it."""
     label, person, raw = (
         label_from(request.args.get("label")),
@@ -93,7 +93,7 @@ def verdict(mail_id: str) -> Explained:
 
 
 @api.operation("POST /verdicts/{id}/learn", "label", "user")
-def learn_from_history(mail_id: str) -> Outcome:
+def learn_from_history(mail_id: str) -> LearnResult:
     """Learn a message that is in the history."""
     label, person = label_from(request.args.get("label")), person_from(request.args.get("user", ""))
     return teach(config(), [mail_id], label, person, "api")
@@ -102,26 +102,26 @@ def learn_from_history(mail_id: str) -> Outcome:
 @api.operation("GET /quarantine", "before", "limit")
 def quarantine() -> list[HeldMessage]:
     """The mail held on this host, newest first."""
-    return Desk(config()).listing(request.args.get("before", ""), row_limit())
+    return Quarantine(config()).listing(request.args.get("before", ""), row_limit())
 
 
 @api.operation("GET /quarantine/{id}")
 def held_message(mail_id: str) -> HeldInFull:
     """A held message, with its bytes."""
-    held, raw = Desk(config()).read(mail_id)
+    held, raw = Quarantine(config()).read(mail_id)
     return HeldInFull(**msgspec.structs.asdict(held), message_base64=base64.b64encode(raw).decode())
 
 
 @api.operation("POST /quarantine/{id}/release")
 def release(mail_id: str) -> Release:
     """Deliver a held message and learn it as ham. It stays held for any recipient that it does not reach."""
-    return Desk(config()).release(mail_id)
+    return Quarantine(config()).release(mail_id)
 
 
 @api.operation("DELETE /quarantine/{id}")
 def delete(mail_id: str) -> Deleted:
     """Delete a held message."""
-    Desk(config()).delete(mail_id)
+    Quarantine(config()).delete(mail_id)
     return Deleted(mail_id)
 
 

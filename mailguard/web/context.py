@@ -9,11 +9,11 @@ from typing import get_args
 from flask import abort, current_app, request
 
 from mailguard.config import Config
-from mailguard.engine import Assessment, Engine
-from mailguard.history.records import Query
-from mailguard.mail import Label, Mail
-from mailguard.sources.formats import UnreadableError
-from mailguard.sources.reader import Reader, ignore
+from mailguard.history.database import Query
+from mailguard.mailboxes.formats import UnreadableError
+from mailguard.mailboxes.reader import Reader, ignore
+from mailguard.pipeline.engine import Assessment, Engine
+from mailguard.verdict import Label, Mail
 from mailguard.web.monitoring import Vitals
 
 MOST_ROWS = 1000

@@ -10,9 +10,9 @@ import msgspec
 
 from mailguard import __version__
 from mailguard.config import Config
-from mailguard.counters import DELAY_BOUNDS, KINDS
 from mailguard.errors import MailguardError
-from mailguard.quarantine.shelf import Shelf
+from mailguard.pipeline.counters import DELAY_BOUNDS, KINDS
+from mailguard.quarantine.spool import Spool
 from mailguard.store.follower import store_health
 from mailguard.store.lessons import SITE
 from mailguard.store.snapshot import read_manifest, snapshot_dir
@@ -84,7 +84,7 @@ def _families(config: Config, vitals: Vitals) -> Iterator[tuple[str, str, str, S
     if store.checked_at:
         gauges["store_check_age_seconds"] = "Since the store was last tried", time.time() - store.checked_at
     with contextlib.suppress(OSError):
-        gauges["quarantined"] = "Messages held on this host", len(Shelf(config.state_dir).ids())
+        gauges["quarantined"] = "Messages held on this host", len(Spool(config.state_dir).ids())
     for name, (meaning, value) in gauges.items():
         yield name, "gauge", meaning, {"": value}
 

@@ -9,7 +9,7 @@ import msgspec
 from flask import Blueprint, Response
 
 from mailguard import __version__
-from mailguard.history.records import CHOICES
+from mailguard.history.database import CHOICES
 from mailguard.web.context import MOST_ROWS
 
 View = Callable[..., object]

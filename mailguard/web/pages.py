@@ -8,16 +8,17 @@ from datetime import datetime
 from flask import Blueprint, Response, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from mailguard import charts, inspection
+from mailguard.db.database import NoStoreError, StoreError
 from mailguard.errors import MailguardError
-from mailguard.history.entry import Gist
+from mailguard.history.database import CHOICES, NotFoundError, Query, open_history
+from mailguard.history.entry import Excerpt
 from mailguard.history.reasons import RULES, Reasons
-from mailguard.history.records import CHOICES, NotFoundError, Query, open_history
 from mailguard.history.trends import trends
 from mailguard.history.upkeep import teach
-from mailguard.quarantine.desk import Desk, NotDeliveredError
-from mailguard.safetext import printable
-from mailguard.store.database import NoStoreError, StoreError
+from mailguard.plumbing import charts
+from mailguard.plumbing.safetext import printable
+from mailguard.quarantine.manager import NotDeliveredError, Quarantine
+from mailguard.store import inspection
 from mailguard.web.context import (
     assess,
     config,
@@ -82,7 +83,7 @@ def overview() -> ResponseReturnValue:
         trends=recent,
         plots=plots(recent) if recent else {},
         undecided=undecided,
-        held=len(Desk(settings).shelf.ids()),
+        held=len(Quarantine(settings).spool.ids()),
     )
 
 
@@ -109,8 +110,8 @@ def search() -> ResponseReturnValue:
 
 @blueprint.get("/messages/<mail_id>")
 def message(mail_id: str) -> ResponseReturnValue:
-    desk, held = Desk(config()), None
-    if desk.shelf.has(mail_id):
+    desk, held = Quarantine(config()), None
+    if desk.spool.has(mail_id):
         held, raw = desk.read(mail_id)
     try:
         with open_history(config(), create=True) as history:
@@ -130,7 +131,7 @@ def correct(mail_id: str) -> ResponseReturnValue:
     flash(
         f"Learned as {'spam' if label == 'spam' else 'not spam'}, for {person or 'the whole site'}.", "good"
     )
-    if label == "ham" and Desk(config()).shelf.has(mail_id):
+    if label == "ham" and Quarantine(config()).spool.has(mail_id):
         flash("It is still held, and is deleted in time unless you release it.", "bad")
     if "queue" in request.form:
         return redirect(url_for(".unsure", before=mail_id), 303)
@@ -149,7 +150,7 @@ def unsure() -> ResponseReturnValue:
 
 @blueprint.get("/quarantine")
 def quarantine() -> ResponseReturnValue:
-    found = Desk(config()).listing(request.args.get("before", ""), _PAGE_ROWS + 1)
+    found = Quarantine(config()).listing(request.args.get("before", ""), _PAGE_ROWS + 1)
     more = len(found) > _PAGE_ROWS
     return render_template("quarantine.html", messages=found[:_PAGE_ROWS], more=more, settings=config())
 
@@ -158,9 +159,9 @@ def quarantine() -> ResponseReturnValue:
 def settle(mail_id: str, deed: str) -> ResponseReturnValue:
     try:
         if deed == "delete":
-            Desk(config()).delete(mail_id)
+            Quarantine(config()).delete(mail_id)
             flash("Deleted.", "good")
-        elif warning := Desk(config()).release(mail_id).warning:
+        elif warning := Quarantine(config()).release(mail_id).warning:
             flash(printable(f"Delivered. {warning}", 500), "bad")
         else:
             flash("Delivered, and learned as not spam.", "good")
@@ -197,6 +198,6 @@ def words() -> ResponseReturnValue:
 def _examine(raw: bytes, user: str) -> dict[str, object]:
     assessment = assess(raw, user)
     assert assessment.parsed
-    gist = Gist.of(assessment, config().filter.subject_tag)
-    reasons = Reasons(assessment.parsed.reading.passages, gist.weights)
-    return {"judgement": assessment.overall, "subject": gist.subject, "reasons": reasons}
+    excerpt = Excerpt.of(assessment, config().filter.subject_tag)
+    reasons = Reasons(assessment.parsed.reading.passages, excerpt.weights)
+    return {"judgement": assessment.overall, "subject": excerpt.subject, "reasons": reasons}

@@ -2,9 +2,9 @@
 
 from markupsafe import Markup
 
-from mailguard import charts
-from mailguard.charts import Axis
 from mailguard.history.trends import SCORE_BINS, Trends
+from mailguard.plumbing import charts
+from mailguard.plumbing.charts import Axis
 
 _MOST_DATES = 5
 

@@ -6,7 +6,7 @@ import secrets
 import time
 from pathlib import Path
 
-from mailguard.statedir import exclusive_lock, make_private_dir, open_private, replace_durably
+from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, open_private, replace_durably
 
 FILE_NAME = "console-secret"
 LINK_SECONDS = 3600

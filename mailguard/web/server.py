@@ -13,11 +13,11 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from mailguard.config import Config
-from mailguard.engine import Engine
 from mailguard.errors import MailguardError
-from mailguard.history.records import BadQueryError, NotFoundError
+from mailguard.history.database import BadQueryError, NotFoundError
 from mailguard.history.upkeep import NotScoredError
-from mailguard.quarantine.desk import NotDeliveredError
+from mailguard.pipeline.engine import Engine
+from mailguard.quarantine.manager import NotDeliveredError
 from mailguard.web import api, monitoring, pages
 from mailguard.web.context import Context, context
 from mailguard.web.guard import Guard

@@ -3,7 +3,7 @@
 import yaml
 
 from mailguard.config import load_config
-from mailguard.following.round import Round
+from mailguard.following.poll import Poll
 from mailguard.store.lessons import layer_of
 from mailguard.training.trainer import Teaching, open_trainer
 from tests.support.mail import sample
@@ -28,7 +28,7 @@ class Site:
 
     def look(self):
         with open_trainer(self.config) as trainer:
-            look = Round(trainer, lambda name, reason: self.skips.append(reason))
+            look = Poll(trainer, lambda name, reason: self.skips.append(reason))
             look.learn_paths()
             look.learn_accounts(look.find_accounts())
             return look.report

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from mailguard import imapsieve
+from mailguard.admin.setup import imapsieve
 from mailguard.config import load_config
 from tests.following.site import Site, tagged
 from tests.support.daemon import Daemon

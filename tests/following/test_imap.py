@@ -1,7 +1,7 @@
 import pytest
 
 from mailguard.errors import MailguardError
-from mailguard.sources.imap import ImapAccount
+from mailguard.mailboxes.imap import ImapAccount
 from tests.following.site import Site, tagged
 from tests.support.command import mailguard
 from tests.support.imap import Person

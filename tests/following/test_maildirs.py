@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from mailguard.sources import maildirs
+from mailguard.mailboxes import maildirs
 from tests.following.site import Site, tagged
 from tests.support.command import mailguard
 from tests.support.mail import write_samples

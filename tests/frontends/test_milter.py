@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from mailguard.config import load_config
 from mailguard.frontends.milter.session import Session
 from mailguard.frontends.milter.wire import Packets
-from mailguard.gateway import Gateway, Setup
-from mailguard.mail import Decision, Judgement
+from mailguard.pipeline.gateway import Gateway, Setup
+from mailguard.verdict import Decision, Judgement
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
 from tests.support.milter import EVERY_ACTION, EVERY_OPTION, MilterClient, edited, packet

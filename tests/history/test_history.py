@@ -6,14 +6,14 @@ import time
 
 import pytest
 
-from mailguard.backlog import Backlog
-from mailguard.history.entry import Gist
+from mailguard.history.database import Query, open_history
+from mailguard.history.entry import Excerpt
 from mailguard.history.reasons import Reasons
 from mailguard.history.recording import rows_for, write_rows
-from mailguard.history.records import Query, open_history
 from mailguard.history.trends import trends
 from mailguard.history.upkeep import expire_history
-from mailguard.mail import Mail
+from mailguard.plumbing.backlog import Backlog
+from mailguard.verdict import Mail
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.http import WebDaemon
@@ -33,7 +33,7 @@ def record(site, *raws, **envelope):
     for raw in raws:
         assessment = site.engine.judge(mail := Mail(raw, **envelope))
         batch.append(
-            rows_for(mail, assessment.overall, Gist.of(assessment, ""), "mx", "smtp", "delivered", "")[0]
+            rows_for(mail, assessment.overall, Excerpt.of(assessment, ""), "mx", "smtp", "delivered", "")[0]
         )
     write_rows(site.config, batch)
     return [verdict[0] for verdict, _ in batch]
@@ -174,12 +174,14 @@ def test_coloured_words_spell_the_text_and_carry_its_weight(site):
     assessment = site.engine.judge(Mail("\r\nWINNER casino, Agenda straße!".encode()))
     passages = assessment.parsed.reading.passages
     [body] = [
-        one for one in Reasons(passages, Gist.of(assessment, "").weights).stretches() if one.place == "body"
+        one
+        for one in Reasons(passages, Excerpt.of(assessment, "").weights).stretches()
+        if one.place == "body"
     ]
     assert "".join(piece.word for piece in body.pieces) == "WINNER casino, Agenda straße!"
     of_words = [clue.weight for clue in assessment.evidence.clues() if not clue.word.endswith(":")]
     assert sum(piece.weight for piece in body.pieces) == pytest.approx(sum(of_words), abs=1e-5)
-    assert Reasons([(b"body", b"other words")], Gist.of(assessment, "").weights).clues(5) == []
+    assert Reasons([(b"body", b"other words")], Excerpt.of(assessment, "").weights).clues(5) == []
 
 
 def test_corrections_count_lessons_against_a_verdict_wherever_they_were_taught(site):

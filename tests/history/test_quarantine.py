@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from mailguard.quarantine.shelf import Shelf
+from mailguard.quarantine.spool import Spool
 from tests.support.command import json_lines, mailguard
 from tests.support.http import WebDaemon
 from tests.support.mail import GTUBE, message
@@ -76,7 +76,7 @@ def test_root_releases_with_the_rights_of_the_service(web):
         subprocess.run(["chown", "-R", "nobody", state], check=True)
         done = mailguard("quarantine", "release", mail_id, "--state-dir", state, succeed=False)
         assert f"{closed}/tmp: Permission denied" in done.stderr.decode()
-        assert not list(closed.iterdir()) and Shelf(state).has(mail_id)
+        assert not list(closed.iterdir()) and Spool(state).has(mail_id)
 
 
 def test_mail_that_cannot_be_stored_is_deferred(web, sink):
@@ -136,10 +136,10 @@ def test_after_the_queue_a_rejection_becomes_quarantine(web, sink):
 
 
 def test_old_mail_expires_with_a_line_in_the_log(web):
-    young, shelf = web.take(SPAM), Shelf(web.state_dir)
+    young, spool = web.take(SPAM), Spool(web.state_dir)
     then = time.time() - 30.1 * 86400
     old = f"{int(then):08x}{'0' * 12}"
-    shelf.put(msgspec.structs.replace(shelf.read(young)[0], id=old, held_at=then), SPAM)
+    spool.put(msgspec.structs.replace(spool.read(young)[0], id=old, held_at=then), SPAM)
     web.reload(HOLDING)
     web.wait_for_log(f"id={old} expired from the quarantine after 30 days")
     assert list(held(web)) == [young]
@@ -164,4 +164,4 @@ def test_damaged_file_hides_nothing_and_can_be_deleted(web):
         ).stdout
     )
     web.run("quarantine", "delete", "../store.sqlite", damaged, succeed=False)
-    assert Shelf(web.state_dir).ids() == [sound]
+    assert Spool(web.state_dir).ids() == [sound]

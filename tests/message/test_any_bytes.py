@@ -5,13 +5,13 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.mail import Judgement
+from mailguard.features.passages import read_content
+from mailguard.features.tokens import Scan
 from mailguard.message.identity import digest
 from mailguard.message.marking import header_end, mark
 from mailguard.message.mime import take_apart
-from mailguard.message.reading import read_content
 from mailguard.message.senders import answered_message_ids, from_addresses
-from mailguard.message.tokens import Scan
+from mailguard.verdict import Judgement
 from tests.message.test_kinds import SHOWN, part
 from tests.support.shared import read_index
 

@@ -1,10 +1,10 @@
 import pytest
 
-from mailguard.mail import Judgement
+from mailguard.features.passages import read
 from mailguard.message.identity import digest
 from mailguard.message.marking import mark
 from mailguard.message.mime import take_apart
-from mailguard.message.reading import read
+from mailguard.verdict import Judgement
 from tests.support.mail import message
 
 STAMPS = "Date: Tue, 1 Dec 2026 10:00:00 +0000\nMessage-ID: <1@example.org>\n"

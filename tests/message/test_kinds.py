@@ -6,8 +6,8 @@ from base64 import b64encode, encodebytes
 
 import pytest
 
-from mailguard.message.reading import GTUBE, read
-from mailguard.message.tokens import Scan
+from mailguard.features.passages import GTUBE, read
+from mailguard.features.tokens import Scan
 
 TEXT = b"Buy one zebrafish today and get a second one for nothing at all, while stocks last."
 B64 = b64encode(TEXT)

@@ -1,7 +1,7 @@
 import pytest
 
-from mailguard.mail import Judgement
 from mailguard.message.marking import mark
+from mailguard.verdict import Judgement
 
 SPAM, HAM = Judgement("spam", 0.99871, points=9.4), Judgement("ham", 0.01, points=-1.8, category="news")
 HEAD = b"Date: today\r\nMessage-ID: <1@example.org>\r\n"

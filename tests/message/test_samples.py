@@ -3,10 +3,10 @@
 import json
 import re
 
+from mailguard.features.passages import BODY, read
+from mailguard.features.tokens import Scan
+from mailguard.features.unicode import plain_text
 from mailguard.message.html import read_html
-from mailguard.message.reading import BODY, read
-from mailguard.message.tokens import Scan
-from mailguard.message.unicode import plain_text
 from tests.support.shared import shared_path
 
 

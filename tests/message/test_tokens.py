@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.message.reading import BODY, read
-from mailguard.message.tokens import Scan
+from mailguard.features.passages import BODY, read
+from mailguard.features.tokens import Scan
 from tests.support.shared import read_index
 
 

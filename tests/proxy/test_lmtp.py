@@ -6,8 +6,8 @@ import pytest
 
 from mailguard.config import load_config
 from mailguard.delivery.transaction import Address
-from mailguard.gateway import Gateway, Setup
-from mailguard.mail import Judgement, Mail
+from mailguard.pipeline.gateway import Gateway, Setup
+from mailguard.verdict import Judgement, Mail
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message
 from tests.support.sink import HANG_UP, Sink

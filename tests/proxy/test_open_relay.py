@@ -5,10 +5,10 @@ from ipaddress import ip_address
 
 import pytest
 
+from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import ServerSettings
 from mailguard.daemon.listeners import check_exposure
 from mailguard.daemon.protocols import PROTOCOLS, SMTP
-from mailguard.endpoint import Endpoint
 from mailguard.errors import MailguardError
 from mailguard.frontends.client import Client as Connection
 from mailguard.frontends.client import parse_ip

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mailguard.config import load_config
 from mailguard.store.store import open_store
-from mailguard.training.upkeep import verify
+from mailguard.training.backup import verify
 from tests.soak.disk import Disk
 from tests.soak.hop import Hop
 from tests.soak.ledger import Ledger

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mailguard.db.database import NoStoreError, StoreError
 from mailguard.errors import MailguardError
 from mailguard.store import words
-from mailguard.store.database import NoStoreError, StoreError
 from mailguard.store.follower import catch_up
 from mailguard.store.publish import publish
 from mailguard.store.snapshot import read_manifest

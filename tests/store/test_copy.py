@@ -2,16 +2,16 @@ import time
 
 import pytest
 
-from mailguard.doctor.state import check_store
-from mailguard.history.entry import Gist
+from mailguard.admin.doctor.state import check_store
+from mailguard.db.copying import copy_tables
+from mailguard.db.database import StoreError
+from mailguard.history.database import Query, open_history
+from mailguard.history.entry import Excerpt
 from mailguard.history.recording import rows_for, write_rows
-from mailguard.history.records import Query, open_history
-from mailguard.mail import Mail
-from mailguard.store.copying import copy_tables
-from mailguard.store.database import StoreError
 from mailguard.store.follower import catch_up
 from mailguard.store.schema import TABLES
 from mailguard.store.store import open_store
+from mailguard.verdict import Mail
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.site import Site
@@ -25,7 +25,7 @@ def record(site, *subjects):
         mail = Mail(message(subject=subject), recipients=(USER,))
         assessment = site.engine.judge(mail)
         batch.append(
-            rows_for(mail, assessment.overall, Gist.of(assessment, ""), "mx1", "smtp", "sent", "")[0]
+            rows_for(mail, assessment.overall, Excerpt.of(assessment, ""), "mx1", "smtp", "sent", "")[0]
         )
     write_rows(site.config, batch)
 

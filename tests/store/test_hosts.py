@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mailguard.history.records import Query, open_history
-from mailguard.store.database import StoreError
+from mailguard.db.database import StoreError
+from mailguard.history.database import Query, open_history
 from mailguard.store.follower import store_health
 from mailguard.training.trainer import open_trainer
 from tests.support.command import mailguard

@@ -2,11 +2,11 @@ import shutil
 
 import pytest
 
-from mailguard.engine import Engine
-from mailguard.mail import Mail
+from mailguard.pipeline.engine import Engine
 from mailguard.store import words
 from mailguard.store.follower import catch_up
 from mailguard.store.snapshot import read_manifest
+from mailguard.verdict import Mail
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.stores import only_sqlite

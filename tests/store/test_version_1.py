@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from mailguard.db.database import StoreError
+from mailguard.db.migration import statements
 from mailguard.store import store as store_module
-from mailguard.store.database import StoreError
-from mailguard.store.migration import statements
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
-from mailguard.training.upkeep import verify
+from mailguard.training.backup import verify
 from tests.support.command import json_lines, mailguard
 from tests.support.site import Site
 

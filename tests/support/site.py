@@ -3,12 +3,12 @@
 import yaml
 
 from mailguard.config import load_config
-from mailguard.engine import Engine
-from mailguard.mail import Mail
+from mailguard.pipeline.engine import Engine
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.store import open_store
+from mailguard.training.backup import verify
 from mailguard.training.trainer import Teaching, open_trainer
-from mailguard.training.upkeep import verify
+from mailguard.verdict import Mail
 from tests.support.mail import sample
 
 

@@ -7,7 +7,7 @@ from mailguard.frontends.client import Client
 from mailguard.frontends.milter import wire
 from mailguard.frontends.milter.session import Session
 from mailguard.frontends.stream import Stream
-from mailguard.gateway import Gateway
+from mailguard.pipeline.gateway import Gateway
 
 log = logging.getLogger(__name__)
 

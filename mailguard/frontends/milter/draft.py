@@ -3,11 +3,11 @@
 from collections import Counter
 
 from mailguard.delivery.reply import Reply
-from mailguard.frontends.holding import Spool
+from mailguard.frontends.buffers import MessageBuffer
 from mailguard.frontends.milter import wire
-from mailguard.gateway import Gateway
-from mailguard.mail import Judgement, Mail
 from mailguard.message.marking import OUR_HEADERS, verdict_fields
+from mailguard.pipeline.gateway import Gateway
+from mailguard.verdict import Judgement, Mail
 
 # Postfix reads through all the headers for each one that it deletes.
 MAX_FORGED_HEADERS = 1000
@@ -20,7 +20,7 @@ class Draft:
         self.sender, self.login = sender, login
         self.recipients: list[str] = []
         self.is_scored = not login or gateway.config.server.milter_score_authenticated
-        self.spool = Spool(gateway)
+        self.buffer = MessageBuffer(gateway)
         self._leading_space = leading_space
         self._forged: Counter[bytes] = Counter()
         self._subject: tuple[bytes, bytes] | None = None
@@ -28,7 +28,7 @@ class Draft:
 
     @property
     def refusal(self) -> Reply | None:
-        return _TOO_MANY_FORGED if self._forged.total() > MAX_FORGED_HEADERS else self.spool.refusal
+        return _TOO_MANY_FORGED if self._forged.total() > MAX_FORGED_HEADERS else self.buffer.refusal
 
     def add_header(self, name: bytes, value: bytes) -> None:
         plain_name = name.rstrip(b" \t").lower()
@@ -38,14 +38,14 @@ class Draft:
             self._subject = name, value
         if b"\n" in value:
             value = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        self.spool.add(b"%b:%b%b\r\n" % (name, b"" if self._leading_space else b" ", value))
+        self.buffer.add(b"%b:%b%b\r\n" % (name, b"" if self._leading_space else b" ", value))
 
     def add_body(self, chunk: bytes) -> None:
         if not self._in_body:
             self._in_body = True
-            self.spool.add(b"\r\n")
+            self.buffer.add(b"\r\n")
         if self.is_scored:
-            self.spool.add(chunk)
+            self.buffer.add(chunk)
 
     def deletions(self) -> list[bytes]:
         # Last first, as servers differ on whether a deleted header keeps its number.

@@ -7,8 +7,8 @@ import time
 from mailguard.frontends.client import parse_ip
 from mailguard.frontends.milter import wire
 from mailguard.frontends.milter.draft import Draft
-from mailguard.gateway import Gateway, Outcome, Status, rejection
-from mailguard.mail import Decision, Mail
+from mailguard.pipeline.gateway import Gateway, Outcome, Status, rejection
+from mailguard.verdict import Decision, Mail
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Session:
     def reset(self) -> None:
         """Forget the message under way."""
         if self._draft:
-            self._draft.spool.release()
+            self._draft.buffer.release()
         self._draft, self._login, self._queue_id = None, "", ""
 
     def obey(self, command: bytes, data: bytes) -> bytes:
@@ -80,7 +80,7 @@ class Session:
             raise wire.ProtocolError("the first packet must negotiate options")
         gateway, draft, started = self._gateway, self._message(), time.monotonic()
         draft.add_body(last_chunk)
-        mail = Mail(draft.spool.message(), draft.sender, tuple(draft.recipients), self._client, draft.login)
+        mail = Mail(draft.buffer.message(), draft.sender, tuple(draft.recipients), self._client, draft.login)
         accepted = f"accepted as {self._queue_id}" if self._queue_id else "accepted"
         decision = None
         status: Status

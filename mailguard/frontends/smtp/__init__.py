@@ -2,7 +2,7 @@
 
 from mailguard.frontends.client import Client
 from mailguard.frontends.smtp.dialogue import LmtpDialogue, SmtpDialogue
-from mailguard.gateway import Gateway
+from mailguard.pipeline.gateway import Gateway
 
 BUSY = b"421 4.7.0 Too many connections, try again later\r\n"
 UNTRUSTED = b"421 4.7.1 Your address is not in this server's trusted networks\r\n"

@@ -7,16 +7,16 @@ import time
 from mailguard.config.server import AFTER_QUEUE_HELO
 from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Address, Transaction
-from mailguard.frontends.holding import too_large
+from mailguard.frontends.buffers import too_large
 from mailguard.frontends.smtp import envelope
 from mailguard.frontends.smtp.data import DataDecoder
 from mailguard.frontends.smtp.session import BLOCK_BYTES, COMMAND_BYTES, Session
 from mailguard.frontends.smtp.trace import count_hops, received_header, safe_name
-from mailguard.gateway import Outcome, Status, held_reply, rejection
-from mailguard.mail import Decision, Judgement, Mail
-from mailguard.pacing import pause_after
-from mailguard.policy import settings_for
-from mailguard.safetext import printable
+from mailguard.pipeline.gateway import Outcome, Status, held_reply, rejection
+from mailguard.pipeline.policy import settings_for
+from mailguard.plumbing.pacing import pause_after
+from mailguard.plumbing.safetext import printable
+from mailguard.verdict import Decision, Judgement, Mail
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import cast
 from aiosmtpd.smtp import SMTP, TLSSetupException
 
 from mailguard.delivery.relay import INSTANCE
+from mailguard.frontends.buffers import Allowance
 from mailguard.frontends.client import Client
-from mailguard.frontends.holding import Allowance
-from mailguard.gateway import Gateway
+from mailguard.pipeline.gateway import Gateway
 
 log = logging.getLogger(__name__)
 # aiosmtpd warns of every stray command from the Internet.

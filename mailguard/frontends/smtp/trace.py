@@ -5,8 +5,8 @@ import re
 import time
 from email.utils import formatdate
 
-from mailguard.mail import Mail
 from mailguard.message.marking import header_end
+from mailguard.verdict import Mail
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.:\[\]-]")
 _PLAIN_MAILBOX = re.compile(r"[A-Za-z0-9_.+=-]{1,64}@[A-Za-z0-9.-]{1,253}")

@@ -4,15 +4,15 @@ import logging
 import time
 from os import EX_NOPERM, EX_TEMPFAIL, EX_UNAVAILABLE
 
+from mailguard.frontends.buffers import MessageBuffer, too_large
 from mailguard.frontends.client import Client
-from mailguard.frontends.holding import Spool, too_large
 from mailguard.frontends.preamble import split_preamble
 from mailguard.frontends.spamd.answers import PONG, answer, summary
 from mailguard.frontends.spamd.request import RefusalError, Request, declared_length, read_head, read_message
 from mailguard.frontends.spamd.telling import tell
 from mailguard.frontends.stream import Stream
-from mailguard.gateway import Gateway, Outcome, Status
-from mailguard.mail import Mail
+from mailguard.pipeline.gateway import Gateway, Outcome, Status
+from mailguard.verdict import Mail
 
 log = logging.getLogger(__name__)
 
@@ -42,23 +42,23 @@ async def serve(gateway: Gateway, client: Client) -> None:
 async def _serve_message(gateway: Gateway, stream: Stream, request: Request) -> None:
     if request.verb == "TELL" and not gateway.config.server.spamd_allow_tell:
         raise RefusalError(EX_UNAVAILABLE, "TELL is off; server.spamd_allow_tell turns it on")
-    spool = Spool(gateway)
+    buffer = MessageBuffer(gateway)
     try:
-        preamble, raw = split_preamble(await _receive(gateway, stream, request, spool))
+        preamble, raw = split_preamble(await _receive(gateway, stream, request, buffer))
         if request.verb == "TELL":
             await stream.write(await tell(gateway.config, request, raw), gateway.config.limits.idle_seconds)
         else:
             await _give_verdict(gateway, stream, request, preamble, _mail(request, raw))
     finally:
-        spool.release()
+        buffer.release()
 
 
-async def _receive(gateway: Gateway, stream: Stream, request: Request, spool: Spool) -> bytes:
+async def _receive(gateway: Gateway, stream: Stream, request: Request, buffer: MessageBuffer) -> bytes:
     limits = gateway.config.limits
     try:
         if (declared_length(request) or 0) > limits.message_bytes:
             raise RefusalError.of(too_large(gateway))
-        return await read_message(stream, limits, request, spool)
+        return await read_message(stream, limits, request, buffer)
     except RefusalError as refusal:
         if request.verb != "TELL":
             status: Status = "deferred" if refusal.code == EX_TEMPFAIL else "refused"

@@ -3,8 +3,8 @@
 import re
 
 from mailguard.frontends.spamd.request import Request
-from mailguard.mail import Judgement, Mail
 from mailguard.message.marking import SPAM_POINTS, mark, test_name, verdict_fields
+from mailguard.verdict import Judgement, Mail
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"

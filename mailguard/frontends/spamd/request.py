@@ -8,7 +8,7 @@ from os import EX_DATAERR, EX_PROTOCOL, EX_TEMPFAIL
 
 from mailguard.config.server import Limits
 from mailguard.delivery.reply import Reply
-from mailguard.frontends.holding import Spool
+from mailguard.frontends.buffers import MessageBuffer
 from mailguard.frontends.stream import BLOCK_BYTES, Stream
 
 MAX_HEAD_BYTES = 8192
@@ -81,7 +81,7 @@ def declared_length(request: Request) -> int | None:
     return None if text is None else int(text)
 
 
-async def read_message(stream: Stream, limits: Limits, request: Request, spool: Spool) -> bytes:
+async def read_message(stream: Stream, limits: Limits, request: Request, buffer: MessageBuffer) -> bytes:
     """As much as Content-length says or, without that, all that the client sends."""
     length, inflater = declared_length(request), _inflater(request)
     block, received, give_up = request.read_ahead, 0, time.monotonic() + limits.data_seconds
@@ -93,11 +93,11 @@ async def read_message(stream: Stream, limits: Limits, request: Request, spool: 
             block = block[: length - received]
         received += len(block)
         if inflater:
-            _inflate(inflater, block, spool)
+            _inflate(inflater, block, buffer)
         else:
-            spool.add(block)
-        if spool.refusal:
-            raise RefusalError.of(spool.refusal)
+            buffer.add(block)
+        if buffer.refusal:
+            raise RefusalError.of(buffer.refusal)
         if received == length:
             break
         if time.monotonic() > give_up:
@@ -106,7 +106,7 @@ async def read_message(stream: Stream, limits: Limits, request: Request, spool: 
             break
     if (length is not None and received < length) or (inflater and not inflater.eof):
         raise RefusalError(EX_PROTOCOL, "The message is cut short")
-    return spool.message()
+    return buffer.message()
 
 
 def _inflater(request: Request) -> "zlib._Decompress | None":
@@ -116,10 +116,10 @@ def _inflater(request: Request) -> "zlib._Decompress | None":
     return zlib.decompressobj() if method else None
 
 
-def _inflate(inflater: "zlib._Decompress", block: bytes, spool: Spool) -> None:
+def _inflate(inflater: "zlib._Decompress", block: bytes, buffer: MessageBuffer) -> None:
     try:
-        while not (inflater.eof or spool.refusal) and (piece := inflater.decompress(block, BLOCK_BYTES)):
-            spool.add(piece)
+        while not (inflater.eof or buffer.refusal) and (piece := inflater.decompress(block, BLOCK_BYTES)):
+            buffer.add(piece)
             block = inflater.unconsumed_tail
     except zlib.error:
         raise RefusalError(EX_DATAERR, "The compressed message is damaged") from None

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from os import EX_PROTOCOL, EX_TEMPFAIL
 
 from mailguard.config import Config
+from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
 from mailguard.frontends.spamd.answers import OK
 from mailguard.frontends.spamd.request import RefusalError, Request
-from mailguard.mail import Label
-from mailguard.safetext import printable
-from mailguard.store.database import NoStoreError
+from mailguard.plumbing.safetext import printable
 from mailguard.store.lessons import layer_of
 from mailguard.training.trainer import Teaching, open_trainer
+from mailguard.verdict import Label
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""What an administrator runs around the daemon: setup, doctor and demo."""

@@ -1,0 +1,28 @@
+"""Checks an installation from its config to its next hop."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from mailguard.admin.doctor.connections import check_certificate, check_listeners, check_next_hop
+from mailguard.admin.doctor.finding import Finding
+from mailguard.admin.doctor.records import check_history, check_quarantine
+from mailguard.admin.doctor.state import check_permissions, check_store, obstacle_to_writing
+from mailguard.config import Config
+from mailguard.errors import MailguardError
+
+_STATE_CHECKS = (check_store, check_history, check_quarantine)
+_CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop)
+
+
+def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Finding]:
+    try:
+        config = load_config()
+    except (MailguardError, OSError) as error:
+        yield Finding("config", str(error), "correct the file; `mailguard config reference` lists every key")
+        return
+    yield Finding("config", f"{file} is valid" if file else "there is no file, so the defaults apply")
+    yield from check_permissions(config)
+    # Sound files look damaged on a full disk or to the wrong user, and the remedy for damage would lose them.
+    can_look = not obstacle_to_writing(config.state_dir)
+    for check in _STATE_CHECKS * can_look + _CONNECTION_CHECKS:
+        yield from check(config)

@@ -1,0 +1,59 @@
+"""Moves a site between the SQLite files in its state directory and the database at `store.url`."""
+
+import contextlib
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from mailguard.config import Config
+from mailguard.db.copying import copy_tables
+from mailguard.db.database import NoStoreError
+from mailguard.errors import MailguardError
+from mailguard.history.database import Query, open_history
+from mailguard.history.schema import TABLES
+from mailguard.store.publish import publish
+from mailguard.store.store import open_store
+from mailguard.training.backup import copy_store
+
+
+class Copied(NamedTuple):
+    source: str
+    target: str
+    lessons: int
+    entries: int
+
+
+def copy_site(config: Config, to_postgres: bool, may_discard: bool) -> Copied:
+    """The source is only read. The store and the history are each copied whole or not at all."""
+    if not config.store.url:
+        raise MailguardError(
+            "set store.url in the config file first: it names the PostgreSQL side of the copy"
+        )
+    local = replace(config, store=replace(config.store, url=None))
+    source, target = (local, config) if to_postgres else (config, local)
+    with open_store(source) as old, open_store(target, create=True) as new:
+        if not may_discard and _entries(target):
+            raise MailguardError(f"{new.location} already has a history; add --replace to discard it")
+        lessons = copy_store(old, new, may_discard)
+        if to_postgres:
+            publish(new, config.state_dir)
+    return Copied(old.location, new.location, lessons, _copy_history(source, target))
+
+
+def _entries(config: Config) -> int:
+    with contextlib.suppress(NoStoreError), open_history(config) as history:
+        return history.count(Query())
+    return 0
+
+
+def _copy_history(source: Config, target: Config) -> int:
+    if not _entries(source) and not _entries(target):
+        return 0
+    with (
+        open_history(source, create=True) as old,
+        open_history(target, create=True) as new,
+        old.database.reading(),
+        new.database.writing(),
+    ):
+        copy_tables(old.database, new.database, TABLES)
+        return new.count(Query())

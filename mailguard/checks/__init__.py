@@ -1,0 +1,1 @@
+"""Evidence other than words. Each file is one check."""

@@ -1,0 +1,109 @@
+"""The default database: one SQLite file in the state directory."""
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from mailguard.db.database import NoStoreError, Row, StoreError
+from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, touch_private
+
+# Our own writers queue on a lock file for as long as it takes. This is the patience for other programs.
+_BUSY_SECONDS = 15
+
+
+class DamagedStoreError(StoreError):
+    """The file is not a sound SQLite database."""
+
+
+class SqliteDatabase:
+    def __init__(self, path: Path, create: bool) -> None:
+        self.location, self._lock_path = str(path), path.with_suffix(".lock")
+        self.column_types = {"id": "INTEGER", "blob": "BLOB"}
+        self._changes_before = 0
+        if path.is_symlink():
+            raise StoreError(f"{path}: is a symbolic link; point state_dir at the real place instead")
+        if create:
+            make_private_dir(path.parent)
+            touch_private(path)
+        elif not path.exists():
+            raise NoStoreError(f"{path}: nothing has been learned here yet")
+        with self._errors():
+            uri = f"{path.absolute().as_uri()}?mode=rw"
+            self._connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        with self._errors():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._errors():
+            self._connection.executemany(sql, rows)
+
+    def insert(self, table: str, columns: str, rows: Iterable[Sequence[object]]) -> None:
+        marks = ", ".join("?" for _ in columns.split(","))
+        self.execute_many(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        with contextlib.nullcontext() if self._connection.in_transaction else self._transaction("BEGIN"):
+            yield
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        with exclusive_lock(self._lock_path):
+            # The first two take effect on a new file only.
+            for setting in ("page_size = 16384", "auto_vacuum = INCREMENTAL", "journal_mode = WAL"):
+                self.query(f"PRAGMA {setting}")
+            for setting in ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16777216"):
+                self.query(f"PRAGMA {setting}")
+            with self._transaction("BEGIN IMMEDIATE"):
+                self._changes_before = self._connection.total_changes
+                yield
+
+    def has_written(self) -> bool:
+        return self._connection.total_changes != self._changes_before
+
+    def schema_version(self) -> int:
+        return int(self.query("PRAGMA user_version")[0][0])
+
+    def set_schema_version(self, version: int) -> None:
+        self.query(f"PRAGMA user_version = {version:d}")
+
+    def check_integrity(self) -> None:
+        if (finding := self.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise DamagedStoreError(f"{self.location}: {' '.join(finding.split())}")
+
+    def reclaim_space(self) -> None:
+        with self._errors(), exclusive_lock(self._lock_path):
+            self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextlib.contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        self.query(begin)
+        try:
+            yield
+            self.query("COMMIT")
+        finally:
+            with contextlib.suppress(sqlite3.Error):
+                self._connection.rollback()
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            damaged = type(error) is sqlite3.DatabaseError
+            raise (DamagedStoreError if damaged else StoreError)(f"{self.location}: {error}") from None
+
+
+def set_aside(path: Path) -> None:
+    """Rename a damaged database, with its log, so that a new one can take its place."""
+    name = f"{path.name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"
+    for ending in ("", "-wal", "-shm"):
+        with contextlib.suppress(FileNotFoundError):
+            path.with_name(path.name + ending).rename(path.with_name(name + ending))

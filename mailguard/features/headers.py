@@ -1,0 +1,103 @@
+"""Chooses the header fields that count as evidence, and the part of each that does."""
+
+import re
+
+from mailguard.features.unicode import bare_words, plain_text
+from mailguard.message.charsets import ESCAPE
+from mailguard.message.fields import OVERFLOW, Field, decode_field
+from mailguard.message.memo import Memo
+from mailguard.message.subject import without_tag
+
+BODY = b"body"
+FIELD_BYTES = 600
+MAX_SCORED_FIELDS = 100
+MAX_HOPS = 2
+"""Received headers further down were written on the sender's side, and say whatever the sender likes."""
+
+Passage = tuple[bytes, bytes]
+"""Where some text stood (a header's name, or one of OWN_PLACES), and that text in UTF-8."""
+
+OWN_PLACES = (BODY, *b"url file html hidden part odd auth-dkim auth-spf auth-dmarc".split())
+
+# Mail in a mailbox has these and mail at the door does not: learning them looks accurate and is useless.
+_ADDED_AFTER_ARRIVAL = re.compile(
+    rb"(?:(?:x-original-)?date|return-path|delivered-to|envelope-to|delivery-date|status|content-length|lines|bcc|resent-bcc"
+    rb"|(?:arc-)?authentication-results|received-spf|x-original-to|x-envelope-(?:to|from)|x-delivered-to"
+    rb"|x-status|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-from-line|x-bogosity|x-ham-report)$"
+    rb"|x-(?:mailguard|spam|rspam|dspam|crm114|virus|amavis|mozilla|imap|gm-thrid|gmail|evolution|sieve|kmail"
+    rb"|forefront|microsoft-antispam|ms-exchange-organization|getmail|fetchmail|.*mailscanner)"
+)
+# These say again what List-Id and Content-Type do, which would then count many times over.
+_REDUNDANT = re.compile(
+    rb"(?:list-(?:help|post|subscribe|archive|owner)|errors-to|x-beenthere|mime-version)$"
+)
+# The last hops, inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
+_LOOPBACK = re.compile(rb"\[(?:127\.[\d.]+|(?:IPv6:)?::1)\]")
+_LOCAL_DELIVERY = re.compile(rb"with (?:LMTP|IMAP|POP3|(?<=\(mailguard\) with ))")
+# Hashes, keys and times differ in every message, and would fill the store with tokens never seen again.
+_ONE_OFF_TAGS = rb"(?<![^;\s])(?:b|bh|fh|t|x|z|keydata)\s*+=[^;]*"
+_BLOB = rb"(?<![\w+/=-])[\w+/=-]{40,}+(?:\s++[\w+/=-]++(?![.@]))*"
+_SHAPES = bytes(code > 32 and code not in b'.,;:@<>"' for code in range(256))
+_BLOB_SHAPE = b"\1" * 40
+_LONG_BYTES = 150
+_READ_BYTES = 8192
+# Looking for one byte by its number is many times quicker than looking for bytes.
+_QUESTION_MARK = ord("?")
+
+_ORDINARY, _IGNORED, _RECEIVED, _SUBJECT, _SIGNATURE = range(5)
+
+
+def _kind_of(name: bytes) -> int:
+    if name in OWN_PLACES or _ADDED_AFTER_ARRIVAL.match(name) or _REDUNDANT.match(name):
+        return _IGNORED
+    if name.endswith((b"-signature", b"arc-seal", b"autocrypt")):
+        return _SIGNATURE
+    return {b"received": _RECEIVED, b"subject": _SUBJECT}.get(name, _ORDINARY)
+
+
+_KINDS = Memo(_kind_of)
+
+
+def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> list[Passage]:
+    """`charset` is the body's, which is the best guess for raw 8-bit text in a header."""
+    passages = []
+    hops = 0
+    for name, value in fields:
+        if not (kind := _KINDS[name]):
+            if _QUESTION_MARK in value or not value.isascii():
+                value = plain_text(decode_field(value[:_READ_BYTES], charset))[:FIELD_BYTES]
+            if len(value) > _LONG_BYTES:
+                value = _without_blobs(value[:FIELD_BYTES])
+            passages.append((name, value))
+        elif kind == _RECEIVED:
+            if hops < MAX_HOPS and (hops or _is_from_outside(value)):
+                hops += 1
+                value = (value.rpartition(b";")[0] or value)[:FIELD_BYTES]
+                passages.append((name, value if value.isascii() else plain_text(value)))
+        elif kind == _SUBJECT:
+            value = _subject_text(without_tag(value, subject_tag), charset)
+            # A subject's words are also ordinary words, with all that bodies have taught about them.
+            passages += (name, value), (BODY, value)
+        elif kind == _SIGNATURE:
+            passages.append((name, plain_text(re.sub(_ONE_OFF_TAGS, b"", value[:_READ_BYTES])[:FIELD_BYTES])))
+    if len(passages) > MAX_SCORED_FIELDS:
+        passages.sort(key=lambda passage: passage[0] not in (BODY, b"subject", b"from", OVERFLOW))
+        del passages[MAX_SCORED_FIELDS:]
+    return passages
+
+
+def _is_from_outside(received: bytes) -> bool:
+    is_local = _LOOPBACK.search(received) or _LOCAL_DELIVERY.search(received)
+    return not is_local and received.lstrip().startswith(b"from")
+
+
+def _without_blobs(value: bytes) -> bytes:
+    return re.sub(_BLOB, b" ", value) if _BLOB_SHAPE in value.translate(_SHAPES) else value
+
+
+def _subject_text(value: bytes, charset: bytes) -> bytes:
+    if _QUESTION_MARK in value or ESCAPE in value or not value.isascii():
+        value = plain_text(decode_field(value[:_READ_BYTES], charset))
+        if not value.isascii():
+            value += b" " + bare_words(value)
+    return value if len(value) <= FIELD_BYTES else b" ".join(value.split())[:FIELD_BYTES]

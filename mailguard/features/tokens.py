@@ -1,0 +1,211 @@
+"""Cuts passages into tokens, each known by a 64-bit key.
+
+A token is a run of letters and digits, in lower case and marked with its place. A body adds its runs of
+punctuation, its Capitalised and UPPER case words, and its first tokens in pairs. No Python string is made for
+a token until someone asks how it is spelled: the keys of many messages come from a few array operations.
+
+Stored lessons hold keys, so the arithmetic here is part of the store's format.
+"""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mailguard.features.passages import BODY, Passage
+from mailguard.message.memo import Memo
+
+MAX_WORD_BYTES = 60
+PAIRED_WORDS = 400
+
+Keys = NDArray[np.uint64]
+Indexes = NDArray[np.intp]
+
+_BLANK, _LETTER, _MARK = range(3)
+_KIND = bytes(
+    _LETTER if code > 127 or chr(code).isalnum() else _MARK if 32 < code < 127 else _BLANK
+    for code in range(256)
+)
+# Outside the body, punctuation is syntax and tells nothing.
+_WITHOUT_MARKS = bytes(ord(" ") if _KIND[code] == _MARK else code for code in range(256))
+_BASE = 0x9FB21C651E98DF25
+# As arrays of the right type, these cost NumPy half as much in each operation as plain numbers.
+_PAIRER, _SCRAMBLER, _HALF = (np.array(n, np.uint64) for n in (_BASE, 0x9E3779B97F4A7C15, 32))
+_LONGEST = np.array(MAX_WORD_BYTES)
+_IS_UPPER, _IS_LOWER = (
+    np.array([test(bytes([code])) for code in range(256)]) for test in (bytes.isupper, bytes.islower)
+)
+
+
+@dataclass(slots=True)
+class Bags:
+    """The distinct tokens of some messages, end to end. Message i has bounds[i] to bounds[i + 1]."""
+
+    keys: Keys
+    uses: Indexes
+    bounds: Indexes
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def spans(self) -> list[slice]:
+        return [slice(start, end) for start, end in pairwise(self.bounds.tolist())]
+
+    def only(self, span: slice) -> "Bags":
+        return Bags(self.keys[span], self.uses[span], np.array([0, span.stop - span.start]))
+
+
+class Scan:
+    """The tokens of one or more messages, each given as its passages. Each must have at least one."""
+
+    def __init__(self, messages: Sequence[Sequence[Passage]]) -> None:
+        passages = list(chain.from_iterable(messages))
+        self._places = [place for place, _ in passages]
+        texts = [text if place == BODY else text.translate(_WITHOUT_MARKS) for place, text in passages]
+        text = b" ".join((b"", *texts, b""))
+        self._lower = text.lower()
+        self._starts, self._ends = _word_spans(text)
+        self._first_word = self._starts.searchsorted([0, *accumulate([len(text) + 1 for text in texts])])
+        first_word = self._first_word.tolist()
+
+        self._place_keys = np.frombuffer(b"".join(map(_PLACE_KEYS.__getitem__, self._places)), "<u8")
+        self._word_keys = _hash_spans(self._lower, self._starts, self._ends)
+        self._word_keys += self._place_keys.repeat(self._first_word[1:] - self._first_word[:-1])
+        _scramble(self._word_keys)
+
+        in_body, ends_pair = np.zeros(len(self._starts), bool), np.zeros(len(self._starts), bool)
+        for number in [number for number, place in enumerate(self._places) if place == BODY]:
+            first, end = first_word[number : number + 2]
+            in_body[first:end] = ends_pair[first + 1 : min(end, first + PAIRED_WORDS)] = True
+
+        codes = np.frombuffer(text, np.uint8)
+        self._cased_words = (in_body & _IS_UPPER.take(codes[1:].take(self._starts))).nonzero()[0]
+        self._is_capitalised = _IS_LOWER.take(codes[2:].take(self._starts.take(self._cased_words)))
+        self._cased_keys = self._word_keys.take(self._cased_words)
+        self._cased_keys ^= _SCRAMBLER
+        self._cased_keys += self._is_capitalised.astype(np.uint64)
+
+        self._pair_ends = ends_pair.nonzero()[0]
+        self._pair_keys = self._word_keys.take(ends_pair[1:].nonzero()[0])
+        self._pair_keys *= _PAIRER
+        self._pair_keys += self._word_keys.take(self._pair_ends)
+
+        self._first_passage = list(accumulate(map(len, messages), initial=0))
+
+    def bags(self) -> Bags:
+        first_word = self._first_word.take(self._first_passage)
+        offsets = (
+            self._first_passage,
+            first_word.tolist(),
+            self._cased_words.searchsorted(first_word).tolist(),
+            self._pair_ends.searchsorted(first_word).tolist(),
+        )
+        kinds = self._place_keys, self._word_keys, self._cased_keys, self._pair_keys
+        starts = list(zip(*offsets, strict=True))
+        keys = np.concatenate(
+            [
+                kind[a:b]
+                for own, next_ in pairwise(starts)
+                for kind, a, b in zip(kinds, own, next_, strict=True)
+            ]
+        )
+        bounds = list(map(sum, starts))
+        is_first = np.empty(len(keys) + 1, bool)
+        for start, end in pairwise(bounds):
+            keys[start:end].sort()
+        np.not_equal(keys[1:], keys[:-1], out=is_first[1:-1])
+        for start in bounds:
+            is_first[start] = True
+        firsts = is_first.nonzero()[0]
+        distinct = firsts[:-1]
+        return Bags(keys.take(distinct), firsts[1:] - distinct, firsts.searchsorted(bounds))
+
+    @property
+    def word_keys(self) -> Keys:
+        """The key of each word as it comes, in lower case, without pairs."""
+        return self._word_keys
+
+    def spell(self, keys: Keys) -> list[str]:
+        """The text of these tokens, all of which must be in the scan."""
+        everything = np.concatenate((self._word_keys, self._cased_keys, self._pair_keys, self._place_keys))
+        may_be_wanted = np.zeros(1 << 16, bool)
+        may_be_wanted[keys.astype(np.uint16)] = True
+        candidates = may_be_wanted.take(everything.astype(np.uint16)).nonzero()[0]
+        candidates = candidates[everything[candidates].argsort()]
+        found = candidates[everything[candidates].searchsorted(keys)]
+
+        prefixes = [b"" if place == BODY else place + b":" for place in self._places]
+        spelled = np.empty(len(keys), object)
+        kind_starts = accumulate(map(len, (self._word_keys, self._cased_keys, self._pair_keys)), initial=0)
+        words, cased, pairs, places = pairwise((*kind_starts, len(everything)))
+
+        def of_kind(span: tuple[int, int]) -> tuple[Indexes, Indexes]:
+            chosen = ((found >= span[0]) & (found < span[1])).nonzero()[0]
+            return chosen, found[chosen] - span[0]
+
+        def cut(words: Indexes) -> list[bytes]:
+            spans = zip(self._starts[words].tolist(), self._ends[words].tolist(), strict=True)
+            return [self._lower[start + 1 : end + 1] for start, end in spans]
+
+        chosen, at = of_kind(words)
+        passages = (self._first_word.searchsorted(at, "right") - 1).tolist()
+        spelled[chosen] = _texts([prefixes[p] + word for p, word in zip(passages, cut(at), strict=True)])
+        chosen, at = of_kind(cased)
+        forms = zip(cut(self._cased_words[at]), self._is_capitalised[at].tolist(), strict=True)
+        spelled[chosen] = _texts([word.capitalize() if initial else word.upper() for word, initial in forms])
+        chosen, at = of_kind(pairs)
+        halves = zip(cut(self._pair_ends[at] - 1), cut(self._pair_ends[at]), strict=True)
+        spelled[chosen] = _texts(list(map(b" ".join, halves)))
+        chosen, at = of_kind(places)
+        spelled[chosen] = _texts([self._places[p] + b":" for p in at.tolist()])
+        return list(spelled)
+
+    def spellings(self) -> dict[int, str]:
+        """Every token by its key: the words in reading order, then the other kinds."""
+        keys = np.concatenate((self._word_keys, self._cased_keys, self._pair_keys, self._place_keys))
+        return dict(zip(keys.tolist(), self.spell(keys), strict=True))
+
+
+def _texts(words: list[bytes]) -> list[str]:
+    return b"\n".join(words).decode(errors="replace").split("\n") if words else []
+
+
+def _word_spans(text: bytes) -> tuple[Indexes, Indexes]:
+    """The offsets are one short of the words: each start is of the byte before, each end of the last one."""
+    kinds = np.frombuffer(text.translate(_KIND), np.uint8)
+    edges = (kinds[1:] != kinds[:-1]).nonzero()[0]
+    starts, ends = edges[:-1], edges[1:]
+    words = (kinds.take(ends).astype(bool) & (ends - starts <= _LONGEST)).nonzero()[0]
+    return starts.take(words), ends.take(words)
+
+
+def _hash_spans(text: bytes, starts: Indexes, ends: Indexes) -> Keys:
+    """Each span's bytes as a polynomial in _BASE, from one running sum over the whole text."""
+    powers, inverse_powers = _powers(len(text).bit_length())
+    sums = np.frombuffer(text, np.uint8).astype(np.uint64)
+    sums *= powers[: len(text)]
+    np.add.accumulate(sums, out=sums)
+    hashes: Keys = sums.take(ends)
+    hashes -= sums.take(starts)
+    hashes *= inverse_powers[1:].take(starts)
+    return hashes
+
+
+@functools.cache
+def _powers(bits: int) -> tuple[Keys, Keys]:
+    inverse = pow(_BASE, -1, 1 << 64)
+    return np.full(1 << bits, _BASE, np.uint64).cumprod(), np.full(1 << bits, inverse, np.uint64).cumprod()
+
+
+def _scramble(keys: Keys) -> None:
+    """One-to-one, so it joins no two keys. It keeps a pair's key from being a plain sum of its letters."""
+    keys ^= keys >> _HALF
+    keys *= _SCRAMBLER
+    keys ^= keys >> _HALF
+
+
+_PLACE_KEYS = Memo(lambda place: hashlib.blake2b(place, digest_size=8).digest())

@@ -1,0 +1,184 @@
+"""Reading and writing the history's database."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any, get_args
+
+from mailguard.config import Config
+from mailguard.db.database import Database, NoStoreError, Row
+from mailguard.db.migration import bring_up_to_date
+from mailguard.errors import MailguardError
+from mailguard.features.passages import Passage
+from mailguard.history.entry import Entry, unpack_passages
+from mailguard.history.schema import MIGRATIONS, TABLES
+from mailguard.plumbing.safetext import printable
+from mailguard.store.lessons import chunks
+from mailguard.store.store import open_database
+from mailguard.verdict import Status, Verdict
+
+_SHOWN = TABLES["verdicts"].partition(", digest")[0]
+_ROWS_A_STATEMENT = 50
+_ROWS_A_PAGE = 5000
+_MOST_TERMS = 20
+
+CHOICES = {
+    "verdict": (*get_args(Verdict), "none"),
+    "status": (*get_args(Status), "released", "deleted", "expired"),
+}
+
+
+class NotFoundError(MailguardError):
+    """There is no message with that id."""
+
+
+class BadQueryError(MailguardError):
+    """No entry could ever match."""
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str = ""
+    """Words that must all occur in the id, the client, the addresses, the subject or the Message-ID."""
+    verdict: str = ""
+    status: str = ""
+    since: float = 0
+    before: str = ""
+    """The id of the last entry on the page before."""
+    undecided: bool = False
+    """Only mail that the filter could not judge, and nobody else has."""
+    limit: int = 50
+
+    def __post_init__(self) -> None:
+        # A misspelt filter would otherwise say that there is no such mail.
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in ("", *choices):
+                raise BadQueryError(f"{name} must be one of: {', '.join(choices)}")
+
+
+@contextlib.contextmanager
+def open_history(config: Config, create: bool = False) -> Iterator["History"]:
+    """Raises NoStoreError if there is none and `create` is not set."""
+    with contextlib.ExitStack() as stack:
+        try:
+            database = stack.enter_context(contextlib.closing(open_database(config, "history", create)))
+            bring_up_to_date(database, MIGRATIONS, create)
+        except NoStoreError:
+            why = "no mail has been recorded yet" if config.history.enabled else "history.enabled is false"
+            raise NoStoreError(f"there is no history for {config.state_dir}: {why}") from None
+        yield History(database)
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def add(self, verdicts: Sequence[Row], texts: Sequence[Row]) -> None:
+        with self.database.writing():
+            for table, rows in (("verdicts", verdicts), ("verdict_texts", texts)):
+                # Each statement has this thread compete with mail for the interpreter, so there are few.
+                for some in chunks(rows, _ROWS_A_STATEMENT):
+                    values = ", ".join([f"({_marks(some[0])})"] * len(some))
+                    sql = f"INSERT INTO {table} ({TABLES[table]}) VALUES {values} ON CONFLICT (id) DO NOTHING"
+                    self.database.query(sql, list(chain.from_iterable(some)))
+
+    def search(self, query: Query) -> list[Entry]:
+        """Newest first."""
+        where, values = _conditions(query)
+        sql = f"SELECT {_SHOWN} FROM verdicts WHERE {where} ORDER BY seen_at DESC, id DESC LIMIT ?"
+        return [_entry(row) for row in self.database.query(sql, [*values, query.limit])]
+
+    def count(self, query: Query) -> int:
+        where, values = _conditions(query)
+        return int(self.database.query(f"SELECT count(*) FROM verdicts WHERE {where}", values)[0][0])
+
+    def entry(self, mail_id: str) -> Entry:
+        if rows := self.database.query(f"SELECT {_SHOWN} FROM verdicts WHERE id = ?", [printable(mail_id)]):
+            return _entry(rows[0])
+        raise NotFoundError(f"no message with the id {printable(mail_id, 40)} is in the history")
+
+    def text(self, mail_id: str) -> tuple[bytes, list[Passage], bytes]:
+        """The digest, passages and packed weights. All are empty for mail that was not scored."""
+        sql = "SELECT digest, passages, weights FROM verdicts JOIN verdict_texts USING (id) WHERE id = ?"
+        rows = self.database.query(sql, [printable(mail_id)])
+        return (rows[0][0], unpack_passages(rows[0][1]), rows[0][2]) if rows else (b"", [], b"")
+
+    def amend(self, mail_id: str, **columns: str) -> None:
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        with self.database.writing():
+            self.database.query(f"UPDATE verdicts SET {changes} WHERE id = ?", [*columns.values(), mail_id])
+
+    def scan(self, columns: str, since: float = 0) -> Iterator[Row]:
+        """(seen_at, id, *columns) of each entry, oldest first, a page in memory at a time."""
+        sql = (
+            f"SELECT seen_at, id, {columns} FROM verdicts WHERE (seen_at, id) > (?, ?) "
+            f"ORDER BY seen_at, id LIMIT {_ROWS_A_PAGE}"
+        )
+        last: Sequence[object] = (milliseconds(since), "")
+        while rows := self.database.query(sql, last):
+            yield from rows
+            last = rows[-1][:2]
+
+    def expire(self, before: float, max_bytes: int) -> None:
+        total = int(self.database.query("SELECT coalesce(sum(size), 0) FROM verdicts")[0][0])
+        doomed, left = [], total
+        for seen_at, mail_id, size in self.scan("size"):
+            if seen_at >= milliseconds(before) and left <= max_bytes:
+                break
+            doomed.append(mail_id)
+            left -= size
+        self._remove(doomed)
+        # After a smaller loss, new entries soon fill the room.
+        if left < 0.8 * total:
+            self.database.reclaim_space()
+
+    def erase(self, is_theirs: Callable[[str], bool]) -> int:
+        """Remove each entry with such a sender or recipient. Returns how many there were."""
+        doomed = [
+            mail_id
+            for _, mail_id, sender, recipients in self.scan("sender, recipients")
+            if any(map(is_theirs, (sender, *recipients.split("\n"))))
+        ]
+        self._remove(doomed)
+        self.database.reclaim_space()
+        return len(doomed)
+
+    def _remove(self, ids: list[str]) -> None:
+        for some in chunks(ids, 900):
+            with self.database.writing():
+                for table in TABLES:
+                    self.database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+
+
+def milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _conditions(query: Query) -> tuple[str, list[object]]:
+    where: list[tuple[str, object]] = [("seen_at >= ?", milliseconds(query.since))]
+    for term in query.text.split()[:_MOST_TERMS]:
+        literal = printable(term).casefold().replace("!", "!!").replace("%", "!%").replace("_", "!_")
+        where.append(("search LIKE ? ESCAPE '!'", f"%{literal}%"))
+    for condition, value in (
+        ("verdict = ?", query.verdict),
+        ("status = ?", query.status),
+        ("(seen_at, id) < (SELECT seen_at, id FROM verdicts WHERE id = ?)", query.before),
+    ):
+        if value:
+            where.append((condition, printable(value)))
+    if query.undecided:
+        where.append(("verdict IN ('unsure', 'untrained') AND taught = '' AND digest != ?", b""))
+    return " AND ".join(condition for condition, _ in where), [value for _, value in where]
+
+
+def _entry(row: Row) -> Entry:
+    values: list[Any] = list(row)
+    values[1] = datetime.fromtimestamp(row[1] / 1000, UTC)
+    values[6] = row[6].split("\n") if row[6] else []
+    return Entry(*values)

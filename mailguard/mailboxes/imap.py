@@ -1,0 +1,173 @@
+"""An account behind IMAP. Folders are opened with EXAMINE and messages fetched with PEEK: nothing changes."""
+
+import contextlib
+import ssl
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from imapclient import IMAPClient, exceptions  # type: ignore[import-untyped]
+from imapclient.datetime_util import parse_to_datetime  # type: ignore[import-untyped]
+
+from mailguard.config.sources import Source
+from mailguard.errors import MailguardError
+from mailguard.mailboxes.account import MOVE_SECONDS, Folder, Letter, Role, Roles
+from mailguard.mailboxes.folders import Skipped
+from mailguard.plumbing.passwords import read_password
+
+_TIMEOUT_SECONDS = 60
+# These keep each command and each line of an answer within what servers and imaplib take.
+_SEARCH_SPAN, _FETCH_COUNT = 50_000, 500
+_FETCH_BYTES = 8 * 1024 * 1024
+_UNTEACHING = {rb"\trash", rb"\sent", rb"\drafts", rb"\all", rb"\flagged", rb"\important"}
+_UNOPENABLE = {rb"\noselect", rb"\nonexistent"}
+
+
+@contextlib.contextmanager
+def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) -> Iterator["ImapAccount"]:
+    assert source.imap
+    password = read_password(source.password_file, source.password_credential)
+    tls = source.tls or ("starttls" if source.imap.port == 143 else "implicit")
+    try:
+        context = None if tls == "none" else ssl.create_default_context(cafile=source.tls_ca)
+    except OSError as error:
+        raise MailguardError(f"tls_ca: {source.tls_ca}: {error.strerror}") from None
+    host, port = source.imap.host, source.imap.port
+    try:
+        with IMAPClient(
+            host, port, ssl=tls == "implicit", ssl_context=context, timeout=_TIMEOUT_SECONDS
+        ) as client:
+            client.normalise_times = False
+            if tls == "starttls":
+                client.starttls(context)
+            # LOGIN takes ASCII only.
+            log_in = client.login if (source.login + password).isascii() else client.plain_login
+            log_in(source.login, password)
+            yield ImapAccount(client, source.login, roles, skipped, max_bytes)
+    except exceptions.LoginError as error:
+        raise MailguardError(f"the login was refused: {error}") from None
+    except ssl.SSLCertVerificationError as error:
+        raise MailguardError(f"the server's certificate is not trusted: {error.verify_message}") from None
+    except (exceptions.IMAPClientError, ValueError) as error:
+        raise MailguardError(str(error)) from None
+
+
+class ImapAccount:
+    """An `Account`. An id is UIDVALIDITY:UID, so a renumbered folder's messages all get new ones."""
+
+    def __init__(self, client: Any, name: str, roles: Roles, skipped: Skipped, max_bytes: int) -> None:
+        self._client, self._name, self._roles = client, name, roles
+        self._skipped, self._max_bytes = skipped, max_bytes
+        self._uids: dict[str, list[int]] = {}
+
+    def folders(self) -> list[Folder]:
+        listed = [
+            ({flag.lower() for flag in flags}, (separator or b"/").decode(), name)
+            for flags, separator, name in self._client.list_folders()
+        ]
+        special = [name + separator for flags, separator, name in listed if flags & {rb"\junk", *_UNTEACHING}]
+        passed_over = (*special, *self._shared_prefixes())
+        folders = []
+        for flags, separator, name in listed:
+            role: Role | None = "junk" if rb"\junk" in flags else self._roles.of(name)
+            is_passed_over = role != "junk" and (name + separator).startswith(passed_over)
+            if role and not is_passed_over and not flags & (_UNOPENABLE | _UNTEACHING):
+                folders.append(Folder(name, role, self._stamp(name)))
+        return folders
+
+    def listing(self, folder: str) -> dict[str, bool]:
+        validity, count = self._examine(folder)
+        present, unread = [], set()
+        for first in range(1, count + 1, _SEARCH_SPAN):
+            span = f"{first}:{'*' if first + _SEARCH_SPAN > count else first + _SEARCH_SPAN - 1}"
+            present += self._client.search([span, "UNDELETED"])
+            unread |= set(self._client.search([span, "UNSEEN"]))
+        self._uids[folder] = sorted(present)
+        return {f"{validity}:{uid}": uid not in unread for uid in present}
+
+    def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, Letter]]:
+        validity, _ = self._examine(folder)
+        uids = sorted(int(uid) for era, _, uid in (id.partition(":") for id in ids) if era == validity)
+        if not uids:
+            return
+        facts = ["RFC822.SIZE", "INTERNALDATE", *(["SAVEDATE"] * self._client.has_capability("SAVEDATE"))]
+        earlier = [uid for uid in self._uids.get(folder, ()) if uid < uids[0]][-20:]
+        newest = max(map(_received, self._fetch(earlier, ["INTERNALDATE"]).values()), default=0)
+        for at in range(0, len(uids), _FETCH_COUNT):
+            known = self._fetch(uids[at : at + _FETCH_COUNT], facts)
+            for uid, raw in self._bodies(
+                folder, {uid: about[b"RFC822.SIZE"] for uid, about in known.items()}
+            ):
+                received = _received(known[uid])
+                # UIDs rise as mail enters a folder, so one that follows newer mail came from elsewhere.
+                moved = True if received + MOVE_SECONDS < newest else None
+                newest = max(newest, received)
+                yield f"{validity}:{uid}", Letter(raw, received, moved, 0, _saved_by(known[uid]))
+
+    def _bodies(self, folder: str, sizes: dict[int, int]) -> Iterator[tuple[int, bytes]]:
+        batches: list[list[int]] = [[]]
+        room = _FETCH_BYTES
+        for uid, size in sizes.items():
+            if size > self._max_bytes:
+                self._skipped(f"{self._name} {folder} UID {uid}", f"larger than {self._max_bytes:,} bytes")
+                yield uid, b""
+                continue
+            if size > room:
+                batches.append([])
+                room = _FETCH_BYTES
+            batches[-1].append(uid)
+            room -= size
+        for batch in batches:
+            for uid, answer in self._fetch(batch, ["BODY.PEEK[]"]).items():
+                if raw := answer.get(b"BODY[]"):
+                    yield uid, raw
+
+    def _fetch(self, uids: Sequence[int], items: list[str]) -> dict[int, dict[bytes, Any]]:
+        """Without messages that have gone meanwhile, and without the server's news of flags."""
+        key = items[0].replace(".PEEK", "").encode()
+        return {uid: about for uid, about in self._client.fetch(uids, items).items() if about.get(key)}
+
+    def _examine(self, folder: str) -> tuple[str, int]:
+        with _naming(folder):
+            state = self._client.select_folder(folder, readonly=True)
+        return str(state.get(b"UIDVALIDITY", "")), state[b"EXISTS"]
+
+    def _stamp(self, folder: str) -> str:
+        # Nothing else changes with every flag.
+        if not self._client.has_capability("CONDSTORE"):
+            return ""
+        with _naming(folder):
+            state = self._client.folder_status(
+                folder, ["UIDVALIDITY", "UIDNEXT", "MESSAGES", "HIGHESTMODSEQ"]
+            )
+        return str([value for _, value in sorted(state.items())]) if state.get(b"HIGHESTMODSEQ") else ""
+
+    def _shared_prefixes(self) -> list[str]:
+        """What lies in other people's and public folders is not this person's judgement."""
+        if not self._client.has_capability("NAMESPACE"):
+            return []
+        _, *shared = self._client.namespace()
+        return [prefix for spaces in shared for prefix, _ in spaces or () if prefix]
+
+
+@contextlib.contextmanager
+def _naming(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except exceptions.IMAPClientAbortError:
+        raise
+    except exceptions.IMAPClientError as error:
+        raise MailguardError(f"{folder}: {error}; to pass over it, add it to ignored_folders") from None
+
+
+def _received(about: dict[bytes, Any]) -> float:
+    date: datetime | None = about.get(b"INTERNALDATE")
+    return date.timestamp() if date else 0
+
+
+def _saved_by(about: dict[bytes, Any]) -> float:
+    """Only an upper bound: for a Maildir, Dovecot may give the time of the last change of flags."""
+    with contextlib.suppress(ValueError):
+        if date := about.get(b"SAVEDATE"):
+            return float(parse_to_datetime(date, normalise=False).timestamp())
+    return float("inf")

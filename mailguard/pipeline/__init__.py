@@ -1,0 +1,1 @@
+"""A message's way through: run the checks, score, decide, act, record."""

@@ -1,0 +1,114 @@
+"""Questions about what has been learned."""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mailguard.config import Config
+from mailguard.db.database import NoStoreError
+from mailguard.errors import MailguardError
+from mailguard.features.passages import BODY
+from mailguard.features.tokens import Keys, Scan
+from mailguard.features.unicode import plain_text
+from mailguard.scoring.corrected import evidence
+from mailguard.scoring.layer import Layer
+from mailguard.scoring.scores import probability
+from mailguard.scoring.table import HAM, SPAM
+from mailguard.store.follower import catch_up
+from mailguard.store.lessons import CATEGORY_PREFIX, SITE, USER_PREFIX
+from mailguard.store.publish import publish
+from mailguard.store.snapshot import Snapshot
+from mailguard.store.spellings import is_common
+from mailguard.store.store import open_store, store_location
+
+_PLACED = re.compile(r"([A-Za-z][\w-]*):(.*)", re.ASCII | re.DOTALL)
+
+
+@dataclass
+class Summary:
+    store: str
+    spam_needed: int
+    ham_needed: int
+    spam: int = 0
+    ham: int = 0
+    words: int = 0
+    categories: dict[str, int] = field(default_factory=dict)
+    users: int = 0
+
+
+class Word(NamedTuple):
+    word: str
+    probability: float
+    """Graham's spam probability, smoothed."""
+    spam: int
+    ham: int
+
+
+def summarise(config: Config) -> Summary:
+    if config.state_dir.is_file():
+        raise MailguardError(f"{config.state_dir}: expected the state directory, not a file")
+    least = config.filter.min_lessons
+    summary = Summary(store_location(config), least, least)
+    with contextlib.suppress(NoStoreError), open_store(config) as store:
+        publish(store, config.state_dir)
+        snapshot = Snapshot(config.state_dir)
+        snapshot.refresh()
+        site = snapshot.layer(SITE)
+        summary.spam, summary.ham, summary.words = site.spam, site.ham, site.size
+        summary.spam_needed, summary.ham_needed = max(least - site.spam, 0), max(least - site.ham, 0)
+        for name, layer in sorted(snapshot.manifest.layers.items()):
+            summary.users += name.startswith(USER_PREFIX)
+            if name.startswith(CATEGORY_PREFIX):
+                summary.categories[name.removeprefix(CATEGORY_PREFIX)] = layer.ham
+    return summary
+
+
+def most_telling(config: Config, most: int) -> dict[str, list[Word]]:
+    with open_store(config) as store:
+        spelled = {
+            key: text
+            for keys, texts in store.spellings.blocks()
+            for key, text in zip(keys.tolist(), texts, strict=True)
+        }
+    site = _site(config)
+    keys = np.array(sorted(spelled), np.uint64)
+    keys = keys[is_common(site, keys)]
+    odds = evidence(site.lookup(keys), site.spam, site.ham)[0]
+    telling = {}
+    for label, pull in (("spam", odds), ("ham", -odds)):
+        order = (-pull).argsort(kind="stable")[:most]
+        chosen = keys[order[pull[order] > 0]]
+        telling[label] = _describe(site, chosen, [spelled[key] for key in chosen.tolist()])
+    return telling
+
+
+def look_up(config: Config, texts: Iterable[str]) -> list[Word]:
+    """The tokens that each text makes. A word in capitals, or of two words, makes several."""
+    spelled: dict[int, str] = {}
+    for text in texts:
+        placed = _PLACED.fullmatch(text)
+        place, words = (placed[1].lower().encode(), placed[2]) if placed else (BODY, text)
+        found = Scan([[(place, plain_text(words.encode(errors="replace")))]]).spellings()
+        if len(found) > 1:
+            found.popitem()  # The last token is the place itself.
+        elif not placed:
+            raise MailguardError(f"{text!r} holds no word")
+        spelled |= found
+    return _describe(_site(config), np.array(list(spelled), np.uint64), spelled.values())
+
+
+def _site(config: Config) -> Layer:
+    catch_up(config)
+    snapshot = Snapshot(config.state_dir)
+    snapshot.refresh()
+    return snapshot.layer(SITE)
+
+
+def _describe(site: Layer, keys: Keys, texts: Iterable[str]) -> list[Word]:
+    counts = site.lookup(keys)
+    chances = probability(evidence(counts, site.spam, site.ham)[0])
+    return list(map(Word, texts, chances.tolist(), counts[:, SPAM].tolist(), counts[:, HAM].tolist()))
