@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from ipaddress import ip_address
 
 from mailguard.config.people import Party, PeopleSettings, plain_address
+from mailguard.message.authresults import AuthResult, is_vouched_for
 from mailguard.message.fields import Field
-from mailguard.message.senders import AuthResult, from_addresses, is_vouched_for
+from mailguard.message.senders import from_addresses
 from mailguard.verdict import Mail
 
 _KINDS = ("", "network", "domain", "address")

@@ -1,6 +1,6 @@
 """The `mailguard` command.
 
-Each module lists its commands in `COMMANDS` below and imports the heavy parts of the package inside its
+Each command is a module named for it, which imports the heavy parts of the package inside its
 functions, so that `--help` and completion stay quick.
 """
 
@@ -8,6 +8,7 @@ import atexit
 import gc
 import importlib
 import io
+import keyword
 import os
 import sys
 
@@ -16,32 +17,32 @@ import click
 from mailguard import __version__
 from mailguard.errors import MailguardError
 
-COMMANDS = {
-    "serve": "serve",
-    "units": "serve",
-    "setup": "setup",
-    "doctor": "setup",
-    "filter": "filter",
-    "demo": "demo",
-    "config": "config",
-    "train": "learning",
-    "forget": "learning",
-    "retrain": "retrain",
-    "check": "checking",
-    "explain": "checking",
-    "tokens": "checking",
-    "backup": "upkeep",
-    "restore": "upkeep",
-    "export": "upkeep",
-    "import": "upkeep",
-    "store": "upkeep",
-    "stats": "model",
-    "words": "model",
-    "evaluate": "evaluate",
-    "history": "records",
-    "quarantine": "records",
-    "console": "records",
-}
+COMMANDS = (
+    "backup",
+    "check",
+    "config",
+    "console",
+    "demo",
+    "doctor",
+    "evaluate",
+    "explain",
+    "export",
+    "filter",
+    "forget",
+    "history",
+    "import",
+    "quarantine",
+    "restore",
+    "retrain",
+    "serve",
+    "setup",
+    "stats",
+    "store",
+    "tokens",
+    "train",
+    "units",
+    "words",
+)
 
 
 class _LazyGroup(click.Group):
@@ -56,12 +57,12 @@ class _LazyGroup(click.Group):
             ctx.exit(os.EX_TEMPFAIL)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(COMMANDS)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        module = importlib.import_module(f"{__name__}.{cmd_name}{'_' * keyword.iskeyword(cmd_name)}")
         commands = (value for value in vars(module).values() if isinstance(value, click.Command))
         return next(command for command in commands if command.name == cmd_name)
 

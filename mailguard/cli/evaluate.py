@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mailguard.cli.mailboxes import PATH, LabelledPathsCommand, Mailboxes, refuse_to_overwrite_data
+from mailguard.cli.common.mailboxes import PATH, LabelledPathsCommand, Mailboxes, refuse_to_overwrite_data
 from mailguard.cli.options import ConfigSource, json_option, with_settings
 from mailguard.errors import MailguardError
 

@@ -74,3 +74,21 @@ def _mail_address(_context: click.Context, _option: click.Parameter, text: str |
 user_option = click.option(
     "--user", metavar="ADDRESS", callback=_mail_address, help="Use this person's own lessons and settings."
 )
+
+
+_ADDRESSES = (
+    ("listen", "ADDR", "Listen for SMTP here."),
+    ("lmtp", "ADDR", "Listen for LMTP here."),
+    ("milter", "ADDR", "Listen as a milter here."),
+    ("spamd", "ADDR", "Listen for spamc and Exim here."),
+    ("http", "ADDR", "Serve the console, the API, health and metrics here."),
+    ("relay", "ADDR", "The next hop; lmtp:ADDR for LMTP."),
+    ("maildir", "DIR", "Deliver to a Maildir instead."),
+)
+
+
+def address_options(command: Command) -> Command:
+    """Where the daemon listens and delivers, for the commands that must know."""
+    for flag, metavar, text in reversed(_ADDRESSES):
+        command = overrides_setting(f"--{flag}", f"server.{flag}", metavar=metavar, help=text)(command)
+    return command

@@ -5,8 +5,8 @@ import sys
 
 import click
 
-from mailguard.cli.learning import give_way_to_mail, report_outcome, report_store
-from mailguard.cli.mailboxes import Mailboxes
+from mailguard.cli.common.learning import give_way_to_mail, report_outcome, report_store
+from mailguard.cli.common.mailboxes import Mailboxes
 from mailguard.cli.options import ConfigSource, with_settings
 from mailguard.errors import MailguardError
 
@@ -24,25 +24,25 @@ def retrain(source: ConfigSource) -> None:
     paths = [str(each.path) for each in config.sources if each.path and os.access(each.path, os.R_OK)]
     with open_trainer(config) as trainer:
         with Mailboxes(config, paths, "Learning") as mailboxes:
-            look = Poll(trainer, mailboxes.skipped)
-            look.learn_paths(mailboxes.advance)
-            accounts = look.find_accounts()
+            poll = Poll(trainer, mailboxes.skipped)
+            poll.learn_paths(mailboxes.advance)
+            accounts = poll.find_accounts()
             unseen = not (accounts and sys.stderr.isatty())
             with click.progressbar(accounts, label="Accounts", file=sys.stderr, hidden=unseen) as bar:
-                look.learn_accounts(accounts, lambda: bar.update(1))
-        for failure in look.report.failures:
+                poll.learn_accounts(accounts, lambda: bar.update(1))
+        for failure in poll.report.failures:
             click.echo(f"mailguard: {failure}", err=True)
         layers = trainer.store.words.layers().items()
         before = sum(
             row.spam + row.ham for name, row in layers if name == SITE or name.startswith(USER_PREFIX)
         )
         trainer.refit()
-        report_outcome(look.report.outcome)
-        if personal := [count for layer, count in look.report.changes.items() if layer != SITE]:
+        report_outcome(poll.report.outcome)
+        if personal := [count for layer, count in poll.report.changes.items() if layer != SITE]:
             people = "1 user" if len(personal) == 1 else f"{len(personal)} users"
             click.echo(f"Of these, {sum(personal)} are the personal lessons of {people}.")
         if before > (most := config.store.max_lessons):
             click.echo(f"Expired the oldest of {before} lessons, as store.max_lessons is {most}.")
         report_store(trainer)
-    if look.report.failures:
-        raise MailguardError(f"{len(look.report.failures)} of the sources could not be read; the rest were")
+    if poll.report.failures:
+        raise MailguardError(f"{len(poll.report.failures)} of the sources could not be read; the rest were")

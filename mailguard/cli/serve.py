@@ -1,28 +1,10 @@
-"""Running the daemon, by hand or under systemd."""
+"""`serve`."""
 
 import logging
-from pathlib import Path
 
 import click
 
-from mailguard.cli.options import Command, ConfigSource, overrides_setting, with_settings
-
-_ADDRESSES = (
-    ("listen", "ADDR", "Listen for SMTP here."),
-    ("lmtp", "ADDR", "Listen for LMTP here."),
-    ("milter", "ADDR", "Listen as a milter here."),
-    ("spamd", "ADDR", "Listen for spamc and Exim here."),
-    ("http", "ADDR", "Serve the console, the API, health and metrics here."),
-    ("relay", "ADDR", "The next hop; lmtp:ADDR for LMTP."),
-    ("maildir", "DIR", "Deliver to a Maildir instead."),
-)
-
-
-def address_options(command: Command) -> Command:
-    """Where the daemon listens and delivers, for the commands that must know."""
-    for flag, metavar, text in reversed(_ADDRESSES):
-        command = overrides_setting(f"--{flag}", f"server.{flag}", metavar=metavar, help=text)(command)
-    return command
+from mailguard.cli.options import ConfigSource, address_options, overrides_setting, with_settings
 
 
 @click.command()
@@ -51,32 +33,3 @@ def serve(settings: ConfigSource) -> None:
 
     logging.getLogger("mailguard").setLevel(logging.INFO)
     Supervisor(settings.load).run()
-
-
-@click.command()
-@with_settings
-@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path))
-@click.option("--force", is_flag=True, help="Replace files that differ.")
-def units(_settings: ConfigSource, folder: Path | None, force: bool) -> None:
-    """Write the systemd units to DIR, or print them.
-
-    They start this installation of mailguard. DIR is usually /etc/systemd/system.
-    """
-    from mailguard.daemon.units import is_hidden_from_service, unit_files, write_units
-
-    if folder is None:
-        click.echo("\n".join(f"# ---- {name}\n{text}" for name, text in unit_files().items()), nl=False)
-    else:
-        for path in write_units(folder, force):
-            click.echo(path)
-        click.echo(
-            f"To start:\n  systemd-sysusers {folder.absolute() / 'mailguard.sysusers'}\n"
-            "  systemctl daemon-reload\n  systemctl enable --now mailguard.service mailguard-retrain.timer",
-            err=True,
-        )
-    if is_hidden_from_service():
-        click.echo(
-            "mailguard: this installation is in a home or temporary folder, which the service cannot see. "
-            "Install it under /opt or /usr/local, and write the units from there.",
-            err=True,
-        )

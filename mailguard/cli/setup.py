@@ -1,12 +1,8 @@
-"""`setup` and `doctor`: getting mailguard wired in, and finding out why it is not."""
-
-import sys
+"""`setup` and its subcommands."""
 
 import click
 
-from mailguard.cli.options import ConfigSource, with_settings
-from mailguard.cli.serve import address_options
-from mailguard.plumbing.safetext import printable
+from mailguard.cli.options import ConfigSource, address_options, with_settings
 
 
 @click.group()
@@ -64,25 +60,3 @@ def dovecot(settings: ConfigSource, mode: str) -> None:
     from mailguard.admin.setup.dovecot import learn, sieve
 
     click.echo((learn if mode == "learn" else sieve)(settings.load()), nl=False)
-
-
-@click.command()
-@with_settings
-@address_options
-def doctor(settings: ConfigSource) -> None:
-    """Check the installation, and say how to mend each problem.
-
-    It looks at the config, permissions, the store, the amount of training, the listeners and the next hop.
-    It sends no mail. The exit status is 1 if there is a problem.
-    """
-    from mailguard.admin.doctor import examine
-    from mailguard.config.loader import find_config_file
-
-    problems = 0
-    for finding in examine(settings.load, find_config_file(settings.file)):
-        click.echo(f"{'PROBLEM' if finding.remedy else 'ok':8}{finding.topic}: {printable(finding.fact)}")
-        if finding.remedy:
-            problems += 1
-            click.echo(f"{'':8}To mend: {printable(finding.remedy)}")
-    if problems:
-        sys.exit(f"mailguard: {problems} problem{'s' * (problems > 1)} found")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from mailguard.config import Config
 from mailguard.errors import MailguardError
-from mailguard.history.upkeep import expire_history
+from mailguard.history.retention import expire_history
 from mailguard.plumbing.statedir import remove_leftovers
 from mailguard.quarantine.manager import Quarantine
 

@@ -8,10 +8,10 @@ from urllib.parse import unquote_to_bytes
 
 from mailguard.features.headers import BODY, OWN_PLACES, Passage, header_passages
 from mailguard.features.unicode import bare_words, plain_text
+from mailguard.message.authresults import AuthResult, auth_results
 from mailguard.message.charsets import to_utf8
 from mailguard.message.html import EFFORT, Page, read_html, without_entities
 from mailguard.message.mime import Content, take_apart
-from mailguard.message.senders import AuthResult, auth_results
 
 __all__ = ["BODY", "GTUBE", "OWN_PLACES", "Passage", "Reading", "read", "read_content"]
 

@@ -9,7 +9,7 @@ from flask import Blueprint, abort, request
 from mailguard.history.database import open_history
 from mailguard.history.entry import Entry
 from mailguard.history.reasons import Pull, Reasons
-from mailguard.history.upkeep import teach
+from mailguard.history.teaching import teach
 from mailguard.quarantine.manager import HeldMessage, Quarantine, Release
 from mailguard.store.inspection import Summary, summarise
 from mailguard.store.lessons import layer_of

@@ -13,8 +13,8 @@ from mailguard.errors import MailguardError
 from mailguard.history.database import CHOICES, NotFoundError, Query, open_history
 from mailguard.history.entry import Excerpt
 from mailguard.history.reasons import RULES, Reasons
+from mailguard.history.teaching import teach
 from mailguard.history.trends import trends
-from mailguard.history.upkeep import teach
 from mailguard.plumbing import charts
 from mailguard.plumbing.safetext import printable
 from mailguard.quarantine.manager import NotDeliveredError, Quarantine

@@ -10,8 +10,8 @@ from mailguard.history.database import Query, open_history
 from mailguard.history.entry import Excerpt
 from mailguard.history.reasons import Reasons
 from mailguard.history.recording import rows_for, write_rows
+from mailguard.history.retention import expire_history
 from mailguard.history.trends import trends
-from mailguard.history.upkeep import expire_history
 from mailguard.plumbing.backlog import Backlog
 from mailguard.verdict import Mail
 from tests.support.command import json_lines, mailguard

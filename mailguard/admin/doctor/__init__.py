@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mailguard.admin.doctor.connections import check_certificate, check_listeners, check_next_hop
 from mailguard.admin.doctor.finding import Finding
-from mailguard.admin.doctor.records import check_history, check_quarantine
+from mailguard.admin.doctor.kept_mail import check_history, check_quarantine
 from mailguard.admin.doctor.state import check_permissions, check_store, obstacle_to_writing
 from mailguard.config import Config
 from mailguard.errors import MailguardError

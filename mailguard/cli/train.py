@@ -1,17 +1,15 @@
-"""`train` and `forget`."""
+"""`train`."""
 
-import os
 import re
 from typing import TYPE_CHECKING
 
 import click
 
-from mailguard.cli.mailboxes import PATH, LabelledPathsCommand, Mailboxes
+from mailguard.cli.common.learning import give_way_to_mail, report_outcome, report_store
+from mailguard.cli.common.mailboxes import PATH, LabelledPathsCommand, Mailboxes
 from mailguard.cli.options import ConfigSource, user_option, with_settings
 
 if TYPE_CHECKING:
-    from mailguard.config import Config
-    from mailguard.training.trainer import LearnResult, Trainer
     from mailguard.verdict import Label
 
 
@@ -85,7 +83,7 @@ def train(
 
 
 def _train_from_history(source: ConfigSource, ids: list[str], label: "Label", user: str) -> None:
-    from mailguard.history.upkeep import teach
+    from mailguard.history.teaching import teach
     from mailguard.training.trainer import open_trainer
 
     config = source.load()
@@ -93,67 +91,3 @@ def _train_from_history(source: ConfigSource, ids: list[str], label: "Label", us
     report_outcome(teach(config, ids, label, person, "command"))
     with open_trainer(config) as trainer:
         report_store(trainer, person)
-
-
-@click.command()
-@click.argument("paths", nargs=-1, type=PATH, metavar="PATH...")
-@user_option
-@click.option("--all", "everything", is_flag=True, help="With --user: erase all that is kept about them.")
-@with_settings
-def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: bool) -> None:
-    """Unlearn messages, as if they had never been taught."""
-    from mailguard.store.lessons import layer_of
-    from mailguard.training.trainer import open_trainer
-
-    if everything == bool(paths) or (everything and not user):
-        raise click.UsageError("Give either PATH..., or --user ADDRESS --all.")
-    config = source.load()
-    person = config.people.person(user)
-    with open_trainer(config, create=everything) as trainer:
-        if everything:
-            click.echo(f"Erased {trainer.forget_person(person)} lessons and sent Message-IDs of {person}.")
-            _erase_records(config, person)
-        else:
-            with Mailboxes(config, paths, "Reading") as mailboxes:
-                digests = list({trainer.material(message.raw).digest for message in mailboxes.read_all()})
-            forgotten = trainer.forget(digests, layer_of(person))
-            click.echo(
-                f"Forgot {forgotten} of {len(digests)}; {len(digests) - forgotten} had not been learned."
-            )
-        report_store(trainer, person)
-
-
-def _erase_records(config: "Config", person: str) -> None:
-    from mailguard.history.upkeep import erase_person
-    from mailguard.quarantine.spool import Spool
-
-    held = Spool(config.state_dir).disown(lambda address: config.people.person(address) == person)
-    entries = erase_person(config, person)
-    click.echo(f"Erased {entries} entries of the history, and their claim to {held} held messages.")
-
-
-def give_way_to_mail() -> None:
-    """Learning can keep a processor busy for minutes, beside a daemon that needs one at once."""
-    os.nice(10)
-
-
-def report_outcome(outcome: "LearnResult") -> None:
-    click.echo(f"Learned {outcome.new} new, corrected {outcome.corrected}, already knew {outcome.known}.")
-    if outcome.contradictions:
-        click.echo(f"{outcome.contradictions} given as both spam and ham were taken as ham.", err=True)
-
-
-def report_store(trainer: "Trainer", person: str = "") -> None:
-    from mailguard.store.lessons import SITE, layer_of
-
-    site = trainer.store.words.layer(SITE)
-    spam, ham, theirs = site.spam, site.ham, ""
-    if person:
-        own = trainer.store.words.layer(layer_of(person))
-        spam, ham, theirs = spam + own.spam, ham + own.ham, f", and {own.spam} and {own.ham} for {person}"
-    click.echo(f"The store {trainer.store.location} now has {site.spam} spam and {site.ham} ham{theirs}.")
-    least = trainer.config.filter.min_lessons
-    if wanted := [
-        f"{least - has} more {label}" for label, has in (("spam", spam), ("ham", ham)) if has < least
-    ]:
-        click.echo(f"Mail passes as untrained until {' and '.join(wanted)} are learned.")

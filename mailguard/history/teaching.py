@@ -1,13 +1,8 @@
-"""Learning from the history, and taking entries out of it."""
-
-import contextlib
-import time
+"""Learning from the history."""
 
 from mailguard.config import Config
-from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
 from mailguard.history.database import open_history
-from mailguard.history.recording import FILE_NAME
 from mailguard.store.lessons import layer_of
 from mailguard.training.intake import Material
 from mailguard.training.trainer import LearnResult, Teaching, open_trainer
@@ -33,25 +28,3 @@ def teach(config: Config, ids: list[str], label: Label, person: str, teacher: st
         for mail_id in ids:
             history.amend(mail_id, taught=label)
     return outcome
-
-
-def erase_person(config: Config, person: str) -> int:
-    _remove_damaged_copies(config, time.time())
-    try:
-        with open_history(config) as history:
-            return history.erase(lambda address: config.people.person(address) == person)
-    except NoStoreError:
-        return 0
-
-
-def expire_history(config: Config) -> None:
-    too_old = time.time() - config.history.days * 86400
-    _remove_damaged_copies(config, too_old)
-    with contextlib.suppress(NoStoreError), open_history(config) as history:
-        history.expire(too_old, config.history.max_bytes)
-
-
-def _remove_damaged_copies(config: Config, before: float) -> None:
-    for path in config.state_dir.glob(f"{FILE_NAME}.damaged-*"):
-        if path.lstat().st_mtime < before:
-            path.unlink(missing_ok=True)

@@ -1,0 +1,36 @@
+"""What the commands that learn share."""
+
+import os
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from mailguard.training.trainer import LearnResult, Trainer
+
+
+def give_way_to_mail() -> None:
+    """Learning can keep a processor busy for minutes, beside a daemon that needs one at once."""
+    os.nice(10)
+
+
+def report_outcome(outcome: "LearnResult") -> None:
+    click.echo(f"Learned {outcome.new} new, corrected {outcome.corrected}, already knew {outcome.known}.")
+    if outcome.contradictions:
+        click.echo(f"{outcome.contradictions} given as both spam and ham were taken as ham.", err=True)
+
+
+def report_store(trainer: "Trainer", person: str = "") -> None:
+    from mailguard.store.lessons import SITE, layer_of
+
+    site = trainer.store.words.layer(SITE)
+    spam, ham, theirs = site.spam, site.ham, ""
+    if person:
+        own = trainer.store.words.layer(layer_of(person))
+        spam, ham, theirs = spam + own.spam, ham + own.ham, f", and {own.spam} and {own.ham} for {person}"
+    click.echo(f"The store {trainer.store.location} now has {site.spam} spam and {site.ham} ham{theirs}.")
+    least = trainer.config.filter.min_lessons
+    if wanted := [
+        f"{least - has} more {label}" for label, has in (("spam", spam), ("ham", ham)) if has < least
+    ]:
+        click.echo(f"Mail passes as untrained until {' and '.join(wanted)} are learned.")

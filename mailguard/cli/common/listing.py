@@ -1,0 +1,25 @@
+"""How the history and the quarantine list a message."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from mailguard.history.entry import Entry
+    from mailguard.quarantine.manager import HeldMessage
+
+
+def line_for(mail: "Entry | HeldMessage", fate: str) -> str:
+    recipients = ",".join(mail.recipients[:3]) + (",..." if len(mail.recipients) > 3 else "")
+    when = f"{mail.time.astimezone():%Y-%m-%d %H:%M:%S}"
+    return f"{mail.id}  {when}  {fate}  <{mail.sender}> to {recipients or '?'}  {mail.subject}"
+
+
+def print_json(things: Iterable[object]) -> None:
+    import json
+
+    import msgspec
+
+    for thing in things:
+        click.echo(json.dumps(msgspec.to_builtins(thing)))

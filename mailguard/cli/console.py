@@ -1,0 +1,54 @@
+"""`console`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from mailguard.cli.options import ConfigSource, overrides_setting, with_settings
+from mailguard.errors import MailguardError
+
+if TYPE_CHECKING:
+    pass
+
+
+@click.command()
+@overrides_setting("--http", "server.http", metavar="ADDR", help="Where the console listens.")
+@click.option("--secret", "show_secret", is_flag=True, help="Print the secret itself, for the API.")
+@click.option("--renew", is_flag=True, help="Replace the secret first, which ends every session and link.")
+@with_settings
+def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
+    """Print a link that signs you in to the web console. It works for an hour."""
+    from mailguard.admin.setup.recipe import from_this_host
+    from mailguard.config.endpoint import Endpoint
+    from mailguard.daemon.runfile import read_run_file
+    from mailguard.web.secret import FILE_NAME, link_token, read_secret
+
+    config = source.load()
+    if not os.path.exists(config.state_dir / FILE_NAME):
+        # Only the daemon makes the first secret. One made here, in the wrong folder, would open nothing.
+        raise _no_console(config.state_dir)
+    if show_secret:
+        click.echo(read_secret(config.state_dir, renew))
+        return
+    listener, run_file = config.server.http, read_run_file(config)
+    if run_file and run_file.http and "server.http" not in source.overrides:
+        listener = Endpoint(run_file.http)
+    if not listener and not config.console.url:
+        raise _no_console(config.state_dir)
+    if not (url := config.console.url.rstrip("/")):
+        assert listener
+        if listener.path:
+            raise MailguardError(
+                f"a browser cannot reach {listener}: set console.url to your proxy's address"
+            )
+        url = f"http://{from_this_host(listener)}"
+    click.echo(f"{url}/sign-in?token={link_token(read_secret(config.state_dir, renew))}")
+
+
+def _no_console(state_dir: Path) -> MailguardError:
+    return MailguardError(
+        f"no console is known for {state_dir}: start one with `mailguard serve --http ADDR`, "
+        "and run this as root or as the daemon's user"
+    )

@@ -1,0 +1,49 @@
+"""`forget`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from mailguard.cli.common.learning import report_store
+from mailguard.cli.common.mailboxes import PATH, Mailboxes
+from mailguard.cli.options import ConfigSource, user_option, with_settings
+
+if TYPE_CHECKING:
+    from mailguard.config import Config
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH, metavar="PATH...")
+@user_option
+@click.option("--all", "everything", is_flag=True, help="With --user: erase all that is kept about them.")
+@with_settings
+def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: bool) -> None:
+    """Unlearn messages, as if they had never been taught."""
+    from mailguard.store.lessons import layer_of
+    from mailguard.training.trainer import open_trainer
+
+    if everything == bool(paths) or (everything and not user):
+        raise click.UsageError("Give either PATH..., or --user ADDRESS --all.")
+    config = source.load()
+    person = config.people.person(user)
+    with open_trainer(config, create=everything) as trainer:
+        if everything:
+            click.echo(f"Erased {trainer.forget_person(person)} lessons and sent Message-IDs of {person}.")
+            _erase_records(config, person)
+        else:
+            with Mailboxes(config, paths, "Reading") as mailboxes:
+                digests = list({trainer.material(message.raw).digest for message in mailboxes.read_all()})
+            forgotten = trainer.forget(digests, layer_of(person))
+            click.echo(
+                f"Forgot {forgotten} of {len(digests)}; {len(digests) - forgotten} had not been learned."
+            )
+        report_store(trainer, person)
+
+
+def _erase_records(config: "Config", person: str) -> None:
+    from mailguard.history.retention import erase_person
+    from mailguard.quarantine.spool import Spool
+
+    held = Spool(config.state_dir).disown(lambda address: config.people.person(address) == person)
+    entries = erase_person(config, person)
+    click.echo(f"Erased {entries} entries of the history, and their claim to {held} held messages.")

@@ -1,0 +1,78 @@
+"""`history`."""
+
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from mailguard.cli.common.listing import line_for, print_json
+from mailguard.cli.options import ConfigSource, json_option, with_settings
+from mailguard.plumbing.safetext import printable
+
+if TYPE_CHECKING:
+    from mailguard.history.entry import Entry
+    from mailguard.history.reasons import Pull
+
+
+@click.command()
+@click.argument("words", nargs=-1)
+@click.option("--id", "mail_id", metavar="ID", help="Show this message in full, with its main clues.")
+@click.option("--verdict", type=click.Choice(["ham", "unsure", "spam", "untrained", "none"]))
+@click.option("--status", default="", help="Only this fate, such as delivered, rejected or quarantined.")
+@click.option("--hours", type=click.FloatRange(0, 1e6), metavar="N", help="Only the last N hours.")
+@click.option(
+    "--limit", default=50, type=click.IntRange(1, 10**9), metavar="N", help="At most N; 50 by default."
+)
+@json_option
+@with_settings
+def history(
+    source: ConfigSource,
+    words: tuple[str, ...],
+    mail_id: str | None,
+    verdict: str | None,
+    status: str,
+    hours: float | None,
+    limit: int,
+    as_json: bool,
+) -> None:
+    """Find out what became of a message, and why.
+
+    Lists, newest first, the mail that has all the WORDS in its id, client, addresses, subject or Message-ID.
+    `train --id ID --as spam|ham` corrects a verdict.
+    """
+    import msgspec
+
+    from mailguard.history.database import Query, open_history
+    from mailguard.history.reasons import Reasons
+
+    with open_history(source.load()) as records:
+        if mail_id is not None:
+            entry, clues = records.entry(mail_id), Reasons(*records.text(mail_id)[1:]).clues(15)
+            if as_json:
+                print_json([{**msgspec.structs.asdict(entry), "clues": clues}])
+            else:
+                _print_in_full(entry, clues)
+            return
+        since = 0 if hours is None else time.time() - hours * 3600
+        entries = records.search(Query(" ".join(words), verdict or "", status, since, limit=limit))
+    if as_json:
+        print_json(entries)
+    elif not entries:
+        click.echo("No message matches.", err=True)
+    else:
+        for entry in entries:
+            click.echo(line_for(entry, f"{entry.verdict:9} {entry.score:.4f} {entry.status:11}"))
+
+
+def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
+    import msgspec
+
+    shown = {
+        "time": f"{entry.time.astimezone():%Y-%m-%d %H:%M:%S}",
+        "recipients": ", ".join(entry.recipients),
+    }
+    for name, value in (msgspec.structs.asdict(entry) | shown).items():
+        if value != "":
+            click.echo(f"{name:11} {value}")
+    for clue in clues:
+        click.echo(f"{clue.weight:+11.3f} {printable(clue.word)}")

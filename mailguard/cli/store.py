@@ -1,0 +1,40 @@
+"""`store` and its subcommands."""
+
+import click
+
+from mailguard.cli.options import ConfigSource, with_settings
+
+
+@click.group()
+def store() -> None:
+    """Work on the store as a whole."""
+
+
+@store.command()
+@with_settings
+def verify(source: ConfigSource) -> None:
+    """Check that the store is undamaged, and that its counts are the sum of its lessons."""
+    from mailguard.store.store import open_store
+    from mailguard.training import backup as backups
+
+    with open_store(source.load()) as opened:
+        click.echo(f"{opened.location}: the counts equal its {backups.verify(opened)} lessons.")
+
+
+@store.command()
+@click.option(
+    "--to", type=click.Choice(["postgresql", "sqlite"]), required=True, help="The side that is written."
+)
+@click.option("--replace", is_flag=True, help="Discard the lessons and history that it now has.")
+@with_settings
+def copy(source: ConfigSource, to: str, replace: bool) -> None:
+    """Copy lessons and history between the state directory and store.url, and verify the copy."""
+    from mailguard.admin.store_copy import copy_site
+
+    copied = copy_site(source.load(), to == "postgresql", replace)
+    click.echo(
+        f"Copied and verified {copied.lessons} lessons and {copied.entries} history entries "
+        f"from {copied.source} to {copied.target}."
+    )
+    if to == "sqlite":
+        click.echo("To use the copy, take store.url out of the config file and reload the daemon.")
