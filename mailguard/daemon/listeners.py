@@ -8,12 +8,12 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+from mailguard.addresses import parse_ip
 from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import DEFAULT_LISTENER, ServerSettings
 from mailguard.daemon import systemd
 from mailguard.daemon.protocols import PROTOCOLS, SMTP, Protocol
 from mailguard.errors import MailguardError
-from mailguard.frontends.client import parse_ip
 
 _BACKLOG = 1024
 

@@ -12,11 +12,12 @@ from multiprocessing.connection import Connection
 
 import uvloop
 
+from mailguard.addresses import parse_ip
 from mailguard.daemon.child import end_within
 from mailguard.daemon.listeners import Listener
 from mailguard.daemon.logs import use_log_format
 from mailguard.daemon.worker_stats import WorkerStats
-from mailguard.frontends.client import Client, parse_ip
+from mailguard.frontends.client import Client
 from mailguard.pipeline.gateway import Gateway, Setup
 
 log = logging.getLogger(__name__)

@@ -4,16 +4,9 @@ import functools
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address
 
 from mailguard.config.server import ServerSettings
-
-
-@functools.lru_cache(maxsize=256)
-def parse_ip(text: str) -> IPv4Address | IPv6Address:
-    """An IPv4 client of an IPv6 socket is given its IPv4 address."""
-    address = ip_address(text.partition("%")[0])
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
 
 
 @dataclass

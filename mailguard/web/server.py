@@ -15,7 +15,7 @@ from werkzeug.exceptions import HTTPException
 from mailguard.config import Config
 from mailguard.errors import MailguardError
 from mailguard.history.database import BadQueryError, NotFoundError
-from mailguard.history.retention import NotScoredError
+from mailguard.history.teaching import NotScoredError
 from mailguard.pipeline.engine import Engine
 from mailguard.quarantine.manager import NotDeliveredError
 from mailguard.web import api, monitoring, pages

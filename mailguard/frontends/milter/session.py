@@ -4,7 +4,7 @@ import contextlib
 import logging
 import time
 
-from mailguard.frontends.client import parse_ip
+from mailguard.addresses import parse_ip
 from mailguard.frontends.milter import wire
 from mailguard.frontends.milter.draft import Draft
 from mailguard.pipeline.gateway import Gateway, Outcome, Status, rejection

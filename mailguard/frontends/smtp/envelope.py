@@ -6,10 +6,10 @@ Addresses are checked but never rewritten: the next hop gets the very bytes that
 import re
 from collections.abc import Set
 
+from mailguard.addresses import parse_ip
 from mailguard.delivery.relay import KNOWN_PARAMETERS
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
-from mailguard.frontends.client import parse_ip
 
 XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 
