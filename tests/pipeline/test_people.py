@@ -80,7 +80,7 @@ def test_settings_by_domain_and_by_recipient(site, recipient, verdict, action):
     "field", ["In-Reply-To: <ours@example.test>", "References: <a@b>\r\n <ours@example.test>"]
 )
 def test_a_reply_leans_to_ham_and_is_never_refused(site, field):
-    site.configure(filter={"reject_above": 0.01})
+    site.configure(filter={"spam_above": 0.01, "reject_above": 0.01})
     reply = f"{field}\r\n".encode() + SPAM
     before = site.judge(reply)
     assert before.action == "reject"
