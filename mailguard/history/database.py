@@ -10,13 +10,13 @@ from typing import Any, get_args
 from mailguard.config import Config
 from mailguard.db.database import Database, NoStoreError, Row
 from mailguard.db.migration import bring_up_to_date
+from mailguard.db.opening import open_database
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage
 from mailguard.history.entry import Entry, unpack_passages
 from mailguard.history.schema import MIGRATIONS, TABLES
 from mailguard.plumbing.safetext import printable
 from mailguard.store.lessons import chunks
-from mailguard.store.store import open_database
 from mailguard.verdict import Status, Verdict
 
 _SHOWN = TABLES["verdicts"].partition(", digest")[0]

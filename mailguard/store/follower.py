@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError, StoreError
 from mailguard.db.migration import bring_up_to_date
+from mailguard.db.opening import open_postgres
 from mailguard.errors import MailguardError
 from mailguard.store.health import Reporter, StoreHealth, is_followed, store_health
 from mailguard.store.publish import publish
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
-from mailguard.store.store import Store, open_postgres, open_store
+from mailguard.store.store import Store, open_store
 
 __all__ = ["StoreHealth", "catch_up", "follow_store", "store_health"]
 

@@ -4,19 +4,16 @@ import contextlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mailguard.config import Config
-from mailguard.db.database import Database, UnreachableError
+from mailguard.db.database import Database
 from mailguard.db.migration import bring_up_to_date
+from mailguard.db.opening import open_database
 from mailguard.db.sqlite import SqliteDatabase
 from mailguard.store.lessons import Lessons
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.spellings import Spellings
 from mailguard.store.words import Words, new_stamp
-
-if TYPE_CHECKING:
-    from mailguard.db.postgres import PostgresDatabase
 
 FILE_NAME = "store.sqlite"
 
@@ -53,24 +50,6 @@ class Store:
     def _set_meta(self, name: str, value: str) -> None:
         sql = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
         self.database.query(sql, [name, value])
-
-
-def open_database(config: Config, name: str, create: bool) -> Database:
-    """One of the site's databases, each with tables, a version and a write lock of its own."""
-    if config.store.url:
-        return open_postgres(config, name, create)
-    return SqliteDatabase(config.state_dir / f"{name}.sqlite", create)
-
-
-def open_postgres(config: Config, name: str, create: bool) -> "PostgresDatabase":
-    try:
-        from mailguard.db.postgres import PostgresDatabase
-    except ImportError as error:
-        cause = str(error).partition("\n")[0]
-        raise UnreachableError(
-            f"store.url needs the PostgreSQL driver: pip install 'mailguard[postgres]' ({cause})"
-        ) from None
-    return PostgresDatabase(config.store, name, create)
 
 
 def open_store(config: Config, create: bool = False) -> AbstractContextManager[Store]:

@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mailguard.db.database import NoStoreError, StoreError
+from mailguard.db.opening import open_database
 from mailguard.errors import MailguardError
 from mailguard.store import words
 from mailguard.store.follower import catch_up
 from mailguard.store.publish import publish
 from mailguard.store.snapshot import read_manifest
-from mailguard.store.store import open_database, open_store
+from mailguard.store.store import open_store
 from tests.support.mail import message, sample
 from tests.support.site import Site
 

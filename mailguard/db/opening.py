@@ -1,0 +1,28 @@
+"""Opens one of the site's databases, in SQLite or PostgreSQL as the config says."""
+
+from typing import TYPE_CHECKING
+
+from mailguard.config import Config
+from mailguard.db.database import Database, UnreachableError
+from mailguard.db.sqlite import SqliteDatabase
+
+if TYPE_CHECKING:
+    from mailguard.db.postgres import PostgresDatabase
+
+
+def open_database(config: Config, name: str, create: bool) -> Database:
+    """One of the site's databases, each with tables, a version and a write lock of its own."""
+    if config.store.url:
+        return open_postgres(config, name, create)
+    return SqliteDatabase(config.state_dir / f"{name}.sqlite", create)
+
+
+def open_postgres(config: Config, name: str, create: bool) -> "PostgresDatabase":
+    try:
+        from mailguard.db.postgres import PostgresDatabase
+    except ImportError as error:
+        cause = str(error).partition("\n")[0]
+        raise UnreachableError(
+            f"store.url needs the PostgreSQL driver: pip install 'mailguard[postgres]' ({cause})"
+        ) from None
+    return PostgresDatabase(config.store, name, create)
