@@ -32,4 +32,4 @@ def serve(settings: ConfigSource) -> None:
     from mailguard.daemon.supervisor import Supervisor
 
     logging.getLogger("mailguard").setLevel(logging.INFO)
-    Supervisor(settings.load).run()
+    Supervisor(settings.file, settings.overrides).run()

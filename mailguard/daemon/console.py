@@ -12,31 +12,32 @@ from mailguard.daemon.child import end_within
 from mailguard.daemon.logs import use_log_format
 from mailguard.daemon.worker_stats import WorkerStats
 from mailguard.pipeline.counters import Counters
-from mailguard.web.monitoring import Vitals
+from mailguard.web.monitoring import DaemonStatus
 
 _SILENT_SECONDS = 10
 
 
 def run_console(
-    config: Config, sockets: list[socket.socket], worker_stats: WorkerStats, orders: Connection
+    config: Config, sockets: list[socket.socket], worker_stats: WorkerStats, control: Connection
 ) -> None:
-    """`orders` brings a new config on reload, and closes when it is time to stop."""
+    """`control` brings a new config on reload, and closes when it is time to stop."""
     from mailguard.web.server import WebServer
 
     # Mail comes first.
     os.nice(5)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    server = WebServer(config, sockets, lambda: _vitals(worker_stats))
+    server = WebServer(config, sockets, lambda: _status(worker_stats))
     with contextlib.suppress(EOFError, OSError):
         while True:
-            orders.send_bytes(b"ready")
-            server.reload(config := orders.recv())
+            control.send_bytes(b"ready")
+            server.reload(config := control.recv())
             use_log_format(config)
     end_within(config.limits.drain_seconds)
     server.finish(config.limits.drain_seconds)
 
 
-def _vitals(worker_stats: WorkerStats) -> Vitals:
+def _status(worker_stats: WorkerStats) -> DaemonStatus:
     connections, lately = worker_stats.connections(), max(time.monotonic() - _SILENT_SECONDS, 0)
-    alive = sum(worker_stats.last_beat(worker) > lately for worker in range(len(connections)))
-    return Vitals(len(connections), alive, sum(connections), Counters.totals(worker_stats.counters))
+    alive = sum(worker_stats.last_heartbeat(worker) > lately for worker in range(len(connections)))
+    totals = Counters.totals(worker_stats.counters)
+    return DaemonStatus(len(connections), alive, sum(connections), totals, worker_stats.reload_failed)

@@ -15,21 +15,21 @@ log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 30
 
 
-def expire_records(config: Config, stop: threading.Event) -> None:
-    chores: dict[str, Callable[[], None]] = {
+def expire_mail(config: Config, stop: threading.Event) -> None:
+    tasks: dict[str, Callable[[], None]] = {
         "quarantine": Quarantine(config).expire,
         "history": lambda: expire_history(config),
         "state directory": lambda: remove_leftovers(config.state_dir),
     }
-    troubles: dict[str, str] = {}
+    last_errors: dict[str, str] = {}
     while True:
-        for name, chore in chores.items():
+        for name, task in tasks.items():
             try:
-                chore()
-                troubles.pop(name, None)
+                task()
+                last_errors.pop(name, None)
             except (MailguardError, OSError) as error:
-                if troubles.get(name) != str(error):
+                if last_errors.get(name) != str(error):
                     log.error("old mail cannot be taken out of the %s: %s", name, error)
-                troubles[name] = str(error)
+                last_errors[name] = str(error)
         if stop.wait(_PAUSE_SECONDS):
             return

@@ -10,24 +10,24 @@ from multiprocessing.connection import Connection
 
 from mailguard.config import Config
 from mailguard.daemon.child import end_within
-from mailguard.daemon.expiry import expire_records
+from mailguard.daemon.expiry import expire_mail
 from mailguard.following.job import follow_sources
 from mailguard.store.follower import follow_store
 
 log = logging.getLogger(__name__)
 
 Job = Callable[[Config, threading.Event], None]
-JOBS: tuple[Job, ...] = (follow_store, follow_sources, expire_records)
+JOBS: tuple[Job, ...] = (follow_store, follow_sources, expire_mail)
 """Each runs in a thread of its own until the event is set."""
 
 
-def run_housekeeper(config: Config, orders: Connection) -> None:
-    """Runs until `orders` closes or a job fails. The supervisor then starts another if one is wanted."""
+def run_housekeeper(config: Config, control: Connection) -> None:
+    """Runs until `control` closes or a job fails. The supervisor then starts another if one is wanted."""
     # Mail comes first.
     os.nice(5)
     stop = threading.Event()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_stop_on_close, args=(config, orders, stop), daemon=True).start()
+    threading.Thread(target=_stop_on_close, args=(config, control, stop), daemon=True).start()
     threads = [threading.Thread(target=_run_job, args=(job, config, stop)) for job in JOBS]
     for thread in threads:
         thread.start()
@@ -35,9 +35,9 @@ def run_housekeeper(config: Config, orders: Connection) -> None:
         thread.join()
 
 
-def _stop_on_close(config: Config, orders: Connection, stop: threading.Event) -> None:
+def _stop_on_close(config: Config, control: Connection, stop: threading.Event) -> None:
     with contextlib.suppress(EOFError, OSError):
-        orders.recv_bytes()
+        control.recv_bytes()
     end_within(config.limits.drain_seconds)
     stop.set()
 

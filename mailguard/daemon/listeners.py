@@ -1,4 +1,4 @@
-"""Opens the listening sockets, and refuses those that would let strangers in."""
+"""Opens the listening sockets, and refuses those that would let untrusted clients in."""
 
 import contextlib
 import errno
@@ -69,7 +69,7 @@ def check_exposure(protocol: Protocol, endpoint: Endpoint, settings: ServerSetti
             f"listening on {endpoint} could make an open relay: set server.local_domains (whose mail is "
             "taken from anyone) or server.trusted_networks (who may send anywhere)"
         )
-    if not protocol.admits_strangers:
+    if not protocol.admits_untrusted:
         raise MailguardError(
             f"{protocol.name} has no authentication: to listen on {endpoint}, "
             "name its clients in server.trusted_networks"

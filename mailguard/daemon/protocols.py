@@ -20,13 +20,13 @@ class Protocol:
     """Sent before hanging up on a client that is over a connection limit."""
     untrusted: bytes = b""
     """Sent before hanging up on a client outside the trusted networks."""
-    admits_strangers: bool = False
+    admits_untrusted: bool = False
     """Whether the front end itself limits what an untrusted client can do."""
     client_speaks_first: bool = False
 
 
-SMTP = Protocol("smtp", "listen", smtp.serve_smtp, smtp.BUSY, admits_strangers=True)
-HTTP = Protocol("http", "http", None, admits_strangers=True)
+SMTP = Protocol("smtp", "listen", smtp.serve_smtp, smtp.BUSY, admits_untrusted=True)
+HTTP = Protocol("http", "http", None, admits_untrusted=True)
 PROTOCOLS = (
     SMTP,
     Protocol("lmtp", "lmtp", smtp.serve_lmtp, smtp.BUSY, smtp.UNTRUSTED),

@@ -9,10 +9,12 @@ import resource
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 
-from mailguard.config import Config
+from mailguard.config import Config, load_config
+from mailguard.config.loader import find_config_file
 from mailguard.daemon import systemd
 from mailguard.daemon.child import SIGNALS, Child
 from mailguard.daemon.console import run_console
@@ -20,6 +22,7 @@ from mailguard.daemon.housekeeper import run_housekeeper
 from mailguard.daemon.listeners import check_exposure, named_endpoints, open_listeners
 from mailguard.daemon.logs import open_log, use_log_format
 from mailguard.daemon.protocols import HTTP
+from mailguard.daemon.reload import check_reload
 from mailguard.daemon.runfile import write_run_file
 from mailguard.daemon.worker import run_worker
 from mailguard.daemon.worker_stats import WorkerStats
@@ -35,9 +38,9 @@ _EXIT_SECONDS = 3
 
 
 class Supervisor:
-    def __init__(self, load_config: Callable[[], Config]) -> None:
-        self._load_config = load_config
-        self._config = self._first_config = load_config()
+    def __init__(self, config_file: Path | None, overrides: Mapping[str, object]) -> None:
+        self._config_file, self._overrides = config_file, overrides
+        self._config = self._first_config = self._load_config()
         open_log()
         use_log_format(self._config)
         # Workers inherit this, so that one can be replaced even if a certificate has gone missing since.
@@ -46,14 +49,14 @@ class Supervisor:
         count = self._config.server.workers or min(_processors(), _MAX_DEFAULT_WORKERS)
         self._worker_stats = WorkerStats(count)
         self._workers = [Child(f"worker {n}", functools.partial(self._work, n)) for n in range(count)]
-        self._housekeeper = Child("the housekeeper", self._keep_house)
+        self._housekeeper = Child("the housekeeper", self._run_housekeeper)
         self._http = [listener for listener in self._listeners if listener.protocol is HTTP]
         self._servers = self._workers + [Child("the console", self._serve_http)] * bool(self._http)
         self._children = [self._housekeeper, *self._servers]
         self._signals, self._signal_writer = socket.socketpair()
         self._tick = min(0.5, (systemd.watchdog_seconds() or 2) / 4)
         self._serving = False
-        self._announcement = ""
+        self._ready_message = ""
         """What to log, and tell systemd, once every worker has answered."""
 
     def run(self) -> None:
@@ -65,12 +68,12 @@ class Supervisor:
         # The collector's bookkeeping would otherwise copy the pages that the children share.
         gc.freeze()
         addresses = ", ".join(f"{one.protocol.name} on {one.endpoint}" for one in self._listeners)
-        self._announcement = (
+        self._ready_message = (
             f"ready: {addresses}; delivering to {self._setup.destination}; workers: {len(self._workers)}"
         )
         try:
             while True:
-                self._tend()
+                self._supervise()
                 received = self._wait()
                 if signal.SIGTERM in received or signal.SIGINT in received:
                     break
@@ -79,17 +82,22 @@ class Supervisor:
         finally:
             self._drain()
 
-    def _work(self, number: int, orders: Connection) -> None:
+    def _load_config(self) -> Config:
+        # Once found, the file is kept to: if it goes missing, the defaults must not take its place.
+        self._config_file = find_config_file(self._config_file)
+        return load_config(self._config_file, self._overrides)
+
+    def _work(self, number: int, control: Connection) -> None:
         for listener in self._http:
             listener.socket.close()
         for_mail = [listener for listener in self._listeners if listener.protocol is not HTTP]
-        run_worker(number, self._setup, for_mail, self._worker_stats, orders)
+        run_worker(number, self._setup, for_mail, self._worker_stats, control)
 
-    def _serve_http(self, orders: Connection) -> None:
+    def _serve_http(self, control: Connection) -> None:
         for listener in self._listeners:
             if listener.protocol is not HTTP:
                 listener.socket.close()
-        run_console(self._config, [listener.socket for listener in self._http], self._worker_stats, orders)
+        run_console(self._config, [listener.socket for listener in self._http], self._worker_stats, control)
 
     def _write_run_file(self) -> None:
         write_run_file(self._config, str(self._http[0].endpoint) if self._http else "")
@@ -103,16 +111,16 @@ class Supervisor:
         if not all(listener.endpoint.is_local for listener in self._http):
             log.warning("the console speaks plain HTTP beyond this machine: put a TLS proxy in front of it")
 
-    def _keep_house(self, orders: Connection) -> None:
+    def _run_housekeeper(self, control: Connection) -> None:
         for listener in self._listeners:
             listener.socket.close()
-        run_housekeeper(self._config, orders)
+        run_housekeeper(self._config, control)
 
     def _close_inherited(self) -> None:
         self._signals.close()
         self._signal_writer.close()
         for child in self._children:
-            child.close_line()
+            child.close_control()
 
     def _catch_signals(self) -> None:
         self._signal_writer.setblocking(False)
@@ -123,7 +131,7 @@ class Supervisor:
     def _wait(self) -> bytes:
         """Sleep until something happens. Returns the numbers of the signals that came."""
         systemd.notify("WATCHDOG=1")
-        lines = [child.orders for child in self._children if child.orders]
+        lines = [child.control for child in self._children if child.control]
         ends = [child.process.sentinel for child in self._children if child.process]
         return (
             self._signals.recv(256)
@@ -131,50 +139,59 @@ class Supervisor:
             else b""
         )
 
-    def _tend(self) -> None:
+    def _supervise(self) -> None:
         for child in self._children:
             if child not in self._workers:
-                child.tend()
+                child.poll()
         for number, worker in enumerate(self._workers):
-            if worker.tend():
+            if worker.poll():
                 self._worker_stats.clear(number)
                 if not self._serving and not worker.was_killed:
                     raise MailguardError("a worker could not start")
-            last_sign = max(self._worker_stats.last_beat(number), worker.started)
-            if worker.orders and time.monotonic() - last_sign > _STUCK_SECONDS:
+            last_seen = max(self._worker_stats.last_heartbeat(number), worker.started)
+            if worker.control and time.monotonic() - last_seen > _STUCK_SECONDS:
                 log.error("%s has been stuck for %d seconds; replacing it", worker.name, _STUCK_SECONDS)
                 worker.stop(0)
         for child in self._children:
             if child.is_due:
                 child.start(self._close_inherited)
         # Mail does not wait for a console that keeps dying.
-        awaited = (child.awaited if child.process else child in self._workers for child in self._servers)
-        if self._announcement and not any(awaited):
-            log.info(self._announcement)
-            systemd.notify("READY=1")
-            self._serving, self._announcement = True, ""
+        unanswered = (
+            child.unanswered if child.process else child in self._workers for child in self._servers
+        )
+        if self._ready_message and not any(unanswered):
+            log.info(self._ready_message)
+            self._notify_ready()
+            self._serving, self._ready_message = True, ""
+
+    def _notify_ready(self) -> None:
+        status = "The last reload failed; see the log" if self._worker_stats.reload_failed else ""
+        systemd.notify(f"READY=1\nSTATUS={status}")
 
     def _reload(self) -> None:
         systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
             config = self._load_config()
-            setup = Setup(config)
             for listener in self._listeners:
                 check_exposure(listener.protocol, listener.endpoint, config.server)
+            check_reload(self._config, config, self._close_inherited)
+            setup = Setup(config)
         except Exception as error:
+            self._worker_stats.reload_failed = True
             log.error("not reloaded, the old settings stay in force: %s", error)
             if self._serving:
-                systemd.notify("READY=1")
+                self._notify_ready()
             return
+        self._worker_stats.reload_failed = False
         if _fixed_at_start(config) != _fixed_at_start(self._first_config):
             log.warning("listeners and the number of workers change only with a restart")
         self._config, self._setup = config, setup
         use_log_format(config)
         self._write_run_file()
         for child in self._servers:
-            child.order(config)
+            child.send_config(config)
         self._housekeeper.stop(config.limits.drain_seconds)
-        self._announcement = self._announcement or "reloaded"
+        self._ready_message = self._ready_message or "reloaded"
 
     def _drain(self) -> None:
         systemd.notify("STOPPING=1")
@@ -189,7 +206,7 @@ class Supervisor:
                 for child in self._children:
                     child.stop(0)
             for child in self._children:
-                child.tend()
+                child.poll()
         log.info("stopped")
 
 

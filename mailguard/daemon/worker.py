@@ -22,17 +22,17 @@ from mailguard.pipeline.gateway import Gateway, Setup
 
 log = logging.getLogger(__name__)
 
-_GIVE_WAY_SECONDS = 0.002
-_COMPLAINT_SECONDS = 10
+_ACCEPT_DELAY_SECONDS = 0.002
+_WARNING_INTERVAL_SECONDS = 10
 
 
 def run_worker(
-    number: int, setup: Setup, listeners: list[Listener], worker_stats: WorkerStats, orders: Connection
+    number: int, setup: Setup, listeners: list[Listener], worker_stats: WorkerStats, control: Connection
 ) -> None:
-    """`orders` brings a new config on reload, and closes when it is time to stop."""
+    """`control` brings a new config on reload, and closes when it is time to stop."""
     # While a thread judges a large message, the loop waits this long each time that it wants to run.
     sys.setswitchinterval(0.0005)
-    uvloop.run(_Worker(number, setup, listeners, worker_stats, orders).run())
+    uvloop.run(_Worker(number, setup, listeners, worker_stats, control).run())
 
 
 class _Worker:
@@ -42,12 +42,12 @@ class _Worker:
         setup: Setup,
         listeners: list[Listener],
         worker_stats: WorkerStats,
-        orders: Connection,
+        control: Connection,
     ) -> None:
         self._number = number
         self._listeners = listeners
         self._worker_stats = worker_stats
-        self._orders = orders
+        self._control = control
         self._gateway = Gateway(setup, worker_stats.counters[number])
         self._clients: dict[asyncio.Task[None], Client] = {}
         self._stop = asyncio.Event()
@@ -56,32 +56,32 @@ class _Worker:
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._loop.add_signal_handler(signal.SIGTERM, self._stop.set)
-        self._loop.add_reader(self._orders.fileno(), self._take_order)
+        self._loop.add_reader(self._control.fileno(), self._read_control)
         for listener in self._listeners:
             self._watch(listener)
         if self._number == 0:
-            self._say_if_untrained()
+            self._log_if_untrained()
         gc.freeze()
-        self._beat()
+        self._heartbeat()
         with contextlib.suppress(OSError):
-            self._orders.send_bytes(b"ready")
+            self._control.send_bytes(b"ready")
         await self._stop.wait()
         await self._drain()
 
-    def _beat(self) -> None:
-        self._worker_stats.beat(self._number)
-        self._loop.call_later(1, self._beat)
+    def _heartbeat(self) -> None:
+        self._worker_stats.heartbeat(self._number)
+        self._loop.call_later(1, self._heartbeat)
 
-    def _say_if_untrained(self) -> None:
+    def _log_if_untrained(self) -> None:
         spam, ham = self._gateway.engine.lessons_needed()
         if spam or ham:
             log.info("mail passes as untrained until %d more spam and %d more ham are learned", spam, ham)
 
-    def _take_order(self) -> None:
+    def _read_control(self) -> None:
         try:
-            config = self._orders.recv()
+            config = self._control.recv()
         except (EOFError, OSError):
-            self._loop.remove_reader(self._orders.fileno())
+            self._loop.remove_reader(self._control.fileno())
             self._stop.set()
             return
         try:
@@ -89,8 +89,9 @@ class _Worker:
             use_log_format(config)
         except Exception as error:
             log.error("worker %d keeps its old settings: %s", self._number, error)
+            self._worker_stats.reload_failed = True
         with contextlib.suppress(OSError):
-            self._orders.send_bytes(b"reloaded")
+            self._control.send_bytes(b"reloaded")
 
     async def _drain(self) -> None:
         end_within(self._gateway.config.limits.drain_seconds)
@@ -109,14 +110,14 @@ class _Worker:
 
     def _watch(self, listener: Listener) -> None:
         if not self._stop.is_set():
-            self._loop.add_reader(listener.socket.fileno(), self._on_knock, listener)
+            self._loop.add_reader(listener.socket.fileno(), self._on_connection, listener)
 
-    def _on_knock(self, listener: Listener) -> None:
+    def _on_connection(self, listener: Listener) -> None:
         # Mail servers keep their connections, so the first worker to wake must not take them all.
         counts = self._worker_stats.connections()
         if min(counts) + 1 + min(counts) // 4 <= counts[self._number] < 64:
             self._loop.remove_reader(listener.socket.fileno())
-            self._loop.call_later(_GIVE_WAY_SECONDS, self._accept_late, listener)
+            self._loop.call_later(_ACCEPT_DELAY_SECONDS, self._accept_late, listener)
         else:
             self._accept(listener)
 
@@ -131,7 +132,7 @@ class _Worker:
         except (BlockingIOError, ConnectionError):
             return
         except OSError as error:
-            self._complain(f"cannot accept a connection: {error.strerror}")
+            self._warn_throttled(f"cannot accept a connection: {error.strerror}")
             self._loop.remove_reader(listener.socket.fileno())
             self._loop.call_later(0.5, self._watch, listener)
             return
@@ -150,14 +151,14 @@ class _Worker:
     def _refusal(self, listener: Listener, client: Client) -> bytes | None:
         config, protocol = self._gateway.config, listener.protocol
         if client.ip and not client.is_trusted(config.server):
-            if not protocol.admits_strangers:
-                self._complain(f"{protocol.name} client {client.ip} is not in server.trusted_networks")
+            if not protocol.admits_untrusted:
+                self._warn_throttled(f"{protocol.name} client {client.ip} is not in server.trusted_networks")
                 return protocol.untrusted
             if self._worker_stats.connections_from(client.ip) >= config.limits.connections_per_client:
-                self._complain(f"{client.ip} has reached limits.connections_per_client")
+                self._warn_throttled(f"{client.ip} has reached limits.connections_per_client")
                 return protocol.busy
         if sum(self._worker_stats.connections()) >= config.limits.connections:
-            self._complain("turning clients away: limits.connections is reached")
+            self._warn_throttled("turning clients away: limits.connections is reached")
             return protocol.busy
         return None
 
@@ -174,8 +175,8 @@ class _Worker:
         finally:
             self._worker_stats.count(self._number, client.ip, -1)
 
-    def _complain(self, text: str) -> None:
+    def _warn_throttled(self, text: str) -> None:
         """Log what a flood of connections would otherwise repeat without end."""
         if time.monotonic() >= self._quiet_until:
-            self._quiet_until = time.monotonic() + _COMPLAINT_SECONDS
+            self._quiet_until = time.monotonic() + _WARNING_INTERVAL_SECONDS
             log.warning(text)

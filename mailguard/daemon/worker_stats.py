@@ -18,15 +18,25 @@ class WorkerStats:
         self._rows = [
             memoryview(mmap.mmap(-1, 4 * (_FIRST_BUCKET + _BUCKETS))).cast("i") for _ in range(workers)
         ]
+        self._reload_failed = mmap.mmap(-1, 1)
+
+    @property
+    def reload_failed(self) -> bool:
+        """Set by any process that keeps its old settings. The supervisor clears it as it sends new ones."""
+        return bool(self._reload_failed[0])
+
+    @reload_failed.setter
+    def reload_failed(self, failed: bool) -> None:
+        self._reload_failed[0] = failed
 
     def clear(self, worker: int) -> None:
         row = self._rows[worker].cast("B")
         row[:] = bytes(len(row))
 
-    def beat(self, worker: int) -> None:
+    def heartbeat(self, worker: int) -> None:
         self._rows[worker][_HEARTBEAT] = int(time.monotonic()) + 1
 
-    def last_beat(self, worker: int) -> int:
+    def last_heartbeat(self, worker: int) -> int:
         """By `time.monotonic()`; 0 until the worker is ready."""
         return self._rows[worker][_HEARTBEAT]
 

@@ -14,7 +14,7 @@ from mailguard.mailboxes.formats import UnreadableError
 from mailguard.mailboxes.reader import Reader, ignore
 from mailguard.pipeline.engine import Assessment, Engine
 from mailguard.verdict import Label, Mail
-from mailguard.web.monitoring import Vitals
+from mailguard.web.monitoring import DaemonStatus
 
 MOST_ROWS = 1000
 
@@ -23,7 +23,7 @@ MOST_ROWS = 1000
 class Context:
     config: Config
     engine: Engine
-    vitals: Callable[[], Vitals]
+    daemon_status: Callable[[], DaemonStatus]
 
 
 def context() -> Context:

@@ -21,11 +21,12 @@ Samples = dict[str, float]
 """Values by what follows the metric's name."""
 
 
-class Vitals(NamedTuple):
+class DaemonStatus(NamedTuple):
     workers: int
     alive: int
     connections: int
     totals: dict[object, float]
+    reload_failed: bool
 
 
 class Health(msgspec.Struct):
@@ -34,34 +35,39 @@ class Health(msgspec.Struct):
     workers: int
     store_reachable: bool
     trained: bool
+    reload_failed: bool
 
 
-def health(config: Config, vitals: Vitals) -> Health:
+def health(config: Config, daemon: DaemonStatus) -> Health:
     problems = []
-    if vitals.alive < vitals.workers:
-        problems.append(f"{vitals.workers - vitals.alive} of {vitals.workers} workers are not answering")
+    if daemon.alive < daemon.workers:
+        problems.append(f"{daemon.workers - daemon.alive} of {daemon.workers} workers are not answering")
     if not (reachable := store_health(config).reachable):
         problems.append("the store cannot be reached or followed, so the snapshot may be behind")
+    if daemon.reload_failed:
+        # Never "down": a bad file that is sent to every host must not take them all from a load balancer.
+        problems.append("the last reload failed, so mail is still handled with the settings from before it")
     trained = min(_lessons(config).values()) >= config.filter.min_lessons
     return Health(
-        "down" if not vitals.alive else "degraded" if problems else "ok",
+        "down" if not daemon.alive else "degraded" if problems else "ok",
         problems,
-        vitals.alive,
+        daemon.alive,
         reachable,
         trained,
+        daemon.reload_failed,
     )
 
 
-def metrics(config: Config, vitals: Vitals) -> str:
+def metrics(config: Config, daemon: DaemonStatus) -> str:
     lines = []
-    for name, kind, meaning, samples in _families(config, vitals):
+    for name, kind, meaning, samples in _families(config, daemon):
         lines += [f"# HELP mailguard_{name} {meaning}.", f"# TYPE mailguard_{name} {kind}"]
         lines += [f"mailguard_{name}{labels} {value:.15g}" for labels, value in samples.items()]
     return "\n".join(lines) + "\n"
 
 
-def _families(config: Config, vitals: Vitals) -> Iterator[tuple[str, str, str, Samples]]:
-    totals, store = vitals.totals, store_health(config)
+def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, str, Samples]]:
+    totals, store = daemon.totals, store_health(config)
     labelled = '{{via="{}",verdict="{}",status="{}"}}'
     messages = {labelled.format(*kind): totals[kind] for kind in KINDS if totals[kind]}
     yield "messages_total", "counter", "Messages by protocol, verdict and fate", messages
@@ -76,10 +82,11 @@ def _families(config: Config, vitals: Vitals) -> Iterator[tuple[str, str, str, S
     yield "lessons", "gauge", "The site's lessons in this host's snapshot", lessons
     yield "build_info", "gauge", "The release", {f'{{version="{__version__}"}}': 1}
     gauges: dict[str, tuple[str, float]] = {
-        "workers": ("Workers that should run", vitals.workers),
-        "workers_alive": ("Workers that are answering", vitals.alive),
-        "connections": ("Mail clients now connected", vitals.connections),
+        "workers": ("Workers that should run", daemon.workers),
+        "workers_alive": ("Workers that are answering", daemon.alive),
+        "connections": ("Mail clients now connected", daemon.connections),
         "store_reachable": ("1 while the snapshot follows the store", store.reachable),
+        "reload_failed": ("1 from a failed reload until one succeeds", daemon.reload_failed),
     }
     if store.checked_at:
         gauges["store_check_age_seconds"] = "Since the store was last tried", time.time() - store.checked_at

@@ -65,7 +65,7 @@ def because(rule: str) -> str:
 @blueprint.get("/")
 def overview() -> ResponseReturnValue:
     settings, summary, recent, undecided = config(), None, None, 0
-    problems = health(settings, context().vitals()).problems
+    problems = health(settings, context().daemon_status()).problems
     # Signing in leads here, so the page must come up and say what is wrong when a database is down.
     with contextlib.suppress(StoreError):
         summary = inspection.summarise(settings)

@@ -21,7 +21,7 @@ from mailguard.quarantine.manager import NotDeliveredError
 from mailguard.web import api, monitoring, pages
 from mailguard.web.context import Context, context
 from mailguard.web.guard import Guard
-from mailguard.web.monitoring import Vitals
+from mailguard.web.monitoring import DaemonStatus
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,10 @@ _STATUS_OF: dict[type, int] = {
 class WebServer:
     """Serves from threads of its own, once made."""
 
-    def __init__(self, config: Config, sockets: list[socket.socket], vitals: Callable[[], Vitals]) -> None:
-        self._app, self._vitals = _application(), vitals
+    def __init__(
+        self, config: Config, sockets: list[socket.socket], daemon_status: Callable[[], DaemonStatus]
+    ) -> None:
+        self._app, self._daemon_status = _application(), daemon_status
         self.reload(config)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._servers: list[Any] = [
@@ -59,7 +61,7 @@ class WebServer:
             threading.Thread(target=server.run, daemon=True).start()
 
     def reload(self, config: Config) -> None:
-        self._app.extensions["mailguard"] = Context(config, Engine(config), self._vitals)
+        self._app.extensions["mailguard"] = Context(config, Engine(config), self._daemon_status)
         self._app.config["MAX_FORM_MEMORY_SIZE"] = config.limits.message_bytes + _FORM_BYTES
 
     def finish(self, seconds: float) -> None:
@@ -83,7 +85,7 @@ def _application() -> Flask:
 
 
 def _healthz() -> ResponseReturnValue:
-    health = monitoring.health(context().config, context().vitals())
+    health = monitoring.health(context().config, context().daemon_status())
     passing = ("ok", "degraded") if request.args.get("only") == "mail" else ("ok",)
     return Response(
         msgspec.json.encode(health), 200 if health.status in passing else 503, mimetype="application/json"
@@ -91,7 +93,7 @@ def _healthz() -> ResponseReturnValue:
 
 
 def _metrics() -> ResponseReturnValue:
-    text = monitoring.metrics(context().config, context().vitals())
+    text = monitoring.metrics(context().config, context().daemon_status())
     return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
 

@@ -55,6 +55,23 @@ def test_health_follows_the_store(tmp_path):
         wait_until(lambda: web.request("/healthz").status == 200)
 
 
+def test_a_failed_reload_shows_until_one_succeeds(tmp_path):
+    with WebDaemon(tmp_path) as web:
+        wait_until(lambda: web.request("/healthz").status == 200)
+        assert total(web, "reload_failed") == 0
+        web.reload("filter: {reject_above: 0.09999, colour: red}")
+        # A new console process knows it too.
+        os.kill(web.children()[-1], signal.SIGKILL)
+        web.wait_for_log("starting another")
+        alert, balancer = web.request("/healthz"), web.request("/healthz?only=mail")
+        assert (alert.status, balancer.status, total(web, "reload_failed")) == (503, 200, 1)
+        assert (balancer.json["status"], balancer.json["reload_failed"]) == ("degraded", True)
+        assert "last reload failed" in balancer.text and str(tmp_path) not in balancer.text
+        web.reload({})
+        assert total(web, "reload_failed") == 0
+        wait_until(lambda: web.request("/healthz").status == 200)
+
+
 def test_web_stack_is_in_one_process_and_mail_does_not_wait_for_it(tmp_path):
     with WebDaemon(tmp_path) as web:
         processes = [web.process.pid, *web.children()]
