@@ -20,6 +20,7 @@ server:
 
 filter:
   # Scores run from 0 to 1. Mail that scores this or more is tagged as spam.
+  # Each of these three cutoffs must be at least the one before it.
   #spam_above: 0.9
 
   # Hold surer spam back, until it is released or expires.

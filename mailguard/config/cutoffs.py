@@ -1,14 +1,18 @@
-"""The cutoffs that apply to one recipient."""
+"""The cutoffs that apply to one recipient, and the order that they must be in."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
-from mailguard.config.filter import FilterSettings
+from mailguard.config.filter import DEFAULT_HAM_BELOW, FilterSettings
+from mailguard.config.section import ConflictError, KeyPath
 from mailguard.verdict import Action
 
 if TYPE_CHECKING:
     from mailguard.config.schema import Config
+
+_LOWEST_FIRST = ("ham_below", "spam_above", "quarantine_above", "reject_above")
 
 
 class Policy(NamedTuple):
@@ -21,7 +25,7 @@ def policy_for(person: str, config: "Config") -> Policy:
     """The filter's settings, with those of the person's domain over them and then the person's own."""
     settings = config.filter
     at_most: Action = "reject"
-    for name in (person.rpartition("@")[2], person):
+    for name in _domain_then_person(person):
         if own := config.people.recipients.get(name):
             given = {key: value for key, value in structs.asdict(own).items() if value is not None}
             at_most = given.pop("at_most", at_most)
@@ -35,3 +39,44 @@ def policy_for(person: str, config: "Config") -> Policy:
                 }
                 settings = structs.replace(settings, **raised)
     return Policy(settings, at_most)
+
+
+def check_cutoff_order(config: "Config") -> None:
+    """Raises ConflictError unless the site's cutoffs are in order, and each recipient's as merged."""
+    if keys := _out_of_order(config.filter):
+        raise ConflictError(_expected(config.filter, *keys), *(("filter", key) for key in reversed(keys)))
+    # Domains come first, so that an address is not blamed for what it inherits.
+    for person in sorted(config.people.recipients, key=lambda name: "@" in name):
+        settings = policy_for(person, config).settings
+        if keys := _out_of_order(settings):
+            own = config.people.recipients[person]
+            own_first = sorted(keys, key=lambda key: getattr(own, key) is None)
+            paths = (_where_set(key, person, config) for key in own_first)
+            raise ConflictError(_expected(settings, *keys), *paths)
+
+
+def _domain_then_person(person: str) -> tuple[str, str]:
+    return person.rpartition("@")[2], person
+
+
+def _out_of_order(settings: FilterSettings) -> tuple[str, str] | None:
+    keys = [key for key in _LOWEST_FIRST if getattr(settings, key) is not None]
+    if settings.ham_below == DEFAULT_HAM_BELOW:
+        keys.remove("ham_below")  # It gives way to a lower spam_above.
+    wrong = (pair for pair in pairwise(keys) if getattr(settings, pair[0]) > getattr(settings, pair[1]))
+    return next(wrong, None)
+
+
+def _expected(settings: FilterSettings, lower: str, higher: str) -> str:
+    return (
+        f"expected {lower} ({getattr(settings, lower)}) to be at most {higher} ({getattr(settings, higher)})"
+    )
+
+
+def _where_set(key: str, person: str, config: "Config") -> KeyPath:
+    recipients = config.people.recipients
+    for name in reversed(_domain_then_person(person)):
+        if name in recipients and getattr(recipients[name], key) is not None:
+            # By position, as the file may spell the name another way.
+            return "people", "recipients", list(recipients).index(name), key
+    return "filter", key

@@ -8,13 +8,7 @@ from mailguard.config.section import Section
 
 ScorerName = Literal["corrected", "graham", "fisher", "multinomial", "binary", "bernoulli"]
 Cutoff = Annotated[float, Meta(gt=0, le=1)]
-_HAM_BELOW = 0.3
-
-
-def check_cutoffs(ham_below: float, spam_above: float) -> None:
-    """Swapped cutoffs would flag good mail. The default `ham_below` simply gives way to a lower cutoff."""
-    if ham_below > spam_above and ham_below != _HAM_BELOW:
-        raise ValueError(f"expected ham_below ({ham_below:g}) to be at most spam_above ({spam_above:g})")
+DEFAULT_HAM_BELOW = 0.3
 
 
 class BayesSettings(Section, frozen=True):
@@ -32,10 +26,16 @@ class FilterSettings(Section, frozen=True):
     scorer: Annotated[ScorerName, Meta(description="The classifier. All work on the same store.")] = (
         "corrected"
     )
-    spam_above: Annotated[Cutoff, Meta(description="Mail that scores this or more is `spam`.")] = 0.9
+    spam_above: Annotated[
+        Cutoff,
+        Meta(
+            description="Mail that scores this or more is `spam`. The cutoffs must be in order: "
+            "`ham_below` ≤ `spam_above` ≤ `quarantine_above` ≤ `reject_above`."
+        ),
+    ] = 0.9
     ham_below: Annotated[
         Cutoff, Meta(description="Mail that scores less is `ham`; between the cutoffs it is `unsure`.")
-    ] = _HAM_BELOW
+    ] = DEFAULT_HAM_BELOW
     quarantine_above: Annotated[
         Cutoff | None,
         Meta(description="Hold mail that scores this or more in the quarantine. Unset, nothing is held."),

@@ -4,15 +4,14 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from mailguard.config.building import build
-from mailguard.config.entries import Entry
+from mailguard.config.convert import convert
+from mailguard.config.nodes import Node
 from mailguard.config.schema import Config
-from mailguard.config.shapes import Shape
 from mailguard.errors import MailguardError
 
 SYSTEM_FILE = Path("/etc/mailguard/mailguard.yaml")
 # An option for one of these also takes the place of the file's choice of the other.
-_RIVALS = {"server.relay": "server.maildir", "server.maildir": "server.relay"}
+_EXCLUSIVE = {"server.relay": "server.maildir", "server.maildir": "server.relay"}
 
 
 def find_config_file(named: Path | None) -> Path | None:
@@ -35,39 +34,37 @@ def load_config(named: Path | None = None, overrides: Mapping[str, object] | Non
 
     An override of None puts the key back to its default.
     """
-    root = Entry(None)
+    root = Node(None)
     if file := find_config_file(named):
-        from mailguard.config.yamlfile import read_entries
+        from mailguard.config.yamlfile import read_yaml
 
-        root = read_entries(file)
+        root = read_yaml(file)
     overrides = dict(overrides or {})
-    for key, rival in _RIVALS.items():
-        if overrides.get(key) is not None and overrides.setdefault(rival, None) is not None:
+    for key, other in _EXCLUSIVE.items():
+        if overrides.get(key) is not None and overrides.setdefault(other, None) is not None:
             raise MailguardError("--relay and --maildir exclude each other; give one of them")
     for key, value in overrides.items():
         _override(root, key.split("."), value)
-    config: Config = build(root, Shape(Config), "")
-    return config
+    return convert(root, Config)
 
 
-def _override(section: Entry, names: list[str], value: object) -> None:
+def _override(section: Node, names: list[str], value: object) -> None:
     if section.value is None:
         section.value = {}
     if not isinstance(section.value, dict):
-        return  # The file is wrong here, which building it will say.
-    section.has_options = True
+        return  # The file is wrong here, which converting it will say.
     name, *deeper = names
     if deeper:
-        _override(section.value.setdefault(name, Entry(None)), deeper, value)
+        _override(section.value.setdefault(name, Node(None)), deeper, value)
     elif value is None:
         section.value.pop(name, None)
     else:
-        section.value[name] = _option_entry(value)
+        section.value[name] = _option_node(value)
 
 
-def _option_entry(value: object) -> Entry:
+def _option_node(value: object) -> Node:
     if isinstance(value, Mapping):
-        return Entry({str(name): _option_entry(item) for name, item in value.items()})
+        return Node({str(name): _option_node(item) for name, item in value.items()})
     if isinstance(value, list | tuple):
-        return Entry([_option_entry(item) for item in value])
-    return Entry(None if value is None else str(value))
+        return Node([_option_node(item) for item in value])
+    return Node(None if value is None else str(value))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from mailguard.config.filter import Cutoff, check_cutoffs
+from mailguard.config.filter import Cutoff
 from mailguard.config.section import Section
 from mailguard.config.server import Domain
 from mailguard.verdict import Action
@@ -47,10 +47,6 @@ class RecipientSettings(Section, frozen=True):
         Action | None,
         Meta(description="The harshest action for their mail. With `deliver`, spam is only ever tagged."),
     ] = None
-
-    def __post_init__(self) -> None:
-        if self.ham_below and self.spam_above:
-            check_cutoffs(self.ham_below, self.spam_above)
 
 
 class PeopleSettings(Section, frozen=True):

@@ -1,14 +1,13 @@
 """The settings written out: as YAML for `config show`, and as the reference page."""
 
-import enum
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
-from msgspec.structs import FieldInfo
+from msgspec import inspect as types
 
-from mailguard.config.shapes import Shape
+from mailguard.config.forms import alternatives, description, form, is_section
 
 _INTRODUCTION = """\
 # Configuration
@@ -50,54 +49,50 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if type(value) in (set, frozenset):
         return sorted(map(plain, value))
-    if isinstance(value, enum.Enum):
-        return value.value
     return value if value is None or type(value) in (bool, int, float, str) else str(value)
 
 
 def all_keys(schema: type[msgspec.Struct]) -> Iterator[str]:
-    for key, shape, _ in _sections("", Shape(schema), None):
-        for field in msgspec.structs.fields(shape.kind):
+    for key, section, _ in _sections("", types.type_info(schema)):
+        for field in section.fields:
             yield f"{key}.{field.encode_name}".lstrip(".")
 
 
 def reference_page(schema: type[msgspec.Struct]) -> str:
     lines = [_INTRODUCTION]
-    for key, shape, default in _sections("", Shape(schema), None):
-        fields = [field for field in msgspec.structs.fields(shape.kind) if not Shape(field.type).is_section]
+    for key, section, meaning in _sections("", types.type_info(schema)):
+        fields = [field for field in section.fields if not all(map(is_section, alternatives(field.type)))]
         if not fields:
             continue
         lines += [f"## `{key}`" if key else "## Top level", ""]
-        if description := shape.meta("description"):
-            lines += [description, ""]
-        lines += ["| Key | Value | Default | Meaning |", "|---|---|---|---|"]
-        lines += [*(_row(field, default) for field in fields), ""]
+        if meaning:
+            lines += [meaning, ""]
+        lines += ["| Key | Value | Default | Meaning |", "|---|---|---|---|", *map(_row, fields), ""]
     return "\n".join(lines)
 
 
-def _sections(key: str, shape: Shape, default: Any) -> Iterator[tuple[str, Shape, Any]]:
-    """Each section at or below `key`, with the instance that holds its defaults, if there is one."""
-    for alternative in shape.alternatives:
-        yield from _sections(key, alternative, None)
-    if shape.is_list or shape.is_mapping:
-        yield from _sections(key + ("[]" if shape.is_list else ".NAME"), shape.item, None)
-    elif shape.is_section:
-        yield key, shape, default
-        for field in msgspec.structs.fields(shape.kind):
-            yield from _sections(f"{key}.{field.encode_name}".lstrip("."), Shape(field.type), field.default)
+def _sections(key: str, wanted: types.Type) -> Iterator[tuple[str, types.StructType, str]]:
+    """Each section at or below `key`, with its description."""
+    for kind in alternatives(wanted):
+        if isinstance(kind, types.CollectionType):
+            yield from _sections(f"{key}[]", kind.item_type)
+        elif isinstance(kind, types.DictType):
+            yield from _sections(f"{key}.NAME", kind.value_type)
+        elif is_section(kind):
+            yield key, kind, description(wanted)
+            for field in kind.fields:
+                yield from _sections(f"{key}.{field.encode_name}".lstrip("."), field.type)
 
 
-def _row(field: FieldInfo, section_default: Any) -> str:
-    shape = Shape(field.type)
-    if field.default_factory is not msgspec.NODEFAULT:
-        # A computed default depends on the machine, so its description has to tell it.
-        is_empty = (shape.is_list or shape.is_mapping) and not field.default_factory()
-        default = "none" if is_empty else "see Meaning"
-    elif (value := getattr(section_default, field.name, field.default)) is msgspec.NODEFAULT:
+def _row(field: types.Field) -> str:
+    if field.required:
         default = "required"
-    elif (value := plain(value)) in (None, "", []):
+    elif field.default_factory is not msgspec.NODEFAULT:
+        # A computed default depends on the machine, so its description has to tell it.
+        default = "see Meaning" if field.default_factory() else "none"
+    elif (value := plain(field.default)) in (None, "", []):
         default = "none"
     else:
         default = f"`{value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}`"
-    cells = (f"`{field.encode_name}`", shape.form, default, shape.meta("description") or "")
+    cells = (f"`{field.encode_name}`", form(field.type), default, description(field.type))
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"

@@ -6,12 +6,16 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from mailguard.config.filter import FilterSettings, check_cutoffs
+from mailguard.config.console import ConsoleSettings
+from mailguard.config.cutoffs import check_cutoff_order
+from mailguard.config.filter import FilterSettings
+from mailguard.config.history import HistorySettings
+from mailguard.config.log import LogSettings
 from mailguard.config.people import PeopleSettings
-from mailguard.config.records import ConsoleSettings, HistorySettings, LogSettings, QuarantineSettings
-from mailguard.config.section import Section
+from mailguard.config.quarantine import QuarantineSettings
+from mailguard.config.section import ConflictError, Section
 from mailguard.config.server import Limits, ServerSettings
-from mailguard.config.sources import FollowingSettings, Source
+from mailguard.config.sources import FollowingSettings, Source, check_labels
 from mailguard.config.store import StoreSettings
 
 SERVICE_STATE_DIR = Path("/var/lib/mailguard")
@@ -44,5 +48,13 @@ class Config(Section, frozen=True):
     following: FollowingSettings = FollowingSettings()
 
     def __post_init__(self) -> None:
-        # Not in FilterSettings, whose copies for each person may mix their cutoffs with the site's.
-        check_cutoffs(self.filter.ham_below, self.filter.spam_above)
+        check_cutoff_order(self)
+        kept, needed = self.store.max_lessons, self.filter.min_lessons
+        if kept < 2 * needed:
+            raise ConflictError(
+                f"expected max_lessons ({kept}) to be at least twice min_lessons ({needed}), "
+                "or `retrain` would leave the filter untrained",
+                ("store", "max_lessons"),
+                ("filter", "min_lessons"),
+            )
+        check_labels(self.sources)

@@ -146,13 +146,14 @@ class ServerSettings(Section, frozen=True):
 
 
 class Limits(Section, frozen=True):
-    message_bytes: Annotated[Count, Meta(description="The largest message taken.")] = 50 * 1024 * 1024
+    # Mail past `message_bytes` or `hops` is refused for good, so each has a floor against a slip.
+    message_bytes: Annotated[int, Meta(ge=1000, description="The largest message taken.")] = 50 * 1024 * 1024
     buffered_bytes: Annotated[
         Count,
         Meta(description="How much of large messages a worker holds at once. Further ones are deferred."),
     ] = 256 * 1024 * 1024
     recipients: Annotated[Count, Meta(description="The most recipients of one message.")] = 1000
-    hops: Annotated[Count, Meta(description="A message with more Received headers is in a loop.")] = 50
+    hops: Annotated[int, Meta(ge=10, description="A message with more Received headers is in a loop.")] = 50
     connections: Annotated[Count, Meta(description="The most clients at once, over all workers.")] = 2000
     connections_per_client: Annotated[
         Count, Meta(description="The most connections from one untrusted IPv4 address or IPv6 /64.")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from mailguard.config.endpoint import Endpoint
-from mailguard.config.section import Section
+from mailguard.config.section import ConflictError, Section
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
@@ -107,6 +107,16 @@ class Source(Section, frozen=True):
             raise ValueError("say whose mail this is: put {user} in maildir, or set user or teaches: site")
 
 
+def check_labels(sources: tuple[Source, ...]) -> None:
+    first_use: dict[object, int] = {}
+    for index, source in enumerate(sources):
+        # What one person wants may be spam to another.
+        first = first_use.setdefault((source.path, source.user, source.teaches), index)
+        if sources[first].label != source.label:
+            paths = ("sources", index, "path"), ("sources", first, "path")
+            raise ConflictError("the same mail cannot be both spam and ham", *paths)
+
+
 class FollowingSettings(Section, frozen=True):
     daemon: Annotated[bool, Meta(description="Have `serve` follow the sources too.")] = False
     poll_seconds: Annotated[float, Meta(gt=0, le=86400, description="How often the daemon looks.")] = 60
@@ -120,3 +130,9 @@ class FollowingSettings(Section, frozen=True):
         tuple[str, ...],
         Meta(description="Folders that teach nothing, with their subfolders. Trash must be among them."),
     ] = _IGNORED
+
+    def __post_init__(self) -> None:
+        if any(name.strip().lower() == "inbox" for name in self.junk_folders):
+            raise ConflictError(
+                "with INBOX among them, good mail would be learned as spam", ("junk_folders",)
+            )

@@ -6,18 +6,22 @@ from pathlib import Path
 import webencodings
 import yaml
 
-from mailguard.config.entries import Entry
+from mailguard.config.nodes import Node
 from mailguard.errors import MailguardError
 
 MAX_BYTES = 4 * 1024 * 1024
-_MAX_ENTRIES = 500_000
+_MAX_NODES = 500_000
 # Editors indent with tabs, and text pasted from a web page has no-break spaces. YAML takes neither.
-_ODD_SPACE_OUTSIDE_QUOTES = re.compile(r"""("[^"\n]*"|'[^'\n]*')|[\t\xa0]""")
+_QUOTED = r'"[^"\n]*"' + r"|'[^'\n]*'"
+_ODD_SPACE_OUTSIDE_QUOTES = re.compile(rf"({_QUOTED})|[\t\xa0]")
 _SPACES = {"\t": "  ", "\xa0": " "}
-_NEEDS_QUOTES = re.compile(r"(?:[ -]*([\w.@-]+):| *-) +(?:[*@%`|>]|\[.*\] *[^\s#]|\[ *[*@%])")
+_KEY_OR_DASH = r"[ -]*([\w.@-]+):| *-"
+_RESERVED_START = r"[*@%`|>]|\[ *[*@%]"
+_TEXT_AFTER_BRACKETS = r"\[.*\] *[^\s#]"
+_NEEDS_QUOTES = re.compile(rf"(?:{_KEY_OR_DASH}) +(?:{_RESERVED_START}|{_TEXT_AFTER_BRACKETS})")
 
 
-def read_entries(file: Path) -> Entry:
+def read_yaml(file: Path) -> Node:
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_BYTES + 1)
@@ -30,7 +34,7 @@ def read_entries(file: Path) -> Entry:
     text = _ODD_SPACE_OUTSIDE_QUOTES.sub(lambda found: found[1] or _SPACES[found[0]], text)
     try:
         root = yaml.compose(text, yaml.SafeLoader)
-        return _Walk(file, text).entry(root, "", root.start_mark.line + 1) if root else Entry(None, file, 1)
+        return _Reader(file, text).node(root, "", root.start_mark.line + 1) if root else Node(None, file, 1)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, text, error) from None
     except yaml.YAMLError:
@@ -42,53 +46,53 @@ def read_entries(file: Path) -> Entry:
 def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> MailguardError:
     number = error.problem_mark.line if error.problem_mark else 0
     line = "".join(text.splitlines()[number : number + 1])
-    place = Entry(None, file, number + 1)
+    place = Node(None, file, number + 1)
     if found := _NEEDS_QUOTES.match(line):
-        return place.error(found[1], 'put the value in quotes, as in "[::1]:25" or "*SPAM*"')
+        return place.named(found[1] or "").error('put the value in quotes, as in "[::1]:25" or "*SPAM*"')
     context = ""
     if error.context and error.context_mark:
         context = f" ({error.context} from line {error.context_mark.line + 1})"
     advice = "check colons, quotes and indentation (a tab counts as two spaces)"
-    return place.error("", f"not valid YAML: {error.problem}{context}; {advice}")
+    return place.error(f"not valid YAML: {error.problem}{context}; {advice}")
 
 
-class _Walk:
+class _Reader:
     def __init__(self, file: Path, text: str) -> None:
         self._file, self._text, self._count = file, text, 0
 
-    def entry(self, node: yaml.Node, key: str, line: int) -> Entry:
-        entry = Entry(None, self._file, line)
+    def node(self, parsed: yaml.Node, key: str, line: int) -> Node:
+        node = Node(None, self._file, line)
         # Aliases let a small file stand for a vast one.
         self._count += 1
-        if self._count > _MAX_ENTRIES:
-            raise entry.error("", f"more than {_MAX_ENTRIES:,} values")
-        if not node.tag.startswith("tag:yaml.org,2002:"):
-            raise entry.error(key, "put a value that starts with ! in quotes")
-        if isinstance(node, yaml.MappingNode):
-            entry.value = self._mapping(node, key)
-        elif isinstance(node, yaml.SequenceNode):
-            entry.value = [self.entry(item, key, item.start_mark.line + 1) for item in node.value]
-            if node.flow_style and len(node.value) == 1:
-                entry.bracketed = self._text[node.start_mark.index : node.end_mark.index]
-        elif "\ufffd" in node.value:
-            raise entry.error(key, "not UTF-8; save the file as UTF-8")
-        elif not node.tag.endswith(":null"):
-            entry.value = node.value
-        return entry
+        if self._count > _MAX_NODES:
+            raise node.error(f"more than {_MAX_NODES:,} values")
+        node.key = key
+        if not parsed.tag.startswith("tag:yaml.org,2002:"):
+            raise node.error("put a value that starts with ! in quotes")
+        if isinstance(parsed, yaml.MappingNode):
+            node.value = self._mapping(parsed, key)
+        elif isinstance(parsed, yaml.SequenceNode):
+            node.value = [self.node(item, key, item.start_mark.line + 1) for item in parsed.value]
+            if parsed.flow_style and len(parsed.value) == 1:
+                node.bracketed = self._text[parsed.start_mark.index : parsed.end_mark.index]
+        elif "\ufffd" in parsed.value:
+            raise node.error("not UTF-8; save the file as UTF-8")
+        elif not parsed.tag.endswith(":null"):
+            node.value = parsed.value
+        return node
 
-    def _mapping(self, node: yaml.MappingNode, parent: str) -> dict[str, Entry]:
-        entries: dict[str, Entry] = {}
-        merged: dict[str, Entry] = {}
-        for name_node, value_node in node.value:
-            name, line = name_node.value, name_node.start_mark.line + 1
+    def _mapping(self, parsed: yaml.MappingNode, parent: str) -> dict[str, Node]:
+        nodes: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for parsed_name, parsed_value in parsed.value:
+            name, line = parsed_name.value, parsed_name.start_mark.line + 1
             if not isinstance(name, str):
-                raise Entry(None, self._file, line).error(parent, "expected a plain name as a key")
-            key = f"{parent}.{name}" if parent else name
-            entry = self.entry(value_node, key, line)
-            if name in entries:
-                raise entry.error(key, f"already set on line {entries[name].line}; keep one of the two")
-            if name == "<<" and isinstance(entry.value, dict):
-                merged |= entry.value
+                raise Node(None, self._file, line).named(parent).error("expected a plain name as a key")
+            node = self.node(parsed_value, f"{parent}.{name}" if parent else name, line)
+            if name in nodes:
+                raise node.error(f"already set on line {nodes[name].line}; keep one of the two")
+            if name == "<<" and isinstance(node.value, dict):
+                merged |= node.value
             else:
-                entries[name] = entry
-        return merged | entries
+                nodes[name] = node
+        return merged | nodes

@@ -1,19 +1,19 @@
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec import Meta
+from msgspec import Meta, field
 
 from mailguard.config import Config, load_config, loader
-from mailguard.config.building import build
+from mailguard.config.convert import convert
 from mailguard.config.reference import plain, reference_page
 from mailguard.config.section import Section
-from mailguard.config.shapes import Shape
-from mailguard.config.yamlfile import read_entries
+from mailguard.config.yamlfile import read_yaml
 from mailguard.errors import MailguardError
 
 CLEAN = "# Café\nfilter:\n  spam_above: 0.95\n  bayes:\n    stop_words: [a, b]\n"
@@ -78,6 +78,16 @@ def test_the_schema_decides_what_a_value_means(load):
         ("sources:\n  - path: a\n    label: junk", "3: sources[0].label: expected one of"),
         ("state_dir: $HOME/x", "not expanded"),
         ("state_dir: café".encode("cp1252"), "1: state_dir: not UTF-8"),
+        ("limits:\n  message_bytes: 50", "2: limits.message_bytes: expected a whole number, at least 1000"),
+        ("limits:\n  hops: 5", "2: limits.hops: expected a whole number, at least 10"),
+        ("following:\n  wait_days: inf", "2: following.wait_days: expected a number"),
+        ("following:\n  junk_folders: [Junk, Inbox]", "2: following.junk_folders: with INBOX"),
+        (
+            "filter:\n  min_lessons: 60\nstore:\n  max_lessons: 100",
+            "4: store.max_lessons: expected max_lessons",
+        ),
+        ("sources:\n- {path: a, label: ham}\n- {path: a, label: spam}", "3: sources[1].path: the same mail"),
+        ("filter: {reject_above: 0,99}", "write decimals with a point"),
         ("- a", "1: expected a group of `key: value` lines, not a list"),
         ("a: 1\n b: 2", "2: not valid YAML"),
         ("a: &a [*a]", "nested too deeply"),
@@ -174,7 +184,7 @@ class Site(Section, frozen=True):
 def test_any_schema_is_loaded_shown_and_documented(tmp_path):
     def site(text):
         (tmp_path / "m.yaml").write_text(text)
-        return build(read_entries(tmp_path / "m.yaml"), Shape(Site), "")
+        return convert(read_yaml(tmp_path / "m.yaml"), Site)
 
     loaded = site("accounts:\n  a: &a {password: 007, active: no}\n  b: {<<: *a, quota: 5}")
     assert loaded.accounts["b"].password.text == "007"
@@ -184,3 +194,40 @@ def test_any_schema_is_loaded_shown_and_documented(tmp_path):
         site("accounts:\n  a:")
     with pytest.raises(MailguardError, match=r"line 2: accounts\.a: unlucky"):
         site("accounts:\n  a: {password: x, quota: 13}")
+
+
+@dataclass(frozen=True)
+class Glob:
+    FORM = "a pattern"
+    text: str
+
+
+class Rule(Section, frozen=True):
+    action: Literal["ham", "spam"]
+    subject: str | tuple[str, ...] = ()
+    files: tuple[Glob, ...] = ()
+    ports: tuple[Annotated[int, Meta(ge=1)], ...] = ()
+    headers: dict[str, Annotated[str, Meta(max_length=5)]] = field(default_factory=dict)
+
+
+class Rules(Section, frozen=True):
+    rules: tuple[Rule, ...]
+
+
+def test_unions_mappings_and_lists_of_sections(tmp_path):
+    def rules(text):
+        (tmp_path / "m.yaml").write_text(f"rules:\n- action: ham\n{text}")
+        return convert(read_yaml(tmp_path / "m.yaml"), Rules).rules
+
+    first, second = rules("  subject: a, b\n  files: x\n- {action: spam, subject: [1], headers: {A b: no}}")
+    assert first == Rule("ham", "a, b", (Glob("x"),))
+    assert second == Rule("spam", ("1",), headers={"A b": "no"})
+    for text, expected in {
+        "- action: hma": r"line 3: rules\[1\].action: expected one of ham, spam, not 'hma'",
+        "- subject: a": r"line 3: rules\[1\].action: missing",
+        "  ports:\n  - 1\n  - 0": r"line 5: rules\[0\].ports\[1\]: expected a whole number, at least 1",
+        "  headers:\n    a: b\n    c: too long": r"line 5: rules\[0\].headers.c: expected text",
+        "  headers:\n    a: [b, c]": r"line 4: rules\[0\].headers.a: expected text, not a list",
+    }.items():
+        with pytest.raises(MailguardError, match=expected):
+            rules(text)

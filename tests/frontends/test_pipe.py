@@ -44,7 +44,7 @@ def test_trouble_with_the_state_does_not_stop_mail(tmp_path, damaged):
 
 
 def test_oversize_or_rejected_mail_comes_out_whole(tmp_path):
-    (config := tmp_path / "config").write_text("{limits: {message_bytes: 10}, filter: {reject_above: 0.9}}")
+    (config := tmp_path / "config").write_text("{limits: {message_bytes: 1000}, filter: {reject_above: 0.9}}")
     options = ("--config", config, "--state-dir", tmp_path)
     raw = message(GTUBE + "\nmore" * 500_000)
     marked = mailguard("filter", *options, stdin=b"X-Spam-Flag: NO\r\n" + raw).stdout
