@@ -10,6 +10,7 @@ from mailguard.config import Config
 from mailguard.delivery.connection import Connection
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address, Destination, Transaction
+from mailguard.delivery.xclient import speak_for_client
 from mailguard.errors import MailguardError
 
 # Drawn before the workers fork and shown in our greeting, so that we know when the next hop is ourselves.
@@ -37,6 +38,7 @@ _SEND_SEPARATELY = Reply(452, "4.5.3 Send to this recipient in a separate transa
 
 
 class _Link(Connection):
+    banner = ""
     needs_reset = False
     resets = 0
     expiry: asyncio.TimerHandle
@@ -107,6 +109,7 @@ class Relay(Destination):
 
     async def _introduce(self, link: _Link) -> None:
         greeting = await link.greeting()
+        link.banner = greeting.text
         if greeting.code != 220:
             link.fail(f"greeted us with {greeting}")
         elif INSTANCE in greeting.text:
@@ -147,6 +150,7 @@ class _RelayTransaction(Transaction):
 
     async def _begin_on(self, link: _Link, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
         self._link, self._open, self._refused = link, True, False
+        await speak_for_client(link, link.banner, self.origin)
         resetting, link.needs_reset = link.needs_reset, True
         link.resets += resetting
         opening = ["RSET"] * resetting + self._xforward() + [self._command("MAIL FROM", self.sender)]

@@ -5,21 +5,19 @@ import pytest
 from tests.support.command import mailguard
 from tests.support.recipes import printed
 
-MAIN = "/etc/postfix/main.cf"
-
 
 @pytest.mark.parametrize(
     ("options", "line"),
     [
-        (["--milter", "[::1]:9"], "smtpd_milters = inet:[::1]:9\n"),
-        (["--milter", "unix:/var/spool/postfix/guard/milter"], "smtpd_milters = unix:guard/milter\n"),
-        (["--listen", "localhost:9"], "smtpd_proxy_filter = inet:127.0.0.1:9\n"),
+        (["--milter", "[::1]:9"], "{ inet:[::1]:9, "),
+        (["--milter", "unix:/var/spool/postfix/guard/milter"], "{ unix:guard/milter, "),
+        (["--listen", "localhost:9"], "smtpd_proxy_filter=inet:127.0.0.1:9\n"),
         (["--lmtp", "unix:/run/l", "--relay", "lmtp:127.0.0.1:24"], "transport = mailguard:unix:/run/l\n"),
         (["--mode", "after-queue"], "content_filter = mailguard:[127.0.0.1]:10025\n"),
     ],
 )
 def test_lines_follow_the_listeners(options, line):
-    assert line in printed("postfix", *options)[MAIN]
+    assert line in "".join(printed("postfix", *options).values())
 
 
 def test_missing_listener_is_part_of_the_recipe(tmp_path):

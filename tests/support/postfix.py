@@ -36,18 +36,20 @@ def smtpd(port, **settings):
 class Postfix:
     """A context manager. It takes mail for example.test on `port`, and delivers everything to `sink_port`.
 
-    `main` and `master` are added to main.cf and master.cf, where later lines win. They may be set until it
-    is entered. Postfix's user can reach `folder`, so sockets for it belong there.
+    `main` and `master` are added to main.cf and master.cf, where later lines win, and `port_options` to the
+    service on `port`. The shell then runs `script`. All may be set until it is entered.
+    Postfix's user can reach `folder`, so sockets for it belong there.
     """
 
     def __init__(self, sink_port, main="", master=""):
         need_root("to start Postfix")
         self.postfix = program("postfix")
         self.sink_port, self.main, self.master = sink_port, main, master
-        self.port = free_port()
+        self.port, self.port_options, self.script = free_port(), "", ""
         self.folder = Path(tempfile.mkdtemp(prefix="postfix-"))
         self.folder.chmod(0o755)
         self.etc = self.folder / "etc"
+        self.env = {**os.environ, "MAIL_CONFIG": str(self.etc), "PATH": f"{os.environ['PATH']}:/usr/sbin"}
 
     def __enter__(self):
         for name in ("etc", "spool", "data"):
@@ -57,11 +59,13 @@ class Postfix:
             f"{name} {kind} {private} - n {wake} {limit} {command[0] if command else name}\n"
             for name, kind, private, wake, limit, *command in _SERVICES
         )
-        files = {"main.cf": self._main() + self.main, "master.cf": smtpd(self.port) + services + self.master}
-        for name, text in files.items():
+        master = smtpd(self.port) + self.port_options + services + self.master
+        for name, text in {"main.cf": self._main() + self.main, "master.cf": master}.items():
             (self.etc / name).write_text(text + "\n")
-            # Postfix will not read a file until it has been left alone for a while.
-            os.utime(self.etc / name, (time.time() - 60,) * 2)
+        self._backdate()
+        if self.script:
+            subprocess.run(["sh", "-ec", self.script], env=self.env, check=True)
+            self._backdate()
         started = subprocess.run([self.postfix, "-c", self.etc, "start"], capture_output=True, text=True)
         assert started.returncode == 0, started.stderr + self.log
         return self
@@ -88,6 +92,15 @@ class Postfix:
 
     def flush(self):
         subprocess.run([program("postqueue"), "-c", self.etc, "-f"], check=True)
+
+    def sendmail(self, raw, sender, recipient):
+        command = [program("sendmail"), "-C", self.etc, "-f", sender, recipient]
+        subprocess.run(command, input=raw.replace(b"\r\n", b"\n"), check=True)
+
+    def _backdate(self):
+        # Postfix will not read a file until it has been left alone for a while.
+        for file in self.etc.iterdir():
+            os.utime(file, (time.time() - 60,) * 2)
 
     def _main(self):
         sink = f"[127.0.0.1]:{self.sink_port}"

@@ -6,12 +6,13 @@ from pathlib import Path
 from mailguard.admin.doctor.connections import check_certificate, check_listeners, check_next_hop
 from mailguard.admin.doctor.finding import Finding
 from mailguard.admin.doctor.kept_mail import check_history, check_quarantine
+from mailguard.admin.doctor.postfix import check_way_back
 from mailguard.admin.doctor.state import check_permissions, check_store, obstacle_to_writing
 from mailguard.config import Config
 from mailguard.errors import MailguardError
 
 _STATE_CHECKS = (check_store, check_history, check_quarantine)
-_CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop)
+_CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop, check_way_back)
 
 
 def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Finding]:

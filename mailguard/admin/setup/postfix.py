@@ -1,14 +1,18 @@
 """Four ways to attach mailguard to Postfix."""
 
+import shlex
 from pathlib import Path
 
 from mailguard.admin.setup.recipe import Recipe, from_this_host
 from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import AFTER_QUEUE_HELO, ServerSettings
+from mailguard.delivery.xclient import INVITATION
 from mailguard.errors import MailguardError
 
 _MAIN, _MASTER = "/etc/postfix/main.cf", "/etc/postfix/master.cf"
+_PORT_25 = f"{_MASTER}, under the smtpd line for port 25 (`smtp inet`, or `smtpd pass` with postscreen)"
+_LOOPBACK = "127.0.0.0/8,[::1]/128"
 _QUEUE_DIRECTORY = "/var/spool/postfix"
 _RELOAD = "Then run: postfix reload"
 _GREETING = f"The greeting {AFTER_QUEUE_HELO} tells mailguard to tag spam and never to reject it."
@@ -23,13 +27,17 @@ def usual_mode(server: ServerSettings) -> str:
 
 def milter(config: Config) -> str:
     recipe = Recipe("Postfix asks mailguard about each message that arrives over SMTP.")
-    address = recipe.listener(config.server, "milter")
+    address = _for_smtpd(recipe.listener(config.server, "milter"), recipe)
+    # The braces leave alone what Postfix does while one of its other milters is down.
+    entry = shlex.quote(f"{{ {address}, default_action=tempfail }}")
     recipe.add(
-        _MAIN,
-        "# If smtpd_milters is set already, add this address at the end of that line instead.\n"
-        f"smtpd_milters = {_for_smtpd(address, recipe)}\n"
-        "milter_default_action = tempfail\n",
+        "Run as root",
+        "# This adds mailguard to smtpd_milters in main.cf, once. It must come last, so that OpenDKIM\n"
+        "# and OpenDMARC check a message before it is tagged, and mailguard sees what they found.\n"
+        f"postconf -hx smtpd_milters | grep -qwF {shlex.quote(address)} ||\n"
+        f'  postconf -e "smtpd_milters = $(postconf -h smtpd_milters) "{entry}\n',
     )
+    recipe.note("If port 25 has its own `-o smtpd_milters` in master.cf, add mailguard at the end of that.")
     recipe.note(_RELOAD)
     return str(recipe)
 
@@ -38,9 +46,27 @@ def before_queue(config: Config) -> str:
     recipe = Recipe("Mail passes through mailguard while its sender waits, so spam can be rejected.")
     address = recipe.listener(config.server, "listen")
     recipe.add(
-        _MAIN, f"smtpd_proxy_filter = {_for_smtpd(address, recipe)}\nsmtpd_proxy_options = speed_adjust\n"
+        _PORT_25,
+        "# Not in main.cf: a login does not survive the filter, so submitted mail would go unsigned.\n"
+        + _options(smtpd_proxy_filter=_for_smtpd(address, recipe), smtpd_proxy_options="speed_adjust"),
     )
-    recipe.add(_MASTER, _way_back(config.server, "no_unknown_recipient_checks"))
+    way_back = _way_back(
+        config.server,
+        receive_override_options="no_unknown_recipient_checks",
+        smtpd_banner=f"$myhostname ESMTP {INVITATION}",
+        # After XCLIENT, Postfix matches these against the original client, whom port 25 has checked.
+        mynetworks="static:all",
+        smtpd_authorized_xclient_hosts="static:all",
+        smtpd_authorized_xforward_hosts="",
+        # Each rejected spam costs three commands that Postfix counts against us.
+        smtpd_junk_command_limit="1000",
+    )
+    recipe.add(
+        _MASTER,
+        "# The milters of main.cf read each message here. The banner has mailguard name the true client,\n"
+        "# so that OpenDKIM signs nothing for strangers. This service relays: keep it on loopback.\n"
+        + way_back,
+    )
     recipe.note(_RELOAD)
     return str(recipe)
 
@@ -63,8 +89,15 @@ def after_queue(config: Config) -> str:
         smtp_tls_security_level="none",
         smtp_tls_wrappermode="no",
     )
+    # Milters have seen the message with its true client. From loopback, OpenDKIM would sign a forgery.
     done_already = "no_unknown_recipient_checks,no_header_body_checks,no_address_mappings,no_milters"
-    recipe.add(_MASTER, client + _way_back(config.server, done_already))
+    way_back = _way_back(
+        config.server,
+        receive_override_options=done_already,
+        mynetworks=_LOOPBACK,
+        smtpd_authorized_xforward_hosts=_LOOPBACK,
+    )
+    recipe.add(_MASTER, client + way_back)
     recipe.note(_RELOAD)
     return str(recipe)
 
@@ -92,7 +125,7 @@ def lmtp(config: Config) -> str:
     return str(recipe)
 
 
-def _way_back(server: ServerSettings, skipped_checks: str) -> str:
+def _way_back(server: ServerSettings, **settings: str) -> str:
     """The SMTP server that takes mail back from us. It skips the filter, so it must be on loopback."""
     relay = from_this_host(server.relay)
     if server.maildir or server.relay.lmtp or relay.path or not relay.is_local:
@@ -102,14 +135,11 @@ def _way_back(server: ServerSettings, skipped_checks: str) -> str:
         )
     if relay.port in (25, 465, 587):
         raise MailguardError(f"server.relay needs a port of its own, such as 10026, not {relay.port}")
-    loopback = "127.0.0.0/8,[::1]/128"
     return _service(
         f"{relay} inet n - n - - smtpd",
         content_filter="",
         smtpd_proxy_filter="",
-        receive_override_options=skipped_checks,
-        mynetworks=loopback,
-        smtpd_authorized_xforward_hosts=loopback,
+        **settings,
         **{f"smtpd_{stage}_restrictions": "" for stage in ("client", "helo", "sender", "recipient", "data")},
         smtpd_end_of_data_restrictions="",
         smtpd_relay_restrictions="permit_mynetworks,reject",
@@ -118,7 +148,14 @@ def _way_back(server: ServerSettings, skipped_checks: str) -> str:
 
 
 def _service(line: str, **settings: str) -> str:
-    return line + "\n" + "".join(f"  -o {name}={value}\n" for name, value in settings.items())
+    return f"{line}\n{_options(**settings)}"
+
+
+def _options(**settings: str) -> str:
+    return "".join(
+        f"  -o {{ {name} = {value} }}\n" if " " in value else f"  -o {name}={value}\n"
+        for name, value in settings.items()
+    )
 
 
 def _written(address: Endpoint) -> str:
