@@ -2,10 +2,13 @@ import socket
 import subprocess
 from email.message import EmailMessage
 from email.policy import SMTP
+from functools import partial
+from uuid import uuid4
 
 import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.select import Select
 
 from tests.support.browser import chromium, emulate
@@ -20,6 +23,8 @@ people: {{recipients: {{held.test: {{quarantine_above: 1}}}}}}
 """
 HELD = {"recipients": ["reader@held.test"]}
 PAGES = ["/", "/history", "/unsure", "/quarantine", "/test", "/words"]
+GAPS = [0.2, 0.33, 0.45]
+"""Seconds between the two halves of a double click."""
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +42,26 @@ def browser(running, web):
     assert running.get_log("browser") == []
 
 
+@pytest.fixture(params=["with scripts", "without scripts"])
+def any_browser(request, browser):
+    disabled = request.param == "without scripts"
+    browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": disabled})
+    yield browser
+    browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": False})
+
+
 def find(browser, selector):
     return browser.find_elements(By.CSS_SELECTOR, selector)
 
 
+def armed(browser):
+    """Wait as a reader does, until the page's buttons take a click."""
+    wait_until(lambda: text(browser) and not browser.execute_script("return document.getAnimations().length"))
+    return browser
+
+
 def press(browser, label):
-    browser.find_element(By.XPATH, f"//button[normalize-space()='{label}']").click()
+    armed(browser).find_element(By.XPATH, f"//button[normalize-space()='{label}']").click()
 
 
 def text(browser):
@@ -51,6 +70,15 @@ def text(browser):
 
 def sees(browser, wanted):
     wait_until(lambda: wanted in text(browser), lambda: text(browser), 15)
+
+
+def double_click(browser, button, gap):
+    """Returns the element that is under the pointer afterwards."""
+    box = button.rect
+    middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    ActionChains(armed(browser), duration=0).move_to_element(button).click().pause(gap).click().perform()
+    wait_until(lambda: staleness_of(button)(browser))
+    return armed(browser).execute_script("return document.elementFromPoint(...arguments)", *middle)
 
 
 def test_finding_a_message_and_correcting_it(web, browser):
@@ -79,7 +107,7 @@ def test_judging_from_the_keyboard(web, browser):
     browser.get(f"{web.url}/unsure")
     for number, key in ((3, "s"), (2, "j"), (1, "n")):
         sees(browser, f"Queued {number}")
-        ActionChains(browser).send_keys(key).perform()
+        ActionChains(armed(browser)).send_keys(key).perform()
     sees(browser, "Queued 0")
     assert [web.api(f"/verdicts/{one}").json["taught"] for one in ids] == ["", "ham", "", "spam"]
 
@@ -88,13 +116,77 @@ def test_releasing_and_deleting(web, browser):
     raws = [message(GTUBE, subject) for subject in ("Wanted", "Unwanted")]
     wanted, unwanted = (web.take(raw, **HELD) for raw in raws)
     browser.get(f"{web.url}/quarantine")
-    find(browser, f"form[action*='{wanted}'] button")[0].click()
+    find(armed(browser), f"form[action*='{wanted}'] button")[0].click()
     sees(browser, "Delivered, and learned")
     browser.get(f"{web.url}/messages/{unwanted}")
     press(browser, "Delete")
     browser.switch_to.alert.accept()
     sees(browser, "Deleted.")
     assert [sum(copy.endswith(raw) for copy in web.delivered()) for raw in raws] == [1, 0]
+
+
+def test_a_double_click_releases_one_message(web, any_browser):
+    raws = [message(GTUBE, f"Clicked {uuid4()}") for _ in range(len(GAPS) + 2)]
+    ids, raws = zip(*sorted((web.take(raw, **HELD), raw) for raw in raws), strict=True)
+    any_browser.get(f"{web.url}/quarantine")
+    # From here on each page has a notice, so its rows lie where the last page's did.
+    press(any_browser, "Release")
+    sees(any_browser, "Delivered, and learned")
+    for done, gap in enumerate(GAPS, 2):
+        release = find(any_browser, f"form[action*='{ids[-done]}'] button")[0]
+        next_button = double_click(any_browser, release, gap)
+        copies = [sum(copy.endswith(raw) for copy in web.delivered()) for raw in raws]
+        assert copies == [0] * (len(raws) - done) + [1] * done, gap
+        assert next_button.text == "Release"
+
+
+def queue_up(web, browser, count):
+    """Unsure mail in the order that it is shown, on a page that has a notice as the next ones will."""
+    ids = [web.take(message(f"plain text {uuid4()}", "Waiting")) for _ in range(count + 1)]
+    browser.get(f"{web.url}/unsure")
+    find(armed(browser), "button.ham")[0].click()
+    sees(browser, "Learned as not spam")
+    return ids[-2::-1]
+
+
+def taught(web, ids):
+    return [web.api(f"/verdicts/{one}").json["taught"] for one in ids]
+
+
+def test_a_double_click_teaches_one_message(web, any_browser):
+    ids = queue_up(web, any_browser, len(GAPS) + 1)
+    for done, gap in enumerate(GAPS, 1):
+        next_button = double_click(any_browser, find(any_browser, "button.spam")[0], gap)
+        assert taught(web, ids) == ["spam"] * done + [""] * (len(ids) - done), gap
+        assert next_button.get_attribute("value") == "spam"
+
+
+@pytest.mark.parametrize("keys", ["sn", "\n\n"])
+def test_a_second_key_teaches_nothing(web, browser, keys):
+    gaps = 0, GAPS[-1]
+    ids = queue_up(web, browser, len(gaps) + 1)
+    for done, gap in enumerate(gaps, 1):
+        button = find(armed(browser), "button.spam")[0]
+        browser.execute_script("arguments[0].focus()", button)
+        ActionChains(browser).send_keys(keys[0]).pause(gap).send_keys(keys[1]).perform()
+        wait_until(partial(staleness_of(button), browser))
+        armed(browser)
+        assert taught(web, ids) == ["spam"] * done + [""] * (len(ids) - done), gap
+
+
+def test_a_page_sends_one_form_unless_its_loading_is_stopped(web, browser):
+    queue_up(web, browser, 1)
+    sent = armed(browser).execute_script("""
+        const sent = [], button = document.querySelector("button.spam");
+        addEventListener("submit", (event) => sent.push(!event.defaultPrevented));
+        button.click();
+        button.click();
+        navigation.dispatchEvent(new Event("navigateerror"));
+        button.click();
+        return sent;
+    """)
+    assert sent == [True, False, True]
+    sees(browser, "Learned as spam")
 
 
 def test_pasting_uploading_and_looking_up(web, browser, tmp_path):

@@ -1,9 +1,17 @@
 "use strict";
 
-// A key presses or focuses the element that names it. Every page also works without this file.
-let leaving = false;
-addEventListener("pageshow", () => { leaving = false; });
+// Every page also works without this file.
 
+// Once a page is being left, a further click or key is a slip, or is meant for the next page.
+let leaving = false;
+const stay = () => { leaving = false; };
+addEventListener("pageshow", stay);
+window.navigation?.addEventListener("navigateerror", stay);
+
+// The style sheet disarms the buttons of a page that has only just appeared.
+const isArmed = (control) => getComputedStyle(control).pointerEvents !== "none";
+
+// A key presses or focuses the element that names it.
 addEventListener("keydown", (event) => {
   const typing = event.target.matches("input, textarea, select");
   if (typing || leaving || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -12,14 +20,20 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   if (target.matches("input")) {
     target.focus();
-  } else {
-    // A quick second key is meant for the next message, and must not judge this one again.
-    leaving = true;
+  } else if (isArmed(target)) {
     target.click();
+    leaving = true;
   }
 });
 
+// A system can be set to a slower double click than the style sheet allows for.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
+});
+
 addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
   const question = event.submitter?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  if (leaving || (question && !confirm(question))) event.preventDefault();
+  else leaving = true;
 });
