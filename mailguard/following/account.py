@@ -1,4 +1,4 @@
-"""One look at one account: list what changed, work out what it means, teach it and remember it."""
+"""One poll of one account: list what changed, infer its lessons, teach them and save the state."""
 
 import hashlib
 import time
@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
-from mailguard.following.ledger import Copy, Glance, Ledger, Shelf
-from mailguard.following.meaning import Finding, interpret
-from mailguard.mailboxes.account import Account, Folder, Letter
+from mailguard.following.inference import InferredLesson, infer_lessons
+from mailguard.following.state import AccountState, AccountSummary, Copy, FolderState
+from mailguard.mailboxes.account import Account, FetchedMessage, Folder
 from mailguard.mailboxes.bookmarks import Bookmarks
 from mailguard.message.fields import split_fields
 from mailguard.message.marking import header_end
@@ -18,115 +18,123 @@ from mailguard.training.trainer import LearnResult, Teaching, Trainer
 
 KEY_PREFIX = "account "
 TEACHER = "mailbox"
-# What is new is held for teaching up to this size. The rest is read a second time.
-_HELD_BYTES = 16 * 1024 * 1024
+# What is new is cached for teaching up to this size. The rest is read a second time.
+_CACHE_BYTES = 16 * 1024 * 1024
 
 
 def bookmark_keys(name: str, layer: str) -> tuple[str, str]:
-    """Of an account's glance and its ledger."""
+    """Of an account's summary and its state. The last word of each is part of the stored format."""
     key = KEY_PREFIX + hashlib.sha256(ascii((name, layer)).encode()).hexdigest()[:32]
     return f"{key} glance", f"{key} ledger"
 
 
 class AccountPoll:
-    """`pulse` is called for each message, and may raise to give up. Nothing is then changed."""
+    """`check_stop` is called for each message, and may raise to give up. Nothing is then changed."""
 
-    def __init__(self, trainer: Trainer, account: Account, layer: str, pulse: Callable[[], None]) -> None:
-        self._trainer, self._account, self._layer, self._pulse = trainer, account, layer, pulse
-        self._held: dict[tuple[str, str], tuple[Letter, Material]] = {}
-        self._room = _HELD_BYTES
+    def __init__(
+        self, trainer: Trainer, account: Account, layer: str, check_stop: Callable[[], None]
+    ) -> None:
+        self._trainer, self._account, self._layer, self._check_stop = trainer, account, layer, check_stop
+        self._cache: dict[tuple[str, str], tuple[FetchedMessage, Material]] = {}
+        self._cache_room = _CACHE_BYTES
         self._stamps: dict[str, str] = {}
 
-    def run(self, bookmarks: Bookmarks, keys: tuple[str, str], glance: Glance | None) -> LearnResult:
+    def run(self, bookmarks: Bookmarks, keys: tuple[str, str], summary: AccountSummary | None) -> LearnResult:
         folders, now = self._account.folders(), time.time()
         wait_seconds = self._trainer.config.following.wait_days * 86400
         self._stamps = {folder.name: folder.stamp and f"{folder.role} {folder.stamp}" for folder in folders}
-        is_due = glance and glance.oldest_waiting is not None and now >= glance.oldest_waiting + wait_seconds
-        if glance and glance.stamps == self._stamps and all(self._stamps.values()) and not is_due:
-            return LearnResult()
-        glance_key, ledger_key = keys
-        old = bookmarks.load([ledger_key], Ledger).get(ledger_key) if glance else None
-        shelves = {}
-        for folder in folders:
-            shelf, stamp = old.shelves.get(folder.name) if old else None, self._stamps[folder.name]
-            is_unchanged = glance and stamp and glance.stamps.get(folder.name) == stamp
-            shelves[folder.name] = shelf if shelf and is_unchanged else self._list(folder, shelf)
-        reading = interpret(old, shelves, now, wait_seconds)
-        outcome = self._teach(reading.findings, old, reading.ledger)
-        latest = Glance(
-            store=self._trainer.store.identity, stamps=self._stamps, oldest_waiting=reading.oldest_waiting
+        is_due = (
+            summary and summary.oldest_waiting is not None and now >= summary.oldest_waiting + wait_seconds
         )
-        if reading.ledger != old:
-            bookmarks.save_together({glance_key: latest, ledger_key: reading.ledger})
-        elif latest != glance:
-            bookmarks.save_together({glance_key: latest})
+        if summary and summary.stamps == self._stamps and all(self._stamps.values()) and not is_due:
+            return LearnResult()
+        summary_key, state_key = keys
+        old = bookmarks.load([state_key], AccountState).get(state_key) if summary else None
+        folder_states = {}
+        for folder in folders:
+            folder_state, stamp = old.folders.get(folder.name) if old else None, self._stamps[folder.name]
+            is_unchanged = summary and stamp and summary.stamps.get(folder.name) == stamp
+            folder_states[folder.name] = (
+                folder_state if folder_state and is_unchanged else self._list(folder, folder_state)
+            )
+        inference = infer_lessons(old, folder_states, now, wait_seconds)
+        outcome = self._teach(inference.lessons, old, inference.state)
+        latest = AccountSummary(
+            store=self._trainer.store.identity, stamps=self._stamps, oldest_waiting=inference.oldest_waiting
+        )
+        if inference.state != old:
+            bookmarks.save_together({summary_key: latest, state_key: inference.state})
+        elif latest != summary:
+            bookmarks.save_together({summary_key: latest})
         return outcome
 
-    def _list(self, folder: Folder, old: Shelf | None) -> Shelf:
-        listing, shelf = self._account.listing(folder.name), Shelf(folder.role)
+    def _list(self, folder: Folder, old: FolderState | None) -> FolderState:
+        listing, folder_state = self._account.listing(folder.name), FolderState(folder.role)
         for id, seen in listing.items():
             if old and (copy := old.copies.get(id)):
-                shelf.copies[id] = Copy(copy.delivery, copy.verdict, copy.received, copy.moved, seen)
-        new = [id for id in listing if id not in shelf.copies]
-        for id, letter, material in self._read(folder.name, new):
-            header = our_header(letter.raw)
+                folder_state.copies[id] = Copy(copy.delivery, copy.verdict, copy.received, copy.moved, seen)
+        new = [id for id in listing if id not in folder_state.copies]
+        for id, message, material in self._read(folder.name, new):
+            header = our_header(message.raw)
             # Two deliveries of one message may have had different verdicts. Copies of one have the same id.
             delivery = (
-                f"{material.digest.hex()} {hashlib.sha256(header).hexdigest()[:8]}" if letter.raw else ""
+                f"{material.digest.hex()} {hashlib.sha256(header).hexdigest()[:8]}" if message.raw else ""
             )
             verdict = header.partition(b";")[0].decode("ascii", "replace")[:20]
-            shelf.copies[id] = Copy(delivery, verdict, letter.received, letter.moved, listing[id])
-            if len(letter.raw) <= self._room:
-                self._room -= len(letter.raw)
-                self._held[folder.name, id] = letter, material
-        if len(shelf.copies) < len(listing):
+            folder_state.copies[id] = Copy(delivery, verdict, message.received, message.moved, listing[id])
+            if len(message.raw) <= self._cache_room:
+                self._cache_room -= len(message.raw)
+                self._cache[folder.name, id] = message, material
+        if len(folder_state.copies) < len(listing):
             self._stamps[folder.name] = ""
-        return shelf
+        return folder_state
 
-    def _read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, Letter, Material]]:
-        yield from ((id, *self._held[folder, id]) for id in ids if (folder, id) in self._held)
-        if others := [id for id in ids if (folder, id) not in self._held]:
-            for id, letter in self._account.read(folder, others):
-                self._pulse()
-                yield id, letter, self._trainer.material(letter.raw)
+    def _read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage, Material]]:
+        yield from ((id, *self._cache[folder, id]) for id in ids if (folder, id) in self._cache)
+        if others := [id for id in ids if (folder, id) not in self._cache]:
+            for id, message in self._account.read(folder, others):
+                self._check_stop()
+                yield id, message, self._trainer.material(message.raw)
 
-    def _teach(self, findings: list[Finding], old: Ledger | None, ledger: Ledger) -> LearnResult:
-        waiting: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
-        for finding in findings:
-            waiting[finding.spot.folder][finding.spot.id] = finding
+    def _teach(
+        self, lessons: list[InferredLesson], old: AccountState | None, state: AccountState
+    ) -> LearnResult:
+        waiting: defaultdict[str, dict[str, InferredLesson]] = defaultdict(dict)
+        for lesson in lessons:
+            waiting[lesson.location.folder][lesson.location.id] = lesson
 
         def teachings() -> Iterator[Teaching]:
             for folder, by_id in waiting.items():
-                for id, letter, material in self._read(folder, list(by_id)):
-                    finding = by_id.pop(id)
-                    if letter.raw and not self._is_outranked(finding, letter, material.digest):
+                for id, message, material in self._read(folder, list(by_id)):
+                    lesson = by_id.pop(id)
+                    if message.raw and not self._is_overruled(lesson, message, material.digest):
                         yield Teaching(
-                            material, finding.spot.side, teacher=TEACHER, presumed=finding.presumed
+                            material, lesson.location.label, teacher=TEACHER, presumed=lesson.presumed
                         )
 
         # With nothing to teach, the store is not even locked.
-        first = next(lessons := teachings(), None)
-        outcome = self._trainer.learn(chain([first], lessons), self._layer) if first else LearnResult()
+        first = next(rest := teachings(), None)
+        outcome = self._trainer.learn(chain([first], rest), self._layer) if first else LearnResult()
         # What could not be read just now is found afresh next time.
-        for spot, *_ in (finding for by_id in waiting.values() for finding in by_id.values()):
-            self._stamps[spot.folder] = ""
-            shelf = ledger.shelves[spot.folder]
-            ledger.shelves[spot.folder] = Shelf(shelf.role, {**shelf.copies})
-            del ledger.shelves[spot.folder].copies[spot.id], ledger.trails[spot.copy.delivery]
-            if old and spot.copy.delivery in old.trails:
-                ledger.trails[spot.copy.delivery] = old.trails[spot.copy.delivery]
+        for location, *_ in (lesson for by_id in waiting.values() for lesson in by_id.values()):
+            self._stamps[location.folder] = ""
+            folder_state = state.folders[location.folder]
+            state.folders[location.folder] = FolderState(folder_state.role, {**folder_state.copies})
+            del state.folders[location.folder].copies[location.id], state.deliveries[location.copy.delivery]
+            if old and location.copy.delivery in old.deliveries:
+                state.deliveries[location.copy.delivery] = old.deliveries[location.copy.delivery]
         return outcome
 
-    def _is_outranked(self, finding: Finding, letter: Letter, digest: bytes) -> bool:
+    def _is_overruled(self, lesson: InferredLesson, message: FetchedMessage, digest: bytes) -> bool:
         """Whether somebody has judged the message otherwise, and not before it was put where it is."""
-        for layer in {self._layer, SITE} if finding.presumed else {self._layer}:
+        for layer in {self._layer, SITE} if lesson.presumed else {self._layer}:
             for _, note in self._trainer.store.lessons.find(layer, [digest]).values():
-                if note.presumed or note.label == finding.spot.side:
+                if note.presumed or note.label == lesson.location.label:
                     continue
-                if finding.presumed or letter.entered_before < note.taught_at:
+                if lesson.presumed or message.entered_before < note.taught_at:
                     return True
                 # A lesson's time is rounded down to the second.
-                if not finding.is_news and letter.entered_after < note.taught_at + 1:
+                if not lesson.is_new_here and message.entered_after < note.taught_at + 1:
                     return True
         return False
 

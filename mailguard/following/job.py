@@ -15,10 +15,10 @@ class _StoppedError(Exception):
 
 
 def follow_sources(config: Config, stop: threading.Event) -> None:
-    """Poll until `stop` is set, if the config asks for it. Trouble is logged once, and retried."""
+    """Poll until `stop` is set, if the config asks for it. A failure is logged once, and retried."""
     if not (config.following.daemon and config.sources):
         return
-    troubles: list[str] = []
+    failures: list[str] = []
     while True:
         try:
             latest = _poll(config, stop)
@@ -26,12 +26,12 @@ def follow_sources(config: Config, stop: threading.Event) -> None:
             return
         except (MailguardError, OSError) as error:
             latest = [printable(str(error))]
-        for trouble in latest:
-            if trouble not in troubles:
-                log.error("following: %s", trouble)
-        if troubles and not latest:
+        for failure in latest:
+            if failure not in failures:
+                log.error("following: %s", failure)
+        if failures and not latest:
             log.info("following: every source can be read again")
-        troubles = latest
+        failures = latest
         if stop.wait(config.following.poll_seconds):
             return
 
@@ -40,7 +40,7 @@ def _poll(config: Config, stop: threading.Event) -> list[str]:
     from mailguard.following.poll import Poll
     from mailguard.training.trainer import open_trainer
 
-    def pulse() -> None:
+    def check_stop() -> None:
         if stop.is_set():
             raise _StoppedError
 
@@ -48,10 +48,10 @@ def _poll(config: Config, stop: threading.Event) -> list[str]:
         log.debug("following: skipped %s: %s", printable(name), reason)
 
     with open_trainer(config) as trainer:
-        look = Poll(trainer, skipped, pulse)
-        look.learn_paths()
-        look.learn_accounts(look.find_accounts())
-        if look.report.changes:
-            new, corrected = look.report.outcome.new, look.report.outcome.corrected
+        poll = Poll(trainer, skipped, check_stop)
+        poll.learn_paths()
+        poll.learn_accounts(poll.find_accounts())
+        if poll.report.changes:
+            new, corrected = poll.report.outcome.new, poll.report.outcome.corrected
             log.info("following: learned %d new, corrected %d, in %s", new, corrected, trainer.store.location)
-        return look.report.failures
+        return poll.report.failures

@@ -1,4 +1,4 @@
-"""One round of all the configured sources. A source that fails is named, and the others go on."""
+"""One poll of all the configured sources. A source that fails is named, and the others go on."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ from mailguard.config.sources import PLACEHOLDER, Source
 from mailguard.db.database import StoreError
 from mailguard.errors import MailguardError
 from mailguard.following.account import KEY_PREFIX, AccountPoll, bookmark_keys, our_header
-from mailguard.following.ledger import Glance
+from mailguard.following.state import AccountSummary
 from mailguard.mailboxes.account import Account, Roles
 from mailguard.mailboxes.bookmarks import Bookmark, Bookmarks, NewMessages
 from mailguard.mailboxes.folders import Skipped
@@ -27,7 +27,7 @@ _PATH_TEACHER = "folder"
 
 
 @dataclass
-class Report:
+class PollReport:
     outcome: LearnResult = field(default_factory=LearnResult)
     changes: Counter[str] = field(default_factory=Counter)
     """How many lessons were added or corrected in each layer that had any."""
@@ -44,18 +44,23 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Followed:
+class FollowedAccount:
     name: str
     layer: str
     open: Callable[[], AbstractContextManager[Account]]
 
 
 class Poll:
-    """`pulse` is called between messages, and may raise to give up."""
+    """`check_stop` is called between messages, and may raise to give up."""
 
-    def __init__(self, trainer: Trainer, skipped: Skipped, pulse: Callable[[], None] = ignore) -> None:
-        self.report = Report()
-        self._trainer, self._config, self._skipped, self._pulse = trainer, trainer.config, skipped, pulse
+    def __init__(self, trainer: Trainer, skipped: Skipped, check_stop: Callable[[], None] = ignore) -> None:
+        self.report = PollReport()
+        self._trainer, self._config, self._skipped, self._check_stop = (
+            trainer,
+            trainer.config,
+            skipped,
+            check_stop,
+        )
         self._bookmarks = Bookmarks(self._config.state_dir)
         self._roles = Roles(self._config.following)
 
@@ -63,37 +68,39 @@ class Poll:
         by_layer = defaultdict(list)
         for source in self._config.sources:
             if source.path:
-                with self._failing_alone(str(source.path)):
+                with self._reporting_failure(str(source.path)):
                     by_layer[self._layer(source, source.user)].append(source)
-        with self._turn():
+        with self._lock():
             for layer, sources in by_layer.items():
                 self._learn_paths(sources, layer, advance)
 
-    def find_accounts(self) -> list[Followed]:
+    def find_accounts(self) -> list[FollowedAccount]:
         return [account for source in self._config.sources for account in self._accounts_of(source)]
 
-    def learn_accounts(self, accounts: Sequence[Followed], done: Callable[[], object] = ignore) -> None:
+    def learn_accounts(
+        self, accounts: Sequence[FollowedAccount], done: Callable[[], object] = ignore
+    ) -> None:
         keys = [bookmark_keys(account.name, account.layer) for account in accounts]
-        with self._turn():
-            glances = self._bookmarks.load((glance for glance, _ in keys), Glance)
+        with self._lock():
+            summaries = self._bookmarks.load((summary for summary, _ in keys), AccountSummary)
             this_store = ("", self._trainer.store.identity)
             for followed, its_keys in zip(accounts, keys, strict=True):
-                self._pulse()
-                if (glance := glances.get(its_keys[0])) and glance.store not in this_store:
-                    glance = None
-                with self._failing_alone(followed.name), followed.open() as account:
-                    visit = AccountPoll(self._trainer, account, followed.layer, self._pulse)
-                    self.report.add(visit.run(self._bookmarks, its_keys, glance), followed.layer)
+                self._check_stop()
+                if (summary := summaries.get(its_keys[0])) and summary.store not in this_store:
+                    summary = None
+                with self._reporting_failure(followed.name), followed.open() as account:
+                    account_poll = AccountPoll(self._trainer, account, followed.layer, self._check_stop)
+                    self.report.add(account_poll.run(self._bookmarks, its_keys, summary), followed.layer)
                 done()
             if accounts and not self.report.failures:
                 self._bookmarks.prune(KEY_PREFIX, set(chain(*keys)))
 
-    def _turn(self) -> AbstractContextManager[None]:
+    def _lock(self) -> AbstractContextManager[None]:
         """`retrain` and the daemon share the bookmarks."""
         return exclusive_lock(make_private_dir(self._config.state_dir) / "following.lock")
 
     @contextlib.contextmanager
-    def _failing_alone(self, name: str) -> Iterator[None]:
+    def _reporting_failure(self, name: str) -> Iterator[None]:
         try:
             yield
         except StoreError:
@@ -109,24 +116,26 @@ class Poll:
             raise MailguardError(f"{person} is not an address; set this source's user, or add an alias")
         return layer_of(person)
 
-    def _accounts_of(self, source: Source) -> Iterator[Followed]:
+    def _accounts_of(self, source: Source) -> Iterator[FollowedAccount]:
         max_bytes = self._config.limits.message_bytes
         if source.imap:
             from mailguard.mailboxes.imap import open_imap
 
             opener = functools.partial(open_imap, source, self._roles, self._skipped, max_bytes)
             name = f"{source.login} at {source.imap}"
-            with self._failing_alone(name):
-                yield Followed(name, self._layer(source, source.user or source.login), opener)
+            with self._reporting_failure(name):
+                yield FollowedAccount(name, self._layer(source, source.user or source.login), opener)
         elif source.maildir:
             reader, failures = Reader(self._skipped, ignore, max_bytes), len(self.report.failures)
             found = find_maildirs(source.maildir, self.report.fail)
             if not found and failures == len(self.report.failures):
                 self.report.fail(str(source.maildir), MailguardError("no directory matches"))
             for path, names in found:
-                with self._failing_alone(path):
+                with self._reporting_failure(path):
                     layer = self._layer(source, _owner(source, names))
-                    yield Followed(path, layer, functools.partial(MaildirAccount, path, self._roles, reader))
+                    yield FollowedAccount(
+                        path, layer, functools.partial(MaildirAccount, path, self._roles, reader)
+                    )
 
     def _learn_paths(self, sources: Sequence[Source], layer: str, advance: Advance) -> None:
         def key(source: Source) -> str:
@@ -134,17 +143,18 @@ class Poll:
 
         max_bytes = self._config.limits.message_bytes
         old = {source: self._bookmarks.load([key(source)], Bookmark).get(key(source)) for source in sources}
-        news = {
+        new_messages = {
             source: NewMessages(str(source.path), bookmark or Bookmark(), self._skipped, advance, max_bytes)
             for source, bookmark in old.items()
         }
         teachings = chain.from_iterable(
-            self._teachings(source, messages, layer, old[source] is None) for source, messages in news.items()
+            self._teachings(source, messages, layer, old[source] is None)
+            for source, messages in new_messages.items()
         )
         # One transaction, so that a message in sources of both classes is ham whatever their order.
         if first := next(teachings, None):
             self.report.add(self._trainer.learn(chain([first], teachings), layer), layer)
-        for source, messages in news.items():
+        for source, messages in new_messages.items():
             if messages.is_finished and messages.bookmark != old[source]:
                 self._bookmarks.save(key(source), messages.bookmark)
 
@@ -152,9 +162,9 @@ class Poll:
         self, source: Source, messages: Iterable[tuple[str, bytes]], layer: str, is_first_reading: bool
     ) -> Iterator[Teaching]:
         assert source.label
-        with self._failing_alone(str(source.path)):
+        with self._reporting_failure(str(source.path)):
             for _, raw in messages:
-                self._pulse()
+                self._check_stop()
                 material = self._trainer.material(raw)
                 # It may have lain here since before somebody corrected it: there is no bookmark to tell, or
                 # delivery would have filed it here.
@@ -162,10 +172,10 @@ class Poll:
                 is_as_filed = header and header.startswith(b"spam;") == (source.label == "spam")
                 is_doubtful = is_first_reading or is_as_filed
                 known = self._trainer.store.lessons.find(layer, [material.digest]) if is_doubtful else {}
-                yields = any(
+                is_overruled = any(
                     not note.presumed and note.teacher != _PATH_TEACHER for _, note in known.values()
                 )
-                yield Teaching(material, source.label, teacher=_PATH_TEACHER, presumed=yields)
+                yield Teaching(material, source.label, teacher=_PATH_TEACHER, presumed=is_overruled)
 
 
 def _owner(source: Source, names: dict[str, str]) -> str:

@@ -19,7 +19,7 @@ class Folder(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class FetchedMessage:
     raw: bytes
     """Empty for what will never be learned, such as a message over the size limit."""
     received: float = 0
@@ -39,7 +39,7 @@ class Account(Protocol):
     def listing(self, folder: str) -> dict[str, bool]:
         """A lasting id for each message that is not marked as deleted, and whether it has been read."""
 
-    def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, Letter]]:
+    def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
         """Leaves out those that cannot be had just now."""
 
 
@@ -47,12 +47,12 @@ class Roles:
     """What a folder is for, going by its name."""
 
     def __init__(self, settings: FollowingSettings) -> None:
-        self._junk = {_plain(name) for name in settings.junk_folders}
-        self._special = self._junk | {_plain(name) for name in settings.ignored_folders}
+        self._junk = {_normalised(name) for name in settings.junk_folders}
+        self._special = self._junk | {_normalised(name) for name in settings.ignored_folders}
 
     def of(self, name: str) -> Role | None:
         """None for a folder that teaches nothing."""
-        if (plain := _plain(name)) == "inbox":
+        if (plain := _normalised(name)) == "inbox":
             return "inbox"
         if plain in self._junk:
             return "junk"
@@ -61,6 +61,6 @@ class Roles:
         return None if is_doubtful else "kept"
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     """Servers differ in their separator, and in whether folders lie within the inbox."""
     return name.casefold().replace(".", "/").lstrip("/").removeprefix("inbox/")

@@ -23,13 +23,13 @@ from mailguard.errors import MailguardError
 from mailguard.mailboxes import folders, mbox
 from mailguard.mailboxes.folders import Skipped
 from mailguard.mailboxes.formats import UnreadableError
-from mailguard.mailboxes.links import open_unplanted
+from mailguard.mailboxes.links import open_safely
 from mailguard.mailboxes.reader import MAX_BYTES, Advance, Message, Reader, ignore, reason_of, stat_of
 from mailguard.plumbing.statedir import make_private_dir, touch_private
 
 VERSION = 1
-_SEAM_BYTES = 16 * 1024
-_WRITER_PATIENCE_SECONDS = 300
+_END_BYTES = 16 * 1024
+_WRITER_TIMEOUT_SECONDS = 300
 # Mail programs keep their flags in these headers, and rewrite them in old messages.
 _FLAG_HEADERS = re.compile(
     rb"\n(?:Status|Content-Length|Lines|X-(?:Status|Keywords|Label|UID|IMAPbase|Mozilla-\w+)):[^\n]*",
@@ -42,12 +42,12 @@ Record = TypeVar("Record", bound=msgspec.Struct)
 logging.getLogger("sqlitedict").disabled = True
 
 
-class FileMark(msgspec.Struct, array_like=True):
+class FileBookmark(msgspec.Struct, array_like=True):
     digests: list[str]
     size: int = -1
     """-1 while the file is being written: the next reading then starts from its top."""
     modified: int = 0
-    seam: str = ""
+    ends_digest: str = ""
     """A digest of the file's first and last bytes, which stay as they are when an mbox is appended to."""
     mbox_entries: int = 0
 
@@ -55,7 +55,7 @@ class FileMark(msgspec.Struct, array_like=True):
 class Bookmark(msgspec.Struct):
     version: int = VERSION
     maildir_names: list[str] = []
-    files: dict[str, FileMark] = {}
+    files: dict[str, FileBookmark] = {}
 
 
 class Bookmarks:
@@ -145,73 +145,73 @@ class NewMessages:
     ) -> None:
         self.bookmark, self.is_finished = bookmark, False
         self._path = path
-        self._reader = Reader(skipped, advance, max_bytes, open_unplanted)
+        self._reader = Reader(skipped, advance, max_bytes, open_safely)
 
     def __iter__(self) -> Iterator[Message]:
         if not stat.S_ISDIR(stat_of(self._path).st_mode):
             return self._in_files([self._path])
         # A folder that is out of reach is one failure, and not a skip for each message.
-        os.close(open_unplanted(self._path))
+        os.close(open_safely(self._path))
         if (files := folders.maildir_files(self._path, self._reader.skip)) is not None:
             return self._in_maildir(files)
         return self._in_files(folders.folder_files(self._path, self._reader.skip))
 
     def _in_maildir(self, files: list[str]) -> Iterator[Message]:
-        by_name = {folders.lasting_name(file): file for file in files}
+        by_name = {folders.unique_name(file): file for file in files}
         # Names that have gone are dropped, so that a message that is moved back counts as new.
         read = by_name.keys() & self.bookmark.maildir_names
         unread = [file for name, file in by_name.items() if name not in read]
         for message in self._reader.maildir(self._path, unread):
-            read.add(folders.lasting_name(message.source))
+            read.add(folders.unique_name(message.source))
             yield message
         self.bookmark, self.is_finished = Bookmark(maildir_names=sorted(read)), True
 
     def _in_files(self, files: list[str]) -> Iterator[Message]:
-        known = {digest for mark in self.bookmark.files.values() for digest in mark.digests}
-        marks = {}
+        known = {digest for file in self.bookmark.files.values() for digest in file.digests}
+        by_name = {}
         for file in files:
             name = os.path.basename(file)
-            old, mark = self.bookmark.files.get(name, FileMark([])), FileMark([])
+            old, current = self.bookmark.files.get(name, FileBookmark([])), FileBookmark([])
             try:
                 before = os.stat(file)
                 if (before.st_size, before.st_mtime_ns) == (old.size, old.modified):
                     self._reader.advance(old.size)
-                    marks[name] = old
+                    by_name[name] = old
                     continue
-                for message in self._changed_part(file, before, old, mark):
-                    mark.digests.append(digest := _digest(message.raw))
+                for message in self._changed_part(file, before, old, current):
+                    current.digests.append(digest := _digest(message.raw))
                     if digest not in known:
                         yield message
             except (OSError, UnreadableError) as error:
                 if file == self._path:
                     raise MailguardError(f"{file}: {reason_of(error)}") from None
                 self._reader.skip(file, reason_of(error))
-                mark = FileMark(list({*old.digests, *mark.digests}))
-            marks[name] = mark
-        self.bookmark, self.is_finished = Bookmark(files=marks), True
+                current = FileBookmark(list({*old.digests, *current.digests}))
+            by_name[name] = current
+        self.bookmark, self.is_finished = Bookmark(files=by_name), True
 
     def _changed_part(
-        self, path: str, before: os.stat_result, old: FileMark, mark: FileMark
+        self, path: str, before: os.stat_result, old: FileBookmark, current: FileBookmark
     ) -> Iterator[Message]:
-        """The messages after the old end if the file only grew, else all. Fills in `mark` as it goes."""
+        """The messages after the old end if the file only grew, else all. Fills in `current` as it goes."""
         reader = self._reader
         reader.mbox_entries = 0
-        with open(path, "rb", opener=open_unplanted) as file:
+        with open(path, "rb", opener=open_safely) as file:
             descriptor = file.fileno()
-            seam = _seam(descriptor, before.st_size)
+            ends_digest = _ends_digest(descriptor, before.st_size)
             ends_in_line_feed = os.pread(descriptor, 1, max(before.st_size - 1, 0)) == b"\n"
             if (
                 old.mbox_entries
                 and old.size < before.st_size
-                and old.seam == _seam(descriptor, old.size)
-                and mbox.has_envelope(os.pread(descriptor, _SEAM_BYTES, old.size).lstrip())
+                and old.ends_digest == _ends_digest(descriptor, old.size)
+                and mbox.has_envelope(os.pread(descriptor, _END_BYTES, old.size).lstrip())
             ):
-                mark.digests += old.digests
+                current.digests += old.digests
                 file.seek(old.size)
                 messages = reader.stream(path, file, entries_before=old.mbox_entries)
             else:
                 messages = reader.stream(path, file)
-            is_mbox = mbox.has_envelope(os.pread(descriptor, _SEAM_BYTES, 0))
+            is_mbox = mbox.has_envelope(os.pread(descriptor, _END_BYTES, 0))
             last = None
             for message in messages:
                 if last:
@@ -221,18 +221,18 @@ class NewMessages:
         if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
             return
         # The last message of an mbox may be half delivered; it is left for the next reading.
-        is_fresh = time.time() - after.st_mtime < _WRITER_PATIENCE_SECONDS
+        is_fresh = time.time() - after.st_mtime < _WRITER_TIMEOUT_SECONDS
         is_cut_short = reader.mbox_entries > 1 and not ends_in_line_feed
         if is_mbox and is_fresh and (is_cut_short or os.path.exists(f"{path}.lock")):
             return
         if last:
             yield last
-        mark.size, mark.modified, mark.seam = before.st_size, before.st_mtime_ns, seam
-        mark.mbox_entries = reader.mbox_entries
+        current.size, current.modified, current.ends_digest = before.st_size, before.st_mtime_ns, ends_digest
+        current.mbox_entries = reader.mbox_entries
 
 
-def _seam(descriptor: int, end: int) -> str:
-    size = min(end, _SEAM_BYTES)
+def _ends_digest(descriptor: int, end: int) -> str:
+    size = min(end, _END_BYTES)
     return _short_hash(os.pread(descriptor, size, 0) + os.pread(descriptor, size, end - size))
 
 

@@ -9,7 +9,7 @@ from mailguard.errors import MailguardError
 
 Skipped = Callable[[str, str], None]
 
-_MAILDIR_FURNITURE = re.compile(
+_MAILDIR_METADATA = re.compile(
     r"(?:cur|new|tmp|subscriptions|maildirfolder|maildirsize|sieve)\Z"
     r"|\.?dovecot|courier|\.uidvalidity|\.mbsync|\.isync"
 )
@@ -25,7 +25,7 @@ def is_maildir(path: str) -> bool:
     if not os.path.isdir(os.path.join(path, "new")):
         return False
     return os.path.isdir(os.path.join(path, "tmp")) or all(
-        name.startswith(".") or _MAILDIR_FURNITURE.match(name) for name in os.listdir(path)
+        name.startswith(".") or _MAILDIR_METADATA.match(name) for name in os.listdir(path)
     )
 
 
@@ -34,7 +34,7 @@ def is_maildir_part(path: str) -> bool:
     return name in ("cur", "new") and is_maildir(parent or ".")
 
 
-def lasting_name(file: str) -> str:
+def unique_name(file: str) -> str:
     """The part of a Maildir file's name that stays when it is read, flagged or moved to `cur`."""
     return _FLAGS.sub("", file.rpartition("/")[2])
 
@@ -50,7 +50,7 @@ def maildir_files(path: str, skipped: Skipped) -> list[str] | None:
         parts = [path]
     elif is_maildir(path):
         for entry in _entries(path):
-            if not _MAILDIR_FURNITURE.match(entry.name):
+            if not _MAILDIR_METADATA.match(entry.name):
                 skipped(entry.path, _SUBFOLDER if entry.is_dir() else "outside the Maildir's cur and new")
         # In this order, a message that moves meanwhile is still listed.
         parts = [part for name in ("new", "cur") if os.path.isdir(part := os.path.join(path, name))]

@@ -11,7 +11,7 @@ from imapclient.datetime_util import parse_to_datetime  # type: ignore[import-un
 
 from mailguard.config.sources import Source
 from mailguard.errors import MailguardError
-from mailguard.mailboxes.account import MOVE_SECONDS, Folder, Letter, Role, Roles
+from mailguard.mailboxes.account import MOVE_SECONDS, FetchedMessage, Folder, Role, Roles
 from mailguard.mailboxes.folders import Skipped
 from mailguard.plumbing.passwords import read_password
 
@@ -19,8 +19,8 @@ _TIMEOUT_SECONDS = 60
 # These keep each command and each line of an answer within what servers and imaplib take.
 _SEARCH_SPAN, _FETCH_COUNT = 50_000, 500
 _FETCH_BYTES = 8 * 1024 * 1024
-_UNTEACHING = {rb"\trash", rb"\sent", rb"\drafts", rb"\all", rb"\flagged", rb"\important"}
-_UNOPENABLE = {rb"\noselect", rb"\nonexistent"}
+_IGNORED_USES = {rb"\trash", rb"\sent", rb"\drafts", rb"\all", rb"\flagged", rb"\important"}
+_UNSELECTABLE = {rb"\noselect", rb"\nonexistent"}
 
 
 @contextlib.contextmanager
@@ -65,13 +65,15 @@ class ImapAccount:
             ({flag.lower() for flag in flags}, (separator or b"/").decode(), name)
             for flags, separator, name in self._client.list_folders()
         ]
-        special = [name + separator for flags, separator, name in listed if flags & {rb"\junk", *_UNTEACHING}]
+        special = [
+            name + separator for flags, separator, name in listed if flags & {rb"\junk", *_IGNORED_USES}
+        ]
         passed_over = (*special, *self._shared_prefixes())
         folders = []
         for flags, separator, name in listed:
             role: Role | None = "junk" if rb"\junk" in flags else self._roles.of(name)
             is_passed_over = role != "junk" and (name + separator).startswith(passed_over)
-            if role and not is_passed_over and not flags & (_UNOPENABLE | _UNTEACHING):
+            if role and not is_passed_over and not flags & (_UNSELECTABLE | _IGNORED_USES):
                 folders.append(Folder(name, role, self._stamp(name)))
         return folders
 
@@ -85,24 +87,26 @@ class ImapAccount:
         self._uids[folder] = sorted(present)
         return {f"{validity}:{uid}": uid not in unread for uid in present}
 
-    def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, Letter]]:
+    def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
         validity, _ = self._examine(folder)
-        uids = sorted(int(uid) for era, _, uid in (id.partition(":") for id in ids) if era == validity)
+        uids = sorted(
+            int(uid) for its_validity, _, uid in (id.partition(":") for id in ids) if its_validity == validity
+        )
         if not uids:
             return
-        facts = ["RFC822.SIZE", "INTERNALDATE", *(["SAVEDATE"] * self._client.has_capability("SAVEDATE"))]
+        items = ["RFC822.SIZE", "INTERNALDATE", *(["SAVEDATE"] * self._client.has_capability("SAVEDATE"))]
         earlier = [uid for uid in self._uids.get(folder, ()) if uid < uids[0]][-20:]
         newest = max(map(_received, self._fetch(earlier, ["INTERNALDATE"]).values()), default=0)
         for at in range(0, len(uids), _FETCH_COUNT):
-            known = self._fetch(uids[at : at + _FETCH_COUNT], facts)
+            known = self._fetch(uids[at : at + _FETCH_COUNT], items)
             for uid, raw in self._bodies(
-                folder, {uid: about[b"RFC822.SIZE"] for uid, about in known.items()}
+                folder, {uid: attributes[b"RFC822.SIZE"] for uid, attributes in known.items()}
             ):
                 received = _received(known[uid])
                 # UIDs rise as mail enters a folder, so one that follows newer mail came from elsewhere.
                 moved = True if received + MOVE_SECONDS < newest else None
                 newest = max(newest, received)
-                yield f"{validity}:{uid}", Letter(raw, received, moved, 0, _saved_by(known[uid]))
+                yield f"{validity}:{uid}", FetchedMessage(raw, received, moved, 0, _saved_by(known[uid]))
 
     def _bodies(self, folder: str, sizes: dict[int, int]) -> Iterator[tuple[int, bytes]]:
         batches: list[list[int]] = [[]]
@@ -123,9 +127,13 @@ class ImapAccount:
                     yield uid, raw
 
     def _fetch(self, uids: Sequence[int], items: list[str]) -> dict[int, dict[bytes, Any]]:
-        """Without messages that have gone meanwhile, and without the server's news of flags."""
+        """Without messages that have gone meanwhile, and without the server's unasked flag updates."""
         key = items[0].replace(".PEEK", "").encode()
-        return {uid: about for uid, about in self._client.fetch(uids, items).items() if about.get(key)}
+        return {
+            uid: attributes
+            for uid, attributes in self._client.fetch(uids, items).items()
+            if attributes.get(key)
+        }
 
     def _examine(self, folder: str) -> tuple[str, int]:
         with _naming(folder):
@@ -160,14 +168,14 @@ def _naming(folder: str) -> Iterator[None]:
         raise MailguardError(f"{folder}: {error}; to pass over it, add it to ignored_folders") from None
 
 
-def _received(about: dict[bytes, Any]) -> float:
-    date: datetime | None = about.get(b"INTERNALDATE")
+def _received(attributes: dict[bytes, Any]) -> float:
+    date: datetime | None = attributes.get(b"INTERNALDATE")
     return date.timestamp() if date else 0
 
 
-def _saved_by(about: dict[bytes, Any]) -> float:
+def _saved_by(attributes: dict[bytes, Any]) -> float:
     """Only an upper bound: for a Maildir, Dovecot may give the time of the last change of flags."""
     with contextlib.suppress(ValueError):
-        if date := about.get(b"SAVEDATE"):
+        if date := attributes.get(b"SAVEDATE"):
             return float(parse_to_datetime(date, normalise=False).timestamp())
     return float("inf")

@@ -5,16 +5,16 @@ import os
 import stat
 from pathlib import Path
 
-_PASSAGE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+_DIRECTORY_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
 
-def open_unplanted(path: str, flags: int = os.O_RDONLY) -> int:
+def open_safely(path: str, flags: int = os.O_RDONLY) -> int:
     """A descriptor, reached a step at a time so that no link can be slipped in. A pipe does not block it."""
     *directories, last = Path(path).absolute().parts
-    descriptor = os.open("/", _PASSAGE)
+    descriptor = os.open("/", _DIRECTORY_FLAGS)
     try:
         for name in directories[1:]:
-            inner = _open_within(descriptor, name, _PASSAGE)
+            inner = _open_within(descriptor, name, _DIRECTORY_FLAGS)
             os.close(descriptor)
             descriptor = inner
         opened = _open_within(descriptor, last, flags | os.O_NONBLOCK)

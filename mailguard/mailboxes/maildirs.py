@@ -10,10 +10,10 @@ from pathlib import Path
 
 from mailguard.config.sources import PLACEHOLDER
 from mailguard.errors import MailguardError
-from mailguard.mailboxes.account import MOVE_SECONDS, Folder, Letter, Roles
-from mailguard.mailboxes.folders import flags_of, lasting_name
+from mailguard.mailboxes.account import MOVE_SECONDS, FetchedMessage, Folder, Roles
+from mailguard.mailboxes.folders import flags_of, unique_name
 from mailguard.mailboxes.formats import UnreadableError
-from mailguard.mailboxes.links import is_foreign, open_unplanted
+from mailguard.mailboxes.links import is_foreign, open_safely
 from mailguard.mailboxes.reader import Reader, reason_of
 
 # In this order, a message that moves meanwhile is still listed.
@@ -65,7 +65,7 @@ class MaildirAccount(contextlib.ExitStack):
     def __init__(self, path: str, roles: Roles, reader: Reader) -> None:
         super().__init__()
         self._path, self._roles, self._reader = path, roles, reader
-        self._root = open_unplanted(path, os.O_RDONLY | os.O_DIRECTORY)
+        self._root = open_safely(path, os.O_RDONLY | os.O_DIRECTORY)
         self.callback(os.close, self._root)
 
     def folders(self) -> list[Folder]:
@@ -78,47 +78,47 @@ class MaildirAccount(contextlib.ExitStack):
     def listing(self, folder: str) -> dict[str, bool]:
         return {name: "S" in flags_of(file) for name, (_, file) in self._files(folder).items()}
 
-    def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, Letter]]:
+    def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
         files = self._files(folder)
         for name in filter(files.__contains__, ids):
-            place, file = files[name]
-            path = os.path.join(self._path, place, file)
+            subpath, file = files[name]
+            path = os.path.join(self._path, subpath, file)
             try:
-                yield name, self._letter(place, file, path)
+                yield name, self._fetch(subpath, file, path)
             except FileNotFoundError:
                 continue
             except UnreadableError as error:
                 self._reader.skip(path, reason_of(error))
-                yield name, Letter(b"")
+                yield name, FetchedMessage(b"")
             except OSError as error:
                 self._reader.skip(path, reason_of(error))
 
-    def _folders_at(self, place: str) -> Iterator[Folder]:
-        if not (role := self._roles.of(_decoded(place) or "INBOX")):
+    def _folders_at(self, subpath: str) -> Iterator[Folder]:
+        if not (role := self._roles.of(_decoded(subpath) or "INBOX")):
             return
-        with self._directory(place) as descriptor:
+        with self._directory(subpath) as descriptor:
             inner = {entry.name for entry in os.scandir(descriptor) if entry.is_dir(follow_symlinks=False)}
             times = [os.lstat(part, dir_fd=descriptor).st_ctime for part in _PARTS if part in inner]
         if times:
-            yield Folder(place, role, str(times) if time.time() - max(times) > _SETTLED_SECONDS else "")
-        if not place.startswith(".") and place.count("/") < _MAX_DEPTH:
+            yield Folder(subpath, role, str(times) if time.time() - max(times) > _SETTLED_SECONDS else "")
+        if not subpath.startswith(".") and subpath.count("/") < _MAX_DEPTH:
             for name in sorted(inner - {*_PARTS, "tmp"}):
                 # Maildir++ folders lie at the top only. Dovecot gives one two dots while it deletes it.
-                if not name.startswith("." if place else ".."):
-                    yield from self._folders_at(os.path.join(place, name))
+                if not name.startswith("." if subpath else ".."):
+                    yield from self._folders_at(os.path.join(subpath, name))
 
     def _files(self, folder: str) -> dict[str, tuple[str, str]]:
         files = {}
-        for place in (os.path.join(folder, part) for part in _PARTS):
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._directory(place) as part:
+        for subpath in (os.path.join(folder, part) for part in _PARTS):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._directory(subpath) as part:
                 for entry in os.scandir(part):
                     is_mail = entry.is_file(follow_symlinks=False) and not entry.name.startswith(".")
                     if is_mail and "T" not in flags_of(entry.name):
-                        files[lasting_name(entry.name)] = (place, entry.name)
+                        files[unique_name(entry.name)] = (subpath, entry.name)
         return files
 
-    def _letter(self, place: str, name: str, path: str) -> Letter:
-        with self._directory(place) as directory:
+    def _fetch(self, subpath: str, name: str, path: str) -> FetchedMessage:
+        with self._directory(subpath) as directory:
             parent = os.fstat(directory)
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
         with open(descriptor, "rb") as file:
@@ -130,20 +130,20 @@ class MaildirAccount(contextlib.ExitStack):
             raw = b"".join(message.raw for message in self._reader.stream(path, file, is_message=True))
         # A file's time tells when it was delivered, and its name when it was saved in this folder.
         if not (saved := _SAVED_AT.match(name)):
-            return Letter(raw, status.st_mtime, None, 0, status.st_ctime)
+            return FetchedMessage(raw, status.st_mtime, None, 0, status.st_ctime)
         saved_at = min(int(saved[1]) + int(saved[2] or 0) / 1e6, status.st_ctime)
         moved = saved_at > status.st_mtime + MOVE_SECONDS
-        return Letter(raw, status.st_mtime, moved, saved_at, status.st_ctime)
+        return FetchedMessage(raw, status.st_mtime, moved, saved_at, status.st_ctime)
 
     @contextlib.contextmanager
-    def _directory(self, place: str) -> Iterator[int]:
+    def _directory(self, subpath: str) -> Iterator[int]:
         descriptor = os.dup(self._root)
         try:
-            for name in filter(None, place.split("/")):
+            for name in filter(None, subpath.split("/")):
                 try:
                     inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
                 except PermissionError as error:
-                    raise MailguardError(f"{place}: {error.strerror}") from None
+                    raise MailguardError(f"{subpath}: {error.strerror}") from None
                 os.close(descriptor)
                 descriptor = inner
             yield descriptor

@@ -30,7 +30,7 @@ class Message(NamedTuple):
 
 
 def ignore(*_: object) -> None:
-    """A listener for callers that have no use for the news."""
+    """A listener for callers that have no use for what it is told."""
 
 
 def read_messages(
@@ -122,10 +122,10 @@ class Reader:
                     yield from self.file(file, is_message=True)
                 except FileNotFoundError:
                     # A mail client renames a message whenever its flags change.
-                    name = folders.lasting_name(file)
+                    name = folders.unique_name(file)
                     if not renamed or (name in renamed and not os.path.exists(renamed[name])):
                         listed = folders.maildir_files(path, ignore) or ()
-                        renamed = {folders.lasting_name(other): other for other in listed}
+                        renamed = {folders.unique_name(other): other for other in listed}
                     yield from self.file(renamed.get(name, file), is_message=True)
             except (OSError, UnreadableError) as error:
                 self.skip(file, reason_of(error))

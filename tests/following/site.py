@@ -26,18 +26,18 @@ class Site:
         self.config_file.write_text(yaml.safe_dump(settings))
         self.config = load_config(self.config_file)
 
-    def look(self):
+    def poll(self):
         with open_trainer(self.config) as trainer:
-            look = Poll(trainer, lambda name, reason: self.skips.append(reason))
-            look.learn_paths()
-            look.learn_accounts(look.find_accounts())
-            return look.report
+            poll = Poll(trainer, lambda name, reason: self.skips.append(reason))
+            poll.learn_paths()
+            poll.learn_accounts(poll.find_accounts())
+            return poll.report
 
     def follow(self, raw=None):
-        """The message's lesson after a look. A second look must leave the store untouched."""
-        assert self.look().failures == []
+        """The message's lesson after a poll. A second poll must leave the store untouched."""
+        assert self.poll().failures == []
         stamp = self.stamp()
-        assert self.look().failures == []
+        assert self.poll().failures == []
         assert self.stamp() == stamp
         return raw and self.lesson(raw)
 

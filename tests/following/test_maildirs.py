@@ -52,7 +52,7 @@ def test_one_persons_inbox_does_not_undo_anothers_move_for_the_site(tmp_path):
 )
 def test_a_pattern_that_cannot_work_says_why(tmp_path, source, complaint):
     put(tmp_path / "mail/ann/Maildir/.Junk")
-    (failure,) = Site(tmp_path, source).look().failures
+    (failure,) = Site(tmp_path, source).poll().failures
     assert complaint in failure
 
 
@@ -71,7 +71,7 @@ def test_a_users_links_are_not_followed(tmp_path, link, kind):
         "path": {"path": "ann/Maildir/.Junk", "label": "spam"},
     }
     site = Site(tmp_path, sources[kind])
-    site.look()
+    site.poll()
     assert site.lesson(RAW) is None
 
 

@@ -31,7 +31,7 @@ def deliver(server, person):
     return deliver
 
 
-# The verdict in our header, and then steps. "= X" is a look, after which the lesson must be X.
+# The verdict in our header, and then steps. "= X" is a poll, after which the lesson must be X.
 STORIES = [
     "ham, moves INBOX Junk, = spam, moves Junk INBOX, = ham, moves INBOX Junk, = spam",
     "spam, = None, moves Junk INBOX, = ham, moves INBOX Junk, = spam",

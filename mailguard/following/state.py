@@ -1,6 +1,9 @@
-"""What is remembered of an account from one look to the next."""
+"""What is remembered of an account from one poll to the next.
 
-from msgspec import Struct
+These records are stored as bookmarks: fields by their stored name, or by their place where `array_like`.
+"""
+
+from msgspec import Struct, field
 
 from mailguard.mailboxes.account import Role
 from mailguard.mailboxes.bookmarks import VERSION
@@ -18,41 +21,42 @@ class Copy(Struct, array_like=True):
     seen: bool
 
 
-class Shelf(Struct):
+class FolderState(Struct):
     """A folder as it was last listed."""
 
     role: Role
     copies: dict[str, Copy] = {}
 
     @property
-    def side(self) -> Label:
+    def label(self) -> Label:
+        """What lying in this folder says of a message."""
         return "spam" if self.role == "junk" else "ham"
 
 
-class Trail(Struct, array_like=True):
+class DeliveryState(Struct, array_like=True):
     """One delivered message, across its copies and moves."""
 
-    side: Label
-    """Where it was last put: in Junk or outside it."""
+    label: Label
+    """Where it was last put: spam for Junk, and ham for any other folder."""
     settled: bool = False
     """It has taught all that it will by lying there."""
     gone_at: float = 0
 
 
-class Ledger(Struct):
+class AccountState(Struct):
     version: int = VERSION
-    shelves: dict[str, Shelf] = {}
-    trails: dict[str, Trail] = {}
+    folders: dict[str, FolderState] = field(default_factory=dict, name="shelves")
+    deliveries: dict[str, DeliveryState] = field(default_factory=dict, name="trails")
     filing_since: float | None = None
     """When the earliest spam was received that delivery itself put in Junk."""
 
 
-class Glance(Struct):
-    """Enough to tell that nothing is new, without loading the ledger."""
+class AccountSummary(Struct):
+    """Enough to tell that nothing is new, without loading the account's state."""
 
     version: int = VERSION
     store: str = ""
     """The identity of the store that was taught. Empty if nothing had ever been taught to it."""
     stamps: dict[str, str] = {}
     oldest_waiting: float | None = None
-    """When the first of the unread messages that will come of age was received."""
+    """When the first of the unread messages that wait out `wait_days` was received."""
