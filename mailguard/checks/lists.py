@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Iterable
-from ipaddress import ip_address
 
-from mailguard.config.people import Party, PeopleSettings, plain_address
+from mailguard.addresses import parse_ip, without_detail
+from mailguard.config.people import Party, PeopleSettings
 from mailguard.message.authresults import AuthResult, is_vouched_for
 from mailguard.message.fields import Field
 from mailguard.message.senders import from_addresses
@@ -28,7 +28,7 @@ class _List:
             labels = address.rpartition("@")[2].split(".")[-20:]
             matches += [(2, n) for n in range(1, len(labels) + 1) if ".".join(labels[-n:]) in self._names]
         with contextlib.suppress(ValueError):
-            host = ip_address(client.removeprefix("::ffff:"))
+            host = parse_ip(client)
             matches += [(1, network.prefixlen) for network in self._networks if host in network]
         return max(matches)
 
@@ -42,10 +42,10 @@ class Lists:
         """Such as `allow-domain` or `deny-network`, or nothing. The narrower entry wins, and allow a tie."""
         if not self._in_use:
             return ""
-        authors = [plain_address(address) for address in from_addresses(fields)]
+        authors = [without_detail(address) for address in from_addresses(fields)]
         # With two authors, the reader may be shown the one that nobody checked.
         proven = authors if len(authors) == 1 and is_vouched_for(authors[0], results) else []
         allowed = self._allow.closest(proven, mail.client)
-        denied = self._deny.closest([*authors, plain_address(mail.sender)], mail.client)
+        denied = self._deny.closest([*authors, without_detail(mail.sender)], mail.client)
         name, (kind, _) = ("deny", denied) if denied > allowed else ("allow", allowed)
         return f"{name}-{_KINDS[kind]}" if kind else ""

@@ -1,14 +1,20 @@
 """Who is who: recipients with settings of their own, and senders that we know."""
 
-from ipaddress import IPv4Network, IPv6Network, ip_network
+import re
+from functools import cached_property
+from ipaddress import IPv4Network, IPv6Network
 from typing import Annotated
 
 from msgspec import Meta, field
 
+from mailguard.addresses import domain_of, parse_network, readable, without_detail
+from mailguard.config.aliases import Aliases, bare_domain, parse_name, whole_domain
 from mailguard.config.filter import Cutoff
 from mailguard.config.section import Section
 from mailguard.config.server import Domain
 from mailguard.verdict import Action
+
+_TOP_LEVEL = re.compile(r"\*?\.[^.*]+\.?")  # .example or *.example
 
 
 class Party:
@@ -20,17 +26,24 @@ class Party:
         self.text = str(text).strip().lower()
         self.network: IPv4Network | IPv6Network | None = None
         self.names: set[str] = set()
-        """The address or domain, in Unicode and in ASCII."""
+        """The canonical domain, or the canonical address without its +detail."""
         local, at, domain = self.text.removeprefix("*@").removeprefix("@").rpartition("@")
+        is_top_level = not at and bool(_TOP_LEVEL.fullmatch(domain))
         try:
             if not at and (":" in domain or "/" in domain or domain.replace(".", "").isdigit()):
-                self.network = ip_network(domain)
-            elif any(char in local for char in ' <>*,"'):
+                self.network = parse_network(domain)
+                return
+            if any(char in local for char in ' <>*,"'):
                 raise ValueError
-            else:
-                self.names = {plain_address(local + at + name.decode()) for name in Domain(domain).spellings}
+            name = Domain(domain.lstrip("*.") if is_top_level else domain).name
         except ValueError:
             raise ValueError(f"expected {self.FORM}") from None
+        if not (at or is_top_level or "." in name):
+            raise ValueError(
+                f"{domain} alone would be a whole top-level domain. Is there a comma in place of a dot or "
+                f"an @? If you do mean every domain that ends in it, write .{domain}"
+            )
+        self.names = {without_detail(local + at + name)}
 
     def __str__(self) -> str:
         return self.text
@@ -49,11 +62,22 @@ class RecipientSettings(Section, frozen=True):
     ] = None
 
 
-class PeopleSettings(Section, frozen=True):
+class PeopleSettings(Section, frozen=True, dict=True):
     aliases: Annotated[
         dict[str, str],
-        Meta(description="Other addresses or login names of one person, each mapped to their main address."),
+        Meta(
+            description="Other addresses or login names of one person, each mapped to their main address. "
+            "`@domain` maps the rest of a domain to one person, or to the same users at another `@domain`."
+        ),
     ] = field(default_factory=dict)
+    recipient_delimiter: Annotated[
+        str,
+        Meta(
+            pattern=r"^[-+=._~#%&*/^!$|?]*\Z",
+            description="The signs that start a detail, as in `ann+shop@example.org`: any of `+-=._` and "
+            "the like, as in your mail server.",
+        ),
+    ] = "+"
     recipients: Annotated[
         dict[str, RecipientSettings],
         Meta(description="Settings by domain or by address. An address's go over its domain's."),
@@ -77,18 +101,12 @@ class PeopleSettings(Section, frozen=True):
     ] = 90
 
     def __post_init__(self) -> None:
-        aliases = {plain_address(alias): plain_address(main) for alias, main in self.aliases.items()}
+        aliases, recipients = self._aliases.entries, dict[str, RecipientSettings]()
+        for text, own in self.recipients.items():
+            if recipients.setdefault(name := self._settings_name(text), own) != own:
+                raise ValueError(f"recipients: two entries name the same person or domain, {readable(name)}")
         self.aliases.clear()
         self.aliases.update(aliases)
-        for alias, main in aliases.items():
-            # The empty name is the site's, so such a person's lessons would be everybody's.
-            if not (alias and main):
-                raise ValueError(f"aliases: expected an address on each side of {alias}: {main}".rstrip())
-            if aliases.get(main, main) != main:
-                raise ValueError(f"aliases: {alias} leads to {main}, which is itself an alias")
-        recipients = {self.person(name.removeprefix("@")): own for name, own in self.recipients.items()}
-        if len(recipients) < len(self.recipients):
-            raise ValueError("recipients: two entries name the same person or domain")
         self.recipients.clear()
         self.recipients.update(recipients)
         if any(party.names for party in self.allow) and not self.authentication_servers:
@@ -98,11 +116,34 @@ class PeopleSettings(Section, frozen=True):
 
     def person(self, address: str) -> str:
         """The one address under which somebody's lessons and settings are kept."""
-        plain = plain_address(address)
-        return self.aliases.get(plain, plain)
+        return self._aliases.person(address)
+
+    @cached_property
+    def _aliases(self) -> Aliases:
+        in_full = [name for name in map(_recipient, self.recipients) if "@" in name[1:]]
+        try:
+            return Aliases(self.aliases, in_full, self.recipient_delimiter)
+        except ValueError as error:
+            raise ValueError(f"aliases: {error}") from None
+
+    def _settings_name(self, text: str) -> str:
+        """The person or the domain that a key of `recipients` names."""
+        name = _recipient(text)
+        domain = whole_domain(name) or bare_domain(name)
+        main = self._aliases.entries.get(name, "@")
+        is_login = "@" not in name and not main.startswith("@") and domain_of(main) != domain
+        if is_login or not domain:
+            return self.person(name)
+        if not self._aliases.has_people_in(domain):
+            raise ValueError(
+                f"recipients: all of {readable(domain)} is an alias, so these settings would be nobody's. "
+                "Give them to the address or domain that it leads to"
+            )
+        return domain
 
 
-def plain_address(address: str) -> str:
-    local, at, domain = address.strip().strip("<>").lower().rpartition("@")
-    local = local.strip('"')
-    return (local.partition("+")[0] or local) + at + domain.removesuffix(".")
+def _recipient(text: str) -> str:
+    try:
+        return parse_name(text)
+    except ValueError:
+        raise ValueError(f"recipients: expected an address or a domain, not {text!r}") from None

@@ -1,12 +1,13 @@
 """The daemon: listeners, the next hop and protocol limits."""
 
 import re
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
+from mailguard.addresses import canonical_domain, parse_network, readable
 from mailguard.config.endpoint import Endpoint, RelayEndpoint
 from mailguard.config.section import Section
 
@@ -24,7 +25,7 @@ class Network:
 
     def __init__(self, text: str) -> None:
         try:
-            self.range: IPv4Network | IPv6Network = ip_network(str(text))
+            self.range: IPv4Network | IPv6Network = parse_network(str(text))
         except ValueError:
             raise ValueError(f"expected {self.FORM}") from None
 
@@ -38,18 +39,16 @@ class Domain:
     FORM = "a domain such as example.org, without wildcards"
 
     def __init__(self, text: str) -> None:
-        self.name = str(text).lower().removesuffix(".")
-        labels = self.name.split(".")
-        if not all(re.fullmatch(r"[a-z0-9_\-\xa1-\U0010ffff]+", label) for label in labels):
+        typed = str(text).strip().lower().removesuffix(".")
+        if not all(re.fullmatch(r"[a-z0-9_\-\xa1-\U0010ffff]+", label) for label in typed.split(".")):
             raise ValueError(f"expected {self.FORM}")
-        # Not the idna codec: it turns straße.example into strasse.example, which is someone else's domain.
-        in_ascii = (
-            label.encode() if label.isascii() else b"xn--" + label.encode("punycode") for label in labels
-        )
-        self.spellings = {self.name.encode(), b".".join(in_ascii)}
+        self.name = canonical_domain(str(text))
+        if not all(self.name.split(".")):
+            raise ValueError(f"expected {self.FORM}")
+        self.spellings = {self.name.encode(), readable(self.name).encode(), typed.encode()}
 
     def __str__(self) -> str:
-        return self.name
+        return readable(self.name)
 
 
 class SocketMode:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from mailguard.addresses import parse_user
 from mailguard.config.endpoint import Endpoint
 from mailguard.config.section import ConflictError, Section
 
@@ -103,6 +104,11 @@ class Source(Section, frozen=True):
             raise ValueError(f"maildir: expected {{user}} or {{domain}}, not {{{min(unknown)}}}")
         if unknown := set(PLACEHOLDER.findall(self.user)) - names:
             raise ValueError(f"user: {{{min(unknown)}}} is not in this source's maildir pattern")
+        try:
+            if self.user:
+                parse_user(PLACEHOLDER.sub("name", self.user))
+        except ValueError as error:
+            raise ValueError(f"user: {error}") from None
         if self.maildir and self.teaches == "user" and "user" not in names and not self.user:
             raise ValueError("say whose mail this is: put {user} in maildir, or set user or teaches: site")
 
