@@ -128,7 +128,7 @@ class AccountPoll:
     def _is_overruled(self, lesson: InferredLesson, message: FetchedMessage, digest: bytes) -> bool:
         """Whether somebody has judged the message otherwise, and not before it was put where it is."""
         for layer in {self._layer, SITE} if lesson.presumed else {self._layer}:
-            for _, note in self._trainer.store.lessons.find(layer, [digest]).values():
+            for _, note in self._trainer.find(layer, [digest]).values():
                 if note.presumed or note.label == lesson.location.label:
                     continue
                 if lesson.presumed or message.entered_before < note.taught_at:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, field
 from itertools import chain
 
+from mailguard.addresses import parse_user
 from mailguard.config.sources import PLACEHOLDER, Source
 from mailguard.db.database import StoreError
 from mailguard.errors import MailguardError
@@ -111,7 +112,11 @@ class Poll:
     def _layer(self, source: Source, owner: str) -> str:
         if source.teaches == "site" or not owner:
             return SITE
-        if "@" not in (person := self._config.people.person(owner)):
+        try:
+            person = self._config.people.person(parse_user(owner))
+        except ValueError as error:
+            raise MailguardError(f"{owner} names nobody: {error}") from None
+        if "@" not in person:
             # No recipient would ever match it.
             raise MailguardError(f"{person} is not an address; set this source's user, or add an alias")
         return layer_of(person)
@@ -171,7 +176,7 @@ class Poll:
                 header = our_header(raw)
                 is_as_filed = header and header.startswith(b"spam;") == (source.label == "spam")
                 is_doubtful = is_first_reading or is_as_filed
-                known = self._trainer.store.lessons.find(layer, [material.digest]) if is_doubtful else {}
+                known = self._trainer.find(layer, [material.digest]) if is_doubtful else {}
                 is_overruled = any(
                     not note.presumed and note.teacher != _PATH_TEACHER for _, note in known.values()
                 )

@@ -22,6 +22,7 @@ from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats
 from mailguard.store.lessons import CATEGORY_PREFIX, SENT, SITE, layer_of
+from mailguard.store.personal import PersonalLayers
 from mailguard.store.sent import sent_keys
 from mailguard.store.snapshot import Manifest, Snapshot
 from mailguard.verdict import Decision, Judgement, Mail
@@ -60,6 +61,7 @@ class Engine:
     def __init__(self, config: Config) -> None:
         self.config = config
         self._snapshot = Snapshot(config.state_dir)
+        self._personal = PersonalLayers(self._snapshot, config.people)
         self._lists = Lists(config.people)
         self._reader = lru_cache(1024)(partial(_reader, config))
         self._score = scorer_for(config.filter)
@@ -133,9 +135,9 @@ class Engine:
         return assessments
 
     def _personal_view(self, layer_name: str, site: Layer, bags: Bags, span: slice) -> _View | None:
-        if layer_name == SITE or layer_name not in self._snapshot.manifest.layers:
+        if not (own := self._personal.layer(layer_name)):
             return None
-        layer = site + self._snapshot.layer(layer_name)
+        layer = site + own
         scores, weights, start = self._score(layer, bags.only(span))
         return _View(layer, float(scores[0]), weights, start)
 

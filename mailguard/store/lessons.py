@@ -82,6 +82,10 @@ class Lessons:
         sql = "SELECT id FROM lessons WHERE layer = ? AND teacher = ?"
         return [row[0] for row in self._database.query(sql, [layer, teacher])]
 
+    def teachers(self, layer: str) -> list[str]:
+        sql = "SELECT DISTINCT teacher FROM lessons WHERE layer = ?"
+        return [row[0] for row in self._database.query(sql, [layer])]
+
     def load(self, ids: Sequence[int]) -> Iterator[list[Lesson]]:
         """The lessons in the order given, a few at a time."""
         for some in chunks(ids):
@@ -114,6 +118,10 @@ class Lessons:
         for some in chunks(ids):
             for table in ("lessons", "lesson_words"):
                 self._database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+
+    def move(self, ids: Sequence[int], layer: str) -> None:
+        for some in chunks(ids):
+            self._database.query(f"UPDATE lessons SET layer = ? WHERE id IN ({_marks(some)})", [layer, *some])
 
     def save_steps(self, steps: Sequence[tuple[int, int]]) -> None:
         """Set the step of each (step, id)."""

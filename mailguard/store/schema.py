@@ -1,6 +1,7 @@
 """The store's tables, as the steps that build them. docs/store.md describes the format."""
 
 from mailguard.db.migration import statements
+from mailguard.store.merging import respell_people
 
 _FIRST_TABLES = """
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -33,4 +34,4 @@ TABLES = {
 }
 """What a copy of the store is made of, with each table's key first."""
 
-MIGRATIONS = [statements(_FIRST_TABLES)]
+MIGRATIONS = [statements(_FIRST_TABLES), respell_people]

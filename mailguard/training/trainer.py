@@ -2,14 +2,16 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mailguard.config import Config
-from mailguard.db.database import NoStoreError
+from mailguard.db.database import NoStoreError, StoreError
 from mailguard.plumbing.statedir import make_private_dir
 from mailguard.scoring.layer import Layer
 from mailguard.store.lessons import SENT, SITE, USER_PREFIX, Note, chunks, layer_of
+from mailguard.store.merging import move_lessons
+from mailguard.store.personal import PersonalLayers
 from mailguard.store.publish import publish, publish_committed, store_is_lost
 from mailguard.store.sent import sent_lessons
 from mailguard.store.snapshot import Snapshot, has_words
@@ -62,9 +64,19 @@ class Trainer:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
         self._snapshot = Snapshot(config.state_dir)
+        self._personal = PersonalLayers(self._snapshot, config.people)
 
     def material(self, raw: bytes) -> Material:
         return Material.of(raw, self.config)
+
+    def find(self, layer: str, digests: Sequence[bytes]) -> dict[bytes, tuple[int, Note]]:
+        """The id and note of each that is a lesson. A person's may lie under any of their addresses."""
+        with contextlib.suppress(StoreError):  # The next change mends a damaged snapshot.
+            self._snapshot.refresh()
+        found: dict[bytes, tuple[int, Note]] = {}
+        for name in (*self._personal.others(layer), layer):
+            found |= self.store.lessons.find(name, digests)
+        return found
 
     def learn(self, teachings: Iterable[Teaching], layer: str = SITE) -> LearnResult:
         now = int(time.time())
@@ -81,25 +93,35 @@ class Trainer:
 
     def forget(self, digests: Sequence[bytes], layer: str = SITE) -> int:
         """Returns how many of the messages were lessons."""
+        forgotten: set[bytes] = set()
         with self.changing():
-            ids = [number for number, _ in self.store.lessons.find(layer, digests).values()]
-            if self._is_bulk(layer, len(ids)):
-                self.store.lessons.remove(ids)
-                self._refit(layer)
-            else:
-                tally(self.store, layer, ids, -1)
-            return len(ids)
+            for name in (layer, *self._personal.others(layer)):
+                found = self.store.lessons.find(name, digests)
+                ids = [number for number, _ in found.values()]
+                if self._is_bulk(name, len(ids)):
+                    self.store.lessons.remove(ids)
+                    self._refit(name)
+                else:
+                    tally(self.store, name, ids, -1)
+                forgotten.update(found)
+        return len(forgotten)
 
     def forget_person(self, person: str) -> int:
         """Erase their lessons, and the record of what they sent. Returns how many of both there were."""
+        if not person:
+            raise ValueError("the empty name is the site's, not a person's")
+        lessons, erased = self.store.lessons, 0
         with self.changing():
-            own = self.store.lessons.oldest_first(layer_of(person))
-            self.store.lessons.remove(own)
-            self.store.words.drop(layer_of(person))
-            sent = self.store.lessons.taught_by(SENT, person)
-            tally(self.store, SENT, sent, -1)
+            for layer in (layer_of(person), *self._personal.others(layer_of(person))):
+                lessons.remove(own := lessons.oldest_first(layer))
+                self.store.words.drop(layer)
+                erased += len(own)
+            for teacher in lessons.teachers(SENT):
+                if person in (teacher, self.config.people.person(teacher)):
+                    tally(self.store, SENT, sent := lessons.taught_by(SENT, teacher), -1)
+                    erased += len(sent)
         self.store.database.reclaim_space()
-        return len(own) + len(sent)
+        return erased
 
     def note_sent(self, sent: Sequence[tuple[bytes, str]]) -> None:
         """Record each (Message-ID, the person who sent it)."""
@@ -146,7 +168,8 @@ class Trainer:
     def _model(self, layer: str) -> Layer:
         """What scoring saw for that layer when the transaction began."""
         site = self._snapshot.layer(SITE)
-        return site if layer == SITE else site + self._snapshot.layer(layer)
+        own = self._personal.layer(layer)
+        return site + own if own else site
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
@@ -158,7 +181,8 @@ class Trainer:
 
     def _learn(self, intake: Intake, layer: str) -> LearnResult:
         outcome = LearnResult(known=intake.repeats, contradictions=intake.contradictions)
-        known = self.store.lessons.find(layer, list(intake.notes))
+        self._gather_corrected(layer, intake.notes)
+        known = self.find(layer, list(intake.notes))
         removed, added, confirmed = [], [], []
         for digest, note in intake.notes.items():
             if digest not in known:
@@ -166,8 +190,7 @@ class Trainer:
                 added.append(note)
                 continue
             number, old = known[digest]
-            agrees = note.label == old.label and note.category in ("", old.category)
-            if agrees or (note.presumed and not old.presumed):
+            if not _corrects(note, old):
                 outcome.known += 1
                 if old.presumed and not note.presumed:
                     confirmed.append((number, replace(note, category=old.category)))
@@ -189,6 +212,13 @@ class Trainer:
             self.store.spellings.add(*intake.new_spellings(after))
         return outcome
 
+    def _gather_corrected(self, layer: str, notes: Mapping[bytes, Note]) -> None:
+        """Move here the lessons that these notes correct, from the person's other addresses."""
+        for other in self._personal.others(layer):
+            found = self.store.lessons.find(other, list(notes))
+            wrong = [number for digest, (number, old) in found.items() if _corrects(notes[digest], old)]
+            move_lessons(self.store.database, wrong, other, layer)
+
     def _is_bulk(self, layer: str, changes: int) -> bool:
         row = self.store.words.layer(layer)
         return changes >= max(_BULK_LESSONS, _BULK_SHARE * (row.spam + row.ham))
@@ -199,3 +229,8 @@ class Trainer:
         fitted = refit(self.store, SITE, Layer())
         self.store.spellings.prune(fitted)
         return fitted
+
+
+def _corrects(note: Note, old: Note) -> bool:
+    agrees = note.label == old.label and note.category in ("", old.category)
+    return not agrees and (old.presumed or not note.presumed)

@@ -13,6 +13,7 @@ from msgspec import Meta
 from mailguard.errors import MailguardError
 from mailguard.scoring.learner import Example
 from mailguard.store.lessons import CATEGORY_NAME, SENT, SITE, USER_PREFIX, Lesson, Note
+from mailguard.store.merging import canonical_layer, canonical_person, standing
 from mailguard.store.store import Store
 from mailguard.training.fitting import tally
 from mailguard.training.trainer import Trainer
@@ -79,7 +80,8 @@ def export(store: Store, file: BinaryIO) -> int:
 def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple[int, int]:
     """Add the lessons that the store lacks, all or none. Returns how many were added, and how many known."""
     store = trainer.store
-    added: defaultdict[str, list[int]] = defaultdict(list)
+    # For each layer, the ids of its new lessons, and how the file spelt the layer for each.
+    added: defaultdict[str, dict[int, str]] = defaultdict(dict)
     spellings: dict[int, str] = {}
     known = 0
     with trainer.changing():
@@ -87,16 +89,24 @@ def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple
         for line in _checked(lines, name):
             if isinstance(line, _Word):
                 spellings[int(line.key, 16)] = line.text
-            elif store.lessons.find(line.layer, [bytes.fromhex(line.digest)]):
+                continue
+            layer, lesson = canonical_layer(line.layer), _lesson_of(line)
+            if found := store.lessons.find(layer, [lesson.note.digest]):
                 known += 1
-            else:
-                store.lessons.add(line.layer, [lesson := _lesson_of(line)])
-                added[line.layer].append(lesson.id)
+                [(number, rival)] = found.values()
+                # An export of an older store may have one person's lesson under two spellings.
+                is_twin = added[layer].get(number, line.layer) != line.layer
+                if not is_twin or standing(rival) >= standing(lesson.note):
+                    continue
+                store.lessons.remove([number])
+                del added[layer][number]
+            store.lessons.add(layer, [lesson])
+            added[layer][lesson.id] = line.layer
         for layer, ids in added.items():
-            tally(store, layer, ids)
+            tally(store, layer, list(ids))
         store.spellings.add(np.array(list(spellings), np.uint64), list(spellings.values()))
     # Steps that were fitted among other lessons do not suit these.
-    if added and not was_empty:
+    if any(added.values()) and not was_empty:
         trainer.refit()
     return sum(map(len, added.values())), known
 
@@ -144,7 +154,6 @@ def _lesson_of(line: _Lesson) -> Lesson:
     keys = np.frombuffer(bytes.fromhex("".join(line.words)), ">u8").astype(np.uint64)
     order = keys.argsort()
     uses = np.array(list(line.words.values()), np.uint8)
-    note = Note(
-        bytes.fromhex(line.digest), line.label, line.category, line.teacher, line.presumed, line.taught_at
-    )
+    teacher = canonical_person(line.teacher) if line.layer == SENT else line.teacher
+    note = Note(bytes.fromhex(line.digest), line.label, line.category, teacher, line.presumed, line.taught_at)
     return Lesson(note, Example(line.label == "spam", keys[order], uses[order], line.step))
