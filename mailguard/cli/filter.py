@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
+from mailguard.addresses import parse_user
 from mailguard.cli.options import ConfigSource, with_settings
 
 
@@ -50,6 +51,9 @@ def filter_command(settings: ConfigSource, user: str) -> None:
     """
     from mailguard.frontends.pipe import filter_message
 
+    # An odd name is no reason to hold up mail. It is judged as a recipient's address would be.
+    with contextlib.suppress(ValueError):
+        user = parse_user(user)
     # A pause in a non-blocking pipe would look like the end of the message.
     for descriptor in (0, 1):
         os.set_blocking(descriptor, True)

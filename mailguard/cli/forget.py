@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mailguard.addresses import readable, without_detail
 from mailguard.cli.common.learning import report_store
 from mailguard.cli.common.mailboxes import PATH, Mailboxes
 from mailguard.cli.options import ConfigSource, user_option, with_settings
@@ -26,9 +27,16 @@ def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: 
         raise click.UsageError("Give either PATH..., or --user ADDRESS --all.")
     config = source.load()
     person = config.people.person(user)
+    if everything and not _is_named_outright(config, user, person):
+        raise click.UsageError(
+            f"Mail for {readable(user)} counts as {readable(person)}'s. To erase all that is kept about "
+            f"{readable(person)}, give that address."
+        )
     with open_trainer(config, create=everything) as trainer:
         if everything:
-            click.echo(f"Erased {trainer.forget_person(person)} lessons and sent Message-IDs of {person}.")
+            click.echo(
+                f"Erased {trainer.forget_person(person)} lessons and sent Message-IDs of {readable(person)}."
+            )
             _erase_records(config, person)
         else:
             with Mailboxes(config, paths, "Reading") as mailboxes:
@@ -38,6 +46,11 @@ def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: 
                 f"Forgot {forgotten} of {len(digests)}; {len(digests) - forgotten} had not been learned."
             )
         report_store(trainer, person)
+
+
+def _is_named_outright(config: "Config", user: str, person: str) -> bool:
+    """Through a catch-all, or with `-` as a delimiter, a mistyped name leads to somebody else."""
+    return any(config.people.aliases.get(name, name) == person for name in (user, without_detail(user)))
 
 
 def _erase_records(config: "Config", person: str) -> None:

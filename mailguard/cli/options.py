@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mailguard.addresses import parse_user
+
 if TYPE_CHECKING:
     from mailguard.config import Config
 
@@ -65,10 +67,10 @@ scorer_option = overrides_setting(
 
 
 def _mail_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
-    if text is not None and (not text.strip("<>@ ") or not text.isprintable()):
-        raise click.BadParameter("expected a mail address")
-    # As copied from a mail program: Ann <ann@example.org>.
-    return text.rpartition("<")[2][:-1] if text and text.endswith(">") and "<" in text else text or ""
+    try:
+        return "" if text is None else parse_user(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 user_option = click.option(

@@ -8,6 +8,7 @@ from typing import get_args
 
 from flask import abort, current_app, request
 
+from mailguard.addresses import parse_user
 from mailguard.config import Config
 from mailguard.history.database import Query
 from mailguard.mailboxes.formats import UnreadableError
@@ -55,9 +56,10 @@ def message_from(sent: bytes) -> bytes:
 
 def person_from(address: str) -> str:
     """Empty for the site."""
-    if address and (not address.strip("<>@ ") or not address.isprintable() or len(address) > 320):
+    try:
+        return config().people.person(parse_user(address)) if address else ""
+    except ValueError:
         abort(400, "user must be a mail address.")
-    return config().people.person(address)
 
 
 def label_from(text: str | None) -> Label:

@@ -87,6 +87,7 @@ def test_learning(daemon, run):
     changed, known = (0, b"Message successfully un/learned\n"), (0, b"Message was already un/learned\n")
     assert run(raw, "-L", "spam")[0] >= 64 and lessons(daemon) == site
     daemon.reload({**CONFIG, "server": {"spamd_allow_tell": True}})
+    assert run(raw, "-L", "spam", "-u", ".")[0] >= 64 and lessons(daemon) == site
     assert run(raw, "-L", "spam", "-u", "nobody") == changed and lessons(daemon) == {"": (41, 40)}
     assert run(run(raw)[1], "-L", "spam") == known
     assert run(raw, "-L", "ham") == changed and lessons(daemon) == {"": (40, 41)}

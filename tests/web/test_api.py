@@ -68,6 +68,7 @@ def test_quarantine(web):
         ("POST", "/learn?label=ham", message().decode().encode("utf-16"), 400, "UTF-16"),
         ("POST", "/learn?label=ham", (ENVELOPE + message(newline="\n") + b"\n") * 2, 400, "mailbox"),
         ("POST", "/learn", message(), 400, "spam or ham"),
+        ("POST", "/learn?label=ham&user=.", message(), 400, "mail address"),
         ("POST", "/learn?label=ham&user=%00", message(), 400, "mail address"),
         ("GET", "/verdicts?limit=-1", None, 400, "limit"),
         ("GET", "/verdicts?verdict=%00", None, 400, "ham, unsure, spam"),

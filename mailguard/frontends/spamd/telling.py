@@ -5,6 +5,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from os import EX_PROTOCOL, EX_TEMPFAIL
 
+from mailguard.addresses import parse_user
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
@@ -30,7 +31,10 @@ async def tell(config: Config, request: Request, raw: bytes) -> bytes:
         raise RefusalError(EX_PROTOCOL, "Set needs a Message-class of spam or ham, and excludes Remove")
     if not learn and not forget:
         return OK + b"\r\n"
-    person = config.people.person(request.user)
+    try:
+        person = config.people.person(parse_user(request.user)) if "user" in request.headers else ""
+    except ValueError:
+        raise RefusalError(EX_PROTOCOL, "User must be a mail address or a login name") from None
     person = person if "@" in person else ""
     try:
         loop = asyncio.get_running_loop()
