@@ -2,6 +2,7 @@ import doctest
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +51,28 @@ def test_it_can_be_pickled_after_use():
     classifier = textbook()
     before = classifier.probabilities("Tokyo")
     assert pickle.loads(pickle.dumps(classifier)).probabilities("Tokyo") == before
+
+
+@pytest.mark.parametrize(
+    ("form", "as_saved", "after_a_lesson"),
+    [
+        (
+            "multinomial",
+            [0.6962050902, 0.2331185964, 0.0706763134],
+            [0.5923137561, 0.3494453519, 0.0582408920],
+        ),
+        ("binary", [0.2558285259, 0.3425630881, 0.4016083860], [0.2539892534, 0.3498354102, 0.3961753363]),
+        ("bernoulli", [0.7099209444, 0.2175592917, 0.0725197639], [0.2584169985, 0.7178249959, 0.0237580056]),
+    ],
+)
+def test_a_pickle_from_0_1_0_answers_as_it_did(form, as_saved, after_a_lesson):
+    """That release wrote the file and gave these figures. Between them, the three use every option."""
+    classifier = pickle.loads(Path(__file__).with_name("text-classifiers-0.1.0.pickle").read_bytes())[form]
+    text = "The invoice, the printer: счёт 会议"
+    assert classifier.labels == ["billing", 7, ("ru", 1)]
+    assert list(classifier.probabilities(text).values()) == pytest.approx(as_saved, abs=1e-9)
+    classifier.train("Printer jam", 7)
+    assert list(classifier.probabilities(text).values()) == pytest.approx(after_a_lesson, abs=1e-9)
 
 
 @pytest.mark.parametrize(
