@@ -5,6 +5,7 @@ import re
 from mailguard.features.unicode import bare_words, plain_text
 from mailguard.message.charsets import ESCAPE
 from mailguard.message.fields import OVERFLOW, Field, decode_field
+from mailguard.message.grammar import either
 from mailguard.message.memo import Memo
 from mailguard.message.subject import without_tag
 
@@ -20,23 +21,40 @@ Passage = tuple[bytes, bytes]
 OWN_PLACES = (BODY, *b"url file html hidden part odd auth-dkim auth-spf auth-dmarc".split())
 
 # Mail in a mailbox has these and mail at the door does not: learning them looks accurate and is useless.
-_ADDED_AFTER_ARRIVAL = re.compile(
-    rb"(?:(?:x-original-)?date|return-path|delivered-to|envelope-to|delivery-date|status|content-length|lines|bcc|resent-bcc"
-    rb"|(?:arc-)?authentication-results|received-spf|x-original-to|x-envelope-(?:to|from)|x-delivered-to"
-    rb"|x-status|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-from-line|x-bogosity|x-ham-report)$"
-    rb"|x-(?:mailguard|spam|rspam|dspam|crm114|virus|amavis|mozilla|imap|gm-thrid|gmail|evolution|sieve|kmail"
-    rb"|forefront|microsoft-antispam|ms-exchange-organization|getmail|fetchmail|.*mailscanner)"
+_DELIVERY_FIELDS = (
+    rb"(?:x-original-)?date|return-path|delivered-to|envelope-to|delivery-date|bcc|resent-bcc"
+    rb"|x-original-to|x-envelope-(?:to|from)|x-delivered-to"
 )
+_MAILBOX_FIELDS = (
+    rb"status|content-length|lines|x-status|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-from-line"
+)
+_FILTER_FIELDS = rb"(?:arc-)?authentication-results|received-spf|x-bogosity|x-ham-report"
+# Programs that write a whole family of fields, named X-Program-Something.
+_FILTERS = (
+    rb"mailguard|spam|rspam|dspam|crm114|virus|amavis|.*mailscanner"
+    rb"|forefront|microsoft-antispam|ms-exchange-organization"
+)
+_MAIL_PROGRAMS = rb"mozilla|imap|gm-thrid|gmail|evolution|sieve|kmail|getmail|fetchmail"
+_WHOLE_NAME = either(_DELIVERY_FIELDS, _MAILBOX_FIELDS, _FILTER_FIELDS) + b"$"
+_ADDED_AFTER_ARRIVAL = re.compile(either(_WHOLE_NAME, b"x-" + either(_FILTERS, _MAIL_PROGRAMS)))
 # These say again what List-Id and Content-Type do, which would then count many times over.
 _REDUNDANT = re.compile(
     rb"(?:list-(?:help|post|subscribe|archive|owner)|errors-to|x-beenthere|mime-version)$"
 )
 # The last hops, inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
-_LOOPBACK = re.compile(rb"\[(?:127\.[\d.]+|(?:IPv6:)?::1)\]")
-_LOCAL_DELIVERY = re.compile(rb"with (?:LMTP|IMAP|POP3|(?<=\(mailguard\) with ))")
+_IPV4_LOOPBACK, _IPV6_LOOPBACK = rb"127\.[\d.]+", rb"(?:IPv6:)?::1"
+_LOOPBACK = re.compile(rb"\[%b\]" % either(_IPV4_LOOPBACK, _IPV6_LOOPBACK))
+_BY_MAILGUARD = rb"(?<=\(mailguard\) with )"
+_LOCAL_DELIVERY = re.compile(b"with " + either(b"LMTP", b"IMAP", b"POP3", _BY_MAILGUARD))
 # Hashes, keys and times differ in every message, and would fill the store with tokens never seen again.
-_ONE_OFF_TAGS = rb"(?<![^;\s])(?:b|bh|fh|t|x|z|keydata)\s*+=[^;]*"
-_BLOB = rb"(?<![\w+/=-])[\w+/=-]{40,}+(?:\s++[\w+/=-]++(?![.@]))*"
+# In DKIM, ARC and Autocrypt they are tags: name "=" value, with semicolons between.
+_TAG_START = rb"(?<![^;\s])"
+_ONE_OFF_TAGS = _TAG_START + rb"(?:b|bh|fh|t|x|z|keydata)\s*+=[^;]*"
+# Elsewhere they are a long run of base64, and the runs that it is folded into, short of a host or an address.
+_BASE64 = rb"[\w+/=-]"
+_LONG_RUN = rb"(?<!%b)%b{40,}+" % (_BASE64, _BASE64)
+_FURTHER_RUN = rb"\s++%b++(?![.@])" % _BASE64
+_BLOB = _LONG_RUN + b"(?:%b)*" % _FURTHER_RUN
 _SHAPES = bytes(code > 32 and code not in b'.,;:@<>"' for code in range(256))
 _BLOB_SHAPE = b"\1" * 40
 _LONG_BYTES = 150

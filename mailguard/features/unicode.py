@@ -6,25 +6,44 @@ The patterns here are slow to compile, so they wait in the cache of the re modul
 import re
 import unicodedata
 
-# Scripts written without spaces: Thai, Lao, Tibetan, Myanmar, Khmer, kana and the CJK ideographs.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
-_UNSPACED_RUN = f"[{_UNSPACED}]+"
-# Hebrew, Arabic, the Indic scripts and Korean join particles to a Latin word.
-_JOINING_RUN = "[\u0590-\u0dff\uac00-\ud7af]+"
-# Greek, Cyrillic, Armenian and Cherokee.
-_KIN = "\u0370-\u058f\u13f8-\u13fd\uab70-\uabbf"
-_MIXED_WORD = f"(?<![A-Za-z{_KIN}])(?:[A-Za-z]++[{_KIN}]|[{_KIN}]++[A-Za-z])[A-Za-z{_KIN}]*"
+# Ranges for character classes.
+_THAI_LAO_TIBETAN_MYANMAR = "\u0e00-\u109f"
+_KHMER = "\u1780-\u17ff"
+_KANA = "\u3005\u3040-\u30ff"
+_IDEOGRAPHS = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
+_HEBREW_ARABIC_INDIC = "\u0590-\u0dff"
+_HANGUL = "\uac00-\ud7af"
+_GREEK_CYRILLIC_ARMENIAN = "\u0370-\u058f"
+_CHEROKEE = "\u13f8-\u13fd\uab70-\uabbf"
+_CYRILLIC = "\u0400-\u052f"
+_LATIN = "A-Za-z"
+
+# Scripts written without spaces.
+_UNSPACED_RUN = f"[{_THAI_LAO_TIBETAN_MYANMAR}{_KHMER}{_KANA}{_IDEOGRAPHS}]+"
+# Scripts that join particles to a Latin word.
+_JOINING_RUN = f"[{_HEBREW_ARABIC_INDIC}{_HANGUL}]+"
+# A word that mixes Latin letters with those of the scripts that can pass for them.
+_LOOKALIKE = _GREEK_CYRILLIC_ARMENIAN + _CHEROKEE
+_EITHER_LETTER = f"[{_LATIN}{_LOOKALIKE}]"
+_UP_TO_CHANGE_OF_SCRIPT = f"(?:[{_LATIN}]++[{_LOOKALIKE}]|[{_LOOKALIKE}]++[{_LATIN}])"
+_MIXED_WORD = f"(?<!{_EITHER_LETTER}){_UP_TO_CHANGE_OF_SCRIPT}{_EITHER_LETTER}*"
 _TO_LATIN = str.maketrans(
     "аеорсухіјѕһԁԛԝкмтвнӏьпгαβεζηικμνορτυχωϲհոսօցզ" + "ᎪᏴᏟᎠᎬᏀᎻᎫᏦᏞᎷᏢᎡᏚᎢᏙᎳᏃ".lower(),
     "aeopcyxijshdqwkmtbhlbnrabezhikmvoptuxwchnuogq" + "abcdeghjklmprstvwz",
 )
 _TO_CYRILLIC = str.maketrans("aeopcyxkAEOPCYXKMTBH", "аеорсухкаеорсухкмтвн")
-_DRAWN_LETTER = r"(?:LETTER SMALL CAPITAL|(?:SQUARED|CIRCLED|PARENTHESIZED) LATIN \w+ LETTER) ([A-Z])$"
-_ACCENTED_LETTER = r"LATIN SMALL LETTER (?:DOTLESS |SCRIPT )?([A-Z])(?:LPHA)?(?: WITH .*)?"
-_REVERSED = "\u202e([^\u202c\u202e\n]{1,200})"
+# These two match a character's name in Unicode. Their group is the plain letter.
+_ENCLOSED = r"(?:SQUARED|CIRCLED|PARENTHESIZED) LATIN \w+ LETTER"
+_DRAWN_LETTER = f"(?:LETTER SMALL CAPITAL|{_ENCLOSED}) ([A-Z])$"
+_LETTER_OR_ALPHA = "([A-Z])(?:LPHA)?"
+_ACCENTED_LETTER = f"LATIN SMALL LETTER (?:DOTLESS |SCRIPT )?{_LETTER_OR_ALPHA}(?: WITH .*)?"
+# Text after a right-to-left override is shown backwards, until that is ended or the line is.
+_OVERRIDE, _END_OF_OVERRIDE = "\u202e", "\u202c"
+_REVERSED = f"{_OVERRIDE}([^{_END_OF_OVERRIDE}{_OVERRIDE}\n]{{1,200}})"
 _NARROW_KANA = "[\uff66-\uff9f]{1,100}"
-# Sorting a pile of accents takes quadratic time.
-_PILE = r"([^\w\0-\x7f]{30})[^\w\0-\x7f]+"
+# Sorting a long run of accents takes quadratic time, so only its start is kept.
+_MARK = r"[^\w\0-\x7f]"
+_LONG_RUN_OF_MARKS = f"({_MARK}{{30}}){_MARK}+"
 _ASCII = bytes(range(128))
 # All but the bytes with which accented Latin letters start in UTF-8.
 _NO_ACCENT = bytes(range(256)).translate(None, b"\xc3\xc4\xc5\xc6\xc7\xc8\xc9\xe1")
@@ -90,11 +109,11 @@ def plain_text(utf8: bytes) -> bytes:
     unusual = set(utf8.translate(None, _ASCII).decode(errors="ignore"))
     is_latin = max(unusual, default="") < "\u0300"
     unusual.add("\ufffd")
-    if "\u202e" in unusual:
+    if _OVERRIDE in unusual:
         text = re.sub(_REVERSED, lambda run: run[1][::-1], text)
     if not is_latin and any(map(_combines, unusual)):
         text = re.sub(_NARROW_KANA, lambda run: unicodedata.normalize("NFKC", run[0]), text)
-        text = unicodedata.normalize("NFC", re.sub(_PILE, r"\1", text)).translate(_PLAIN)
+        text = unicodedata.normalize("NFC", re.sub(_LONG_RUN_OF_MARKS, r"\1", text)).translate(_PLAIN)
     elif len(unusual) > 30:
         text = text.translate(_PLAIN)
     else:
@@ -127,9 +146,9 @@ def _in_one_script(match: re.Match[str]) -> str:
     word = match[0]
     if (latin := word.translate(_TO_LATIN)).isascii():
         return latin
-    if re.fullmatch("[\u0400-\u052f]+", cyrillic := word.translate(_TO_CYRILLIC)):
+    if re.fullmatch(f"[{_CYRILLIC}]+", cyrillic := word.translate(_TO_CYRILLIC)):
         return cyrillic
-    return re.sub("[A-Za-z]+", r" \g<0> ", word)
+    return re.sub(f"[{_LATIN}]+", r" \g<0> ", word)
 
 
 def _character_pairs(match: re.Match[str]) -> str:

@@ -4,21 +4,31 @@ import re
 from collections.abc import Callable, Iterator
 
 from mailguard.mailboxes.formats import has_mail_header
+from mailguard.message.grammar import LINE_END, either, optional
 
-# Not every writer quotes "From " in bodies, so a separator must look the part: a time of day or nothing
-# at all (Thunderbird) on its line, and a header on the next.
-_USUAL_ENVELOPE = (
-    rb"(?:[^\n]{0,320}? )?(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +(?:\w{3} +\d\d?|\d\d?[ -]\w{3})[ ,\d-]{1,7}"
-    rb"|\d{4}-\d\d-\d\d[ T])\d\d?:\d\d[-+:.\dA-Z ()]{0,40}(?:remote from \S{1,99})?"
-    rb"|(?:-|MAILER-DAEMON|[^\s@]{1,99}@\S{1,255})? ?"
-)
-_THEN_A_HEADER = rb"\r?\n(?=>From |[\w!#$%&*+.-]{1,99}[ \t]?:)"
-_SEPARATOR = re.compile(rb"From (?:%b)%b" % (_USUAL_ENVELOPE, _THEN_A_HEADER))
+# The line before each message is "From ", the sender and the date, in whatever form its writer liked.
+_SENDER = rb"[^\n]{0,320}? "
+_WEEKDAY = rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +"
+_MONTH_AND_DAY = either(rb"\w{3} +\d\d?", rb"\d\d?[ -]\w{3}")
+_YEAR_OR_GAP = rb"[ ,\d-]{1,7}"
+_ISO_DATE = rb"\d{4}-\d\d-\d\d[ T]"
+_DATE = either(_WEEKDAY + _MONTH_AND_DAY + _YEAR_OR_GAP, _ISO_DATE)
+_TIME = rb"\d\d?:\d\d"
+_SECONDS_ZONE_AND_YEAR = rb"[-+:.\dA-Z ()]{0,40}"
+_UUCP_HOST = rb"remote from \S{1,99}"
+_DATED = optional(_SENDER) + _DATE + _TIME + _SECONDS_ZONE_AND_YEAR + optional(_UUCP_HOST)
+# Thunderbird writes a hyphen, or nothing at all.
+_ADDRESS = rb"[^\s@]{1,99}@\S{1,255}"
+_UNDATED = optional(either(b"-", b"MAILER-DAEMON", _ADDRESS)) + b" ?"
+# Not every writer quotes "From " in bodies, so a separator must have one of those forms, and a header below.
+_FIELD_START = rb"[\w!#$%&*+.-]{1,99}[ \t]?:"
+_THEN_A_HEADER = LINE_END + b"(?=%b)" % either(b">From ", _FIELD_START)
+_SEPARATOR = re.compile(b"From " + either(_DATED, _UNDATED) + _THEN_A_HEADER)
 # For an mbox whose own first line is of no usual form: one word, and then perhaps any kind of date.
-_ODD_SEPARATOR = rb"From (?:%b|\S{1,320}(?: [^\n\d]{0,40}\d[^\n]{0,60})?[ \t]*)%b" % (
-    _USUAL_ENVELOPE,
-    _THEN_A_HEADER,
-)
+_ANYTHING_WITH_A_DIGIT = rb" [^\n\d]{0,40}\d[^\n]{0,60}"
+_ODD_FORM = rb"\S{1,320}" + optional(_ANYTHING_WITH_A_DIGIT) + rb"[ \t]*"
+_ODD_SEPARATOR = b"From " + either(_DATED, _UNDATED, _ODD_FORM) + _THEN_A_HEADER
+
 _LOOKAHEAD = 1024
 _HEADER_BYTES = 32 * 1024
 # What git format-patch writes at the top of a patch, which people paste into mail.
@@ -26,8 +36,12 @@ _PATCH_DATE = b" Mon Sep 17 00:00:00 2001"
 _END_OF_HEADERS = re.compile(rb"\n(?:\r?\n|From )")
 _CONTENT_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,10})\r?\n")
 _BLANK_LINES = re.compile(rb"[\r\n]{0,4}")
+# The last ">" before a "From " that may start its line. Looking back afterwards keeps the search quick.
 _QUOTE = re.compile(rb">From (?<=[\n>]>From )")
-_MOZILLA_DELETED = re.compile(rb"(?:X-[^\n]*\n){0,3}?X-Mozilla-Status: [0-9a-fA-F]{3}[89a-fA-F]")
+# Thunderbird's status is four hex digits, among its own fields at the top. The bit 0x0008 means deleted.
+_OTHER_X_FIELDS = rb"(?:X-[^\n]*\n){0,3}?"
+_DELETED_STATUS = rb"[0-9a-fA-F]{3}[89a-fA-F]"
+_MOZILLA_DELETED = re.compile(_OTHER_X_FIELDS + b"X-Mozilla-Status: " + _DELETED_STATUS)
 
 
 def has_envelope(head: bytes) -> bool:

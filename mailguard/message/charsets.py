@@ -17,8 +17,8 @@ _WIDER = {"gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext", "shift_jis": "cp932
 _MAIL_ONLY = ("cp", "iso2022", "hz", "mac", "utf_7", "utf_32")
 _NUMBERED = rb"(125\d)$|8859[-_ ]?(\d\d?)$"
 # Text in these can be all ASCII bytes and still need decoding.
-_ASCII_IN_DISGUISE = frozenset({"utf_7", "hz", "utf-16-le", "utf-16-be"})
-_MARKS = (
+_SEVEN_BIT_CODECS = frozenset({"utf_7", "hz", "utf-16-le", "utf-16-be"})
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -45,7 +45,7 @@ CODECS = Memo(_codec_for)
 def to_utf8(data: bytes, charset: bytes = b"") -> bytes:
     """What is valid UTF-8 is taken for it. With no telling label, the rest is Windows-1252."""
     codec = CODECS[charset]
-    if data.isascii() and ESCAPE not in data and 0 not in data and codec not in _ASCII_IN_DISGUISE:
+    if data.isascii() and ESCAPE not in data and 0 not in data and codec not in _SEVEN_BIT_CODECS:
         return data
     is_called_wide = codec.startswith(("utf-16", "utf_32"))
     if wide := _wide_codec(data, codec if is_called_wide else ""):
@@ -74,7 +74,7 @@ def to_utf8(data: bytes, charset: bytes = b"") -> bytes:
 
 def _wide_codec(data: bytes, called: str) -> str:
     """UTF-16 or UTF-32, if the byte-order mark or the places of the zero bytes say so."""
-    for mark, codec in _MARKS:
+    for mark, codec in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return codec
     if 0 not in data:

@@ -3,14 +3,19 @@
 import binascii
 import re
 
+from mailguard.message.grammar import either
+
 MAX_PIECES = 100_000
 """A bound on splitting and substituting, which cost a hundred bytes of memory for each piece."""
 
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 _NOT_BASE64 = bytes(range(256)).translate(None, _ALPHABET)
 _NOT_CONTROLS = bytes(range(32, 256)) + b"\0\t\n\f\r\x0e\x0f\x1b"
-# After "=" and a bare CR, binascii would drop everything up to the next line feed.
-_ODD_SOFT_BREAK = re.compile(rb"=(?:[ \t]{1,80}(?:\r\n?|\n)|\r(?!\n))")
+# Quoted-printable's soft line break is "=" at the end of a line. binascii knows none with blanks between,
+# and after "=" and a bare CR it would drop everything up to the next line feed.
+_PADDED_LINE_END = rb"[ \t]{1,80}(?:\r\n?|\n)"
+_BARE_CR = rb"\r(?!\n)"
+_ODD_SOFT_BREAK = re.compile(b"=" + either(_PADDED_LINE_END, _BARE_CR))
 _UU_BEGIN = rb"(?m)^begin [0-7]{1,4} .*\n"
 _PADDED_START = rb"\s*+[\w+/]{6,}+="
 _SHORT_BYTES = 40
@@ -39,18 +44,20 @@ def undo_transfer_encoding(data: bytes, encoding: bytes) -> bytes:
     if b"64" in encoding:
         decoded = from_base64(data)
         is_clean = len(data) > _SHORT_BYTES and not data.translate(None, _ALPHABET + b"\r\n")
-        return decoded if is_clean and _likeness(decoded) > 0.9 * len(decoded) else _salvage(data, decoded)
+        return (
+            decoded if is_clean and _text_likeness(decoded) > 0.9 * len(decoded) else _salvage(data, decoded)
+        )
     return _from_uuencode(data) if b"uue" in encoding else data
 
 
-def _likeness(data: bytes) -> int:
+def _text_likeness(data: bytes) -> int:
     """The length for text. Below zero for noise, a tenth of which is control characters."""
     return len(data) - 16 * len(data.translate(None, _NOT_CONTROLS))
 
 
 def _salvage(data: bytes, decoded: bytes) -> bytes:
     """The text of damaged base64, then any lines that never were encoded: a banner, a footer, or all."""
-    if decoded.isascii() and _likeness(decoded) == len(decoded) > _SHORT_BYTES:
+    if decoded.isascii() and _text_likeness(decoded) == len(decoded) > _SHORT_BYTES:
         return decoded
     coded: list[bytes] = []
     plain: list[bytes] = []
@@ -58,9 +65,9 @@ def _salvage(data: bytes, decoded: bytes) -> bytes:
         (plain if _is_plain(line.strip()) else coded).append(line)
     for_urls = data.replace(b"-", b"+").replace(b"_", b"/")
     # Decoding each line by itself gets back in step after a lost character.
-    by_line = b"".join(line for line in map(from_base64, coded) if _likeness(line) > 0)
-    best = max(decoded, from_base64(b"".join(coded)), by_line, from_base64(for_urls), key=_likeness)
-    if _likeness(best) <= 0:
+    by_line = b"".join(line for line in map(from_base64, coded) if _text_likeness(line) > 0)
+    best = max(decoded, from_base64(b"".join(coded)), by_line, from_base64(for_urls), key=_text_likeness)
+    if _text_likeness(best) <= 0:
         best = decoded if coded or re.match(_PADDED_START, data) else b""
     return b"\n".join((best, *plain))
 

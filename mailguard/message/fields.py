@@ -7,6 +7,7 @@ from urllib.parse import unquote_to_bytes
 
 from mailguard.message.charsets import ESCAPE, to_utf8
 from mailguard.message.decoding import from_base64
+from mailguard.message.grammar import COLON_AFTER_NAME, FIELD_NAME_BYTE, FOLD, captured, either, optional
 from mailguard.message.lines import search_in_steps
 
 MAX_FIELDS = 1000
@@ -18,18 +19,36 @@ Field = tuple[bytes, bytes]
 OVERFLOW = b"too-many-headers"
 """The name of a last, empty field that stands for those past the limits."""
 
-_LINE_START = re.compile(rb"\n(?:([!-9;-~]{1,200}+)[ \t]*+:|(?![ \t]))")
-_ESSENTIAL = (
-    rb"(?i)\n(content-type|content-transfer-encoding|subject|from):(.{0,900}(?:\n[ \t].{0,900}){0,9})"
-)
+# The start of a field, with its name as a group, or of any other line that is no fold.
+_FIELD_START = captured(FIELD_NAME_BYTE + b"{1,200}+") + COLON_AFTER_NAME
+_LINE_START = re.compile(rb"\n" + either(_FIELD_START, b"(?!%b)" % FOLD))
+
+_ESSENTIAL_NAME = captured(b"content-type", b"content-transfer-encoding", b"subject", b"from")
+_LINE = rb".{0,900}"
+_FOLDED_VALUE = _LINE + rb"(?:\n%b%b){0,9}" % (FOLD, _LINE)
+_ESSENTIAL = rb"(?i)\n" + _ESSENTIAL_NAME + b":" + captured(_FOLDED_VALUE)
 _MAX_ESSENTIAL = 20
-_ENCODED_WORD = rb"=\?([^?\s*]{0,40})(?:\*[\w-]*)?\?([bBqQ])\?([^?]*+(?:\?(?!=)[^?]*+){0,3})\?="
+
+# RFC 2047: "=?" charset "?" encoding "?" encoded-text "?=". RFC 2231 adds a language after the charset.
+_CHARSET = rb"([^?\s*]{0,40})"
+_LANGUAGE = optional(rb"\*[\w-]*")
+_ENCODING = rb"([bBqQ])"
+# Mailers leave blanks and a few question marks in it, though neither is allowed.
+_ENCODED_TEXT = rb"([^?]*+(?:\?(?!=)[^?]*+){0,3})"
+_ENCODED_WORD = rb"=\?%b%b\?%b\?%b\?=" % (_CHARSET, _LANGUAGE, _ENCODING, _ENCODED_TEXT)
 _ENCODED_RUN = re.compile(rb"%b(?:\s*%b)*" % (_ENCODED_WORD, _ENCODED_WORD))
 _ENCODED_WORDS = re.compile(_ENCODED_WORD)
-_PARAMETER = re.compile(
-    rb"""[;\s]([\w-]{1,40})(?:\*(\d{1,3}))?(\*)?\s{0,80}=\s*(?:"((?:[^"\\]|\\.)*)"?|([^;]*))""", re.DOTALL
-)
-_UNQUOTED_END = re.compile(rb"\s(?:\(|[\w-]{1,40}=)")
+
+# RFC 2231: name ["*" section number] ["*" if percent-encoded] "=" value. The ";" before it may be missing.
+_PARAMETER_NAME = rb"[\w-]{1,40}"
+_SECTION = optional(rb"\*(\d{1,3})")
+_EXTENDED = rb"(\*)?"
+_QUOTED_VALUE = rb'"((?:[^"\\]|\\.)*)"?'
+_BARE_VALUE = rb"([^;]*)"
+_VALUE = rb"\s{0,80}=\s*" + either(_QUOTED_VALUE, _BARE_VALUE)
+_PARAMETER = re.compile(rb"[;\s]" + captured(_PARAMETER_NAME) + _SECTION + _EXTENDED + _VALUE, re.DOTALL)
+# A bare value may hold blanks, but ends at a comment or at the next parameter.
+_UNQUOTED_END = re.compile(rb"\s" + either(rb"\(", _PARAMETER_NAME + b"="))
 _ESCAPED = re.compile(rb"\\(.)")
 
 

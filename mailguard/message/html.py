@@ -9,7 +9,7 @@ from html import unescape
 from itertools import accumulate
 from typing import NamedTuple
 
-from mailguard.message import styles
+from mailguard.message import markup, styles
 from mailguard.message.memo import Memo
 
 EFFORT = 2_000_000
@@ -20,25 +20,6 @@ _LITTLE_TEXT_BYTES, _CAPTION_BYTES = 1000, 300
 _SAMPLED_TAGS, _SAMPLED_BYTES = 60, 600
 _TAGS_AT_ONCE = 8192
 _MAX_STYLED_DEPTH = 200
-
-# A tag's name, and all the rest of it. The rest of a comment, style, script or title includes its content.
-# The last line reads any other tag; the one above it is a quicker way through the usual ones.
-_MARKUP = re.compile(
-    rb"""<([a-zA-Z][^\0-\x20/>]*+|/[a-zA-Z][^\0-\x20/>]*+|!--|[!?/])
-    ( (?<=[-!?/eEtT])(?<![nN].)
-      (?: (?<=<!--)(?:-?>|[^-]*+.*?(?:--!?>|\Z))
-        | (?: (?i:(?<=<style))[^<]*+.*?(?i:</style|<body|\Z) | (?i:(?<=<script))[^<]*+.*?(?i:</script|\Z)
-            | (?i:(?<=<title)[^<]*+</title) | (?<=<[!?/]) ) [^>]*+>? )
-    | > | [^>"']*+(?:>|(?:(?<==)"[^"]*+"[^>"']*+){1,99}>)
-    | [^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,50000}[^>]*+>? )""",
-    re.DOTALL | re.VERBOSE,
-)
-_LINKS = re.compile(
-    rb"""=(?<=[fc ]=)(?<=href=|.src=|ref =|src =)\s*+["']?\s*+(?:[a-z]{1,8}+://|)([^\0- "'>]{1,300})"""
-)
-_ENTITY = re.compile(rb"&(?:#[xX]?0{0,1000})?\w{1,32};?")
-# Shown in place of an image, on a button, or by Outlook alone.
-_CAPTION = rb"""(?s)\s(?:alt|value)\s?=\s?(?:"([^"]*)|'([^']*)|([^\s>]*))|\[if [^!\]]{1,30}\]>(.{0,500})"""
 
 _BLOCKS = frozenset({
     "address", "article", "aside", "blockquote", "body", "br", "button", "caption", "center", "dd", "details",
@@ -75,79 +56,79 @@ def read_html(utf8: bytes, effort: int = EFFORT) -> Page:
     visible: list[bytes] = []
     links: list[bytes] = []
     sample = attributes = b""
-    hider = _Hider()
+    finder = _HiddenTextFinder()
     # A few thousand tags at a time bounds the memory, and lets other threads run.
     while utf8:
-        pieces = _MARKUP.split(utf8, _TAGS_AT_ONCE)
+        pieces = markup.TAG.split(utf8, _TAGS_AT_ONCE)
         texts, names, rests = pieces[::3], pieces[1::3], pieces[2::3]
         utf8 = texts.pop() if len(names) == _TAGS_AT_ONCE else b""
         flow = texts + names
         if effort > 0:
             attributes = b"".join(rests)[:effort].lower()
             effort -= len(attributes) + _TAG_EFFORT * len(names)
-            links += _LINKS.findall(attributes)
+            links += markup.LINK.findall(attributes)
             sample = sample or b" ".join(names[:_SAMPLED_TAGS]) + b" " + attributes[:_SAMPLED_BYTES]
-            hider.take_hidden_text(texts, names, rests, attributes)
+            finder.take_hidden_text(texts, names, rests, attributes)
             flow[1::2] = map(_GAPS.__getitem__, names)
         else:
             flow[1::2] = [b" " if name in _BLOCK_TAGS else b"" for name in map(bytes.lower, names)]
         flow[::2] = texts
         visible.append(b"".join(flow))
     text = b"".join(visible)
-    effort -= _RULE_EFFORT * hider.sheet.rules_read
+    effort -= _RULE_EFFORT * finder.sheet.rules_read
     if len(text) < _LITTLE_TEXT_BYTES:
         text += _captions(attributes[:20_000])
     text, entities = without_entities(text, max(effort // _ENTITY_EFFORT, 50))
-    hidden = without_entities(b" ".join(hider.text)[:4096], 50)[0] if hider.text else b""
+    hidden = without_entities(b" ".join(finder.text)[:4096], 50)[0] if finder.text else b""
     return Page(text, hidden, links[:_MAX_LINKS], sample[:2000], effort - _ENTITY_EFFORT * entities)
 
 
 def _captions(attributes: bytes) -> bytes:
     if b"alt" not in attributes and b"value" not in attributes and b"[if" not in attributes:
         return b""
-    captions = (b"".join(found).partition(b"<![endif")[0] for found in re.findall(_CAPTION, attributes))
-    return b" " + b" ".join(_MARKUP.sub(b" ", b" ".join(captions)).split())[:_CAPTION_BYTES]
+    captions = (b"".join(found).partition(b"<![endif")[0] for found in re.findall(markup.CAPTION, attributes))
+    return b" " + b" ".join(markup.TAG.sub(b" ", b" ".join(captions)).split())[:_CAPTION_BYTES]
 
 
-class _Hider:
+class _HiddenTextFinder:
     """Follows the nesting of elements, but only from a tag that hides text until that element ends."""
 
     def __init__(self) -> None:
         self.text: list[bytes] = []
-        self.sheet = styles.Sheet()
+        self.sheet = styles.StyleSheet()
         self._open_names: list[str] = []
-        self._looks: list[int] = []
+        self._appearances: list[int] = []
 
     def take_hidden_text(
         self, texts: list[bytes], names: list[bytes], rests: list[bytes], attributes: bytes
     ) -> None:
         """Move the hidden text out of `texts`, each of which comes before the tag with its index."""
-        resume = self._follow(texts, names, rests, 0) if self._looks else 0
-        if not (suspects := self.sheet.suspects(attributes)):
+        resume = self._follow(texts, names, rests, 0) if self._appearances else 0
+        if not (hints := self.sheet.hiding_hints(attributes)):
             return
         ends = list(accumulate(map(len, rests)))
-        for offset in suspects:
+        for offset in hints:
             at = bisect_right(ends, offset)
             if at < resume or (name := _NAMES[names[at]]) in _HOLD_NO_TEXT or name[0] == "/":
                 continue
-            look = self.sheet.look(self.sheet.page_look(offset), name, rests[at])
+            appearance = self.sheet.appearance(self.sheet.page_appearance(offset), name, rests[at])
             resume = at + 1
-            if styles.UNSEEN[look]:
-                if look & styles.GONE:
+            if styles.IS_HIDDEN[appearance]:
+                if appearance & styles.REMOVED:
                     names[at] = _NO_GAP
-                self._open_names, self._looks = [name], [look]
+                self._open_names, self._appearances = [name], [appearance]
                 resume = self._follow(texts, names, rests, at + 1)
 
     def _follow(self, texts: list[bytes], names: list[bytes], rests: list[bytes], start: int) -> int:
         """Returns the index of the tag that ends the hiding element."""
-        open_names, looks = self._open_names, self._looks
+        open_names, appearances = self._open_names, self._appearances
         for at in range(start, len(texts)):
-            if styles.UNSEEN[looks[-1]]:
+            if styles.IS_HIDDEN[appearances[-1]]:
                 self.text.append(texts[at])
                 texts[at] = b""
             if at == len(names):
                 break
-            name, is_gone = _NAMES[names[at]], looks[-1] & styles.GONE
+            name, is_removed = _NAMES[names[at]], appearances[-1] & styles.REMOVED
             opens = name[0] != "/"
             if opens:
                 while open_names and name in _ENDED_BY.get(open_names[-1], ()):
@@ -158,16 +139,16 @@ class _Hider:
             elif name[1:] in _BLOCKS or (name != "/" and open_names[0] not in _BLOCKS):
                 # An end tag that nothing here opened is an outer element's, and closes them all.
                 open_names.clear()
-                is_gone = False
-            del looks[len(open_names) :]
-            if is_gone and (open_names or not opens):
+                is_removed = False
+            del appearances[len(open_names) :]
+            if is_removed and (open_names or not opens):
                 names[at] = _NO_GAP
             if not open_names or len(open_names) > _MAX_STYLED_DEPTH:
-                looks.clear()
+                appearances.clear()
                 return at
             if opens and name not in _HOLD_NO_TEXT:
                 open_names.append(name)
-                looks.append(self.sheet.look(looks[-1], name, rests[at]))
+                appearances.append(self.sheet.appearance(appearances[-1], name, rests[at]))
         return len(names)
 
 
@@ -176,10 +157,10 @@ def without_entities(text: bytes, most: int = 500) -> tuple[bytes, int]:
     text = text.replace(b"&nbsp;", b" ")
     if len(text) > most:
         # Padding repeats a few entities, and all of one kind can go in a single step.
-        for entity in dict.fromkeys(_ENTITY.findall(text, 0, 4096)[:20]):
+        for entity in dict.fromkeys(markup.ENTITY.findall(text, 0, 4096)[:20]):
             if entity.endswith(b";") and _CHARACTERS[entity] != b"&":
                 text = text.replace(entity, _CHARACTERS[entity])
-    return _ENTITY.subn(lambda entity: _CHARACTERS[entity[0]], text, most)
+    return markup.ENTITY.subn(lambda entity: _CHARACTERS[entity[0]], text, most)
 
 
 _NAMES = Memo(lambda name: name[:100].decode("latin-1").lower())

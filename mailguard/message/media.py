@@ -4,11 +4,21 @@ import re
 from typing import NamedTuple
 
 from mailguard.message.fields import parameters
+from mailguard.message.grammar import FOLD, LINE_END, optional
 from mailguard.message.memo import Memo
 
 TEXT, HTML, MULTIPART, MESSAGE, OTHER = range(5)
 
-_MEDIA_TYPE = re.compile(rb"""[\s"']*(?:\([^)]*\)\s*)?([\w.+-]+)(?:\s*/\s*([\w.+-]+))?""")
+# RFC 2045: type "/" subtype. Senders also put quotes or a comment first, and leave out the subtype.
+_BLANKS_AND_QUOTES = rb"""[\s"']*"""
+_COMMENT = rb"\([^)]*\)\s*"
+_TYPE = _SUBTYPE = rb"([\w.+-]+)"
+_MEDIA_TYPE = re.compile(_BLANKS_AND_QUOTES + optional(_COMMENT) + _TYPE + optional(rb"\s*/\s*" + _SUBTYPE))
+# Calendars and vCards fold long lines as headers do.
+_FOLDED_LINE_BREAK = LINE_END + FOLD
+# RFC 3676 with DelSp=yes: a space ends a line that goes on, after the next one's quote marks and stuffing.
+_FLOWED_LINE_BREAK = b" " + LINE_END + b">* ?"
+
 _MARKED_UP = (b"html", b"x-amp-html", b"xhtml+xml", b"svg+xml", b"enriched", b"richtext")
 _WHOLE_MESSAGES = (b"rfc822", b"global", b"news", b"partial")
 _NOT_TEXT = (b"application", b"audio", b"font", b"image", b"model", b"video")
@@ -48,9 +58,9 @@ def _media(value: bytes) -> Media:
         kind = OTHER if main in _NOT_TEXT and sub not in _FOLDED else TEXT
     soft_break = b""
     if sub in _FOLDED:
-        soft_break = rb"\r?\n[ \t]"
+        soft_break = _FOLDED_LINE_BREAK
     elif options.get(b"delsp", b"").lower() == b"yes":
-        soft_break = rb" \r?\n>* ?"
+        soft_break = _FLOWED_LINE_BREAK
     charset = options.get(b"charset", b"")[:40].strip(b"'")
     boundary, name = options.get(b"boundary", b""), options.get(b"name", b"")
     return Media(kind, main + b"/" + sub if sub else main, charset, boundary, name, soft_break)

@@ -10,6 +10,15 @@ from dataclasses import dataclass, field
 from mailguard.message.charsets import CODECS, to_utf8
 from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
 from mailguard.message.fields import MAX_HEADER_BYTES, Field, decode_field, parameters, split_fields
+from mailguard.message.grammar import (
+    COLON_AFTER_NAME,
+    FIELD_NAME_BYTE,
+    FROM_LINE_START,
+    LINE_END,
+    UTF8_BOM,
+    captured,
+    either,
+)
 from mailguard.message.lines import blank_line, find_in_steps, with_line_feeds
 from mailguard.message.media import CONTENT_TYPES, HTML, MESSAGE, MULTIPART, OTHER, TEXT, Media, kind_by_name
 
@@ -19,17 +28,33 @@ MAX_TEXT_BYTES = 8 * 1024 * 1024
 _MAX_FALSE_BOUNDARIES = 50_000
 _MAX_SEARCHED_BYTES = 256 * 1024 * 1024
 _MAX_PART_HEADER_BYTES = 1024 * 1024
-_MAX_RESCUES, _RESCUED_PARTS, _RESCUE_BYTES = 3, 20, 512 * 1024
+_MAX_FALLBACKS, _FALLBACK_PARTS, _FALLBACK_BYTES = 3, 20, 512 * 1024
 _MARGIN_BYTES = 1024
 
-_BOUNDARY_END = re.compile(rb"(--)(?![\w-])|[ \t\r]{0,1000}+(?:\n|\Z)")
+# RFC 2046: after the boundary, two hyphens close the multipart. Otherwise only blanks may end the line.
+_CLOSING_HYPHENS = rb"(--)(?![\w-])"
+_TRANSPORT_PADDING = rb"[ \t\r]{0,1000}+(?:\n|\Z)"
+_BOUNDARY_END = re.compile(either(_CLOSING_HYPHENS, _TRANSPORT_PADDING))
 _LOOKS_LIKE_HTML = re.compile(rb"\s*<(?:!doctype html|html|body)", re.IGNORECASE)
-# Few messages need these, so they wait in the cache of the re module until one does.
-_FIRST_BOUNDARY = rb"(?i)\n--(\S[^\r\n]{0,200}+)\r?\ncontent-"
-_META_CHARSET = rb"""(?i)<meta[^>]{0,200}charset\s*=\s*["']?([\w-]{1,40})"""
-_STRAY_LINE = rb"(?m)^(?!\xef\xbb\xbf|[!-9;-~]{1,200}+[ \t]*+:|[ \t\r\n]|>?From )"
-_STARTS_WITH_FIELD = rb"[\r\n]{0,20}(?=[\w-]{1,80}: |From )"
-_NEEDS_DECODING = rb"(?i)\ncontent-t(?:ransfer-encoding:\s{0,9}[bq]|ype:\s{0,9}text/html)"
+
+# Few messages need the rest, so they wait in the cache of the re module until one does.
+# Where the declared boundary is never used: a line of its form, with a Content- field below it.
+_ANY_BOUNDARY = rb"\S[^\r\n]{0,200}+"
+_FIRST_BOUNDARY = rb"(?i)\n--" + captured(_ANY_BOUNDARY) + LINE_END + b"content-"
+# Both <meta charset=...> and <meta http-equiv=... content="text/html; charset=...">.
+_CHARSET_PARAMETER = rb"""charset\s*=\s*["']?([\w-]{1,40})"""
+_META_CHARSET = rb"(?i)<meta[^>]{0,200}" + _CHARSET_PARAMETER
+# The start of a line that can be no part of a header.
+_FIELD_START = FIELD_NAME_BYTE + b"{1,200}+" + COLON_AFTER_NAME
+_FOLD_OR_BLANK_LINE = rb"[ \t\r\n]"
+_STRAY_LINE = rb"(?m)^(?!%b)" % either(UTF8_BOM, _FIELD_START, _FOLD_OR_BLANK_LINE, FROM_LINE_START)
+# An attached message that is not encoded, whatever its part says. Blank lines may come first.
+_USUAL_FIELD_START = rb"[\w-]{1,80}: "
+_STARTS_WITH_FIELD = rb"[\r\n]{0,20}(?=%b)" % either(_USUAL_FIELD_START, b"From ")
+# The field of a part that cannot be read as plain text. One search finds both by their common start.
+_BASE64_OR_QUOTED = rb"ransfer-encoding:\s{0,9}[bq]"
+_HTML_TYPE = rb"ype:\s{0,9}text/html"
+_NEEDS_DECODING = rb"(?i)\ncontent-t" + either(_BASE64_OR_QUOTED, _HTML_TYPE)
 
 
 @dataclass(slots=True)
@@ -56,15 +81,15 @@ class Content:
 
 
 def take_apart(raw: bytes) -> Content:
-    walk = _Walk()
-    content = walk.content
-    content.fields = walk.entity(raw, 0, len(raw), 0)
+    parser = _Parser()
+    content = parser.content
+    content.fields = parser.entity(raw, 0, len(raw), 0)
     if content.margins and not content.texts:
         content.texts, content.margins = [Text(margin) for margin in content.margins], []
     return content
 
 
-class _Walk:
+class _Parser:
     def __init__(self) -> None:
         self.content = Content()
         self.parts_left = MAX_PARTS
@@ -72,20 +97,20 @@ class _Walk:
         self.false_boundaries_left = _MAX_FALSE_BOUNDARIES
         self.search_left = _MAX_SEARCHED_BYTES
         self.part_headers_left = _MAX_PART_HEADER_BYTES
-        self.rescues_left = _MAX_RESCUES
+        self.fallbacks_left = _MAX_FALLBACKS
 
     def entity(self, raw: bytes, start: int, end: int, depth: int, default: bytes = b"") -> list[Field]:
         """Read the headers and body between the offsets. Returns the fields, their names in lower case."""
         header_end, body = _header_span(raw, start, end)
         if depth:
             self.part_headers_left -= header_end - start
-        elif end - body < 5 and (mended := with_line_feeds(raw, body)) is not raw:
-            return self.entity(mended, 0, len(mended), 0)
+        elif end - body < 5 and (repaired := with_line_feeds(raw, body)) is not raw:
+            return self.entity(repaired, 0, len(repaired), 0)
         fields = split_fields(raw, start, header_end) if header_end > start else []
         # Clients go by the first of two fields with one name.
         named = dict(reversed(fields))
         if b"" in named:
-            fields, body = self._mend_header(raw, start, header_end, body, fields)
+            fields, body = self._repair_header(raw, start, header_end, body, fields)
             named = dict(reversed(fields))
         media = CONTENT_TYPES[named.get(b"content-type", default)]
         encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
@@ -98,14 +123,14 @@ class _Walk:
         if kind in (TEXT, HTML):
             self._text(raw, body, end, encoding, media, kind == HTML)
         elif kind != OTHER and depth >= MAX_DEPTH:
-            self._rescue(raw, body, end, b"too-deep")
+            self._fall_back_to_text(raw, body, end, b"too-deep")
         elif kind == MULTIPART:
             self._multipart(raw, body, end, depth, media, encoding)
         elif kind == MESSAGE:
             self._attached_message(raw, body, end, depth, encoding)
         return fields
 
-    def _mend_header(
+    def _repair_header(
         self, raw: bytes, start: int, end: int, body: int, fields: list[Field]
     ) -> tuple[list[Field], int]:
         """The fields, and where the body starts, of a header with lines that are no fields."""
@@ -145,7 +170,7 @@ class _Walk:
             return
         self.content.oddities.append(b"no-boundary")
         if b"64" in encoding or b"quoted" in encoding:
-            raw = b"\n" + undo_transfer_encoding(self._spend(raw, body, end)[0], encoding)
+            raw = b"\n" + undo_transfer_encoding(self._take_text(raw, body, end)[0], encoding)
             body, end = 1, len(raw)
         guess = re.compile(_FIRST_BOUNDARY).search(raw, max(body - 1, 0), min(body + 8192, end))
         if not self._parts(raw, body, end, depth, guess[1] if guess else media.boundary, default):
@@ -156,7 +181,7 @@ class _Walk:
         marker = b"\n--" + boundary.rstrip()
         self.search_left -= end - body
         if self.search_left < 0:
-            self._rescue(raw, body, end, b"too-deep")
+            self._fall_back_to_text(raw, body, end, b"too-deep")
             return True
         if not boundary or not (found := self._next_boundary(raw, marker, max(body - 1, 0), end)):
             return False
@@ -166,14 +191,14 @@ class _Walk:
             _, start, is_closing = found
             self.parts_left -= 1
             if self.parts_left < 0 or self.part_headers_left < 0:
-                self._rescue(raw, start, end, b"too-many-parts")
+                self._fall_back_to_text(raw, start, end, b"too-many-parts")
                 break
             found = self._next_boundary(raw, marker, start - 1, end)
             stop = max(found[0], start) if found else end
             if is_closing:
                 self._margin(raw, start, stop)
             elif self.false_boundaries_left <= 0:
-                self._rescue(raw, start, stop, b"too-many-parts")
+                self._fall_back_to_text(raw, start, stop, b"too-many-parts")
             else:
                 self.entity(raw, start, stop, depth + 1, default)
         return True
@@ -184,16 +209,16 @@ class _Walk:
         if text and b"MIME" not in text:
             self.content.margins.append(to_utf8(text))
 
-    def _rescue(self, raw: bytes, start: int, end: int, oddity: bytes) -> None:
+    def _fall_back_to_text(self, raw: bytes, start: int, end: int, oddity: bytes) -> None:
         """Past a limit, all is taken for text, and the first and last encoded parts are picked out of it."""
         self.content.oddities.append(oddity)
-        self.rescues_left -= 1
-        if self.rescues_left >= 0:
+        self.fallbacks_left -= 1
+        if self.fallbacks_left >= 0:
             find = re.compile(_NEEDS_DECODING).finditer
-            first = list(find(raw, max(start - 1, 0), min(start + _RESCUE_BYTES, end)))[:_RESCUED_PARTS]
-            last = list(find(raw, max(start, end - _RESCUE_BYTES), end))[-_RESCUED_PARTS:]
+            first = list(find(raw, max(start - 1, 0), min(start + _FALLBACK_BYTES, end)))[:_FALLBACK_PARTS]
+            last = list(find(raw, max(start, end - _FALLBACK_BYTES), end))[-_FALLBACK_PARTS:]
             for at in sorted({_header_start(raw, start, found.start()) for found in first + last}):
-                stop = raw.find(b"\n--", at, limit := min(at + _RESCUE_BYTES, end))
+                stop = raw.find(b"\n--", at, limit := min(at + _FALLBACK_BYTES, end))
                 self.entity(raw, at, stop if stop > 0 else limit, MAX_DEPTH)
         self._text(raw, start, end)
 
@@ -209,17 +234,17 @@ class _Walk:
     def _attached_message(self, raw: bytes, start: int, end: int, depth: int, encoding: bytes) -> None:
         starts_with_field = re.compile(_STARTS_WITH_FIELD)
         if b"quoted" in encoding or (b"64" in encoding and not starts_with_field.match(raw, start, end)):
-            raw = undo_transfer_encoding(self._spend(raw, start, end)[0], encoding)
+            raw = undo_transfer_encoding(self._take_text(raw, start, end)[0], encoding)
             start, end = 0, len(raw)
         if self.part_headers_left < 0:
-            self._rescue(raw, start, end, b"too-many-parts")
+            self._fall_back_to_text(raw, start, end, b"too-many-parts")
             return
         header = starts_with_field.match(raw, start, end)
         fields = self.entity(raw, header.end() if header else start, end, depth + 1)
         shown = [decode_field(value[:2000]) for name, value in fields if name in (b"from", b"subject")]
         self.content.texts.append(Text(b"\n".join(shown)))
 
-    def _spend(self, raw: bytes, start: int, end: int) -> tuple[bytes, ...]:
+    def _take_text(self, raw: bytes, start: int, end: int) -> tuple[bytes, ...]:
         """The bytes between the offsets, or their start and their end if they are too many."""
         if end - start <= self.text_left:
             self.text_left -= end - start
@@ -243,7 +268,7 @@ class _Walk:
     ) -> None:
         charset = media.charset
         self.content.charset = self.content.charset or charset
-        for data in self._spend(raw, start, end):
+        for data in self._take_text(raw, start, end):
             if encoding:
                 data = undo_transfer_encoding(data, encoding)
             html = html or bool(_LOOKS_LIKE_HTML.match(data, 0, 200))

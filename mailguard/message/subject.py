@@ -2,7 +2,10 @@
 
 import re
 
-_SPAM_TAG = re.compile(rb"(?:\s*[\[{*]+ ?spam\??[\]}* ]*[\]}*]){1,20}", re.IGNORECASE)
+# [SPAM], {Spam?}, *** SPAM *** and the like. Each filter on the way may have added one.
+_OPENING = rb"[\[{*]+ ?"
+_CLOSING = rb"[\]}* ]*[\]}*]"
+_SPAM_TAG = re.compile(rb"(?:\s*%bspam\??%b){1,20}" % (_OPENING, _CLOSING), re.IGNORECASE)
 
 
 def without_tag(subject: bytes, subject_tag: str) -> bytes:

@@ -100,12 +100,12 @@ class BayesScorer:
 
     def _model(self, layer: Layer, census: Census | None) -> NaiveBayes:
         columns = [SPAM_USES, HAM_USES] if self._form == "multinomial" else [SPAM, HAM]
-        whole = census or layer
+        vocabulary = census or layer
         classes = Classes(
             np.array([layer.spam, layer.ham]),
-            whole.totals[columns],
+            vocabulary.totals[columns],
             lambda keys: layer.lookup(keys)[:, columns],
-            whole.size,
+            vocabulary.size,
             census.histograms if census else (),
         )
         ignored = np.union1d(self._stop_keys, census.most_frequent) if census else self._stop_keys

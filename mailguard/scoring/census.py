@@ -10,10 +10,10 @@ from mailguard.scoring.table import HAM, HAM_USES, SPAM, SPAM_USES, Counts
 
 def most_used(keys: Keys, uses: NDArray[np.integer], most: int) -> Indexes:
     """Where the most used words are. Ties go by key."""
-    contenders = np.arange(len(keys))
+    candidates = np.arange(len(keys))
     if len(keys) > most > 0:
-        contenders = (uses >= np.partition(uses, -most)[-most]).nonzero()[0]
-    return contenders[np.lexsort((keys[contenders], -uses[contenders]))[:most]]
+        candidates = (uses >= np.partition(uses, -most)[-most]).nonzero()[0]
+    return candidates[np.lexsort((keys[candidates], -uses[candidates]))[:most]]
 
 
 class Census:
@@ -41,8 +41,8 @@ class Census:
             new[: len(old)] += old
             self.histograms[at] = new
         if self._most:
-            contenders = np.union1d(self.most_frequent, keys)
-            self._keep_most_used(contenders, layer.lookup(contenders))
+            candidates = np.union1d(self.most_frequent, keys)
+            self._keep_most_used(candidates, layer.lookup(candidates))
 
     def _keep_most_used(self, keys: Keys, counts: Counts) -> None:
         self.most_frequent: Keys = keys[

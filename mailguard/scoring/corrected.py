@@ -46,8 +46,8 @@ def evidence(counts: Counts, spam_lessons: int, ham_lessons: int) -> tuple[Float
     # Graham's odds are the word's rate in spam over its rate in ham. Both are smoothed by part of an
     # imaginary lesson, split as the real ones are, so that a word's absence from a small class proves little.
     ratio = _class_ratio(spam_lessons, ham_lessons)
-    imagined = np.array(SMOOTHING * ratio / (1 + ratio), np.float32)
-    odds = np.log((spam + imagined) / (ham * np.array(ratio, np.float32) + imagined))
+    pseudocount = np.array(SMOOTHING * ratio / (1 + ratio), np.float32)
+    odds = np.log((spam + pseudocount) / (ham * np.array(ratio, np.float32) + pseudocount))
     # (1 + one-sidedness) ** 1.5 / (1 + lessons) ** 0.25, by square roots, which are quicker than powers.
     say = np.maximum(odds, odds * _MINUS_HAM_SAY)
     say += _ONE

@@ -109,12 +109,12 @@ class WordTable:
             self.keys, self.counts = grown_keys, grown_counts
         self.keys[first : self.rows] = keys
         # Past half full, cuckoo tables fail. This keeps them under 40%.
-        while self.rows * 5 > self.slots.size * 2 or not self._seat(first):
+        while self.rows * 5 > self.slots.size * 2 or not self._assign_slots(first):
             self.slots = np.zeros((2, 1 << (self.rows * spare * 5 // 4).bit_length()), np.uint32)
             self.multipliers = np.frombuffer(os.urandom(16), np.uint64) | np.uint64(1)
             first = 1
 
-    def _seat(self, first: int) -> bool:
+    def _assign_slots(self, first: int) -> bool:
         """Give the rows from `first` on a slot each. Rows that they push out go to their other slot."""
         waiting = np.arange(self.rows - 1, first - 1, -1, dtype=np.uint32)
         for turn in range(_MAX_EVICTION_ROUNDS):
