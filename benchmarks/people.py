@@ -9,11 +9,12 @@ from pathlib import Path
 
 from benchmarks.accuracy import print_table, ranking
 from benchmarks.streams import STREAMS, Stream, halves, unpack
+from mailguard.checks.check import Mail
 from mailguard.config import Config, load_config
+from mailguard.envelope import Envelope
 from mailguard.pipeline.engine import Engine
 from mailguard.store.lessons import layer_of
 from mailguard.training.trainer import Teaching, open_trainer
-from mailguard.verdict import Mail
 
 USERS = ("enron-farmer", "enron-kaminski")
 CORRECTIONS = (0, 1, 10, 30, 100)
@@ -39,8 +40,8 @@ def refit(config: Config) -> None:
 
 
 def error(config: Config, stream: Stream, user: str = "") -> str:
-    mails = (Mail(path.read_bytes(), recipients=(user,)) for _, path in stream)
-    scores = [assessment.overall.score for assessment in Engine(config).judge_all(mails)]
+    mails = (Mail(Envelope(recipients=(user,)), path.read_bytes()) for _, path in stream)
+    scores = [result.overall.score for result in Engine(config).judge_all(mails)]
     return f"{ranking(stream, scores).error():.3f}"
 
 
@@ -58,7 +59,7 @@ def gain(streams: dict[str, Stream], scratch: Path) -> None:
         errors = [error(config, later, user)]
         corrections = 0
         for is_spam, path in earlier[100:]:
-            verdict = engine.judge(Mail(path.read_bytes(), recipients=(user,))).overall.verdict
+            verdict = engine.judge(Mail(Envelope(recipients=(user,)), path.read_bytes())).overall.verdict
             if verdict != ("spam" if is_spam else "ham") and corrections < CORRECTIONS[-1]:
                 teach(config, [(is_spam, path)], user)
                 corrections += 1
@@ -75,7 +76,7 @@ def cost(stream: Stream, scratch: Path) -> None:
     def figures() -> Sequence[str]:
         engine, started = Engine(config), time.process_time()
         for number, raw in enumerate(raws):
-            engine.judge(Mail(raw, recipients=(users[number % CROWD],)))
+            engine.judge(Mail(Envelope(recipients=(users[number % CROWD],)), raw))
         scoring = time.process_time() - started
         teach(config, [later.pop()])  # One new lesson of the site makes every layer due for a refit.
         started = time.process_time()

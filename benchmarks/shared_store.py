@@ -12,11 +12,10 @@ from string import ascii_uppercase
 from benchmarks.streams import halves, unpack
 from mailguard.db.database import NoStoreError
 from mailguard.history.database import Query, open_history
-from mailguard.history.entry import Excerpt
-from mailguard.history.recording import rows_for, write_rows
+from mailguard.history.recording import write_rows
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 from mailguard.training.trainer import open_trainer
-from mailguard.verdict import Label, Mail
+from mailguard.verdict import Label
 from tests.support.daemon import Daemon
 from tests.support.network import wait_until
 from tests.support.postgres import Postgres
@@ -97,11 +96,10 @@ def learning(site: Site, bulk: Lessons, singles: Lessons, server: Postgres) -> d
 
 
 def recording(site: Site, mail: list[bytes], server: Postgres) -> dict[str, float]:
-    rows = []
-    for raw in mail:
-        one = Mail(raw, sender="sender@example.org", recipients=("reader@example.test",))
-        judged = site.engine.judge(one)
-        rows.append(rows_for(one, judged.overall, Excerpt.of(judged, ""), "mx1", "smtp", "sent", "250 OK")[0])
+    rows = [
+        site.history_rows(raw, sender="sender@example.org", recipients=("reader@example.test",))
+        for raw in mail
+    ]
     before = stored_bytes(site, "history", server)
     batches = [rows[at : at + BATCH] for at in range(0, len(rows), BATCH)]
     taken = seconds(lambda: [write_rows(site.config, batch) for batch in batches])

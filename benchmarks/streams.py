@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Literal
 
 from mailguard.evaluation.stream import read_index
-from mailguard.features.passages import BODY, read
+from mailguard.features.passages import BODY, passages_of
+from mailguard.message.parsed import ParsedMessage
 
 STREAMS = ("spamassassin", "enron-farmer", "enron-kaminski")
 PADDING_WORDS = 300
@@ -66,7 +67,7 @@ def padded(stream: Stream, placement: Placement, folder: Path, donor: Stream | N
 
 
 def _prose(raw: bytes) -> list[bytes]:
-    text = b" ".join(text for place, text in read(raw).passages if place == BODY)
+    text = b" ".join(text for place, text in passages_of(ParsedMessage(raw)) if place == BODY)
     return [word for word in text.split() if re.fullmatch(rb"[A-Za-z']+[.,;?!]?", word)]
 
 

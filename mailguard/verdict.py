@@ -1,39 +1,35 @@
-"""What every front end hands to the engine, and what it gets back."""
+"""What the checks found, and what is decided from it."""
 
-import os
-import time
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Label = Literal["spam", "ham"]
 Verdict = Literal["ham", "unsure", "spam", "untrained"]
 Action = Literal["deliver", "quarantine", "reject"]
 Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "rejected", "refused"]
+"""What became of a message. It is `passed` when left to the client to deliver, `rejected` for its verdict,
+and `refused` for any other reason. Only a message as a whole can be `partial`."""
+
+Effect = Literal["", "release", "deny", "allow", "reply"]
+"""What a check's result asks of `decide()`, which weighs them in this order."""
 
 
-def new_id() -> str:
-    """Sorts by time, and is unique across hosts without their talking to each other."""
-    return f"{int(time.time()):08x}{os.urandom(6).hex()}"
+class CheckResult(NamedTuple):
+    check: str
+    outcome: str
+    """One word, such as `pass`, `fail` or `listed`."""
+    sentence: str
+    effect: Effect = ""
+    rule: str = ""
+    """The stable code that names this result if it decides."""
+    domain: str = ""
+    """Whom the outcome is about."""
+    passages: tuple[tuple[bytes, bytes], ...] = ()
+    """(place, text) to be scored and learned with the message's own words."""
 
 
-# Made for every message, and a frozen dataclass takes five times as long to make.
-@dataclass(slots=True)
-class Mail:
-    """A message's bytes with as much of its envelope as the front end knows."""
+class Decision(NamedTuple):
+    """The fate of one message for one recipient."""
 
-    raw: bytes
-    sender: str = ""
-    recipients: tuple[str, ...] = ()
-    client: str = ""
-    """The IP address of the host that the message came from."""
-    login: str = ""
-    """Who the MTA authenticated, if anyone."""
-    id: str = field(default_factory=new_id)
-    from_stranger: bool = False
-    """No server of ours had it before us, so its Authentication-Results are the sender's own words."""
-
-
-class Judgement(NamedTuple):
     verdict: Verdict
     score: float
     action: Action = "deliver"
@@ -44,14 +40,12 @@ class Judgement(NamedTuple):
     category: str = ""
 
 
-@dataclass(slots=True)
-class Decision:
-    """The outcome for one message."""
+class Outcome(NamedTuple):
+    """What came of acting on a decision."""
 
-    id: str
-    overall: Judgement
-    """For a protocol that gives one answer for all recipients: the mildest of theirs."""
-    by_recipient: dict[str, Judgement] = field(default_factory=dict)
+    status: Status
+    reply: str
 
-    def for_recipient(self, recipient: str) -> Judgement:
-        return self.by_recipient.get(recipient, self.overall)
+
+RELEASED = Decision("ham", 0.0, "deliver", "released", -100.0)
+FAULT = Decision("unsure", 0.5, rule="scoring-error")

@@ -1,1 +1,17 @@
-"""Evidence other than words. Each file is one check."""
+"""A file for each check. A new one takes a line here, or in `network` if it must wait for an answer."""
+
+from mailguard.checks.check import Check
+from mailguard.checks.gtube import Gtube
+from mailguard.checks.lists import AllowAndDeny
+from mailguard.checks.release import Release
+from mailguard.checks.reply import Reply
+from mailguard.checks.upstream import Upstream
+
+LOCAL_CHECKS: list[type[Check]] = [
+    Upstream,
+    Release,
+    Gtube,
+    AllowAndDeny,
+    Reply,
+]
+"""They run in this order, after the network checks, and each may read the results before it."""

@@ -1,18 +1,24 @@
-"""The allow and deny lists. No I/O."""
+"""The allow and deny lists."""
 
-import contextlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from mailguard.addresses import parse_ip, without_detail
-from mailguard.config.people import Party, PeopleSettings
-from mailguard.message.authresults import AuthResult, is_vouched_for
-from mailguard.message.fields import Field
-from mailguard.message.senders import from_addresses
-from mailguard.verdict import Mail
+from mailguard.addresses import canonical_address, original_senders, parse_ip, readable, without_detail
+from mailguard.checks.author import authenticated_author
+from mailguard.checks.check import Check, Mail, Results, Site
+from mailguard.config.people import Party
+from mailguard.verdict import CheckResult, Effect
 
 _KINDS = ("", "network", "domain", "address")
-_Match = tuple[int, int]
-"""The index of an entry's kind, and how narrow the entry is within that kind."""
+_MOST_LABELS = 20
+
+
+class _Match(NamedTuple):
+    """The greater match is the narrower."""
+
+    kind: int = 0
+    length: int = 0
+    entry: str = ""
 
 
 class _List:
@@ -21,31 +27,41 @@ class _List:
         self._networks = [party.network for party in parties if party.network]
 
     def closest(self, addresses: list[str], client: str) -> _Match:
-        matches = [(0, 0)]
-        for address in addresses:
-            if "@" in address and address in self._names:
-                matches.append((3, 0))
-            labels = address.rpartition("@")[2].split(".")[-20:]
-            matches += [(2, n) for n in range(1, len(labels) + 1) if ".".join(labels[-n:]) in self._names]
-        with contextlib.suppress(ValueError):
+        matches = [_Match()]
+        for address in map(canonical_address, addresses):
+            if "@" in address:
+                matches += [_Match(3, 0, form) for form in {address, without_detail(address)} & self._names]
+            labels = address.rpartition("@")[2].split(".")[-_MOST_LABELS:]
+            domains = (".".join(labels[start:]) for start in range(len(labels)))
+            matches += [_Match(2, len(domain), domain) for domain in domains if domain in self._names]
+        if client:
             host = parse_ip(client)
-            matches += [(1, network.prefixlen) for network in self._networks if host in network]
+            matches += [_Match(1, one.prefixlen, str(one)) for one in self._networks if host in one]
         return max(matches)
 
 
-class Lists:
-    def __init__(self, people: PeopleSettings) -> None:
-        self._in_use = bool(people.allow or people.deny)
-        self._allow, self._deny = _List(people.allow), _List(people.deny)
+class AllowAndDeny(Check):
+    name = "lists"
 
-    def rule_for(self, mail: Mail, fields: list[Field], results: list[AuthResult]) -> str:
-        """Such as `allow-domain` or `deny-network`, or nothing. The narrower entry wins, and allow a tie."""
-        if not self._in_use:
-            return ""
-        authors = [without_detail(address) for address in from_addresses(fields)]
-        # With two authors, the reader may be shown the one that nobody checked.
-        proven = authors if len(authors) == 1 and is_vouched_for(authors[0], results) else []
-        allowed = self._allow.closest(proven, mail.client)
-        denied = self._deny.closest([*authors, without_detail(mail.sender)], mail.client)
-        name, (kind, _) = ("deny", denied) if denied > allowed else ("allow", allowed)
-        return f"{name}-{_KINDS[kind]}" if kind else ""
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._allow, self._deny = _List(self.config.people.allow), _List(self.config.people.deny)
+
+    def is_enabled(self) -> bool:
+        return bool(self.config.people.allow or self.config.people.deny)
+
+    async def run(self, mail: Mail) -> Results:
+        """The narrower entry wins, and allow a tie."""
+        envelope, author = mail.envelope, authenticated_author(mail)
+        allowed = self._allow.closest([author] if author else [], envelope.client)
+        senders = [*mail.message.authors, *(original_senders(envelope.sender) if envelope.sender else ())]
+        denied = self._deny.closest(senders, envelope.client)
+        effect: Effect = "deny" if denied[:2] > allowed[:2] else "allow"
+        kind, _, entry = denied if effect == "deny" else allowed
+        if kind:
+            sentence = f"The {effect} list has {readable(entry)}."
+            return [CheckResult(self.name, effect, sentence, effect, f"{effect}-{_KINDS[kind]}")]
+        if not author and (claimed := self._allow.closest(mail.message.authors, "").entry):
+            sentence = f"The allow list has {readable(claimed)}, but nothing shows that it came from there."
+            return [CheckResult(self.name, "unproven", sentence)]
+        return ()

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from mailguard.cli.common.mailboxes import PATH
-from mailguard.cli.common.scoring import assess, client_option, json_line
+from mailguard.cli.common.scoring import client_option, json_line, judge_paths
 from mailguard.cli.options import ConfigSource, json_option, scorer_option, user_option, with_settings
 from mailguard.plumbing.safetext import printable
 
 if TYPE_CHECKING:
-    from mailguard.verdict import Judgement
+    from mailguard.verdict import Decision
 
 
 @click.command()
@@ -32,10 +32,10 @@ def check(source: ConfigSource, paths: tuple[str, ...], user: str, client: str, 
     with open(
         sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
     ) as output:
-        for name, assessment in assess(source.load(), paths, user, client):
-            output.write(describe(name, assessment.overall))
+        for name, result in judge_paths(source.load(), paths, user, client):
+            output.write(describe(name, result.overall))
 
 
-def _text_line(name: str, judgement: "Judgement") -> str:
-    category = f"  ({judgement.category})" if judgement.category else ""
-    return f"{judgement.verdict:9} {judgement.score:.4f}  {printable(name)}{category}\n"
+def _text_line(name: str, decision: "Decision") -> str:
+    category = f"  ({decision.category})" if decision.category else ""
+    return f"{decision.verdict:9} {decision.score:.4f}  {printable(name)}{category}\n"

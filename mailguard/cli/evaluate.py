@@ -105,9 +105,7 @@ def evaluate(
     report = Report.of(str(mode), config.filter, runs[0], found)
 
     if scores:
-        rows = (
-            [label_of(row[0]), *(repr(r.judgement.score) for r in row)] for row in zip(*runs, strict=True)
-        )
+        rows = ([label_of(row[0]), *(repr(r.decision.score) for r in row)] for row in zip(*runs, strict=True))
         _write(scores, "".join(" ".join(row) + "\n" for row in rows))
     if html:
         _write(html, as_html(report))
@@ -186,7 +184,7 @@ def _read(
                 for is_spam, paths in ((True, spam), (False, ham))
             )
             stream = interleave(*classes)
-    spam_count = sum(specimen.is_spam for specimen in stream)
+    spam_count = sum(labelled.is_spam for labelled in stream)
     if spam_count in (0, len(stream)):
         raise MailguardError(
             f"both classes are needed, and there are {spam_count} spam and {len(stream) - spam_count} ham"

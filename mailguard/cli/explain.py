@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mailguard.cli.common.listing import check_line
 from mailguard.cli.common.mailboxes import PATH
-from mailguard.cli.common.scoring import assess, client_option, json_line
+from mailguard.cli.common.scoring import client_option, json_line, judge_paths
 from mailguard.cli.options import (
     ConfigSource,
     json_option,
@@ -20,15 +21,6 @@ if TYPE_CHECKING:
     pass
 
 
-_RULES = {
-    "untrained": "too little is learned to judge by the words below",
-    "gtube": "it holds the GTUBE test string",
-    "reply": "it answers mail that one of our users sent, so it leans further to ham than its words say",
-    "allow": "its sender is on the allow list",
-    "deny": "its sender is on the deny list",
-}
-
-
 @click.command()
 @click.argument("path", type=PATH)
 @click.option("--top", default=15, type=click.IntRange(0), help="How many tokens to list; 0 for all.")
@@ -38,22 +30,38 @@ _RULES = {
 @scorer_option
 @with_settings
 def explain(source: ConfigSource, path: str, top: int, user: str, client: str, as_json: bool) -> None:
-    """Show why a message got its score, token by token."""
+    """Show why a message got its verdict: what each check found, and the score token by token."""
+    import msgspec
+
+    from mailguard.history.entry import CheckSummary
+    from mailguard.history.reasons import rule_sentence
+
     config = source.load()
-    for name, assessment in assess(config, (path,), user, client):
-        assert assessment.evidence
-        judgement, start, clues = assessment.overall, assessment.evidence.start, assessment.evidence.clues()
+    for name, result in judge_paths(config, (path,), user, client):
+        assert result.evidence
+        decision, start, clues = result.overall, result.evidence.start, result.evidence.clues()
         shown, rest = (clues[:top], clues[top:]) if top else (clues, [])
         rest_weight = sum(clue.weight for clue in rest)
+        summaries = list(map(CheckSummary.of, result.checks))
         if as_json:
+            checks = msgspec.to_builtins(summaries)
             reasons = {"start": start, "clues": [clue._asdict() for clue in shown], "others": rest_weight}
             click.echo(
-                json.dumps({**json.loads(json_line(name, judgement)), "rule": judgement.rule, **reasons})
+                json.dumps(
+                    {
+                        **json.loads(json_line(name, decision)),
+                        "rule": decision.rule,
+                        "checks": checks,
+                        **reasons,
+                    }
+                )
             )
             continue
-        click.echo(f"{printable(name)}: {judgement.verdict}, score {judgement.score:.4f}")
-        if judgement.rule != "score":
-            click.echo(f"Rule {judgement.rule}: {_RULES[judgement.rule.partition('-')[0]]}.")
+        click.echo(f"{printable(name)}: {decision.verdict}, score {decision.score:.4f}")
+        if decision.rule != "score":
+            click.echo(f"Rule {decision.rule}: {rule_sentence(decision.rule)}")
+        for summary in summaries:
+            click.echo(check_line(summary))
         click.echo(f"{'weight':>8} {'spam':>7} {'ham':>7}  token")
         for clue in shown:
             click.echo(f"{clue.weight:+8.3f} {clue.spam:7} {clue.ham:7}  {printable(clue.word)}")

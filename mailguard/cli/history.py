@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mailguard.cli.common.listing import line_for, print_json
+from mailguard.cli.common.listing import check_line, line_for, print_json
 from mailguard.cli.options import ConfigSource, json_option, with_settings
 from mailguard.plumbing.safetext import printable
 
@@ -72,7 +72,13 @@ def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
         "recipients": ", ".join(entry.recipients),
     }
     for name, value in (msgspec.structs.asdict(entry) | shown).items():
-        if value != "":
+        if value != "" and name not in ("checks", "fates"):
             click.echo(f"{name:11} {value}")
+    for fate in entry.fates if len(entry.fates) > 1 else ():
+        click.echo(
+            f"{'for':11} {fate.recipient}: {fate.verdict} {fate.score:.4f}, {fate.status}: {fate.reply}"
+        )
+    for summary in entry.checks:
+        click.echo(check_line(summary))
     for clue in clues:
         click.echo(f"{clue.weight:+11.3f} {printable(clue.word)}")

@@ -7,6 +7,7 @@ from mailguard.db.database import Database, Row, StoreError
 
 # Their rows hold megabytes.
 _ROWS_AT_ONCE = {"words": 4, "spellings": 4}
+_KEY_COLUMNS = {"fates": 2}
 
 
 def copy_tables(source: Database, target: Database, tables: Mapping[str, str]) -> None:
@@ -25,12 +26,13 @@ def copy_tables(source: Database, target: Database, tables: Mapping[str, str]) -
 
 
 def _pages(database: Database, table: str, columns: str) -> Iterator[list[Row]]:
-    key = columns.partition(",")[0]
+    width = _KEY_COLUMNS.get(table, 1)
+    key, marks = ",".join(columns.split(",")[:width]), ", ".join("?" * width)
     select = f"SELECT {columns} FROM {table} {{}} ORDER BY {key} LIMIT {_ROWS_AT_ONCE.get(table, 500)}"
     rows = database.query(select.format(""))
     while rows:
         yield rows
-        rows = database.query(select.format(f"WHERE {key} > ?"), [rows[-1][0]])
+        rows = database.query(select.format(f"WHERE ({key}) > ({marks})"), rows[-1][:width])
 
 
 def _without_nul(rows: list[Row]) -> list[Row]:

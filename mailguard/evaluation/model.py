@@ -2,64 +2,70 @@
 
 from collections.abc import Iterable
 
+from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
+from mailguard.envelope import Envelope
 from mailguard.evaluation.stream import LabelledMail
-from mailguard.pipeline import policy
+from mailguard.pipeline.decide import WordScore, decide
 from mailguard.scoring.bayes import BayesScorer
 from mailguard.scoring.census import Census
 from mailguard.scoring.choice import scorer_for
-from mailguard.scoring.learner import Example, Learner, examples_in, interleave
-from mailguard.verdict import Judgement
+from mailguard.scoring.learner import Learner, examples_in
+from mailguard.store.lessons import Lesson, Note, chunks
+from mailguard.training.method import corrects, learn_a_few, learn_afresh, outranks
+from mailguard.verdict import Decision
 
-_BATCH = 200
+_NO_ENVELOPE = Envelope(id="")
 
 
 class ScratchModel:
     def __init__(self, settings: FilterSettings) -> None:
         self._settings, self._scorer = settings, scorer_for(settings)
         self._learner = Learner()
-        self._lessons: dict[bytes, Example] = {}
+        self._lessons: dict[bytes, Lesson] = {}
         self._census: Census | None = None
 
     @classmethod
     def fitted(cls, settings: FilterSettings, mail: Iterable[LabelledMail]) -> "ScratchModel":
         """As after one `train` of all this mail."""
         model = cls(settings)
-        # The first copy of a message counts, and one that has both labels is taken as ham.
-        for specimen in sorted(mail, key=lambda specimen: (specimen.digest, specimen.is_spam)):
-            model._lessons.setdefault(specimen.digest, _example(specimen))
-        spam, ham = ([e for e in model._lessons.values() if e.is_spam == wanted] for wanted in (True, False))
-        examples = interleave(spam, ham)
-        batches = [examples[at : at + _BATCH] for at in range(0, len(examples), _BATCH)]
-        for batch in batches:
-            model._learner.learn(batch, settle=False)
-        for batch in batches:
-            model._learner.settle(batch)
+        for number, labelled in enumerate(mail):
+            lesson, earlier = _lesson(labelled, number), model._lessons.get(labelled.digest)
+            if not earlier or outranks(lesson.note, earlier.note):
+                model._lessons[labelled.digest] = lesson
+        by_id = {lesson.id: lesson for _, lesson in sorted(model._lessons.items())}
+        spam, ham = ([n for n, one in by_id.items() if one.note.label == label] for label in ("spam", "ham"))
+        learn_afresh(
+            model._learner, spam, ham, lambda ids: ([by_id[n] for n in some] for some in chunks(ids))
+        )
         return model
 
-    def teach(self, specimen: LabelledMail) -> None:
+    def teach(self, labelled: LabelledMail) -> None:
         """As a `train` of this one message: a repeat changes nothing, and the other label corrects."""
-        if known := self._lessons.get(specimen.digest):
-            if known.is_spam == specimen.is_spam:
+        lesson = _lesson(labelled)
+        if known := self._lessons.get(labelled.digest):
+            if not corrects(lesson.note, known.note):
                 return
-            self._learner.count([known], -1)
+            self._learner.count([known.example], -1)
             self._census = None
-        example = self._lessons[specimen.digest] = _example(specimen)
-        before = self._learner.layer().lookup(example.keys) if self._census else None
-        self._learner.learn([example])
+        self._lessons[labelled.digest] = lesson
+        keys = lesson.example.keys
+        before = self._learner.layer().lookup(keys) if self._census else None
+        learn_a_few(self._learner, [lesson])
         if self._census and before is not None:
-            self._census.add(example.keys, before, self._learner.layer())
+            self._census.add(keys, before, self._learner.layer())
 
-    def judge(self, specimen: LabelledMail) -> Judgement:
+    def judge(self, labelled: LabelledMail) -> Decision:
         layer = self._learner.layer()
         if isinstance(self._scorer, BayesScorer):
             self._census = self._census or self._scorer.take_census(layer)
-            scores = self._scorer.score_with(self._census, layer, specimen.bag).scores
+            scores = self._scorer.score_with(self._census, layer, labelled.bag).scores
         else:
-            scores = self._scorer(layer, specimen.bag).scores
-        trained = policy.is_trained(layer.spam, layer.ham, self._settings)
-        return policy.judge(float(scores[0]), trained, specimen.has_gtube, "", self._settings)
+            scores = self._scorer(layer, labelled.bag).scores
+        words = WordScore(float(scores[0]), min(layer.spam, layer.ham))
+        return decide(labelled.results, words, Policy(self._settings), _NO_ENVELOPE)
 
 
-def _example(specimen: LabelledMail) -> Example:
-    return examples_in(specimen.bag, [specimen.is_spam])[0]
+def _lesson(labelled: LabelledMail, number: int = 0) -> Lesson:
+    note = Note(labelled.digest, "spam" if labelled.is_spam else "ham")
+    return Lesson(note, examples_in(labelled.bag, [labelled.is_spam])[0], number)

@@ -11,7 +11,7 @@ from mailguard.errors import MailguardError
 from mailguard.evaluation.metrics import Ranking
 from mailguard.evaluation.model import ScratchModel
 from mailguard.evaluation.stream import LabelledMail
-from mailguard.verdict import Judgement
+from mailguard.verdict import Decision
 
 Stream = Sequence[LabelledMail]
 Curve = list[tuple[int, float]]
@@ -22,18 +22,18 @@ _CURVE_HALVINGS = 5
 
 
 class Result(NamedTuple):
-    specimen: LabelledMail
-    judgement: Judgement
+    labelled: LabelledMail
+    decision: Decision
 
 
 def ranking_of(results: Sequence[Result]) -> Ranking:
     return Ranking(
-        [result.specimen.is_spam for result in results], [result.judgement.score for result in results]
+        [result.labelled.is_spam for result in results], [result.decision.score for result in results]
     )
 
 
 def has_both_classes(stream: Stream) -> bool:
-    return len({specimen.is_spam for specimen in stream}) == 2
+    return len({labelled.is_spam for labelled in stream}) == 2
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class Replay:
 
     def run(self, stream: Stream, settings: FilterSettings) -> list[Result]:
         model, results = ScratchModel(settings), []
-        for at, specimen in enumerate(stream):
-            results.append(Result(specimen, model.judge(specimen)))
+        for at, labelled in enumerate(stream):
+            results.append(Result(labelled, model.judge(labelled)))
             if at >= self.delay:
-                due, judgement = results[at - self.delay]
-                if not self.mistakes_only or judgement.verdict != ("spam" if due.is_spam else "ham"):
+                due, decision = results[at - self.delay]
+                if not self.mistakes_only or decision.verdict != ("spam" if due.is_spam else "ham"):
                     model.teach(due)
         return results
 
@@ -98,7 +98,7 @@ class HoldOut(_Split):
 
     def splits(self, stream: Stream) -> list[tuple[list[LabelledMail], list[int]]]:
         cut = len(stream) - round(len(stream) * self.share)
-        learned = {specimen.digest for specimen in stream[:cut]}
+        learned = {labelled.digest for labelled in stream[:cut]}
         positions = [at for at in range(cut, len(stream)) if stream[at].digest not in learned]
         for part, mail in (("learn", stream[:cut]), ("judge", [stream[at] for at in positions])):
             if not has_both_classes(mail):
@@ -117,10 +117,10 @@ class KFold(_Split):
         """Each class is dealt out in turn. Copies of a message share a fold, lest one give another away."""
         fold_of: dict[bytes, int] = {}
         dealt = {True: 0, False: 0}
-        for specimen in stream:
-            if specimen.digest not in fold_of:
-                fold_of[specimen.digest] = dealt[specimen.is_spam] % self.folds
-                dealt[specimen.is_spam] += 1
+        for labelled in stream:
+            if labelled.digest not in fold_of:
+                fold_of[labelled.digest] = dealt[labelled.is_spam] % self.folds
+                dealt[labelled.is_spam] += 1
         if min(dealt.values()) < self.folds:
             raise MailguardError(
                 f"{self} needs {self.folds} distinct messages of each class, "
@@ -128,8 +128,8 @@ class KFold(_Split):
             )
         return [
             (
-                [specimen for specimen in stream if fold_of[specimen.digest] != fold],
-                [at for at, specimen in enumerate(stream) if fold_of[specimen.digest] == fold],
+                [labelled for labelled in stream if fold_of[labelled.digest] != fold],
+                [at for at, labelled in enumerate(stream) if fold_of[labelled.digest] == fold],
             )
             for fold in range(self.folds)
         ]

@@ -8,7 +8,6 @@ from typing import get_args
 from mailguard.config.filter import FilterSettings
 from mailguard.evaluation.metrics import Band, Ranking
 from mailguard.evaluation.modes import Curve, Result, has_both_classes, ranking_of
-from mailguard.pipeline import policy
 from mailguard.verdict import Verdict
 
 HAM_LOSSES = (1.0, 0.3, 0.1, 0.0)
@@ -66,18 +65,18 @@ class Report:
     def of(
         cls, mode: str, settings: FilterSettings, results: list[Result], scorers: list[Findings]
     ) -> "Report":
-        spam = sum(result.specimen.is_spam for result in results)
-        return cls(mode, spam, len(results) - spam, policy.spam_cutoff(settings), settings.ham_below, scorers)
+        spam = sum(result.labelled.is_spam for result in results)
+        return cls(mode, spam, len(results) - spam, settings.spam_above, settings.ham_below, scorers)
 
 
 def label_of(result: Result) -> str:
-    return "spam" if result.specimen.is_spam else "ham"
+    return "spam" if result.labelled.is_spam else "ham"
 
 
 def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findings:
-    judged = [result for result in results if result.judgement.verdict != "untrained"]
+    judged = [result for result in results if result.decision.verdict != "untrained"]
     everything, trained = ranking_of(results), ranking_of(judged)
-    tally = Counter((label_of(result), result.judgement.verdict) for result in results)
+    tally = Counter((label_of(result), result.decision.verdict) for result in results)
     caught, marked = tally["spam", "spam"], tally["ham", "spam"]
     return Findings(
         scorer=scorer,
@@ -94,7 +93,7 @@ def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findi
         precision=_percent(caught, caught + marked),
         recall=_percent(caught, len(trained.spam)),
         brier=trained.brier() if judged else None,
-        suggested_cutoffs=_suggestions(trained) if has_both_classes([r.specimen for r in judged]) else [],
+        suggested_cutoffs=_suggestions(trained) if has_both_classes([r.labelled for r in judged]) else [],
         calibration=trained.bands(),
         histogram=trained.bands(HISTOGRAM_EDGES),
         misjudged=_misjudged(judged),
@@ -118,8 +117,8 @@ def _suggestions(ranking: Ranking) -> list[Suggestion]:
 def _misjudged(judged: list[Result]) -> list[Misjudged]:
     """The worst first: ham that was marked, then spam that was not."""
     wrong = [
-        Misjudged(result.specimen.name, label_of(result), result.judgement.verdict, result.judgement.score)
+        Misjudged(result.labelled.name, label_of(result), result.decision.verdict, result.decision.score)
         for result in judged
-        if result.specimen.is_spam != (result.judgement.verdict == "spam")
+        if result.labelled.is_spam != (result.decision.verdict == "spam")
     ]
     return sorted(wrong, key=lambda one: (one.label, one.score if one.label == "spam" else -one.score))

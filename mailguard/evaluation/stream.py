@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from mailguard.checks.check import Results
+from mailguard.checks.gtube import gtube_results
 from mailguard.config import Config
 from mailguard.errors import MailguardError
-from mailguard.features.passages import Reading, read_content
 from mailguard.features.tokens import Bags, Scan
 from mailguard.mailboxes import Message, formats, mbox
 from mailguard.mailboxes.folders import Skipped
 from mailguard.mailboxes.reader import reason_of
-from mailguard.message.identity import digest
-from mailguard.message.mime import take_apart
+from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.batches import in_batches
 from mailguard.plumbing.safetext import printable
+from mailguard.training.intake import Material
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,24 +25,20 @@ class LabelledMail:
     name: str
     is_spam: bool
     digest: bytes
-    has_gtube: bool
+    results: Results
+    """Of the checks that read the message alone. The site's lists would hide how well words do."""
     bag: Bags
 
 
 def labelled_mail(mail: Iterable[tuple[bool, Message]], config: Config) -> list[LabelledMail]:
-    subject_tag, servers = config.filter.subject_tag, config.people.authentication_servers
-
-    def parse(is_spam: bool, message: Message) -> tuple[str, bool, bytes, Reading]:
-        content = take_apart(message.raw)
-        identity = digest(message.raw, content.fields, subject_tag)
-        return message.source, is_spam, identity, read_content(content, subject_tag, servers)
-
     found = []
-    for messages in in_batches(mail, lambda labelled: len(labelled[1].raw)):
-        batch = [parse(*labelled) for labelled in messages]
-        bags = Scan([reading.passages for *_, reading in batch]).bags()
-        for (name, is_spam, identity, reading), span in zip(batch, bags.spans(), strict=True):
-            found.append(LabelledMail(name, is_spam, identity, reading.has_gtube, bags.only(span)))
+    for batch in in_batches(mail, lambda labelled: len(labelled[1].raw)):
+        messages = [ParsedMessage(message.raw, config.filter.subject_tag) for _, message in batch]
+        bags = Scan([Material.of_stored(message, config).passages for message in messages]).bags()
+        for (is_spam, read), message, span in zip(batch, messages, bags.spans(), strict=True):
+            found.append(
+                LabelledMail(read.source, is_spam, message.digest, gtube_results(message), bags.only(span))
+            )
     return found
 
 

@@ -2,20 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Collection
-from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from mailguard.features.headers import BODY, OWN_PLACES, Passage, header_passages
 from mailguard.features.unicode import bare_words, plain_text
-from mailguard.message.authresults import AuthResult, auth_results
+from mailguard.message.authresults import AuthResult
 from mailguard.message.charsets import to_utf8
-from mailguard.message.html import EFFORT, Page, read_html, without_entities
-from mailguard.message.mime import Content, take_apart
+from mailguard.message.html import Page, without_entities
+from mailguard.message.mime import Content
+from mailguard.message.parsed import ParsedMessage
 
-__all__ = ["BODY", "GTUBE", "OWN_PLACES", "Passage", "Reading", "read", "read_content"]
-
-GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+__all__ = ["BODY", "OWN_PLACES", "Passage", "passages_of", "result_passage"]
 
 PART_BYTES = 8 * 1024
 BODY_BYTES = 48 * 1024
@@ -26,46 +23,23 @@ _HIDDEN_BYTES = 1024
 _LEAST_TRACKED_BYTES = 200
 
 _URL = re.compile(rb"://([^\s<>\"']{1,200})")
-_TRACKING_CODE = rb"(?<![\w-])(?=[\w-]{0,40}?[a-zA-Z]\d{1,9}[a-zA-Z])[\w-]{32,}"
+_WORD_START = rb"(?<![\w-])"
+_DIGITS_AMONG_LETTERS = rb"(?=[\w-]{0,40}?[a-zA-Z]\d{1,9}[a-zA-Z])"
+_TRACKING_CODE = _WORD_START + _DIGITS_AMONG_LETTERS + rb"[\w-]{32,}"
 _CODE_SHAPES = bytes(chr(code).isalnum() or code in b"-_" for code in range(256))
 _PUNYCODE = rb"(?i)\bxn--([a-z0-9-]{1,59})"
 # Looking for one byte by its number is many times quicker than looking for bytes.
-_STAR, _PERCENT, _HASH = b"*%#"
+_PERCENT, _HASH = b"%#"
 
 
-class Reading(NamedTuple):
-    passages: list[Passage]
-    has_gtube: bool
-    auth_results: list[AuthResult]
-
-
-def read(raw: bytes, subject_tag: str = "", trusted_servers: Collection[str] = ()) -> Reading:
-    return read_content(take_apart(raw), subject_tag, trusted_servers)
-
-
-def read_content(content: Content, subject_tag: str = "", trusted_servers: Collection[str] = ()) -> Reading:
-    passages = header_passages(content.fields, subject_tag, content.charset)
-    results = auth_results(content.fields, trusted_servers)[:10] if trusted_servers else []
-    for method, result, domain in results:
-        passages.append((f"auth-{method}".encode(), plain_text(f"{result} {domain[:200]}".encode())))
-    links: list[bytes] = []
-    pages: list[Page] = []
-    texts = []
-    has_gtube = False
-    effort = EFFORT
-    for text in content.texts:
-        shown = text.utf8
-        if text.is_html:
-            has_gtube = has_gtube or (_STAR in shown and GTUBE in shown)
-            pages.append(page := read_html(shown, effort))
-            shown, effort = page.visible, page.effort_left
-            links += page.links
-        has_gtube = has_gtube or (_STAR in shown and GTUBE in shown)
-        texts.append(shown)
+def passages_of(message: ParsedMessage) -> list[Passage]:
+    content, pages, texts = message.content, message.pages, message.texts
+    passages = header_passages(content.fields, message.subject_tag, content.charset)
+    links = [link for page in pages for link in page.links] if pages else []
     room, waiting = BODY_BYTES, len(texts)
     if waiting > BODY_BYTES // PART_BYTES:
         # The short ones go first and leave what they do not need, so that decoys cannot use up the room.
-        texts.sort(key=len)
+        texts = sorted(texts, key=len)
     for shown in texts:
         shown = _excerpt(shown, min(PART_BYTES, max(room // waiting, _LEAST_SHARE)))
         room, waiting = room - len(shown), waiting - 1
@@ -76,7 +50,11 @@ def read_content(content: Content, subject_tag: str = "", trusted_servers: Colle
         passages.append((b"url", _link_text(links)))
     if pages or content.part_types or content.file_names or content.oddities:
         passages += _extras(content, pages)
-    return Reading(passages or [(BODY, b"")], has_gtube, results)
+    return passages or [(BODY, b"")]
+
+
+def result_passage(result: AuthResult) -> Passage:
+    return f"auth-{result.method}".encode(), plain_text(f"{result.result} {result.domain[:200]}".encode())
 
 
 def _extras(content: Content, pages: list[Page]) -> list[Passage]:

@@ -4,12 +4,13 @@ import logging
 import shutil
 from typing import BinaryIO
 
+from mailguard.checks.check import Mail
 from mailguard.config import Config
+from mailguard.envelope import Envelope
 from mailguard.frontends.preamble import split_preamble
 from mailguard.message.marking import header_end, mark
 from mailguard.pipeline.engine import Engine
 from mailguard.store.follower import catch_up
-from mailguard.verdict import Mail
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +26,13 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
         catch_up(config)
     except Exception as error:
         log.warning("%s", error)
-    mail = Mail(raw, recipients=(user,) if user else ())
-    judgement = Engine(config).judge(mail).for_recipient(user)
+    envelope = Envelope("pipe", recipients=(user,) if user else (), can_reject=False, can_hold=False)
+    mail = Mail(envelope, raw)
+    decision = Engine(config).judge(mail).overall
     if len(preamble) + len(raw) == wanted and header_end(raw) == len(raw):
         log.warning("passed on unchanged: the headers alone are over limits.message_bytes")
         output.writelines((preamble, raw))
     else:
-        output.writelines((preamble, *mark(raw, judgement, mail.id, config.filter.subject_tag)))
+        marked = mark(raw, decision, envelope.id, config.filter.subject_tag, results=mail.results_edit)
+        output.writelines((preamble, *marked))
     shutil.copyfileobj(source, output)

@@ -1,20 +1,22 @@
 """Reading and writing the history's database."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, get_args
 
 from mailguard.config import Config
+from mailguard.config.people import PeopleSettings
 from mailguard.db.database import Database, NoStoreError, Row
 from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_database
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage
-from mailguard.history.entry import Entry, unpack_passages
+from mailguard.history.entry import Entry, Fate, unpack_checks, unpack_passages
 from mailguard.history.schema import MIGRATIONS, TABLES
+from mailguard.history.search import spellings
 from mailguard.plumbing.safetext import printable
 from mailguard.store.lessons import chunks
 from mailguard.verdict import Status, Verdict
@@ -68,35 +70,35 @@ def open_history(config: Config, create: bool = False) -> Iterator["History"]:
         except NoStoreError:
             why = "no mail has been recorded yet" if config.history.enabled else "history.enabled is false"
             raise NoStoreError(f"there is no history for {config.state_dir}: {why}") from None
-        yield History(database)
+        yield History(database, config.people)
 
 
 class History:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, people: PeopleSettings) -> None:
+        self.database, self._people = database, people
 
-    def add(self, verdicts: Sequence[Row], texts: Sequence[Row]) -> None:
+    def add(self, **tables: Sequence[Row]) -> None:
         with self.database.writing():
-            for table, rows in (("verdicts", verdicts), ("verdict_texts", texts)):
+            for table, rows in tables.items():
                 # Each statement has this thread compete with mail for the interpreter, so there are few.
                 for some in chunks(rows, _ROWS_A_STATEMENT):
                     values = ", ".join([f"({_marks(some[0])})"] * len(some))
-                    sql = f"INSERT INTO {table} ({TABLES[table]}) VALUES {values} ON CONFLICT (id) DO NOTHING"
+                    sql = f"INSERT INTO {table} ({TABLES[table]}) VALUES {values} ON CONFLICT DO NOTHING"
                     self.database.query(sql, list(chain.from_iterable(some)))
 
     def search(self, query: Query) -> list[Entry]:
         """Newest first."""
-        where, values = _conditions(query)
+        where, values = _conditions(query, self._people)
         sql = f"SELECT {_SHOWN} FROM verdicts WHERE {where} ORDER BY seen_at DESC, id DESC LIMIT ?"
-        return [_entry(row) for row in self.database.query(sql, [*values, query.limit])]
+        return self._entries(self.database.query(sql, [*values, query.limit]))
 
     def count(self, query: Query) -> int:
-        where, values = _conditions(query)
+        where, values = _conditions(query, self._people)
         return int(self.database.query(f"SELECT count(*) FROM verdicts WHERE {where}", values)[0][0])
 
     def entry(self, mail_id: str) -> Entry:
         if rows := self.database.query(f"SELECT {_SHOWN} FROM verdicts WHERE id = ?", [printable(mail_id)]):
-            return _entry(rows[0])
+            return self._entries(rows)[0]
         raise NotFoundError(f"no message with the id {printable(mail_id, 40)} is in the history")
 
     def text(self, mail_id: str) -> tuple[bytes, list[Passage], bytes]:
@@ -109,6 +111,20 @@ class History:
         changes = ", ".join(f"{name} = ?" for name in columns)
         with self.database.writing():
             self.database.query(f"UPDATE verdicts SET {changes} WHERE id = ?", [*columns.values(), mail_id])
+
+    def note_released(self, mail_id: str, replies: Mapping[str, str]) -> None:
+        """For these recipients, each with the next hop's reply."""
+        sql = "UPDATE fates SET status = 'released', reply = ? WHERE id = ? AND recipient = ?"
+        with self.database.writing():
+            rows = [(printable(reply), mail_id, printable(to, 320)) for to, reply in replies.items()]
+            self.database.execute_many(sql, rows)
+
+    def note_discarded(self, mail_id: str, status: str) -> None:
+        """For the recipients for whom it was still held."""
+        with self.database.writing():
+            for table in ("verdicts", "fates"):
+                sql = f"UPDATE {table} SET status = ? WHERE id = ? AND status = 'quarantined'"
+                self.database.query(sql, [status, mail_id])
 
     def scan(self, columns: str, since: float = 0) -> Iterator[Row]:
         """(seen_at, id, *columns) of each entry, oldest first, a page in memory at a time."""
@@ -145,6 +161,14 @@ class History:
         self.database.reclaim_space()
         return len(doomed)
 
+    def _entries(self, rows: list[Row]) -> list[Entry]:
+        fates: dict[str, list[Fate]] = {row[0]: [] for row in rows}
+        for some in chunks(list(fates), 900):
+            sql = f"SELECT {TABLES['fates']} FROM fates WHERE id IN ({_marks(some)}) ORDER BY place"
+            for mail_id, _, *fate in self.database.query(sql, some):
+                fates[mail_id].append(Fate(*fate))
+        return [_entry(row, fates[row[0]]) for row in rows]
+
     def _remove(self, ids: list[str]) -> None:
         for some in chunks(ids, 900):
             with self.database.writing():
@@ -160,25 +184,31 @@ def _marks(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-def _conditions(query: Query) -> tuple[str, list[object]]:
-    where: list[tuple[str, object]] = [("seen_at >= ?", milliseconds(query.since))]
-    for term in query.text.split()[:_MOST_TERMS]:
-        literal = printable(term).casefold().replace("!", "!!").replace("%", "!%").replace("_", "!_")
-        where.append(("search LIKE ? ESCAPE '!'", f"%{literal}%"))
-    for condition, value in (
-        ("verdict = ?", query.verdict),
-        ("status = ?", query.status),
-        ("(seen_at, id) < (SELECT seen_at, id FROM verdicts WHERE id = ?)", query.before),
-    ):
+def _conditions(query: Query, people: PeopleSettings) -> tuple[str, list[object]]:
+    where: list[tuple[str, Sequence[object]]] = [("seen_at >= ?", [milliseconds(query.since)])]
+    for word in query.text.split()[:_MOST_TERMS]:
+        patterns = [f"%{_literal(form)}%" for form in spellings(word, people)]
+        where.append((" OR ".join(["search LIKE ? ESCAPE '!'"] * len(patterns)), patterns))
+    for column, value in (("verdict", query.verdict), ("status", query.status)):
         if value:
-            where.append((condition, printable(value)))
+            for_a_recipient = f"SELECT 1 FROM fates WHERE fates.id = verdicts.id AND fates.{column} = ?"
+            where.append((f"{column} = ? OR EXISTS ({for_a_recipient})", [value, value]))
+    if query.before:
+        where.append(
+            ("(seen_at, id) < (SELECT seen_at, id FROM verdicts WHERE id = ?)", [printable(query.before)])
+        )
     if query.undecided:
-        where.append(("verdict IN ('unsure', 'untrained') AND taught = '' AND digest != ?", b""))
-    return " AND ".join(condition for condition, _ in where), [value for _, value in where]
+        where.append(("verdict IN ('unsure', 'untrained') AND taught = '' AND digest != ?", [b""]))
+    sql = " AND ".join(f"({condition})" for condition, _ in where)
+    return sql, [value for _, values in where for value in values]
 
 
-def _entry(row: Row) -> Entry:
-    values: list[Any] = list(row)
+def _literal(text: str) -> str:
+    return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+
+
+def _entry(row: Row, fates: list[Fate]) -> Entry:
+    values: list[Any] = [*row[:-1], unpack_checks(row[-1]), fates]
     values[1] = datetime.fromtimestamp(row[1] / 1000, UTC)
     values[6] = row[6].split("\n") if row[6] else []
     return Entry(*values)

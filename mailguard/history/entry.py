@@ -1,5 +1,6 @@
 """One message in the history, and the little of it that is kept."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,16 +10,43 @@ import numpy as np
 from mailguard.features.passages import Passage
 from mailguard.features.tokens import Keys
 from mailguard.message.fields import Field, decode_field
-from mailguard.message.identity import digest
-from mailguard.pipeline.engine import Assessment
+from mailguard.message.parsed import ParsedMessage
+from mailguard.plumbing.safetext import printable
+from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.scores import Floats
+from mailguard.verdict import CheckResult
 
 _SHOWN_BYTES = 2000
 _SHOWN_CHARACTERS = 300
+_MOST_AUTHORS = 3
+
+
+class Fate(msgspec.Struct, frozen=True):
+    """What became of a message for one of its recipients."""
+
+    recipient: str
+    verdict: str
+    score: float
+    rule: str
+    action: str
+    status: str
+    reply: str
+
+
+class CheckSummary(msgspec.Struct, frozen=True):
+    """What one check found."""
+
+    check: str
+    outcome: str
+    sentence: str
+
+    @classmethod
+    def of(cls, result: CheckResult) -> "CheckSummary":
+        return cls(result.check, result.outcome, printable(result.sentence, _SHOWN_BYTES))
 
 
 class Entry(msgspec.Struct, frozen=True):
-    """What became of one message."""
+    """What became of one message. Where its recipients' verdicts differ, this has the mildest."""
 
     id: str
     time: datetime
@@ -36,6 +64,8 @@ class Entry(msgspec.Struct, frozen=True):
     status: str
     reply: str
     taught: str
+    checks: list[CheckSummary]
+    fates: list[Fate]
 
 
 class Excerpt(NamedTuple):
@@ -44,19 +74,18 @@ class Excerpt(NamedTuple):
     author: str = ""
     subject: str = ""
     message_id: str = ""
+    authors: tuple[str, ...] = ()
     digest: bytes = b""
     passages: bytes = b""
     weights: bytes = b""
 
     @classmethod
-    def of(cls, assessment: Assessment, subject_tag: str) -> "Excerpt":
-        parsed, evidence = assessment.parsed, assessment.evidence
-        if not parsed or not evidence:
-            return cls()
+    def of(cls, message: ParsedMessage, passages: list[Passage], evidence: Evidence) -> "Excerpt":
         return cls(
-            *headlines(parsed.fields),
-            digest(parsed.mail.raw, parsed.fields, subject_tag),
-            msgspec.msgpack.encode(parsed.reading.passages),
+            *headlines(message.fields),
+            tuple(message.authors[:_MOST_AUTHORS]),
+            message.digest,
+            msgspec.msgpack.encode(passages),
             # The keys can be made again from the passages, so only their sum is kept, as a check.
             _checksum(evidence.keys) + evidence.weights.astype("<f4").tobytes(),
         )
@@ -70,6 +99,14 @@ def headlines(fields: list[Field]) -> tuple[str, str, str]:
         _shown(named.get(b"subject", b"")),
         _shown(named.get(b"message-id", b"")),
     )
+
+
+def pack_checks(results: Sequence[CheckResult]) -> str:
+    return msgspec.json.encode(list(map(CheckSummary.of, results))).decode() if results else ""
+
+
+def unpack_checks(packed: str) -> list[CheckSummary]:
+    return msgspec.json.decode(packed, type=list[CheckSummary]) if packed else []
 
 
 def unpack_passages(packed: bytes) -> list[Passage]:

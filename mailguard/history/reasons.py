@@ -14,7 +14,7 @@ from mailguard.history.entry import unpack_weights
 # How the tokenizer cuts text: runs of letters and digits, and runs of punctuation.
 _PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+)")
 
-RULES = {
+_RULES = {
     "score": "Its words decided.",
     "untrained": "Too little had been learned to judge it.",
     "gtube": "It holds the GTUBE test string.",
@@ -25,6 +25,10 @@ RULES = {
     "scoring": "A fault stopped it from being scored. The log has the cause.",
 }
 """By the first word of a rule's code."""
+
+
+def rule_sentence(rule: str) -> str:
+    return _RULES.get(rule.partition("-")[0], "")
 
 
 class Pull(msgspec.Struct, frozen=True):

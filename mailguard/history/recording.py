@@ -2,61 +2,88 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from mailguard.config import Config
+from mailguard.config.people import PeopleSettings
 from mailguard.db.database import Row
 from mailguard.db.sqlite import DamagedStoreError, set_aside
+from mailguard.envelope import Envelope
 from mailguard.history.database import milliseconds, open_history
-from mailguard.history.entry import Excerpt
+from mailguard.history.entry import Excerpt, pack_checks
+from mailguard.history.search import searchable
 from mailguard.plumbing.safetext import printable
 from mailguard.plumbing.statedir import exclusive_lock
-from mailguard.verdict import Judgement, Mail
+from mailguard.verdict import CheckResult, Decision, Outcome
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "history.sqlite"
 # The fixed columns, the indexes and the unused ends of pages.
-_OVERHEAD_BYTES, _OVERHEAD_SHARE = 300, 1.2
+_OVERHEAD_BYTES, _OVERHEAD_SHARE, _FATE_BYTES = 300, 1.2, 130
+_NO_EXCERPT = Excerpt()
+_NOT_JUDGED = ("none", 0.5, "", "")
 
-Rows = tuple[Row, Row | None]
+
+@dataclass(slots=True)
+class Record:
+    """All that the history is told about a message."""
+
+    envelope: Envelope
+    decision: Decision | None
+    """None if it was not judged."""
+    outcome: Outcome
+    outcomes: Sequence[Outcome] = ()
+    """One for each recipient, where they differ."""
+    by_recipient: Mapping[str, Decision] = field(default_factory=dict)
+    checks: Sequence[CheckResult] = ()
+    excerpt: Excerpt = _NO_EXCERPT
 
 
-def rows_for(
-    mail: Mail, judgement: Judgement | None, excerpt: Excerpt, host: str, via: str, status: str, reply: str
-) -> tuple[Rows, int]:
-    """A row for each table, and about how many bytes they take. `printable` leaves no NUL or surrogate."""
-    sender, author, subject = (
-        printable(mail.sender, 320),
-        printable(excerpt.author),
-        printable(excerpt.subject),
+class Rows(NamedTuple):
+    verdict: Row
+    fates: list[Row]
+    text: Row | None
+
+
+def rows_for(record: Record, host: str, people: PeopleSettings) -> tuple[Rows, int]:
+    """With about how many bytes they take. `printable` leaves no NUL or surrogate."""
+    envelope, excerpt = record.envelope, record.excerpt
+    sender, author = printable(envelope.sender or "", 320), printable(excerpt.author)
+    recipients = [printable(address, 320) for address in envelope.recipients]
+    subject, fates = printable(excerpt.subject), _fates(record, recipients)
+    search = searchable(
+        (envelope.id, envelope.client, envelope.queue_id, author, subject, excerpt.message_id),
+        (sender, *recipients),
+        excerpt.authors,
+        people,
     )
-    recipients = "\n".join([printable(address, 320) for address in mail.recipients])
-    search = (
-        f"{mail.id} {mail.client} {sender} {recipients} {author} {subject} {printable(excerpt.message_id)}"
-    )
-    reply = printable(reply)
-    size = 2 * len(search) + len(reply) + len(excerpt.passages) + len(excerpt.weights)
-    size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES
-    judged = (
-        (judgement.verdict, judgement.score, judgement.rule, judgement.action)
-        if judgement
-        else ("none", 0.5, "", "")
-    )
-    envelope = mail.id, milliseconds(time.time()), host, via, mail.client, sender, recipients
-    verdict = (
-        *envelope,
-        author,
-        subject,
-        *judged,
-        status,
-        reply,
-        "",
-        excerpt.digest,
-        search.casefold(),
-        size,
-    )
-    return (verdict, (mail.id, excerpt.passages, excerpt.weights) if excerpt.passages else None), size
+    checks = pack_checks(record.checks)
+    status, reply = record.outcome.status, printable(record.outcome.reply)
+    size = 2 * len(search) + len(reply) + len(checks) + len(excerpt.passages) + len(excerpt.weights)
+    size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES + len(fates) * (_FATE_BYTES + len(reply))
+    arrival = envelope.id, milliseconds(time.time()), host, envelope.via, envelope.client
+    headers = sender, "\n".join(recipients), author, subject
+    fate = *_decided(record.decision), status, reply, ""
+    verdict = (*arrival, *headers, *fate, checks, excerpt.digest, search, size)
+    text = (envelope.id, excerpt.passages, excerpt.weights) if excerpt.passages else None
+    return Rows(verdict, fates, text), size
+
+
+def _fates(record: Record, shown: list[str]) -> list[Row]:
+    envelope = record.envelope
+    outcomes = record.outcomes if len(record.outcomes) == len(shown) else [record.outcome] * len(shown)
+    decisions = [record.by_recipient.get(address, record.decision) for address in envelope.recipients]
+    return [
+        (envelope.id, place, address, *_decided(decision), outcome.status, printable(outcome.reply))
+        for place, (address, decision, outcome) in enumerate(zip(shown, decisions, outcomes, strict=True))
+    ]
+
+
+def _decided(decision: Decision | None) -> tuple[str, float, str, str]:
+    return (decision.verdict, decision.score, decision.rule, decision.action) if decision else _NOT_JUDGED
 
 
 def write_rows(config: Config, batch: Sequence[Rows]) -> None:
@@ -76,4 +103,8 @@ def write_rows(config: Config, batch: Sequence[Rows]) -> None:
 
 def _add(config: Config, batch: Sequence[Rows]) -> None:
     with open_history(config, create=True) as history:
-        history.add([verdict for verdict, _ in batch], [text for _, text in batch if text])
+        history.add(
+            verdicts=[rows.verdict for rows in batch],
+            fates=[fate for rows in batch for fate in rows.fates],
+            verdict_texts=[rows.text for rows in batch if rows.text],
+        )

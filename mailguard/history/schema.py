@@ -1,5 +1,7 @@
-"""The history's tables, as the steps that build them. docs/history.md describes the format."""
+"""The history's tables, as the steps that build them."""
 
+from mailguard.addresses import canonical_address, without_detail
+from mailguard.db.database import Database
 from mailguard.db.migration import statements
 
 # The bulky part of an entry has a table of its own, so that a search does not read it.
@@ -15,11 +17,42 @@ CREATE INDEX verdicts_by_time ON verdicts (seen_at, id, size);
 CREATE TABLE verdict_texts (id TEXT PRIMARY KEY, passages {blob} NOT NULL, weights {blob} NOT NULL)
 """
 
+_FATES_AND_CHECKS = """
+CREATE TABLE fates (
+    id TEXT NOT NULL, place INTEGER NOT NULL, recipient TEXT NOT NULL, verdict TEXT NOT NULL,
+    score DOUBLE PRECISION NOT NULL, rule TEXT NOT NULL, action TEXT NOT NULL, status TEXT NOT NULL,
+    reply TEXT NOT NULL, PRIMARY KEY (id, place)
+);
+ALTER TABLE verdicts ADD COLUMN checks TEXT NOT NULL DEFAULT ''
+"""
+
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
-    "action, status, reply, taught, digest, search, size",
+    "action, status, reply, taught, checks, digest, search, size",
+    "fates": "id, place, recipient, verdict, score, rule, action, status, reply",
     "verdict_texts": "id, passages, weights",
 }
 """What a copy of the history is made of, with each table's key first."""
 
-MIGRATIONS = [statements(_FIRST_TABLES)]
+
+def _give_each_recipient_a_fate(database: Database) -> None:
+    """Version 1 knew one fate for a message, so each recipient gets that. Addresses become searchable."""
+    statements(_FATES_AND_CHECKS)(database)
+    select = (
+        "SELECT id, search, sender, recipients, verdict, score, rule, action, status, reply "
+        "FROM verdicts WHERE id > ? ORDER BY id LIMIT 2000"
+    )
+    last = ""
+    while rows := database.query(select, [last]):
+        fates, searches = [], []
+        for last, search, sender, joined, *fate in rows:
+            recipients = joined.split("\n") if joined else []
+            fates += [(last, place, recipient, *fate) for place, recipient in enumerate(recipients)]
+            forms = {without_detail(canonical_address(one)).casefold() for one in (sender, *recipients)}
+            if missing := sorted(form for form in forms if form not in search):
+                searches.append((" ".join((search, *missing)), last))
+        database.insert("fates", "id, place, recipient, verdict, score, rule, action, status, reply", fates)
+        database.execute_many("UPDATE verdicts SET search = ? WHERE id = ?", searches)
+
+
+MIGRATIONS = [statements(_FIRST_TABLES), _give_each_recipient_a_fate]

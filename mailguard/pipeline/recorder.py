@@ -3,22 +3,22 @@
 import functools
 import logging
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
 
+from mailguard.checks.check import Mail
 from mailguard.config import Config
-from mailguard.history.entry import Excerpt
-from mailguard.history.recording import Rows, rows_for, write_rows
+from mailguard.envelope import Envelope
+from mailguard.history.recording import Record, Rows, rows_for, write_rows
 from mailguard.message.fields import split_fields
 from mailguard.message.marking import header_end
 from mailguard.message.senders import own_message_id
 from mailguard.pipeline.counters import Counters
-from mailguard.pipeline.engine import Engine
-from mailguard.pipeline.policy import FAULT
+from mailguard.pipeline.engine import Engine, FilterResult
 from mailguard.plumbing.backlog import Backlog
 from mailguard.plumbing.safetext import printable
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
 from mailguard.training.trainer import open_trainer
-from mailguard.verdict import Decision, Mail, Status
+from mailguard.verdict import FAULT, Decision, Outcome, Status
 
 log = logging.getLogger(__name__)
 
@@ -26,27 +26,14 @@ _LOGGED_RECIPIENTS = 20
 _WAITING_HISTORY_BYTES = 16 * 1024 * 1024
 _WAITING_SENT = 10_000
 _FLUSH_SECONDS = 5
-_NO_EXCERPT = Excerpt()
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """What became of a message.
-
-    It is `passed` when left to the client to deliver, `rejected` for its verdict, and `refused` for any other
-    reason.
-    """
-
-    protocol: str
-    status: Status
-    reply: str
-    started: float
-    """`time.monotonic()` when the message had been read."""
-
-
-@dataclass(slots=True)
-class Judged(Decision):
-    excerpt: Excerpt = _NO_EXCERPT
+_MOST_NOTABLE_FIRST: tuple[Status, ...] = (
+    "quarantined",
+    "delivered",
+    "passed",
+    "deferred",
+    "rejected",
+    "refused",
+)
 
 
 class Recorder:
@@ -71,35 +58,40 @@ class Recorder:
         self._history.close(_FLUSH_SECONDS)
         self._sent.close(_FLUSH_SECONDS)
 
-    def record(self, mail: Mail, decision: Decision | None, outcome: Outcome) -> None:
+    def record(
+        self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], started: float
+    ) -> None:
         """Never raises: the client has yet to be told what became of its message."""
         try:
-            self._record(mail, decision, outcome)
+            self._record(mail, result, outcomes, time.monotonic() - started)
         except Exception:
-            log.exception("id=%s could not be recorded", mail.id)
+            log.exception("id=%s could not be recorded", mail.envelope.id)
 
-    def _record(self, mail: Mail, decision: Decision | None, outcome: Outcome) -> None:
-        seconds, judgement = time.monotonic() - outcome.started, decision.overall if decision else None
-        verdict = judgement.verdict if judgement else "none"
-        self._counters.count_message(outcome.protocol, verdict, outcome.status, seconds)
-        if judgement is FAULT:
+    def _record(
+        self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], seconds: float
+    ) -> None:
+        envelope, outcome, decision = mail.envelope, _summary(outcomes), result.overall if result else None
+        self._counters.count_message(
+            envelope.via, decision.verdict if decision else "none", outcome.status, seconds
+        )
+        if decision is FAULT:
             self._counters.add("faults")
-        self._log(mail, decision, outcome, seconds)
+        self._log(envelope, decision, outcome, seconds)
         was_taken = outcome.status not in ("deferred", "rejected", "refused")
-        if mail.login and was_taken and self.config.people.reply_days:
+        if envelope.login and was_taken and self.config.people.reply_days:
             self._note_sent(mail)
         # Users' outgoing mail gets no verdict, and is none of the history's business.
-        if self.config.history.enabled and (decision or not was_taken):
-            excerpt = decision.excerpt if isinstance(decision, Judged) else _NO_EXCERPT
-            self._history.add(
-                *rows_for(
-                    mail, judgement, excerpt, self.host, outcome.protocol, outcome.status, outcome.reply
-                )
-            )
+        if self.config.history.enabled and (result or not was_taken):
+            record = Record(envelope, decision, outcome, outcomes)
+            if result:
+                record.by_recipient, record.checks = result.by_recipient, result.checks
+                record.excerpt = result.excerpt or record.excerpt
+            self._history.add(*rows_for(record, self.host, self.config.people))
 
     def _note_sent(self, mail: Mail) -> None:
         if message_id := own_message_id(split_fields(mail.raw[: header_end(mail.raw)])):
-            person = self.config.people.person(mail.sender) or self.config.people.person(mail.login)
+            people, envelope = self.config.people, mail.envelope
+            person = people.person(envelope.sender or "") or people.person(envelope.login)
             self._sent.add((message_id, printable(person, 320)), 1)
 
     def _write_sent(self, batch: list[tuple[bytes, str]]) -> None:
@@ -108,36 +100,41 @@ class Recorder:
         with open_trainer(self.config, create=is_new_site) as trainer:
             trainer.note_sent(batch)
 
-    def _log(self, mail: Mail, decision: Decision | None, outcome: Outcome, seconds: float) -> None:
+    def _log(self, envelope: Envelope, decision: Decision | None, outcome: Outcome, seconds: float) -> None:
         judged: dict[str, object] = {"verdict": "none"}
         if decision:
-            judgement = decision.overall
-            judged = {"verdict": judgement.verdict, "score": judgement.score, "rule": judgement.rule}
-            if judgement.verdict == "untrained":
+            judged = {"verdict": decision.verdict, "score": decision.score, "rule": decision.rule}
+            if decision.verdict == "untrained":
                 judged["needs_spam"], judged["needs_ham"] = self.engine.lessons_needed()
+        sender, recipients = envelope.sender or "", envelope.recipients
         if self.config.log.format == "json":
-            envelope = {
-                "client": mail.client,
-                "login": mail.login,
-                "from": mail.sender,
-                "to": mail.recipients,
-            }
+            parties = {"client": envelope.client, "login": envelope.login, "from": sender, "to": recipients}
             fate = {"seconds": round(seconds, 6), "status": outcome.status, "reply": outcome.reply}
-            fields = {"id": mail.id, "via": outcome.protocol, **envelope, **judged, **fate}
+            fields = {"id": envelope.id, "via": envelope.via, **parties, **judged, **fate}
             log.info("message", extra={"fields": fields})
             return
         if decision:
-            judged["score"] = f"{decision.overall.score:.4f}"
-        recipients = ",".join([f"<{_field(address)}>" for address in mail.recipients[:_LOGGED_RECIPIENTS]])
-        if len(mail.recipients) > _LOGGED_RECIPIENTS:
-            recipients += f",+{len(mail.recipients) - _LOGGED_RECIPIENTS}"
-        login = f"login={_field(mail.login)} " if mail.login else ""
+            judged["score"] = f"{decision.score:.4f}"
+        to = ",".join([f"<{_field(address)}>" for address in recipients[:_LOGGED_RECIPIENTS]])
+        if len(recipients) > _LOGGED_RECIPIENTS:
+            to += f",+{len(recipients) - _LOGGED_RECIPIENTS}"
+        login = f"login={_field(envelope.login)} " if envelope.login else ""
         verdict = " ".join([f"{name}={value}" for name, value in judged.items()])
         log.info(
-            f"id={mail.id} via={outcome.protocol} client={_field(mail.client) or 'unknown'} {login}"
-            f"from=<{_field(mail.sender)}> to={recipients} {verdict} time={seconds * 1000:.1f}ms "
+            f"id={envelope.id} via={envelope.via} client={_field(envelope.client) or 'unknown'} {login}"
+            f"from=<{_field(sender)}> to={to} {verdict} time={seconds * 1000:.1f}ms "
             f"status={outcome.status} reply={printable(outcome.reply)}"
         )
+
+
+def _summary(outcomes: Sequence[Outcome]) -> Outcome:
+    """What became of the message as a whole."""
+    if outcomes.count(outcomes[0]) == len(outcomes):
+        return outcomes[0]
+    statuses = {outcome.status for outcome in outcomes}
+    status = next(status for status in _MOST_NOTABLE_FIRST if status in statuses)
+    replies = " | ".join(dict.fromkeys([outcome.reply for outcome in outcomes]))
+    return Outcome("partial" if status == "delivered" and len(statuses) > 1 else status, replies)
 
 
 def _field(text: str) -> str:

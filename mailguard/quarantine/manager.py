@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
@@ -14,20 +14,19 @@ from mailguard.delivery.choice import destination_for, host_name
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
 from mailguard.errors import MailguardError
-from mailguard.features.passages import read_content
-from mailguard.history.database import NotFoundError, open_history
-from mailguard.message.identity import digest
+from mailguard.features.passages import passages_of
+from mailguard.history.database import History, NotFoundError, open_history
+from mailguard.message.authresults import ResultsEdit
 from mailguard.message.marking import mark
-from mailguard.message.mime import take_apart
+from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.safetext import printable
+from mailguard.quarantine.passes import issue_pass
 from mailguard.quarantine.spool import Held, Spool
 from mailguard.training.intake import Material
 from mailguard.training.trainer import Teaching, open_trainer
-from mailguard.verdict import Judgement
+from mailguard.verdict import RELEASED
 
 log = logging.getLogger(__name__)
-
-RELEASED = Judgement("ham", 0.0, "deliver", "released", -100.0)
 
 
 class NotDeliveredError(MailguardError):
@@ -72,27 +71,34 @@ class Quarantine:
         with self._naming_the_host(mail_id), self.spool.claim(mail_id):
             held, raw = self.spool.read(mail_id)
             material = self._material(held, raw)
-            trace = self.spool.issue_pass(material.digest) + held.trace.encode()
-            replies = asyncio.run(self._deliver(held, *mark(raw, RELEASED, held.id, trace=trace)))
+            trace = issue_pass(self._config.state_dir, material.digest) + held.trace.encode()
+            servers = {name.lower() for name in self._config.people.authentication_servers}
+            edit = ResultsEdit(servers, 0 if held.from_stranger else held.genuine_results)
+            replies = asyncio.run(self._deliver(held, *mark(raw, RELEASED, held.id, "", trace, edit)))
             failed = [
                 (to, told) for to, told in zip(held.recipients, replies, strict=True) if not told.accepted
             ]
             self.spool.keep_for([to for to, _ in failed], held, raw)
         warning = self._teach(material) if len(failed) < len(replies) else ""
+        reached = {
+            to.text: str(told) for to, told in zip(held.recipients, replies, strict=True) if told.accepted
+        }
+        self._note(lambda history: history.note_released(mail_id, reached))
         if failed:
             causes = "; ".join(f"<{printable(to.text)}>: {printable(str(told))}" for to, told in failed[:20])
             others = ", but reached its other recipients" if len(failed) < len(replies) else ""
             raise NotDeliveredError(f"{mail_id} was not delivered and is still held for {causes}{others}")
         reply = printable(str(replies[0]))
         log.info("id=%s released from the quarantine: %s", mail_id, reply)
-        self._note(mail_id, status="released", reply=reply, taught="" if warning else "ham")
+        taught = "" if warning else "ham"
+        self._note(lambda history: history.amend(mail_id, status="released", reply=reply, taught=taught))
         return Release(mail_id, _texts(held.recipients), reply, warning)
 
     def delete(self, mail_id: str) -> None:
         with self._naming_the_host(mail_id):
             self.spool.delete(mail_id)
         log.info("id=%s deleted from the quarantine", mail_id)
-        self._note(mail_id, status="deleted")
+        self._note_discarded(mail_id, "deleted")
 
     def expire(self) -> None:
         days = self._config.quarantine.days
@@ -105,7 +111,7 @@ class Quarantine:
                 sender,
                 recipients,
             )
-            self._note(held.id, status="expired")
+            self._note_discarded(held.id, "expired")
 
     async def _deliver(self, held: Held, head: bytes, rest: memoryview) -> list[Reply]:
         """A reply for each recipient."""
@@ -122,9 +128,9 @@ class Quarantine:
             destination.close()
 
     def _material(self, held: Held, raw: bytes) -> Material:
-        content, tag = take_apart(raw), self._config.filter.subject_tag
-        servers = () if held.from_stranger else self._config.people.authentication_servers
-        return Material(digest(raw, content.fields, tag), read_content(content, tag, servers).passages)
+        message = ParsedMessage(raw, self._config.filter.subject_tag)
+        found = [(place.encode(), text.encode()) for place, text in held.check_passages]
+        return Material(message.digest, passages_of(message) + found)
 
     def _teach(self, material: Material) -> str:
         """Mail must get through while the store is down, so a failure is only a warning."""
@@ -135,9 +141,12 @@ class Quarantine:
             return f"It could not be learned as ham: {error}"
         return ""
 
-    def _note(self, mail_id: str, **columns: str) -> None:
+    def _note_discarded(self, mail_id: str, status: str) -> None:
+        self._note(lambda history: history.note_discarded(mail_id, status))
+
+    def _note(self, change: Callable[[History], None]) -> None:
         with contextlib.suppress(MailguardError, OSError), open_history(self._config) as history:
-            history.amend(mail_id, **columns)
+            change(history)
 
     @contextlib.contextmanager
     def _naming_the_host(self, mail_id: str) -> Iterator[None]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import hashlib
 import json
 import logging
 import os
@@ -26,17 +25,14 @@ from mailguard.plumbing.statedir import (
     remove_leftovers,
     replace_durably,
     sync_dir,
-    touch_private,
 )
+from mailguard.quarantine.passes import FOLDER, expire_passes
 
 log = logging.getLogger(__name__)
 
 VERSION = 1
-PASS_HEADER = b"x-mailguard-release"
 _ID = re.compile("[0-9a-f]{20}")
 _DAY = 86400
-# As long as mail servers keep trying by default.
-_PASS_DAYS = 5
 # Spam must not take the last of a disk that the store and the mail server's queue may share.
 _RESERVED_SHARE, _MOST_RESERVED_BYTES = 0.05, 1024**3
 
@@ -53,12 +49,16 @@ class Held(msgspec.Struct, frozen=True):
     score: float
     author: str
     subject: str
+    genuine_results: int = 1
+    """How many of the topmost Authentication-Results in our servers' names are really theirs."""
+    check_passages: list[tuple[str, str]] = []
+    """What the checks added to its words, so that a lesson has the answers of the day that it came."""
     version: int = VERSION
 
 
 class Spool:
     def __init__(self, state_dir: Path) -> None:
-        self._folder = state_dir / "quarantine"
+        self._folder = state_dir / FOLDER
 
     def put(self, held: Held, raw: bytes) -> None:
         """The message is on disk when this returns."""
@@ -148,19 +148,7 @@ class Spool:
                 self.delete(held.id)
                 yield held
         remove_leftovers(self._folder)
-        remove_leftovers(self._folder, ".released-*", _PASS_DAYS * _DAY)
-
-    def issue_pass(self, digest: bytes) -> bytes:
-        """A header by which we know a released message, should the next hop send it through us again."""
-        token = os.urandom(16).hex().encode()
-        touch_private(self._pass(digest, token))
-        return b"%b: %b\r\n" % (PASS_HEADER.title(), token)
-
-    def has_pass(self, digest: bytes, token: bytes) -> bool:
-        return os.path.exists(self._pass(digest, token.strip()))
-
-    def _pass(self, digest: bytes, token: bytes) -> Path:
-        return self._folder / f".released-{hashlib.sha256(digest + token).hexdigest()}"
+        expire_passes(self._folder.parent)
 
     def _path(self, mail_id: str) -> Path:
         if not _ID.fullmatch(mail_id):

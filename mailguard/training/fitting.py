@@ -1,12 +1,13 @@
 """Changes a layer's lessons and counts together. Call these inside `store.changing()`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.learner import Example, Learner, interleave
+from mailguard.scoring.learner import Example, Learner
 from mailguard.store.lessons import CATEGORY_PREFIX, SITE, Lesson
 from mailguard.store.store import Store
+from mailguard.training.method import learn_a_few, learn_afresh
 
 
 def amend(store: Store, layer: str, model: Layer, removed: Sequence[int], added: Sequence[Lesson]) -> Layer:
@@ -16,13 +17,7 @@ def amend(store: Store, layer: str, model: Layer, removed: Sequence[int], added:
         learner.count([lesson.example for lesson in lessons], -1)
         categories.count(lessons, -1)
     store.lessons.remove(removed)
-    by_digest = sorted(added, key=lambda lesson: lesson.note.digest)
-    spam, ham = (
-        [lesson.example for lesson in by_digest if lesson.note.label == label] for label in ("spam", "ham")
-    )
-    examples = interleave(spam, ham)
-    learner.learn(examples)
-    learner.settle(examples[:-1])
+    learn_a_few(learner, added)
     categories.count(added)
     store.lessons.add(layer, added)
     store.words.add(layer, *learner.changes())
@@ -46,20 +41,17 @@ def tally(store: Store, layer: str, ids: Sequence[int], sign: int = 1) -> None:
 
 def refit(store: Store, layer: str, beneath: Layer) -> Layer:
     """Work the layer out afresh, so that it depends on which lessons it has and not on their history."""
-    ids = interleave(store.lessons.ids(layer, "spam"), store.lessons.ids(layer, "ham"))
     learner, categories = Learner(beneath), Categories()
     stored_steps: dict[int, int] = {}
-    steps: dict[int, int] = {}
-    for lessons in store.lessons.load(ids):
-        stored_steps |= {lesson.id: lesson.example.step for lesson in lessons}
-        learner.learn([lesson.example for lesson in lessons], settle=False)
-        steps |= {lesson.id: lesson.example.step for lesson in lessons}
-        categories.count(lessons)
-    for lessons in store.lessons.load([number for number in ids if steps[number]]):
-        for lesson in lessons:
-            lesson.example.step = steps[lesson.id]
-        learner.settle([lesson.example for lesson in lessons])
-        steps |= {lesson.id: lesson.example.step for lesson in lessons}
+
+    def load(ids: list[int]) -> Iterator[list[Lesson]]:
+        for lessons in store.lessons.load(ids):
+            unseen = [lesson for lesson in lessons if lesson.id not in stored_steps]
+            stored_steps.update({lesson.id: lesson.example.step for lesson in unseen})
+            categories.count(unseen)
+            yield lessons
+
+    steps = learn_afresh(learner, store.lessons.ids(layer, "spam"), store.lessons.ids(layer, "ham"), load)
     store.lessons.save_steps(
         [(step, number) for number, step in steps.items() if step != stored_steps[number]]
     )

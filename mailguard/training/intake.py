@@ -9,16 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from mailguard.config import Config
-from mailguard.features.passages import Passage, read_content
+from mailguard.features.passages import Passage, passages_of, result_passage
 from mailguard.features.tokens import Keys, Scan
-from mailguard.message.identity import digest
-from mailguard.message.mime import take_apart
+from mailguard.message.authresults import genuine_headers, results_in
+from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.batches import in_batches
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Example, examples_in
 from mailguard.scoring.table import HAM, SPAM, WordTable
 from mailguard.store.lessons import Lesson, Note
 from mailguard.store.spellings import MIN_LESSONS, is_common
+from mailguard.training.method import outranks
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +35,18 @@ class Material:
 
     @classmethod
     def of_each(cls, raws: Iterable[bytes], config: Config) -> Iterator["Material"]:
-        tag, servers = config.filter.subject_tag, config.people.authentication_servers
         for batch in in_batches(raws, len):
-            contents = list(map(take_apart, batch))
-            digests = [digest(raw, content.fields, tag) for raw, content in zip(batch, contents, strict=True)]
-            yield from map(
-                cls, digests, [read_content(content, tag, servers).passages for content in contents]
-            )
+            messages = [ParsedMessage(raw, config.filter.subject_tag) for raw in batch]
+            yield from [cls.of_stored(message, config) for message in messages]
+
+    @classmethod
+    def of_stored(cls, message: ParsedMessage, config: Config) -> "Material":
+        """Of mail from a mailbox or a file, where what the checks found is known from its headers alone."""
+        passages = passages_of(message)
+        if servers := {name.lower() for name in config.people.authentication_servers}:
+            headers = genuine_headers(message.fields, servers, "stored", config.server.trusted_networks)
+            passages += map(result_passage, results_in(headers))
+        return cls(message.digest, passages)
 
 
 class Intake:
@@ -88,8 +94,7 @@ class Intake:
         if earlier := self.notes.get(note.digest):
             self.repeats += 1
             self.contradictions += earlier.label != note.label
-            # The order of the mail must not matter. A judgement beats a presumption, and then ham beats spam.
-            if _rank(note) <= _rank(earlier):
+            if not outranks(note, earlier):
                 return False
         self.notes[note.digest] = note
         return True
@@ -107,7 +112,3 @@ class Intake:
         crossed = seen.keys[rare[tally[rare] >= MIN_LESSONS]]
         self._spelled_keys.append(crossed)
         self._spellings += scan.spell(crossed)
-
-
-def _rank(note: Note) -> tuple[bool, bool, str]:
-    return not note.presumed, note.label == "ham", note.category

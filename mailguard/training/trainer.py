@@ -19,6 +19,7 @@ from mailguard.store.store import Store, open_store, store_location
 from mailguard.training.expiry import expire_lessons, expire_words, word_allowance
 from mailguard.training.fitting import amend, fit_mark, refit, tally
 from mailguard.training.intake import Intake, Material
+from mailguard.training.method import corrects
 from mailguard.verdict import Label
 
 # A change this large, in number and in share of the layer, is worth a refit. It may be all of one class.
@@ -190,7 +191,7 @@ class Trainer:
                 added.append(note)
                 continue
             number, old = known[digest]
-            if not _corrects(note, old):
+            if not corrects(note, old):
                 outcome.known += 1
                 if old.presumed and not note.presumed:
                     confirmed.append((number, replace(note, category=old.category)))
@@ -216,7 +217,7 @@ class Trainer:
         """Move here the lessons that these notes correct, from the person's other addresses."""
         for other in self._personal.others(layer):
             found = self.store.lessons.find(other, list(notes))
-            wrong = [number for digest, (number, old) in found.items() if _corrects(notes[digest], old)]
+            wrong = [number for digest, (number, old) in found.items() if corrects(notes[digest], old)]
             move_lessons(self.store.database, wrong, other, layer)
 
     def _is_bulk(self, layer: str, changes: int) -> bool:
@@ -229,8 +230,3 @@ class Trainer:
         fitted = refit(self.store, SITE, Layer())
         self.store.spellings.prune(fitted)
         return fitted
-
-
-def _corrects(note: Note, old: Note) -> bool:
-    agrees = note.label == old.label and note.category in ("", old.category)
-    return not agrees and (old.presumed or not note.presumed)

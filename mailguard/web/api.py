@@ -7,7 +7,7 @@ import msgspec
 from flask import Blueprint, abort, request
 
 from mailguard.history.database import open_history
-from mailguard.history.entry import Entry
+from mailguard.history.entry import CheckSummary, Entry
 from mailguard.history.reasons import Pull, Reasons
 from mailguard.history.teaching import teach
 from mailguard.quarantine.manager import HeldMessage, Quarantine, Release
@@ -16,9 +16,9 @@ from mailguard.store.lessons import layer_of
 from mailguard.training.trainer import LearnResult, Teaching, open_trainer
 from mailguard.verdict import Action, Verdict
 from mailguard.web.context import (
-    assess,
     config,
     history_query,
+    judge,
     label_from,
     message_from,
     person_from,
@@ -38,6 +38,7 @@ class Checked(msgspec.Struct):
     action: Action
     rule: str
     category: str
+    checks: list[CheckSummary]
     clues: list[Pull]
 
 
@@ -56,13 +57,11 @@ class Deleted(msgspec.Struct):
 @api.operation("POST /check", "user", takes_mail=True)
 def check() -> Checked:
     """Score a message. Nothing is recorded."""
-    assessment = assess(_message(), request.args.get("user", ""))
-    assert assessment.evidence
-    clues, its = (
-        [Pull(clue.word, clue.weight) for clue in assessment.evidence.clues(_CLUES)],
-        assessment.overall,
-    )
-    return Checked(its.verdict, its.score, its.action, its.rule, its.category, clues)
+    _, result = judge(_message(), request.args.get("user", ""))
+    assert result.evidence
+    clues = [Pull(clue.word, clue.weight) for clue in result.evidence.clues(_CLUES)]
+    its, checks = result.overall, list(map(CheckSummary.of, result.checks))
+    return Checked(its.verdict, its.score, its.action, its.rule, its.category, checks, clues)
 
 
 @api.operation("POST /learn", "label", "user", takes_mail=True)

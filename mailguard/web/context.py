@@ -9,12 +9,14 @@ from typing import get_args
 from flask import abort, current_app, request
 
 from mailguard.addresses import parse_user
+from mailguard.checks.check import Mail
 from mailguard.config import Config
+from mailguard.envelope import Envelope
 from mailguard.history.database import Query
 from mailguard.mailboxes.formats import UnreadableError
 from mailguard.mailboxes.reader import Reader, ignore
-from mailguard.pipeline.engine import Assessment, Engine
-from mailguard.verdict import Label, Mail
+from mailguard.pipeline.engine import Engine, FilterResult
+from mailguard.verdict import Label
 from mailguard.web.monitoring import DaemonStatus
 
 MOST_ROWS = 1000
@@ -68,9 +70,10 @@ def label_from(text: str | None) -> Label:
     return "spam" if text == "spam" else "ham"
 
 
-def assess(raw: bytes, user: str) -> Assessment:
+def judge(raw: bytes, user: str) -> tuple[Mail, FilterResult]:
     person = person_from(user)
-    return next(context().engine.judge_all([Mail(raw, recipients=(person,) if person else ())]))
+    mail = Mail(Envelope(recipients=(person,) if person else ()), raw)
+    return mail, next(context().engine.judge_all([mail]))
 
 
 def row_limit() -> int:

@@ -11,8 +11,8 @@ from flask.typing import ResponseReturnValue
 from mailguard.db.database import NoStoreError, StoreError
 from mailguard.errors import MailguardError
 from mailguard.history.database import CHOICES, NotFoundError, Query, open_history
-from mailguard.history.entry import Excerpt
-from mailguard.history.reasons import RULES, Reasons
+from mailguard.history.entry import CheckSummary, Excerpt
+from mailguard.history.reasons import Reasons, rule_sentence
 from mailguard.history.teaching import teach
 from mailguard.history.trends import trends
 from mailguard.plumbing import charts
@@ -20,10 +20,10 @@ from mailguard.plumbing.safetext import printable
 from mailguard.quarantine.manager import NotDeliveredError, Quarantine
 from mailguard.store import inspection
 from mailguard.web.context import (
-    assess,
     config,
     context,
     history_query,
+    judge,
     label_from,
     message_from,
     person_from,
@@ -59,7 +59,7 @@ def visible(text: str) -> str:
 
 @blueprint.app_template_filter()
 def because(rule: str) -> str:
-    return RULES.get(rule.partition("-")[0], "")
+    return rule_sentence(rule)
 
 
 @blueprint.get("/")
@@ -110,9 +110,9 @@ def search() -> ResponseReturnValue:
 
 @blueprint.get("/messages/<mail_id>")
 def message(mail_id: str) -> ResponseReturnValue:
-    desk, held = Quarantine(config()), None
-    if desk.spool.has(mail_id):
-        held, raw = desk.read(mail_id)
+    manager, held = Quarantine(config()), None
+    if manager.spool.has(mail_id):
+        held, raw = manager.read(mail_id)
     try:
         with open_history(config(), create=True) as history:
             entry, (_, passages, weights) = history.entry(mail_id), history.text(mail_id)
@@ -196,8 +196,12 @@ def words() -> ResponseReturnValue:
 
 
 def _examine(raw: bytes, user: str) -> dict[str, object]:
-    assessment = assess(raw, user)
-    assert assessment.parsed
-    excerpt = Excerpt.of(assessment, config().filter.subject_tag)
-    reasons = Reasons(assessment.parsed.reading.passages, excerpt.weights)
-    return {"judgement": assessment.overall, "subject": excerpt.subject, "reasons": reasons}
+    mail, result = judge(raw, user)
+    assert result.evidence
+    excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
+    return {
+        "decision": result.overall,
+        "subject": excerpt.subject,
+        "checks": list(map(CheckSummary.of, result.checks)),
+        "reasons": Reasons(result.passages, excerpt.weights),
+    }

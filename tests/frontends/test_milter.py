@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from mailguard.config import load_config
 from mailguard.frontends.milter.session import Session
 from mailguard.frontends.milter.wire import Packets
+from mailguard.pipeline.engine import FilterResult
 from mailguard.pipeline.gateway import Gateway, Setup
-from mailguard.verdict import Decision, Judgement
+from mailguard.verdict import Decision
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
 from tests.support.milter import EVERY_ACTION, EVERY_OPTION, MilterClient, edited, packet
@@ -95,7 +96,7 @@ def finish_with(judge, tmp_path):
 
 def test_quarantine_action_goes_to_the_servers_quarantine(tmp_path):
     async def judge(mail):
-        return Decision(mail.id, Judgement("spam", 0.99, "quarantine"))
+        return FilterResult(Decision("spam", 0.99, "quarantine"))
 
     assert [command for command, _ in finish_with(judge, tmp_path)][-2:] == [b"q", b"a"]
 

@@ -6,14 +6,14 @@ import time
 
 import pytest
 
+from mailguard.checks.check import Mail
+from mailguard.envelope import Envelope
 from mailguard.history.database import Query, open_history
 from mailguard.history.entry import Excerpt
 from mailguard.history.reasons import Reasons
-from mailguard.history.recording import rows_for, write_rows
 from mailguard.history.retention import expire_history
 from mailguard.history.trends import trends
 from mailguard.plumbing.backlog import Backlog
-from mailguard.verdict import Mail
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.http import WebDaemon
@@ -26,17 +26,6 @@ from tests.support.smtp import Client, send
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path / "site").trained()
-
-
-def record(site, *raws, **envelope):
-    batch = []
-    for raw in raws:
-        assessment = site.engine.judge(mail := Mail(raw, **envelope))
-        batch.append(
-            rows_for(mail, assessment.overall, Excerpt.of(assessment, ""), "mx", "smtp", "delivered", "")[0]
-        )
-    write_rows(site.config, batch)
-    return [verdict[0] for verdict, _ in batch]
 
 
 def ids_in(site):
@@ -88,7 +77,7 @@ def test_verdict_is_kept_under_its_headers_id_and_teaches_as_the_message_would(s
 
 
 def test_ordinary_spaces_of_other_scripts_are_not_shown_as_escapes(site):
-    record(site, message(subject="会議\u3000議事録\xa0?\n\tsuite"))
+    site.record(message(subject="会議\u3000議事録\xa0?\n\tsuite"))
     with open_history(site.config) as history:
         assert [entry.subject for entry in history.search(Query("議事録"))] == ["会議 議事録 ? suite"]
 
@@ -145,8 +134,8 @@ def test_age_and_size_are_limited(site, monkeypatch):
     long_ago = time.time() - 14.1 * 86400
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: long_ago)
-        record(site, message())
-    young = record(site, *(sample("ham", n) for n in range(1500)))
+        site.record(message())
+    young = site.record(*(sample("ham", n) for n in range(1500)))
     expire_history(site.config)
     assert ids_in(site) == set(young)
     expire_history(site.configure(history={"max_bytes": 1_000_000}).config)
@@ -171,22 +160,27 @@ def test_forgetting_a_person_erases_their_history_and_held_mail(tmp_path):
 
 
 def test_coloured_words_spell_the_text_and_carry_its_weight(site):
-    assessment = site.engine.judge(Mail("\r\nWINNER casino, Agenda straße!".encode()))
-    passages = assessment.parsed.reading.passages
+    result = site.engine.judge(mail := Mail(Envelope(), "\r\nWINNER casino, Agenda straße!".encode()))
+    passages = result.passages
     [body] = [
         one
-        for one in Reasons(passages, Excerpt.of(assessment, "").weights).stretches()
+        for one in Reasons(passages, Excerpt.of(mail.message, passages, result.evidence).weights).stretches()
         if one.place == "body"
     ]
     assert "".join(piece.word for piece in body.pieces) == "WINNER casino, Agenda straße!"
-    of_words = [clue.weight for clue in assessment.evidence.clues() if not clue.word.endswith(":")]
+    of_words = [clue.weight for clue in result.evidence.clues() if not clue.word.endswith(":")]
     assert sum(piece.weight for piece in body.pieces) == pytest.approx(sum(of_words), abs=1e-5)
-    assert Reasons([(b"body", b"other words")], Excerpt.of(assessment, "").weights).clues(5) == []
+    assert (
+        Reasons(
+            [(b"body", b"other words")], Excerpt.of(mail.message, passages, result.evidence).weights
+        ).clues(5)
+        == []
+    )
 
 
 def test_corrections_count_lessons_against_a_verdict_wherever_they_were_taught(site):
     wrong, right = sample("spam", 600), sample("spam", 601)
-    record(site, wrong, right, sample("ham", 602))
+    site.record(wrong, right, sample("ham", 602))
     site.teach(("ham", wrong), ("spam", right))
     with open_history(site.config) as history:
         found = trends(site.config, history, 2)

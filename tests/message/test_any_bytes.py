@@ -5,13 +5,14 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.features.passages import read_content
+from mailguard.features.passages import passages_of
 from mailguard.features.tokens import Scan
+from mailguard.message.authresults import ResultsEdit, genuine_headers, results_in
 from mailguard.message.identity import digest
 from mailguard.message.marking import header_end, mark
-from mailguard.message.mime import take_apart
+from mailguard.message.parsed import ParsedMessage
 from mailguard.message.senders import answered_message_ids, from_addresses
-from mailguard.verdict import Judgement
+from mailguard.verdict import Decision
 from tests.message.test_kinds import SHOWN, part
 from tests.support.shared import read_index
 
@@ -31,13 +32,14 @@ CHARSETS = (
 
 
 def go_through(raw):
-    content = take_apart(raw)
-    scan = Scan([read_content(content, "[SPAM]", ["mx"]).passages])
+    content = ParsedMessage(raw, "[SPAM]")
+    scan = Scan([passages_of(content)])
+    results_in(genuine_headers(content.fields, ["mx"], "stored"))
     assert len(scan.spell(scan.bags().keys)) > 0
     assert len(digest(raw, content.fields)) == 16
     from_addresses(content.fields)
     answered_message_ids(content.fields)
-    head, rest = mark(raw, Judgement("spam", 0.99), "1", "[SPAM]")
+    head, rest = mark(raw, Decision("spam", 0.99), "1", "[SPAM]", results=ResultsEdit(["mx"]))
     assert head.startswith(b"X-Mailguard: spam")
     assert head.lower().count(b"\nx-spam-flag:") == 1
     assert rest == raw[header_end(raw) :]

@@ -1,16 +1,17 @@
 import pytest
 
-from mailguard.features.passages import read
+from mailguard.features.passages import passages_of
 from mailguard.message.identity import digest
 from mailguard.message.marking import mark
 from mailguard.message.mime import take_apart
-from mailguard.verdict import Judgement
+from mailguard.message.parsed import ParsedMessage
+from mailguard.verdict import Decision
 from tests.support.mail import message
 
 STAMPS = "Date: Tue, 1 Dec 2026 10:00:00 +0000\nMessage-ID: <1@example.org>\n"
 BODY = "Hello.\nFrom here on\n>From there\n" + "long " * 300
 RAW = message(BODY, "An offer", STAMPS + "Received: from far (far [192.0.2.1]) by mx; Tue\n")
-SPAM = Judgement("spam", 0.99)
+SPAM = Decision("spam", 0.99)
 
 
 def identity(raw, tag="JUNK:"):
@@ -63,4 +64,6 @@ def test_stamps_that_a_server_adds_after_us_do_not_count():
 
 
 def test_a_delivered_copy_reads_as_it_did_at_the_door():
-    assert read(DELIVERED + tagged(RAW), "JUNK:") == read(RAW, "JUNK:")
+    assert passages_of(ParsedMessage(DELIVERED + tagged(RAW), "JUNK:")) == passages_of(
+        ParsedMessage(RAW, "JUNK:")
+    )

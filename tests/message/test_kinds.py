@@ -6,8 +6,10 @@ from base64 import b64encode, encodebytes
 
 import pytest
 
-from mailguard.features.passages import GTUBE, read
+from mailguard.checks.gtube import GTUBE, gtube_results
+from mailguard.features.passages import passages_of
 from mailguard.features.tokens import Scan
+from mailguard.message.parsed import ParsedMessage
 
 TEXT = b"Buy one zebrafish today and get a second one for nothing at all, while stocks last."
 B64 = b64encode(TEXT)
@@ -41,7 +43,7 @@ def wrapped(data, width, gap=b"\n"):
 
 def tokens(entity, newline=b"\n"):
     raw = (b"From: a@example.org\n" + entity).replace(b"\n", newline)
-    return set(Scan([read(raw).passages]).spellings().values())
+    return set(Scan([passages_of(ParsedMessage(raw))]).spellings().values())
 
 
 CODED = in_base64(B64)
@@ -305,8 +307,8 @@ def test_attachments_and_boilerplate_add_no_words():
     ids=["base64", "qp", "html", "utf-16", "far in"],
 )
 def test_gtube_is_found_however_it_is_sent(entity):
-    assert read(entity).has_gtube
-    assert not read(part(GTUBE[:-1])).has_gtube
+    assert gtube_results(ParsedMessage(entity))
+    assert not gtube_results(ParsedMessage(part(GTUBE[:-1])))
 
 
 def test_signatures_and_tracking_blobs_add_no_tokens():

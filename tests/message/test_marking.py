@@ -1,9 +1,9 @@
 import pytest
 
 from mailguard.message.marking import mark
-from mailguard.verdict import Judgement
+from mailguard.verdict import Decision
 
-SPAM, HAM = Judgement("spam", 0.99871, points=9.4), Judgement("ham", 0.01, points=-1.8, category="news")
+SPAM, HAM = Decision("spam", 0.99871, points=9.4), Decision("ham", 0.01, points=-1.8, category="news")
 HEAD = b"Date: today\r\nMessage-ID: <1@example.org>\r\n"
 AS_SPAM = (
     b"X-Mailguard: spam; score=0.9987; id=7\r\n"

@@ -3,10 +3,11 @@
 import json
 import re
 
-from mailguard.features.passages import BODY, read
+from mailguard.features.passages import BODY, passages_of
 from mailguard.features.tokens import Scan
 from mailguard.features.unicode import plain_text
 from mailguard.message.html import read_html
+from mailguard.message.parsed import ParsedMessage
 from tests.support.shared import shared_path
 
 
@@ -18,7 +19,7 @@ def test_every_sample_yields_its_word():
     samples = sorted(shared_path("samples").glob("*.eml"))
     assert len(samples) >= 14
     for path in samples:
-        found = {token.rpartition(":")[2] for token in tokens(read(path.read_bytes()).passages)}
+        found = {token.rpartition(":")[2] for token in tokens(passages_of(ParsedMessage(path.read_bytes())))}
         assert "zebrafish" in found, path.name
 
 
@@ -53,6 +54,6 @@ def test_the_mime_suite_is_read_as_its_json_shows(corpus):
         words = {token for token in expected if token.isalnum()}
         raw = path.read_bytes()
         for copy in (raw, raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")):
-            if lost := words - tokens(read(copy).passages):
+            if lost := words - tokens(passages_of(ParsedMessage(copy))):
                 missed[f"{path.parent.name}/{path.name}"] = sorted(lost)[:10]
     assert not missed

@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.features.passages import BODY, read
+from mailguard.features.passages import BODY, passages_of
 from mailguard.features.tokens import Scan
+from mailguard.message.parsed import ParsedMessage
 from tests.support.shared import read_index
 
 
@@ -44,7 +45,7 @@ def test_a_message_has_the_same_tokens_in_any_batch(messages):
 def test_no_two_tokens_of_real_mail_share_a_key(corpus):
     spelled = {}
     for _, path in read_index(corpus("spamassassin"))[::3]:
-        for key, text in Scan([read(path.read_bytes()).passages]).spellings().items():
+        for key, text in Scan([passages_of(ParsedMessage(path.read_bytes()))]).spellings().items():
             assert spelled.setdefault(key, text) == text
     assert len(spelled) > 200_000
 

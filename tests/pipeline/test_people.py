@@ -1,11 +1,12 @@
 import pytest
 
+from mailguard.checks.check import Mail
+from mailguard.envelope import Envelope
 from mailguard.errors import MailguardError
-from mailguard.features.passages import read
 from mailguard.features.tokens import Scan
 from mailguard.message.marking import verdict_fields
+from mailguard.training.intake import Material
 from mailguard.training.trainer import open_trainer
-from mailguard.verdict import Mail
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import GTUBE, message, sample
 from tests.support.site import Site
@@ -50,7 +51,7 @@ def test_recipients_who_disagree_get_the_mildest_outcome(site):
     site.configure(filter={"reject_above": 0.9})
     site.teach(("ham", SPAM), user=SALES)
     for recipients in ((SALES, LEGAL), (LEGAL, SALES)):
-        decision = site.engine.judge(Mail(SPAM, recipients=recipients))
+        decision = site.result(SPAM, *recipients, answers_each=True)
         assert (decision.overall.verdict, decision.overall.action) == ("ham", "deliver")
         assert decision.for_recipient(LEGAL).action == "reject"
     assert site.judge(SPAM, LEGAL, "other@example.test").action == "reject"
@@ -72,8 +73,8 @@ def test_settings_by_domain_and_by_recipient(site, recipient, verdict, action):
         "lax@example.org": {"spam_above": 1},
     }
     site.configure(filter={"reject_above": 0.9}, people={"recipients": recipients})
-    judgement = site.judge(SPAM, recipient)
-    assert (judgement.verdict, judgement.action) == (verdict, action)
+    decision = site.judge(SPAM, recipient)
+    assert (decision.verdict, decision.action) == (verdict, action)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +102,11 @@ def test_a_reply_leans_to_ham_and_is_never_refused(site, field):
         (OURS + "spf=fail;\r\n\tDMARC=Pass (p=reject) header.from=example.org", True),
         (OURS + "spf=pass smtp.mailfrom=bounce@example.org", True),
         (OURS + 'dkim=pass (2048-bit key; secure) header.i="@example.org"', True),
+        (OURS + "dkim=none\r\nDKIM-Filter: 1\r\n" + OURS + "dmarc=pass header.from=example.org", True),
+        ("Authentication-Results: mx.example.test/4XbQ2k; dmarc=pass header.from=example.org", True),
+        ("Authentication-Results: (a) MX.example.test 1; dmarc=pass header.from=example.org", True),
+        (OURS + "dkim=none\r\nReceived: by a\r\n" + OURS + "dmarc=pass header.from=example.org", False),
+        (OURS + "dmarc=fail\r\n" + OURS + "spf=pass smtp.mailfrom=example.org", False),
         ("X-Nothing: at all", False),
         (OURS + "dkim=fail header.d=example.org", False),
         (OURS + "dkim=pass header.d=evil.example", False),
@@ -122,7 +128,7 @@ def test_an_allowed_address_needs_an_aligned_pass_from_our_server(tmp_path, head
     )
     raw = headers.encode() + b"\r\n" + SPAM
     assert site.judge(raw).rule == ("allow-address" if allowed else "untrained")
-    assert site.judge(raw, from_stranger=True).rule == "untrained"
+    assert site.judge(raw, arrival="direct").rule == "untrained"
 
 
 def test_a_display_name_is_not_an_address(tmp_path):
@@ -148,16 +154,19 @@ def test_a_display_name_is_not_an_address(tmp_path):
 def test_the_narrowest_list_entry_decides_and_is_named(site, allow, deny, rule):
     site.configure(people={"allow": allow, "deny": deny, "authentication_servers": ["mx.example.test"]})
     raw = f"{OURS}dkim=pass header.d=example.org\r\n".encode() + HAM
-    judgement = site.judge(raw, sender="bounce@lists.example.net", client="192.0.2.7")
-    assert (judgement.rule, judgement.verdict) == (rule, "spam" if "deny" in rule else "ham")
-    assert rule == "score" or f"rule={rule}" in verdict_fields(raw, judgement, "1")[0][1]
+    decision = site.judge(raw, sender="bounce@lists.example.net", client="192.0.2.7")
+    assert (decision.rule, decision.verdict) == (rule, "spam" if "deny" in rule else "ham")
+    assert rule == "score" or f"rule={rule}" in verdict_fields(raw, decision, "1")[0][1]
 
 
-def test_trusted_results_are_tokens():
+def test_trusted_results_are_tokens(tmp_path):
     raw = message(headers=OURS + "dkim=fail header.d=example.org\n")
 
     def tokens(servers):
-        return set(Scan([read(raw, "", servers).passages]).spellings().values())
+        site = Site(tmp_path, people={"authentication_servers": servers})
+        passages = Material.of(raw, site.config).passages
+        assert sorted(passages) == sorted(site.result(raw).passages)
+        return set(Scan([passages]).spellings().values())
 
     assert {"auth-dkim:fail", "auth-dkim:example"} <= tokens(["mx.example.test"])
     assert not [token for token in tokens(["other.example.test"]) if "dkim" in token]
@@ -180,8 +189,9 @@ def test_settings_that_could_not_work_are_refused(tmp_path, people, cause):
 def test_mail_judged_together_gets_what_it_would_alone(site):
     site.teach(("ham", SPAM), user=SALES)
     # The last is no message at all, so reading it fails.
-    mails = [Mail(SPAM, recipients=(SALES,)), Mail(HAM), Mail(SPAM, recipients=(LEGAL,)), Mail(None)]
+    sent = [(SPAM, (SALES,)), (HAM, ()), (SPAM, (LEGAL,)), (None, ())]
+    mails = [Mail(Envelope(recipients=recipients), raw) for raw, recipients in sent]
     for some in (mails[:3], mails):
-        together = [assessment.overall for assessment in site.engine.judge_together(some)]
+        together = [result.overall for result in site.engine.judge_together(some)]
         assert together == [site.engine.judge(mail).overall for mail in some]
-    assert [judgement.verdict for judgement in together] == ["ham", "ham", "spam", "unsure"]
+    assert [decision.verdict for decision in together] == ["ham", "ham", "spam", "unsure"]

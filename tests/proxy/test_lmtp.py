@@ -4,10 +4,13 @@ import asyncio
 
 import pytest
 
+from mailguard.checks.check import Mail
 from mailguard.config import load_config
 from mailguard.delivery.transaction import Address
+from mailguard.envelope import Envelope
+from mailguard.pipeline.acting import carry_out
 from mailguard.pipeline.gateway import Gateway, Setup
-from mailguard.verdict import Judgement, Mail
+from mailguard.verdict import Decision
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message
 from tests.support.sink import HANG_UP, Sink
@@ -43,16 +46,18 @@ def test_next_hop_that_hangs_up_between_its_replies(tmp_path):
 
 
 def test_recipients_with_different_verdicts_get_their_own_copies(sink, tmp_path):
-    ham, spam, rejected = Judgement("ham", 0.1), Judgement("spam", 0.95), Judgement("spam", 1, "reject")
-    judgements = {"a@x": ham, "b@x": spam, "c@x": rejected, "d@x": ham, "gone@x": spam}
+    ham, spam, rejected = Decision("ham", 0.1), Decision("spam", 0.95), Decision("spam", 1, "reject")
+    decisions = {"a@x": ham, "b@x": spam, "c@x": rejected, "d@x": ham, "gone@x": spam}
 
     async def deliver():
         settings = {"server.relay": f"127.0.0.1:{sink.port}", "state_dir": str(tmp_path)}
         gateway = Gateway(Setup(load_config(overrides=settings)))
         transaction = gateway.setup.destination.transaction(Address("s@x"), {}, one_reply=False)
-        await transaction.begin([Address(path) for path in judgements])
+        await transaction.begin([Address(path) for path in decisions])
         sink.script["RCPT"] = lambda line: b"450 4.2.0 Not now" if b"gone" in line else None
-        replies = await gateway.carry_out(Mail(message()), list(judgements.values()), transaction, b"")
+        replies = await carry_out(
+            gateway, Mail(Envelope(), message()), list(decisions.values()), transaction, b""
+        )
         gateway.close()
         return replies
 

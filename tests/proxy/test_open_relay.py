@@ -5,13 +5,13 @@ from ipaddress import ip_address
 
 import pytest
 
+from mailguard.addresses import parse_ip
 from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import ServerSettings
 from mailguard.daemon.listeners import check_exposure
 from mailguard.daemon.protocols import PROTOCOLS, SMTP
 from mailguard.errors import MailguardError
 from mailguard.frontends.client import Client as Connection
-from mailguard.frontends.client import parse_ip
 from tests.support.command import mailguard
 from tests.support.mail import message
 from tests.support.smtp import Client

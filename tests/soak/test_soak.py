@@ -27,7 +27,7 @@ SABOTAGE = {
     "bounces mail when its disk is full": (
         "quarantine full",
         "refused for good",
-        ("pipeline/gateway.py", "Reply(451,", "Reply(554,"),
+        ("pipeline/acting.py", "Reply(451,", "Reply(554,"),
     ),
     "trusts a damaged snapshot": (
         "snapshot inverted",

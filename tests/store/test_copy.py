@@ -6,12 +6,9 @@ from mailguard.admin.doctor.state import check_store
 from mailguard.db.copying import copy_tables
 from mailguard.db.database import StoreError
 from mailguard.history.database import Query, open_history
-from mailguard.history.entry import Excerpt
-from mailguard.history.recording import rows_for, write_rows
 from mailguard.store.follower import catch_up
 from mailguard.store.schema import TABLES
 from mailguard.store.store import open_store
-from mailguard.verdict import Mail
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.site import Site
@@ -20,14 +17,7 @@ USER = "zoë@example.test"
 
 
 def record(site, *subjects):
-    batch = []
-    for subject in subjects:
-        mail = Mail(message(subject=subject), recipients=(USER,))
-        assessment = site.engine.judge(mail)
-        batch.append(
-            rows_for(mail, assessment.overall, Excerpt.of(assessment, ""), "mx1", "smtp", "sent", "")[0]
-        )
-    write_rows(site.config, batch)
+    site.record(*[message(subject=subject) for subject in subjects], host="mx1", recipients=(USER,))
 
 
 def everything(site):

@@ -2,11 +2,12 @@ import shutil
 
 import pytest
 
+from mailguard.checks.check import Mail
+from mailguard.envelope import Envelope
 from mailguard.pipeline.engine import Engine
 from mailguard.store import words
 from mailguard.store.follower import catch_up
 from mailguard.store.snapshot import read_manifest
-from mailguard.verdict import Mail
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.stores import only_sqlite
@@ -61,8 +62,8 @@ def test_a_damaged_snapshot_passes_mail_marked_and_is_then_mended(site, pattern)
     [file] = (site.state / "snapshot").glob(pattern)
     file.unlink()
     file.write_bytes(b"rubbish")
-    judgement = Engine(site.config).judge(Mail(sample("spam", 999))).overall
-    assert (judgement.verdict, judgement.action, judgement.rule) == ("unsure", "deliver", "scoring-error")
+    decision = Engine(site.config).judge(Mail(Envelope(), sample("spam", 999))).overall
+    assert (decision.verdict, decision.action, decision.rule) == ("unsure", "deliver", "scoring-error")
     catch_up(site.config)
     assert site.configure().scores() == before
 

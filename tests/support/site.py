@@ -2,13 +2,17 @@
 
 import yaml
 
+from mailguard.checks.check import Mail
 from mailguard.config import load_config
+from mailguard.envelope import Envelope
+from mailguard.history.entry import Excerpt
+from mailguard.history.recording import Record, rows_for, write_rows
 from mailguard.pipeline.engine import Engine
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.store import open_store
 from mailguard.training.backup import verify
 from mailguard.training.trainer import Teaching, open_trainer
-from mailguard.verdict import Mail
+from mailguard.verdict import Outcome
 from tests.support.mail import sample
 
 
@@ -46,7 +50,28 @@ class Site:
             trainer.refit()
 
     def judge(self, raw, *recipients, **envelope):
-        return self.engine.judge(Mail(raw, recipients=recipients, **envelope)).overall
+        return self.result(raw, *recipients, **envelope).overall
+
+    def result(self, raw, *recipients, **envelope):
+        return self.engine.judge(Mail(Envelope(recipients=recipients, **envelope), raw))
+
+    def history_rows(self, raw, host="mx", **envelope):
+        """As if the proxy had delivered it."""
+        result = self.engine.judge(mail := Mail(Envelope("smtp", **envelope), raw))
+        excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
+        record = Record(
+            mail.envelope,
+            result.overall,
+            Outcome("delivered", "250 OK"),
+            checks=result.checks,
+            excerpt=excerpt,
+        )
+        return rows_for(record, host, self.config.people)[0]
+
+    def record(self, *raws, **envelope):
+        """Returns their ids."""
+        write_rows(self.config, batch := [self.history_rows(raw, **envelope) for raw in raws])
+        return [rows.verdict[0] for rows in batch]
 
     def scores(self, *recipients):
         unseen = [sample(label, n) for label in ("spam", "ham") for n in range(900, 905)]

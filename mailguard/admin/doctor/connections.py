@@ -16,7 +16,7 @@ from mailguard.delivery.choice import host_name
 from mailguard.delivery.relay import Relay
 from mailguard.errors import MailguardError
 from mailguard.frontends.milter import wire
-from mailguard.pipeline.gateway import listener_tls
+from mailguard.pipeline.setup import listener_tls
 
 _PATIENCE_SECONDS = 5
 _EVERY_ACTION = 0x1FF

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from mailguard.history.entry import Entry
+    from mailguard.history.entry import CheckSummary, Entry
     from mailguard.quarantine.manager import HeldMessage
 
 
@@ -23,3 +23,7 @@ def print_json(things: Iterable[object]) -> None:
 
     for thing in things:
         click.echo(json.dumps(msgspec.to_builtins(thing)))
+
+
+def check_line(summary: "CheckSummary") -> str:
+    return f"{summary.check:11} {summary.outcome}: {summary.sentence}"

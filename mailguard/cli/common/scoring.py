@@ -13,17 +13,17 @@ from mailguard.errors import MailguardError
 
 if TYPE_CHECKING:
     from mailguard.config import Config
-    from mailguard.pipeline.engine import Assessment
-    from mailguard.verdict import Judgement
+    from mailguard.pipeline.engine import FilterResult
+    from mailguard.verdict import Decision
 
 
 def _ip_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
     if text is None:
         return ""
-    from ipaddress import ip_address
+    from mailguard.addresses import parse_ip
 
     try:
-        return str(ip_address(text.strip("[] ").removeprefix("::ffff:")))
+        return str(parse_ip(text))
     except ValueError:
         raise click.BadParameter("expected an IP address, such as 192.0.2.1") from None
 
@@ -36,21 +36,23 @@ client_option = click.option(
 )
 
 
-def json_line(name: str, judgement: "Judgement") -> str:
+def json_line(name: str, decision: "Decision") -> str:
     # Only the name needs escaping, and encoding a whole object takes several times as long.
-    found = f'"verdict": "{judgement.verdict}", "score": {judgement.score}'
-    category = f', "category": "{judgement.category}"' if judgement.category else ""
+    found = f'"verdict": "{decision.verdict}", "score": {decision.score}'
+    category = f', "category": "{decision.category}"' if decision.category else ""
     return f'{{"source": {json.dumps(name)}, {found}{category}}}\n'
 
 
-def assess(
+def judge_paths(
     config: "Config", paths: tuple[str, ...], user: str, client: str
-) -> Iterator[tuple[str, "Assessment"]]:
+) -> Iterator[tuple[str, "FilterResult"]]:
+    from mailguard.checks.check import Mail
+    from mailguard.envelope import Envelope
     from mailguard.pipeline.engine import Engine
     from mailguard.store.follower import catch_up
-    from mailguard.verdict import Mail
 
     catch_up(config)
+    envelope = Envelope(client=client, recipients=(user,) if user else (), id="")
     names: deque[str] = deque()
     failures: list[MailguardError] = []
 
@@ -58,14 +60,14 @@ def assess(
         try:
             for message in mailboxes.read_all():
                 names.append(message.source)
-                yield Mail(message.raw, recipients=(user,) if user else (), client=client, id="")
+                yield Mail(envelope, message.raw)
         except MailguardError as error:
             # Raised below, once the messages already read have had their answers.
             failures.append(error)
 
     # Results that go to the terminal show the progress themselves.
     with Mailboxes(config, paths, "Checking", bar=not sys.stdout.isatty()) as mailboxes:
-        for assessment in Engine(config).judge_all(mails(mailboxes)):
-            yield names.popleft(), assessment
+        for result in Engine(config).judge_all(mails(mailboxes)):
+            yield names.popleft(), result
     if failures:
         raise failures[0]

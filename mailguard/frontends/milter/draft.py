@@ -3,11 +3,13 @@
 from collections import Counter
 
 from mailguard.delivery.reply import Reply
+from mailguard.envelope import Envelope
 from mailguard.frontends.buffers import MessageBuffer
 from mailguard.frontends.milter import wire
+from mailguard.message import authresults
 from mailguard.message.marking import OUR_HEADERS, verdict_fields
-from mailguard.pipeline.gateway import Gateway
-from mailguard.verdict import Judgement, Mail
+from mailguard.pipeline.gateway import Gateway, Mail
+from mailguard.verdict import Decision
 
 # Postfix reads through all the headers for each one that it deletes.
 MAX_FORGED_HEADERS = 1000
@@ -16,24 +18,29 @@ _OURS = frozenset(name.encode() for name in OUR_HEADERS)
 
 
 class Draft:
-    def __init__(self, gateway: Gateway, sender: str, login: str, leading_space: bool) -> None:
-        self.sender, self.login = sender, login
+    def __init__(self, gateway: Gateway, envelope: Envelope, leading_space: bool) -> None:
+        self.mail = Mail(envelope)
         self.recipients: list[str] = []
-        self.is_scored = not login or gateway.config.server.milter_score_authenticated
+        self.is_scored = not envelope.login or gateway.config.server.milter_score_authenticated
         self.buffer = MessageBuffer(gateway)
         self._leading_space = leading_space
         self._forged: Counter[bytes] = Counter()
+        self._results: list[bytes] = []
         self._subject: tuple[bytes, bytes] | None = None
         self._in_body = False
 
     @property
     def refusal(self) -> Reply | None:
-        return _TOO_MANY_FORGED if self._forged.total() > MAX_FORGED_HEADERS else self.buffer.refusal
+        is_over = max(self._forged.total(), len(self._results)) > MAX_FORGED_HEADERS
+        return _TOO_MANY_FORGED if is_over else self.buffer.refusal
 
     def add_header(self, name: bytes, value: bytes) -> None:
         plain_name = name.rstrip(b" \t").lower()
         if plain_name in _OURS:
             self._forged[plain_name] += 1
+        elif plain_name == authresults.NAME:
+            if len(self._results) <= MAX_FORGED_HEADERS and not self.buffer.refusal:
+                self._results.append(value)
         elif plain_name == b"subject" and not self._subject:
             self._subject = name, value
         if b"\n" in value:
@@ -49,18 +56,17 @@ class Draft:
 
     def deletions(self) -> list[bytes]:
         # Last first, as servers differ on whether a deleted header keeps its number.
-        return [
-            wire.change_header(name.title(), occurrence, b"")
-            for name, count in self._forged.items()
-            for occurrence in range(count, 0, -1)
-        ]
+        doomed = [(name, place) for name, count in self._forged.items() for place in range(count)]
+        if (edit := self.mail.results_edit).servers:
+            doomed += [(authresults.NAME, place) for place in edit.forged(self._results)]
+        return [wire.change_header(name.title(), place + 1, b"") for name, place in reversed(doomed)]
 
-    def markings(self, mail: Mail, judgement: Judgement, subject_tag: str) -> list[bytes]:
+    def markings(self, decision: Decision, subject_tag: str) -> list[bytes]:
         """To follow the deletions, which would otherwise take our own headers."""
         space = b" " if self._leading_space else b""
-        fields = verdict_fields(mail.raw, judgement, mail.id)
+        fields = verdict_fields(self.mail.raw, decision, self.mail.envelope.id)
         edits = []
-        if judgement.verdict == "spam" and (tag := subject_tag.strip()):
+        if decision.verdict == "spam" and (tag := subject_tag.strip()):
             if not self._subject:
                 fields.append(("Subject", tag))
             elif not (subject := self._subject[1].lstrip(b" \t")).startswith(tag.encode()):

@@ -5,10 +5,12 @@ import logging
 import time
 
 from mailguard.addresses import parse_ip
+from mailguard.envelope import Envelope
 from mailguard.frontends.milter import wire
 from mailguard.frontends.milter.draft import Draft
-from mailguard.pipeline.gateway import Gateway, Outcome, Status, rejection
-from mailguard.verdict import Decision, Mail
+from mailguard.pipeline.acting import rejection
+from mailguard.pipeline.gateway import Gateway, Stage
+from mailguard.verdict import Decision, Outcome, Status
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ class Session:
         self.negotiated = False
         self._gateway = gateway
         self._actions = self._options = 0
-        self._client = self._login = self._queue_id = ""
+        self._client = self._helo = self._login = self._queue_id = ""
         self._draft: Draft | None = None
 
     @property
@@ -36,6 +38,7 @@ class Session:
         """Forget the message under way."""
         if self._draft:
             self._draft.buffer.release()
+            self._gateway.abandon(self._draft.mail)
         self._draft, self._login, self._queue_id = None, "", ""
 
     def obey(self, command: bytes, data: bytes) -> bytes:
@@ -57,6 +60,8 @@ class Session:
                 login = self._login
                 self.reset()
                 self._draft = self._new_draft(_address(data), login)
+                if self._draft.is_scored:
+                    self._gateway.reach(self._draft.mail, Stage.SENDER)
             case wire.RECIPIENT:
                 recipients = self._message().recipients
                 if len(recipients) >= self._gateway.config.limits.recipients:
@@ -64,11 +69,13 @@ class Session:
                 recipients.append(_address(data))
             case wire.CONNECT:
                 self.reset()
-                self._client = _client_address(data)
+                self._client, self._helo = _client_address(data), ""
+            case wire.HELO:
+                self._helo = _text(data.partition(b"\0")[0])
             case wire.ABORT | wire.NEXT_CLIENT:
                 self.reset()
                 return b""
-            case wire.HELO | wire.DATA | wire.END_OF_HEADERS | wire.UNKNOWN:
+            case wire.DATA | wire.END_OF_HEADERS | wire.UNKNOWN:
                 pass
             case _:
                 raise wire.ProtocolError(f"unknown command {command[0]}")
@@ -80,41 +87,41 @@ class Session:
             raise wire.ProtocolError("the first packet must negotiate options")
         gateway, draft, started = self._gateway, self._message(), time.monotonic()
         draft.add_body(last_chunk)
-        mail = Mail(draft.buffer.message(), draft.sender, tuple(draft.recipients), self._client, draft.login)
-        accepted = f"accepted as {self._queue_id}" if self._queue_id else "accepted"
-        decision = None
+        mail, envelope = draft.mail, draft.mail.envelope
+        mail.raw = draft.buffer.message()
+        envelope.recipients, envelope.queue_id = tuple(draft.recipients), self._queue_id
+        told = f"accepted as {self._queue_id}" if self._queue_id else "accepted"
+        result = None
         status: Status
         try:
             if refusal := draft.refusal:
                 status, told = "deferred" if refusal.temporary else "refused", str(refusal)
                 answer = wire.reply(told)
             elif not draft.is_scored:
-                await gateway.pass_unscored(mail, Outcome("milter", "passed", accepted, started))
-                return b"".join((*draft.deletions(), wire.ACCEPT))
+                status, answer = "passed", b"".join((*draft.deletions(), wire.ACCEPT))
             else:
-                decision = await gateway.judge(mail)
-                status, answer = await self._act(draft, mail, decision)
-                told = str(rejection(mail)) if status == "rejected" else accepted
+                result = await gateway.judge(mail)
+                status, answer = await self._act(draft, result.overall)
+                told = str(rejection(mail)) if status == "rejected" else told
         except Exception:
-            log.exception("id=%s met a fault in the milter", mail.id)
+            log.exception("id=%s met a fault in the milter", envelope.id)
             status, told, answer = "deferred", _FAULT, wire.reply(_FAULT)
         finally:
             self.reset()
-        gateway.record(mail, decision, Outcome("milter", status, told, started))
+        gateway.record(mail, result, [Outcome(status, told)], started)
         return answer
 
-    async def _act(self, draft: Draft, mail: Mail, decision: Decision) -> tuple[Status, bytes]:
-        config, judgement = self._gateway.config, decision.overall
-        if judgement.action == "reject":
+    async def _act(self, draft: Draft, decision: Decision) -> tuple[Status, bytes]:
+        mail, tag = draft.mail, self._gateway.config.filter.subject_tag
+        if decision.action == "reject":
             return "rejected", wire.reply(str(rejection(mail)))
-        tag = config.filter.subject_tag
-        markings = await self._gateway.work_on(mail.raw, lambda: draft.markings(mail, judgement, tag))
-        edits = b"".join(draft.deletions() + markings)
-        hold = judgement.action == "quarantine" or (
-            judgement.verdict == "spam" and config.server.milter_quarantine_spam
+        edits = await self._gateway.work_on(
+            mail.raw, lambda: b"".join(draft.deletions() + draft.markings(decision, tag))
         )
-        if hold and self._actions & wire.MAY_QUARANTINE:
-            return "quarantined", edits + wire.quarantine(f"Spam (mailguard id {mail.id})") + wire.ACCEPT
+        if decision.action == "quarantine":
+            return "quarantined", edits + wire.quarantine(
+                f"Spam (mailguard id {mail.envelope.id})"
+            ) + wire.ACCEPT
         return "passed", edits + wire.ACCEPT
 
     def _negotiate(self, data: bytes) -> bytes:
@@ -140,11 +147,13 @@ class Session:
         self._queue_id = _text(macros.get(b"i", b"")) or self._queue_id
 
     def _message(self) -> Draft:
-        self._draft = self._draft or self._new_draft("", "")
+        self._draft = self._draft or self._new_draft(None, "")
         return self._draft
 
-    def _new_draft(self, sender: str, login: str) -> Draft:
-        return Draft(self._gateway, sender, login, bool(self._options & wire.LEADING_SPACE))
+    def _new_draft(self, sender: str | None, login: str) -> Draft:
+        can_hold = bool(self._actions & wire.MAY_QUARANTINE)
+        envelope = Envelope("milter", self._client, self._helo, login, sender, can_hold=can_hold)
+        return Draft(self._gateway, envelope, bool(self._options & wire.LEADING_SPACE))
 
 
 def _text(data: bytes) -> str:
@@ -160,5 +169,5 @@ def _client_address(data: bytes) -> str:
     """After the host's name come a letter for the address family, a port of two bytes and the address."""
     after_name = data.partition(b"\0")[2]
     with contextlib.suppress(ValueError):
-        return str(parse_ip(_text(after_name[3:].partition(b"\0")[0]).lower().removeprefix("ipv6:")))
+        return str(parse_ip(_text(after_name[3:].partition(b"\0")[0])))
     return ""

@@ -7,16 +7,16 @@ import time
 from mailguard.config.server import AFTER_QUEUE_HELO
 from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Address, Transaction
+from mailguard.envelope import Envelope
 from mailguard.frontends.buffers import too_large
-from mailguard.frontends.smtp import envelope
+from mailguard.frontends.smtp import arguments
 from mailguard.frontends.smtp.data import DataDecoder
 from mailguard.frontends.smtp.session import BLOCK_BYTES, COMMAND_BYTES, Session
 from mailguard.frontends.smtp.trace import count_hops, received_header, safe_name
-from mailguard.pipeline.gateway import Outcome, Status, held_reply, rejection
-from mailguard.pipeline.policy import settings_for
+from mailguard.pipeline.acting import carry_out, outcome_of
+from mailguard.pipeline.gateway import Mail, Stage
 from mailguard.plumbing.pacing import pause_after
 from mailguard.plumbing.safetext import printable
-from mailguard.verdict import Decision, Judgement, Mail
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ class SmtpDialogue(Session):
     ONE_REPLY = True
 
     _transaction: Transaction | None = None
+    _mail: Mail | None = None
     _trusted = False
 
     @property
@@ -41,7 +42,9 @@ class SmtpDialogue(Session):
     def _set_post_data_state(self) -> None:
         if self._transaction:
             self._transaction.close()
-        self._transaction = None
+        if self._mail:
+            self.gateway.abandon(self._mail)
+        self._transaction = self._mail = None
         self._forwarded: dict[str, str] = {}
         # Commands pipelined behind a deferred one are deferred too, not refused as out of order.
         self._deferral: Reply | None = None
@@ -57,7 +60,7 @@ class SmtpDialogue(Session):
         if self.tls_context and not self._tls_protocol:
             offers.append("STARTTLS")
         if self.client.is_trusted(self.gateway.config.server):
-            offers.append(f"XFORWARD {' '.join(envelope.XFORWARD_NAMES)}")
+            offers.append(f"XFORWARD {' '.join(arguments.XFORWARD_NAMES)}")
         offers += ["ENHANCEDSTATUSCODES", "8BITMIME", "DSN"]
         return await self.push("".join(f"250-{offer}\r\n" for offer in offers) + "250 SMTPUTF8")
 
@@ -75,7 +78,7 @@ class SmtpDialogue(Session):
             return await self.push("550 5.7.0 XFORWARD is for trusted clients")
         if self._transaction:
             return await self.push("503 5.5.1 XFORWARD must come before MAIL")
-        if not (attributes := envelope.parse_xforward(arg)):
+        if not (attributes := arguments.parse_xforward(arg)):
             return await self.push("501 5.5.4 Expected XFORWARD name=value")
         self._forwarded.update(attributes)
         return await self.push("250 2.0.0 Ok")
@@ -97,13 +100,15 @@ class SmtpDialogue(Session):
         return await self._push_all([reply, *replies])
 
     async def _begin(self, argument: str | None, recipients: list[Address]) -> tuple[Reply, list[Reply]]:
-        sender = envelope.parse_address("FROM", argument, self._trusted)
+        sender = arguments.parse_address("FROM", argument, self._trusted)
         if isinstance(sender, Reply):
             return sender, []
-        if envelope.declared_size(sender) > self.gateway.config.limits.message_bytes:
+        if arguments.declared_size(sender) > self.gateway.config.limits.message_bytes:
             return self._logged("sender", sender, too_large(self.gateway)), []
         self.deadline = math.inf
         self._transaction = self.gateway.setup.destination.transaction(sender, self._origin(), self.ONE_REPLY)
+        self._mail = Mail(self._envelope(sender))
+        self.gateway.reach(self._mail, Stage.SENDER)
         reply, answers = await self._transaction.begin(recipients)
         return self._logged("sender", sender, reply), answers
 
@@ -144,19 +149,19 @@ class SmtpDialogue(Session):
 
     def _pipelined_recipients(self, room: int) -> list[str]:
         """Take the RCPT commands that are already waiting, so that they travel to the next hop together."""
-        arguments: list[str] = []
+        waiting: list[str] = []
         unread = self.unread
-        while unread[:5].upper() == b"RCPT " and len(arguments) < min(room, _RECIPIENTS_AT_ONCE):
+        while unread[:5].upper() == b"RCPT " and len(waiting) < min(room, _RECIPIENTS_AT_ONCE):
             if (end := unread.find(b"\n", 0, COMMAND_BYTES)) < 0:
                 break
-            arguments.append(unread[5:end].strip().decode(errors="surrogateescape"))
+            waiting.append(unread[5:end].strip().decode(errors="surrogateescape"))
             del unread[: end + 1]
-        return arguments
+        return waiting
 
     def _screen(self, argument: str | None) -> Address | Reply:
-        recipient = envelope.parse_address("TO", argument, self._trusted)
+        recipient = arguments.parse_address("TO", argument, self._trusted)
         domains = self.gateway.setup.local_domains
-        if isinstance(recipient, Reply) or self._trusted or envelope.is_local(recipient, domains):
+        if isinstance(recipient, Reply) or self._trusted or arguments.is_local(recipient, domains):
             return recipient
         # With no local domains this is likely a server missing from trusted_networks: let it keep its mail.
         denial = (
@@ -170,6 +175,9 @@ class SmtpDialogue(Session):
             return await self.push((self._deferral or Reply(503, "5.5.1 No valid recipients")).wire())
         if arg:
             return await self.push("501 5.5.4 DATA takes no argument")
+        assert self._mail
+        self._mail.envelope.recipients = tuple([recipient.text for recipient in transaction.recipients])
+        self.gateway.reach(self._mail, Stage.RECIPIENT)
         self.reading_message = True
         await self.push("354 End the message with <CR><LF>.<CR><LF>")
         raw, refusal = await self._read_message()
@@ -202,46 +210,43 @@ class SmtpDialogue(Session):
             await pause_after(decoder.size if len(block) == BLOCK_BYTES and not refusal else 0)
 
     async def _pass_on(self, transaction: Transaction, raw: bytes, refusal: Reply | None) -> list[Reply]:
-        gateway, started = self.gateway, time.monotonic()
-        recipients = tuple([recipient.text for recipient in transaction.recipients])
-        sender, client = transaction.sender.text, self._original_client()
-        mail = Mail(raw, sender, recipients, client, from_stranger=not self._trusted)
+        gateway, mail, started = self.gateway, self._mail, time.monotonic()
+        assert mail
+        mail.raw, recipients = raw, mail.envelope.recipients
         if not refusal and await gateway.work_on(raw, lambda: count_hops(raw)) > gateway.config.limits.hops:
             refusal = _LOOP
         if refusal:
-            decision, replies = None, [refusal] * len(recipients)
+            result, replies = None, [refusal] * len(recipients)
         else:
-            decision = await gateway.judge(mail)
-            trace = received_header(mail, self._helo(), self.client.address, self.hostname, self._with())
-            replies = await gateway.carry_out(mail, self._judgements(mail, decision), transaction, trace)
-        told = str(replies[0]) if len(replies) == 1 else " | ".join(map(str, dict.fromkeys(replies)))
-        gateway.record(mail, decision, Outcome(self.PROTOCOL, _status(mail, replies), told, started))
+            result = await gateway.judge(mail)
+            trace = received_header(
+                mail.envelope, self._helo(), self.client.address, self.hostname, self._with()
+            )
+            decisions = [result.for_recipient(recipient) for recipient in recipients]
+            replies = await carry_out(gateway, mail, decisions, transaction, trace)
+        gateway.record(mail, result, [outcome_of(reply, mail) for reply in replies], started)
         return [one_for_all(replies)] if self.ONE_REPLY else replies
 
-    def _judgements(self, mail: Mail, decision: Decision) -> list[Judgement]:
-        judgements = [
-            decision.overall if self.ONE_REPLY else decision.for_recipient(recipient)
-            for recipient in mail.recipients
-        ]
-        rejects = any(one.action == "reject" for one in judgements)
-        if rejects and self._trusted and self._helo() == AFTER_QUEUE_HELO:
-            # The client could only bounce the message, to a sender that is likely forged.
-            holds = [self._has_quarantine(recipient) for recipient in mail.recipients]
-            if self.ONE_REPLY:
-                holds = [all(holds)] * len(holds)
-            return [
-                one._replace(action="quarantine" if hold else "deliver") if one.action == "reject" else one
-                for one, hold in zip(judgements, holds, strict=True)
-            ]
-        return judgements
-
-    def _has_quarantine(self, recipient: str) -> bool:
-        config = self.gateway.config
-        return settings_for(config.people.person(recipient), config).quarantine_above is not None
+    def _envelope(self, sender: Address) -> Envelope:
+        forwarded, after_queue = self._forwarded, self._trusted and self._helo() == AFTER_QUEUE_HELO
+        # Postfix has a queue id to name only once the message has been through its milters.
+        before_queue = (
+            bool(forwarded) and not after_queue and not arguments.forwarded_text(forwarded, "IDENT")
+        )
+        return Envelope(
+            via=self.PROTOCOL,
+            client=self._original_client(),
+            helo=arguments.forwarded_text(forwarded, "HELO") if forwarded else self._helo(),
+            sender=sender.text,
+            queue_id=arguments.forwarded_text(forwarded, "IDENT"),
+            arrival="direct" if not self._trusted else "unchecked" if before_queue else "checked",
+            can_reject=not after_queue,
+            answers_each=not self.ONE_REPLY,
+        )
 
     def _original_client(self) -> str:
         if "ADDR" in self._forwarded:
-            return envelope.forwarded_ip(self._forwarded["ADDR"])
+            return arguments.forwarded_ip(self._forwarded["ADDR"])
         return self.client.address
 
     def _helo(self) -> str:
@@ -269,13 +274,3 @@ class LmtpDialogue(SmtpDialogue):
     ONE_REPLY = False
 
     smtp_LHLO = SmtpDialogue.smtp_EHLO
-
-
-def _status(mail: Mail, replies: list[Reply]) -> Status:
-    if held_reply(mail) in replies:
-        return "quarantined"
-    if accepted := sum([reply.accepted for reply in replies]):
-        return "delivered" if accepted == len(replies) else "partial"
-    if any(reply.temporary for reply in replies):
-        return "deferred"
-    return "rejected" if rejection(mail) in replies else "refused"

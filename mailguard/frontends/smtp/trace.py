@@ -5,8 +5,8 @@ import re
 import time
 from email.utils import formatdate
 
+from mailguard.envelope import Envelope
 from mailguard.message.marking import header_end
-from mailguard.verdict import Mail
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.:\[\]-]")
 _PLAIN_MAILBOX = re.compile(r"[A-Za-z0-9_.+=-]{1,64}@[A-Za-z0-9.-]{1,253}")
@@ -17,13 +17,13 @@ def safe_name(helo: str) -> str:
     return _NOT_IN_A_NAME.sub("_", helo[:253])
 
 
-def received_header(mail: Mail, helo: str, address: str, hostname: str, protocol: str) -> bytes:
+def received_header(envelope: Envelope, helo: str, address: str, hostname: str, protocol: str) -> bytes:
     source = f" ([{'IPv6:' if ':' in address else ''}{address}])" if address else ""
     # Naming one of several recipients would show a blind copy to the others.
-    named = len(mail.recipients) == 1 and _PLAIN_MAILBOX.fullmatch(mail.recipients[0])
-    recipient = f"\r\n\tfor <{mail.recipients[0]}>" if named else ""
+    named = len(envelope.recipients) == 1 and _PLAIN_MAILBOX.fullmatch(envelope.recipients[0])
+    recipient = f"\r\n\tfor <{envelope.recipients[0]}>" if named else ""
     return (
-        f"Received: from {helo}{source}\r\n\tby {hostname} (mailguard) with {protocol} id {mail.id}"
+        f"Received: from {helo}{source}\r\n\tby {hostname} (mailguard) with {protocol} id {envelope.id}"
         f"{recipient}; {_date(int(time.time()))}\r\n"
     ).encode()
 

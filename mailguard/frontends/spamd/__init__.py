@@ -4,6 +4,7 @@ import logging
 import time
 from os import EX_NOPERM, EX_TEMPFAIL, EX_UNAVAILABLE
 
+from mailguard.envelope import Envelope
 from mailguard.frontends.buffers import MessageBuffer, too_large
 from mailguard.frontends.client import Client
 from mailguard.frontends.preamble import split_preamble
@@ -11,8 +12,8 @@ from mailguard.frontends.spamd.answers import PONG, answer, summary
 from mailguard.frontends.spamd.request import RefusalError, Request, declared_length, read_head, read_message
 from mailguard.frontends.spamd.telling import tell
 from mailguard.frontends.stream import Stream
-from mailguard.pipeline.gateway import Gateway, Outcome, Status
-from mailguard.verdict import Mail
+from mailguard.pipeline.gateway import Gateway, Mail
+from mailguard.verdict import Outcome, Status
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +63,7 @@ async def _receive(gateway: Gateway, stream: Stream, request: Request, buffer: M
     except RefusalError as refusal:
         if request.verb != "TELL":
             status: Status = "deferred" if refusal.code == EX_TEMPFAIL else "refused"
-            gateway.record(
-                _mail(request, b""), None, Outcome("spamd", status, str(refusal), time.monotonic())
-            )
+            gateway.record(_mail(request, b""), None, [Outcome(status, str(refusal))], time.monotonic())
         raise
 
 
@@ -72,15 +71,17 @@ async def _give_verdict(
     gateway: Gateway, stream: Stream, request: Request, preamble: bytes, mail: Mail
 ) -> None:
     started, config = time.monotonic(), gateway.config
-    decision = await gateway.judge(mail)
-    judgement = decision.for_recipient(request.user)
+    result = await gateway.judge(mail)
     pieces = await gateway.work_on(
-        mail.raw, lambda: answer(request, preamble, mail, judgement, config.filter.subject_tag)
+        mail.raw, lambda: answer(request, preamble, mail, result.overall, config.filter.subject_tag)
     )
-    gateway.record(mail, decision, Outcome("spamd", "passed", summary(judgement), started))
+    gateway.record(mail, result, [Outcome("passed", summary(result.overall))], started)
     for piece in pieces:
         await stream.write(piece, config.limits.idle_seconds)
 
 
 def _mail(request: Request, raw: bytes) -> Mail:
-    return Mail(raw, recipients=(request.user,) if request.user else ())
+    # Only a report tells the client of an action, which is then the client's to take.
+    acts = request.verb.startswith("REPORT")
+    recipients = (request.user,) if request.user else ()
+    return Mail(Envelope("spamd", recipients=recipients, can_reject=acts, can_hold=acts), raw)

@@ -4,7 +4,8 @@ import re
 
 from mailguard.frontends.spamd.request import Request
 from mailguard.message.marking import SPAM_POINTS, mark, test_name, verdict_fields
-from mailguard.verdict import Judgement, Mail
+from mailguard.pipeline.gateway import Mail
+from mailguard.verdict import Decision
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"
@@ -12,36 +13,36 @@ PONG = b"SPAMD/1.5 0 PONG\r\n"
 _SPAMC_HEADER_END = re.compile(rb"\r\n\r\n|\n\n")
 
 
-def summary(judgement: Judgement) -> str:
-    return f"Spam: {judgement.verdict == 'spam'} ; {judgement.points:.1f} / {SPAM_POINTS}"
+def summary(decision: Decision) -> str:
+    return f"Spam: {decision.verdict == 'spam'} ; {decision.points:.1f} / {SPAM_POINTS}"
 
 
 def answer(
-    request: Request, preamble: bytes, mail: Mail, judgement: Judgement, subject_tag: str
+    request: Request, preamble: bytes, mail: Mail, decision: Decision, subject_tag: str
 ) -> tuple[bytes, bytes | memoryview]:
     """In two pieces, so that a large body is never copied."""
-    verdict = summary(judgement).encode()
+    verdict = summary(decision).encode()
     if request.verb == "CHECK":
         return b"%b%b\r\n\r\n" % (OK, verdict), b""
     rest: bytes | memoryview = b""
     if request.verb in ("PROCESS", "HEADERS"):
         end = _SPAMC_HEADER_END.search(preamble + mail.raw) if request.verb == "HEADERS" else None
         wanted = mail.raw[: end.end() - len(preamble)] if end else mail.raw
-        head, rest = mark(wanted, judgement, mail.id, subject_tag)
+        head, rest = mark(wanted, decision, mail.envelope.id, subject_tag, results=mail.results_edit)
         text = preamble + head
     else:
-        text = _describe(request.verb, mail, judgement).encode()
+        text = _describe(request.verb, mail, decision).encode()
         # Exim asks in version 1.2, and cannot parse an answer that has both headers.
         if request.version < 1.3:
             return b"%b%b\r\n\r\n%b" % (OK, verdict, text), b""
     return b"%bContent-length: %d\r\n%b\r\n\r\n%b" % (OK, len(text) + len(rest), verdict, text), rest
 
 
-def _describe(verb: str, mail: Mail, judgement: Judgement) -> str:
+def _describe(verb: str, mail: Mail, decision: Decision) -> str:
     if verb == "SYMBOLS":
-        return test_name(judgement)
-    if verb == "REPORT_IFSPAM" and judgement.verdict != "spam":
+        return test_name(decision)
+    if verb == "REPORT_IFSPAM" and decision.verdict != "spam":
         return ""
     # The recipe for Exim makes its headers from these lines, and acts on the last.
-    lines = [*verdict_fields(mail.raw, judgement, mail.id), ("Action", judgement.action)]
+    lines = [*verdict_fields(mail.raw, decision, mail.envelope.id), ("Action", decision.action)]
     return "".join([f"{name}: {value}\n" for name, value in lines])

@@ -4,7 +4,7 @@ Addresses are checked but never rewritten: the next hop gets the very bytes that
 """
 
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 from mailguard.addresses import parse_ip
 from mailguard.delivery.relay import KNOWN_PARAMETERS
@@ -69,6 +69,12 @@ def parse_xforward(argument: str | None) -> dict[str, str] | None:
 def forwarded_ip(attribute: str) -> str:
     """The IP address in an ADDR attribute; empty for `[UNAVAILABLE]` and the like."""
     try:
-        return str(parse_ip(attribute.lower().removeprefix("ipv6:")))
+        return str(parse_ip(attribute))
     except ValueError:
         return ""
+
+
+def forwarded_text(attributes: Mapping[str, str], name: str) -> str:
+    """Without its xtext escapes (RFC 3461); empty if the server does not know it."""
+    text = re.sub(r"\+([0-9A-F]{2})", lambda escape: chr(int(escape[1], 16)), attributes.get(name, ""))
+    return "" if text.upper() in ("[UNAVAILABLE]", "[TEMPUNAVAIL]") else text

@@ -1,0 +1,43 @@
+"""All that the mail server said of a message. Each front end fills in what it knows, and decides nothing."""
+
+import os
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+Arrival = Literal["direct", "unchecked", "checked", "stored"]
+"""How far a message had come, which says whose word its topmost headers are.
+
+- direct: straight from its sender.
+- unchecked: through a mail server of ours, but ahead of that server's own filters.
+- checked: through that server's filters too.
+- stored: out of a mailbox, by whichever of these ways it got there.
+"""
+
+
+def new_id() -> str:
+    """Sorts by time, and is unique across hosts without their talking to each other."""
+    return f"{int(time.time()):08x}{os.urandom(6).hex()}"
+
+
+# Made for every message, and a frozen dataclass takes five times as long to make.
+@dataclass(slots=True)
+class Envelope:
+    via: str = ""
+    """The front end: smtp, lmtp, milter, spamd or pipe. Empty if somebody only asks for a verdict."""
+    client: str = ""
+    """The IP address of the host that the message came from."""
+    helo: str = ""
+    login: str = ""
+    """Who the mail server authenticated, if anyone."""
+    sender: str | None = None
+    """Empty for the null sender, and None if we were not told."""
+    recipients: tuple[str, ...] = ()
+    queue_id: str = ""
+    id: str = field(default_factory=new_id)
+    arrival: Arrival = "checked"
+    can_reject: bool = True
+    """Not after the queue, where a refusal becomes a bounce to a sender that is likely forged."""
+    can_hold: bool = True
+    answers_each: bool = False
+    """Whether each recipient can have a copy and an answer of their own."""

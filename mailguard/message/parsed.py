@@ -1,0 +1,43 @@
+"""A message as its reader would see it. It is made once, for the tokenizer, the checks and the history."""
+
+from mailguard.message.html import EFFORT, Page, read_html
+from mailguard.message.identity import digest
+from mailguard.message.mime import take_apart
+from mailguard.message.senders import from_addresses
+
+
+class ParsedMessage:
+    __slots__ = ("_authors", "_digest", "content", "fields", "named", "pages", "raw", "subject_tag", "texts")
+
+    def __init__(self, raw: bytes, subject_tag: str = "") -> None:
+        """`subject_tag` is what we put before the subject of spam, and so is no part of the message."""
+        self.raw, self.subject_tag = raw, subject_tag
+        self.content = take_apart(raw)
+        self.fields = self.content.fields
+        self.named = dict(reversed(self.fields))
+        """The value of the first field of each name."""
+        self.pages: list[Page] = []
+        """One for each HTML part."""
+        self.texts: list[bytes] = []
+        """What each text part shows, in UTF-8."""
+        effort = EFFORT
+        for text in self.content.texts:
+            if text.is_html:
+                self.pages.append(page := read_html(text.utf8, effort))
+                effort = page.effort_left
+            self.texts.append(page.visible if text.is_html else text.utf8)
+        self._digest = b""
+        self._authors: list[str] | None = None
+
+    @property
+    def digest(self) -> bytes:
+        """The same for every copy of the message."""
+        self._digest = self._digest or digest(self.raw, self.fields, self.subject_tag)
+        return self._digest
+
+    @property
+    def authors(self) -> list[str]:
+        """The addresses in From."""
+        if self._authors is None:
+            self._authors = from_addresses(self.fields)
+        return self._authors

@@ -1,0 +1,71 @@
+"""Received headers: where a message entered the site."""
+
+import re
+from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv6Address
+from typing import NamedTuple
+
+from mailguard.addresses import parse_ip
+from mailguard.config.server import Network
+from mailguard.message.fields import Field
+
+_READ_BYTES = 1000
+_THIS_HOST = (IPv4Address("127.0.0.1"), IPv6Address("::1"))
+
+# A client chooses its HELO name, which may look like an address. So only these whole forms are read.
+_NAME = r"[^\s()]+"
+_IP = r"(?:ipv6:)?(?P<ip>[0-9a-f.:]+)"
+_REVERSE_NAME = r"(?![he]{2}lo )[^\s()\[\]=]+"
+_EXIM_NOTES = rf"(?:port=\d+ ?)?(?:helo=(?P<helo>{_NAME}))?"
+_FORMS = (
+    # Postfix and Sendmail: from HELO (name [ip]). Exim: from name ([ip]:port helo=HELO).
+    rf"from (?P<name>{_NAME}) \((?:{_REVERSE_NAME} )?\[{_IP}\](?::\d+)? ?{_EXIM_NOTES}",
+    # Exim, for a client without a name: from [ip] (port=N helo=HELO).
+    rf"from (?P<name>\[{_IP}\]) (?:by |\((?=port=|helo=|ident=){_EXIM_NOTES})",
+    # Exchange: from HELO (ip).
+    rf"from (?P<name>{_NAME}) \({_IP}\) by ",
+)
+# A program on the host handed it in, or a delivery agent took it over a Unix socket.
+_WITHIN_A_HOST = rf"(?!from )|from {_NAME} by .* with (?:local|lmtp)"
+_FETCHED = r" with (?:pop3|imap)"
+_AFTER_LOGIN = r" with (?:e|utf8)smtps?a "
+
+
+class Hop(NamedTuple):
+    """The first Received header, from the top, whose client is not one of ours."""
+
+    place: int
+    """Its index among the fields. The sender may have written anything below it."""
+    ip: IPv4Address | IPv6Address | None
+    """None if the header does not say who brought the message, in a form that we can rely on."""
+    helo: str = ""
+    logged_in: bool = False
+
+
+def is_ours(ip: IPv4Address | IPv6Address, trusted: Sequence[Network]) -> bool:
+    return ip in _THIS_HOST or any(ip in network.range for network in trusted)
+
+
+def outside_hop(fields: list[Field], trusted: Sequence[Network]) -> Hop | None:
+    """None if the message has only ever been on our own hosts."""
+    for place, (name, value) in enumerate(fields):
+        if name == b"received":
+            text = " ".join(value[:_READ_BYTES].decode("ascii", "replace").lower().split())
+            if re.match(_WITHIN_A_HOST, text):
+                continue
+            hop = _read(place, text)
+            if not hop.ip or not is_ours(hop.ip, trusted):
+                return hop
+    return None
+
+
+def _read(place: int, text: str) -> Hop:
+    found = next(filter(None, (re.match(form, text) for form in _FORMS)), None)
+    if not found or re.search(_FETCHED, text):
+        return Hop(place, None)
+    try:
+        ip = parse_ip(found["ip"])
+    except ValueError:
+        return Hop(place, None)
+    helo = found.groupdict().get("helo") or found["name"]
+    return Hop(place, ip, helo, bool(re.search(_AFTER_LOGIN, text.rpartition(" for ")[0] or text)))

@@ -1,0 +1,40 @@
+"""Runs the checks that wait for other servers: side by side, each from its stage on and to its deadline."""
+
+import asyncio
+
+from mailguard.checks.check import Check, Mail, Results, Site, Stage
+from mailguard.checks.network import NETWORK_CHECKS
+from mailguard.pipeline.local_checks import enabled_checks, failure_of
+from mailguard.verdict import CheckResult
+
+
+class NetworkChecks:
+    def __init__(self, site: Site) -> None:
+        self.checks = enabled_checks(NETWORK_CHECKS, site)
+
+    def start(self, mail: Mail, stage: Stage) -> None:
+        """Those up to this stage, so that their answers arrive while the message does."""
+        for check in self.checks:
+            if check.stage <= stage and check.name not in mail.started:
+                mail.started[check.name] = asyncio.create_task(_run(check, mail))
+
+    async def finish(self, mail: Mail) -> None:
+        self.start(mail, Stage.MESSAGE)
+        for name, running in mail.started.items():
+            if results := await running:
+                mail.results[name] = results
+
+    @staticmethod
+    def abandon(mail: Mail) -> None:
+        for running in mail.started.values():
+            running.cancel()
+
+
+async def _run(check: Check, mail: Mail) -> Results:
+    try:
+        async with asyncio.timeout(check.deadline_seconds):
+            return await check.run(mail)
+    except TimeoutError:
+        return [CheckResult(check.name, "timeout", f"The {check.name} check got no answer in time.")]
+    except Exception:
+        return failure_of(check, mail)

@@ -1,0 +1,55 @@
+"""How lessons are learned, wherever they are kept. `train` and `evaluate` both learn through this."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from mailguard.scoring.learner import Learner, interleave
+from mailguard.store.lessons import Lesson, Note
+
+
+def outranks(note: Note, earlier: Note) -> bool:
+    """Between two copies that are taught together, where the order of the mail must not matter.
+
+    A judgement beats a presumption, and then ham beats spam.
+    """
+    ranks = [(not one.presumed, one.label == "ham", one.category) for one in (note, earlier)]
+    return ranks[0] > ranks[1]
+
+
+def corrects(note: Note, known: Note) -> bool:
+    """Whether a message that is a lesson already must be unlearned, and learned anew."""
+    agrees = note.label == known.label and note.category in ("", known.category)
+    return not agrees and (known.presumed or not note.presumed)
+
+
+def learn_a_few(learner: Learner, lessons: Sequence[Lesson]) -> None:
+    """On top of what is known."""
+    by_digest = sorted(lessons, key=lambda lesson: lesson.note.digest)
+    spam, ham = (
+        [lesson.example for lesson in by_digest if lesson.note.label == label] for label in ("spam", "ham")
+    )
+    examples = interleave(spam, ham)
+    learner.learn(examples)
+    learner.settle(examples[:-1])
+
+
+def learn_afresh(
+    learner: Learner,
+    spam: Sequence[int],
+    ham: Sequence[int],
+    load: Callable[[list[int]], Iterable[list[Lesson]]],
+) -> dict[int, int]:
+    """All the lessons with these ids, each class in the order of its digests. Returns the step of each.
+
+    `load` gives lessons in the order asked for, a chunk at a time.
+    """
+    ids = interleave(spam, ham)
+    steps: dict[int, int] = {}
+    for lessons in load(ids):
+        learner.learn([lesson.example for lesson in lessons], settle=False)
+        steps |= {lesson.id: lesson.example.step for lesson in lessons}
+    for lessons in load([number for number in ids if steps[number]]):
+        for lesson in lessons:
+            lesson.example.step = steps[lesson.id]
+        learner.settle([lesson.example for lesson in lessons])
+        steps |= {lesson.id: lesson.example.step for lesson in lessons}
+    return steps

@@ -1,0 +1,85 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mailguard.config.cutoffs import Policy
+from mailguard.config.filter import FilterSettings
+from mailguard.envelope import Envelope
+from mailguard.pipeline.decide import WordScore, decide
+from mailguard.verdict import CheckResult
+from tests.support.mail import sample
+from tests.support.site import Site
+
+HARSH = {"quarantine_above": 0.95, "reject_above": 0.99}
+
+
+def decided(score, *effects, lessons=25, at_most="reject", envelope=None, **settings):
+    results = [CheckResult("test", "found", "", effect, f"{effect}-rule") for effect in effects]
+    policy = Policy(FilterSettings(**settings), at_most)
+    return decide(results, WordScore(score, lessons), policy, Envelope(**envelope or {}))
+
+
+@pytest.mark.parametrize(
+    ("effects", "score", "expected"),
+    [
+        (["allow", "deny", "release"], 1, ("ham", "deliver", "released")),
+        (["allow", "deny"], 0, ("spam", "reject", "deny-rule")),
+        (["reply", "allow"], 1, ("ham", "deliver", "allow-rule")),
+        (["reply", "deny"], 0, ("spam", "deliver", "deny-rule")),
+        (["reply"], 0.95, ("unsure", "deliver", "reply-rule")),
+        (["reply"], 1, ("spam", "deliver", "reply-rule")),
+        ([""], 1, ("spam", "reject", "score")),
+    ],
+)
+def test_the_order_of_precedence(effects, score, expected):
+    for ordered in (effects, effects[::-1]):
+        decision = decided(score, *ordered, **HARSH)
+        assert (decision.verdict, decision.action, decision.rule) == expected
+
+
+@pytest.mark.parametrize(
+    ("cutoffs", "at_most", "envelope", "action"),
+    [
+        (HARSH, "reject", {"can_reject": False}, "quarantine"),
+        (HARSH, "reject", {"can_reject": False, "can_hold": False}, "deliver"),
+        (HARSH, "deliver", {}, "deliver"),
+        ({"reject_above": 0.99}, "reject", {"can_reject": False}, "deliver"),
+        ({"reject_above": 0.99}, "quarantine", {}, "quarantine"),
+        ({"quarantine_above": 0.99}, "reject", {"can_hold": False}, "deliver"),
+    ],
+)
+def test_the_action_is_one_that_can_and_may_be_taken(cutoffs, at_most, envelope, action):
+    assert decided(1, at_most=at_most, envelope=envelope, **cutoffs).action == action
+
+
+@pytest.mark.parametrize(
+    ("score", "verdict", "action"),
+    [
+        (0.2999, "ham", "deliver"),
+        (0.3, "unsure", "deliver"),
+        (0.9, "spam", "deliver"),
+        (0.95, "spam", "quarantine"),
+        (0.99, "spam", "reject"),
+    ],
+)
+def test_each_cutoff_counts_from_its_own_value(score, verdict, action):
+    decision = decided(score, **HARSH)
+    assert (decision.verdict, decision.action) == (verdict, action)
+
+
+def test_untrained_mail_is_never_refused():
+    assert decided(0.999, lessons=24, **HARSH).action == "deliver"
+
+
+@given(st.floats(0, 1), st.floats(0.01, 1))
+def test_five_points_mean_spam_and_nothing_else_does(score, cutoff):
+    decision = decided(score, spam_above=cutoff)
+    assert (float(f"{decision.points:.1f}") >= 5) == (decision.verdict == "spam") == (score >= cutoff)
+
+
+def test_mail_is_untrained_until_each_class_has_25(tmp_path):
+    site = Site(tmp_path).trained(24)
+    site.teach(("spam", sample("spam", 24)))
+    assert (site.judge(sample("spam", 99)).verdict, site.engine.lessons_needed()) == ("untrained", (0, 1))
+    site.teach(("ham", sample("ham", 24)))
+    assert site.judge(sample("spam", 99)).verdict == "spam"
