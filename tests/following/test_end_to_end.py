@@ -18,6 +18,8 @@ from tests.support.network import free_port, wait_until
 from tests.support.shared import program
 from tests.support.smtp import verdict_of
 
+pytestmark = pytest.mark.slow
+
 ANN, BOB = "ann@example.test", "bob@example.test"
 _NEWSLETTER = (
     "The orchard society invites growers to its grafting workshop, with cider tasting, rootstock swaps and "

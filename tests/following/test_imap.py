@@ -7,6 +7,8 @@ from tests.support.command import mailguard
 from tests.support.imap import Person
 from tests.support.network import free_port
 
+pytestmark = pytest.mark.slow
+
 SPAM = tagged("ham")
 
 

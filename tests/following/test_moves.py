@@ -10,6 +10,8 @@ from tests.following.site import Site, tagged
 from tests.support.imap import Person
 from tests.support.shared import program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def person(server):

@@ -111,6 +111,7 @@ def test_any_bodies_survive_any_block_size(bodies, block):
     assert list(Splitter(stream.readline(), lambda: stream.read(block), 10**6)) == mail
 
 
+@pytest.mark.slow
 def test_real_mail_comes_back_from_an_mbox_with_no_quoting(corpus, tmp_path):
     mail = [path.read_bytes().rstrip() + b"\n" for _, path in read_index(corpus("spamassassin"))]
     assert raws(write(tmp_path / "quoted", as_mbox(mail))) == mail

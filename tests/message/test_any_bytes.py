@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -79,6 +80,7 @@ def test_mutated_examples():
         go_through(mutated(raw, chance))
 
 
+@pytest.mark.slow
 def test_mutated_real_mail(corpus):
     chance = random.Random(3)
     paths = [path for _, path in read_index(corpus("spamassassin"))[::10]]

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from mailguard.features.passages import BODY, passages_of
 from mailguard.features.tokens import Scan
 from mailguard.features.unicode import plain_text
@@ -44,6 +46,7 @@ def shown_texts(message):
             yield read_html(body["Html"].encode()).visible
 
 
+@pytest.mark.slow
 def test_the_mime_suite_is_read_as_its_json_shows(corpus):
     messages = sorted(corpus("mime-suite").glob("*/*.eml"))
     assert len(messages) == 84

@@ -1,6 +1,7 @@
 from itertools import product
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,6 +43,7 @@ def test_a_message_has_the_same_tokens_in_any_batch(messages):
         assert counted(together, number) == counted(Scan([alone]))
 
 
+@pytest.mark.slow
 def test_no_two_tokens_of_real_mail_share_a_key(corpus):
     spelled = {}
     for _, path in read_index(corpus("spamassassin"))[::3]:

@@ -66,6 +66,7 @@ def test_delivered_mail_has_our_category_header_and_no_other(state, tmp_path):
 
 
 @pytest.mark.parametrize(("lessons", "recall", "precision"), [(1000, 90, 72), (50, 40, 85)])
+@pytest.mark.slow
 def test_real_mail_is_sorted_into_its_lists(corpus, tmp_path, lessons, recall, precision):
     earlier, later = halves(
         mailing_lists.by_list(read_index(corpus("spamassassin") / "index"), tmp_path / "mail")

@@ -16,6 +16,8 @@ from tests.support.command import MAILGUARD
 from tests.support.mail import GTUBE, message, sample
 from tests.support.network import wait_until
 
+pytestmark = pytest.mark.slow
+
 # Only the test string is sure enough to be held, and all that is less than certain is unsure.
 CONFIG = f"""
 filter: {{spam_above: 1, ham_below: {1e-30:.30f}}}
