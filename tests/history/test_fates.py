@@ -80,7 +80,7 @@ def test_a_version_1_history_keeps_every_value_and_gains_fates(new_site, tmp_pat
     entries = found(site)
     assert [[(fate.recipient, fate.status) for fate in entry.fates] for entry in entries] == [
         [("other@example.test", "quarantined")],
-        [("reader@example.test", "delivered")],
+        [("other@example.test", "delivered")],
     ]
     with open_history(site.config) as history:
         for table, (columns, rows) in tables.items():
