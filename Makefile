@@ -4,19 +4,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint docs accuracy speed soak
+.PHONY: help demo quick test lint docs accuracy speed soak
 
 help:
 	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
-	@echo 'make test   run the tests (some of them: ARGS=tests/config)'
+	@echo 'make quick  run the tests that are not marked slow'
+	@echo 'make test   run all the tests (some of them: ARGS=tests/config)'
 	@echo 'make lint   check style, types and import rules'
-	@echo 'make docs   write docs/configuration.md from the config schema'
-	@echo 'make accuracy   print the tables of docs/accuracy.md, peers included'
-	@echo 'make speed      print the table of docs/speed.md, peers included'
-	@echo 'make soak       send 100,000 messages through 200 faults, as docs/reliability.md describes'
+	@echo 'make docs   write docs/reference/configuration.md from the config schema'
+	@echo 'make accuracy   print the accuracy tables of docs/reference/figures.md, peers included'
+	@echo 'make speed      print the speed tables of docs/reference/figures.md, peers included'
+	@echo 'make soak       send 100,000 messages through 200 faults, as docs/reference/figures.md describes'
 
 demo: $(VENV)/.installed
 	@$(BIN)/python -m mailguard demo $(ARGS)
+
+quick: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n 2 -m 'not slow' $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 $(ARGS)
@@ -29,7 +33,7 @@ lint: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed
 	$(BIN)/python -m mailguard config reference > $(VENV)/configuration.md
-	mv $(VENV)/configuration.md docs/configuration.md
+	mv $(VENV)/configuration.md docs/reference/configuration.md
 
 accuracy: $(VENV)/.installed
 	@$(BIN)/python -m benchmarks.accuracy $(ARGS)

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/accuracy.md. Run it with `make accuracy`."""
+"""Prints the accuracy tables of docs/reference/figures.md. Run it with `make accuracy`."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Prints the measured tables of docs/messages.md. Usage: python -m benchmarks.limits"""
+"""Prints the tables on hostile mail in docs/reference/figures.md. Usage: python -m benchmarks.limits"""
 
 import contextlib
 import os

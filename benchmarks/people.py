@@ -1,4 +1,4 @@
-"""Prints the tables of docs/people.md and docs/store.md: personal layers, and accuracy against store size."""
+"""Prints the tables on personal layers and on store size in docs/reference/figures.md."""
 
 import argparse
 import os

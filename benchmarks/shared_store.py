@@ -1,4 +1,4 @@
-"""Prints the tables of docs/postgresql.md. Run it with `python -m benchmarks.shared_store`."""
+"""Prints the PostgreSQL tables of docs/reference/figures.md. Usage: python -m benchmarks.shared_store"""
 
 import argparse
 import contextlib

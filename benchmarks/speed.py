@@ -1,4 +1,4 @@
-"""Prints the table of docs/speed.md, with the peers measured in the same run. Run it with `make speed`."""
+"""Prints the speed tables of docs/reference/figures.md, peers included. Run it with `make speed`."""
 
 import argparse
 import base64

@@ -1,4 +1,4 @@
-"""The store's tables, as the steps that build them. docs/store.md describes the format."""
+"""The store's tables, as the steps that build them. docs/internals/storage.md describes the format."""
 
 from mailguard.db.migration import statements
 from mailguard.store.merging import respell_people

@@ -1,4 +1,4 @@
-"""The store as text: JSON Lines, described in docs/store.md."""
+"""The store as text: JSON Lines, described in docs/internals/storage.md."""
 
 import codecs
 import json

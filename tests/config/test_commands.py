@@ -30,7 +30,7 @@ def test_check_fails_on_a_bad_file(tmp_path):
 
 def test_reference_page_is_current():
     page = mailguard("config", "reference").stdout.decode()
-    assert (PROJECT / "docs/configuration.md").read_text() == page, "run `make docs`"
+    assert (PROJECT / "docs/reference/configuration.md").read_text() == page, "run `make docs`"
 
 
 def test_every_key_has_a_description():

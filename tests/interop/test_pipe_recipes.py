@@ -20,7 +20,7 @@ FORGED = b"X-Spam-Flag: YES\n"
 
 def recipe(start):
     """The block in the manual that starts so."""
-    manual = (PROJECT / "docs/pipe.md").read_text()
+    manual = (PROJECT / "docs/guide/connect.md").read_text()
     return textwrap.dedent(re.search(rf"(?m)^    {start}.*\n(?:    .*\n|\n)+", manual)[0])
 
 

@@ -19,7 +19,7 @@ def textbook(form="multinomial"):
 
 
 def test_the_documented_example():
-    outcome = doctest.testfile(str(PROJECT / "docs/python-api.md"), module_relative=False)
+    outcome = doctest.testfile(str(PROJECT / "docs/reference/api.md"), module_relative=False)
     assert outcome.attempted and not outcome.failed
 
 

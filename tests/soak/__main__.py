@@ -1,4 +1,4 @@
-"""Mail through the real daemon while things go wrong. docs/reliability.md has the method."""
+"""Mail through the real daemon while things go wrong. docs/reference/figures.md has the method."""
 
 import argparse
 import contextlib
