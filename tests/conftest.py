@@ -5,12 +5,45 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from tests.support.shared import shared_path
+from tests.support.shared import PROJECT, shared_path
 
 pytest_plugins = ["tests.support.stores"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
+
+SLOW_FIXTURES = {"corpus", "postgres"}
+SLOW_PATHS = (
+    # These start other programs.
+    "tests/interop/",
+    "tests/soak/",
+    # These start a daemon or a command for nearly every case, or wait for time limits.
+    "tests/admin/",
+    "tests/daemon/",
+    "tests/evaluation/test_command.py",
+    "tests/frontends/test_settings_matrix.py",
+    "tests/history/test_history.py",
+    "tests/history/test_quarantine.py",
+    "tests/proxy/test_limits.py",
+    "tests/proxy/test_next_hop_faults.py",
+    "tests/test_demo.py",
+    "tests/training/test_commands.py",
+    "tests/training/test_upkeep.py",
+    "tests/web/test_monitoring.py",
+    # These build messages of many megabytes.
+    "tests/message/test_limits.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark what `make quick` leaves out, before `-m` chooses. A test can also carry the mark itself."""
+    for item in items:
+        # `new_site` asks for its server only as it runs, so that shows in the parameter alone.
+        on_postgres = hasattr(item, "callspec") and item.callspec.params.get("new_site") == "postgresql"
+        in_slow_path = item.path.relative_to(PROJECT).as_posix().startswith(SLOW_PATHS)
+        if in_slow_path or on_postgres or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True, scope="session")
