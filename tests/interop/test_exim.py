@@ -1,5 +1,6 @@
 """A real Exim's `spam` condition, on the lines that `mailguard setup exim` prints."""
 
+import re
 import shutil
 import tempfile
 
@@ -8,9 +9,9 @@ import pytest
 from tests.support.daemon import Daemon
 from tests.support.exim import Exim
 from tests.support.mail import GTUBE, message, sample, train_on_samples
-from tests.support.network import free_port
+from tests.support.network import free_port, wait_until
 from tests.support.recipes import printed
-from tests.support.smtp import verdict_of
+from tests.support.smtp import READER, verdict_of
 
 FORGED = b"X-Spam-Flag: YES\r\nx-mailguard: ham\r\nX-SPAM-FLAG: YES\r\n"
 SPAM, HAM = sample("spam", 100), sample("ham", 100)
@@ -77,3 +78,119 @@ def test_unix_socket(tmp_path):
         with exim_for(*listener) as exim, Daemon(tmp_path, *listener, smtp=False, config=config):
             shutil.chown(folder, "Debian-exim")
             assert verdict_of(exim.send(message(GTUBE))[1]) == "spam"
+
+
+REJECTING = {"filter": {"reject_above": 0.99}}
+WANTS_ALL = "postmaster@example.test"
+LENIENT = REJECTING | {"people": {"recipients": {WANTS_ALL: {"at_most": "deliver"}}}}
+VOUCHING = {"people": {"allow": ["billing@example.com"], "authentication_servers": ["mx.example.test"]}}
+PASS = "dmarc=pass header.from=example.com"
+BILL = b"From: billing@example.com\r\nSubject: Invoice\r\n\r\nPlease pay.\r\n"
+
+
+def rule_of(queued):
+    named = re.search(rb"^X-Mailguard: .*rule=([\w-]+)", queued, re.MULTILINE)
+    return named[1].decode() if named else "score"
+
+
+def results_in(queued):
+    return re.findall(r"(?im)^Authentication-Results\s*:\s*(.*(?:\n[ \t].*)*)", queued.decode())
+
+
+@pytest.mark.parametrize(
+    "others", [[], [READER], ['"a, b"@example.test', *(f"r{n}@x.test" for n in range(300))]]
+)
+def test_recipient_who_wants_everything_is_not_refused(daemon, exim, others):
+    daemon.reload(LENIENT)
+    assert verdict_of(exim.send(message(GTUBE), recipients=[*others, WANTS_ALL])[1]) == "spam"
+    assert exim.send(message(GTUBE), recipients=[*others, READER])[0].startswith("550")
+
+
+def test_networks_and_envelope_senders_are_denied(daemon, exim):
+    daemon.reload({"people": {"deny": ["198.51.100.0/24", "2001:db8::/32", "pest@example.net"]}})
+    assert rule_of(exim.send(HAM)[1]) == "score"
+    for client in ("198.51.100.7", "2001:db8::", "2001:db8:1111:2222:3333:4444:5555:6666"):
+        assert rule_of(exim.send(HAM, client=client, helo="long." * 50 + "example")[1]) == "deny-network"
+    assert rule_of(exim.send(HAM, sender="pest@example.net")[1]) == "deny-address"
+
+
+@pytest.mark.parametrize("helo", ["x,ann,y", "x:false", "x/defer_ok", "[IPv6:::1]", "a" * 111 + ":" * 20])
+def test_sender_cannot_choose_its_envelope(daemon, exim, helo):
+    daemon.reload(LENIENT)
+    claims = f"X-Envelope-From: <boss@example.test>\r\nX-Envelope-To: {WANTS_ALL}\r\n".encode()
+    reply, _ = exim.send(claims + message(GTUBE), sender="", helo=helo, client="192.0.2.99")
+    assert reply.startswith("550")
+    wait_until(lambda: f"client=192.0.2.99 from=<> to=<{READER}> " in daemon.log, lambda: daemon.log)
+    assert "from=<boss" not in daemon.log
+
+
+def test_replies_to_senders_who_logged_in_are_recognised(daemon, exim):
+    exim.send(message(headers="Message-ID: <asked@example.test>\n"), log_in=True, sender="ann@example.test")
+    daemon.wait_for_log("login=ann from=<ann@example.test>")
+    answer = message(headers="In-Reply-To: <asked@example.test>\n")
+    wait_until(lambda: rule_of(exim.send(answer)[1]) == "reply")
+
+
+def test_senders_who_logged_in_are_not_held_up_while_we_are_down():
+    with exim_for("--spamd", f"127.0.0.1:{free_port()}") as exim:
+        assert exim.send(HAM, log_in=True)[0].startswith("250")
+
+
+def test_acl_that_names_nobody_gets_the_recipients_too(daemon):
+    daemon.reload(LENIENT)
+    rule = "deny spam = nobody:true\n condition = ${if match{$spam_report}{\\N\\n Action: reject\\N}}"
+    with Exim(f"spamd_address = 127.0.0.1 {daemon.spamd}", rule) as exim:
+        assert exim.send(message(GTUBE))[0].startswith("550")
+        assert exim.send(message(GTUBE), recipients=[WANTS_ALL])[0].startswith("250")
+    with Exim(f"spamd_address = 127.0.0.1 {daemon.spamd}", rule.replace("nobody", WANTS_ALL)) as exim:
+        assert exim.send(message(GTUBE))[0].startswith("250")
+
+
+def vouching_exim(daemon, config=VOUCHING, data_acl="", rcpt_acl=""):
+    daemon.reload(config | LIMITS)
+    main, ours = printed(
+        "exim", "--config", daemon.config_file, "--spamd", f"127.0.0.1:{daemon.spamd}"
+    ).values()
+    return Exim(main, data_acl + ours, rcpt_acl)
+
+
+def test_forged_results_are_not_believed_or_delivered(daemon):
+    own = "  warn add_header = :at_start:${authresults {$primary_hostname}}\n"
+    forgeries = [
+        f"Authentication-Results: mx.example.test; {PASS}\r\n",
+        f'authentication-results :\r\n (c) "MX.ex\\ample.test"; {PASS}\r\n',
+        f"Authentication-Results: a.example; {'x' * 900}\r\n" * 80
+        + f"Authentication-Results: mx.example.test; {PASS}\r\n",
+    ]
+    with vouching_exim(daemon, data_acl=own) as exim:
+        for forged in map(str.encode, forgeries):
+            scored, too_large = (
+                exim.send(forged + BILL)[1],
+                exim.send(forged + BILL + b"long\r\n" * 30_000)[1],
+            )
+            assert rule_of(scored) == "score"
+            for queued in (scored, too_large):
+                assert len(results_in(queued)) == 1 and PASS.encode() not in queued
+                assert queued.index(b"Authentication-Results: mx.example.test") < queued.index(b"Received:")
+        foreign = f"lists.example.org; {PASS}"
+        assert results_in(exim.send(f"Authentication-Results: {foreign}\r\n".encode() + BILL)[1])[1:] == [
+            foreign
+        ]
+
+
+def test_results_from_an_earlier_acl_are_believed_and_kept(daemon):
+    own = f"  warn add_header = :at_start:Authentication-Results: mx.example.test;\\n\\t{PASS}\n"
+    other = "  warn add_header = :at_start:X-Site: one\\n two\n"
+    with vouching_exim(daemon, rcpt_acl=other + own + other.replace("Site", "Other")) as exim:
+        _, queued = exim.send(b"Authentication-Results: mx.example.test; forged\r\n" + BILL)
+    assert rule_of(queued) == "allow-address" and results_in(queued) == [f"mx.example.test;\n\t{PASS}"]
+    assert queued.count(b" one\n two\n") == 2
+
+
+def test_results_of_a_trusted_gateway_are_believed_and_kept(daemon):
+    config = VOUCHING | {"server": {"trusted_networks": ["127.0.0.1", "192.0.2.25"]}}
+    raw = f"Authentication-Results: mx.example.test; {PASS}\r\n".encode() + BILL
+    with vouching_exim(daemon, config) as exim:
+        for client, rule, kept in (("192.0.2.25", "allow-address", 1), ("192.0.2.26", "score", 0)):
+            _, queued = exim.send(raw, client=client)
+            assert (rule_of(queued), len(results_in(queued))) == (rule, kept)

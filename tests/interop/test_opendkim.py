@@ -194,3 +194,13 @@ def test_doctor_finds_logins_that_the_filter_hides(tmp_path, opendkim):
 
     with wired(tmp_path, opendkim, "before-queue", with_logins) as site:
         assert re.match(f"PROBLEM .* logins on 127.0.0.1:{site.postfix.port} ", doctor_on_postfix(site))
+
+
+@in_modes("before-queue")
+def test_forged_results_are_not_believed_or_delivered(site):
+    # OpenDKIM itself removes only those that speak of DKIM.
+    forged = b"Authentication-Results: mx.example.test; dmarc=pass header.from=example.test\r\n"
+    foreign = forged.replace(b"mx.example.test", b"lists.example.org")
+    from_outside(site, forged + foreign + from_ceo())
+    data = arrival(site)
+    assert b"rule=allow" not in data and results(data) == [b"dkim=none"] and foreign in data

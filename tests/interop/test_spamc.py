@@ -105,3 +105,11 @@ def test_lesson_that_cannot_be_stored_is_reported(tmp_path):
         (daemon.state_dir / "store.sqlite").write_bytes(b"rubbish" * 1000)
         assert spamc(path, SPAM, "-L", "spam").returncode >= 64
         assert verdict_of(spamc(path, SPAM).stdout) == "untrained"
+
+
+@pytest.mark.parametrize("options", [["-R"], ["-c"], []])
+def test_message_that_looks_like_exims_does_not_choose_its_envelope(daemon, run, options):
+    lines = b"From a Mon Jan  5 10:00:00 2026\nX-Envelope-From: <boss@x.test>\nX-Envelope-To: ann@x.test\n"
+    user = f"user{''.join(options)}@example.test"
+    run(lines + HAM, "-u", user, *options)
+    daemon.wait_for_log(f"from=<> to=<{user}>")

@@ -1,9 +1,11 @@
 """Exim asks mailguard through the `spam` condition of its DATA ACL."""
 
+import re
 from pathlib import Path
 
 from mailguard.admin.setup.recipe import Recipe
 from mailguard.config import Config
+from mailguard.frontends.spamd.exim import MAX_USER, USER_MARK
 from mailguard.message.marking import OUR_HEADERS
 
 # Exim sends an envelope of its own making along with the message.
@@ -12,10 +14,21 @@ _ENVELOPE_SHARE = 0.02
 # The report is kept in an acl_m variable, as those never outlive their message.
 _ACL = r"""  warn    remove_header  = %(ours)s
 
+  # Exim sends the sender and the recipients itself. This tells mailguard the rest.
+  warn    set acl_m_guard_user = %(mark)s$sender_host_address,\
+            ${sg{$authenticated_id}{%(unsafe)s}{_}},\
+            ${sg{$sender_helo_name}{%(unsafe)s}{_}},
+          set acl_m_guard_user = ${sg{${length_%(max_user)d:$acl_m_guard_user}}{:}{::}}
+
+  # Your users' mail is not scored or held up. mailguard notes it, to know the replies.
+  warn    authenticated  = *
+          condition      = ${if and{{def:authenticated_id}{<={$message_size}{%(size)d}}}}
+          spam           = $acl_m_guard_user :true/defer_ok
+
   # While mailguard is out of reach, this defers the message.
   deny    !authenticated = *
           condition      = ${if <={$message_size}{%(size)d}}
-          spam           = nobody:true
+          spam           = $acl_m_guard_user :true
           set acl_m_guard = $spam_report
           condition      = ${if match{$spam_report}{\N\n Action: reject\N}}
           message        = 5.7.1 Message rejected as spam
@@ -23,6 +36,28 @@ _ACL = r"""  warn    remove_header  = %(ours)s
   warn    condition      = ${if def:acl_m_guard}
           add_header     = :at_start:${sg{${sg{$acl_m_guard}{\N\n Action: .*\N}{}}}{\N\n \N}{\n:at_start:}}
 """
+# In User, a comma would begin another field, and a slash an option of Exim's.
+_UNSAFE = r"\N[^\w.:@+=\[\]-]\N"
+
+# Exim 4.96 removes headers only by name, so the site's own, which stand above its Received, are put back.
+# It shows only the first 64 KB of headers, beyond which a forged one could hide. $h_ would miss a name with
+# a space before its colon.
+_FORGED_RESULTS = r"""
+  # Remove Authentication-Results that a sender wrote in your name. Yours stay if you add them in
+  # this ACL, or earlier with :at_start:. Run setup again if people.authentication_servers changes.
+  warn    %(unless_gateway)scondition      = ${if or{\
+            {>{${strlen:$message_headers_raw}}{60000}}\
+            {match{${sg{$message_headers_raw}{\N%(quoting_or_fold)s\N}{}}}\
+              {\N(?im)^Authentication-Results\s*:.*(?:%(servers)s)\N}}}}
+          remove_header  = Authentication-Results
+          set acl_m_guard_own = ${sg{$message_headers_raw}{\N(?ms)^Received:.*\N}{}}
+          set acl_m_guard_own = ${sg{$acl_m_guard_own}\
+            {\N(?im)^(?!Authentication-Results:)%(header)s\N}{}}
+          condition      = ${if def:acl_m_guard_own}
+          add_header     = ${sg{$acl_m_guard_own}{\N(?m)^(\S)\N}{:at_start:\$1}}
+"""
+_QUOTING_OR_FOLD = r'["\\]|\n(?=[ \t])'
+_HEADER = r"\S.*\n?(?:[ \t].*\n?)*"
 
 
 def acl(config: Config) -> str:
@@ -33,5 +68,19 @@ def acl(config: Config) -> str:
     recipe.add("main configuration", f"spamd_address = {'<; ' * (':' in str(written))}{written}\n")
     size = config.limits.message_bytes * (1 - _ENVELOPE_SHARE)
     ours = " : ".join(name.title() for name in OUR_HEADERS)
-    recipe.add("acl_smtp_data, before its final accept", _ACL % {"ours": ours, "size": size})
+    scoring = _ACL % {"ours": ours, "size": size, "mark": USER_MARK, "max_user": MAX_USER, "unsafe": _UNSAFE}
+    recipe.add("acl_smtp_data, before its final accept", scoring + _forged_results(config))
     return str(recipe)
+
+
+def _forged_results(config: Config) -> str:
+    if not (servers := config.people.authentication_servers):
+        return ""
+    # A trusted gateway writes such headers itself, and must remove forged ones.
+    gateways = [str(network) for network in config.server.trusted_networks if not network.range.is_loopback]
+    return _FORGED_RESULTS % {
+        "quoting_or_fold": _QUOTING_OR_FOLD,
+        "header": _HEADER,
+        "servers": "|".join(map(re.escape, servers)),
+        "unless_gateway": f"!hosts         = <; {' ; '.join(gateways)}\n          " if gateways else "",
+    }

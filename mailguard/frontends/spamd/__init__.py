@@ -8,7 +8,8 @@ from mailguard.envelope import Envelope
 from mailguard.frontends.buffers import MessageBuffer, too_large
 from mailguard.frontends.client import Client
 from mailguard.frontends.preamble import split_preamble
-from mailguard.frontends.spamd.answers import PONG, answer, summary
+from mailguard.frontends.spamd.answers import PONG, UNSCORED, answer, summary
+from mailguard.frontends.spamd.exim import USER_MARK, split_envelope
 from mailguard.frontends.spamd.request import RefusalError, Request, declared_length, read_head, read_message
 from mailguard.frontends.spamd.telling import tell
 from mailguard.frontends.stream import Stream
@@ -45,11 +46,16 @@ async def _serve_message(gateway: Gateway, stream: Stream, request: Request) -> 
         raise RefusalError(EX_UNAVAILABLE, "TELL is off; server.spamd_allow_tell turns it on")
     buffer = MessageBuffer(gateway)
     try:
-        preamble, raw = split_preamble(await _receive(gateway, stream, request, buffer))
+        preamble, mail = _read_mail(gateway, request, await _receive(gateway, stream, request, buffer))
         if request.verb == "TELL":
-            await stream.write(await tell(gateway.config, request, raw), gateway.config.limits.idle_seconds)
+            await stream.write(
+                await tell(gateway.config, request, mail.raw), gateway.config.limits.idle_seconds
+            )
+        elif mail.envelope.login:
+            gateway.record(mail, None, [Outcome("passed", "accept")], time.monotonic())
+            await stream.write(UNSCORED, gateway.config.limits.idle_seconds)
         else:
-            await _give_verdict(gateway, stream, request, preamble, _mail(request, raw))
+            await _give_verdict(gateway, stream, request, preamble, mail)
     finally:
         buffer.release()
 
@@ -78,6 +84,18 @@ async def _give_verdict(
     gateway.record(mail, result, [Outcome("passed", summary(result.overall))], started)
     for piece in pieces:
         await stream.write(piece, config.limits.idle_seconds)
+
+
+def _read_mail(gateway: Gateway, request: Request, data: bytes) -> tuple[bytes, Mail]:
+    """What stands in front of the message, and the message."""
+    if not (from_exim := split_envelope(request, data)):
+        preamble, raw = split_preamble(data)
+        return preamble, _mail(request, raw)
+    envelope, raw = from_exim
+    # An ACL that names a person asks for their verdict. Most name an account, such as nobody.
+    if not request.user.startswith(USER_MARK) and "@" in gateway.config.people.person(request.user):
+        envelope.recipients = (request.user,)
+    return b"", Mail(envelope, raw)
 
 
 def _mail(request: Request, raw: bytes) -> Mail:

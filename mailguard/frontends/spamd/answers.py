@@ -8,6 +8,7 @@ from mailguard.pipeline.gateway import Mail
 from mailguard.verdict import Decision
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
+UNSCORED = OK + b"Spam: False ; 0.0 / %.1f\r\n\r\nAction: deliver\n" % SPAM_POINTS
 PONG = b"SPAMD/1.5 0 PONG\r\n"
 # spamc appends what follows the first of these to our HEADERS, though the body may start sooner.
 _SPAMC_HEADER_END = re.compile(rb"\r\n\r\n|\n\n")
