@@ -57,6 +57,13 @@ def stranger(proxy, sink):
         "<a@kite.test> <b@far.example>",
         "<a@kite.test> XRCPTFORWARD=x",
         "a@far.example",
+        "<<a@far.example>>",
+        "<a@kite.test <b@far.example>>",
+        '<"<a@kite.test>" <b@far.example>>',
+        "<b@far.example (<a@kite.test>)>",
+        "<<b@far.example><a@kite.test>>",
+        "<Name <a%far.example@kite.test>>",
+        "<a@kite.test>\t<b@far.example>",
     ],
 )
 def test_stranger_cannot_relay(stranger, sink, argument):
@@ -80,6 +87,11 @@ def test_stranger_cannot_relay(stranger, sink, argument):
 def test_stranger_can_write_to_local_domains(stranger, sink, address):
     assert stranger.send(message(), recipients=[address]).startswith("250")
     assert sink.messages[0].xforward == [b"XFORWARD ADDR=127.0.0.2 HELO=client.example.org SOURCE=REMOTE"]
+
+
+def test_next_hop_gets_only_the_part_of_a_named_address_that_was_checked(stranger, sink):
+    assert stranger.send(message(), recipients=['"b@far.example" <a@kite.test>']).startswith("250")
+    assert sink.messages[0].rcpts == [b"RCPT TO:<a@kite.test>"]
 
 
 def test_foreign_recipient_cannot_ride_in_a_pipelined_batch(stranger, sink):

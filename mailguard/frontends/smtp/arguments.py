@@ -1,6 +1,6 @@
 """The arguments of MAIL, RCPT and XFORWARD, and whom an untrusted client may write to.
 
-Addresses are checked but never rewritten: the next hop gets the very bytes that were judged here.
+An address loses at most a name around it: the next hop gets the very bytes that were checked here.
 """
 
 import re
@@ -10,15 +10,14 @@ from mailguard.addresses import parse_ip
 from mailguard.delivery.relay import KNOWN_PARAMETERS
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
+from mailguard.frontends.smtp.paths import path_in, split_words
 
 XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_PATH = re.compile(
-    r'(FROM|TO): *+(?:<((?:[^"<>]++|"(?:[^"\\]|\\.)*+")*+)>|([^ "<>]++))'
-    r"((?: ++[A-Z0-9][A-Z0-9-]*+(?:=[^ ]++)?)*+)",
-    re.IGNORECASE | re.ASCII,
-)
+_OTHER_SPACE = re.compile(r"[\t\v\f\r]")
+_KEYWORD = re.compile(r"(FROM|TO):", re.IGNORECASE | re.ASCII)
+_PARAMETER = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*+(?:=[^ ]++)?")
 # RFC 5321's atext without % and !, by which servers route mail onwards. Quoting hides nothing from them.
 _PLAIN = rb"A-Za-z0-9#$&'*+/=?^_`{|}~.\x80-\xff-"
 _UNROUTED_MAILBOX = re.compile(rb'(?:[%b]+|"[ %b]+")@([^@]+)' % (_PLAIN, _PLAIN))
@@ -27,21 +26,30 @@ _XFORWARD_VALUE = re.compile(r"[!-~]{1,255}")
 
 def parse_address(keyword: str, argument: str | None, trusted: bool) -> Address | Reply:
     """The address in `FROM:<...>` or `TO:<...>`, or the reply that refuses it."""
-    match = _PATH.fullmatch(argument) if argument and not _CONTROL.search(argument) else None
-    if not match or match[1].upper() != keyword or (keyword == "TO" and not (match[2] or match[3])):
+    words = _words(keyword, argument or "")
+    if not words or (keyword == "TO" and not words[0]):
         return Reply(501, f"5.5.4 Expected {keyword}:<address>, then any parameters")
-    parameters = []
-    for parameter in filter(None, match[4].split(" ")):
+    path, *parameters = words
+    for parameter in parameters:
         name = parameter.partition("=")[0].upper()
-        if name == "AUTH":
-            # We authenticate nobody, so we vouch for nobody (RFC 4954, section 5).
-            continue
         if (name not in KNOWN_PARAMETERS and not trusted) or parameter.upper() == "BODY=BINARYMIME":
             return Reply(555, f"5.5.4 Unsupported parameter {name[:40]}")
         if name == "SIZE" and not re.fullmatch("[0-9]{1,20}", parameter[5:]):
             return Reply(501, "5.5.4 SIZE must be a number")
-        parameters.append(parameter)
-    return Address(match[2] or match[3] or "", tuple(parameters))
+    return Address(path, tuple(parameters))
+
+
+def _words(keyword: str, argument: str) -> list[str] | None:
+    """The path and then each parameter, or None if they are malformed."""
+    text = _OTHER_SPACE.sub(" ", argument)
+    start = _KEYWORD.match(text)
+    if not start or start[1].upper() != keyword or _CONTROL.search(text):
+        return None
+    if not (words := split_words(text[start.end() :])):
+        return None
+    # We authenticate nobody, so we vouch for nobody (RFC 4954, section 5).
+    parameters = [word for word in words[1:] if word.partition("=")[0].upper() != "AUTH"]
+    return [path_in(words[0]), *parameters] if all(map(_PARAMETER.fullmatch, parameters)) else None
 
 
 def declared_size(sender: Address) -> int:

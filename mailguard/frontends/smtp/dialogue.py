@@ -10,8 +10,10 @@ from mailguard.delivery.transaction import Address, Transaction
 from mailguard.envelope import Envelope
 from mailguard.frontends.buffers import too_large
 from mailguard.frontends.smtp import arguments
+from mailguard.frontends.smtp.adapter import BLOCK_BYTES, COMMAND_BYTES
 from mailguard.frontends.smtp.data import DataDecoder
-from mailguard.frontends.smtp.session import BLOCK_BYTES, COMMAND_BYTES, Session
+from mailguard.frontends.smtp.paths import mailbox_in
+from mailguard.frontends.smtp.session import Session
 from mailguard.frontends.smtp.trace import count_hops, received_header, safe_name
 from mailguard.pipeline.acting import carry_out, outcome_of
 from mailguard.pipeline.gateway import Mail, Stage
@@ -39,7 +41,7 @@ class SmtpDialogue(Session):
     def in_transaction(self) -> bool:
         return self._transaction is not None
 
-    def _set_post_data_state(self) -> None:
+    def reset(self) -> None:
         if self._transaction:
             self._transaction.close()
         if self._mail:
@@ -54,10 +56,10 @@ class SmtpDialogue(Session):
         assert self.session
         if not hostname:
             return await self.push("501 5.5.4 Say who you are")
-        self._set_post_data_state()
+        self.reset()
         self.session.host_name, self.session.extended_smtp = hostname, True
         offers = [self.hostname, "PIPELINING", f"SIZE {self.gateway.config.limits.message_bytes}"]
-        if self.tls_context and not self._tls_protocol:
+        if self.tls_context and not self.is_encrypted:
             offers.append("STARTTLS")
         if self.client.is_trusted(self.gateway.config.server):
             offers.append(f"XFORWARD {' '.join(arguments.XFORWARD_NAMES)}")
@@ -65,7 +67,7 @@ class SmtpDialogue(Session):
         return await self.push("".join(f"250-{offer}\r\n" for offer in offers) + "250 SMTPUTF8")
 
     async def smtp_STARTTLS(self, arg: str) -> None:
-        if self._tls_protocol:
+        if self.is_encrypted:
             await self.push("503 5.5.1 TLS is already on")
         else:
             await super().smtp_STARTTLS(arg)
@@ -94,7 +96,7 @@ class SmtpDialogue(Session):
         screened = [self._screen(argument) for argument in self._pipelined_recipients(room)]
         reply, answers = await self._begin(arg, [one for one in screened if isinstance(one, Address)])
         if not reply.accepted:
-            self._set_post_data_state()
+            self.reset()
         self._deferral = reply if reply.temporary else None
         replies = self._merged(screened, answers) if reply.accepted else [self._no_sender()] * len(screened)
         return await self._push_all([reply, *replies])
@@ -176,7 +178,7 @@ class SmtpDialogue(Session):
         if arg:
             return await self.push("501 5.5.4 DATA takes no argument")
         assert self._mail
-        self._mail.envelope.recipients = tuple([recipient.text for recipient in transaction.recipients])
+        self._mail.envelope.recipients = tuple([mailbox_in(one.text) for one in transaction.recipients])
         self.gateway.reach(self._mail, Stage.RECIPIENT)
         self.reading_message = True
         await self.push("354 End the message with <CR><LF>.<CR><LF>")
@@ -184,7 +186,7 @@ class SmtpDialogue(Session):
         self.reading_message = False
         self.deadline = math.inf
         replies = await self._pass_on(transaction, raw, refusal)
-        self._set_post_data_state()
+        self.reset()
         self.replies_since_message = 0
         return await self.push("\r\n".join([reply.wire() for reply in replies]))
 
@@ -193,7 +195,7 @@ class SmtpDialogue(Session):
         decoder, refusal = DataDecoder(), None
         give_up = self.loop.time() + limits.data_seconds
         while True:
-            if not (block := await self._reader.read(BLOCK_BYTES)):
+            if not (block := await self.reader.read(BLOCK_BYTES)):
                 raise EOFError
             if (now := self.loop.time()) > give_up:
                 self.hang_up("421 4.4.2 The message took too long to arrive")
@@ -237,7 +239,7 @@ class SmtpDialogue(Session):
             via=self.PROTOCOL,
             client=self._original_client(),
             helo=arguments.forwarded_text(forwarded, "HELO") if forwarded else self._helo(),
-            sender=sender.text,
+            sender=mailbox_in(sender.text),
             queue_id=arguments.forwarded_text(forwarded, "IDENT"),
             arrival="direct" if not self._trusted else "unchecked" if before_queue else "checked",
             can_reject=not after_queue,
@@ -256,7 +258,7 @@ class SmtpDialogue(Session):
     def _with(self) -> str:
         """The protocol's name in a Received header (RFC 3848)."""
         assert self.session
-        return self.GREETING + "S" * bool(self._tls_protocol) if self.session.extended_smtp else "SMTP"
+        return self.GREETING + "S" * self.is_encrypted if self.session.extended_smtp else "SMTP"
 
     def _logged(self, role: str, address: Address, reply: Reply) -> Reply:
         if not reply.accepted:
