@@ -46,6 +46,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Compressed data can hold the time, and `-n` fails unless all its processes name the tests alike."""
+    return argname if isinstance(val, bytes) and not val.isascii() else None
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _no_outside_config(tmp_path_factory):
     """Keep the config of whoever runs the tests out of them."""
