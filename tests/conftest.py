@@ -5,7 +5,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from tests.support.shared import PROJECT, shared_path
+from tests.support.shared import shared_path
 
 pytest_plugins = ["tests.support.stores"]
 
@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         # `new_site` asks for its server only as it runs, so that shows in the parameter alone.
         on_postgres = hasattr(item, "callspec") and item.callspec.params.get("new_site") == "postgresql"
-        in_slow_path = item.path.relative_to(PROJECT).as_posix().startswith(SLOW_PATHS)
+        in_slow_path = item.nodeid.startswith(SLOW_PATHS)
         if in_slow_path or on_postgres or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
