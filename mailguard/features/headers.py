@@ -93,7 +93,7 @@ def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> li
                 value = (value.rpartition(b";")[0] or value)[:FIELD_BYTES]
                 passages.append((name, value if value.isascii() else plain_text(value)))
         elif kind == _SUBJECT:
-            value = _subject_text(without_tag(value, subject_tag), charset)
+            value = _subject_text(without_tag(value, subject_tag), subject_tag, charset)
             # A subject's words are also ordinary words, with all that bodies have taught about them.
             passages += (name, value), (BODY, value)
         elif kind == _SIGNATURE:
@@ -113,9 +113,9 @@ def _without_blobs(value: bytes) -> bytes:
     return re.sub(_BLOB, b" ", value) if _BLOB_SHAPE in value.translate(_SHAPES) else value
 
 
-def _subject_text(value: bytes, charset: bytes) -> bytes:
+def _subject_text(value: bytes, subject_tag: str, charset: bytes) -> bytes:
     if _QUESTION_MARK in value or ESCAPE in value or not value.isascii():
-        value = plain_text(decode_field(value[:_READ_BYTES], charset))
+        value = plain_text(without_tag(decode_field(value[:_READ_BYTES], charset), subject_tag))
         if not value.isascii():
             value += b" " + bare_words(value)
     return value if len(value) <= FIELD_BYTES else b" ".join(value.split())[:FIELD_BYTES]

@@ -6,7 +6,7 @@ import re
 from mailguard.message import authresults
 from mailguard.message.authresults import UNEDITED, ResultsEdit
 from mailguard.message.fields import MAX_HEADER_BYTES
-from mailguard.message.identity import absent_stamps
+from mailguard.message.identity import identity_notes
 from mailguard.message.lines import blank_line, search_in_steps
 from mailguard.verdict import Decision
 
@@ -40,8 +40,7 @@ def verdict_fields(raw: bytes, decision: Decision, mail_id: str) -> list[tuple[s
     summary = f"{decision.verdict}; score={decision.score:.4f}; id={mail_id}"
     if decision.rule not in ("score", "untrained"):
         summary += f"; rule={decision.rule}"
-    if absent := absent_stamps(raw[: header_end(raw[:MAX_HEADER_BYTES])]):
-        summary += f"; absent={','.join(absent)}"
+    summary += identity_notes(raw, header_end(raw[:MAX_HEADER_BYTES]))
     is_spam = decision.verdict == "spam"
     status = f"score={decision.points:.1f} required={SPAM_POINTS} tests={test_name(decision)}"
     fields = [("X-Mailguard", summary), ("X-Spam-Status", f"{'Yes' if is_spam else 'No'}, {status}")]

@@ -12,6 +12,7 @@ from mailguard.config import Config
 from mailguard.features.passages import Passage, passages_of, result_passage
 from mailguard.features.tokens import Keys, Scan
 from mailguard.message.authresults import genuine_headers, results_in
+from mailguard.message.identity import digest_at_the_door
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.batches import in_batches
 from mailguard.scoring.layer import Layer
@@ -46,7 +47,8 @@ class Material:
         if servers := {name.lower() for name in config.people.authentication_servers}:
             headers = genuine_headers(message.fields, servers, "stored", config.server.trusted_networks)
             passages += map(result_passage, results_in(headers))
-        return cls(message.digest, passages)
+        digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
+        return cls(digest or message.digest, passages)
 
 
 class Intake:

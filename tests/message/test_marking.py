@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mailguard.message.marking import mark
@@ -12,7 +14,8 @@ AS_SPAM = (
 
 
 def marked(raw, judgement=SPAM, tag=""):
-    return b"".join(mark(raw, judgement, "7", tag))
+    """Without the outline, which has tests of its own."""
+    return re.sub(rb"; outline=[\w.-]+", b"", b"".join(mark(raw, judgement, "7", tag)), count=1)
 
 
 def test_headers_go_on_top_and_end_as_the_message_does():
