@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: bool) -> None:
     """Unlearn messages, as if they had never been taught."""
     from mailguard.store.lessons import layer_of
+    from mailguard.training.messages import forget_messages
     from mailguard.training.trainer import open_trainer
 
     if everything == bool(paths) or (everything and not user):
@@ -40,11 +41,9 @@ def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: 
             _erase_records(config, person)
         else:
             with Mailboxes(config, paths, "Reading") as mailboxes:
-                digests = list({trainer.material(message.raw).digest for message in mailboxes.read_all()})
-            forgotten = trainer.forget(digests, layer_of(person))
-            click.echo(
-                f"Forgot {forgotten} of {len(digests)}; {len(digests) - forgotten} had not been learned."
-            )
+                raws = (message.raw for message in mailboxes.read_all())
+                forgotten, named = forget_messages(trainer, raws, layer_of(person))
+            click.echo(f"Forgot {forgotten} of {named}; {named - forgotten} had not been learned.")
         report_store(trainer, person)
 
 

@@ -41,10 +41,10 @@ def train(
 
     A PATH is a message file, an mbox (also compressed), a Maildir, a folder of message files, or - for
     standard input. Each option can be repeated. Teaching a message again changes nothing, and teaching it
-    with the other label corrects it.
+    with the other label corrects it. A forward that reports attached messages teaches those.
     """
     from mailguard.store.lessons import CATEGORY_NAME, layer_of
-    from mailguard.training.intake import Material
+    from mailguard.training.messages import Unwrapping
     from mailguard.training.trainer import Teaching, open_trainer
 
     if ids or label:
@@ -67,18 +67,18 @@ def train(
     person = config.people.person(user)
     give_way_to_mail()
     with open_trainer(config) as trainer:
+        unwrapping = Unwrapping(trainer, layer_of(person))
         with Mailboxes(config, [path for path, _, _ in wanted], "Learning") as mailboxes:
-            outcome = trainer.learn(
-                (
-                    Teaching(material, label, category)
-                    for path, label, category in wanted
-                    for material in Material.of_each(
-                        (message.raw for message in mailboxes.read(path)), config
-                    )
-                ),
-                layer_of(person),
+            outcome = unwrapping.learn(
+                Teaching(material, label, category)
+                for path, label, category in wanted
+                for material in unwrapping.materials(
+                    (message.raw for message in mailboxes.read_as(label, path)), label
+                )
             )
         report_outcome(outcome)
+        if unwrapping.reports:
+            click.echo(f"Took the attached messages in place of {unwrapping.reports} forwards or reports.")
         report_store(trainer, person)
 
 

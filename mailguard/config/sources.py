@@ -134,8 +134,15 @@ class FollowingSettings(Section, frozen=True):
     ] = _JUNK
     ignored_folders: Annotated[
         tuple[str, ...],
-        Meta(description="Folders that teach nothing, with their subfolders. Trash must be among them."),
+        Meta(description="Folders that are not read at all, with their subfolders."),
     ] = _IGNORED
+    ham_folders: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="Folders that hold only good mail, beside the inbox and any that IMAP marks as "
+            "`\\Archive`. Subfolders named by a year or month count too. `*` matches any text."
+        ),
+    ] = ("Archive", "Archives")
 
     def __post_init__(self) -> None:
         if any(name.strip().lower() == "inbox" for name in self.junk_folders):

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from mailguard.following.inference import InferredLesson, infer_lessons
-from mailguard.following.state import AccountState, AccountSummary, Copy, FolderState
+from mailguard.following.state import READER, AccountState, AccountSummary, Copy, FolderState
 from mailguard.mailboxes.account import Account, FetchedMessage, Folder
 from mailguard.mailboxes.bookmarks import Bookmarks
 from mailguard.message.fields import split_fields
 from mailguard.message.marking import header_end
 from mailguard.store.lessons import SITE
 from mailguard.training.intake import Material
+from mailguard.training.messages import Unwrapping
 from mailguard.training.trainer import LearnResult, Teaching, Trainer
 
 KEY_PREFIX = "account "
@@ -42,7 +43,9 @@ class AccountPoll:
     def run(self, bookmarks: Bookmarks, keys: tuple[str, str], summary: AccountSummary | None) -> LearnResult:
         folders, now = self._account.folders(), time.time()
         wait_seconds = self._trainer.config.following.wait_days * 86400
-        self._stamps = {folder.name: folder.stamp and f"{folder.role} {folder.stamp}" for folder in folders}
+        self._stamps = {
+            folder.name: folder.stamp and f"{READER} {folder.role} {folder.stamp}" for folder in folders
+        }
         is_due = (
             summary and summary.oldest_waiting is not None and now >= summary.oldest_waiting + wait_seconds
         )
@@ -50,15 +53,18 @@ class AccountPoll:
             return LearnResult()
         summary_key, state_key = keys
         old = bookmarks.load([state_key], AccountState).get(state_key) if summary else None
-        folder_states = {}
+        folder_states, is_outdated = {}, bool(old and old.reader != READER)
         for folder in folders:
             folder_state, stamp = old.folders.get(folder.name) if old else None, self._stamps[folder.name]
             is_unchanged = summary and stamp and summary.stamps.get(folder.name) == stamp
             folder_states[folder.name] = (
-                folder_state if folder_state and is_unchanged else self._list(folder, folder_state)
+                folder_state
+                if folder_state and is_unchanged
+                else self._list(folder, folder_state, is_outdated)
             )
         inference = infer_lessons(old, folder_states, now, wait_seconds)
         outcome = self._teach(inference.lessons, old, inference.state)
+        self._withdraw(inference.withdrawn)
         latest = AccountSummary(
             store=self._trainer.store.identity, stamps=self._stamps, oldest_waiting=inference.oldest_waiting
         )
@@ -68,11 +74,11 @@ class AccountPoll:
             bookmarks.save_together({summary_key: latest})
         return outcome
 
-    def _list(self, folder: Folder, old: FolderState | None) -> FolderState:
+    def _list(self, folder: Folder, old: FolderState | None, is_outdated: bool) -> FolderState:
         listing, folder_state = self._account.listing(folder.name), FolderState(folder.role)
-        for id, seen in listing.items():
-            if old and (copy := old.copies.get(id)):
-                folder_state.copies[id] = Copy(copy.delivery, copy.verdict, copy.received, copy.moved, seen)
+        for id, flags in listing.items():
+            if old and (copy := old.copies.get(id)) and (copy.delivery or not is_outdated):
+                folder_state.copies[id] = Copy(copy.delivery, copy.verdict, copy.received, copy.moved, *flags)
         new = [id for id in listing if id not in folder_state.copies]
         for id, message, material in self._read(folder.name, new):
             header = our_header(message.raw)
@@ -81,7 +87,7 @@ class AccountPoll:
                 f"{material.digest.hex()} {hashlib.sha256(header).hexdigest()[:8]}" if message.raw else ""
             )
             verdict = header.partition(b";")[0].decode("ascii", "replace")[:20]
-            folder_state.copies[id] = Copy(delivery, verdict, message.received, message.moved, listing[id])
+            folder_state.copies[id] = Copy(delivery, verdict, message.received, message.moved, *listing[id])
             if len(message.raw) <= self._cache_room:
                 self._cache_room -= len(message.raw)
                 self._cache[folder.name, id] = message, material
@@ -103,18 +109,25 @@ class AccountPoll:
         for lesson in lessons:
             waiting[lesson.location.folder][lesson.location.id] = lesson
 
+        unwrapping = Unwrapping(self._trainer, self._layer)
+
         def teachings() -> Iterator[Teaching]:
             for folder, by_id in waiting.items():
                 for id, message, material in self._read(folder, list(by_id)):
                     lesson = by_id.pop(id)
-                    if message.raw and not self._is_overruled(lesson, message, material.digest):
-                        yield Teaching(
-                            material, lesson.location.label, teacher=TEACHER, presumed=lesson.presumed
-                        )
+                    if not message.raw or self._is_overruled(lesson, message, material.digest):
+                        continue
+                    # Whoever files a forward judges the forward, so only a filter's report is opened.
+                    (original,) = unwrapping.originals(message.raw, None)
+                    if original is not message.raw:
+                        material = self._trainer.material(original)
+                        if self._is_overruled(lesson, message, material.digest):
+                            continue
+                    yield Teaching(material, lesson.label, teacher=TEACHER, presumed=lesson.presumed)
 
         # With nothing to teach, the store is not even locked.
         first = next(rest := teachings(), None)
-        outcome = self._trainer.learn(chain([first], rest), self._layer) if first else LearnResult()
+        outcome = unwrapping.learn(chain([first], rest)) if first else LearnResult()
         # What could not be read just now is found afresh next time.
         for location, *_ in (lesson for by_id in waiting.values() for lesson in by_id.values()):
             self._stamps[location.folder] = ""
@@ -125,11 +138,21 @@ class AccountPoll:
                 state.deliveries[location.copy.delivery] = old.deliveries[location.copy.delivery]
         return outcome
 
+    def _withdraw(self, digests: list[bytes]) -> None:
+        notes = [note for _, note in self._trainer.find(self._layer, digests).values()] if digests else []
+        presumed = [
+            note for note in notes if note.presumed and (note.label, note.teacher) == ("ham", TEACHER)
+        ]
+        if presumed:
+            self._trainer.forget([note.digest for note in presumed], self._layer)
+
     def _is_overruled(self, lesson: InferredLesson, message: FetchedMessage, digest: bytes) -> bool:
         """Whether somebody has judged the message otherwise, and not before it was put where it is."""
+        if lesson.is_newly_marked:
+            return False
         for layer in {self._layer, SITE} if lesson.presumed else {self._layer}:
             for _, note in self._trainer.find(layer, [digest]).values():
-                if note.presumed or note.label == lesson.location.label:
+                if note.presumed or note.label == lesson.label:
                     continue
                 if lesson.presumed or message.entered_before < note.taught_at:
                     return True

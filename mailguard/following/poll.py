@@ -17,11 +17,14 @@ from mailguard.following.state import AccountSummary
 from mailguard.mailboxes.account import Account, Roles
 from mailguard.mailboxes.bookmarks import Bookmark, Bookmarks, NewMessages
 from mailguard.mailboxes.folders import Skipped
+from mailguard.mailboxes.formats import ENCRYPTED
 from mailguard.mailboxes.maildirs import MaildirAccount, find_maildirs
-from mailguard.mailboxes.reader import Advance, Reader, ignore
+from mailguard.mailboxes.reader import Advance, Message, Reader, ignore
+from mailguard.mailboxes.screening import HamScreen
 from mailguard.plumbing.safetext import printable
 from mailguard.plumbing.statedir import exclusive_lock, make_private_dir
 from mailguard.store.lessons import SITE, layer_of
+from mailguard.training.messages import Unwrapping
 from mailguard.training.trainer import LearnResult, Teaching, Trainer
 
 _PATH_TEACHER = "folder"
@@ -56,12 +59,9 @@ class Poll:
 
     def __init__(self, trainer: Trainer, skipped: Skipped, check_stop: Callable[[], None] = ignore) -> None:
         self.report = PollReport()
-        self._trainer, self._config, self._skipped, self._check_stop = (
-            trainer,
-            trainer.config,
-            skipped,
-            check_stop,
-        )
+        self._trainer, self._config = trainer, trainer.config
+        self._tell_skipped, self._check_stop = skipped, check_stop
+        self._has_encrypted = False
         self._bookmarks = Bookmarks(self._config.state_dir)
         self._roles = Roles(self._config.following)
 
@@ -96,14 +96,21 @@ class Poll:
             if accounts and not self.report.failures:
                 self._bookmarks.prune(KEY_PREFIX, set(chain(*keys)))
 
+    def _skipped(self, name: str, reason: str) -> None:
+        self._has_encrypted |= reason == ENCRYPTED
+        self._tell_skipped(name, reason)
+
     def _lock(self) -> AbstractContextManager[None]:
         """`retrain` and the daemon share the bookmarks."""
         return exclusive_lock(make_private_dir(self._config.state_dir) / "following.lock")
 
     @contextlib.contextmanager
     def _reporting_failure(self, name: str) -> Iterator[None]:
+        self._has_encrypted = False
         try:
             yield
+            if self._has_encrypted:
+                raise MailguardError(f"has mail that is {ENCRYPTED}")
         except StoreError:
             raise
         except (MailguardError, OSError) as error:
@@ -115,7 +122,7 @@ class Poll:
         try:
             person = self._config.people.person(parse_user(owner))
         except ValueError as error:
-            raise MailguardError(f"{owner} names nobody: {error}") from None
+            raise MailguardError(f"{owner} names nobody: {error}; set this source's user") from None
         if "@" not in person:
             # No recipient would ever match it.
             raise MailguardError(f"{person} is not an address; set this source's user, or add an alias")
@@ -152,25 +159,34 @@ class Poll:
             source: NewMessages(str(source.path), bookmark or Bookmark(), self._skipped, advance, max_bytes)
             for source, bookmark in old.items()
         }
+        unwrapping = Unwrapping(self._trainer, layer)
         teachings = chain.from_iterable(
-            self._teachings(source, messages, layer, old[source] is None)
+            self._teachings(source, messages, unwrapping, layer, old[source] is None)
             for source, messages in new_messages.items()
         )
         # One transaction, so that a message in sources of both classes is ham whatever their order.
         if first := next(teachings, None):
-            self.report.add(self._trainer.learn(chain([first], teachings), layer), layer)
+            self.report.add(unwrapping.learn(chain([first], teachings)), layer)
         for source, messages in new_messages.items():
             if messages.is_finished and messages.bookmark != old[source]:
                 self._bookmarks.save(key(source), messages.bookmark)
 
     def _teachings(
-        self, source: Source, messages: Iterable[tuple[str, bytes]], layer: str, is_first_reading: bool
+        self,
+        source: Source,
+        messages: Iterable[Message],
+        unwrapping: Unwrapping,
+        layer: str,
+        is_first_reading: bool,
     ) -> Iterator[Teaching]:
         assert source.label
+        if source.label == "ham":
+            messages = HamScreen(self._config.following, self._skipped).passed(messages)
         with self._reporting_failure(str(source.path)):
-            for _, raw in messages:
+            opened = ((raw, one) for _, raw in messages for one in unwrapping.originals(raw, source.label))
+            for raw, original in opened:
                 self._check_stop()
-                material = self._trainer.material(raw)
+                material = self._trainer.material(original)
                 # It may have lain here since before somebody corrected it: there is no bookmark to tell, or
                 # delivery would have filed it here.
                 header = our_header(raw)

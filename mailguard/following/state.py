@@ -9,6 +9,9 @@ from mailguard.mailboxes.account import Role
 from mailguard.mailboxes.bookmarks import VERSION
 from mailguard.verdict import Label
 
+READER = 1
+"""Raised when more can be read from an account than before, so that each is looked through again."""
+
 
 class Copy(Struct, array_like=True):
     """A message as it lies in one folder."""
@@ -19,6 +22,8 @@ class Copy(Struct, array_like=True):
     received: float
     moved: bool | None
     seen: bool
+    valued: bool = False
+    marks: tuple[Label, ...] = ()
 
 
 class FolderState(Struct):
@@ -27,20 +32,17 @@ class FolderState(Struct):
     role: Role
     copies: dict[str, Copy] = {}
 
-    @property
-    def label(self) -> Label:
-        """What lying in this folder says of a message."""
-        return "spam" if self.role == "junk" else "ham"
-
 
 class DeliveryState(Struct, array_like=True):
     """One delivered message, across its copies and moves."""
 
     label: Label
-    """Where it was last put: spam for Junk, and ham for any other folder."""
+    """Where it was last put: spam for Junk, and ham for the inbox or a folder for keeping."""
     settled: bool = False
     """It has taught all that it will by lying there."""
     gone_at: float = 0
+    marks: tuple[Label, ...] | None = None
+    """What its keywords said when it was last seen. None if they were not looked at."""
 
 
 class AccountState(Struct):
@@ -49,6 +51,8 @@ class AccountState(Struct):
     deliveries: dict[str, DeliveryState] = field(default_factory=dict, name="trails")
     filing_since: float | None = None
     """When the earliest spam was received that delivery itself put in Junk."""
+    reader: int = 0
+    """The `READER` that listed the folders."""
 
 
 class AccountSummary(Struct):

@@ -1,12 +1,16 @@
 """One person's folders, whether they are on this machine or behind IMAP."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from mailguard.config.sources import FollowingSettings
+from mailguard.verdict import Label
 
-Role = Literal["inbox", "kept", "junk"]
+Role = Literal["inbox", "kept", "junk", "unknown"]
+_DATED_SUBFOLDERS = r"(?:/[0-9][0-9-]*)*"
 MOVE_SECONDS = 10
 """A message that enters a folder this long after its delivery was moved there."""
 
@@ -16,6 +20,14 @@ class Folder(NamedTuple):
     role: Role
     stamp: str
     """Stays the same only while the messages and their flags do. Empty where that cannot be told."""
+
+
+class Flags(NamedTuple):
+    seen: bool
+    valued: bool
+    """Answered or flagged."""
+    marks: tuple[Label, ...]
+    """What its junk and not-junk keywords say, sorted. Two mail programs may have left one each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,31 +48,34 @@ class Account(Protocol):
     def folders(self) -> list[Folder]:
         """Those that can teach anything."""
 
-    def listing(self, folder: str) -> dict[str, bool]:
-        """A lasting id for each message that is not marked as deleted, and whether it has been read."""
+    def listing(self, folder: str) -> dict[str, Flags]:
+        """A lasting id for each message that is not marked as deleted, and its flags."""
 
     def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
         """Leaves out those that cannot be had just now."""
 
 
 class Roles:
-    """What a folder is for, going by its name."""
+    """What a folder is for, going by its name. A name that nobody has listed is evidence of nothing."""
 
     def __init__(self, settings: FollowingSettings) -> None:
         self._junk = {_normalised(name) for name in settings.junk_folders}
         self._special = self._junk | {_normalised(name) for name in settings.ignored_folders}
+        patterns = (re.escape(_normalised(name)).replace(r"\*", ".*") for name in settings.ham_folders)
+        self._kept = [re.compile(pattern + _DATED_SUBFOLDERS) for pattern in patterns]
 
     def of(self, name: str) -> Role | None:
-        """None for a folder that teaches nothing."""
+        """None for a folder that is not to be read."""
         if (plain := _normalised(name)) == "inbox":
             return "inbox"
         if plain in self._junk:
             return "junk"
         # Junk/Mistakes and Archive/Spam could each hold either class.
-        is_doubtful = any(f"/{special}/" in f"/{plain}/" for special in self._special)
-        return None if is_doubtful else "kept"
+        if any(f"/{special}/" in f"/{plain}/" for special in self._special):
+            return None
+        return "kept" if any(pattern.fullmatch(plain) for pattern in self._kept) else "unknown"
 
 
 def _normalised(name: str) -> str:
     """Servers differ in their separator, and in whether folders lie within the inbox."""
-    return name.casefold().replace(".", "/").lstrip("/").removeprefix("inbox/")
+    return unicodedata.normalize("NFC", name).casefold().replace(".", "/").lstrip("/").removeprefix("inbox/")

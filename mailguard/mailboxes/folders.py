@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from operator import attrgetter
 
 from mailguard.errors import MailguardError
+from mailguard.mailboxes.formats import DBOX
 
 Skipped = Callable[[str, str], None]
 
@@ -15,6 +16,8 @@ _MAILDIR_METADATA = re.compile(
 )
 # Where a file system forbids the colon, programs write one of the others.
 _FLAGS = re.compile(r"[:;!]2,([A-Za-z]*)\Z")
+_DBOX_FILE = re.compile(r"[mu]\.[0-9]+")
+_UUID = re.compile(r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
 _SUBFOLDER = "a subfolder; name it to have it read"
 
 
@@ -66,7 +69,27 @@ def maildir_files(path: str, skipped: Skipped) -> list[str] | None:
     return files
 
 
+def is_dbox(path: str, names: Collection[str]) -> bool:
+    """Whether a directory with these entries is any level of an mdbox or an sdbox."""
+    return (
+        "dbox-Mails" in (os.path.basename(path.rstrip("/")), *names)
+        or any(name.startswith("dovecot.map.index") for name in names)
+        or (os.path.basename(path.rstrip("/")) == "storage" and any(map(_DBOX_FILE.fullmatch, names)))
+        or any(
+            os.path.isdir(os.path.join(path, inbox, "dbox-Mails")) for inbox in ("INBOX", "mailboxes/INBOX")
+        )
+    )
+
+
 def folder_files(path: str, skipped: Skipped) -> list[str]:
+    entries = _entries(path)
+    if is_dbox(path, [entry.name for entry in entries]):
+        raise MailguardError(f"{path}: {DBOX}")
+    if live := _apple_mail_files(path, entries):
+        for entry in entries:
+            if entry.name.endswith(".mbox"):
+                skipped(entry.path, _SUBFOLDER)
+        return live
     files = _plain_files(path, skipped)
     indexed = [os.path.basename(file)[:-4] for file in files if file.endswith(".msf")]
     if len(indexed) > 1:
@@ -75,6 +98,21 @@ def folder_files(path: str, skipped: Skipped) -> list[str]:
         )
     apple_index = os.path.join(path, "table_of_contents")
     return [file for file in files if file != apple_index]
+
+
+def _apple_mail_files(path: str, entries: list[os.DirEntry[str]]) -> list[str]:
+    """Mail keeps a mailbox as NAME.mbox/UUID/Data/1/2/Messages/*.emlx, with more or fewer digits."""
+    is_data = os.path.basename(path.rstrip("/")) == "Data"
+    files = []
+    for entry in entries:
+        if not (entry.name in ("Data", "Messages") or entry.name.isdigit() or _UUID.fullmatch(entry.name)):
+            continue
+        if entry.is_dir(follow_symlinks=False) and (is_data or not entry.name.isdigit()):
+            for folder, inner, names in os.walk(entry.path):
+                inner[:] = [name for name in inner if name in ("Data", "Messages") or name.isdigit()]
+                if os.path.basename(folder) == "Messages":
+                    files += [os.path.join(folder, name) for name in names if name.endswith(".emlx")]
+    return sorted(file for file in files if os.path.isfile(file))
 
 
 def _plain_files(path: str, skipped: Skipped) -> list[str]:

@@ -6,14 +6,17 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from imapclient import IMAPClient, exceptions  # type: ignore[import-untyped]
+from imapclient import exceptions  # type: ignore[import-untyped]
 from imapclient.datetime_util import parse_to_datetime  # type: ignore[import-untyped]
 
 from mailguard.config.sources import Source
 from mailguard.errors import MailguardError
-from mailguard.mailboxes.account import MOVE_SECONDS, FetchedMessage, Folder, Role, Roles
+from mailguard.mailboxes.account import MOVE_SECONDS, FetchedMessage, Flags, Folder, Role, Roles
 from mailguard.mailboxes.folders import Skipped
+from mailguard.mailboxes.imap_client import Client
+from mailguard.mailboxes.keywords import label_of_keyword
 from mailguard.plumbing.passwords import read_password
+from mailguard.verdict import Label
 
 _TIMEOUT_SECONDS = 60
 # These keep each command and each line of an answer within what servers and imaplib take.
@@ -34,15 +37,13 @@ def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) ->
         raise MailguardError(f"tls_ca: {source.tls_ca}: {error.strerror}") from None
     host, port = source.imap.host, source.imap.port
     try:
-        with IMAPClient(
+        with Client(
             host, port, ssl=tls == "implicit", ssl_context=context, timeout=_TIMEOUT_SECONDS
         ) as client:
             client.normalise_times = False
             if tls == "starttls":
                 client.starttls(context)
-            # LOGIN takes ASCII only.
-            log_in = client.login if (source.login + password).isascii() else client.plain_login
-            log_in(source.login, password)
+            client.log_in(source.login, password)
             yield ImapAccount(client, source.login, roles, skipped, max_bytes)
     except exceptions.LoginError as error:
         raise MailguardError(f"the login was refused: {error}") from None
@@ -72,23 +73,35 @@ class ImapAccount:
         folders = []
         for flags, separator, name in listed:
             role: Role | None = "junk" if rb"\junk" in flags else self._roles.of(name)
+            if role == "unknown" and rb"\archive" in flags:
+                role = "kept"
             is_passed_over = role != "junk" and (name + separator).startswith(passed_over)
             if role and not is_passed_over and not flags & (_UNSELECTABLE | _IGNORED_USES):
                 folders.append(Folder(name, role, self._stamp(name)))
         return folders
 
-    def listing(self, folder: str) -> dict[str, bool]:
-        validity, count = self._examine(folder)
-        present, unread = [], set()
+    def listing(self, folder: str) -> dict[str, Flags]:
+        validity, count, keywords = self._examine(folder)
+        present, unread, valued = [], set(), set()
+        marked: dict[Label, set[int]] = {"ham": set(), "spam": set()}
         for first in range(1, count + 1, _SEARCH_SPAN):
             span = f"{first}:{'*' if first + _SEARCH_SPAN > count else first + _SEARCH_SPAN - 1}"
             present += self._client.search([span, "UNDELETED"])
             unread |= set(self._client.search([span, "UNSEEN"]))
+            valued |= set(self._client.search([span, "OR", "ANSWERED", "FLAGGED"]))
+            for keyword in keywords:
+                if label := label_of_keyword(keyword):
+                    marked[label] |= set(self._client.search([span, "KEYWORD", keyword]))
         self._uids[folder] = sorted(present)
-        return {f"{validity}:{uid}": uid not in unread for uid in present}
+        return {
+            f"{validity}:{uid}": Flags(
+                uid not in unread, uid in valued, tuple(label for label in marked if uid in marked[label])
+            )
+            for uid in present
+        }
 
     def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
-        validity, _ = self._examine(folder)
+        validity, *_ = self._examine(folder)
         uids = sorted(
             int(uid) for its_validity, _, uid in (id.partition(":") for id in ids) if its_validity == validity
         )
@@ -135,10 +148,11 @@ class ImapAccount:
             if attributes.get(key)
         }
 
-    def _examine(self, folder: str) -> tuple[str, int]:
+    def _examine(self, folder: str) -> tuple[str, int, Sequence[bytes]]:
+        """Its UIDVALIDITY, how many messages it has, and the flags that are in use there."""
         with _naming(folder):
             state = self._client.select_folder(folder, readonly=True)
-        return str(state.get(b"UIDVALIDITY", "")), state[b"EXISTS"]
+        return str(state.get(b"UIDVALIDITY", "")), state[b"EXISTS"], state.get(b"FLAGS", ())
 
     def _stamp(self, folder: str) -> str:
         # Nothing else changes with every flag.

@@ -10,14 +10,16 @@ from pathlib import Path
 
 from mailguard.config.sources import PLACEHOLDER
 from mailguard.errors import MailguardError
-from mailguard.mailboxes.account import MOVE_SECONDS, FetchedMessage, Folder, Roles
-from mailguard.mailboxes.folders import flags_of, unique_name
-from mailguard.mailboxes.formats import UnreadableError
+from mailguard.mailboxes.account import MOVE_SECONDS, FetchedMessage, Flags, Folder, Roles
+from mailguard.mailboxes.folders import flags_of, is_dbox, unique_name
+from mailguard.mailboxes.formats import DBOX, ENCRYPTED, UnreadableError
+from mailguard.mailboxes.keywords import keyword_letters, marks_of
 from mailguard.mailboxes.links import is_foreign, open_safely
 from mailguard.mailboxes.reader import Reader, reason_of
 
 # In this order, a message that moves meanwhile is still listed.
 _PARTS = ("new", "cur")
+_WITHIN_A_HOME = {"Maildir", "mail", "mailboxes", "mdbox", "sdbox"}
 _MAX_DEPTH = 12
 # Within one tick of the file system's clock, a directory can change again and keep its time.
 _SETTLED_SECONDS = 2
@@ -70,13 +72,24 @@ class MaildirAccount(contextlib.ExitStack):
 
     def folders(self) -> list[Folder]:
         names = set(os.listdir(self._root))
+        if names.isdisjoint(_PARTS) and is_dbox(self._path, names):
+            raise MailguardError(DBOX)
         # Taking a home directory for a Maildir would put every folder in the wrong role.
-        if names.isdisjoint({*_PARTS, "INBOX"}) and (stray := {"Maildir", "mail", "mailboxes"} & names):
+        if names.isdisjoint({*_PARTS, "INBOX"}) and (stray := _WITHIN_A_HOME & names):
             raise MailguardError(f"not a Maildir, but it holds {min(stray)}; check the pattern")
         return list(self._folders_at(""))
 
-    def listing(self, folder: str) -> dict[str, bool]:
-        return {name: "S" in flags_of(file) for name, (_, file) in self._files(folder).items()}
+    def listing(self, folder: str) -> dict[str, Flags]:
+        flags = {name: flags_of(file) for name, (_, file) in self._files(folder).items()}
+        letters = {}
+        # Read after the names, since Dovecot lists a keyword before it gives it to a file.
+        if any(its != its.upper() for its in flags.values()):
+            with self._directory(folder) as directory:
+                letters = keyword_letters(directory)
+        return {
+            name: Flags("S" in its, "R" in its or "F" in its, marks_of(letters, its))
+            for name, its in flags.items()
+        }
 
     def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
         files = self._files(folder)
@@ -89,7 +102,9 @@ class MaildirAccount(contextlib.ExitStack):
                 continue
             except UnreadableError as error:
                 self._reader.skip(path, reason_of(error))
-                yield name, FetchedMessage(b"")
+                # What is encrypted stays unread, so that each look reports it.
+                if str(error) != ENCRYPTED:
+                    yield name, FetchedMessage(b"")
             except OSError as error:
                 self._reader.skip(path, reason_of(error))
 

@@ -42,6 +42,9 @@ _QUOTE = re.compile(rb">From (?<=[\n>]>From )")
 _OTHER_X_FIELDS = rb"(?:X-[^\n]*\n){0,3}?"
 _DELETED_STATUS = rb"[0-9a-fA-F]{3}[89a-fA-F]"
 _MOZILLA_DELETED = re.compile(_OTHER_X_FIELDS + b"X-Mozilla-Status: " + _DELETED_STATUS)
+# Its second status has eight, where 0x00200000 means marked as deleted on the IMAP server.
+_IMAP_DELETED_STATUS = rb"[0-9a-fA-F]{2}[2367abefABEF][0-9a-fA-F]{5}"
+_MOZILLA_IMAP_DELETED = re.compile(rb"(?:X-[^\n]*\n){0,4}?X-Mozilla-Status2: " + _IMAP_DELETED_STATUS)
 
 
 def has_envelope(head: bytes) -> bool:
@@ -53,7 +56,7 @@ def has_envelope(head: bytes) -> bool:
 
 def why_not_mail(raw: bytes) -> str | None:
     """The reason to leave out an entry that the mail program would not show."""
-    if _MOZILLA_DELETED.match(raw):
+    if _MOZILLA_DELETED.match(raw) or _MOZILLA_IMAP_DELETED.match(raw):
         return "deleted or moved in Thunderbird"
     if raw.find(b"FOLDER INTERNAL DATA", 0, 300) > 0 and raw.find(b"\nX-IMAP: ", 0, 600) > 0:
         return "the IMAP server's own record"

@@ -19,6 +19,9 @@ MAX_BYTES = 50 * 1024 * 1024
 # Small enough for the allocator to reuse its memory instead of mapping new pages for each read.
 _BLOCK = 96 * 1024
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")
+# In the property list that follows the message.
+_EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*<integer>(\d{1,20})<")
+_EMLX_DELETED = 2
 
 Advance = Callable[[int], object]
 
@@ -210,8 +213,12 @@ class Reader:
             size += len(block)
         if size > self._max_bytes:
             self._skip_oversize(path)
+            return
+        content = b"".join(blocks)
+        if length and (flags := _EMLX_FLAGS.search(content, length)) and int(flags[1]) & _EMLX_DELETED:
+            self.skip(path, "marked as deleted")
         else:
-            yield Message(path, b"".join(blocks)[:length])
+            yield Message(path, content[:length])
 
     def _skip_oversize(self, source: str) -> None:
         self.skip(source, f"larger than {self._max_bytes:,} bytes")

@@ -13,7 +13,8 @@ from mailguard.history.teaching import teach
 from mailguard.quarantine.manager import HeldMessage, Quarantine, Release
 from mailguard.store.inspection import Summary, summarise
 from mailguard.store.lessons import layer_of
-from mailguard.training.trainer import LearnResult, Teaching, open_trainer
+from mailguard.training.messages import learn_message
+from mailguard.training.trainer import LearnResult, open_trainer
 from mailguard.verdict import Action, Verdict
 from mailguard.web.context import (
     config,
@@ -73,7 +74,7 @@ def learn() -> LearnResult:
         _message(),
     )
     with open_trainer(config()) as trainer:
-        return trainer.learn([Teaching(trainer.material(raw), label, teacher="api")], layer_of(person))
+        return learn_message(trainer, raw, label, layer_of(person), "api")
 
 
 @api.operation("GET /verdicts", "q", "verdict", "status", "before", "limit")

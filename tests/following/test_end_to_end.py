@@ -95,6 +95,8 @@ def test_the_sieve_rules_teach_by_moves_alone(tmp_path):
             ("spam", "Archive", "ham"),
             ("spam", "INBOX", "ham"),
             ("spam", "Trash", None),
+            ("spam", "Koš", None),
+            ("spam", "Archive.Nevyžádaná pošta", None),
             ("spam", "Trash.Old", None),
             ("spam", "Junk.Old", None),
             ("spam", "Gelöschte Elemente", None),

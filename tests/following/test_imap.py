@@ -38,6 +38,27 @@ def test_special_use_gives_roles_and_nothing_on_the_server_changes(server, tmp_p
     assert sorted(maildir.rglob("*,S=*")) == files
 
 
+def test_a_folder_with_the_archive_attribute_is_for_keeping(server, tmp_path):
+    with Person(server, next(server.unused)) as person:
+        site = Site(tmp_path, server.source("imap", person.address), user=person.address)
+        server.deliver(person.address, raw := tagged("spam"))
+        site.follow()
+        person.moves("Junk", "Attic")
+    assert site.follow(raw) == "ham"
+
+
+def test_folders_with_awkward_names(server, tmp_path):
+    names = ["a[1", "b]2", "[c", "007", "NIL", 'say "hi"', "back\\slash", "(d", "{5}", "e[1] f["]
+    with Person(server, next(server.unused)) as person:
+        site = Site(tmp_path, server.source("imap", person.address), user=person.address)
+        for number, name in enumerate(names):
+            person.create_folder(name)
+            person.append(name, tagged("ham", number))
+    site.configure(junk_folders=names)
+    site.follow()
+    assert [site.lesson(tagged("ham", number)) for number in range(len(names))] == ["spam"] * len(names)
+
+
 def test_only_new_uids_are_fetched(server, tmp_path, monkeypatch):
     user, asked = next(server.unused), []
     site, read = Site(tmp_path, server.source("imap", user)), ImapAccount.read

@@ -51,6 +51,26 @@ STORIES = [
     "untrained, moves INBOX Junk, = spam",
     ", = None, reads INBOX, = presumed ham, moves INBOX Junk, = spam",
     "ham, reads INBOX, copies INBOX Sent, moves INBOX Drafts, = None",
+    # Folders whose role is unknown.
+    "ham, reads INBOX, moves INBOX Nevyžádaná, = None, moves Nevyžádaná INBOX, = presumed ham",
+    "ham, reads INBOX, moves INBOX Archive.Skräp, = None, moves Archive.Skräp Archive.2026, = presumed ham",
+    "ham, reads INBOX, = presumed ham, moves INBOX Skräp, = None, moves Skräp INBOX, = presumed ham",
+    "ham, moves INBOX Junk, = spam, moves Junk Koš, = spam, gives Koš \\Flagged, = spam",
+    "ham, moves INBOX Junk, = spam, moves Junk Koš, = spam, moves Koš INBOX, = ham",
+    "spam, reads Junk, = presumed spam, gives Junk \\Answered, moves Junk Skräp, = presumed spam",
+    "spam, = None, moves Junk INBOX, = ham, moves INBOX Work, = ham",
+    "ham, moves INBOX Work, = None, gives Work \\Answered, = presumed ham, moves Work Junk, = spam",
+    "ham, gives INBOX \\Flagged, = presumed ham, moves INBOX Work, = presumed ham",
+    # Keywords.
+    "ham, reads INBOX, gives INBOX $Junk, = spam, takes INBOX $Junk, gives INBOX $NotJunk, = ham",
+    "ham, gives INBOX NonJunk, = ham, gives INBOX Junk, = spam, takes INBOX Junk, = spam",
+    "ham, reads INBOX, = presumed ham, gives INBOX $label1, gives INBOX junk, = spam",
+    "ham, reads INBOX, gives INBOX $Junk, gives INBOX NonJunk, = None",
+    "ham, moves INBOX Work, gives Work $Junk, = spam",
+    "ham, gives INBOX NonJunk, moves INBOX Junk, = spam",
+    "ham, = None, gives INBOX NonJunk, moves INBOX Junk, = spam",
+    "ham, gives INBOX $Junk, moves INBOX Junk, = spam, moves Junk INBOX, = ham, reads INBOX, = ham",
+    "spam, gives Junk $Junk, = None, gives Junk $NotJunk, = ham",
 ]
 
 
@@ -63,6 +83,8 @@ def test_story(story, site, person, deliver):
         if deed == "=":
             assert str(site.follow(raw)) == " ".join(words), steps[: number + 1]
         else:
+            if deed == "moves" and not person.folder_exists(words[1]):
+                person.create_folder(words[1])
             getattr(person, deed)(*words)
     assert site.lesson(raw, user="") is None
 
@@ -153,3 +175,23 @@ def test_folders_by_name(site, person, deliver):
         person.reads("INBOX")
         person.moves("INBOX", folder)
         assert site.follow(raw) == lesson
+
+
+@pytest.mark.parametrize("pattern", ["work", "W*", "*"])
+def test_the_administrator_names_the_folders_for_keeping(site, person, deliver, pattern):
+    raw = deliver("ham")
+    person.create_folder("Work")
+    person.reads("INBOX")
+    person.moves("INBOX", "Work")
+    site.configure(wait_days=0)
+    assert site.follow(raw) is None
+    site.configure(ham_folders=[pattern])
+    assert site.follow(raw) == "presumed ham"
+
+
+def test_a_mail_programs_routine_keyword_does_not_undo_a_correction(site, person, deliver):
+    raw = deliver("ham")
+    site.follow()
+    site.correct(raw, "spam")
+    person.gives("INBOX", "NonJunk")
+    assert site.follow(raw) == "spam"

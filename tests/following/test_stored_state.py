@@ -13,7 +13,7 @@ DELIVERY = "87a96ab746d4139b5cd257aa0bf96a3d 73af34f3"
 
 def read(text, kind):
     record = msgspec.convert(json.loads(text), kind)
-    assert json.loads(msgspec.json.encode(record)) == json.loads(text)
+    assert msgspec.json.decode(msgspec.json.encode(record), type=kind) == record
     return record
 
 

@@ -41,7 +41,8 @@ _MAILBOXES = {
     "Sent": r"\Sent",
     "Drafts": r"\Drafts",
     "Archive": r"\Archive",
-    # No list of names has these two.
+    # No list of names has these three.
+    "Attic": r"\Archive",
     "Rubbish": r"\Junk",
     "Shredder": r"\Trash",
 }
@@ -103,6 +104,12 @@ class Person(IMAPClient):
 
     def reads(self, folder):
         self.add_flags(self.last_in(folder), [r"\Seen"])
+
+    def gives(self, folder, flag):
+        self.add_flags(self.last_in(folder), [flag])
+
+    def takes(self, folder, flag):
+        self.remove_flags(self.last_in(folder), [flag])
 
     def marks_deleted(self, folder):
         self.add_flags(self.last_in(folder), [r"\Deleted"])

@@ -6,6 +6,7 @@ from openapi_spec_validator import validate
 
 from tests.support.command import json_lines
 from tests.support.mail import GTUBE, message, sample
+from tests.training.test_reports import cover
 
 CONFIG = {"filter": {"quarantine_above": 0.99}, "limits": {"message_bytes": 100_000}}
 ENVELOPE = b"From a@example.org Tue Dec  1 10:00:00 2026\n"
@@ -35,6 +36,12 @@ def test_learning_is_exact(web):
     assert web.api("/learn?label=spam&user=Ann%2Bx@example.test", "POST", raw).json["new"] == 1
     after = web.api("/stats").json
     assert [after[name] - before[name] for name in ("spam", "ham", "users")] == [0, 1, 1]
+
+
+def test_a_forward_teaches_what_is_attached_to_it(web):
+    attached = [sample("spam", number) for number in (700, 701)]
+    assert web.api("/learn?label=spam", "POST", cover(attached, "Spam.")).json["new"] == 2
+    assert web.api("/learn?label=spam", "POST", attached[1]).json["known"] == 1
 
 
 def test_verdicts_are_searched_and_paged(web):

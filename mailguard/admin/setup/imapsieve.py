@@ -39,7 +39,7 @@ if string :is "${{to}}" {junk} {{
 }}
 # Deleting spam teaches nothing, and nor does sorting it within Junk.
 if string :is ["${{to}}", "${{top}}", "${{rest}}"] {ignored} {{ stop; }}
-if string :is "${{from}}" {junk} {{
+if allof (string :is "${{from}}" {junk}, string :matches "${{to}}" {ham}) {{
   pipe :copy "learn" ["ham", "${{user}}"];
 }}
 """
@@ -63,11 +63,12 @@ def setup_files(config: Config) -> dict[str, str]:
     size = min(config.limits.message_bytes, _SPAMC_MAX_BYTES)
     spamc = shlex.join(["spamc", *address, *patience, "-s", str(size), "-x", "-l"])
     junk, ignored = config.following.junk_folders, config.following.ignored_folders
+    ham = ("INBOX", *config.following.ham_folders)
     logins = sorted(shlex.quote(alias) for alias in config.people.aliases if "@" not in alias)
     return {
         CONFIG_FILE: _DOVECOT,
         f"{SCRIPT_DIR}/learn.sieve": _SIEVE.format(
-            junk=_string_list(junk), ignored=_string_list((*ignored, *junk))
+            junk=_string_list(junk), ignored=_string_list((*ignored, *junk)), ham=_string_list(ham)
         ),
         f"{SCRIPT_DIR}/learn": _LEARN.format(spamc=spamc, people="|".join(["*@*", *logins])),
     }

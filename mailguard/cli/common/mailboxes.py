@@ -17,6 +17,7 @@ from mailguard.plumbing.safetext import printable
 if TYPE_CHECKING:
     from mailguard.config import Config
     from mailguard.mailboxes import Message
+    from mailguard.verdict import Label
 
 PATH = click.Path(allow_dash=True, readable=False)
 _NAMED_SKIPS = 20
@@ -61,7 +62,7 @@ class Mailboxes(contextlib.ExitStack):
     def __init__(self, config: "Config", paths: Sequence[str], doing: str, bar: bool = True) -> None:
         super().__init__()
         self.max_bytes = config.limits.message_bytes
-        self._paths, self._doing = paths, doing
+        self._paths, self._doing, self._following = paths, doing, config.following
         self._bar_due = time.monotonic() + _QUIET_SECONDS if bar and sys.stderr.isatty() else None
         self._bytes_read = self._skips = 0
         self._first_skips: list[str] = []
@@ -72,6 +73,13 @@ class Mailboxes(contextlib.ExitStack):
         from mailguard.mailboxes import read_messages
 
         return read_messages(path, self.skipped, self.advance, self.max_bytes)
+
+    def read_as(self, label: "Label", path: str) -> Iterator["Message"]:
+        """For ham, without what the mailbox itself marks as junk."""
+        from mailguard.mailboxes.screening import HamScreen
+
+        messages = self.read(path)
+        return HamScreen(self._following, self.skipped).passed(messages) if label == "ham" else messages
 
     def read_all(self) -> Iterator["Message"]:
         for path in self._paths:

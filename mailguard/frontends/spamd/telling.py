@@ -13,7 +13,8 @@ from mailguard.frontends.spamd.answers import OK
 from mailguard.frontends.spamd.request import RefusalError, Request
 from mailguard.plumbing.safetext import printable
 from mailguard.store.lessons import layer_of
-from mailguard.training.trainer import Teaching, open_trainer
+from mailguard.training.messages import forget_messages, learn_message
+from mailguard.training.trainer import open_trainer
 from mailguard.verdict import Label
 
 log = logging.getLogger(__name__)
@@ -53,9 +54,9 @@ def _teach(config: Config, raw: bytes, label: Label | None, layer: str) -> bool:
     """Whether anything changed. Without a label, the message is forgotten."""
     try:
         with open_trainer(config, create=label is not None) as trainer:
-            material = trainer.material(raw)
             if not label:
-                return trainer.forget([material.digest], layer) > 0
-            return not trainer.learn([Teaching(material, label, teacher="spamd")], layer).known
+                return forget_messages(trainer, [raw], layer)[0] > 0
+            outcome = learn_message(trainer, raw, label, layer, "spamd")
+            return outcome.new + outcome.corrected > 0
     except NoStoreError:
         return False
