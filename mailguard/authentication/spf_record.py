@@ -1,0 +1,135 @@
+"""The syntax of SPF records (RFC 7208, section 12)."""
+
+import re
+import socket
+from typing import NamedTuple
+
+from mailguard.dns.cache import SizedCache
+from mailguard.plumbing.safetext import printable
+
+MAX_RECORD_BYTES = 8192
+"""The RFC asks for 450."""
+
+MACRO = re.compile(
+    r"%(?:\{(?P<letter>[a-zA-Z])(?P<keep>[0-9]*)(?P<reverse>[rR]?)(?P<delimiters>[-.+,/_=]*)\}|(?P<sign>[%_-]))"
+)
+DOMAIN_LETTERS = "slodiphv"
+EXPLANATION_LETTERS = DOMAIN_LETTERS + "crt"
+
+_RESULTS = {"": "pass", "+": "pass", "-": "fail", "~": "softfail", "?": "neutral"}
+_MODIFIER = re.compile(r"(?P<name>[a-zA-Z][a-zA-Z0-9_.-]*)=(?P<value>.*)")
+_DIRECTIVE = re.compile(r"(?P<qualifier>[-+~?]?)(?P<mechanism>[a-zA-Z0-9]+)(?P<rest>.*)")
+_LENGTH = "(?:0|[1-9][0-9]{0,2})"
+_NETWORK = re.compile(rf":(?P<address>[0-9a-fA-F:.]+)(?:/(?P<length>{_LENGTH}))?")
+_DUAL_CIDR = re.compile(rf"(?::(?P<domain>.+?))?(?:/(?P<ip4>{_LENGTH}))?(?://(?P<ip6>{_LENGTH}))?")
+_TOP_LABEL = re.compile(r"(?![0-9]+$)(?!-)[a-zA-Z0-9-]+(?<!-)")
+_FAMILIES = {"ip4": (socket.AF_INET, 32), "ip6": (socket.AF_INET6, 128)}
+
+
+class SpfPermanentError(Exception):
+    """The domain's owner has to mend something. The text says what."""
+
+
+class Directive(NamedTuple):
+    text: str
+    result: str
+    mechanism: str
+    domain: str = ""
+    """It may hold macros. Empty for the record's own."""
+    network: int = 0
+    """Without its host bits."""
+    ip4_host_bits: int = 0
+    ip6_host_bits: int = 0
+
+
+class SpfRecord(NamedTuple):
+    directives: tuple[Directive, ...]
+    redirect: str
+    explanation: str
+
+
+_parsed: SizedCache[bytes, SpfRecord | str] = SizedCache(2 << 20)
+
+
+def is_spf(text: bytes) -> bool:
+    return text[:7].lower() in (b"v=spf1", b"v=spf1 ")
+
+
+def parse_record(text: bytes) -> SpfRecord:
+    """Raises SpfPermanentError if any part is wrong, even one that would never be reached."""
+    if len(text) > MAX_RECORD_BYTES:
+        raise SpfPermanentError(f"is longer than {MAX_RECORD_BYTES} bytes")
+    record = _parsed.get(text)
+    if record is None:
+        try:
+            record = _parse(text)
+        except SpfPermanentError as error:
+            record = str(error)
+        _parsed.put(text, record, 400 + 3 * len(text) + 260 * text.count(b" "))
+    if isinstance(record, str):
+        raise SpfPermanentError(record)
+    return record
+
+
+def _parse(text: bytes) -> SpfRecord:
+    if not text.isascii() or not text.decode().isprintable():
+        raise SpfPermanentError("holds a character that is not printable ASCII")
+    directives = []
+    modifiers: dict[str, str] = {}
+    for term in text.decode().split()[1:]:
+        try:
+            if not (modifier := _MODIFIER.fullmatch(term)):
+                directives.append(_directive(term))
+            elif (name := modifier["name"].lower()) in modifiers:
+                raise SpfPermanentError(f"has {name}= twice")
+            elif name in ("redirect", "exp"):
+                modifiers[name] = _domain_spec(modifier["value"])
+            elif not has_valid_macros(modifier["value"], EXPLANATION_LETTERS):
+                raise ValueError
+        except (ValueError, OSError):
+            raise SpfPermanentError(f"has the invalid term {printable(term, 80)}") from None
+    return SpfRecord(tuple(directives), modifiers.get("redirect", ""), modifiers.get("exp", ""))
+
+
+def _directive(term: str) -> Directive:
+    if not (parts := _DIRECTIVE.fullmatch(term)):
+        raise ValueError
+    result, mechanism, rest = _RESULTS[parts["qualifier"]], parts["mechanism"].lower(), parts["rest"]
+    if mechanism in _FAMILIES and (network := _NETWORK.fullmatch(rest)):
+        family, bits = _FAMILIES[mechanism]
+        host_bits = _host_bits(network["length"], bits)
+        number = int.from_bytes(socket.inet_pton(family, network["address"]))
+        return Directive(term, result, mechanism, "", number >> host_bits, host_bits, host_bits)
+    if mechanism in ("a", "mx") and (host := _DUAL_CIDR.fullmatch(rest)):
+        domain = _domain_spec(host["domain"]) if host["domain"] else ""
+        ip4_bits, ip6_bits = _host_bits(host["ip4"], 32), _host_bits(host["ip6"], 128)
+        return Directive(term, result, mechanism, domain, 0, ip4_bits, ip6_bits)
+    if mechanism in ("include", "exists", "ptr") and rest.startswith(":"):
+        return Directive(term, result, mechanism, _domain_spec(rest[1:]))
+    if mechanism in ("all", "ptr") and not rest:
+        return Directive(term, result, mechanism)
+    raise ValueError
+
+
+def _host_bits(prefix_length: str | None, bits: int) -> int:
+    host_bits = bits - int(prefix_length or bits)
+    if host_bits < 0:
+        raise ValueError
+    return host_bits
+
+
+def _domain_spec(text: str) -> str:
+    plain = MACRO.sub("\0", text)
+    _, dot, last = plain.removesuffix(".").rpartition(".")
+    ends_well = plain.endswith("\0") or (dot and _TOP_LABEL.fullmatch(last))
+    if not ends_well or not has_valid_macros(text, DOMAIN_LETTERS):
+        raise ValueError
+    return text
+
+
+def has_valid_macros(text: str, letters: str) -> bool:
+    for macro in MACRO.finditer(text):
+        keeps_nothing = macro["keep"] and not macro["keep"].strip("0")
+        if macro["letter"] and (macro["letter"].lower() not in letters or keeps_nothing):
+            return False
+    return "%" not in MACRO.sub("", text)
