@@ -1,0 +1,205 @@
+"""DMARC (RFC 9989): did SPF or DKIM vouch for the domain in From, and what does it ask for if not?"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mailguard.addresses import canonical_domain
+from mailguard.authentication.dmarc_record import POLICIES, DmarcRecord, select_record
+from mailguard.dns import DnsError, Lookups, RecordType
+from mailguard.dns.names import is_host_name, is_within, registered_domain
+
+MAX_WALK = 8
+MAX_QUERIES = 4 * MAX_WALK + 1
+"""DMARC's share of a message's budget: the longest walks for the author and three others, and one for np."""
+
+_ASKS = {
+    "none": "asks for no action",
+    "quarantine": "asks that such mail be treated as suspicious",
+    "reject": "asks that such mail be rejected",
+}
+
+
+class DmarcResult(NamedTuple):
+    result: str
+    """pass, fail, none, temperror or permerror."""
+    domain: str
+    """The author's, canonical. Empty if it is not valid."""
+    organizational_domain: str
+    policy: str
+    """none, quarantine or reject, after sp, np and t. Empty if there is none. Act on it only after a fail."""
+    is_aligned: bool
+    """SPF or DKIM vouches for the author's domain, whether or not it has a record."""
+    sentence: str
+
+
+class _Walk(NamedTuple):
+    domain: str
+    records: dict[str, DmarcRecord]
+    """By domain, the longest first."""
+    error: str
+    """Why the walk ended early, if it did."""
+    organizational_domain: str
+
+
+class _Identifier(NamedTuple):
+    method: str
+    domain: str
+    has_passed: bool
+    """If not, it had a temporary error."""
+
+
+def start_dmarc(lookups: Lookups, from_domain: str) -> None:
+    """Sends the queries of `check_dmarc`, to travel while SPF and DKIM run. Use the same lookups for both."""
+    if is_host_name(domain := canonical_domain(from_domain)):
+        _start_walk(lookups, domain)
+
+
+async def check_dmarc(
+    lookups: Lookups,
+    from_domain: str,
+    spf_result: str,
+    spf_domain: str,
+    dkim_domains: Iterable[str],
+    dkim_temperror_domains: Iterable[str] = (),
+) -> DmarcResult:
+    """`dkim_domains` are those of the signatures that passed."""
+    domain = canonical_domain(from_domain)
+    if not is_host_name(domain):
+        return DmarcResult("permerror", "", "", "", False, "From has no domain that DMARC can check.")
+    identifiers = [_Identifier("DKIM", canonical_domain(name), True) for name in dkim_domains]
+    if spf_result in ("pass", "temperror"):
+        identifiers.append(_Identifier("SPF", canonical_domain(spf_domain), spf_result == "pass"))
+    identifiers += [_Identifier("DKIM", canonical_domain(name), False) for name in dkim_temperror_domains]
+
+    walk = await _walk(lookups, domain)
+    owner, record = _policy_record(walk)
+    aligned, doubt = await _find_aligned(lookups, walk, record, identifiers)
+    vouches = f"{aligned.method} passed for {aligned.domain}" if aligned else ""
+
+    policy = ""
+    if record is None and walk.error:
+        result, sentence = "temperror", f"DMARC for {domain} could not be checked: {walk.error}."
+    elif record is None:
+        result, sentence = "none", f"{domain} has no DMARC record{vouches and ', but ' + vouches}."
+    elif not record.is_usable:
+        result, sentence = "permerror", f"The DMARC record of {owner} has no valid policy."
+    else:
+        policy = record.policy if owner == domain else record.subdomain_policy
+        if owner != domain and not aligned and record.nonexistent_policy != policy:
+            policy = await _subdomain_policy(lookups, domain, record)
+        if record.is_testing:
+            policy = POLICIES[max(0, POLICIES.index(policy) - 1)]
+        if aligned:
+            result, sentence = "pass", f"The message is from {domain}, as it says: {vouches}."
+        elif doubt:
+            result, sentence = "temperror", f"DMARC for {domain} could not be checked: {doubt}."
+        else:
+            result = "fail"
+            sentence = f"Neither SPF nor DKIM shows that the message is from {domain}. "
+            sentence += f"The DMARC record of {owner} {_ASKS[policy]}."
+    return DmarcResult(result, domain, walk.organizational_domain, policy, aligned is not None, sentence)
+
+
+def _walk_domains(domain: str) -> list[str]:
+    """Section 4.10: the domain, and then its parents of seven labels or fewer."""
+    labels = domain.split(".")
+    return [domain] + [".".join(labels[-size:]) for size in range(min(len(labels), MAX_WALK) - 1, 0, -1)]
+
+
+def _start_walk(lookups: Lookups, domain: str) -> None:
+    for name in _walk_domains(domain):
+        lookups.start("_dmarc." + name, RecordType.TXT)
+
+
+async def _walk(lookups: Lookups, domain: str) -> _Walk:
+    records, error = {}, ""
+    for name in _walk_domains(domain):
+        texts = lookups.cached("_dmarc." + name, RecordType.TXT)
+        if texts is None:
+            _start_walk(lookups, name)
+            try:
+                texts = (await lookups.answer("_dmarc." + name, RecordType.TXT)).records
+            except DnsError as failure:
+                error = str(failure)
+                break
+        if texts and (record := select_record(texts)):
+            records[name] = record
+            if record.psd != "u":
+                break
+    return _Walk(domain, records, error, _organizational_domain(domain, records, error))
+
+
+def _organizational_domain(domain: str, records: dict[str, DmarcRecord], error: str) -> str:
+    """Section 4.10.2."""
+    if not records:
+        # DMARC does not apply, so it leaves the matter open. The public suffix list is the next best guide.
+        return domain if error else registered_domain(domain)
+    highest = next(reversed(records))
+    if records[highest].psd == "y" and highest != domain:
+        return domain.removesuffix("." + highest).rpartition(".")[2] + "." + highest
+    return highest
+
+
+def _policy_record(walk: _Walk) -> tuple[str, DmarcRecord | None]:
+    """Section 4.10.1: the author's own, or else the organization's, or else the public suffix's."""
+    if walk.domain in walk.records:
+        return walk.domain, walk.records[walk.domain]
+    if walk.error or not walk.records:
+        return "", None
+    has_own = walk.organizational_domain in walk.records
+    owner = walk.organizational_domain if has_own else next(reversed(walk.records))
+    return owner, walk.records[owner]
+
+
+async def _find_aligned(
+    lookups: Lookups, author: _Walk, record: DmarcRecord | None, identifiers: list[_Identifier]
+) -> tuple[_Identifier | None, str]:
+    """An aligned identifier that passed. Failing that, why there may yet be one."""
+    for identifier in identifiers:
+        if identifier.has_passed and identifier.domain == author.domain:
+            return identifier, ""
+
+    # A stranger's domain is never looked up, so that its failures cannot turn a fail into a temperror.
+    family = registered_domain(author.domain) if author.error else author.organizational_domain
+    relatives = [
+        identifier
+        for identifier in identifiers
+        if is_within(identifier.domain, family)
+        and is_host_name(identifier.domain)
+        and (identifier.domain == author.domain or not _is_strict(record, identifier.method))
+    ]
+    relatives.sort(key=lambda identifier: not identifier.has_passed)
+    for identifier in relatives:
+        if identifier.has_passed:
+            _start_walk(lookups, identifier.domain)
+
+    doubt = ""
+    for identifier in relatives:
+        if not identifier.has_passed:
+            return None, doubt or f"{identifier.method} had a temporary error for {identifier.domain}"
+        walk = await _walk(lookups, identifier.domain)
+        if _share_an_organization(author, walk):
+            return identifier, ""
+        doubt = doubt or author.error or walk.error
+    return None, doubt
+
+
+def _share_an_organization(author: _Walk, other: _Walk) -> bool:
+    if author.error or other.error:
+        return False
+    if not author.records and other.records:
+        # The other's record must not count against it, unless it says that it stands apart.
+        stands_apart = any(record.psd != "u" for record in other.records.values())
+        return not stands_apart and registered_domain(other.domain) == author.organizational_domain
+    return other.organizational_domain == author.organizational_domain
+
+
+def _is_strict(record: DmarcRecord | None, method: str) -> bool:
+    return record is not None and (record.strict_spf if method == "SPF" else record.strict_dkim)
+
+
+async def _subdomain_policy(lookups: Lookups, domain: str, record: DmarcRecord) -> str:
+    try:
+        return record.subdomain_policy if await lookups.exists(domain) else record.nonexistent_policy
+    except DnsError:
+        return min(record.subdomain_policy, record.nonexistent_policy, key=POLICIES.index)
