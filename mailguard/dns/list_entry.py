@@ -1,0 +1,90 @@
+"""A DNS list as it is configured, `zone` or `zone=127.0.0.[2..11]`, and the ways of well-known ones."""
+
+import re
+from ipaddress import IPv4Address
+from typing import NamedTuple
+
+from mailguard.dns.names import is_host_name, is_within
+
+_RANGE = r"[0-9]{1,3}(?:\.\.[0-9]{1,3})?"
+_OCTET = rf"([0-9]{{1,3}}|\[{_RANGE}(?:;{_RANGE})*\])"
+_CODES = re.compile(r"\.".join([_OCTET] * 4))
+_LOOKS_LIKE_A_KEY = re.compile(r"(?=.*[0-9]).{12,}|.{20,}")
+_MAX_ZONE = 253 - 64  # Room for an IPv6 address.
+
+
+class ReturnCodes:
+    """Postfix's pattern: each of four parts is a number, or in brackets numbers and ranges with ; between."""
+
+    def __init__(self, pattern: str) -> None:
+        match = _CODES.fullmatch(pattern)
+        self._octets = [_numbers(part) for part in match.groups()] if match else []
+        if not match or not all(self._octets) or 127 not in self._octets[0]:
+            raise ValueError("expected return codes such as 127.0.0.2, 127.0.0.[2..11] or 127.0.0.[2;4]")
+
+    def __contains__(self, code: IPv4Address) -> bool:
+        return all(octet in allowed for octet, allowed in zip(code.packed, self._octets, strict=True))
+
+
+def _numbers(part: str) -> set[int]:
+    """Empty if any range is wrong."""
+    numbers: set[int] = set()
+    for span in part.strip("[]").split(";"):
+        first, _, last = span.partition("..")
+        if not int(first) <= int(last or first) <= 255:
+            return set()
+        numbers.update(range(int(first), int(last or first) + 1))
+    return numbers
+
+
+class Provider(NamedTuple):
+    test_domain: str = ""
+    """Its own name that is always listed, where the RFC has `test`."""
+    lesser_codes: ReturnCodes | None = None
+    """Codes for domains that also appear in good mail. They count only if the entry names them."""
+    takes_addresses: bool = True
+    """Whether it may be asked about a link to an IPv4 address."""
+
+
+_DBL = Provider("dbltest.com", ReturnCodes("127.0.1.[100..199]"), takes_addresses=False)  # Abused sites.
+_PROVIDERS = {
+    "dbl.spamhaus.org": _DBL,
+    "dbl.dq.spamhaus.net": _DBL,
+    "zrd.dq.spamhaus.net": Provider(takes_addresses=False),
+    "surbl.org": Provider("test.surbl.org"),
+    "multi.uribl.com": Provider("test.uribl.com", ReturnCodes("127.0.0.[4;8;12]")),  # Grey and red.
+    "uribl.com": Provider("test.uribl.com"),
+}
+# Zones of the form KEY.list.provider.
+_KEYED_PROVIDERS = ("dq.spamhaus.net", "mail.abusix.zone", "httpbl.org")
+
+
+class ListEntry:
+    """Raises ValueError, with a text that does not repeat the entry."""
+
+    def __init__(self, text: str) -> None:
+        zone, has_codes, codes = text.partition("=")
+        self.zone = zone.strip().lower().removesuffix(".")
+        """It may hold a key. Show `name` instead."""
+        if not is_host_name(self.zone) or len(self.zone) > _MAX_ZONE:
+            raise ValueError("expected a list's zone, such as bl.example or bl.example=127.0.0.[2..11]")
+        self.name = _without_key(self.zone)
+        self.codes = ReturnCodes("".join(codes.split())) if has_codes else None
+        known = (provider for zone, provider in _PROVIDERS.items() if is_within(self.zone, zone))
+        self.provider = next(known, Provider())
+
+    def __repr__(self) -> str:
+        return f"<ListEntry {self.name}>"
+
+    def counts(self, code: IPv4Address) -> bool:
+        if self.codes:
+            return code in self.codes
+        return not self.provider.lesser_codes or code not in self.provider.lesser_codes
+
+
+def _without_key(zone: str) -> str:
+    for provider in _KEYED_PROVIDERS:
+        if zone.endswith("." + provider):
+            return ".".join(zone.split(".")[-provider.count(".") - 2 :])
+    *lower, domain, top = zone.split(".")
+    return ".".join([*(label for label in lower if not _LOOKS_LIKE_A_KEY.fullmatch(label)), domain, top])
