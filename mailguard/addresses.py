@@ -88,6 +88,11 @@ def domain_of(address: str) -> str:
     return _parts(address)[1] or ""
 
 
+def is_within(name: str, domain: str) -> bool:
+    """Whether a canonical name is that domain or lies below it."""
+    return name == domain or name.endswith("." + domain)
+
+
 def without_detail(address: str, delimiters: str = "+") -> str:
     """The canonical address, cut at the first of the delimiters."""
     return shorter_forms(address, delimiters)[-1]

@@ -9,7 +9,7 @@ Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "r
 """What became of a message. It is `passed` when left to the client to deliver, `rejected` for its verdict,
 and `refused` for any other reason. Only a message as a whole can be `partial`."""
 
-Effect = Literal["", "release", "deny", "allow", "reply"]
+Effect = Literal["", "release", "deny", "allow", "suspect", "reply"]
 """What a check's result asks of `decide()`, which weighs them in this order."""
 
 
@@ -23,6 +23,8 @@ class CheckResult(NamedTuple):
     """The stable code that names this result if it decides."""
     domain: str = ""
     """Whom the outcome is about."""
+    identity: str = ""
+    """The property that names `domain` in Authentication-Results, if not the method's usual one."""
     passages: tuple[tuple[bytes, bytes], ...] = ()
     """(place, text) to be scored and learned with the message's own words."""
 

@@ -5,6 +5,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from tests.support.dns import EmptyServer
 from tests.support.shared import shared_path
 
 pytest_plugins = ["tests.support.stores"]
@@ -58,6 +59,14 @@ def _no_outside_config(tmp_path_factory):
     empty.touch()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MAILGUARD_CONFIG", str(empty))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_outside_resolver():
+    """A daemon whose config names no DNS server asks this one, for which no name exists."""
+    with EmptyServer() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MAILGUARD_DNS_SERVERS", server.address)
         yield
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, NamedTuple
 
-from mailguard.addresses import canonical_domain
+from mailguard.addresses import canonical_domain, is_within
 from mailguard.authentication.spf_macros import MacroValues
 from mailguard.authentication.spf_record import (
     EXPLANATION_LETTERS,
@@ -17,7 +17,7 @@ from mailguard.authentication.spf_record import (
     parse_record,
 )
 from mailguard.dns import DnsError, Lookups, RecordType
-from mailguard.dns.names import is_host_name, is_within
+from mailguard.dns.names import is_host_name
 from mailguard.plumbing.safetext import printable
 
 # Section 4.6.4.

@@ -3,6 +3,8 @@
 from mailguard.checks.check import Check
 from mailguard.checks.gtube import Gtube
 from mailguard.checks.lists import AllowAndDeny
+from mailguard.checks.protected_domain import ProtectedDomain
+from mailguard.checks.protected_name import ProtectedName
 from mailguard.checks.release import Release
 from mailguard.checks.reply import Reply
 from mailguard.checks.upstream import Upstream
@@ -12,6 +14,8 @@ LOCAL_CHECKS: list[type[Check]] = [
     Release,
     Gtube,
     AllowAndDeny,
+    ProtectedDomain,
+    ProtectedName,
     Reply,
 ]
 """They run in this order, after the network checks, and each may read the results before it."""

@@ -4,17 +4,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mailguard.config import Config
 from mailguard.envelope import Envelope
-from mailguard.message.authresults import UNEDITED, ResultsEdit
+from mailguard.features.passages import result_passages
+from mailguard.message.authresults import UNEDITED, AuthResult, ResultsEdit
 from mailguard.message.parsed import ParsedMessage
 from mailguard.store.snapshot import Snapshot
 from mailguard.verdict import CheckResult
 
 if TYPE_CHECKING:
     from asyncio import Task
+
+    from mailguard.authentication.signed_message import SignedMessage
+    from mailguard.dns import Resolver
+    from mailguard.dns.trace import Trace
 
 Results = Sequence[CheckResult]
 
@@ -39,6 +45,12 @@ class Mail:
     """By the name of the check, for those that have finished and had something to say."""
     started: dict[str, "Task[Results]"] = field(default_factory=dict)
     """The network checks by name. One may wait for another, through `asyncio.shield`."""
+    signed: "SignedMessage | None" = None
+    """Shared by DKIM and ARC, so that the body is hashed once."""
+    dns_trace: "Trace | None" = None
+    """Give one to have the look-ups noted in it."""
+    genuine_results: int = 0
+    """How many of the topmost Authentication-Results in our servers' names are really theirs."""
     results_edit: ResultsEdit = UNEDITED
 
     @property
@@ -58,6 +70,12 @@ class Site:
     config: Config
     snapshot: Snapshot
 
+    @cached_property
+    def resolver(self) -> "Resolver":
+        from mailguard.dns import Resolver
+
+        return Resolver([str(server) for server in self.config.dns.servers])
+
 
 class Check(ABC):
     """One kind of evidence. A check that raises or runs out of time counts neither way."""
@@ -72,6 +90,18 @@ class Check(ABC):
     def is_enabled(self) -> bool:
         return True
 
+    def is_due(self, mail: Mail, stage: Stage) -> bool:
+        """For a network check: whether to start now. One that never is due costs the message nothing."""
+        return stage >= self.stage
+
     @abstractmethod
     async def run(self, mail: Mail) -> Results:
         """Only a network check may wait. It must not block, nor change the message."""
+
+
+def evidence(
+    check: str, outcome: str, domain: str, sentence: str, rule: str = "", identity: str = ""
+) -> CheckResult:
+    """A result that is also a token, and is noted in our header. With a `rule`, it makes the message spam."""
+    passages = tuple(result_passages([AuthResult(check, outcome, domain)]))
+    return CheckResult(check, outcome, sentence, "suspect" if rule else "", rule, domain, identity, passages)

@@ -1,43 +1,40 @@
-"""What the site's other servers found out about the sender, from their Authentication-Results."""
+"""What was found out about the sender before now, from the Authentication-Results of the site's servers."""
 
 from mailguard.addresses import parse_ip, readable
-from mailguard.checks.check import Check, Mail, Results
+from mailguard.checks.check import Check, Mail, Results, evidence
 from mailguard.envelope import Arrival, Envelope
-from mailguard.features.passages import result_passage
-from mailguard.message.authresults import ResultsEdit, genuine_headers, results_in
+from mailguard.message.authresults import AuthResult, genuine_headers, results_in, stored_results
 from mailguard.verdict import CheckResult
 
 
 class Upstream(Check):
     name = "upstream"
 
-    def is_enabled(self) -> bool:
-        return bool(self.config.people.authentication_servers)
-
     async def run(self, mail: Mail) -> Results:
-        servers = {name.lower() for name in self.config.people.authentication_servers}
-        trusted = self.config.server.trusted_networks
-        headers = genuine_headers(mail.message.fields, servers, self._arrival(mail.envelope), trusted)
-        mail.results_edit = ResultsEdit(servers, len(headers))
-        return [
-            CheckResult(
-                found.method,
-                found.result,
-                f"Your mail server reports {found.method.upper()} {found.result}"
-                + (f" for {readable(found.domain)}." if found.domain else "."),
-                domain=found.domain,
-                passages=(result_passage(found),),
-            )
-            for found in results_in(headers)
-        ]
+        message, config = mail.message, self.config
+        if b"authentication-results" not in message.named:
+            return ()
+        if not mail.envelope.via and not mail.started and b"x-mailguard" in message.named:
+            # Somebody asks about a delivered copy, whose header has the answers of the day that it came.
+            return list(map(_as_result, stored_results(message, config)))
+        arrival = self._arrival(mail.envelope)
+        headers = genuine_headers(
+            message.fields, config.people.server_names, arrival, config.server.trusted_networks
+        )
+        mail.genuine_results = len(headers)
+        return list(map(_as_result, results_in(headers)))
 
     def _arrival(self, envelope: Envelope) -> Arrival:
         """Mail from a trusted gateway has been through the gateway's filters."""
         if envelope.arrival == "unchecked" and envelope.client:
-            client = parse_ip(envelope.client)
-            # Every Postfix recipe has loopback among the trusted networks, and it is no gateway.
-            if not client.is_loopback and any(
-                client in one.range for one in self.config.server.trusted_networks
-            ):
+            client, trusted = parse_ip(envelope.client), self.config.server.trusted_networks
+            # Loopback is trusted for the mail server's own sake, and is no gateway.
+            if not client.is_loopback and any(client in network.range for network in trusted):
                 return "stored"
         return envelope.arrival
+
+
+def _as_result(found: AuthResult) -> CheckResult:
+    about = f" for {readable(found.domain)}" if found.domain else ""
+    sentence = f"Your server's Authentication-Results has {found.method}={found.result}{about}."
+    return evidence(found.method, found.result, found.domain, sentence, found.rule)

@@ -85,8 +85,8 @@ class PeopleSettings(Section, frozen=True, dict=True):
     allow: Annotated[
         tuple[Party, ...],
         Meta(
-            description="Senders whose mail is ham. An address or domain counts only when one of "
-            "`authentication_servers` has vouched for the From header."
+            description="Senders whose mail is ham. An address or domain counts only when SPF, "
+            "DKIM or DMARC vouches for the From header."
         ),
     ] = ()
     deny: Annotated[
@@ -94,7 +94,9 @@ class PeopleSettings(Section, frozen=True, dict=True):
     ] = ()
     authentication_servers: Annotated[
         tuple[str, ...],
-        Meta(description="The names (authserv-id) whose Authentication-Results headers are believed."),
+        Meta(
+            description="Your other servers (authserv-id) whose Authentication-Results headers are believed."
+        ),
     ] = ()
     reply_days: Annotated[
         int, Meta(ge=0, description="How long replies to our users' mail are recognised. 0 records nothing.")
@@ -109,14 +111,14 @@ class PeopleSettings(Section, frozen=True, dict=True):
         self.aliases.update(aliases)
         self.recipients.clear()
         self.recipients.update(recipients)
-        if any(party.names for party in self.allow) and not self.authentication_servers:
-            raise ValueError(
-                "allow: senders can be forged, so addresses and domains need authentication_servers"
-            )
 
     def person(self, address: str) -> str:
         """The one address under which somebody's lessons and settings are kept."""
         return self._aliases.person(address)
+
+    @cached_property
+    def server_names(self) -> frozenset[str]:
+        return frozenset(name.lower() for name in self.authentication_servers)
 
     @cached_property
     def _aliases(self) -> Aliases:

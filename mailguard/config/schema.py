@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
+from mailguard.config.checks import CheckSettings, DnsSettings, ProtectSettings
 from mailguard.config.console import ConsoleSettings
 from mailguard.config.cutoffs import check_cutoff_order
 from mailguard.config.filter import FilterSettings
@@ -39,6 +40,9 @@ class Config(Section, frozen=True):
     limits: Limits = Limits()
     filter: FilterSettings = FilterSettings()
     people: PeopleSettings = PeopleSettings()
+    dns: DnsSettings = DnsSettings()
+    checks: CheckSettings = CheckSettings()
+    protect: ProtectSettings = ProtectSettings()
     store: StoreSettings = StoreSettings()
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()
@@ -58,3 +62,18 @@ class Config(Section, frozen=True):
                 ("filter", "min_lessons"),
             )
         check_labels(self.sources)
+        if not self.checks.authenticates and not self.people.authentication_servers:
+            self._refuse_what_needs_authentication()
+
+    def _refuse_what_needs_authentication(self) -> None:
+        in_use = {
+            ("people", "allow"): any(party.names for party in self.people.allow),
+            ("protect", "domains"): bool(self.protect.domains),
+        }
+        for path in filter(in_use.get, in_use):
+            raise ConflictError(
+                f"senders can be forged, so {'.'.join(path)} needs checks.authentication or "
+                "people.authentication_servers",
+                path,
+                ("checks", "authentication"),
+            )

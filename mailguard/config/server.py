@@ -1,6 +1,8 @@
 """The daemon: listeners, the next hop and protocol limits."""
 
 import re
+import socket
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Annotated
@@ -68,7 +70,7 @@ class SocketMode:
         return f"{self.bits:o}"
 
 
-class ServerSettings(Section, frozen=True):
+class ServerSettings(Section, frozen=True, dict=True):
     listen: Annotated[
         Endpoint | None,
         Meta(description="The SMTP listener. With no listener of any kind named, `127.0.0.1:10025`."),
@@ -89,7 +91,7 @@ class ServerSettings(Section, frozen=True):
         str,
         Meta(
             pattern=r"^[A-Za-z0-9_.-]{0,253}\Z",
-            description="Our name in greetings and Received headers. Unset, the machine's.",
+            description="Our name in greetings, Received and Authentication-Results. Unset, the machine's.",
         ),
     ] = ""
     trusted_networks: Annotated[
@@ -142,6 +144,10 @@ class ServerSettings(Section, frozen=True):
             raise ValueError("relay_tls_ca and relay_tls_name need relay_tls: true")
         if self.relay_tls and self.relay.path and not self.relay_tls_name:
             raise ValueError("relay_tls over a Unix socket needs relay_tls_name")
+
+    @cached_property
+    def name(self) -> str:
+        return self.hostname or socket.gethostname()
 
 
 class Limits(Section, frozen=True):

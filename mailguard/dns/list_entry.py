@@ -4,7 +4,8 @@ import re
 from ipaddress import IPv4Address
 from typing import NamedTuple
 
-from mailguard.dns.names import is_host_name, is_within
+from mailguard.addresses import is_within
+from mailguard.dns.names import is_host_name
 
 _RANGE = r"[0-9]{1,3}(?:\.\.[0-9]{1,3})?"
 _OCTET = rf"([0-9]{{1,3}}|\[{_RANGE}(?:;{_RANGE})*\])"

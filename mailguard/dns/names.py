@@ -15,10 +15,6 @@ def is_host_name(name: str) -> bool:
     return len(name) <= MAX_NAME and _HOST_NAME.fullmatch(name) is not None
 
 
-def is_within(name: str, domain: str) -> bool:
-    return name == domain or name.endswith("." + domain)
-
-
 @functools.lru_cache(maxsize=2048)
 def registered_domain(host: str) -> str:
     """example.co.uk for www.example.co.uk. Each customer of a shared host such as github.io has their own.

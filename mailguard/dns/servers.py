@@ -1,6 +1,7 @@
 """Which DNS servers to ask."""
 
 import contextlib
+import os
 import socket
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,8 @@ class Server(NamedTuple):
 
 
 def find_servers(entries: Sequence[str], resolv_conf: Path = RESOLV_CONF) -> list[Server]:
-    """The servers named, or else the system's."""
+    """The servers named, or else those in the environment, or else the system's."""
+    entries = entries or os.environ.get("MAILGUARD_DNS_SERVERS", "").replace(",", " ").split()
     return list(dict.fromkeys([_parse(entry) for entry in entries] or _system_servers(resolv_conf)))
 
 

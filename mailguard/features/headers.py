@@ -18,7 +18,9 @@ MAX_HOPS = 2
 Passage = tuple[bytes, bytes]
 """Where some text stood (a header's name, or one of OWN_PLACES), and that text in UTF-8."""
 
-OWN_PLACES = (BODY, *b"url file html hidden part odd auth-dkim auth-spf auth-dmarc".split())
+OWN_PLACES = (BODY, *b"url file html hidden part odd".split())
+RESULT_PREFIX = b"auth-"
+"""Of the places that hold what a check found. No header can pose as one."""
 
 # Mail in a mailbox has these and mail at the door does not: learning them looks accurate and is useless.
 _DELIVERY_FIELDS = (
@@ -66,7 +68,9 @@ _ORDINARY, _IGNORED, _RECEIVED, _SUBJECT, _SIGNATURE = range(5)
 
 
 def _kind_of(name: bytes) -> int:
-    if name in OWN_PLACES or _ADDED_AFTER_ARRIVAL.match(name) or _REDUNDANT.match(name):
+    if name in OWN_PLACES or name.startswith(RESULT_PREFIX):
+        return _IGNORED
+    if _ADDED_AFTER_ARRIVAL.match(name) or _REDUNDANT.match(name):
         return _IGNORED
     if name.endswith((b"-signature", b"arc-seal", b"autocrypt")):
         return _SIGNATURE

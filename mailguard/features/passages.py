@@ -2,17 +2,18 @@
 
 import contextlib
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes
 
-from mailguard.features.headers import BODY, OWN_PLACES, Passage, header_passages
+from mailguard.features.headers import BODY, OWN_PLACES, RESULT_PREFIX, Passage, header_passages
 from mailguard.features.unicode import bare_words, plain_text
-from mailguard.message.authresults import AuthResult
+from mailguard.message.authresults import NO_ANSWER, AuthResult
 from mailguard.message.charsets import to_utf8
 from mailguard.message.html import Page, without_entities
 from mailguard.message.mime import Content
 from mailguard.message.parsed import ParsedMessage
 
-__all__ = ["BODY", "OWN_PLACES", "Passage", "passages_of", "result_passage"]
+__all__ = ["BODY", "OWN_PLACES", "Passage", "passages_of", "result_passages"]
 
 PART_BYTES = 8 * 1024
 BODY_BYTES = 48 * 1024
@@ -53,8 +54,13 @@ def passages_of(message: ParsedMessage) -> list[Passage]:
     return passages or [(BODY, b"")]
 
 
-def result_passage(result: AuthResult) -> Passage:
-    return f"auth-{result.method}".encode(), plain_text(f"{result.result} {result.domain[:200]}".encode())
+def result_passages(results: Iterable[AuthResult]) -> list[Passage]:
+    """A check that got no answer counts neither way."""
+    return [
+        (RESULT_PREFIX + method.encode(), plain_text(f"{result} {domain[:200]}".encode()))
+        for method, result, domain, _ in results
+        if result not in NO_ANSWER
+    ]
 
 
 def _extras(content: Content, pages: list[Page]) -> list[Passage]:

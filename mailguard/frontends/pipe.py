@@ -4,13 +4,17 @@ import logging
 import shutil
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from mailguard.checks.check import Mail
 from mailguard.config import Config
 from mailguard.envelope import Envelope
 from mailguard.frontends.preamble import split_preamble
 from mailguard.message.marking import header_end, mark
 from mailguard.pipeline.engine import Engine
+from mailguard.pipeline.results_header import results_edit
 from mailguard.store.follower import catch_up
+from mailguard.verdict import Decision
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +32,7 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
         log.warning("%s", error)
     envelope = Envelope("pipe", recipients=(user,) if user else (), can_reject=False, can_hold=False)
     mail = Mail(envelope, raw)
-    decision = Engine(config).judge(mail).overall
+    decision = _judge(config, mail)
     if len(preamble) + len(raw) == wanted and header_end(raw) == len(raw):
         log.warning("passed on unchanged: the headers alone are over limits.message_bytes")
         output.writelines((preamble, raw))
@@ -36,3 +40,21 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
         marked = mark(raw, decision, envelope.id, config.filter.subject_tag, results=mail.results_edit)
         output.writelines((preamble, *marked))
     shutil.copyfileobj(source, output)
+
+
+def _judge(config: Config, mail: Mail) -> Decision:
+    checks = config.checks
+    if checks.authentication is None:
+        # Mail at a pipe has often come by hops that the config knows nothing of, which SPF would fail.
+        config = replace(config, checks=replace(checks, authentication=bool(config.dns.servers)))
+    engine = Engine(config)
+    if config.checks.authenticates or checks.client_lists or checks.domain_lists:
+        try:
+            from mailguard.pipeline.network_checks import check_now
+
+            check_now(engine, [mail])
+        except Exception as error:
+            log.warning("the sender could not be checked: %r", error)
+    decision = engine.judge(mail).overall
+    mail.results_edit = results_edit(mail, config)
+    return decision

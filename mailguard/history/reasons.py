@@ -21,6 +21,10 @@ _RULES = {
     "reply": "It answers mail that one of your users sent, so it leans further to ham than its words say.",
     "allow": "Its sender is on the allow list.",
     "deny": "Its sender is on the deny list.",
+    "dmarc": "It fails DMARC, and the domain that it claims asks that such mail be distrusted.",
+    "listed": "A DNS list names its client or one of its domains.",
+    "own": "It claims one of your domains, but came from outside without authentication.",
+    "protected": "It shows a protected name on another address.",
     "released": "It was released from the quarantine.",
     "scoring": "A fault stopped it from being scored. The log has the cause.",
 }

@@ -1,34 +1,53 @@
 """Authentication-Results headers (RFC 8601), and which of them to believe."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from mailguard.addresses import canonical_domain
+from mailguard.addresses import canonical_address, canonical_domain, domain_of, is_within
+from mailguard.config import Config
 from mailguard.config.server import Network
 from mailguard.envelope import Arrival
 from mailguard.message.fields import Field
+from mailguard.message.parsed import ParsedMessage
 from mailguard.message.received import outside_hop
+from mailguard.verdict import CheckResult
 
 NAME = b"authentication-results"
 _MAX_FIELD_BYTES = 8192
-_MAX_RESULTS = 10
+_MAX_RESULTS = 30
+# A header on one line suits every front end, and RFC 5322 allows 998 characters.
+_MAX_VALUE = 960
+
+METHODS = {
+    "spf": ("smtp.mailfrom",),
+    "dmarc": ("header.from",),
+    "arc": ("header.d",),
+    "dkim": ("header.d", "header.i"),
+}
+"""Each with the properties that name the domain that its result is about."""
+_OWN_METHOD, _OWN_IDENTITY, _RULE = "x-mailguard-", "policy.subject", "policy.rule"
+ALIGNED = "aligned"
+"""A method of our own. It passes where DMARC would, if the author's domain had a record."""
+NO_ANSWER = ("temperror", "timeout", "error")
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"?'
 _ESCAPED = r"\\."
 _ORDINARY_TEXT = r'[^"\\();]+'
 _LEXEME = re.compile(rf"{_QUOTED}|{_ESCAPED}|[();]|{_ORDINARY_TEXT}", re.DOTALL)
-_KEYWORD = r"[a-z]{1,20}"
+_KEYWORD = r"[a-z][a-z-]{0,39}"
 _METHOD_VERSION = r"\s*/\s*\d+"
 _RESULT = re.compile(rf"\s*({_KEYWORD})(?:{_METHOD_VERSION})?\s*=\s*({_KEYWORD})\b")
 _PROPERTY = re.compile(r"\s([a-z]+\.[a-z]+)\s*=\s*(\S+)")
-_IDENTITY = {"dmarc": ("header.from",), "dkim": ("header.d", "header.i"), "spf": ("smtp.mailfrom",)}
+_PLAIN_DOMAIN = re.compile(r"[a-z0-9_.-]{1,253}")
 
 
 class AuthResult(NamedTuple):
     method: str
     result: str
     domain: str
+    rule: str = ""
+    """If the result made the message spam."""
 
 
 class ResultsEdit(NamedTuple):
@@ -37,11 +56,22 @@ class ResultsEdit(NamedTuple):
     servers: Collection[str] = ()
     """Headers in these names are forged and go, except for the topmost `genuine` of them."""
     genuine: int = 0
+    own_name: str = ""
+    """Every header in this name goes."""
+    ours: str = ""
+    """The value of the header that we add, if any."""
+
+    @property
+    def removes(self) -> bool:
+        return bool(self.servers or self.own_name)
 
     def forged(self, values: Sequence[bytes]) -> list[int]:
         """Which of these headers, given from the top down, must go."""
-        theirs = [place for place, value in enumerate(values) if _is_from(value, self.servers)]
-        return theirs[self.genuine :]
+        theirs, own = (
+            [place for place, value in enumerate(values) if _is_from(value, names)] if any(names) else []
+            for names in (self.servers, [self.own_name])
+        )
+        return sorted({*theirs[self.genuine :], *own})
 
 
 UNEDITED = ResultsEdit()
@@ -74,6 +104,53 @@ def results_in(headers: Sequence[bytes]) -> list[AuthResult]:
     return results[:_MAX_RESULTS]
 
 
+def stored_results(message: ParsedMessage, config: Config) -> list[AuthResult]:
+    """What the site's servers found when a message arrived, by its stored copy's headers."""
+    if NAME not in message.named:
+        return []
+    fields, trusted = message.fields, config.server.trusted_networks
+    servers, own_name = config.people.server_names, config.server.name.lower()
+    ours = (
+        genuine_headers(fields, [own_name], "stored", trusted)[:1] if b"x-mailguard" in message.named else []
+    )
+    theirs = genuine_headers(fields, servers, "stored", trusted) if servers else []
+    return results_in(ours) + results_in([value for value in theirs if value not in ours])
+
+
+def vouched_author(authors: Sequence[str], results: Sequence[AuthResult]) -> str:
+    """The address in From, if a check passed for its domain or for one above it. Otherwise nothing."""
+    # With two authors, the reader may be shown the one that nobody checked.
+    if len(authors) != 1 or any(one.method == "dmarc" and one.result == "fail" for one in results):
+        return ""
+    domain = domain_of(authors[0])
+    for method, result, name, _ in results:
+        if (
+            result == "pass"
+            and method in ("spf", "dkim", "dmarc", ALIGNED)
+            and "." in name
+            and is_within(domain, name)
+        ):
+            return canonical_address(authors[0])
+    return ""
+
+
+def header_value(server: str, results: Iterable[CheckResult]) -> str:
+    """Signatures come last, so that it is they that are left out if there is no room for all."""
+    value = server
+    for result in sorted(results, key=lambda result: result.check == "dkim"):
+        names = METHODS.get(result.check)
+        clause = f"; {'' if names else _OWN_METHOD}{result.check}={result.outcome}"
+        if names and result.outcome in NO_ANSWER:
+            clause = f"; {result.check}=temperror"
+        if _PLAIN_DOMAIN.fullmatch(result.domain):
+            clause += f" {result.identity or (names[0] if names else _OWN_IDENTITY)}={result.domain}"
+        if result.effect == "suspect":
+            clause += f" {_RULE}={result.rule}"
+        if len(value) + len(clause) <= _MAX_VALUE:
+            value += clause
+    return value if value != server else f"{server}; none"
+
+
 def _is_from(value: bytes, servers: Collection[str]) -> bool:
     """Some servers put a slash and the queue id after their name."""
     server, *rest = _clauses(value)
@@ -99,8 +176,14 @@ def _clauses(value: bytes) -> list[str]:
 
 
 def _result(clause: str) -> AuthResult | None:
-    if not (match := _RESULT.match(clause)) or match[1] not in _IDENTITY:
+    if not (match := _RESULT.match(clause)) or not (match[1] in METHODS or match[1].startswith(_OWN_METHOD)):
         return None
     properties = dict(reversed(_PROPERTY.findall(clause)))
-    identity = next((properties[name] for name in _IDENTITY[match[1]] if name in properties), "")
-    return AuthResult(match[1], match[2], canonical_domain(identity.rpartition("@")[2]))
+    identity = next(filter(None, map(properties.get, METHODS.get(match[1], [_OWN_IDENTITY]))), "")
+    rule = properties.get(_RULE, "")
+    return AuthResult(
+        match[1].removeprefix(_OWN_METHOD),
+        match[2],
+        canonical_domain(identity.rpartition("@")[2]),
+        rule if re.fullmatch(_KEYWORD, rule) else "",
+    )

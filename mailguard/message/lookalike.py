@@ -53,7 +53,6 @@ _INITIAL = "(?:[a-z]|rn|vv)"
 _INITIAL_OR_NUMBER = re.compile(f"{_INITIAL}|[oi]*[2-9][oi2-9]*")
 _ANY_GAP = "[ ,/]?"
 _GAP = re.compile("[ ,/]+")
-_VIA = re.compile(r"(?P<name>.*\S)\s(?P<bracket>[(\[])?via\s+(?P<service>\S.*)", re.IGNORECASE)
 
 
 class ProtectedNames:
@@ -72,17 +71,6 @@ class ProtectedNames:
             for name, pattern in self._patterns.items()
             if any(_stands_alone(found) for skeleton in skeletons for found in pattern.finditer(skeleton))
         ]
-
-
-def split_via(display_name: str) -> tuple[str, str] | None:
-    """(name, service) from "Name via Service" or "Name (via Service)". A forger can write this too."""
-    if len(display_name) > MAX_VISIBLE_LENGTH:
-        return None
-    if not (found := _VIA.fullmatch(" ".join(display_name.split()).strip('"'))):
-        return None
-    service = found["service"].rstrip(")] ") if found["bracket"] else found["service"]
-    name = found["name"].strip("'\" ")
-    return (name, service) if name and service else None
 
 
 def _name_pattern(name: str) -> re.Pattern[str] | None:

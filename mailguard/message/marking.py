@@ -35,7 +35,9 @@ def header_end(raw: bytes) -> int:
     return min(blank_line(raw, 0, len(raw))[0] + 1, len(raw))
 
 
-def verdict_fields(raw: bytes, decision: Decision, mail_id: str) -> list[tuple[str, str]]:
+def verdict_fields(
+    raw: bytes, decision: Decision, mail_id: str, results: ResultsEdit = UNEDITED
+) -> list[tuple[str, str]]:
     """The headers to add to this message, top first, as (name, value). All are one line of ASCII."""
     summary = f"{decision.verdict}; score={decision.score:.4f}; id={mail_id}"
     if decision.rule not in ("score", "untrained"):
@@ -48,6 +50,8 @@ def verdict_fields(raw: bytes, decision: Decision, mail_id: str) -> list[tuple[s
         fields.append(("X-Spam-Flag", "YES"))
     if decision.category:
         fields.append(("X-Mailguard-Category", decision.category))
+    if results.ours:
+        fields.append(("Authentication-Results", results.ours))
     return fields
 
 
@@ -74,10 +78,13 @@ def mark(
     newline = b"\r\n" if first_line_end < 0 or raw[first_line_end - 1 : first_line_end] == b"\r" else b"\n"
     # The line feed in front lets the patterns treat the first header like any other.
     headers = _without(_FORGED, b"\n" + memoryview(raw)[:end])
-    if results.servers:
+    if results.removes:
         headers = _without_forged_results(headers, results)
     parts: list[bytes | memoryview] = [memoryview(headers)[1:]]
-    added = [f"{name}: {value}".encode() + newline for name, value in verdict_fields(raw, decision, mail_id)]
+    added = [
+        f"{name}: {value}".encode() + newline
+        for name, value in verdict_fields(raw, decision, mail_id, results)
+    ]
     if decision.verdict == "spam" and (tag := subject_tag.strip().encode()):
         if not (subject := search_in_steps(_SUBJECT, headers, 0, len(headers))):
             added.append(b"Subject: " + tag + newline)

@@ -28,6 +28,7 @@ _FORMS = (
 # A program on the host handed it in, or a delivery agent took it over a Unix socket.
 _WITHIN_A_HOST = rf"(?!from )|from {_NAME} by .* with (?:local|lmtp)"
 _FETCHED = r" with (?:pop3|imap)"
+_ENVELOPE_FROM = r"\s\(envelope-from\s+<([^<>\s]*)>\)"
 _AFTER_LOGIN = r" with (?:e|utf8)smtps?a "
 
 
@@ -56,6 +57,17 @@ def outside_hop(fields: list[Field], trusted: Sequence[Network]) -> Hop | None:
             hop = _read(place, text)
             if not hop.ip or not is_ours(hop.ip, trusted):
                 return hop
+    return None
+
+
+def return_path(fields: list[Field], hop: Hop) -> str | None:
+    """The envelope's sender as one of our servers noted it, or None."""
+    for name, value in fields[: hop.place + 1]:
+        text = value[:_READ_BYTES].decode(errors="replace").strip()
+        if name == b"return-path":
+            return text.removeprefix("<").removesuffix(">")
+        if name == b"received" and (noted := re.search(_ENVELOPE_FROM, text)):
+            return noted[1]
     return None
 
 

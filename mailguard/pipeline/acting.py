@@ -94,6 +94,7 @@ def _hold(gateway: Gateway, mail: Mail, decision: Decision, transaction: Transac
         author=author,
         subject=subject,
         genuine_results=mail.results_edit.genuine,
+        results_header=mail.results_edit.ours,
         check_passages=[
             (place.decode(), text.decode(errors="replace"))
             for result in mail.all_results()

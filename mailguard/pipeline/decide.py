@@ -38,6 +38,8 @@ def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, env
         )
     elif rule := rules.get("allow"):
         decision = Decision("ham", 0.0, "deliver", rule, -_CERTAIN_POINTS, words.category)
+    elif rule := rules.get("suspect"):
+        decision = Decision("spam", 1.0, "deliver", rule, _CERTAIN_POINTS)
     elif words.lessons < policy.settings.min_lessons:
         decision = Decision("untrained", words.score, "deliver", "untrained", 0.0, words.category)
     elif rule := rules.get("reply"):

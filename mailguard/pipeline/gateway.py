@@ -14,6 +14,7 @@ from mailguard.pipeline.counters import Counters
 from mailguard.pipeline.engine import Engine, FilterResult
 from mailguard.pipeline.network_checks import NetworkChecks
 from mailguard.pipeline.recorder import Recorder
+from mailguard.pipeline.results_header import results_edit
 from mailguard.pipeline.setup import Setup
 from mailguard.plumbing.batcher import Batcher
 from mailguard.verdict import Outcome
@@ -80,13 +81,14 @@ class Gateway:
     def _judge(self, mails: list[Mail]) -> list[FilterResult]:
         results = self.engine.judge_together(mails)
         for mail, result in zip(mails, results, strict=True):
+            mail.results_edit = results_edit(mail, self.config)
             try:
                 if self.config.history.enabled and result.evidence:
                     result.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
             except Exception:
                 log.exception("id=%s goes into the history without its text", mail.envelope.id)
             # These are large, and the next hop may be long in answering.
-            mail.parsed, result.evidence, result.passages = None, None, []
+            mail.parsed, mail.signed, result.evidence, result.passages = None, None, None, []
         return results
 
     def record(

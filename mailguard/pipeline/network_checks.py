@@ -1,9 +1,11 @@
 """Runs the checks that wait for other servers: side by side, each from its stage on and to its deadline."""
 
 import asyncio
+from collections.abc import Sequence
 
 from mailguard.checks.check import Check, Mail, Results, Site, Stage
 from mailguard.checks.network import NETWORK_CHECKS
+from mailguard.pipeline.engine import Engine
 from mailguard.pipeline.local_checks import enabled_checks, failure_of
 from mailguard.verdict import CheckResult
 
@@ -15,7 +17,7 @@ class NetworkChecks:
     def start(self, mail: Mail, stage: Stage) -> None:
         """Those up to this stage, so that their answers arrive while the message does."""
         for check in self.checks:
-            if check.stage <= stage and check.name not in mail.started:
+            if check.name not in mail.started and check.is_due(mail, stage):
                 mail.started[check.name] = asyncio.create_task(_run(check, mail))
 
     async def finish(self, mail: Mail) -> None:
@@ -38,3 +40,16 @@ async def _run(check: Check, mail: Mail) -> Results:
         return [CheckResult(check.name, "timeout", f"The {check.name} check got no answer in time.")]
     except Exception:
         return failure_of(check, mail)
+
+
+def check_now(engine: Engine, mails: Sequence[Mail]) -> None:
+    """For a command, which has no event loop. `Engine.judge` then finds the results in each mail."""
+
+    async def run_all() -> None:
+        checks = NetworkChecks(engine.site)
+        for mail in mails:
+            engine.parse(mail)
+            await checks.finish(mail)
+        engine.site.resolver.close()
+
+    asyncio.run(run_all())

@@ -4,7 +4,7 @@ import ssl
 
 from mailguard.config import Config
 from mailguard.config.server import ServerSettings
-from mailguard.delivery.choice import destination_for, host_name
+from mailguard.delivery.choice import destination_for
 from mailguard.errors import MailguardError
 from mailguard.quarantine.spool import Spool
 
@@ -15,7 +15,7 @@ class Setup:
     def __init__(self, config: Config) -> None:
         self.config = config
         server = config.server
-        self.hostname = host_name(config)
+        self.hostname = config.server.name
         self.local_domains = frozenset(name for domain in server.local_domains for name in domain.spellings)
         self.destination = destination_for(config)
         self.spool = Spool(config.state_dir)

@@ -10,7 +10,7 @@ from itertools import islice
 import msgspec
 
 from mailguard.config import Config
-from mailguard.delivery.choice import destination_for, host_name
+from mailguard.delivery.choice import destination_for
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
 from mailguard.errors import MailguardError
@@ -72,8 +72,16 @@ class Quarantine:
             held, raw = self.spool.read(mail_id)
             material = self._material(held, raw)
             trace = issue_pass(self._config.state_dir, material.digest) + held.trace.encode()
-            servers = {name.lower() for name in self._config.people.authentication_servers}
-            edit = ResultsEdit(servers, 0 if held.from_stranger else held.genuine_results)
+            genuine, own_name = (
+                0 if held.from_stranger else held.genuine_results,
+                self._config.server.name.lower(),
+            )
+            edit = ResultsEdit(
+                self._config.people.server_names,
+                genuine,
+                own_name if held.results_header else "",
+                held.results_header,
+            )
             replies = asyncio.run(self._deliver(held, *mark(raw, RELEASED, held.id, "", trace, edit)))
             failed = [
                 (to, told) for to, told in zip(held.recipients, replies, strict=True) if not told.accepted
@@ -163,7 +171,7 @@ class Quarantine:
                 raise NotFoundError(f"{error}: it was {entry.status}") from None
             if entry.via == "milter":
                 raise NotFoundError(f"{error}: the mail server of {entry.host} holds it") from None
-            if entry.host != host_name(self._config):
+            if entry.host != self._config.server.name:
                 raise NotFoundError(f"{error}: {entry.host} holds it, so ask there") from None
             raise
 

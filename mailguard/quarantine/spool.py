@@ -51,6 +51,8 @@ class Held(msgspec.Struct, frozen=True):
     subject: str
     genuine_results: int = 1
     """How many of the topmost Authentication-Results in our servers' names are really theirs."""
+    results_header: str = ""
+    """The value of our own Authentication-Results."""
     check_passages: list[tuple[str, str]] = []
     """What the checks added to its words, so that a lesson has the answers of the day that it came."""
     version: int = VERSION

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from mailguard.config import Config
-from mailguard.features.passages import Passage, passages_of, result_passage
+from mailguard.features.passages import Passage, passages_of, result_passages
 from mailguard.features.tokens import Keys, Scan
-from mailguard.message.authresults import genuine_headers, results_in
+from mailguard.message.authresults import stored_results
 from mailguard.message.identity import digest_at_the_door
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.batches import in_batches
@@ -43,10 +43,7 @@ class Material:
     @classmethod
     def of_stored(cls, message: ParsedMessage, config: Config) -> "Material":
         """Of mail from a mailbox or a file, where what the checks found is known from its headers alone."""
-        passages = passages_of(message)
-        if servers := {name.lower() for name in config.people.authentication_servers}:
-            headers = genuine_headers(message.fields, servers, "stored", config.server.trusted_networks)
-            passages += map(result_passage, results_in(headers))
+        passages = passages_of(message) + result_passages(stored_results(message, config))
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
         return cls(digest or message.digest, passages)
 

@@ -299,7 +299,9 @@ def test_the_trace_shows_the_working_safely(server):
     assert binary.isprintable()
 
 
-def test_servers_as_they_are_written(tmp_path):
+def test_servers_as_they_are_written(tmp_path, monkeypatch):
+    monkeypatch.delenv("MAILGUARD_DNS_SERVERS")
+
     def addresses(*entries):
         return [server.address[:2] for server in find_servers(entries, tmp_path / "resolv.conf")]
 

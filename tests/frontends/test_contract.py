@@ -22,7 +22,8 @@ MESSAGES = {
     "large": message("budget draft notes casino\n" * 12_000),
 }
 _OURS = re.compile(
-    rb"(X-Mailguard: .*\n(?:X-Spam-.*\n)+)(?:Received: .*\n\tby \S+ \(mailguard\).*\n(?:\tfor <.*\n)?)?"
+    rb"(X-Mailguard: .*\n(?:X-Spam-.*\n)+)(?:Authentication-Results: \S+; none\r\n)?"
+    rb"(?:Received: .*\n\tby \S+ \(mailguard\).*\n(?:\tfor <.*\n)?)?"
 )
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.message.lookalike import ProtectedNames, split_via
+from mailguard.message.lookalike import ProtectedNames
 
 SHOWN = {
     "Chief Executive": [
@@ -119,23 +119,6 @@ def test_a_name_without_letters_matches_nothing():
 def test_any_text_can_be_protected_and_is_then_seen(text):
     name = f"Zed {text}x"
     assert ProtectedNames([name]).shown_in(name) == [name]
-
-
-@pytest.mark.parametrize(
-    ("text", "parts"),
-    [
-        ("Ann Lee via Some List", ("Ann Lee", "Some List")),
-        ("'Ann Lee' via Talk", ("Ann Lee", "Talk")),
-        ("Ann Lee (via Docs)", ("Ann Lee", "Docs")),
-        ("Lee, Ann (CEO)  VIA Talk (old)", ("Lee, Ann (CEO)", "Talk (old)")),
-        ("Olivia Lee", None),
-        ("Ann Via", None),
-        ("via Talk", None),
-        ("Ann (via )", None),
-    ],
-)
-def test_the_form_that_lists_and_services_use(text, parts):
-    assert split_via(text) == parts
 
 
 def test_the_table_of_letters_is_not_loaded_without_names():

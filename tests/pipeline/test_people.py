@@ -175,7 +175,6 @@ def test_trusted_results_are_tokens(tmp_path):
 @pytest.mark.parametrize(
     ("people", "cause"),
     [
-        ({"allow": ["a@example.org"]}, "need authentication_servers"),
         ({"deny": ["192.0.2.300"]}, "a mail address, a domain, or a network"),
         ({"deny": ["A <a@example.org>"]}, "a mail address, a domain, or a network"),
         ({"aliases": {"a@x.test": "b@x.test", "b@x.test": "c@x.test"}}, "itself an alias"),

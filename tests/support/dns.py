@@ -213,6 +213,13 @@ class SilentServer(ScriptedServer):
         super().__init__(lambda query: [])
 
 
+class EmptyServer(ScriptedServer):
+    """No name exists. It sends each query back with the flags of such an answer."""
+
+    def __init__(self):
+        super().__init__(lambda query: [query[:2] + b"\x81\x83" + query[4:]])
+
+
 class Forwarder(ScriptedServer):
     """Passes queries to `upstream`, over UDP or TCP as they came. `upstream` and `delay` may be changed."""
 

@@ -7,7 +7,7 @@ from tests.support.network import connect
 from tests.support.smtp import READER, SENDER
 
 EVERY_ACTION, EVERY_OPTION, LEADING_SPACE = 0x1FF, 0x1FFFFF, 0x100000
-_NO_REPLY = {b"L": 0x80, b"C": 0x1000, b"M": 0x4000, b"R": 0x8000, b"N": 0x40000, b"B": 0x80000}
+_NO_REPLY = {b"L": 0x80, b"H": 0x2000, b"C": 0x1000, b"M": 0x4000, b"R": 0x8000, b"N": 0x40000, b"B": 0x80000}
 
 
 def packet(command, data=b""):

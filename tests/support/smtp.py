@@ -8,6 +8,7 @@ from tests.support.network import connect
 SENDER, READER = "sender@example.org", "reader@example.test"
 _OURS = re.compile(
     rb"X-Mailguard: [^\r]*\r\n(?:X-(?:Spam|Mailguard)-[^\r]*\r\n)+"
+    rb"(?:Authentication-Results: [^\r]*\r\n)?"
     rb"Received: [^\r]*\r\n\tby \S+ \(mailguard\)[^\r]*\r\n(?:\tfor <[^\r]*\r\n)?"
 )
 

@@ -12,7 +12,6 @@ from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import DEFAULT_LISTENER
 from mailguard.daemon.listeners import check_exposure, named_endpoints
 from mailguard.daemon.protocols import SMTP, Protocol
-from mailguard.delivery.choice import host_name
 from mailguard.delivery.relay import Relay
 from mailguard.errors import MailguardError
 from mailguard.frontends.milter import wire
@@ -111,7 +110,7 @@ async def _greet_next_hop(config: Config) -> str:
     """What went wrong, if anything."""
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            link = await Relay(config, host_name(config)).connect()
+            link = await Relay(config, config.server.name).connect()
     except MailguardError as error:
         return str(error)
     except TimeoutError:

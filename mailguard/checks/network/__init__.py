@@ -1,6 +1,19 @@
-"""The checks that wait for other servers. Training, `evaluate` and `check` never load them."""
+"""The checks that wait for other servers. Training, `evaluate` and a plain `check` never load them."""
 
 from mailguard.checks.check import Check
+from mailguard.checks.network.arc import Arc
+from mailguard.checks.network.client_lists import ClientLists
+from mailguard.checks.network.dkim import Dkim
+from mailguard.checks.network.dmarc import Dmarc
+from mailguard.checks.network.domain_lists import DomainLists
+from mailguard.checks.network.spf import Spf
 
-NETWORK_CHECKS: list[type[Check]] = []
+NETWORK_CHECKS: list[type[Check]] = [
+    Spf,
+    Dkim,
+    Arc,
+    Dmarc,
+    ClientLists,
+    DomainLists,
+]
 """They run side by side, each from its stage on."""

@@ -57,14 +57,14 @@ class Draft:
     def deletions(self) -> list[bytes]:
         # Last first, as servers differ on whether a deleted header keeps its number.
         doomed = [(name, place) for name, count in self._forged.items() for place in range(count)]
-        if (edit := self.mail.results_edit).servers:
+        if (edit := self.mail.results_edit).removes:
             doomed += [(authresults.NAME, place) for place in edit.forged(self._results)]
         return [wire.change_header(name.title(), place + 1, b"") for name, place in reversed(doomed)]
 
     def markings(self, decision: Decision, subject_tag: str) -> list[bytes]:
         """To follow the deletions, which would otherwise take our own headers."""
         space = b" " if self._leading_space else b""
-        fields = verdict_fields(self.mail.raw, decision, self.mail.envelope.id)
+        fields = verdict_fields(self.mail.raw, decision, self.mail.envelope.id, self.mail.results_edit)
         edits = []
         if decision.verdict == "spam" and (tag := subject_tag.strip()):
             if not self._subject:

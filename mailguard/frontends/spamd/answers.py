@@ -45,5 +45,8 @@ def _describe(verb: str, mail: Mail, decision: Decision) -> str:
     if verb == "REPORT_IFSPAM" and decision.verdict != "spam":
         return ""
     # The recipe for Exim makes its headers from these lines, and acts on the last.
-    lines = [*verdict_fields(mail.raw, decision, mail.envelope.id), ("Action", decision.action)]
+    lines = [
+        *verdict_fields(mail.raw, decision, mail.envelope.id, mail.results_edit),
+        ("Action", decision.action),
+    ]
     return "".join([f"{name}: {value}\n" for name, value in lines])

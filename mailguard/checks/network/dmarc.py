@@ -1,0 +1,52 @@
+"""DMARC: whether SPF or DKIM vouches for the domain in From, and what that domain asks for if not."""
+
+from mailguard.addresses import domain_of, readable
+from mailguard.authentication import dmarc
+from mailguard.checks.check import Mail, Results, Stage, evidence
+from mailguard.checks.network.dns_check import AuthenticationCheck, results_of
+from mailguard.message.authresults import ALIGNED
+from mailguard.verdict import CheckResult
+
+# A forger may add authors of their own beside the one that the reader is shown.
+_MAX_DOMAINS = 3
+
+
+class Dmarc(AuthenticationCheck):
+    name = "dmarc"
+
+    def is_due(self, mail: Mail, stage: Stage) -> bool:
+        return stage >= self.stage and ("spf" in mail.started or "dkim" in mail.started)
+
+    async def run(self, mail: Mail) -> Results:
+        domains = list(dict.fromkeys(filter(None, map(domain_of, mail.message.authors))))[:_MAX_DOMAINS]
+        lookups = self.lookups(mail, dmarc.MAX_QUERIES * len(domains))
+        # First, or a name of the sender's that never answers could use up the time.
+        for domain in domains:
+            dmarc.start_dmarc(lookups, domain)
+        spf, dkim = await results_of(mail, "spf"), await results_of(mail, "dkim")
+        # Without the whole of both answers, a pass can be shown but a failure cannot.
+        is_whole = bool(spf) and not any(one.outcome in ("timeout", "error") for one in (*spf, *dkim))
+        identifiers = (
+            spf[0].outcome if spf else "none",
+            spf[0].domain if spf else "",
+            [one.domain for one in dkim if one.outcome == "pass"],
+            [one.domain for one in dkim if one.outcome == "temperror"],
+        )
+        results: list[CheckResult] = []
+        for domain in domains:
+            found = await dmarc.check_dmarc(lookups, domain, *identifiers)
+            if is_whole or found.result != "fail":
+                results += await self._results(mail, found)
+        return results
+
+    async def _results(self, mail: Mail, found: dmarc.DmarcResult) -> Results:
+        is_forged = found.result == "fail" and found.policy in ("quarantine", "reject")
+        if is_forged and any(one.check == "forwarder" for one in await results_of(mail, "arc")):
+            is_forged = False
+        results = [
+            evidence(self.name, found.result, found.domain, found.sentence, "dmarc" if is_forged else "")
+        ]
+        if found.is_aligned and found.result != "pass":
+            sentence = f"It is from {readable(found.domain)}, as it says."
+            results.append(evidence(ALIGNED, "pass", found.domain, sentence))
+        return results

@@ -1,0 +1,41 @@
+"""Outside mail that claims one of the site's own domains, and cannot show it."""
+
+from mailguard.addresses import domain_of, is_within, readable
+from mailguard.checks.author import authenticated_author, has_result
+from mailguard.checks.check import Check, Mail, Results, evidence
+from mailguard.checks.origin import origin_of
+from mailguard.message.authresults import NO_ANSWER
+
+
+class ProtectedDomain(Check):
+    name = "own-domain"
+
+    def is_enabled(self) -> bool:
+        return bool(self.config.protect.domains)
+
+    async def run(self, mail: Mail) -> Results:
+        claims = (
+            ours.name
+            for author in mail.message.authors
+            for ours in self.config.protect.domains
+            if is_within(domain_of(author), ours.name)
+        )
+        domain = next(claims, "")
+        if not domain or has_result(mail, self.name) or not origin_of(mail, self.config).ip:
+            return ()
+        if authenticated_author(mail) or has_result(mail, "forwarder") or not _was_checked(mail, domain):
+            return ()
+        sentence = f"It claims your domain {readable(domain)}, but came from outside without authentication."
+        return [evidence(self.name, "forged", domain, sentence, rule="own-domain")]
+
+
+def _was_checked(mail: Mail, domain: str) -> bool:
+    """A stranger's own DNS may fail on purpose, so only failures that bear on our domain leave a doubt."""
+    results = [result for result in mail.all_results() if result.check in ("spf", "dkim", "dmarc")]
+    in_doubt = any(
+        result.outcome in NO_ANSWER and (not result.domain or is_within(result.domain, domain))
+        for result in results
+    )
+    return not in_doubt and any(
+        one.check == "spf" or (one.check, one.outcome) == ("dmarc", "fail") for one in results
+    )

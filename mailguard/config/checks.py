@@ -1,0 +1,117 @@
+"""Who sent the mail: the resolver, sender authentication, DNS lists, and what a forger would pose as."""
+
+from ipaddress import ip_address
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from mailguard.addresses import canonical_address, domain_of, parse_user
+from mailguard.config.endpoint import Endpoint
+from mailguard.config.section import Section
+from mailguard.config.server import Domain
+
+MAX_LISTS = 16
+
+
+class DnsServer:
+    FORM = "an IP address, with or without a port, such as 127.0.0.1, 127.0.0.1:5353 or [::1]:53"
+
+    def __init__(self, text: str) -> None:
+        self.text = str(text).strip()
+        try:
+            has_port = "]:" in self.text or self.text.count(":") == 1
+            host = Endpoint(self.text).host if has_port else self.text.strip("[]")
+            if host != "localhost":
+                ip_address(host)
+        except ValueError:
+            raise ValueError(f"expected {self.FORM}") from None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class ListZone:
+    FORM = "a list's zone, such as bl.example, or with the codes that count, bl.example=127.0.0.[2..11]"
+
+    def __init__(self, text: str) -> None:
+        from mailguard.dns.list_entry import ListEntry
+
+        self.entry = ListEntry(str(text))
+        self._codes = "".join(str(text).partition("=")[1:])
+
+    def __str__(self) -> str:
+        """Without the key that some lists have in their zone."""
+        return self.entry.name + self._codes
+
+
+class Mailbox:
+    FORM = "a mail address"
+
+    def __init__(self, text: str) -> None:
+        try:
+            self.address = canonical_address(parse_user(str(text)))
+            if not domain_of(self.address):
+                raise ValueError
+        except ValueError:
+            raise ValueError(f"expected {self.FORM}") from None
+
+    def __str__(self) -> str:
+        return self.address
+
+
+class DnsSettings(Section, frozen=True):
+    servers: Annotated[
+        tuple[DnsServer, ...],
+        Meta(description="The resolvers to ask. Unset, `$MAILGUARD_DNS_SERVERS`, or else the system's."),
+    ] = ()
+    timeout_seconds: Annotated[
+        float, Meta(gt=0, le=60, description="How long a message may wait for all its look-ups together.")
+    ] = 2
+
+
+class CheckSettings(Section, frozen=True):
+    authentication: Annotated[
+        bool | None,
+        Meta(
+            description="Verify SPF, DKIM, DMARC and ARC. Unset, the daemon does, and `filter` does if "
+            "`dns.servers` is set."
+        ),
+    ] = None
+    arc_sealers: Annotated[
+        tuple[Domain, ...],
+        Meta(description="Mailing lists and forwarders whose ARC seal excuses a DMARC failure."),
+    ] = ()
+    client_lists: Annotated[
+        tuple[ListZone, ...],
+        Meta(description="DNS lists of IP addresses. Mail from a listed client is spam."),
+    ] = ()
+    domain_lists: Annotated[
+        tuple[ListZone, ...],
+        Meta(description="DNS lists of domains. Mail with a listed sender, signer or link is spam."),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.client_lists) + len(self.domain_lists) > MAX_LISTS:
+            raise ValueError(f"expected at most {MAX_LISTS} DNS lists in all")
+
+    @property
+    def authenticates(self) -> bool:
+        return self.authentication is not False
+
+
+class ProtectSettings(Section, frozen=True):
+    domains: Annotated[
+        tuple[Domain, ...],
+        Meta(description="Your domains. Unauthenticated outside mail from them, or below them, is spam."),
+    ] = ()
+    names: Annotated[
+        dict[str, tuple[Mailbox, ...]],
+        Meta(
+            description="People's names, each with their address or addresses. The name on any other is spam."
+        ),
+    ] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, addresses in self.names.items():
+            if not addresses or not any(map(str.isalpha, name)):
+                raise ValueError(f"names: expected `A Name: address`, not {name!r}")
