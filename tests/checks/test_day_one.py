@@ -136,8 +136,8 @@ CASES = {
     "trusted seal": (LIST.seal(ALTERED), {}, "untrained", "arc=pass"),
     "trusted seal on a forgery": (LIST.seal(FORGED, "dmarc=fail"), {}, "dmarc", "arc=pass"),
     "stranger's seal": (OTHER.seal(ALTERED), {}, "dmarc", "arc=pass"),
-    "own host": (FORGED, {"client": "127.0.0.1"}, "untrained", "none"),
-    "unlisted relay": (FORGED, {"client": "10.0.0.5"}, "untrained", "none"),
+    "own host": (FORGED, {"client": "127.0.0.1"}, "untrained", "^(?!.*spf=)"),
+    "unlisted relay": (FORGED, {"client": "10.0.0.5"}, "untrained", "^(?!.*spf=)"),
     "listed client": (letter("a@other.example"), {"client": LISTED}, "listed-client", "=listed"),
     "listed sender": (letter("a@other.example"), {"sender": "a@pills.example"}, "listed-domain", "=listed"),
     "listed link": (letter("a@other.example", "See www.pills.example."), {}, "listed-domain", "=listed"),
@@ -183,7 +183,7 @@ CASES = {
 def test_the_verdict_and_the_header(daemon, front_end, case):
     raw, envelope, rule, result = CASES[case]
     marked = front_end(daemon, raw, **envelope)
-    assert rule_of(marked) == rule and result in results_of(marked)
+    assert rule_of(marked) == rule and re.search(result, results_of(marked))
 
 
 def test_the_pipe_reads_the_client_from_received_or_skips_spf(daemon):

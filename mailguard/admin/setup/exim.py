@@ -44,7 +44,7 @@ _UNSAFE = r"\N[^\w.:@+=\[\]-]\N"
 # a space before its colon.
 _FORGED_RESULTS = r"""
   # Remove Authentication-Results that a sender wrote in your name. Yours stay if you add them in
-  # this ACL, or earlier with :at_start:. Run setup again if people.authentication_servers changes.
+  # this ACL, or earlier with :at_start:. Run setup again if any of those names changes.
   warn    %(unless_gateway)scondition      = ${if or{\
             {>{${strlen:$message_headers_raw}}{60000}}\
             {match{${sg{$message_headers_raw}{\N%(quoting_or_fold)s\N}{}}}\
@@ -74,7 +74,8 @@ def acl(config: Config) -> str:
 
 
 def _forged_results(config: Config) -> str:
-    if not (servers := config.people.authentication_servers):
+    servers = (*config.people.authentication_servers, *[config.server.name] * config.checks.authenticates)
+    if not servers:
         return ""
     # A trusted gateway writes such headers itself, and must remove forged ones.
     gateways = [str(network) for network in config.server.trusted_networks if not network.range.is_loopback]

@@ -6,6 +6,7 @@ from mailguard.addresses import domain_of
 from mailguard.authentication.dkim import MAX_SIGNATURES
 from mailguard.checks.check import Mail, Results, Site
 from mailguard.checks.network.dns_check import DnsCheck, list_evidence, signed_message
+from mailguard.checks.origin import origin_of
 from mailguard.dns.lists import DnsList, check_domains
 from mailguard.message.links import linked_hosts
 
@@ -27,15 +28,16 @@ class DomainLists(DnsCheck):
             # The lists need not learn what our own users write about.
             return ()
         lookups = self.lookups(mail, sum(one.max_queries for one in self.lists))
-        hosts = await signed_message(mail).run(lambda: _hosts(mail))
+        sender = origin_of(mail, self.config).sender or mail.envelope.sender or ""
+        hosts = await signed_message(mail).run(lambda: _hosts(mail, sender))
         answers = await check_domains(lookups, self.lists, hosts)
         return [result for found in answers for result in list_evidence(self.name, found, "listed-domain")]
 
 
-def _hosts(mail: Mail) -> list[str]:
+def _hosts(mail: Mail, sender: str) -> list[str]:
     """Signers count as claimed: waiting for their keys would let a silent one use up the time."""
     message = mail.message
-    senders = [domain_of(address) for address in (mail.envelope.sender or "", *message.authors[:3])]
+    senders = [domain_of(address) for address in (sender, *message.authors[:3])]
     signatures = [value for name, value in message.fields if name == b"dkim-signature"][:MAX_SIGNATURES]
     signers = [found[1].decode() for found in map(_SIGNER.search, signatures) if found]
     return list(filter(None, (*senders, *signers, *linked_hosts(message))))
