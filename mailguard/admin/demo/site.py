@@ -40,7 +40,7 @@ class Site:
         self.maildir = folder / "Maildir"
         # A file of its own keeps the machine's config out.
         config = folder / "mailguard.yaml"
-        config.write_text("server:\n  hostname: mx.example.org\n")
+        config.write_text("server: {hostname: mx.example.org}\nchecks: {authentication: false}\n")
         self._settings = ["--config", str(config), "--state-dir", str(folder / "state")]
 
     def train(self, spam: Path, ham: Path) -> None:
