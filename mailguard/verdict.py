@@ -9,8 +9,11 @@ Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "r
 """What became of a message. It is `passed` when left to the client to deliver, `rejected` for its verdict,
 and `refused` for any other reason. Only a message as a whole can be `partial`."""
 
-Effect = Literal["", "release", "deny", "allow", "suspect", "reply"]
-"""What a check's result asks of `decide()`, which weighs them in this order."""
+Effect = Literal["", "release", "deny", "allow", "suspect", "reply", "keep"]
+"""What a check's result asks of `decide()`, which weighs them in this order.
+
+`keep` leaves the verdict alone, and asks only that the message not be refused.
+"""
 
 
 class CheckResult(NamedTuple):

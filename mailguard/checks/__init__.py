@@ -3,19 +3,21 @@
 from mailguard.checks.check import Check
 from mailguard.checks.gtube import Gtube
 from mailguard.checks.lists import AllowAndDeny
+from mailguard.checks.padded_from import PaddedFrom
 from mailguard.checks.protected_domain import ProtectedDomain
 from mailguard.checks.protected_name import ProtectedName
-from mailguard.checks.release import Release
-from mailguard.checks.reply import Reply
+from mailguard.checks.release import ReleaseCheck
+from mailguard.checks.reply import ReplyCheck
 from mailguard.checks.upstream import Upstream
 
 LOCAL_CHECKS: list[type[Check]] = [
     Upstream,
-    Release,
+    ReleaseCheck,
     Gtube,
     AllowAndDeny,
+    PaddedFrom,
     ProtectedDomain,
     ProtectedName,
-    Reply,
+    ReplyCheck,
 ]
 """They run in this order, after the network checks, and each may read the results before it."""

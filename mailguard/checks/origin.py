@@ -3,11 +3,11 @@
 from ipaddress import IPv4Address, IPv6Address, ip_network
 from typing import NamedTuple
 
-from mailguard.addresses import parse_ip
+from mailguard.addresses import is_within, parse_ip
 from mailguard.checks.check import Mail
 from mailguard.config import Config
 from mailguard.envelope import Envelope
-from mailguard.message.received import is_ours, outside_hop, return_path
+from mailguard.message.received import Hop, is_ours, outside_hop, return_path
 
 # Such a client is a relay, a gateway that translates addresses, or a user: SPF would fail them all wrongly.
 _PRIVATE = tuple(
@@ -40,24 +40,54 @@ _OURS, _UNKNOWN = Origin(is_ours=True), Origin()
 
 
 def needs_headers(envelope: Envelope) -> bool:
-    """Whether the origin can be found only in the message."""
-    return envelope.via not in _TOLD_THE_CLIENT and (not envelope.client or envelope.sender is None)
+    """Whether the origin may have to be read from the message. Only a milter is told of logins."""
+    return envelope.arrival != "direct" and envelope.via != "milter"
 
 
 def origin_of(mail: Mail, config: Config) -> Origin:
+    """Before the message stage, mail from a gateway passes for our own."""
     envelope, trusted = mail.envelope, config.server.trusted_networks
-    ip, helo, sender = parse_ip(envelope.client) if envelope.client else None, envelope.helo, envelope.sender
+    told = parse_ip(envelope.client) if envelope.client else None
     if envelope.login:
         return _OURS
-    if needs_headers(envelope):
-        hop = outside_hop(mail.message.fields, trusted)
-        if sender is None and hop:
-            sender = return_path(mail.message.fields, hop)
-        if not ip:
-            if not hop or not hop.ip or hop.logged_in:
-                return _OURS if hop and hop.logged_in else _UNKNOWN
-            ip, helo = hop.ip, hop.helo
+    if told and (envelope.arrival == "direct" or not is_ours(told, trusted)):
+        return _as_told(mail, told, config)
     # The mail server names no client for what a program on its own host hands in.
-    if not ip or (envelope.arrival != "direct" and is_ours(ip, trusted)):
+    if told.is_loopback if told else envelope.via in _TOLD_THE_CLIENT:
         return _OURS
+    hop = outside_hop(mail.parsed.fields, trusted) if mail.parsed else None
+    if not hop:
+        return _OURS if told else _UNKNOWN
+    if not hop.ip or not (told or _was_written_here(hop, config)):
+        return _UNKNOWN
+    return _OURS if hop.logged_in else _outside(hop.ip, hop.helo, _sender(mail, hop))
+
+
+def _as_told(mail: Mail, ip: IPv4Address | IPv6Address, config: Config) -> Origin:
+    if not needs_headers(mail.envelope):
+        return _outside(ip, mail.envelope.helo, mail.envelope.sender)
+    hop = outside_hop(mail.message.fields, config.server.trusted_networks)
+    # The mail server's own Received header says whether this client logged in.
+    if hop and hop.ip == ip and hop.logged_in:
+        return _OURS
+    return _outside(ip, mail.envelope.helo, _sender(mail, hop))
+
+
+def _outside(ip: IPv4Address | IPv6Address, helo: str, sender: str | None) -> Origin:
     return _UNKNOWN if any(ip in network for network in _PRIVATE) else Origin(ip, helo, sender)
+
+
+def _sender(mail: Mail, hop: Hop | None) -> str | None:
+    told = mail.envelope.sender
+    return return_path(mail.message.fields, hop) if told is None and hop else told
+
+
+def _was_written_here(hop: Hop, config: Config) -> bool:
+    """In mail that was fetched from a provider, the topmost hops are between the provider's own hosts."""
+    server = config.server
+    if server.trusted_networks or hop.by in config.people.server_names:
+        return True
+    domains = (*server.local_domains, *config.protect.domains)
+    ours, theirs = server.name.lower(), hop.by
+    is_our_name = is_within(theirs, ours) or theirs.startswith(ours + ".") or ours.partition(".")[0] == theirs
+    return is_our_name or any(is_within(theirs, domain.name) for domain in domains)

@@ -4,7 +4,7 @@ from mailguard.addresses import domain_of, is_within, readable, without_detail
 from mailguard.checks.author import has_result
 from mailguard.checks.check import Check, Mail, Results, Site, evidence
 from mailguard.checks.origin import origin_of
-from mailguard.message.senders import from_mailboxes
+from mailguard.message.senders import from_mailboxes, from_texts
 
 
 class ProtectedName(Check):
@@ -21,7 +21,10 @@ class ProtectedName(Check):
         return bool(self.config.protect.names)
 
     async def run(self, mail: Mail) -> Results:
-        for display_name, address in from_mailboxes(mail.message.fields):
+        mailboxes = from_mailboxes(mail.message.fields)
+        if len(mailboxes) == 1:
+            mailboxes += [(text, mailboxes[0][1]) for text in from_texts(mail.message.fields)]
+        for display_name, address in mailboxes:
             shown = self._names.shown_in(display_name)
             # Two people may have names that look alike.
             if shown and not any(self._is_theirs(address, name) for name in shown):

@@ -5,7 +5,7 @@ from mailguard.quarantine.passes import PASS_HEADER, has_pass
 from mailguard.verdict import RELEASED, CheckResult
 
 
-class Release(Check):
+class ReleaseCheck(Check):
     name = "release"
 
     async def run(self, mail: Mail) -> Results:

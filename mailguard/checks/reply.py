@@ -7,7 +7,7 @@ from mailguard.store.sent import sent_keys
 from mailguard.verdict import CheckResult
 
 
-class Reply(Check):
+class ReplyCheck(Check):
     name = "reply"
 
     def is_enabled(self) -> bool:

@@ -3,7 +3,7 @@
 from mailguard.addresses import parse_ip, readable
 from mailguard.checks.check import Check, Mail, Results, evidence
 from mailguard.envelope import Arrival, Envelope
-from mailguard.message.authresults import AuthResult, genuine_headers, results_in, stored_results
+from mailguard.message.authresults import NO_ANSWER, AuthResult, genuine_headers, results_in, stored_results
 from mailguard.verdict import CheckResult
 
 
@@ -21,6 +21,9 @@ class Upstream(Check):
         headers = genuine_headers(
             message.fields, config.people.server_names, arrival, config.server.trusted_networks
         )
+        if any(result.outcome not in NO_ANSWER for result in mail.results.get("dmarc", ())):
+            # Nothing marks where a milter's headers end and the sender's begin, and we have our own answer.
+            del headers[1:]
         mail.genuine_results = len(headers)
         return list(map(_as_result, results_in(headers)))
 

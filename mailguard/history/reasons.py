@@ -25,6 +25,7 @@ _RULES = {
     "listed": "A DNS list names its client or one of its domains.",
     "own": "It claims one of your domains, but came from outside without authentication.",
     "protected": "It shows a protected name on another address.",
+    "padded": "Its From header is padded so that it cannot be checked.",
     "released": "It was released from the quarantine.",
     "scoring": "A fault stopped it from being scored. The log has the cause.",
 }

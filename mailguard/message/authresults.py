@@ -8,7 +8,7 @@ from mailguard.addresses import canonical_address, canonical_domain, domain_of, 
 from mailguard.config import Config
 from mailguard.config.server import Network
 from mailguard.envelope import Arrival
-from mailguard.message.fields import Field
+from mailguard.message.fields import Field, decode_field
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.received import outside_hop
 from mailguard.verdict import CheckResult
@@ -94,12 +94,14 @@ def genuine_headers(
     return found
 
 
-def results_in(headers: Sequence[bytes]) -> list[AuthResult]:
+def results_in(headers: Sequence[bytes], are_ours: bool = False) -> list[AuthResult]:
     """The first header that speaks of a method has the last word on it: a lower one may be the sender's."""
     results: list[AuthResult] = []
     for value in headers[:_MAX_RESULTS]:
         settled = {result.method for result in results}
-        found = filter(None, map(_result, _clauses(value)[1:]))
+        found: Iterable[AuthResult] = filter(None, map(_result, _clauses(value)[1:]))
+        if not are_ours:
+            found = (one._replace(rule="") for one in found if one.method in METHODS)
         results += [result for result in found if result.method not in settled]
     return results[:_MAX_RESULTS]
 
@@ -114,7 +116,7 @@ def stored_results(message: ParsedMessage, config: Config) -> list[AuthResult]:
         genuine_headers(fields, [own_name], "stored", trusted)[:1] if b"x-mailguard" in message.named else []
     )
     theirs = genuine_headers(fields, servers, "stored", trusted) if servers else []
-    return results_in(ours) + results_in([value for value in theirs if value not in ours])
+    return results_in(ours, are_ours=True) + results_in([value for value in theirs if value not in ours])
 
 
 def vouched_author(authors: Sequence[str], results: Sequence[AuthResult]) -> str:
@@ -153,7 +155,7 @@ def header_value(server: str, results: Iterable[CheckResult]) -> str:
 
 def _is_from(value: bytes, servers: Collection[str]) -> bool:
     """Some servers put a slash and the queue id after their name."""
-    server, *rest = _clauses(value)
+    server, *rest = _clauses(decode_field(value[:_MAX_FIELD_BYTES]) if b"=?" in value[:100] else value)
     words = server.split()
     if not words:
         # Its name may lie beyond what we read, where a mail client would still find it.

@@ -26,7 +26,7 @@ _LINE_START = re.compile(rb"\n" + either(_FIELD_START, b"(?!%b)" % FOLD))
 _ESSENTIAL_NAME = captured(b"content-type", b"content-transfer-encoding", b"subject", b"from")
 _LINE = rb".{0,900}"
 _FOLDED_VALUE = _LINE + rb"(?:\n%b%b){0,9}" % (FOLD, _LINE)
-_ESSENTIAL = rb"(?i)\n" + _ESSENTIAL_NAME + b":" + captured(_FOLDED_VALUE)
+_ESSENTIAL = rb"(?i)\n" + _ESSENTIAL_NAME + rb"[ \t]{0,80}:" + captured(_FOLDED_VALUE)
 _MAX_ESSENTIAL = 20
 
 # RFC 2047: "=?" charset "?" encoding "?" encoded-text "?=". RFC 2231 adds a language after the charset.

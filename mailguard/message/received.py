@@ -25,11 +25,15 @@ _FORMS = (
     # Exchange: from HELO (ip).
     rf"from (?P<name>{_NAME}) \({_IP}\) by ",
 )
+# Addresses and comments hold the sender's own text, so the clauses are read by their place, after those.
+_COMMENT = r"\((?:[^()]|\([^()]*\))*\)"
+_COMMENTS = rf"(?: {_COMMENT})*"
+_CLAUSES = rf"from \S+(?: \[{_IP}\])?{_COMMENTS} by (?P<by>{_NAME}){_COMMENTS}(?: with (?P<with>[\w-]+))?"
 # A program on the host handed it in, or a delivery agent took it over a Unix socket.
-_WITHIN_A_HOST = rf"(?!from )|from {_NAME} by .* with (?:local|lmtp)"
-_FETCHED = r" with (?:pop3|imap)"
+_WITHIN_A_HOST = ("local", "lmtp")
+_FETCHED = ("pop3", "imap")
+_AFTER_LOGIN = ("esmtpa", "esmtpsa", "utf8smtpa", "utf8smtpsa")
 _ENVELOPE_FROM = r"\s\(envelope-from\s+<([^<>\s]*)>\)"
-_AFTER_LOGIN = r" with (?:e|utf8)smtps?a "
 
 
 class Hop(NamedTuple):
@@ -41,6 +45,8 @@ class Hop(NamedTuple):
     """None if the header does not say who brought the message, in a form that we can rely on."""
     helo: str = ""
     logged_in: bool = False
+    by: str = ""
+    """The server that wrote the header."""
 
 
 def is_ours(ip: IPv4Address | IPv6Address, trusted: Sequence[Network]) -> bool:
@@ -52,9 +58,8 @@ def outside_hop(fields: list[Field], trusted: Sequence[Network]) -> Hop | None:
     for place, (name, value) in enumerate(fields):
         if name == b"received":
             text = " ".join(value[:_READ_BYTES].decode("ascii", "replace").lower().split())
-            if re.match(_WITHIN_A_HOST, text):
+            if not (hop := _read(place, text)):
                 continue
-            hop = _read(place, text)
             if not hop.ip or not is_ours(hop.ip, trusted):
                 return hop
     return None
@@ -71,13 +76,17 @@ def return_path(fields: list[Field], hop: Hop) -> str | None:
     return None
 
 
-def _read(place: int, text: str) -> Hop:
+def _read(place: int, text: str) -> Hop | None:
+    """None for a step within one host."""
+    clauses = re.match(_CLAUSES, text)
+    by, protocol = (clauses["by"], clauses["with"] or "") if clauses else ("", "")
     found = next(filter(None, (re.match(form, text) for form in _FORMS)), None)
-    if not found or re.search(_FETCHED, text):
+    if not text.startswith("from ") or (not found and protocol.startswith(_WITHIN_A_HOST)):
+        return None
+    if not found or protocol.startswith(_FETCHED):
         return Hop(place, None)
     try:
         ip = parse_ip(found["ip"])
     except ValueError:
         return Hop(place, None)
-    helo = found.groupdict().get("helo") or found["name"]
-    return Hop(place, ip, helo, bool(re.search(_AFTER_LOGIN, text.rpartition(" for ")[0] or text)))
+    return Hop(place, ip, found.groupdict().get("helo") or found["name"], protocol in _AFTER_LOGIN, by)

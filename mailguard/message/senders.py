@@ -8,6 +8,10 @@ _MAX_REFERENCES = 20
 _MESSAGE_ID = re.compile(rb"<([^<>\s]{1,500})>")
 _MAX_FROM_BYTES = 4096
 _MAX_FROM_FIELDS = 10
+MAX_AUTHOR_DOMAINS = 3
+"""So many are checked. A forger may add authors of their own beside the one that the reader is shown."""
+PAST_LIMITS = "(unread)"
+"""Stands among the authors for the part of From that is past the limits."""
 
 _ESCAPED = rb"\\."
 _QUOTED = rb'"(?:[^"\\]|%b)*+"' % _ESCAPED
@@ -22,6 +26,7 @@ _PIECE = re.compile(
     rb"(?P<comment>%b)|(?P<bracketed>%b)|(?P<comma>[,;])|(?P<word>%b)" % (_COMMENT, _BRACKETED, _WORD), re.S
 )
 _QUOTED_TEXT = re.compile(_QUOTED, re.S)
+_COMMENTS = re.compile(_COMMENT, re.S)
 _QUOTING = re.compile(rb'\\(.)|"', re.S)
 
 _Mailbox = tuple[bytes, bytes]
@@ -43,11 +48,27 @@ def _authors(fields: list[Field]) -> list[_Mailbox]:
     authors = []
     for value in values[:_MAX_FROM_FIELDS]:
         start = value[:_MAX_FROM_BYTES]
-        authors += _mailboxes(start) or _mailboxes(_closed_up(start)) or [(start, b"")]
-        if len(value) > _MAX_FROM_BYTES:
-            # Padding must not make one author of several.
-            authors.append((b"", b""))
+        authors += _mailboxes(start) or _mailboxes(_closed_up(start)) or _in_disguise(start) or [(start, b"")]
+    if len(values) > _MAX_FROM_FIELDS or any(len(value) > _MAX_FROM_BYTES for value in values):
+        # Padding must not make one author of several.
+        authors.append((b"", PAST_LIMITS.encode()))
     return authors
+
+
+def _in_disguise(value: bytes) -> list[_Mailbox]:
+    """Some mail programs find an address inside an encoded word."""
+    return _mailboxes(decode_field(value)) if b"=?" in value else []
+
+
+def from_texts(fields: list[Field]) -> list[str]:
+    """All that From shows beside its addresses, with its comments and without: wherever a name may stand."""
+    texts: list[str] = []
+    for value in [value[:_MAX_FROM_BYTES] for name, value in fields if name == b"from"][:_MAX_FROM_FIELDS]:
+        shown = _PIECE.sub(
+            lambda piece: b";" if piece["bracketed"] or _is_address(piece["word"] or b"") else piece[0], value
+        )
+        texts += _display_name(shown), _display_name(_COMMENTS.sub(b" ", shown))
+    return list(dict.fromkeys(texts))
 
 
 def _mailboxes(value: bytes) -> list[_Mailbox]:
@@ -76,8 +97,12 @@ def _addresses_in(text: bytes) -> list[bytes]:
 
 
 def _closed_up(text: bytes) -> bytes:
-    """The obsolete syntax allows blanks around the @."""
-    return b"@".join(map(bytes.strip, text.split(b"@")))
+    """The obsolete syntax allows comments and blanks around the @ and the dots."""
+    if b"(" in text:
+        text = _PIECE.sub(lambda piece: b" " if piece["comment"] else piece[0], text)
+    for sign in (b"@", b"."):
+        text = sign.join(map(bytes.strip, text.split(sign)))
+    return text
 
 
 def _is_address(word: bytes) -> bool:

@@ -49,7 +49,7 @@ def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, env
     # Somebody is waiting for a reply, so it always reaches them.
     if decision.verdict != "spam" or "reply" in rules:
         return decision
-    action = _action(decision.score, policy, envelope)
+    action = _action(decision.score, policy, envelope.can_reject and "keep" not in rules, envelope.can_hold)
     return decision if action == "deliver" else decision._replace(action=action)
 
 
@@ -71,16 +71,16 @@ def _by_score(score: float, rule: str, category: str, settings: FilterSettings) 
     return Decision(verdict, score, "deliver", rule, points, "" if verdict == "spam" else category)
 
 
-def _action(score: float, policy: Policy, envelope: Envelope) -> Action:
+def _action(score: float, policy: Policy, can_reject: bool, can_hold: bool) -> Action:
     """For spam: the harshest that the cutoffs ask for, the recipient allows and the front end can do."""
     settings, at_most = policy
     if at_most == "deliver":
         return "deliver"
     rejects = score >= (settings.reject_above or math.inf)
     holds = score >= (settings.quarantine_above or math.inf) or (rejects and at_most == "quarantine")
-    if rejects and at_most == "reject" and envelope.can_reject:
+    if rejects and at_most == "reject" and can_reject:
         return "reject"
-    return "quarantine" if holds and envelope.can_hold else "deliver"
+    return "quarantine" if holds and can_hold else "deliver"
 
 
 def _points(score: float, cutoff: float) -> float:

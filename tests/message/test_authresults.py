@@ -43,11 +43,12 @@ def test_only_headers_that_the_sender_could_not_have_written_are_genuine(letters
     [
         "Authentication-Results: mx.example.test; dkim=pass",
         "authentication-RESULTS \t:\r\n (comment; here)\r\n MX.Example.Test. 1; dkim=pass",
+        "Authentication-Results: =?utf-8?q?mx.example.test=3B?= dkim=pass",
         'Authentication-Results: "mx.example.test"/abc; dkim=pass',
         "Authentication-Results: (" + "x" * 9000 + ") mx.example.test; dkim=pass",
         "\r\n".join(["Authentication-Results: mx.example.test; dkim=pass"] * 5000),
     ],
-    ids=["plain", "folded", "quoted", "hidden", "many"],
+    ids=["plain", "folded", "encoded", "quoted", "hidden", "many"],
 )
 def test_forged_headers_go_and_all_else_stays(forged):
     kept = f"{HEADERS['A']}\r\nAuthentication-Results: other.example; spf=pass\r\n"
@@ -72,10 +73,13 @@ def test_forged_headers_go_and_all_else_stays(forged):
         ("from unknown (HELO [127.0.0.1]) (192.0.2.1) by mx with SMTP", "None", ""),
         ("from pop.example [192.0.2.1] by mx with POP3 (fetchmail)", "None", ""),
         ("from somewhere by mx with SMTP", "None", ""),
+        ('from [192.0.2.1] by mx with esmtp (envelope-from <"x with local"@a>)', "192.0.2.1", "[192.0.2.1]"),
+        ('from a (a [192.0.2.1]) by mx (Postfix) with ESMTP for <"x with pop3"@a>', "192.0.2.1", "a"),
+        ('from a (a [192.0.2.1]) by mx with ESMTP id 1 for <"x with esmtpa y for z"@a>', "192.0.2.1", "a"),
     ],
 )
 def test_the_client_is_read_from_the_first_outside_hop_or_not_at_all(line, ip, helo):
     lines = ["from mx by mx with LMTP id 1", "by mx (Postfix, from userid 8)", line]
     raw = "".join(f"Received: {one}\n" for one in lines) + HEADERS["O"]
     hop = outside_hop(split_fields(raw.encode()), ())
-    assert (hop.place, str(hop.ip), hop.helo) == (2, ip, helo)
+    assert (hop.place, str(hop.ip), hop.helo, hop.logged_in) == (2, ip, helo, False)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mailguard.message.senders import from_addresses, from_mailboxes
+from mailguard.message.senders import PAST_LIMITS, from_addresses, from_mailboxes
 
 GOOD, EVIL = "good@example.com", "evil@example.net"
 
@@ -40,8 +40,8 @@ def test_authors(value, mailboxes):
 
 
 def test_a_second_author_cannot_be_hidden():
-    assert from_addresses(header(GOOD, "The Boss")) == [GOOD, ""]
-    assert from_addresses(header(f"{GOOD}{' ' * 5000}, {EVIL}")) == [GOOD, ""]
+    assert from_addresses(header(GOOD, "The Boss")) == [GOOD, PAST_LIMITS]
+    assert from_addresses(header(f"{GOOD}{' ' * 5000}, {EVIL}")) == [GOOD, PAST_LIMITS]
     assert from_addresses([]) == []
 
 

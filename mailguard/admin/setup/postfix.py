@@ -84,6 +84,8 @@ def after_queue(config: Config) -> str:
         soft_bounce="yes",
         smtp_send_xforward_command="yes",
         disable_mime_output_conversion="yes",
+        # Folding a long line would break the signature before we verify it.
+        smtp_line_length_limit="0",
         smtp_generic_maps="",
         smtp_sasl_auth_enable="no",
         smtp_tls_security_level="none",
@@ -118,6 +120,7 @@ def lmtp(config: Config) -> str:
         "mailguard unix - - n - 20 lmtp",
         lmtp_lhlo_name=AFTER_QUEUE_HELO,
         lmtp_send_xforward_command="yes",
+        lmtp_line_length_limit="0",
         disable_mime_output_conversion="yes",
     )
     recipe.add(_MASTER, client)

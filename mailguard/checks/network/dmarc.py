@@ -4,11 +4,10 @@ from mailguard.addresses import domain_of, readable
 from mailguard.authentication import dmarc
 from mailguard.checks.check import Mail, Results, Stage, evidence
 from mailguard.checks.network.dns_check import AuthenticationCheck, results_of
+from mailguard.dns.names import is_host_name
 from mailguard.message.authresults import ALIGNED
+from mailguard.message.senders import MAX_AUTHOR_DOMAINS
 from mailguard.verdict import CheckResult
-
-# A forger may add authors of their own beside the one that the reader is shown.
-_MAX_DOMAINS = 3
 
 
 class Dmarc(AuthenticationCheck):
@@ -18,7 +17,9 @@ class Dmarc(AuthenticationCheck):
         return stage >= self.stage and ("spf" in mail.started or "dkim" in mail.started)
 
     async def run(self, mail: Mail) -> Results:
-        domains = list(dict.fromkeys(filter(None, map(domain_of, mail.message.authors))))[:_MAX_DOMAINS]
+        domains = list(dict.fromkeys(filter(None, map(_author_domain, mail.message.authors))))[
+            :MAX_AUTHOR_DOMAINS
+        ]
         lookups = self.lookups(mail, dmarc.MAX_QUERIES * len(domains))
         # First, or a name of the sender's that never answers could use up the time.
         for domain in domains:
@@ -46,7 +47,24 @@ class Dmarc(AuthenticationCheck):
         results = [
             evidence(self.name, found.result, found.domain, found.sentence, "dmarc" if is_forged else "")
         ]
+        if is_forged and await _is_from_a_list(mail):
+            sentence = "It may be from a mailing list, which would drop a member whose mail is refused."
+            results.append(CheckResult("list", "possible", sentence, "keep"))
         if found.is_aligned and found.result != "pass":
             sentence = f"It is from {readable(found.domain)}, as it says."
             results.append(evidence(ALIGNED, "pass", found.domain, sentence))
         return results
+
+
+def _author_domain(address: str) -> str:
+    """A name that the DNS cannot hold comes under the policy of the valid domain that it ends in."""
+    domain = domain_of(address)
+    if is_host_name(domain):
+        return domain
+    labels = domain.split(".")[-dmarc.MAX_WALK :]
+    return next(filter(is_host_name, (".".join(labels[start:]) for start in range(len(labels)))), domain)
+
+
+async def _is_from_a_list(mail: Mail) -> bool:
+    results = [*await results_of(mail, "spf"), *await results_of(mail, "dkim")]
+    return b"list-id" in mail.message.named and any(result.outcome == "pass" for result in results)
