@@ -38,10 +38,10 @@ docs: $(VENV)/.installed
 accuracy: $(VENV)/.installed
 	@$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
-speed: $(VENV)/.installed
+speed: $(VENV)/.installed-dev
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
-soak: $(VENV)/.installed
+soak: $(VENV)/.installed-dev
 	@$(BIN)/python -m tests.soak --messages 100000 --faults 200 --leaks $(ARGS)
 
 # pip is the last thing that venv writes, so a half-made one is made again.

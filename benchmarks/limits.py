@@ -1,7 +1,6 @@
 """Prints the tables on hostile mail in docs/reference/figures.md. Usage: python -m benchmarks.limits"""
 
 import contextlib
-import os
 import re
 import resource
 import socket
@@ -13,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from benchmarks import traffic
-from benchmarks.meter import cpu_so_far, in_turns
-from benchmarks.speed import row, server
+from benchmarks.meter import cpu_so_far, in_turns, row
+from benchmarks.servers import default_settings, server
 from tests.support.daemon import Daemon
 from tests.support.mail import sample, train_on_samples
 from tests.support.monsters import MONSTERS
@@ -94,11 +93,14 @@ def measure(folder: Path, sink: int) -> None:
 
 
 def main() -> None:
-    os.environ["MAILGUARD_CONFIG"] = os.devnull
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     sink = free_port()
-    with tempfile.TemporaryDirectory() as folder, server(sink, sys.executable, "-m", "benchmarks.sink", sink):
+    with (
+        default_settings(),
+        tempfile.TemporaryDirectory() as folder,
+        server(sink, sys.executable, "-m", "benchmarks.sink", sink),
+    ):
         measure(Path(folder), sink)
 
 

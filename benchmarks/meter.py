@@ -18,6 +18,10 @@ class Cost(NamedTuple):
     wall: float
 
 
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
 def cost_of(command: Sequence[object], stdin: bytes = b"", good: Iterable[int] = (0,)) -> Cost:
     """In seconds, start-up included."""
     started = time.perf_counter()

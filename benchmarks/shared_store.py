@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from string import ascii_uppercase
 
+from benchmarks.servers import default_settings
 from benchmarks.streams import halves, unpack
 from mailguard.db.database import NoStoreError
 from mailguard.history.database import Query, open_history
@@ -187,7 +188,7 @@ def main() -> None:
     parser.add_argument(
         "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
     )
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+    with default_settings(), tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         run(parser.parse_args().corpora, Path(scratch), stack)
 
 

@@ -12,11 +12,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks import peers, traffic
-from benchmarks.meter import MAILGUARD, Cost, cost_of, cpu_so_far, family, in_turns, megabytes
+from benchmarks.meter import MAILGUARD, Cost, cost_of, cpu_so_far, family, in_turns, megabytes, row
+from benchmarks.servers import default_settings, server
 from benchmarks.streams import Stream, files, halves, unpack
 
 RUNS = 7
@@ -24,23 +25,6 @@ PROXIED_MESSAGES = 8000
 PACED_SECONDS = 6
 SPAMD_MESSAGES = 150
 _WORD = re.compile(rb"(?<= )[A-Za-z]{4,}(?= )")
-
-
-def row(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-@contextlib.contextmanager
-def server(port: int, *command: object) -> Iterator[subprocess.Popen[bytes]]:
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as process,
-    ):
-        try:
-            peers.wait_for_port(port, process)
-            yield process
-        finally:
-            process.terminate()
 
 
 def postfix_tool(name: str) -> str:
@@ -86,30 +70,19 @@ class Benchmark:
             costs = bogofilter("-s", files(self.stream, True)), bogofilter("-n", files(self.stream, False))
             return [sum(figure) for figure in zip(*costs, strict=True)]
 
-        def compare(work: str, reach: str, *contestants: Callable[[], Sequence[float]]) -> None:
+        def compare(work: str, *contestants: Callable[[], Sequence[float]]) -> None:
             (ours, _), (theirs, _) = in_turns(RUNS, *contestants)
-            row(
-                work,
-                f"{count / ours:,.0f}",
-                f"bogofilter {count / theirs:,.0f}",
-                f"{theirs / ours:.2f}",
-                reach,
-            )
+            row(work, f"{count / ours:,.0f}", f"bogofilter {count / theirs:,.0f}", f"{theirs / ours:.2f}")
 
-        compare(
-            "`train`, messages per CPU second",
-            "0.5",
-            lambda: self.train(state, self.whole),
-            bogofilter_trains,
-        )
+        compare("`train`, messages per CPU second", lambda: self.train(state, self.whole), bogofilter_trains)
         everything = [path for _, path in self.stream]
         checks = lambda: self.check(state, self.folder), lambda: bogofilter("-T", everything)
-        compare("`check`, messages per CPU second", "1.5", *checks)
+        compare("`check`, messages per CPU second", *checks)
         help_cost, one = in_turns(
             2 * RUNS, lambda: cost_of([*MAILGUARD, "--help"]), lambda: self.check(state, everything[0])
         )
-        row("`--help`", f"{1000 * help_cost[1]:.0f} ms", "", "", "150 ms")
-        row("`check` of one message", f"{1000 * one[1]:.0f} ms", "", "", "400 ms")
+        row("`--help`", f"{1000 * help_cost[1]:.0f} ms", "", "")
+        row("`check` of one message", f"{1000 * one[1]:.0f} ms", "", "")
 
     def daemon(
         self, port: int, *options: object
@@ -133,11 +106,11 @@ class Benchmark:
             for is_spam, path in self.earlier:
                 rspamd.learn(path.read_bytes(), is_spam)
             theirs = rate(rspamd.pids, rspamd.score, self.later)
-        row(work, f"{ours:,.0f}", f"rspamd's Bayes {theirs:,.0f}", f"{ours / theirs:.2f}", "3")
+        row(work, f"{ours:,.0f}", f"rspamd's Bayes {theirs:,.0f}", f"{ours / theirs:.2f}")
         with peers.Spamd() as spamd:
             some = self.later[:: len(self.later) // SPAMD_MESSAGES]
             theirs = rate(spamd.pids, lambda raw: traffic.spamd_check(spamd.port, raw), some)
-        row(work, f"{ours:,.0f}", f"spamd {theirs:,.1f}", f"{ours / theirs:.0f}", "100")
+        row(work, f"{ours:,.0f}", f"spamd {theirs:,.1f}", f"{ours / theirs:.0f}")
 
     def proxy(self) -> None:
         plain = (raw for raw in self.later if raw.isascii() and b"text/html" not in raw)
@@ -171,9 +144,9 @@ class Benchmark:
             [ours], [theirs] = in_turns(3, lambda: flood(port), lambda: flood(stock))
             memory = max(map(megabytes, family(daemon.pid)[1:]), key=lambda sizes: sizes["Rss"])
         discarded = f"aiosmtpd, discarding, {theirs:,.0f}"
-        row("The whole proxy, messages a second", f"{ours:,.0f}", discarded, f"{ours / theirs:.2f}", "1")
+        row("The whole proxy, messages a second", f"{ours:,.0f}", discarded, f"{ours / theirs:.2f}")
         sizes = f"{memory['Rss']:.0f} MB resident, {memory['Private_Dirty']:.0f} MB of it its own"
-        row("A worker's memory", sizes, "", "", "100 MB")
+        row("A worker's memory", sizes, "", "")
         with server(sink, sys.executable, "-m", "benchmarks.sink", sink), self.daemon(port, *through):
             self._delays(port, sink, traffic.on_the_wire(raw), theirs / 2)
 
@@ -210,7 +183,7 @@ class Benchmark:
             "also with a 25 MB message",
         )
         for case, [delay] in zip(cases, delays, strict=True):
-            row(f"Delay added (p99), {case}", f"{delay - direct:.1f} ms", "", "", "10 ms")
+            row(f"Delay added (p99), {case}", f"{delay - direct:.1f} ms", "", "")
 
     def scale(self) -> None:
         small, large = self.scratch / "state", self.scratch / "large-state"
@@ -222,13 +195,9 @@ class Benchmark:
         learned = json.loads(stats.stdout)
         title = f"{learned['spam'] + learned['ham']:,} lessons and {learned['words']:,} words"
 
-        def compare(work: str, unit: str, big: float, little: float, reach: str) -> None:
+        def compare(work: str, unit: str, big: float, little: float) -> None:
             row(
-                work,
-                unit.format(big),
-                "with the stream alone, " + unit.format(little),
-                f"{big / little:.2f}",
-                reach,
+                work, unit.format(big), "with the stream alone, " + unit.format(little), f"{big / little:.2f}"
             )
 
         def size(state: Path) -> float:
@@ -242,12 +211,12 @@ class Benchmark:
                 1000 * cost_of([*MAILGUARD, "train", "--state-dir", state, "--ham", "-"], one_lesson).wall,
             ]
 
-        compare(f"With {title}: `train`, CPU time", "{:.1f} s", large_training, small_training, "10 or less")
-        compare("The same: on disk", "{:.0f} MB", size(large), size(small), "10 or less")
+        compare(f"With {title}: `train`, CPU time", "{:.1f} s", large_training, small_training)
+        compare("The same: on disk", "{:.0f} MB", size(large), size(small))
         speed, start, lesson = zip(*in_turns(RUNS, lambda: costs(large), lambda: costs(small)), strict=True)
-        compare("The same: `check`, messages per CPU second", "{:,.0f}", *speed, "0.8")
-        compare("The same: `check` of one message", "{:.0f} ms", *start, "10 or less")
-        compare("The same: one more lesson", "{:.0f} ms", *lesson, "no rebuild")
+        compare("The same: `check`, messages per CPU second", "{:,.0f}", *speed)
+        compare("The same: `check` of one message", "{:.0f} ms", *start)
+        compare("The same: one more lesson", "{:.0f} ms", *lesson)
 
     def _ten_times_the_mail(self) -> list[object]:
         """The stream, and nine copies in each of which every word of four letters or more is a new one."""
@@ -276,14 +245,13 @@ def main() -> None:
     missing = [name for peer in (peers.Bogofilter, peers.RspamdBayes, peers.Spamd) for name in peer.missing()]
     if missing or not os.path.exists(postfix_tool("smtp-source")):
         parser.error("it needs Debian's bogofilter-bdb, rspamd, redis-server, spamd and postfix")
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, default_settings():
         scratch = Path(name)
-        # Default settings, and compiled modules as an installed package has them.
-        os.environ["MAILGUARD_CONFIG"] = os.devnull
+        # Compiled modules, as an installed package has them.
         subprocess.run([sys.executable, "-m", "compileall", "-q", "mailguard"], check=True)
         benchmark = Benchmark(unpack(options.corpora, "spamassassin", scratch), scratch)
-        row("Work", "mailguard", "Beside", "Ratio", "Goal")
-        print("|---" * 5 + "|")
+        row("Work", "mailguard", "Beside", "Ratio")
+        print("|---" * 4 + "|")
         for part in options.only or parts:
             getattr(benchmark, part)()
 

@@ -17,6 +17,7 @@ from tests.soak.ledger import Ledger
 from tests.soak.traffic import Traffic
 from tests.support.command import MAILGUARD
 from tests.support.daemon import Daemon
+from tests.support.dns import EmptyServer
 from tests.support.mail import train_on_samples, write_samples
 from tests.support.network import wait_until
 
@@ -86,6 +87,8 @@ class PipedDaemon(Daemon):
 class Rig:
     def __init__(self, folder, seed, stack):
         self.folder, self.chance, self.ledger = folder, random.Random(seed), Ledger(seed)
+        # Not in the config file, which some faults replace.
+        os.environ["MAILGUARD_DNS_SERVERS"] = stack.enter_context(EmptyServer()).address
         self.daemon, self.hop = PipedDaemon(folder), Hop(self.ledger)
         self.state = self.daemon.state_dir
         self.disks = {}
