@@ -41,3 +41,5 @@ class Envelope:
     can_hold: bool = True
     answers_each: bool = False
     """Whether each recipient can have a copy and an answer of their own."""
+    other_action: str = ""
+    """What another filter advised the mail server, where its headers are not in the message yet."""

@@ -15,6 +15,9 @@ Effect = Literal["", "release", "deny", "allow", "suspect", "reply", "keep"]
 `keep` leaves the verdict alone, and asks only that the message not be refused.
 """
 
+OTHER_FILTER = "other-filter"
+"""The check whose outcome is another filter's verdict."""
+
 
 class CheckResult(NamedTuple):
     check: str
@@ -43,6 +46,13 @@ class Decision(NamedTuple):
     points: float = 0.0
     """The score on SpamAssassin's scale, where spam has 5 or more and nothing else does."""
     category: str = ""
+    would: Action | Literal[""] = ""
+    """Set only while observing: the action that would otherwise have been taken."""
+
+    @property
+    def flags_spam(self) -> bool:
+        """Whether the message, or the client, is to be told that it is spam."""
+        return self.verdict == "spam" and not self.would
 
 
 class Outcome(NamedTuple):

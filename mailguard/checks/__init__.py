@@ -3,6 +3,7 @@
 from mailguard.checks.check import Check
 from mailguard.checks.gtube import Gtube
 from mailguard.checks.lists import AllowAndDeny
+from mailguard.checks.other_filter import OtherFilter
 from mailguard.checks.padded_from import PaddedFrom
 from mailguard.checks.protected_domain import ProtectedDomain
 from mailguard.checks.protected_name import ProtectedName
@@ -19,5 +20,6 @@ LOCAL_CHECKS: list[type[Check]] = [
     ProtectedDomain,
     ProtectedName,
     ReplyCheck,
+    OtherFilter,
 ]
 """They run in this order, after the network checks, and each may read the results before it."""

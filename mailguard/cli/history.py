@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.option("--id", "mail_id", metavar="ID", help="Show this message in full, with its main clues.")
 @click.option("--verdict", type=click.Choice(["ham", "unsure", "spam", "untrained", "none"]))
 @click.option("--status", default="", help="Only this fate, such as delivered, rejected or quarantined.")
+@click.option("--disagree", is_flag=True, help="Only observed mail that just one of the filters called spam.")
 @click.option("--hours", type=click.FloatRange(0, 1e6), metavar="N", help="Only the last N hours.")
 @click.option(
     "--limit", default=50, type=click.IntRange(1, 10**9), metavar="N", help="At most N; 50 by default."
@@ -31,6 +32,7 @@ def history(
     mail_id: str | None,
     verdict: str | None,
     status: str,
+    disagree: bool,
     hours: float | None,
     limit: int,
     as_json: bool,
@@ -54,14 +56,16 @@ def history(
                 _print_in_full(entry, clues)
             return
         since = 0 if hours is None else time.time() - hours * 3600
-        entries = records.search(Query(" ".join(words), verdict or "", status, since, limit=limit))
+        query = Query(" ".join(words), verdict or "", status, since, limit=limit, disagree=disagree)
+        entries = records.search(query)
     if as_json:
         print_json(entries)
     elif not entries:
         click.echo("No message matches.", err=True)
     else:
         for entry in entries:
-            click.echo(line_for(entry, f"{entry.verdict:9} {entry.score:.4f} {entry.status:11}"))
+            observed = f" would={entry.would:10} other={entry.other_verdict:6}" if entry.would else ""
+            click.echo(line_for(entry, f"{entry.verdict:9} {entry.score:.4f} {entry.status:11}{observed}"))
 
 
 def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:

@@ -9,6 +9,7 @@ from mailguard.config.section import Section
 ScorerName = Literal["corrected", "graham", "fisher", "multinomial", "binary", "bernoulli"]
 Cutoff = Annotated[float, Meta(gt=0, le=1)]
 DEFAULT_HAM_BELOW = 0.3
+OBSERVING = "filter.mode is observe: verdicts are recorded, and no mail is refused, held or flagged as spam"
 
 
 class BayesSettings(Section, frozen=True):
@@ -23,6 +24,13 @@ class BayesSettings(Section, frozen=True):
 
 
 class FilterSettings(Section, frozen=True):
+    mode: Annotated[
+        Literal["act", "observe"],
+        Meta(
+            description="With `observe`, verdicts are only recorded: no mail is refused, held, tagged or "
+            "flagged for one, and another filter's headers stay."
+        ),
+    ] = "act"
     scorer: Annotated[ScorerName, Meta(description="The classifier. All work on the same store.")] = (
         "corrected"
     )
@@ -56,3 +64,7 @@ class FilterSettings(Section, frozen=True):
         int, Meta(ge=1, description="Mail is `untrained` until this many of each class are learned.")
     ] = 25
     bayes: BayesSettings = BayesSettings()
+
+    @property
+    def observes(self) -> bool:
+        return self.mode == "observe"

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 import uvloop
 
 from mailguard.addresses import parse_ip
+from mailguard.config.filter import OBSERVING
 from mailguard.daemon.child import end_within
 from mailguard.daemon.listeners import Listener
 from mailguard.daemon.logs import use_log_format
@@ -60,7 +61,7 @@ class _Worker:
         for listener in self._listeners:
             self._watch(listener)
         if self._number == 0:
-            self._log_if_untrained()
+            self._log_if_passive()
         gc.freeze()
         self._heartbeat()
         with contextlib.suppress(OSError):
@@ -72,7 +73,9 @@ class _Worker:
         self._worker_stats.heartbeat(self._number)
         self._loop.call_later(1, self._heartbeat)
 
-    def _log_if_untrained(self) -> None:
+    def _log_if_passive(self) -> None:
+        if self._gateway.config.filter.observes:
+            log.info(OBSERVING)
         spam, ham = self._gateway.engine.lessons_needed()
         if spam or ham:
             log.info("mail passes as untrained until %d more spam and %d more ham are learned", spam, ham)

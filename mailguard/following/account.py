@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from mailguard.following.inference import InferredLesson, infer_lessons
-from mailguard.following.state import READER, AccountState, AccountSummary, Copy, FolderState
-from mailguard.mailboxes.account import Account, FetchedMessage, Folder
+from mailguard.following.state import FLAGGED, READER, AccountState, AccountSummary, Copy, FolderState
+from mailguard.mailboxes.account import Account, FetchedMessage, Flags, Folder
 from mailguard.mailboxes.bookmarks import Bookmarks
 from mailguard.message.fields import split_fields
-from mailguard.message.marking import header_end
+from mailguard.message.marking import OBSERVED, header_end
+from mailguard.message.other_filters import other_verdict
 from mailguard.store.lessons import SITE
 from mailguard.training.intake import Material
 from mailguard.training.messages import Unwrapping
@@ -81,13 +82,7 @@ class AccountPoll:
                 folder_state.copies[id] = Copy(copy.delivery, copy.verdict, copy.received, copy.moved, *flags)
         new = [id for id in listing if id not in folder_state.copies]
         for id, message, material in self._read(folder.name, new):
-            header = our_header(message.raw)
-            # Two deliveries of one message may have had different verdicts. Copies of one have the same id.
-            delivery = (
-                f"{material.digest.hex()} {hashlib.sha256(header).hexdigest()[:8]}" if message.raw else ""
-            )
-            verdict = header.partition(b";")[0].decode("ascii", "replace")[:20]
-            folder_state.copies[id] = Copy(delivery, verdict, message.received, message.moved, *listing[id])
+            folder_state.copies[id] = copy_of(message, material.digest, listing[id])
             if len(message.raw) <= self._cache_room:
                 self._cache_room -= len(message.raw)
                 self._cache[folder.name, id] = message, material
@@ -160,6 +155,26 @@ class AccountPoll:
                 if not lesson.is_new_here and message.entered_after < note.taught_at + 1:
                     return True
         return False
+
+
+def copy_of(message: FetchedMessage, digest: bytes, flags: Flags) -> Copy:
+    header = our_header(message.raw)
+    # Two deliveries of one message may have had different verdicts. Copies of one have the same id.
+    delivery = f"{digest.hex()} {hashlib.sha256(header).hexdigest()[:8]}" if message.raw else ""
+    return Copy(delivery, _filing_verdict(message.raw, header), message.received, message.moved, *flags)
+
+
+def _filing_verdict(raw: bytes, header: bytes) -> str:
+    """The verdict that delivery went by: ours, unless we only observed or never saw the message."""
+    ours = header.partition(b";")[0].decode("ascii", "replace")[:20]
+    if header and OBSERVED.replace(" ", "").encode() not in header:
+        return ours
+    other = other_verdict(dict(reversed(split_fields(raw[: header_end(raw)]))))
+    if other and other.verdict == "spam":
+        return FLAGGED
+    if ours in ("spam", "unsure"):
+        return "unsure"
+    return other.verdict if other else ours
 
 
 def our_header(raw: bytes) -> bytes:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mailguard.following.state import READER, AccountState, Copy, DeliveryState, FolderState
+from mailguard.following.state import FLAGGED, READER, AccountState, Copy, DeliveryState, FolderState
 from mailguard.mailboxes.account import Role
 from mailguard.verdict import Label
 
@@ -138,7 +138,7 @@ def _lesson_of_keyword(
         return None
     if earlier is not None:
         # Not junk is surely a person's word only where the message had been taken for spam.
-        is_deliberate = "spam" in (label, *earlier, location.label, location.copy.verdict)
+        is_deliberate = "spam" in (label, *earlier, location.label, _filed_label(location.copy))
         return InferredLesson(location, label, is_newly_marked=is_deliberate)
     is_from_before_a_move = any(
         one.label != label and not _is_as_filed(one) and (one.role == "junk" or one.copy.moved)
@@ -150,7 +150,7 @@ def _lesson_of_keyword(
 
 def _valued_copy(copies: list[Location]) -> Location | None:
     """One that was answered, flagged or marked as not junk, if nothing says that the message is spam."""
-    if any(one.copy.verdict == "spam" or "spam" in one.copy.marks for one in copies):
+    if any(_filed_label(one.copy) == "spam" or "spam" in one.copy.marks for one in copies):
         return None
     return next((one for one in copies if one.copy.valued or one.copy.marks), None)
 
@@ -170,8 +170,8 @@ def _labels(locations: list[Location]) -> set[Label]:
 
 
 def _filed_label(copy: Copy) -> Label:
-    """The label of the folder that our header would have had it filed in."""
-    return "spam" if copy.verdict == "spam" else "ham"
+    """The label of the folder that its headers would have had it filed in."""
+    return "spam" if copy.verdict in ("spam", FLAGGED) else "ham"
 
 
 def _is_as_filed(location: Location) -> bool:
@@ -198,7 +198,8 @@ def _is_misplaced(location: Location, filing_since: float | None) -> bool:
     # Tagged spam outside Junk may have been delivered there: not every account has a rule that files it,
     # and a rule for a mailing list may come first.
     is_filed = filing_since is not None and copy.received >= filing_since - _FILING_SLACK_SECONDS
-    return is_filed and copy.seen and location.role == "inbox"
+    # Another filter's header may be the sender's own, or one that no rule here files by.
+    return is_filed and copy.verdict != FLAGGED and copy.seen and location.role == "inbox"
 
 
 def _filing_since(

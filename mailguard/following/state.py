@@ -12,6 +12,9 @@ from mailguard.verdict import Label
 READER = 1
 """Raised when more can be read from an account than before, so that each is looked through again."""
 
+FLAGGED = "flagged"
+"""In place of our verdict: another filter called it spam, and it was that one's verdict that filed it."""
+
 
 class Copy(Struct, array_like=True):
     """A message as it lies in one folder."""

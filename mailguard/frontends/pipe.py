@@ -55,6 +55,10 @@ def _judge(config: Config, mail: Mail) -> Decision:
             check_now(engine, [mail])
         except Exception as error:
             log.warning("the sender could not be checked: %r", error)
-    decision = engine.judge(mail).overall
+    result = engine.judge(mail)
     mail.results_edit = results_edit(mail, config)
-    return decision
+    if config.filter.observes and config.history.enabled:
+        from mailguard.pipeline.observing import record_now
+
+        record_now(config, mail, result)
+    return result.overall

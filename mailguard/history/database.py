@@ -26,6 +26,9 @@ _ROWS_A_STATEMENT = 50
 _ROWS_A_PAGE = 5000
 _MOST_TERMS = 20
 
+COMPARED = "other_verdict != '' AND verdict != 'untrained' AND rule != 'scoring-error'"
+"""The entries on which both mailguard and another filter had their say."""
+
 CHOICES = {
     "verdict": (*get_args(Verdict), "none"),
     "status": (*get_args(Status), "released", "deleted", "expired"),
@@ -52,6 +55,9 @@ class Query:
     undecided: bool = False
     """Only mail that the filter could not judge, and nobody else has."""
     limit: int = 50
+    disagree: bool = False
+    """Only observed mail that one of the two filters called spam, and the other did not."""
+    untaught: bool = False
 
     def __post_init__(self) -> None:
         # A misspelt filter would otherwise say that there is no such mail.
@@ -197,6 +203,10 @@ def _conditions(query: Query, people: PeopleSettings) -> tuple[str, list[object]
         where.append(
             ("(seen_at, id) < (SELECT seen_at, id FROM verdicts WHERE id = ?)", [printable(query.before)])
         )
+    if query.disagree:
+        where.append((f"{COMPARED} AND (verdict = 'spam') != (other_verdict = 'spam')", []))
+    if query.untaught:
+        where.append(("taught = ''", []))
     if query.undecided:
         where.append(("verdict IN ('unsure', 'untrained') AND taught = '' AND digest != ?", [b""]))
     sql = " AND ".join(f"({condition})" for condition, _ in where)

@@ -31,6 +31,7 @@ class Fate(msgspec.Struct, frozen=True):
     action: str
     status: str
     reply: str
+    would: str
 
 
 class CheckSummary(msgspec.Struct, frozen=True):
@@ -64,6 +65,10 @@ class Entry(msgspec.Struct, frozen=True):
     status: str
     reply: str
     taught: str
+    would: str
+    """If it was only observed, the action that would have been taken."""
+    other_verdict: str
+    """If it was only observed, the other filter's: `spam`, `unsure`, `ham`, or `none` if it left none."""
     checks: list[CheckSummary]
     fates: list[Fate]
 

@@ -16,7 +16,7 @@ from mailguard.history.entry import Excerpt, pack_checks
 from mailguard.history.search import searchable
 from mailguard.plumbing.safetext import printable
 from mailguard.plumbing.statedir import exclusive_lock
-from mailguard.verdict import CheckResult, Decision, Outcome
+from mailguard.verdict import OTHER_FILTER, CheckResult, Decision, Outcome
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,8 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> tuple[Rows, i
     size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES + len(fates) * (_FATE_BYTES + len(reply))
     arrival = envelope.id, milliseconds(time.time()), host, envelope.via, envelope.client
     headers = sender, "\n".join(recipients), author, subject
-    fate = *_decided(record.decision), status, reply, ""
+    other_verdict = next((one.outcome for one in record.checks if one.check == OTHER_FILTER), "")
+    fate = *_decided(record.decision), status, reply, "", _would(record.decision), other_verdict
     verdict = (*arrival, *headers, *fate, checks, excerpt.digest, search, size)
     text = (envelope.id, excerpt.passages, excerpt.weights) if excerpt.passages else None
     return Rows(verdict, fates, text), size
@@ -77,13 +78,25 @@ def _fates(record: Record, shown: list[str]) -> list[Row]:
     outcomes = record.outcomes if len(record.outcomes) == len(shown) else [record.outcome] * len(shown)
     decisions = [record.by_recipient.get(address, record.decision) for address in envelope.recipients]
     return [
-        (envelope.id, place, address, *_decided(decision), outcome.status, printable(outcome.reply))
+        (
+            envelope.id,
+            place,
+            address,
+            *_decided(decision),
+            outcome.status,
+            printable(outcome.reply),
+            _would(decision),
+        )
         for place, (address, decision, outcome) in enumerate(zip(shown, decisions, outcomes, strict=True))
     ]
 
 
 def _decided(decision: Decision | None) -> tuple[str, float, str, str]:
     return (decision.verdict, decision.score, decision.rule, decision.action) if decision else _NOT_JUDGED
+
+
+def _would(decision: Decision | None) -> str:
+    return decision.would if decision else ""
 
 
 def write_rows(config: Config, batch: Sequence[Rows]) -> None:

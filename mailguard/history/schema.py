@@ -26,10 +26,16 @@ CREATE TABLE fates (
 ALTER TABLE verdicts ADD COLUMN checks TEXT NOT NULL DEFAULT ''
 """
 
+_OBSERVATIONS = """
+ALTER TABLE verdicts ADD COLUMN would TEXT NOT NULL DEFAULT '';
+ALTER TABLE verdicts ADD COLUMN other_verdict TEXT NOT NULL DEFAULT '';
+ALTER TABLE fates ADD COLUMN would TEXT NOT NULL DEFAULT ''
+"""
+
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
-    "action, status, reply, taught, checks, digest, search, size",
-    "fates": "id, place, recipient, verdict, score, rule, action, status, reply",
+    "action, status, reply, taught, would, other_verdict, checks, digest, search, size",
+    "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would",
     "verdict_texts": "id, passages, weights",
 }
 """What a copy of the history is made of, with each table's key first."""
@@ -55,4 +61,4 @@ def _give_each_recipient_a_fate(database: Database) -> None:
         database.execute_many("UPDATE verdicts SET search = ? WHERE id = ?", searches)
 
 
-MIGRATIONS = [statements(_FIRST_TABLES), _give_each_recipient_a_fate]
+MIGRATIONS = [statements(_FIRST_TABLES), _give_each_recipient_a_fate, statements(_OBSERVATIONS)]

@@ -10,7 +10,10 @@ from mailguard.message.identity import identity_notes
 from mailguard.message.lines import blank_line, search_in_steps
 from mailguard.verdict import Decision
 
-OUR_HEADERS = ("x-mailguard", "x-mailguard-category", "x-spam-status", "x-spam-flag")
+OBSERVERS_HEADERS = ("x-mailguard", "x-mailguard-category")
+"""While observing, only these are removed. The rest are the other filter's."""
+OUR_HEADERS = (*OBSERVERS_HEADERS, "x-spam-status", "x-spam-flag")
+OBSERVED = "; mode=observe"
 SPAM_POINTS = 5.0
 
 _STEP = 64 * 1024
@@ -22,6 +25,7 @@ _COLON = rb"(?:[ \t]{500}|[ \t]*+:)"
 _UNFOLDED_LINE = rb"\n(?![ \t])"
 _FIELD_VALUE = rb"%b[^\n]*+(?s:.*?)(?=%b|\Z)" % (_COLON, _UNFOLDED_LINE)
 _FORGED = re.compile(rb"\n(?:%b)%b" % ("|".join(OUR_HEADERS).encode(), _FIELD_VALUE), re.IGNORECASE)
+_FORGED_OBSERVERS = rb"(?i)\n(?:%b)%b" % ("|".join(OBSERVERS_HEADERS).encode(), _FIELD_VALUE)
 _RESULTS_START = re.compile(rb"\n%b%b" % (authresults.NAME, _COLON), re.IGNORECASE)
 _RESULTS = rb"(?i)\n%b%b" % (authresults.NAME, _FIELD_VALUE)
 _FIELD_END = re.compile(_UNFOLDED_LINE)
@@ -42,7 +46,10 @@ def verdict_fields(
     summary = f"{decision.verdict}; score={decision.score:.4f}; id={mail_id}"
     if decision.rule not in ("score", "untrained"):
         summary += f"; rule={decision.rule}"
-    summary += identity_notes(raw, header_end(raw[:MAX_HEADER_BYTES]))
+    notes = identity_notes(raw, header_end(raw[:MAX_HEADER_BYTES]))
+    if decision.would:
+        return [("X-Mailguard", summary + OBSERVED + notes)]
+    summary += notes
     is_spam = decision.verdict == "spam"
     status = f"score={decision.points:.1f} required={SPAM_POINTS} tests={test_name(decision)}"
     fields = [("X-Mailguard", summary), ("X-Spam-Status", f"{'Yes' if is_spam else 'No'}, {status}")]
@@ -57,6 +64,8 @@ def verdict_fields(
 
 def test_name(decision: Decision) -> str:
     """What decided, named as SpamAssassin names its rules."""
+    if decision.would:
+        return "MAILGUARD_OBSERVING"
     name = decision.verdict if decision.rule == "score" else decision.rule
     return "GTUBE" if name == "gtube" else f"MAILGUARD_{name.upper().replace('-', '_')}"
 
@@ -77,7 +86,9 @@ def mark(
     first_line_end = raw.find(b"\n")
     newline = b"\r\n" if first_line_end < 0 or raw[first_line_end - 1 : first_line_end] == b"\r" else b"\n"
     # The line feed in front lets the patterns treat the first header like any other.
-    headers = _without(_FORGED, b"\n" + memoryview(raw)[:end])
+    headers = _without(
+        re.compile(_FORGED_OBSERVERS) if decision.would else _FORGED, b"\n" + memoryview(raw)[:end]
+    )
     if results.removes:
         headers = _without_forged_results(headers, results)
     parts: list[bytes | memoryview] = [memoryview(headers)[1:]]
@@ -85,7 +96,7 @@ def mark(
         f"{name}: {value}".encode() + newline
         for name, value in verdict_fields(raw, decision, mail_id, results)
     ]
-    if decision.verdict == "spam" and (tag := subject_tag.strip().encode()):
+    if decision.flags_spam and (tag := subject_tag.strip().encode()):
         if not (subject := search_in_steps(_SUBJECT, headers, 0, len(headers))):
             added.append(b"Subject: " + tag + newline)
         elif not headers.startswith(tag, subject.end()):

@@ -29,6 +29,17 @@ class WordScore(NamedTuple):
 
 def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
     """For one recipient. Where several results ask for the same effect, the first names the rule."""
+    return in_mode(_decide(results, words, policy, envelope), policy.settings)
+
+
+def in_mode(decision: Decision, settings: FilterSettings) -> Decision:
+    """An observer keeps its verdict, and gives up all that anybody could act on."""
+    if not settings.observes:
+        return decision
+    return decision._replace(action="deliver", points=0.0, category="", would=decision.action)
+
+
+def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
     rules: dict[Effect, str] = {result.effect: result.rule for result in reversed(results)} if results else {}
     if "release" in rules:
         return RELEASED
@@ -56,7 +67,8 @@ def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, env
 def mildest(decisions: Iterable[Decision]) -> Decision:
     """For one copy to all: nobody's wanted mail is flagged or refused for another's taste."""
     return min(
-        decisions, key=lambda one: (_ACTIONS.index(one.action), _VERDICTS.index(one.verdict), one.score)
+        decisions,
+        key=lambda one: (_ACTIONS.index(one.would or one.action), _VERDICTS.index(one.verdict), one.score),
     )
 
 

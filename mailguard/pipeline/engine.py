@@ -16,7 +16,7 @@ from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Scan
 from mailguard.message.parsed import ParsedMessage
-from mailguard.pipeline.decide import WordScore, decide, mildest
+from mailguard.pipeline.decide import WordScore, decide, in_mode, mildest
 from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
 from mailguard.pipeline.model import Model, View
 from mailguard.plumbing.batches import in_batches
@@ -74,7 +74,7 @@ class Engine:
                 return list(map(self.judge, mails))
             expected = isinstance(error, MailguardError | OSError)
             log.error("id=%s could not be scored: %r", mails[0].envelope.id, error, exc_info=not expected)
-            return [FilterResult(FAULT, checks=mails[0].all_results())]
+            return [FilterResult(in_mode(FAULT, self.config.filter), checks=mails[0].all_results())]
 
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[FilterResult]:
         """For a stream of any length. Here a fault is raised."""

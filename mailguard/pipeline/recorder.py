@@ -74,7 +74,7 @@ class Recorder:
         self._counters.count_message(
             envelope.via, decision.verdict if decision else "none", outcome.status, seconds
         )
-        if decision is FAULT:
+        if decision and decision.rule == FAULT.rule:
             self._counters.add("faults")
         self._log(envelope, decision, outcome, seconds)
         was_taken = outcome.status not in ("deferred", "rejected", "refused")
@@ -104,6 +104,8 @@ class Recorder:
         judged: dict[str, object] = {"verdict": "none"}
         if decision:
             judged = {"verdict": decision.verdict, "score": decision.score, "rule": decision.rule}
+            if decision.would:
+                judged["would"] = decision.would
             if decision.verdict == "untrained":
                 judged["needs_spam"], judged["needs_ham"] = self.engine.lessons_needed()
         sender, recipients = envelope.sender or "", envelope.recipients

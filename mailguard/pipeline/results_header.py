@@ -2,11 +2,13 @@
 
 from mailguard.checks.check import Mail
 from mailguard.config import Config
-from mailguard.message.authresults import METHODS, ResultsEdit, header_value
+from mailguard.message.authresults import METHODS, UNEDITED, ResultsEdit, header_value
 
 
 def results_edit(mail: Mail, config: Config) -> ResultsEdit:
     """Call this once the checks are done."""
+    if config.filter.observes:
+        return UNEDITED
     found = [
         result
         for check, results in mail.results.items()

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from flask import Blueprint, abort, request
 
+from mailguard.history.comparison import Comparison, compare
 from mailguard.history.database import open_history
 from mailguard.history.entry import CheckSummary, Entry
 from mailguard.history.reasons import Pull, Reasons
@@ -77,7 +78,7 @@ def learn() -> LearnResult:
         return learn_message(trainer, raw, label, layer_of(person), "api")
 
 
-@api.operation("GET /verdicts", "q", "verdict", "status", "before", "limit")
+@api.operation("GET /verdicts", "q", "verdict", "status", "disagree", "before", "limit")
 def verdicts() -> list[Entry]:
     """Search the history, newest first."""
     with open_history(config(), create=True) as history:
@@ -97,6 +98,13 @@ def learn_from_history(mail_id: str) -> LearnResult:
     """Learn a message that is in the history."""
     label, person = label_from(request.args.get("label")), person_from(request.args.get("user", ""))
     return teach(config(), [mail_id], label, person, "api")
+
+
+@api.operation("GET /comparison")
+def comparison() -> Comparison:
+    """How the verdicts on observed mail compare with the other filter's."""
+    with open_history(config(), create=True) as history:
+        return compare(history)
 
 
 @api.operation("GET /quarantine", "before", "limit")

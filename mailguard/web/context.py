@@ -87,4 +87,6 @@ def history_query() -> Query:
     text, verdict, status, before = (
         request.args.get(name, "") for name in ("q", "verdict", "status", "before")
     )
-    return Query(text, verdict, status, before=before, limit=row_limit())
+    if (disagree := request.args.get("disagree", "")) not in ("", "true", "false"):
+        abort(400, "disagree must be true or false.")
+    return Query(text, verdict, status, before=before, limit=row_limit(), disagree=disagree == "true")

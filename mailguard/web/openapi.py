@@ -29,6 +29,7 @@ _PARAMETERS: dict[str, tuple[str, dict[str, object]]] = {
     "q": ("Words that must all be in the id, client, addresses, subject or Message-ID.", _TEXT),
     "verdict": ("Only this verdict.", {"enum": CHOICES["verdict"]}),
     "status": ("Only this fate.", {"enum": CHOICES["status"]}),
+    "disagree": ("Only observed mail that just one of the two filters called spam.", {"type": "boolean"}),
     "before": ("For the next page: the last id of this one.", _TEXT),
     "limit": ("How many.", {"type": "integer", "minimum": 1, "maximum": MOST_ROWS, "default": 50}),
 }

@@ -10,6 +10,7 @@ from flask.typing import ResponseReturnValue
 
 from mailguard.db.database import NoStoreError, StoreError
 from mailguard.errors import MailguardError
+from mailguard.history.comparison import compare
 from mailguard.history.database import CHOICES, NotFoundError, Query, open_history
 from mailguard.history.entry import CheckSummary, Excerpt
 from mailguard.history.reasons import Reasons, rule_sentence
@@ -60,6 +61,11 @@ def visible(text: str) -> str:
 @blueprint.app_template_filter()
 def because(rule: str) -> str:
     return rule_sentence(rule)
+
+
+@blueprint.app_context_processor
+def mode() -> dict[str, bool]:
+    return {"observes": config().filter.observes}
 
 
 @blueprint.get("/")
@@ -133,6 +139,8 @@ def correct(mail_id: str) -> ResponseReturnValue:
     )
     if label == "ham" and Quarantine(config()).spool.has(mail_id):
         flash("It is still held, and is deleted in time unless you release it.", "bad")
+    if "disagreement" in request.form:
+        return redirect(url_for(".disagreements", before=request.form["disagreement"] or None), 303)
     if "queue" in request.form:
         return redirect(url_for(".unsure", before=mail_id), 303)
     return redirect(url_for(".message", mail_id=mail_id), 303)
@@ -146,6 +154,23 @@ def unsure() -> ResponseReturnValue:
         found = found or history.search(Query(undecided=True, limit=1))
         reasons = Reasons(*history.text(found[0].id)[1:]) if found else None
     return render_template("unsure.html", waiting=waiting, entry=found and found[0], reasons=reasons)
+
+
+@blueprint.get("/disagreements")
+def disagreements() -> ResponseReturnValue:
+    before = request.args.get("before", "")
+    with open_history(config(), create=True) as history:
+        found = history.search(Query(disagree=True, untaught=True, before=before, limit=_PAGE_ROWS + 1))
+        totals = compare(history)
+    if before and not found:
+        return redirect(url_for(".disagreements"), 303)
+    return render_template(
+        "disagreements.html",
+        entries=found[:_PAGE_ROWS],
+        more=len(found) > _PAGE_ROWS,
+        before=before,
+        totals=totals,
+    )
 
 
 @blueprint.get("/quarantine")

@@ -1,11 +1,13 @@
 """A real Exim's `spam` condition, on the lines that `mailguard setup exim` prints."""
 
+import contextlib
 import re
 import shutil
 import tempfile
 
 import pytest
 
+from tests.support.command import json_lines
 from tests.support.daemon import Daemon
 from tests.support.exim import Exim
 from tests.support.mail import GTUBE, message, sample, train_on_samples
@@ -194,3 +196,32 @@ def test_results_of_a_trusted_gateway_are_believed_and_kept(daemon):
         for client, rule, kept in (("192.0.2.25", "allow-address", 1), ("192.0.2.26", "score", 0)):
             _, queued = exim.send(raw, client=client)
             assert (rule_of(queued), len(results_in(queued))) == (rule, kept)
+
+
+def test_observing_beside_another_scanner(daemon, tmp_path):
+    daemon.reload(LIMITS)
+    port, settings = free_port(), VOUCHING | {"filter": {"mode": "observe", "reject_above": 0.99}}
+    listener, theirs = ("--spamd", f"127.0.0.1:{port}"), f"Authentication-Results: mx.example.test; {PASS}"
+    raw = FORGED + f"{theirs}\r\n".encode() + SPAM
+    both = f"spamd_address = ${{if def:acl_m_guard_user {{127.0.0.1 {port}}}{{127.0.0.1 {daemon.spamd}}}}}"
+    old_rule = "  warn spam = nobody\n       add_header = X-Spam-Status: Yes, says the old one\n"
+    observer = Daemon(tmp_path, *listener, smtp=False, config=settings)
+    with contextlib.ExitStack() as stack:
+        with observer:
+            _, acl = printed("exim", "--config", observer.config_file, *listener).values()
+            exim = stack.enter_context(Exim(both, old_rule + acl))
+            _, queued = exim.send(raw)
+            assert re.findall(rb"(?im)^x-mailguard: (\w+).*mode=(\w+)", queued) == [
+                (b"untrained", b"observe")
+            ]
+            assert b"x-mailguard: ham" not in queued and queued.lower().count(b"x-spam-flag: yes") == 2
+            assert theirs.encode() in queued and queued.count(b"X-Spam-Status") == 1
+            assert exim.send(message(GTUBE))[0].startswith("250")
+            assert exim.send(HAM)[0].startswith("250")
+        entries = json_lines("history", "--state-dir", tmp_path / "state")
+        assert [(one["would"], one["other_verdict"]) for one in entries[:2]] == [
+            ("deliver", "ham"),
+            ("reject", "spam"),
+        ]
+        reply, queued = exim.send(HAM)
+        assert reply.startswith("250") and b"X-Mailguard" not in queued

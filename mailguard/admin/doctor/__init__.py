@@ -9,6 +9,7 @@ from mailguard.admin.doctor.kept_mail import check_history, check_quarantine
 from mailguard.admin.doctor.postfix import check_way_back
 from mailguard.admin.doctor.state import check_permissions, check_store, obstacle_to_writing
 from mailguard.config import Config
+from mailguard.config.filter import OBSERVING
 from mailguard.errors import MailguardError
 
 _STATE_CHECKS = (check_store, check_history, check_quarantine)
@@ -22,6 +23,9 @@ def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Fi
         yield Finding("config", str(error), "correct the file; `mailguard config reference` lists every key")
         return
     yield Finding("config", f"{file} is valid" if file else "there is no file, so the defaults apply")
+    if config.filter.observes:
+        remedy = "" if config.history.enabled else "set history.enabled: true, or nothing can be compared"
+        yield Finding("mode", OBSERVING, remedy)
     yield from check_permissions(config)
     # Sound files look damaged on a full disk or to the wrong user, and the remedy for damage would lose them.
     can_look = not obstacle_to_writing(config.state_dir)

@@ -6,7 +6,7 @@ from pathlib import Path
 from mailguard.admin.setup.recipe import Recipe
 from mailguard.config import Config
 from mailguard.frontends.spamd.exim import MAX_USER, USER_MARK
-from mailguard.message.marking import OUR_HEADERS
+from mailguard.message.marking import OBSERVERS_HEADERS, OUR_HEADERS
 
 # Exim sends an envelope of its own making along with the message.
 _ENVELOPE_SHARE = 0.02
@@ -35,6 +35,18 @@ _ACL = r"""  warn    remove_header  = %(ours)s
 
   warn    condition      = ${if def:acl_m_guard}
           add_header     = :at_start:${sg{${sg{$acl_m_guard}{\N\n Action: .*\N}{}}}{\N\n \N}{\n:at_start:}}
+"""
+# No answer, and no lack of one, stops a message. $spam_action is still the other scanner's at the start.
+_OBSERVING_ACL = r"""  warn    remove_header  = %(ours)s
+          set acl_m_guard_user = %(mark)s$sender_host_address,\
+            ${sg{$authenticated_id}{%(unsafe)s}{_}},\
+            ${sg{$sender_helo_name}{%(unsafe)s}{_}},$spam_action,
+          set acl_m_guard_user = ${sg{${length_%(max_user)d:$acl_m_guard_user}}{:}{::}}
+
+  warn    condition      = ${if <={$message_size}{%(size)d}}
+          spam           = $acl_m_guard_user :true
+          condition      = ${if match{$spam_report}{\N^X-Mailguard: \N}}
+          add_header     = :at_start:${sg{$spam_report}{\N(?s)\n.*\N}{}}
 """
 # In User, a comma would begin another field, and a slash an option of Exim's.
 _UNSAFE = r"\N[^\w.:@+=\[\]-]\N"
@@ -65,11 +77,18 @@ def acl(config: Config) -> str:
     address = recipe.listener(config.server, "spamd")
     written = Path(address.path).absolute() if address.path else f"{address.host} {address.port}"
     # A colon would separate two servers.
-    recipe.add("main configuration", f"spamd_address = {'<; ' * (':' in str(written))}{written}\n")
+    server = f"{'<; ' * (':' in str(written))}{written}"
+    recipe.add("main configuration", f"spamd_address = {server}\n")
     size = config.limits.message_bytes * (1 - _ENVELOPE_SHARE)
-    ours = " : ".join(name.title() for name in OUR_HEADERS)
-    scoring = _ACL % {"ours": ours, "size": size, "mark": USER_MARK, "max_user": MAX_USER, "unsafe": _UNSAFE}
-    recipe.add("acl_smtp_data, before its final accept", scoring + _forged_results(config))
+    ours = " : ".join(name.title() for name in (OBSERVERS_HEADERS if config.filter.observes else OUR_HEADERS))
+    values = {"ours": ours, "size": size, "mark": USER_MARK, "max_user": MAX_USER, "unsafe": _UNSAFE}
+    if not config.filter.observes:
+        recipe.add("acl_smtp_data, before its final accept", _ACL % values + _forged_results(config))
+        return str(recipe)
+    recipe.add("acl_smtp_data, before its final accept", _OBSERVING_ACL % values)
+    recipe.note("These lines only observe. Run setup again when you change filter.mode.")
+    recipe.note("If Exim asks another scanner too, put them below its lines, and keep its address as OLD in:")
+    recipe.note(f"  spamd_address = ${{if def:acl_m_guard_user {{{server}}}{{OLD}}}}")
     return str(recipe)
 
 

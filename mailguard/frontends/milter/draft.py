@@ -7,7 +7,7 @@ from mailguard.envelope import Envelope
 from mailguard.frontends.buffers import MessageBuffer
 from mailguard.frontends.milter import wire
 from mailguard.message import authresults
-from mailguard.message.marking import OUR_HEADERS, verdict_fields
+from mailguard.message.marking import OBSERVERS_HEADERS, OUR_HEADERS, verdict_fields
 from mailguard.pipeline.gateway import Gateway, Mail
 from mailguard.verdict import Decision
 
@@ -15,6 +15,7 @@ from mailguard.verdict import Decision
 MAX_FORGED_HEADERS = 1000
 _TOO_MANY_FORGED = Reply(552, f"5.3.4 The limit for spam verdict headers is {MAX_FORGED_HEADERS}")
 _OURS = frozenset(name.encode() for name in OUR_HEADERS)
+_OBSERVERS = frozenset(name.encode() for name in OBSERVERS_HEADERS)
 
 
 class Draft:
@@ -23,6 +24,7 @@ class Draft:
         self.recipients: list[str] = []
         self.is_scored = not envelope.login or gateway.config.server.milter_score_authenticated
         self.buffer = MessageBuffer(gateway)
+        self.observes = gateway.config.filter.observes
         self._leading_space = leading_space
         self._forged: Counter[bytes] = Counter()
         self._results: list[bytes] = []
@@ -36,7 +38,7 @@ class Draft:
 
     def add_header(self, name: bytes, value: bytes) -> None:
         plain_name = name.rstrip(b" \t").lower()
-        if plain_name in _OURS:
+        if plain_name in (_OBSERVERS if self.observes else _OURS):
             self._forged[plain_name] += 1
         elif plain_name == authresults.NAME:
             if len(self._results) <= MAX_FORGED_HEADERS and not self.buffer.refusal:
@@ -66,7 +68,7 @@ class Draft:
         space = b" " if self._leading_space else b""
         fields = verdict_fields(self.mail.raw, decision, self.mail.envelope.id, self.mail.results_edit)
         edits = []
-        if decision.verdict == "spam" and (tag := subject_tag.strip()):
+        if decision.flags_spam and (tag := subject_tag.strip()):
             if not self._subject:
                 fields.append(("Subject", tag))
             elif not (subject := self._subject[1].lstrip(b" \t")).startswith(tag.encode()):

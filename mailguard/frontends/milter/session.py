@@ -94,7 +94,9 @@ class Session:
         result = None
         status: Status
         try:
-            if refusal := draft.refusal:
+            if draft.refusal and draft.observes:
+                status, answer = "passed", wire.ACCEPT
+            elif refusal := draft.refusal:
                 status, told = "deferred" if refusal.temporary else "refused", str(refusal)
                 answer = wire.reply(told)
             elif not draft.is_scored:

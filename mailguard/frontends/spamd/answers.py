@@ -15,7 +15,7 @@ _SPAMC_HEADER_END = re.compile(rb"\r\n\r\n|\n\n")
 
 
 def summary(decision: Decision) -> str:
-    return f"Spam: {decision.verdict == 'spam'} ; {decision.points:.1f} / {SPAM_POINTS}"
+    return f"Spam: {decision.flags_spam} ; {decision.points:.1f} / {SPAM_POINTS}"
 
 
 def answer(
@@ -42,7 +42,7 @@ def answer(
 def _describe(verb: str, mail: Mail, decision: Decision) -> str:
     if verb == "SYMBOLS":
         return test_name(decision)
-    if verb == "REPORT_IFSPAM" and decision.verdict != "spam":
+    if verb == "REPORT_IFSPAM" and not decision.flags_spam:
         return ""
     # The recipe for Exim makes its headers from these lines, and acts on the last.
     lines = [

@@ -7,7 +7,7 @@ from mailguard.envelope import Envelope
 from mailguard.frontends.spamd.request import Request
 
 USER_MARK = "exim,"
-"""Then come the client, the login and the HELO name, each with a comma after it."""
+"""Then come the client, the login, the HELO name and any other scanner's action, each with a comma."""
 MAX_USER = 127
 
 _FROM_LINE = rb"From [^\n]*\n"
@@ -27,7 +27,7 @@ def split_envelope(request: Request, data: bytes) -> tuple[Envelope, bytes] | No
     sender, recipients = (lines[name] or b"" for name in ("sender", "recipients"))
     # Exim cuts User short, and a field that has lost its comma is left out.
     fields = request.user.split(",")[1:-1] if request.user.startswith(USER_MARK) else []
-    client, login, helo = [*fields, "", "", ""][:3]
+    client, login, helo, other_action = [*fields, "", "", "", ""][:4]
     envelope = Envelope(
         "spamd",
         client=_ip(client),
@@ -39,6 +39,7 @@ def split_envelope(request: Request, data: bytes) -> tuple[Envelope, bytes] | No
         arrival="unchecked",
         # Our recipe rejects or tags.
         can_hold=not fields,
+        other_action=other_action,
     )
     return envelope, data[lines.end() :]
 

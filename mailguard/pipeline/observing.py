@@ -1,0 +1,23 @@
+"""Recording without a daemon. The pipe keeps no history, except while that is all that it is run for."""
+
+import logging
+
+from mailguard.checks.check import Mail
+from mailguard.config import Config
+from mailguard.history.entry import Excerpt
+from mailguard.history.recording import Record, rows_for, write_rows
+from mailguard.pipeline.engine import FilterResult
+from mailguard.verdict import Outcome
+
+log = logging.getLogger(__name__)
+
+
+def record_now(config: Config, mail: Mail, result: FilterResult) -> None:
+    """Never raises: the message has yet to be passed on."""
+    try:
+        record = Record(mail.envelope, result.overall, Outcome("passed", ""), checks=result.checks)
+        if result.evidence:
+            record.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
+        write_rows(config, [rows_for(record, config.server.name, config.people)[0]])
+    except Exception as error:
+        log.warning("the verdict could not be recorded: %s", error)
