@@ -1,7 +1,6 @@
 """Prints the tables on hostile mail in docs/reference/figures.md. Usage: python -m benchmarks.limits"""
 
 import contextlib
-import re
 import resource
 import socket
 import sys
@@ -12,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from benchmarks import traffic
-from benchmarks.meter import cpu_so_far, in_turns, row
+from benchmarks.meter import cpu_so_far, in_turns, peak_megabytes, row
 from benchmarks.servers import default_settings, server
 from tests.support.daemon import Daemon
 from tests.support.mail import sample, train_on_samples
@@ -30,11 +29,6 @@ def timed_send(client: traffic.SmtpClient, wire: bytes) -> float:
     started = time.perf_counter()
     client.send(wire)
     return time.perf_counter() - started
-
-
-def peak_megabytes(daemon: Daemon) -> float:
-    statuses = [Path(f"/proc/{pid}/status").read_text() for pid in daemon.children()]
-    return max(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) / 1024
 
 
 def beside_ordinary_mail(daemon: Daemon, wire: bytes) -> list[float]:
@@ -79,7 +73,8 @@ def measure(folder: Path, sink: int) -> None:
         with Daemon(folder, relay=sink, state_dir=state, wrapper=MEMORY_CAP) as daemon:
             runs = [beside_ordinary_mail(daemon, wire) for _ in range(RUNS)]
             answer, delay = map(max, zip(*runs, strict=True))
-            figures = f"{answer:.2f} s", f"{delay * 1000:.0f} ms", f"{peak_megabytes(daemon):.0f} MB"
+            memory = max(map(peak_megabytes, daemon.children()))
+            figures = f"{answer:.2f} s", f"{delay * 1000:.0f} ms", f"{memory:.0f} MB"
             row(name, f"{len(wire) / 1e6:.1f} MB", *figures)
         if "scoring-error" in daemon.log:
             raise RuntimeError(f"{name}: it was not scored")

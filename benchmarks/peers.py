@@ -137,6 +137,7 @@ class RspamdBayes(Peer):
     """With Redis, and no module but the classifier. `port` is its HTTP controller's."""
 
     programs = ("rspamd", "redis-server")
+    resolver = filters = ""
     _REPORT_PROBABILITY = """
         local function report(task)
           local found = task:get_mempool():get_variable("bayes_prob", "double")
@@ -145,19 +146,25 @@ class RspamdBayes(Peer):
         rspamd_config:register_symbol{name = "PROBABILITY", type = "postfilter", score = 0, callback = report}
     """
 
+    def modules(self) -> str:
+        """The config for what runs beside the classifier."""
+        (self.home / "report.lua").write_text(self._REPORT_PROBABILITY)
+        return f'lua = "{self.home}/report.lua";'
+
     def start(self) -> None:
         self.port, redis_port = free_port(), free_port()
         # It insists on a name server, so it gets a socket of ours that never answers.
         silent = self.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         silent.bind(("127.0.0.1", 0))
         home = self.home
-        (home / "report.lua").write_text(self._REPORT_PROBABILITY)
+        resolver = self.resolver or f"127.0.0.1:{silent.getsockname()[1]}"
         (home / "rspamd.conf").write_text(f"""
-            lua = "{home}/report.lua";
+            {self.modules()}
             logging {{ type = file; level = error; filename = "{home}/rspamd.log"; }}
             options {{
-              filters = ""; pidfile = "{home}/rspamd.pid"; tempdir = "{home}"; hs_cache_dir = "{home}";
-              dns {{ nameserver = ["127.0.0.1:{silent.getsockname()[1]}"]; }}
+              filters = "{self.filters}";
+              pidfile = "{home}/rspamd.pid"; tempdir = "{home}"; hs_cache_dir = "{home}";
+              dns {{ nameserver = ["{resolver}"]; }}
             }}
             actions {{ reject = 15; }}
             redis {{ servers = "127.0.0.1:{redis_port}"; timeout = 30s; }}
@@ -187,9 +194,9 @@ class RspamdBayes(Peer):
         """It declines a message that is too short or that it knows. That is part of its behaviour."""
         self.post("/learnspam" if is_spam else "/learnham", raw)
 
-    def post(self, path: str, raw: bytes) -> bytes:
+    def post(self, path: str, raw: bytes, headers: dict[str, str] | None = None) -> bytes:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as link:
-            link.request("POST", path, raw)
+            link.request("POST", path, raw, headers or {})
             return link.getresponse().read()
 
 

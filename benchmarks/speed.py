@@ -17,6 +17,7 @@ from pathlib import Path
 
 from benchmarks import peers, traffic
 from benchmarks.meter import MAILGUARD, Cost, cost_of, cpu_so_far, family, in_turns, megabytes, row
+from benchmarks.senders import Senders
 from benchmarks.servers import default_settings, server
 from benchmarks.streams import Stream, files, halves, unpack
 
@@ -27,7 +28,7 @@ SPAMD_MESSAGES = 150
 _WORD = re.compile(rb"(?<= )[A-Za-z]{4,}(?= )")
 
 
-def postfix_tool(name: str) -> str:
+def system_tool(name: str) -> str:
     return shutil.which(name) or f"/usr/sbin/{name}"
 
 
@@ -112,6 +113,9 @@ class Benchmark:
             theirs = rate(spamd.pids, lambda raw: traffic.spamd_check(spamd.port, raw), some)
         row(work, f"{ours:,.0f}", f"spamd {theirs:,.1f}", f"{ours / theirs:.0f}")
 
+    def senders(self) -> None:
+        Senders(self.stream, self.scratch).run()
+
     def proxy(self) -> None:
         plain = (raw for raw in self.later if raw.isascii() and b"text/html" not in raw)
         raw = min(plain, key=lambda raw: abs(len(raw) - 6000))
@@ -130,14 +134,14 @@ class Benchmark:
                 "client.example",
             ]
             envelope = ["-f", "a@example.org", "-t", "b@example.test", f"127.0.0.1:{port}"]
-            return [PROXIED_MESSAGES / cost_of([postfix_tool("smtp-source"), *load, *envelope]).wall]
+            return [PROXIED_MESSAGES / cost_of([system_tool("smtp-source"), *load, *envelope]).wall]
 
         sink, stock, port = peers.free_port(), peers.free_port(), peers.free_port()
         as_user = ["-u", getpass.getuser()] if os.geteuid() == 0 else []
         discard = ["-m", "aiosmtpd", "-n", "-c", "aiosmtpd.handlers.Sink", "-l", f"127.0.0.1:{stock}"]
         through = ["--listen", f"127.0.0.1:{port}", "--relay", f"127.0.0.1:{sink}"]
         with (
-            server(sink, postfix_tool("smtp-sink"), *as_user, f"127.0.0.1:{sink}", 100),
+            server(sink, system_tool("smtp-sink"), *as_user, f"127.0.0.1:{sink}", 100),
             server(stock, sys.executable, *discard),
             self.daemon(port, *through) as daemon,
         ):
@@ -233,7 +237,7 @@ class Benchmark:
 
 
 def main() -> None:
-    parts = ("commands", "sockets", "proxy", "scale")
+    parts = ("commands", "sockets", "senders", "proxy", "scale")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="measure just this part")
     parser.add_argument(
@@ -243,8 +247,12 @@ def main() -> None:
     if not (options.corpora / "spamassassin.tar.xz").exists():
         parser.error(f"{options.corpora} has no spamassassin.tar.xz; name its folder with --corpora")
     missing = [name for peer in (peers.Bogofilter, peers.RspamdBayes, peers.Spamd) for name in peer.missing()]
-    if missing or not os.path.exists(postfix_tool("smtp-source")):
-        parser.error("it needs Debian's bogofilter-bdb, rspamd, redis-server, spamd and postfix")
+    if missing or not all(
+        os.path.exists(system_tool(name)) for name in ("smtp-source", "unbound", "rbldnsd")
+    ):
+        parser.error(
+            "it needs Debian's bogofilter-bdb, rspamd, redis-server, spamd, postfix, unbound and rbldnsd"
+        )
     with tempfile.TemporaryDirectory() as name, default_settings():
         scratch = Path(name)
         # Compiled modules, as an installed package has them.
