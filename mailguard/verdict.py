@@ -9,9 +9,23 @@ Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "r
 """What became of a message. It is `passed` when left to the client to deliver, `rejected` for its verdict,
 and `refused` for any other reason. Only a message as a whole can be `partial`."""
 
-Effect = Literal["", "release", "deny", "allow", "suspect", "reply", "keep"]
+Effect = Literal[
+    "",
+    "release",
+    "deny",
+    "allow",
+    "pardon",
+    "suspect",
+    "good",
+    "bad",
+    "reply",
+    "lean-ham",
+    "lean-spam",
+    "keep",
+]
 """What a check's result asks of `decide()`, which weighs them in this order.
 
+`pardon` sets aside the `suspect` results that have its rule.
 `keep` leaves the verdict alone, and asks only that the message not be refused.
 """
 
@@ -33,6 +47,8 @@ class CheckResult(NamedTuple):
     """The property that names `domain` in Authentication-Results, if not the method's usual one."""
     passages: tuple[tuple[bytes, bytes], ...] = ()
     """(place, text) to be scored and learned with the message's own words."""
+    person: str = ""
+    """If it is for one recipient alone. For them it replaces what its check found for everybody."""
 
 
 class Decision(NamedTuple):

@@ -9,6 +9,8 @@ from mailguard.checks.protected_domain import ProtectedDomain
 from mailguard.checks.protected_name import ProtectedName
 from mailguard.checks.release import ReleaseCheck
 from mailguard.checks.reply import ReplyCheck
+from mailguard.checks.reputation import Reputation
+from mailguard.checks.route import Route
 from mailguard.checks.upstream import Upstream
 
 LOCAL_CHECKS: list[type[Check]] = [
@@ -21,5 +23,7 @@ LOCAL_CHECKS: list[type[Check]] = [
     ProtectedName,
     ReplyCheck,
     OtherFilter,
+    Route,
+    Reputation,
 ]
 """They run in this order, after the network checks, and each may read the results before it."""

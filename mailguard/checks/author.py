@@ -6,8 +6,11 @@ from mailguard.message.authresults import AuthResult, vouched_author
 
 def authenticated_author(mail: Mail) -> str:
     """The address in From, if it can be believed. Otherwise nothing."""
-    results = [AuthResult(result.check, result.outcome, result.domain) for result in mail.all_results()]
-    return vouched_author(mail.message.authors, results)
+    return vouched_author(mail.message.authors, auth_results(mail))
+
+
+def auth_results(mail: Mail) -> list[AuthResult]:
+    return [AuthResult(one.check, one.outcome, one.domain, one.rule) for one in mail.all_results()]
 
 
 def has_result(mail: Mail, check: str) -> bool:

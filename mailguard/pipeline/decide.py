@@ -12,6 +12,8 @@ from mailguard.verdict import RELEASED, Action, CheckResult, Decision, Effect, V
 
 REPLY_LOG_ODDS = -3.0
 """How far a reply to our own mail leans to ham."""
+DOMAIN_LOG_ODDS = 1.0
+"""How far a domain's record leans. It is little, as a shared domain may not have shown itself yet."""
 
 _GTUBE_POINTS, _CERTAIN_POINTS = 1000.0, 100.0
 _ACTIONS: tuple[Action, ...] = ("deliver", "quarantine", "reject")
@@ -27,8 +29,14 @@ class WordScore(NamedTuple):
     category: str = ""
 
 
+def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult]:
+    """Those that bear on one recipient."""
+    personal = {result.check for result in results if result.person == person}
+    return [result for result in results if result.person == (person if result.check in personal else "")]
+
+
 def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
-    """For one recipient. Where several results ask for the same effect, the first names the rule."""
+    """For one recipient."""
     return in_mode(_decide(results, words, policy, envelope), policy.settings)
 
 
@@ -40,7 +48,9 @@ def in_mode(decision: Decision, settings: FilterSettings) -> Decision:
 
 
 def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
-    rules: dict[Effect, str] = {result.effect: result.rule for result in reversed(results)} if results else {}
+    rules, settings = _rules(results) if results else {}, policy.settings
+    is_trained = words.lessons >= settings.min_lessons
+    can_reject = envelope.can_reject and "keep" not in rules
     if "release" in rules:
         return RELEASED
     if rule := rules.get("deny"):
@@ -51,17 +61,34 @@ def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, en
         decision = Decision("ham", 0.0, "deliver", rule, -_CERTAIN_POINTS, words.category)
     elif rule := rules.get("suspect"):
         decision = Decision("spam", 1.0, "deliver", rule, _CERTAIN_POINTS)
-    elif words.lessons < policy.settings.min_lessons:
+    elif rule := rules.get("good"):
+        decision = _by_score(0.0, rule, words.category, settings)
+    elif (rule := rules.get("bad")) and not (is_trained and words.score >= settings.spam_above):
+        # A record makes mail only just spam, and never has it refused.
+        decision = _by_score(settings.spam_above, rule, "", settings)
+        can_reject = False
+    elif not is_trained:
         decision = Decision("untrained", words.score, "deliver", "untrained", 0.0, words.category)
-    elif rule := rules.get("reply"):
-        decision = _by_score(_leaned(words.score, REPLY_LOG_ODDS), rule, words.category, policy.settings)
+    elif "bad" not in rules and (rule := rules.get("reply") or rules.get("lean-ham")):
+        lean = REPLY_LOG_ODDS if "reply" in rules else -DOMAIN_LOG_ODDS
+        decision = _by_score(_leaned(words.score, lean), rule, words.category, settings)
+    elif (rule := rules.get("lean-spam")) and verdict_of(words.score, settings) == "unsure":
+        score = min(_leaned(words.score, DOMAIN_LOG_ODDS), settings.spam_above)
+        decision = _by_score(score, rule, words.category, settings)
+        can_reject = False
     else:
-        decision = _by_score(words.score, "score", words.category, policy.settings)
+        decision = _by_score(words.score, "score", words.category, settings)
     # Somebody is waiting for a reply, so it always reaches them.
     if decision.verdict != "spam" or "reply" in rules:
         return decision
-    action = _action(decision.score, policy, envelope.can_reject and "keep" not in rules, envelope.can_hold)
+    action = _action(decision.score, policy, can_reject, envelope.can_hold)
     return decision if action == "deliver" else decision._replace(action=action)
+
+
+def _rules(results: Sequence[CheckResult]) -> dict[Effect, str]:
+    """Where several results ask for the same effect, the first names the rule."""
+    pardoned = {("suspect", result.rule) for result in results if result.effect == "pardon"}
+    return {one.effect: one.rule for one in reversed(results) if (one.effect, one.rule) not in pardoned}
 
 
 def mildest(decisions: Iterable[Decision]) -> Decision:

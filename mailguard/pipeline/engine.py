@@ -16,12 +16,12 @@ from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Scan
 from mailguard.message.parsed import ParsedMessage
-from mailguard.pipeline.decide import WordScore, decide, in_mode, mildest
+from mailguard.pipeline.decide import WordScore, decide, in_mode, mildest, results_for
 from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
 from mailguard.pipeline.model import Model, View
 from mailguard.plumbing.batches import in_batches
 from mailguard.scoring.evidence import Evidence
-from mailguard.store.lessons import SITE, layer_of
+from mailguard.store.lessons import SITE, USER_PREFIX, layer_of
 from mailguard.store.snapshot import Snapshot
 from mailguard.verdict import FAULT, CheckResult, Decision
 
@@ -116,7 +116,8 @@ class Engine:
                 layer_name, policy = self._recipient(address, envelope.via)
                 view = model.personal_view(layer_name, for_site, bags, span)
                 words = WordScore(view.score, min(view.layer.spam, view.layer.ham), category)
-                decision = by_recipient[address] = decide(results, words, policy, envelope)
+                theirs = results and results_for(layer_name.removeprefix(USER_PREFIX), results)
+                decision = by_recipient[address] = decide(theirs, words, policy, envelope)
                 views[decision] = view
             if len(views) > 1:
                 view = views[decision := mildest(views)]

@@ -4,6 +4,7 @@ import functools
 import logging
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mailguard.checks.check import Mail
 from mailguard.config import Config
@@ -17,6 +18,7 @@ from mailguard.pipeline.engine import Engine, FilterResult
 from mailguard.plumbing.backlog import Backlog
 from mailguard.plumbing.safetext import printable
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
+from mailguard.training.correspondents import MAX_RECIPIENTS, is_automatic, note_correspondents
 from mailguard.training.trainer import open_trainer
 from mailguard.verdict import FAULT, Decision, Outcome, Status
 
@@ -26,6 +28,7 @@ _LOGGED_RECIPIENTS = 20
 _WAITING_HISTORY_BYTES = 16 * 1024 * 1024
 _WAITING_SENT = 10_000
 _FLUSH_SECONDS = 5
+_NOT_TAKEN = ("deferred", "rejected", "refused")
 _MOST_NOTABLE_FIRST: tuple[Status, ...] = (
     "quarantined",
     "delivered",
@@ -34,6 +37,12 @@ _MOST_NOTABLE_FIRST: tuple[Status, ...] = (
     "rejected",
     "refused",
 )
+
+
+class _Sent(NamedTuple):
+    person: str
+    message_id: bytes
+    correspondents: list[str]
 
 
 class Recorder:
@@ -47,7 +56,7 @@ class Recorder:
             functools.partial(counters.add, "history"),
             _WAITING_HISTORY_BYTES,
         )
-        self._sent: Backlog[tuple[bytes, str]] = Backlog(
+        self._sent: Backlog[_Sent] = Backlog(
             "the record of sent mail",
             self._write_sent,
             functools.partial(counters.add, "sent"),
@@ -77,9 +86,9 @@ class Recorder:
         if decision and decision.rule == FAULT.rule:
             self._counters.add("faults")
         self._log(envelope, decision, outcome, seconds)
-        was_taken = outcome.status not in ("deferred", "rejected", "refused")
+        was_taken = outcome.status not in _NOT_TAKEN
         if envelope.login and was_taken and self.config.people.reply_days:
-            self._note_sent(mail)
+            self._note_sent(mail, outcomes)
         # Users' outgoing mail gets no verdict, and is none of the history's business.
         if self.config.history.enabled and (result or not was_taken):
             record = Record(envelope, decision, outcome, outcomes)
@@ -88,17 +97,28 @@ class Recorder:
                 record.excerpt = result.excerpt or record.excerpt
             self._history.add(*rows_for(record, self.host, self.config.people))
 
-    def _note_sent(self, mail: Mail) -> None:
-        if message_id := own_message_id(split_fields(mail.raw[: header_end(mail.raw)])):
-            people, envelope = self.config.people, mail.envelope
-            person = people.person(envelope.sender or "") or people.person(envelope.login)
-            self._sent.add((message_id, printable(person, 320)), 1)
+    def _note_sent(self, mail: Mail, outcomes: Sequence[Outcome]) -> None:
+        people, envelope, fields = (
+            self.config.people,
+            mail.envelope,
+            split_fields(mail.raw[: header_end(mail.raw)]),
+        )
+        person = people.person(envelope.sender or "") or people.person(envelope.login)
+        failed = {
+            to for to, its in zip(envelope.recipients, outcomes, strict=False) if its.status in _NOT_TAKEN
+        }
+        reached = [address for address in envelope.recipients if address not in failed]
+        is_letter = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)
+        sent = _Sent(printable(person, 320), own_message_id(fields), reached if is_letter else [])
+        if sent.message_id or sent.correspondents:
+            self._sent.add(sent, 1)
 
-    def _write_sent(self, batch: list[tuple[bytes, str]]) -> None:
+    def _write_sent(self, batch: list[_Sent]) -> None:
         # A store that has gone missing must not be replaced by an empty one, which scoring would follow.
         is_new_site = not (snapshot_dir(self.config.state_dir) / MANIFEST).exists()
         with open_trainer(self.config, create=is_new_site) as trainer:
-            trainer.note_sent(batch)
+            note_correspondents(trainer, [(one.person, to) for one in batch for to in one.correspondents])
+            trainer.note_sent([(one.message_id, one.person) for one in batch if one.message_id])
 
     def _log(self, envelope: Envelope, decision: Decision | None, outcome: Outcome, seconds: float) -> None:
         judged: dict[str, object] = {"verdict": "none"}

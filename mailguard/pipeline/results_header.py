@@ -13,7 +13,7 @@ def results_edit(mail: Mail, config: Config) -> ResultsEdit:
         result
         for check, results in mail.results.items()
         for result in results
-        if check != "upstream" and (result.passages or result.check in METHODS)
+        if check not in ("upstream", "reputation") and (result.passages or result.check in METHODS)
     ]
     name, authenticates = config.server.name, config.checks.authenticates
     ours = header_value(name, found) if found or authenticates else ""

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mailguard.authentication.sender import NOBODY, Sender
 from mailguard.db.database import Database, StoreError, checksum
+from mailguard.features.version import FEATURES
 from mailguard.scoring.learner import Example
 from mailguard.verdict import Label
 
@@ -18,7 +20,8 @@ USER_PREFIX, CATEGORY_PREFIX, SENT = "user:", "category:", "sent"
 CATEGORY_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,39}"
 LABELS: tuple[Label, Label] = ("spam", "ham")
 
-_COLUMNS = "digest, label, category, teacher, presumed, taught_at"
+_SENDER = "sender_address, sender_domain, sender_route, accused"
+_COLUMNS = f"digest, label, category, teacher, presumed, taught_at, features, moment, in_bulk, {_SENDER}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,12 @@ class Note:
     presumed: bool = False
     """The mail only lay where it had been filed. Nobody judged it."""
     taught_at: int = 0
+    features: int = FEATURES
+    """The version of the features that made its tokens."""
+    moment: int = 0
+    """In microseconds, to put a sender's lessons in order. Those taught together share it."""
+    in_bulk: bool = False
+    sender: Sender = NOBODY
 
 
 @dataclass(slots=True)
@@ -51,14 +60,18 @@ def chunks(items: Sequence[T], size: int = 250) -> Iterator[Sequence[T]]:
 
 
 class Lessons:
+    columns = _COLUMNS
+
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.changed: set[tuple[str, str, Sender]] = set()
+        """The layer, teacher and sender of lessons whose senders' records are yet to be updated."""
 
     def find(self, layer: str, digests: Sequence[bytes]) -> dict[bytes, tuple[int, Note]]:
         """The id and note of each that is a lesson."""
         found: dict[bytes, tuple[int, Note]] = {}
         for some in chunks(digests):
-            sql = f"SELECT id, {_COLUMNS} FROM lessons WHERE layer = ? AND digest IN ({_marks(some)})"
+            sql = f"SELECT id, {self.columns} FROM lessons WHERE layer = ? AND digest IN ({_marks(some)})"
             found |= {row[1]: (row[0], _note(row[1:])) for row in self._database.query(sql, [layer, *some])}
         return found
 
@@ -90,7 +103,7 @@ class Lessons:
         """The lessons in the order given, a few at a time."""
         for some in chunks(ids):
             sql = (
-                f"SELECT id, step, keys, uses, checksum, {_COLUMNS} FROM lessons "
+                f"SELECT id, step, keys, uses, checksum, {self.columns} FROM lessons "
                 f"JOIN lesson_words USING (id) WHERE id IN ({_marks(some)})"
             )
             lessons = {}
@@ -113,15 +126,19 @@ class Lessons:
         self._database.insert("lessons", f"id, layer, step, {_COLUMNS}", notes)
         words = [(lesson.id, *_words(lesson.example)) for lesson in lessons]
         self._database.insert("lesson_words", "id, keys, uses, checksum", words)
+        self._note_change([lesson.id for lesson in lessons if any(lesson.note.sender)])
 
     def remove(self, ids: Sequence[int]) -> None:
+        self._note_change(ids)
         for some in chunks(ids):
             for table in ("lessons", "lesson_words"):
                 self._database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
 
     def move(self, ids: Sequence[int], layer: str) -> None:
+        self._note_change(ids)
         for some in chunks(ids):
             self._database.query(f"UPDATE lessons SET layer = ? WHERE id IN ({_marks(some)})", [layer, *some])
+        self._note_change(ids)
 
     def save_steps(self, steps: Sequence[tuple[int, int]]) -> None:
         """Set the step of each (step, id)."""
@@ -136,7 +153,21 @@ class Lessons:
     def save_notes(self, notes: Sequence[tuple[int, Note]]) -> None:
         """Change who taught each (id, note), and when. The counts do not depend on that."""
         sql = "UPDATE lessons SET teacher = ?, presumed = ?, taught_at = ? WHERE id = ?"
-        self._database.execute_many(sql, [(*_row(note)[3:], number) for number, note in notes])
+        self._database.execute_many(sql, [(*_row(note)[3:6], number) for number, note in notes])
+        # A copy that has lost its headers says nothing against what an earlier one proved.
+        proven = [(number, note) for number, note in notes if any(note.sender)]
+        self._note_change([number for number, _ in notes])
+        sql = "UPDATE lessons SET moment = ?, in_bulk = ? WHERE id = ?"
+        self._database.execute_many(sql, [(*_row(note)[7:9], number) for number, note in notes])
+        sql = f"UPDATE lessons SET ({_SENDER}) = (?, ?, ?, ?) WHERE id = ?"
+        self._database.execute_many(sql, [(*note.sender, number) for number, note in proven])
+        self._note_change([number for number, _ in notes])
+
+    def _note_change(self, ids: Sequence[int]) -> None:
+        for some in chunks(ids):
+            sql = f"SELECT layer, teacher, {_SENDER} FROM lessons WHERE id IN ({_marks(some)})"
+            rows = self._database.query(sql, some)
+            self.changed |= {(layer, teacher, Sender(*rest)) for layer, teacher, *rest in rows if any(rest)}
 
 
 def _marks(items: Sequence[object]) -> str:
@@ -144,12 +175,14 @@ def _marks(items: Sequence[object]) -> str:
 
 
 def _note(row: Sequence[Any]) -> Note:
-    digest, label, category, teacher, presumed, taught_at = row
-    return Note(digest, label, category, teacher, bool(presumed), taught_at)
+    digest, label, category, teacher, presumed, taught_at, features, moment, in_bulk, *sender = row
+    about = features, moment, bool(in_bulk), Sender(*sender)
+    return Note(digest, label, category, teacher, bool(presumed), taught_at, *about)
 
 
 def _row(note: Note) -> tuple[object, ...]:
-    return note.digest, note.label, note.category, note.teacher, int(note.presumed), note.taught_at
+    about = note.features, note.moment, int(note.in_bulk), *note.sender
+    return note.digest, note.label, note.category, note.teacher, int(note.presumed), note.taught_at, *about
 
 
 def _words(example: Example) -> tuple[bytes, bytes, int]:

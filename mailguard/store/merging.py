@@ -6,7 +6,17 @@ from mailguard.addresses import canonical_address
 from mailguard.db.database import Database, StoreError
 from mailguard.scoring.learner import Learner
 from mailguard.store.lessons import SENT, USER_PREFIX, Lessons, Note
+from mailguard.store.senders import update_records
 from mailguard.store.words import Words, new_stamp
+
+
+class _FirstLessons(Lessons):
+    """As the table is when people are respelt, ahead of the later migrations."""
+
+    columns = "digest, label, category, teacher, presumed, taught_at, 1, 0, 0"
+
+    def _note_change(self, ids: Sequence[int]) -> None:
+        """No lesson has a sender yet."""
 
 
 def canonical_person(name: str) -> str:
@@ -27,9 +37,14 @@ def standing(note: Note) -> tuple[bool, int, bool]:
 
 def move_lessons(database: Database, ids: Sequence[int], source: str, target: str) -> None:
     """From one person's layer to another, with their counts."""
+    lessons = Lessons(database)
+    _move(lessons, Words(database), ids, source, target)
+    update_records(database, lessons)
+
+
+def _move(lessons: Lessons, words: Words, ids: Sequence[int], source: str, target: str) -> None:
     if not ids:
         return
-    lessons, words = Lessons(database), Words(database)
     taken, given = Learner(), Learner()
     for batch in lessons.load(ids):
         taken.count([lesson.example for lesson in batch], -1)
@@ -54,11 +69,11 @@ def move_lessons(database: Database, ids: Sequence[int], source: str, target: st
 
 def respell_people(database: Database) -> None:
     """The migration to version 2, in which every person has the canonical spelling of their address."""
-    lessons = Lessons(database)
+    lessons = _FirstLessons(database)
     for layer in lessons.layers():
         # Damage must not keep the store from opening, or no backup could be restored over it.
         if (canonical := canonical_layer(layer)) != layer and _are_sound(database, layer, canonical):
-            move_lessons(database, lessons.oldest_first(layer), layer, canonical)
+            _move(lessons, Words(database), lessons.oldest_first(layer), layer, canonical)
     for teacher in lessons.teachers(SENT):
         if (canonical := canonical_person(teacher)) != teacher:
             sql = "UPDATE lessons SET teacher = ? WHERE layer = ? AND teacher = ?"
@@ -68,7 +83,7 @@ def respell_people(database: Database) -> None:
 
 
 def _are_sound(database: Database, *layers: str) -> bool:
-    lessons = Lessons(database)
+    lessons = _FirstLessons(database)
     try:
         for layer in layers:
             Words(database).layer(layer)

@@ -25,13 +25,27 @@ CREATE INDEX words_by_layer ON words (layer, id, stamp, size);
 CREATE TABLE spellings (id {id} PRIMARY KEY, keys {blob} NOT NULL, texts {blob} NOT NULL)
 """
 
+_SENDERS_AND_FEATURES = """
+ALTER TABLE lessons ADD COLUMN features INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE lessons ADD COLUMN moment BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE lessons ADD COLUMN in_bulk INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE lessons ADD COLUMN sender_address BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE lessons ADD COLUMN sender_domain BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE lessons ADD COLUMN sender_route BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE lessons ADD COLUMN accused INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX lessons_by_address ON lessons (sender_address) WHERE sender_address != 0;
+CREATE INDEX lessons_by_domain ON lessons (sender_domain) WHERE sender_domain != 0;
+CREATE INDEX lessons_by_route ON lessons (sender_route) WHERE sender_route != 0
+"""
+
 TABLES = {
     "layers": "name, spam, ham, stamp, fitted, checksum",
-    "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step",
+    "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step, "
+    "features, moment, in_bulk, sender_address, sender_domain, sender_route, accused",
     "lesson_words": "id, keys, uses, checksum",
     "words": "id, layer, stamp, size, keys, counts, checksum",
     "spellings": "id, keys, texts",
 }
 """What a copy of the store is made of, with each table's key first."""
 
-MIGRATIONS = [statements(_FIRST_TABLES), respell_people]
+MIGRATIONS = [statements(_FIRST_TABLES), respell_people, statements(_SENDERS_AND_FEATURES)]

@@ -12,6 +12,7 @@ from mailguard.db.opening import open_database
 from mailguard.db.sqlite import SqliteDatabase
 from mailguard.store.lessons import Lessons
 from mailguard.store.schema import MIGRATIONS
+from mailguard.store.senders import update_records
 from mailguard.store.spellings import Spellings
 from mailguard.store.words import Words, new_stamp
 
@@ -38,6 +39,7 @@ class Store:
     def changing(self) -> Iterator[None]:
         with self.database.writing():
             yield
+            update_records(self.database, self.lessons)
             if not self.identity:
                 self._set_meta("identity", new_stamp())
             if self.database.has_written():

@@ -21,6 +21,7 @@ from mailguard.scoring.learner import Learner
 from mailguard.store.lessons import CATEGORY_PREFIX
 from mailguard.store.publish import publish_committed, store_is_lost
 from mailguard.store.schema import TABLES
+from mailguard.store.senders import SENDERS, all_records
 from mailguard.store.snapshot import has_words
 from mailguard.store.store import FILE_NAME, Store, open_file, open_store
 from mailguard.training.fitting import Categories
@@ -51,6 +52,10 @@ def verify(store: Store) -> int:
             compare(name, learner)
         for category, learner in categories.learners.items():
             compare(CATEGORY_PREFIX + category, learner)
+        unchecked.pop(SENDERS, None)
+        due, kept = all_records(store.database), store.words.everything(SENDERS)
+        if not (np.array_equal(due[0], kept[0]) and np.array_equal(due[1], kept[1])):
+            raise StoreError(f"{store.location}: the senders' records differ from the lessons")
         if unchecked:
             raise StoreError(f"{store.location}: {min(unchecked) or 'the site'} has counts but no lessons")
         return total

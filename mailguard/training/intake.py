@@ -1,13 +1,15 @@
 """Turns messages into lessons before the store is locked, holding them on disk rather than in memory."""
 
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from mailguard.authentication.sender import sender_in, sender_of
 from mailguard.config import Config
 from mailguard.features.passages import Passage, passages_of, result_passages
 from mailguard.features.tokens import Keys, Scan
@@ -20,6 +22,7 @@ from mailguard.scoring.learner import Example, examples_in
 from mailguard.scoring.table import HAM, SPAM, WordTable
 from mailguard.store.lessons import Lesson, Note
 from mailguard.store.spellings import MIN_LESSONS, is_common
+from mailguard.store.standing import BULK_LESSONS
 from mailguard.training.method import outranks
 
 
@@ -43,7 +46,8 @@ class Material:
     @classmethod
     def of_stored(cls, message: ParsedMessage, config: Config) -> "Material":
         """Of mail from a mailbox or a file, where what the checks found is known from its headers alone."""
-        passages = passages_of(message) + result_passages(stored_results(message, config))
+        results = stored_results(message, config)
+        passages = [*passages_of(message), *result_passages(results), *sender_of(message, results).passages()]
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
         return cls(digest or message.digest, passages)
 
@@ -65,7 +69,8 @@ class Intake:
         self._file.close()
 
     def take(self, teachings: Iterable[tuple[Note, list[Passage]]]) -> None:
-        admitted = (teaching for teaching in teachings if self._admit(teaching[0]))
+        named = ((replace(note, sender=sender_in(passages)), passages) for note, passages in teachings)
+        admitted = (teaching for teaching in named if self._admit(teaching[0]))
         for batch in in_batches(admitted, lambda teaching: sum([len(text) for _, text in teaching[1]])):
             scan = Scan([passages for _, passages in batch])
             bags = scan.bags()
@@ -74,6 +79,10 @@ class Intake:
                 self._file.write(example.keys.tobytes() + example.uses.tobytes())
             if self._site:
                 self._spell_common_words(self._site, scan, bags.keys)
+        moment, in_bulk = time.time_ns() // 1000, len(self.notes) >= BULK_LESSONS
+        for digest, note in self.notes.items():
+            if any(note.sender):
+                self.notes[digest] = replace(note, moment=moment, in_bulk=in_bulk)
 
     def lessons(self, notes: Sequence[Note]) -> Iterator[Lesson]:
         for note in notes:

@@ -4,12 +4,14 @@ import codecs
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Annotated, BinaryIO
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
+from mailguard.authentication.sender import NOBODY, Sender
 from mailguard.errors import MailguardError
 from mailguard.scoring.learner import Example
 from mailguard.store.lessons import CATEGORY_NAME, SENT, SITE, USER_PREFIX, Lesson, Note
@@ -19,9 +21,19 @@ from mailguard.training.fitting import tally
 from mailguard.training.trainer import Trainer
 from mailguard.verdict import Label
 
-VERSION = 1
+VERSION = 2
 _Key = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
 _Text = Annotated[str, Meta(pattern=r"^[^\x00\n]*\Z")]
+_Hash = Annotated[str, Meta(pattern=r"^[0-7][0-9a-f]{15}\Z")]
+
+
+class _Sender(msgspec.Struct, forbid_unknown_fields=True):
+    address: _Hash
+    domain: _Hash
+    route: _Hash
+    accused: Annotated[int, Meta(ge=0, lt=2**30)]
+    moment: Annotated[int, Meta(ge=0, lt=2**60)]
+    in_bulk: bool
 
 
 class _Line(msgspec.Struct, tag_field="type", forbid_unknown_fields=True):
@@ -42,6 +54,8 @@ class _Lesson(_Line, tag="lesson"):
     taught_at: Annotated[int, Meta(ge=0, lt=2**62)]
     step: Annotated[int, Meta(gt=-(2**30), lt=2**30)]
     words: dict[_Key, Annotated[int, Meta(ge=1, le=255)]]
+    features: Annotated[int, Meta(ge=1, lt=2**30)] = 1
+    sender: _Sender | None = None
 
     def __post_init__(self) -> None:
         if self.category and (self.label, self.layer) != ("ham", SITE):
@@ -147,7 +161,10 @@ def _line_of(layer: str, lesson: Lesson) -> _Lesson:
         f"{key:016x}": uses for key, uses in zip(example.keys.tolist(), example.uses.tolist(), strict=True)
     }
     about = note.category, note.teacher, note.presumed, note.taught_at
-    return _Lesson(layer, note.digest.hex(), note.label, *about, example.step, words)
+    address, domain, route = (f"{name:016x}" for name in note.sender[:3])
+    sender = _Sender(address, domain, route, note.sender.accused, note.moment, note.in_bulk)
+    origin = note.features, sender if note.sender != NOBODY else None
+    return _Lesson(layer, note.digest.hex(), note.label, *about, example.step, words, *origin)
 
 
 def _lesson_of(line: _Lesson) -> Lesson:
@@ -155,5 +172,16 @@ def _lesson_of(line: _Lesson) -> Lesson:
     order = keys.argsort()
     uses = np.array(list(line.words.values()), np.uint8)
     teacher = canonical_person(line.teacher) if line.layer == SENT else line.teacher
-    note = Note(bytes.fromhex(line.digest), line.label, line.category, teacher, line.presumed, line.taught_at)
+    note = Note(
+        bytes.fromhex(line.digest),
+        line.label,
+        line.category,
+        teacher,
+        line.presumed,
+        line.taught_at,
+        line.features,
+    )
+    if its := line.sender:
+        sender = Sender(int(its.address, 16), int(its.domain, 16), int(its.route, 16), its.accused)
+        note = replace(note, sender=sender, moment=its.moment, in_bulk=its.in_bulk)
     return Lesson(note, Example(line.label == "spam", keys[order], uses[order], line.step))

@@ -25,7 +25,7 @@ from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_database
 from mailguard.db.sqlite import SqliteDatabase
 from mailguard.store.follower import catch_up
-from mailguard.store.schema import MIGRATIONS, TABLES
+from mailguard.store.schema import MIGRATIONS
 from mailguard.store.snapshot import read_manifest
 from mailguard.store.store import open_store
 from mailguard.training.backup import restore
@@ -60,7 +60,9 @@ def in_place(site, old):
         ):
             bring_up_to_date(target, MIGRATIONS[:1], create=True)
             with source.reading(), target.writing():
-                copy_tables(source, target, {"meta": "name, value", **TABLES})
+                names = source.query("SELECT name FROM sqlite_master WHERE type = 'table'")
+                sql = "SELECT group_concat(name, ', ') FROM pragma_table_info(?)"
+                copy_tables(source, target, {name: source.query(sql, [name])[0][0] for (name,) in names})
 
 
 def restored(site, old):

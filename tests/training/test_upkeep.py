@@ -157,7 +157,7 @@ def test_import_merges_with_what_is_there(site, tmp_path, new_site):
         (lambda lines: lines[:20], b"cut short"),
         (lambda lines: lines[:5] + lines[6:], b"expected 83 lessons, not 82"),
         (lambda lines: [*lines[:5], lines[5].replace(b'"label":"', b'"label":"x'), *lines[6:]], b"line 6"),
-        (lambda lines: [lines[0].replace(b"1", b"2"), *lines[1:]], b"newer mailguard"),
+        (lambda lines: [lines[0].replace(b"2", b"99"), *lines[1:]], b"newer mailguard"),
         (lambda lines: [b"word 1 2"], b"not an export"),
     ],
 )

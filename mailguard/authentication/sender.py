@@ -1,0 +1,102 @@
+"""Who a message is shown to be from, as the hashes under which their record is kept."""
+
+import hashlib
+import re
+import struct
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from mailguard.addresses import domain_of, is_within, without_detail
+from mailguard.features.headers import RESULT_PREFIX, Passage
+from mailguard.message.authresults import ALIGNED, AuthResult, vouched_author
+from mailguard.message.fields import OVERFLOW
+from mailguard.message.parsed import ParsedMessage
+from mailguard.message.senders import from_mailboxes
+
+ROUTE = "route"
+"""The result that names the forwarder of mail that failed by one of FORWARDING_RULES."""
+FORWARDING_RULES = ("dmarc", "own-domain")
+PARDONS = {"protected-name": 1, "listed-client": 2, "listed-domain": 4}
+"""The rules from which a correction frees an authenticated author, each with its stored bit."""
+
+_PLACE = RESULT_PREFIX + b"sender"
+# In hex this is longer than any word, so it travels with the passages and adds no token but its place.
+_PACKED = struct.Struct(">4q")
+# A head start only: `store/standing.py` tells a shared domain by its lessons.
+_SHARED_HOSTS = re.compile(
+    r"(?:.+\.)?(?:gmail|googlemail|google|outlook|hotmail|live|msn|microsoft|yahoo|ymail|aol|icloud|me|mac|gmx"
+    r"|web|mail|proton|protonmail|pm|zoho|yandex|qq|163|126|naver|fastmail|tuta|tutanota|t-online|orange"
+    r"|comcast|amazonses|sendgrid|mailgun|mandrillapp|mcsv|mcdlv|rsgsv|sparkpostmail|mailjet|mtasv)"
+    r"(?:\.com?)?\.[a-z]+"
+)
+
+
+class Sender(NamedTuple):
+    """Each hash is 0 where nothing is proven."""
+
+    address: int = 0
+    domain: int = 0
+    route: int = 0
+    accused: int = 0
+    """The bits of the PARDONS rules that made the message spam."""
+
+    def passages(self) -> tuple[Passage, ...]:
+        return ((_PLACE, _PACKED.pack(*self).hex().encode()),) if any(self) else ()
+
+
+NOBODY = Sender()
+
+
+def name_hash(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8], "big") >> 1
+
+
+def address_hash(address: str) -> int:
+    return name_hash(without_detail(address))
+
+
+def is_shared_host(domain: str) -> bool:
+    return bool(_SHARED_HOSTS.fullmatch(domain))
+
+
+def sender_in(passages: Iterable[Passage]) -> Sender:
+    packed = next((text for place, text in passages if place == _PLACE), None)
+    return Sender(*_PACKED.unpack(bytes.fromhex(packed.decode()))) if packed else NOBODY
+
+
+def sender_of(message: ParsedMessage, results: Sequence[AuthResult]) -> Sender:
+    if not results:
+        return NOBODY
+    if not (author := vouched_author(message.authors, without_replays(message, results))):
+        return Sender(route=next((name_hash(one.domain) for one in results if one.method == ROUTE), 0))
+    accused = sum({PARDONS.get(result.rule, 0) for result in results})
+    if author.encode(errors="replace") in message.named.get(b"list-post", b"").lower():
+        # A list that puts its own address on its members' mail is not to be condemned for one of them.
+        return Sender(name_hash(f"{author} {from_mailboxes(message.fields)[0][0]}"), accused=accused)
+    domain = domain_of(author)
+    return Sender(address_hash(author), 0 if is_shared_host(domain) else name_hash(domain), 0, accused)
+
+
+def without_replays(message: ParsedMessage, results: Sequence[AuthResult]) -> Sequence[AuthResult]:
+    """Less what rests on a signature that leaves out a Subject, which anyone with a copy could have added."""
+    if OVERFLOW in message.named:
+        return ()
+    if b"dkim-signature" not in message.named:
+        return results
+    from mailguard.authentication.tags import as_dns_name, as_list, parse_tags
+
+    subjects = sum(name == b"subject" for name, _ in message.fields)
+    signatures = [parse_tags(value) or {} for name, value in message.fields if name == b"dkim-signature"]
+    loose = {
+        as_dns_name(tags.get(b"d", b""))
+        for tags in signatures
+        if as_list(tags.get(b"h", b"")).count(b"subject") < subjects
+    }
+
+    def is_doubtful(result: AuthResult) -> bool:
+        if result.method == "dkim":
+            return any(is_within(result.domain, signer) for signer in loose)
+        could_align = (signer.split(".")[-2:] == result.domain.split(".")[-2:] for signer in loose)
+        return result.method in ("dmarc", ALIGNED) and any(could_align)
+
+    return [result for result in results if result.result != "pass" or not is_doubtful(result)]

@@ -1,0 +1,93 @@
+"""Senders' records, worked out from the lessons whenever those change.
+
+They are kept as the words of one layer, and so reach every host's snapshot. A key stands for one sender in
+the eyes of one owner: the site, a person, or the record of sent mail.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from mailguard.authentication.sender import name_hash
+from mailguard.db.database import Database
+from mailguard.scoring.layer import Layer
+from mailguard.scoring.table import COLUMNS, Block, sum_blocks
+from mailguard.store.lessons import SENT, Lessons, chunks
+from mailguard.store.standing import Mention, Record, address_record, domain_record
+from mailguard.store.words import Words
+
+SENDERS = "senders"
+_RULES = {"address": address_record, "domain": domain_record, "route": address_record}
+# A count has 31 bits, so a moment takes two.
+_HALF = 2**30
+
+
+def sent_by(person: str) -> str:
+    """The owner of the record of whom this person wrote to. SENT owns that of all users together."""
+    return f"{SENT} {person}"
+
+
+def look_up(senders: Layer, owners: Sequence[str], name: int) -> list[Record]:
+    if not name or not senders.tables:
+        return [Record()] * len(owners)
+    rows = senders.lookup(np.array([_key(owner, name) for owner in owners], np.uint64)).tolist()
+    return [Record(standing, pardons, high * _HALF + low) for standing, pardons, high, low, _ in rows]
+
+
+def update_records(database: Database, lessons: Lessons) -> None:
+    """For the senders of the lessons that have changed. Call this before the transaction ends."""
+    if not lessons.changed:
+        return
+    records: dict[int, Record] = {}
+    for place, kind in enumerate(_RULES):
+        changed = [(layer, teacher, one[place]) for layer, teacher, one in lessons.changed if one[place]]
+        for layer, teacher, name in changed:
+            records |= {_key(owner, name): Record() for owner in _owners(layer, teacher)}
+        for names in chunks(list({name for _, _, name in changed})):
+            records |= _records(
+                database, kind, f"AND sender_{kind} IN ({', '.join('?' * len(names))})", names
+            )
+    lessons.changed.clear()
+    words = Words(database)
+    keys, counts = words.everything(SENDERS)
+    is_redone = np.isin(keys, np.array(list(records), np.uint64))
+    fresh = _block(records)
+    if np.isin(keys[is_redone], fresh[0]).all():
+        if len((change := sum_blocks([fresh, (keys[is_redone], -counts[is_redone])]))[0]):
+            words.add(SENDERS, 0, len(fresh[0]) - int(is_redone.sum()), change)
+    else:
+        # A record that is erased must not linger in the chain of changes.
+        whole = sum_blocks([fresh, (keys[~is_redone], counts[~is_redone])])
+        words.drop(SENDERS)
+        words.add(SENDERS, 0, len(whole[0]), whole)
+
+
+def all_records(database: Database) -> Block:
+    """What the layer ought to hold."""
+    return _block({key: one for kind in _RULES for key, one in _records(database, kind).items()})
+
+
+def _records(database: Database, kind: str, where: str = "", names: Sequence[int] = ()) -> dict[int, Record]:
+    sql = (
+        f"SELECT sender_{kind}, layer, teacher, label, presumed, in_bulk, moment, sender_address, accused "
+        f"FROM lessons WHERE sender_{kind} != 0 {where}"
+    )
+    mentions = defaultdict(list)
+    for name, layer, teacher, *mention in database.query(sql, names):
+        for owner in _owners(layer, teacher):
+            mentions[owner, name].append(Mention(*mention))
+    return {_key(*about): _RULES[kind](some) for about, some in mentions.items()}
+
+
+def _owners(layer: str, teacher: str) -> Iterable[str]:
+    return (SENT, sent_by(teacher)) if layer == SENT else (layer,)
+
+
+def _key(owner: str, name: int) -> int:
+    return name_hash(f"{name} {owner}")
+
+
+def _block(records: dict[int, Record]) -> Block:
+    rows = [(one.standing, one.pardons, *divmod(one.moment, _HALF), 0) for one in records.values()]
+    return sum_blocks([(np.array(list(records), np.uint64), np.array(rows, np.int32).reshape(-1, COLUMNS))])
