@@ -83,6 +83,7 @@ def test_a_record_outranks_the_words_but_never_has_mail_refused(tmp_path):
     assert site.judge(mail(words="spam")).verdict == "ham"
     assert site.judge(mail("eve@supplier.example", words="spam")).verdict == "spam"
     site.teach(("spam", mail(words="spam")))
+    site.teach(*[("ham", mail(f"{name}@supplier.example", words="ham")) for name in "abc"])
     decision = site.judge(mail(words="ham"))
     assert (decision.verdict, decision.action, decision.rule) == ("spam", "deliver", "bad-sender")
     assert site.judge(mail(words="spam")).action == "reject"
