@@ -86,7 +86,8 @@ def test_a_record_outranks_the_words_but_never_has_mail_refused(tmp_path):
     site.teach(*[("ham", mail(f"{name}@supplier.example", words="ham")) for name in "abc"])
     decision = site.judge(mail(words="ham"))
     assert (decision.verdict, decision.action, decision.rule) == ("spam", "deliver", "bad-sender")
-    assert site.judge(mail(words="spam")).action == "reject"
+    results, policy = site.result(mail()).checks, policy_for("", site.config)
+    assert decide(results, WordScore(0.99, 99), policy, Envelope()).action == "reject"
 
 
 def test_a_presumed_lesson_decides_nothing_until_it_is_confirmed(site):
