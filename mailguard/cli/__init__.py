@@ -18,6 +18,7 @@ from mailguard import __version__
 from mailguard.errors import MailguardError
 
 COMMANDS = (
+    "adopt",
     "backup",
     "check",
     "config",

@@ -45,11 +45,17 @@ class FetchedMessage:
 class Account(Protocol):
     """Only ever reads. A failure of the whole is a MailguardError or an OSError."""
 
+    passed_over: list[str]
+    """The folders that `folders` left out."""
+
     def folders(self) -> list[Folder]:
         """Those that can teach anything."""
 
     def listing(self, folder: str) -> dict[str, Flags]:
         """A lasting id for each message that is not marked as deleted, and its flags."""
+
+    def latest(self, folder: str, ids: Sequence[str], count: int) -> dict[str, float]:
+        """Of these ids from `listing`, the last `count` to arrive, and about when. No message is read."""
 
     def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
         """Leaves out those that cannot be had just now."""

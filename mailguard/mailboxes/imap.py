@@ -59,6 +59,7 @@ class ImapAccount:
     def __init__(self, client: Any, name: str, roles: Roles, skipped: Skipped, max_bytes: int) -> None:
         self._client, self._name, self._roles = client, name, roles
         self._skipped, self._max_bytes = skipped, max_bytes
+        self.passed_over: list[str] = []
         self._uids: dict[str, list[int]] = {}
 
     def folders(self) -> list[Folder]:
@@ -70,7 +71,7 @@ class ImapAccount:
             name + separator for flags, separator, name in listed if flags & {rb"\junk", *_IGNORED_USES}
         ]
         passed_over = (*special, *self._shared_prefixes())
-        folders = []
+        folders, self.passed_over = [], []
         for flags, separator, name in listed:
             role: Role | None = "junk" if rb"\junk" in flags else self._roles.of(name)
             if role == "unknown" and rb"\archive" in flags:
@@ -78,6 +79,8 @@ class ImapAccount:
             is_passed_over = role != "junk" and (name + separator).startswith(passed_over)
             if role and not is_passed_over and not flags & (_UNSELECTABLE | _IGNORED_USES):
                 folders.append(Folder(name, role, self._stamp(name)))
+            elif not flags & _UNSELECTABLE:
+                self.passed_over.append(name)
         return folders
 
     def listing(self, folder: str) -> dict[str, Flags]:
@@ -100,11 +103,18 @@ class ImapAccount:
             for uid in present
         }
 
+    def latest(self, folder: str, ids: Sequence[str], count: int) -> dict[str, float]:
+        validity, *_ = self._examine(folder)
+        uids = _uids_of(ids, validity)[-count:]
+        return {
+            f"{validity}:{uid}": _received(attributes)
+            for at in range(0, len(uids), _FETCH_COUNT)
+            for uid, attributes in self._fetch(uids[at : at + _FETCH_COUNT], ["INTERNALDATE"]).items()
+        }
+
     def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
         validity, *_ = self._examine(folder)
-        uids = sorted(
-            int(uid) for its_validity, _, uid in (id.partition(":") for id in ids) if its_validity == validity
-        )
+        uids = _uids_of(ids, validity)
         if not uids:
             return
         items = ["RFC822.SIZE", "INTERNALDATE", *(["SAVEDATE"] * self._client.has_capability("SAVEDATE"))]
@@ -180,6 +190,10 @@ def _naming(folder: str) -> Iterator[None]:
         raise
     except exceptions.IMAPClientError as error:
         raise MailguardError(f"{folder}: {error}; to pass over it, add it to ignored_folders") from None
+
+
+def _uids_of(ids: Sequence[str], validity: str) -> list[int]:
+    return sorted(int(uid) for its, _, uid in (id.partition(":") for id in ids) if its == validity)
 
 
 def _received(attributes: dict[bytes, Any]) -> float:

@@ -1,6 +1,7 @@
 """Accounts on this machine: Maildirs found by pattern, with their Maildir++ or nested folders."""
 
 import contextlib
+import heapq
 import os
 import re
 import stat
@@ -67,6 +68,7 @@ class MaildirAccount(contextlib.ExitStack):
     def __init__(self, path: str, roles: Roles, reader: Reader) -> None:
         super().__init__()
         self._path, self._roles, self._reader = path, roles, reader
+        self.passed_over: list[str] = []
         self._root = open_safely(path, os.O_RDONLY | os.O_DIRECTORY)
         self.callback(os.close, self._root)
 
@@ -77,6 +79,7 @@ class MaildirAccount(contextlib.ExitStack):
         # Taking a home directory for a Maildir would put every folder in the wrong role.
         if names.isdisjoint({*_PARTS, "INBOX"}) and (stray := _WITHIN_A_HOME & names):
             raise MailguardError(f"not a Maildir, but it holds {min(stray)}; check the pattern")
+        self.passed_over = []
         return list(self._folders_at(""))
 
     def listing(self, folder: str) -> dict[str, Flags]:
@@ -90,6 +93,14 @@ class MaildirAccount(contextlib.ExitStack):
             name: Flags("S" in its, "R" in its or "F" in its, marks_of(letters, its))
             for name, its in flags.items()
         }
+
+    def latest(self, folder: str, ids: Sequence[str], count: int) -> dict[str, float]:
+        files, times = self._files(folder) if ids else {}, {}
+        # Names begin with a time, which spares a look at each file of a huge folder.
+        for name in heapq.nlargest(count, filter(files.__contains__, ids), key=_time_in_name):
+            with contextlib.suppress(FileNotFoundError):
+                times[name] = os.lstat(os.path.join(*files[name]), dir_fd=self._root).st_mtime
+        return times
 
     def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
         files = self._files(folder)
@@ -109,7 +120,8 @@ class MaildirAccount(contextlib.ExitStack):
                 self._reader.skip(path, reason_of(error))
 
     def _folders_at(self, subpath: str) -> Iterator[Folder]:
-        if not (role := self._roles.of(_decoded(subpath) or "INBOX")):
+        if not (role := self._roles.of(decoded_name(subpath) or "INBOX")):
+            self.passed_over.append(subpath)
             return
         with self._directory(subpath) as descriptor:
             inner = {entry.name for entry in os.scandir(descriptor) if entry.is_dir(follow_symlinks=False)}
@@ -166,7 +178,11 @@ class MaildirAccount(contextlib.ExitStack):
             os.close(descriptor)
 
 
-def _decoded(name: str) -> str:
+def _time_in_name(name: str) -> tuple[int, str]:
+    return int(saved[1]) if (saved := _SAVED_AT.match(name)) else 0, name
+
+
+def decoded_name(name: str) -> str:
     """Most servers keep folder names on disk as IMAP spells them."""
     if "&" not in name or not name.isascii():
         return name

@@ -1,0 +1,48 @@
+"""Teaches the site a sample, and tries it on the mail that was held back."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from mailguard.admin.adopt.reading import Specimen
+from mailguard.features.tokens import Scan
+from mailguard.pipeline.decide import verdict_of
+from mailguard.pipeline.model import Model
+from mailguard.store.lessons import SITE, chunks
+from mailguard.store.snapshot import Snapshot
+from mailguard.training.trainer import LearnResult, Teaching, Trainer
+from mailguard.verdict import Label, Verdict
+
+TEACHER = "adopt"
+
+Trial = Counter[tuple[Label, Verdict]]
+"""How many messages of each label got each verdict."""
+
+
+def learn(trainer: Trainer, specimens: Iterable[Specimen]) -> LearnResult:
+    def teaching(specimen: Specimen) -> Teaching:
+        known = trainer.find(SITE, [specimen.material.digest]).values()
+        # It may have lain in that folder since before somebody corrected it.
+        gives_way = any(not note.presumed and note.teacher != TEACHER for _, note in known)
+        presumed = specimen.presumed or gives_way
+        return Teaching(specimen.material, specimen.label, teacher=TEACHER, presumed=presumed)
+
+    return trainer.learn(map(teaching, specimens), SITE)
+
+
+def never_learned(trainer: Trainer, held_back: Sequence[Specimen]) -> list[Specimen]:
+    """Without any that the site was taught at some other time."""
+    known = trainer.find(SITE, [one.material.digest for one in held_back])
+    return [one for one in held_back if one.material.digest not in known]
+
+
+def try_on(trainer: Trainer, specimens: Sequence[Specimen]) -> Trial:
+    """By the site's words and cutoffs."""
+    config, trial = trainer.config, Trial()
+    snapshot = Snapshot(config.state_dir)
+    snapshot.refresh()
+    model = Model(snapshot, config)
+    for some in chunks(specimens):
+        views = model.site_views(Scan([one.material.passages for one in some]).bags())
+        for specimen, view in zip(some, views, strict=True):
+            trial[specimen.label, verdict_of(view.score, config.filter)] += 1
+    return trial
