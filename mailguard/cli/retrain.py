@@ -30,6 +30,7 @@ def retrain(source: ConfigSource) -> None:
             unseen = not (accounts and sys.stderr.isatty())
             with click.progressbar(accounts, label="Accounts", file=sys.stderr, hidden=unseen) as bar:
                 poll.learn_accounts(accounts, lambda: bar.update(1))
+            poll.refresh_stale(accounts)
         for failure in poll.report.failures:
             click.echo(f"mailguard: {failure}", err=True)
         layers = trainer.store.words.layers().items()

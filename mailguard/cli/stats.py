@@ -24,5 +24,9 @@ def stats(source: ConfigSource, as_json: bool) -> None:
         click.echo(f"Category  {name}: {lessons}")
     if summary.users:
         click.echo(f"Users     {summary.users} with lessons of their own")
+    if summary.stale:
+        click.echo(
+            f"Stale     {summary.stale} from an older version. They count; teaching them again refreshes them"
+        )
     if summary.spam_needed or summary.ham_needed:
         click.echo(f"Untrained until {summary.spam_needed} more spam and {summary.ham_needed} more ham.")

@@ -13,6 +13,7 @@ from mailguard.config.sources import PLACEHOLDER, Source
 from mailguard.db.database import StoreError
 from mailguard.errors import MailguardError
 from mailguard.following.account import KEY_PREFIX, AccountPoll, bookmark_keys, our_header
+from mailguard.following.rereading import Rereading, messages_in
 from mailguard.following.state import AccountSummary
 from mailguard.mailboxes.account import Account, Roles
 from mailguard.mailboxes.bookmarks import Bookmark, Bookmarks, NewMessages
@@ -95,6 +96,28 @@ class Poll:
                 done()
             if accounts and not self.report.failures:
                 self._bookmarks.prune(KEY_PREFIX, set(chain(*keys)))
+
+    def refresh_stale(self, accounts: Sequence[FollowedAccount]) -> None:
+        rereading, outcome = Rereading(self._trainer, self._bookmarks), self.report.outcome
+        with self._lock():
+            for name, source in ((str(one.path), one) for one in self._config.sources if one.path):
+                with self._reporting_new_failure(name):
+                    if rereading.is_due(name, layer := self._layer(source, source.user)):
+                        messages = NewMessages(
+                            name, Bookmark(), ignore, ignore, self._config.limits.message_bytes
+                        )
+                        outcome.refreshed += rereading.run(name, layer, (raw for _, raw in messages))
+            for one in accounts:
+                if rereading.is_due(one.name, one.layer):
+                    with self._reporting_new_failure(one.name), one.open() as account:
+                        outcome.refreshed += rereading.run(one.name, one.layer, messages_in(account))
+
+    @contextlib.contextmanager
+    def _reporting_new_failure(self, name: str) -> Iterator[None]:
+        """A source that has just failed is not reported twice."""
+        with self._reporting_failure(name):
+            yield
+        self.report.failures[:] = dict.fromkeys(self.report.failures)
 
     def _skipped(self, name: str, reason: str) -> None:
         self._has_encrypted |= reason == ENCRYPTED

@@ -113,6 +113,10 @@ class History:
         rows = self.database.query(sql, [printable(mail_id)])
         return (rows[0][0], unpack_passages(rows[0][1]), rows[0][2]) if rows else (b"", [], b"")
 
+    def features(self, mail_id: str) -> int:
+        """The version that chose the passages of a message that has some."""
+        return int(self.database.query("SELECT features FROM verdict_texts WHERE id = ?", [mail_id])[0][0])
+
     def amend(self, mail_id: str, **columns: str) -> None:
         changes = ", ".join(f"{name} = ?" for name in columns)
         with self.database.writing():

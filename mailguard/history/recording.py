@@ -11,6 +11,7 @@ from mailguard.config.people import PeopleSettings
 from mailguard.db.database import Row
 from mailguard.db.sqlite import DamagedStoreError, set_aside
 from mailguard.envelope import Envelope
+from mailguard.features.version import FEATURES
 from mailguard.history.database import milliseconds, open_history
 from mailguard.history.entry import Excerpt, pack_checks
 from mailguard.history.search import searchable
@@ -69,7 +70,7 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> tuple[Rows, i
     other_verdict = next((one.outcome for one in record.checks if one.check == OTHER_FILTER), "")
     fate = *_decided(record.decision), status, reply, "", _would(record.decision), other_verdict
     verdict = (*arrival, *headers, *fate, checks, excerpt.digest, search, size)
-    text = (envelope.id, excerpt.passages, excerpt.weights) if excerpt.passages else None
+    text = (envelope.id, excerpt.passages, excerpt.weights, FEATURES) if excerpt.passages else None
     return Rows(verdict, fates, text), size
 
 

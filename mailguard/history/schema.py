@@ -32,11 +32,13 @@ ALTER TABLE verdicts ADD COLUMN other_verdict TEXT NOT NULL DEFAULT '';
 ALTER TABLE fates ADD COLUMN would TEXT NOT NULL DEFAULT ''
 """
 
+_FEATURES = "ALTER TABLE verdict_texts ADD COLUMN features INTEGER NOT NULL DEFAULT 1"
+
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
     "action, status, reply, taught, would, other_verdict, checks, digest, search, size",
     "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would",
-    "verdict_texts": "id, passages, weights",
+    "verdict_texts": "id, passages, weights, features",
 }
 """What a copy of the history is made of, with each table's key first."""
 
@@ -61,4 +63,9 @@ def _give_each_recipient_a_fate(database: Database) -> None:
         database.execute_many("UPDATE verdicts SET search = ? WHERE id = ?", searches)
 
 
-MIGRATIONS = [statements(_FIRST_TABLES), _give_each_recipient_a_fate, statements(_OBSERVATIONS)]
+MIGRATIONS = [
+    statements(_FIRST_TABLES),
+    _give_each_recipient_a_fate,
+    statements(_OBSERVATIONS),
+    statements(_FEATURES),
+]

@@ -22,7 +22,9 @@ def teach(config: Config, ids: list[str], label: Label, person: str, teacher: st
             digest, passages, _ = history.text(mail_id)
             if not passages:
                 raise NotScoredError(f"{mail_id} was not scored, so there is nothing to learn from")
-            teachings.append(Teaching(Material(digest, passages), label, teacher=teacher))
+            teachings.append(
+                Teaching(Material(digest, passages, history.features(mail_id)), label, teacher=teacher)
+            )
         with open_trainer(config) as trainer:
             outcome = trainer.learn(teachings, layer_of(person))
         for mail_id in ids:

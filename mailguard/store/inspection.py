@@ -38,6 +38,7 @@ class Summary:
     words: int = 0
     categories: dict[str, int] = field(default_factory=dict)
     users: int = 0
+    stale: int = 0
 
 
 class Word(NamedTuple):
@@ -59,6 +60,7 @@ def summarise(config: Config) -> Summary:
         snapshot.refresh()
         site = snapshot.layer(SITE)
         summary.spam, summary.ham, summary.words = site.spam, site.ham, site.size
+        summary.stale = store.lessons.stale().total()
         summary.spam_needed, summary.ham_needed = max(least - site.spam, 0), max(least - site.ham, 0)
         for name, layer in sorted(snapshot.manifest.layers.items()):
             summary.users += name.startswith(USER_PREFIX)

@@ -1,5 +1,6 @@
 """Lessons: each message that was taught, with the tokens and the step that it added to the counts."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -99,6 +100,11 @@ class Lessons:
         sql = "SELECT DISTINCT teacher FROM lessons WHERE layer = ?"
         return [row[0] for row in self._database.query(sql, [layer])]
 
+    def stale(self) -> Counter[str]:
+        """How many lessons of each layer were made by older features."""
+        sql = "SELECT layer, count(*) FROM lessons WHERE features < ? AND layer != ? GROUP BY layer"
+        return Counter({row[0]: row[1] for row in self._database.query(sql, [FEATURES, SENT])})
+
     def load(self, ids: Sequence[int]) -> Iterator[list[Lesson]]:
         """The lessons in the order given, a few at a time."""
         for some in chunks(ids):
@@ -149,6 +155,13 @@ class Lessons:
         self._database.execute_many(
             "UPDATE lesson_words SET keys = ?, uses = ?, checksum = ? WHERE id = ?", rows
         )
+
+    def renew(self, lessons: Sequence[Lesson]) -> None:
+        """Replace the words of each, and what is known of where they came from."""
+        self.save_words(lessons)
+        self.save_notes([(lesson.id, lesson.note) for lesson in lessons])
+        versions = [(lesson.note.features, lesson.id) for lesson in lessons]
+        self._database.execute_many("UPDATE lessons SET features = ? WHERE id = ?", versions)
 
     def save_notes(self, notes: Sequence[tuple[int, Note]]) -> None:
         """Change who taught each (id, note), and when. The counts do not depend on that."""

@@ -13,6 +13,7 @@ from mailguard.authentication.sender import sender_in, sender_of
 from mailguard.config import Config
 from mailguard.features.passages import Passage, passages_of, result_passages
 from mailguard.features.tokens import Keys, Scan
+from mailguard.features.version import FEATURES
 from mailguard.message.authresults import stored_results
 from mailguard.message.identity import digest_at_the_door
 from mailguard.message.parsed import ParsedMessage
@@ -32,6 +33,8 @@ class Material:
 
     digest: bytes
     passages: list[Passage]
+    features: int = FEATURES
+    """The version that chose the passages."""
 
     @classmethod
     def of(cls, raw: bytes, config: Config) -> "Material":

@@ -20,6 +20,7 @@ from mailguard.training.expiry import expire_lessons, expire_words, word_allowan
 from mailguard.training.fitting import amend, fit_mark, refit, tally
 from mailguard.training.intake import Intake, Material
 from mailguard.training.method import corrects
+from mailguard.training.refreshing import refresh, stale_among
 from mailguard.verdict import Label
 
 # A change this large, in number and in share of the layer, is worth a refit. It may be all of one class.
@@ -44,6 +45,8 @@ class LearnResult:
     known: int = 0
     contradictions: int = 0
     """Messages that were given with both labels at once."""
+    refreshed: int = 0
+    """Lessons of older features that now have today's tokens."""
 
 
 @contextlib.contextmanager
@@ -82,15 +85,54 @@ class Trainer:
     def learn(self, teachings: Iterable[Teaching], layer: str = SITE) -> LearnResult:
         now = int(time.time())
         notes = (
-            (Note(t.material.digest, t.label, t.category, t.teacher, t.presumed, now), t.material.passages)
+            (
+                Note(t.material.digest, t.label, t.category, t.teacher, t.presumed, now, t.material.features),
+                t.material.passages,
+            )
             for t in teachings
         )
         self._catch_up()
         site = self._model(SITE) if layer == SITE else None
         with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
             intake.take(notes)
+            refreshed = self._refresh(intake, layer)
             with self.changing():
-                return self._learn(intake, layer)
+                outcome = self._learn(intake, layer)
+        return replace(outcome, known=max(outcome.known - refreshed, 0), refreshed=refreshed)
+
+    def refresh(self, materials: Iterable[Material], layer: str) -> int:
+        """Refresh those that are stale lessons, and teach nothing. Returns how many there were."""
+        notes = (
+            (replace(note, presumed=True, features=material.features), material.passages)
+            for material in materials
+            for _, note in self.find(layer, [material.digest]).values()
+            if note.features < material.features
+        )
+        self._catch_up()
+        site = self._snapshot.layer(SITE) if layer == SITE else None
+        with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
+            intake.take(notes)
+            return self._refresh(intake, layer)
+
+    def layers_of(self, layer: str) -> list[str]:
+        """With those of the person's other addresses."""
+        return [layer, *self._personal.others(layer)]
+
+    def _refresh(self, intake: Intake, layer: str) -> int:
+        if not any(stale_among(self.store, name, intake) for name in self.layers_of(layer)):
+            return 0
+        refreshed = 0
+        with self.changing():
+            for name in self.layers_of(layer):
+                if ids := stale_among(self.store, name, intake):
+                    refresh(self.store, name, ids, intake)
+                    refreshed += len(ids)
+                    if self._is_bulk(name, len(ids)):
+                        self._refit(name)
+        if layer == SITE:
+            with self.changing():
+                self.store.spellings.add(*intake.new_spellings(self._snapshot.layer(SITE)))
+        return refreshed
 
     def forget(self, digests: Sequence[bytes], layer: str = SITE) -> int:
         """Returns how many of the messages were lessons."""

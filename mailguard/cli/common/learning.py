@@ -16,6 +16,8 @@ def give_way_to_mail() -> None:
 
 def report_outcome(outcome: "LearnResult") -> None:
     click.echo(f"Learned {outcome.new} new, corrected {outcome.corrected}, already knew {outcome.known}.")
+    if outcome.refreshed:
+        click.echo(f"Refreshed {outcome.refreshed} that an older version had learned.")
     if outcome.contradictions:
         click.echo(f"{outcome.contradictions} given as both spam and ham were taken as ham.", err=True)
 
