@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from asyncio import Task
 
     from mailguard.authentication.signed_message import SignedMessage
+    from mailguard.checks.origin import Origin
     from mailguard.dns import Resolver
     from mailguard.dns.trace import Trace
 
@@ -49,6 +50,8 @@ class Mail:
     """Shared by DKIM and ARC, so that the body is hashed once."""
     dns_trace: "Trace | None" = None
     """Give one to have the look-ups noted in it."""
+    stated_origin: "Origin | None" = None
+    """Give one to have it taken as it stands, even if its client is one of ours."""
     genuine_results: int = 0
     """How many of the topmost Authentication-Results in our servers' names are really theirs."""
     results_edit: ResultsEdit = UNEDITED

@@ -46,6 +46,8 @@ def needs_headers(envelope: Envelope) -> bool:
 
 def origin_of(mail: Mail, config: Config) -> Origin:
     """Before the message stage, mail from a gateway passes for our own."""
+    if mail.stated_origin:
+        return mail.stated_origin
     envelope, trusted = mail.envelope, config.server.trusted_networks
     told = parse_ip(envelope.client) if envelope.client else None
     if envelope.login:
@@ -74,7 +76,11 @@ def _as_told(mail: Mail, ip: IPv4Address | IPv6Address, config: Config) -> Origi
 
 
 def _outside(ip: IPv4Address | IPv6Address, helo: str, sender: str | None) -> Origin:
-    return _UNKNOWN if any(ip in network for network in _PRIVATE) else Origin(ip, helo, sender)
+    return _UNKNOWN if is_private(ip) else Origin(ip, helo, sender)
+
+
+def is_private(ip: IPv4Address | IPv6Address) -> bool:
+    return any(ip in network for network in _PRIVATE)
 
 
 def _sender(mail: Mail, hop: Hop | None) -> str | None:

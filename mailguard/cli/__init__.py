@@ -42,6 +42,7 @@ COMMANDS = (
     "tokens",
     "train",
     "units",
+    "verify",
     "words",
 )
 

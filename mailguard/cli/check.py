@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mailguard.cli.common.mailboxes import PATH
-from mailguard.cli.common.scoring import client_option, json_line, judge_paths
+from mailguard.cli.common.scoring import envelope_options, json_line, judge_paths, network_option
 from mailguard.cli.options import ConfigSource, json_option, scorer_option, user_option, with_settings
 from mailguard.plumbing.safetext import printable
 
@@ -17,11 +17,21 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
 @user_option
-@client_option
+@network_option
+@envelope_options
 @json_option
 @scorer_option
 @with_settings
-def check(source: ConfigSource, paths: tuple[str, ...], user: str, client: str, as_json: bool) -> None:
+def check(
+    source: ConfigSource,
+    paths: tuple[str, ...],
+    user: str,
+    network: bool,
+    client: str,
+    helo: str,
+    sender: str | None,
+    as_json: bool,
+) -> None:
     """Score mail, and print a line for each message.
 
     A PATH is a message file, an mbox (also compressed), a Maildir, a folder of message files, or - for
@@ -32,7 +42,7 @@ def check(source: ConfigSource, paths: tuple[str, ...], user: str, client: str, 
     with open(
         sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
     ) as output:
-        for name, result in judge_paths(source.load(), paths, user, client):
+        for name, result in judge_paths(source.load(), paths, user, network, client, helo, sender):
             output.write(describe(name, result.overall))
 
 

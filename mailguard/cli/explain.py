@@ -1,13 +1,12 @@
 """`explain`."""
 
 import json
-from typing import TYPE_CHECKING
 
 import click
 
 from mailguard.cli.common.listing import check_line
 from mailguard.cli.common.mailboxes import PATH
-from mailguard.cli.common.scoring import client_option, json_line, judge_paths
+from mailguard.cli.common.scoring import envelope_options, json_line, judge_paths, network_option
 from mailguard.cli.options import (
     ConfigSource,
     json_option,
@@ -17,19 +16,27 @@ from mailguard.cli.options import (
 )
 from mailguard.plumbing.safetext import printable
 
-if TYPE_CHECKING:
-    pass
-
 
 @click.command()
 @click.argument("path", type=PATH)
 @click.option("--top", default=15, type=click.IntRange(0), help="How many tokens to list; 0 for all.")
 @user_option
-@client_option
+@network_option
+@envelope_options
 @json_option
 @scorer_option
 @with_settings
-def explain(source: ConfigSource, path: str, top: int, user: str, client: str, as_json: bool) -> None:
+def explain(
+    source: ConfigSource,
+    path: str,
+    top: int,
+    user: str,
+    network: bool,
+    client: str,
+    helo: str,
+    sender: str | None,
+    as_json: bool,
+) -> None:
     """Show why a message got its verdict: what each check found, and the score token by token."""
     import msgspec
 
@@ -37,7 +44,7 @@ def explain(source: ConfigSource, path: str, top: int, user: str, client: str, a
     from mailguard.history.reasons import rule_sentence
 
     config = source.load()
-    for name, result in judge_paths(config, (path,), user, client):
+    for name, result in judge_paths(config, (path,), user, network, client, helo, sender):
         assert result.evidence
         decision, start, clues = result.overall, result.evidence.start, result.evidence.clues()
         shown, rest = (clues[:top], clues[top:]) if top else (clues, [])

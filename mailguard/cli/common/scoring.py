@@ -1,4 +1,4 @@
-"""What `check` and `explain` share."""
+"""What `check`, `explain` and `verify` share."""
 
 import json
 import sys
@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 import click
 
 from mailguard.cli.common.mailboxes import Mailboxes
+from mailguard.cli.options import Command
 from mailguard.errors import MailguardError
 
 if TYPE_CHECKING:
+    from mailguard.checks.check import Mail
     from mailguard.config import Config
-    from mailguard.pipeline.engine import FilterResult
+    from mailguard.pipeline.engine import Engine, FilterResult
     from mailguard.verdict import Decision
 
 
@@ -28,11 +30,26 @@ def _ip_address(_context: click.Context, _option: click.Parameter, text: str | N
         raise click.BadParameter("expected an IP address, such as 192.0.2.1") from None
 
 
-client_option = click.option(
-    "--client",
-    callback=_ip_address,
-    metavar="IP",
-    help="Where the mail came from, for the allow and deny lists.",
+def _sender(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    return text and text.strip().removeprefix("<").removesuffix(">")
+
+
+def envelope_options(command: Command) -> Command:
+    """What a mail server would have said of the message."""
+    options = (
+        click.option("--client", callback=_ip_address, metavar="IP", help="The host that it came from."),
+        click.option("--helo", default="", metavar="NAME", help="The name that the client gave."),
+        click.option(
+            "--sender", callback=_sender, metavar="ADDRESS", help="MAIL FROM; '' for the null sender."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+network_option = click.option(
+    "--network", is_flag=True, help="Ask the DNS as the daemon would: SPF, DKIM, DMARC, ARC and lists."
 )
 
 
@@ -44,15 +61,25 @@ def json_line(name: str, decision: "Decision") -> str:
 
 
 def judge_paths(
-    config: "Config", paths: tuple[str, ...], user: str, client: str
+    config: "Config",
+    paths: tuple[str, ...],
+    user: str,
+    network: bool,
+    client: str,
+    helo: str,
+    sender: str | None,
 ) -> Iterator[tuple[str, "FilterResult"]]:
     from mailguard.checks.check import Mail
     from mailguard.envelope import Envelope
     from mailguard.pipeline.engine import Engine
     from mailguard.store.follower import catch_up
 
+    if network and client and sender is None:
+        click.echo(
+            "mailguard: with no --sender, SPF is skipped unless your server noted the sender", err=True
+        )
     catch_up(config)
-    envelope = Envelope(client=client, recipients=(user,) if user else (), id="")
+    envelope = Envelope(client=client, helo=helo, sender=sender, recipients=(user,) if user else (), id="")
     names: deque[str] = deque()
     failures: list[MailguardError] = []
 
@@ -67,7 +94,17 @@ def judge_paths(
 
     # Results that go to the terminal show the progress themselves.
     with Mailboxes(config, paths, "Checking", bar=not sys.stdout.isatty()) as mailboxes:
-        for result in Engine(config).judge_all(mails(mailboxes)):
+        engine, stream = Engine(config), mails(mailboxes)
+        for result in engine.judge_all(_with_network(engine, stream) if network else stream):
             yield names.popleft(), result
     if failures:
         raise failures[0]
+
+
+def _with_network(engine: "Engine", mails: Iterator["Mail"]) -> Iterator["Mail"]:
+    from mailguard.pipeline.network_checks import check_now
+    from mailguard.plumbing.batches import in_batches
+
+    for batch in in_batches(mails, lambda mail: len(mail.raw)):
+        check_now(engine, batch)
+        yield from batch
