@@ -14,8 +14,8 @@ from mailguard.plumbing.safetext import printable
 def doctor(settings: ConfigSource) -> None:
     """Check the installation, and say how to mend each problem.
 
-    It looks at the config, permissions, the store, the amount of training, the listeners and the next hop.
-    It sends no mail. The exit status is 1 if there is a problem.
+    It looks at the config, permissions, the store, the amount of training, the listeners, the next hop,
+    the resolver and the DNS lists. It sends no mail. The exit status is 1 if there is a problem.
     """
     from mailguard.admin.doctor import examine
     from mailguard.config.loader import find_config_file

@@ -7,7 +7,7 @@ from mailguard.cli.options import ConfigSource, address_options, with_settings
 
 @click.group()
 def setup() -> None:
-    """Print the lines that attach mailguard to a mail server.
+    """Print the lines that attach mailguard to a mail server, or to DNS lists.
 
     They fit the current config, or the options that `serve` is given. No file is changed.
     """
@@ -60,3 +60,12 @@ def dovecot(settings: ConfigSource, mode: str) -> None:
     from mailguard.admin.setup.dovecot import learn, sieve
 
     click.echo((learn if mode == "learn" else sieve)(settings.load()), nl=False)
+
+
+@setup.command()
+@with_settings
+def lists(settings: ConfigSource) -> None:
+    """How to choose DNS lists, and the lines that turn them on."""
+    from mailguard.admin.setup.lists import choosing
+
+    click.echo(choosing(settings.load()), nl=False)

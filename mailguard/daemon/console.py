@@ -12,6 +12,7 @@ from mailguard.daemon.child import end_within
 from mailguard.daemon.logs import use_log_format
 from mailguard.daemon.worker_stats import WorkerStats
 from mailguard.pipeline.counters import Counters
+from mailguard.web.list_watch import ListWatch
 from mailguard.web.monitoring import DaemonStatus
 
 _SILENT_SECONDS = 10
@@ -26,18 +27,23 @@ def run_console(
     # Mail comes first.
     os.nice(5)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    server = WebServer(config, sockets, lambda: _status(worker_stats))
+    watch = ListWatch(config)
+    server = WebServer(config, sockets, lambda: _status(worker_stats, watch))
     with contextlib.suppress(EOFError, OSError):
         while True:
             control.send_bytes(b"ready")
             server.reload(config := control.recv())
             use_log_format(config)
+            watch.stop()
+            watch = ListWatch(config)
     end_within(config.limits.drain_seconds)
     server.finish(config.limits.drain_seconds)
 
 
-def _status(worker_stats: WorkerStats) -> DaemonStatus:
+def _status(worker_stats: WorkerStats, watch: ListWatch) -> DaemonStatus:
     connections, lately = worker_stats.connections(), max(time.monotonic() - _SILENT_SECONDS, 0)
     alive = sum(worker_stats.last_heartbeat(worker) > lately for worker in range(len(connections)))
-    totals = Counters.totals(worker_stats.counters)
-    return DaemonStatus(len(connections), alive, sum(connections), totals, worker_stats.reload_failed)
+    totals, outcomes = Counters.totals(worker_stats.counters), Counters.outcomes(worker_stats.counters)
+    return DaemonStatus(
+        len(connections), alive, sum(connections), totals, worker_stats.reload_failed, outcomes, watch.lists
+    )

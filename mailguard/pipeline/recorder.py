@@ -85,6 +85,10 @@ class Recorder:
         )
         if decision and decision.rule == FAULT.rule:
             self._counters.add("faults")
+        for check, results in mail.results.items():
+            # What another server wrote is not ours to count, and metrics hold no text from mail.
+            for found in results if check != "upstream" else ():
+                self._counters.count_outcome(found.check, found.outcome)
         self._log(envelope, decision, outcome, seconds)
         was_taken = outcome.status not in _NOT_TAKEN
         if envelope.login and was_taken and self.config.people.reply_days:

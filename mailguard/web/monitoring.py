@@ -10,6 +10,7 @@ import msgspec
 
 from mailguard import __version__
 from mailguard.config import Config
+from mailguard.dns.lists import DnsList
 from mailguard.errors import MailguardError
 from mailguard.pipeline.counters import DELAY_BOUNDS, KINDS
 from mailguard.quarantine.spool import Spool
@@ -27,6 +28,8 @@ class DaemonStatus(NamedTuple):
     connections: int
     totals: dict[object, float]
     reload_failed: bool
+    outcomes: dict[tuple[str, str], int]
+    lists: list[DnsList]
 
 
 class Health(msgspec.Struct):
@@ -58,6 +61,15 @@ def health(config: Config, daemon: DaemonStatus) -> Health:
     )
 
 
+def lists_set_aside(daemon: DaemonStatus) -> list[str]:
+    """No part of `health`: a list fails for every host at once, and mail flows without it."""
+    return [
+        f"the DNS list {one.name} is set aside: {one.health.reason}. `mailguard doctor` says how to mend it"
+        for one in daemon.lists
+        if one.health.state == "failing"
+    ]
+
+
 def metrics(config: Config, daemon: DaemonStatus) -> str:
     lines = []
     for name, kind, meaning, samples in _families(config, daemon):
@@ -78,6 +90,7 @@ def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, 
     yield "scoring_faults_total", "counter", "Messages passed as unsure after a fault", {"": totals["faults"]}
     lost = {f'{{record="{name}"}}': totals[name] for name in ("history", "sent")}
     yield "records_lost_total", "counter", "Entries that could not be written", lost
+    yield from _check_families(daemon)
     lessons = {f'{{label="{label}"}}': float(count) for label, count in _lessons(config).items()}
     yield "lessons", "gauge", "The site's lessons in this host's snapshot", lessons
     yield "build_info", "gauge", "The release", {f'{{version="{__version__}"}}': 1}
@@ -94,6 +107,23 @@ def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, 
         gauges["quarantined"] = "Messages held on this host", len(Spool(config.state_dir).ids())
     for name, (meaning, value) in gauges.items():
         yield name, "gauge", meaning, {"": value}
+
+
+def _check_families(daemon: DaemonStatus) -> Iterator[tuple[str, str, str, Samples]]:
+    outcomes: Samples = {
+        f'{{check="{check}",outcome="{outcome}"}}': count
+        for (check, outcome), count in sorted(daemon.outcomes.items())
+    }
+    yield "check_results_total", "counter", "What the checks found", outcomes
+    totals = daemon.totals
+    yield "dns_queries_total", "counter", "Questions put to the resolver", {"": totals["dns-queries"]}
+    yield "dns_failures_total", "counter", "Questions that failed or timed out", {"": totals["dns-failures"]}
+    states: Samples = {}
+    for one in daemon.lists:
+        # Two entries that differ only in their keys have one name.
+        labels = f'{{list="{one.name}",kind="{one.kind}"}}'
+        states[labels] = min(states.get(labels, 1), one.health.state == "working")
+    yield "dns_list_up", "gauge", "1 while a DNS list passes its tests, 0 while it is set aside", states
 
 
 def _lessons(config: Config) -> dict[str, int]:

@@ -29,7 +29,7 @@ from mailguard.web.context import (
     message_from,
     person_from,
 )
-from mailguard.web.monitoring import health
+from mailguard.web.monitoring import health, lists_set_aside
 from mailguard.web.plots import plots
 
 blueprint = Blueprint("pages", __name__)
@@ -71,7 +71,8 @@ def mode() -> dict[str, bool]:
 @blueprint.get("/")
 def overview() -> ResponseReturnValue:
     settings, summary, recent, undecided = config(), None, None, 0
-    problems = health(settings, context().daemon_status()).problems
+    daemon = context().daemon_status()
+    problems = health(settings, daemon).problems + lists_set_aside(daemon)
     # Signing in leads here, so the page must come up and say what is wrong when a database is down.
     with contextlib.suppress(StoreError):
         summary = inspection.summarise(settings)

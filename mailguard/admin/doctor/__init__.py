@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from mailguard.admin.doctor.connections import check_certificate, check_listeners, check_next_hop
+from mailguard.admin.doctor.dns import check_dns
 from mailguard.admin.doctor.finding import Finding
 from mailguard.admin.doctor.kept_mail import check_history, check_quarantine
 from mailguard.admin.doctor.postfix import check_way_back
@@ -13,7 +14,7 @@ from mailguard.config.filter import OBSERVING
 from mailguard.errors import MailguardError
 
 _STATE_CHECKS = (check_store, check_history, check_quarantine)
-_CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop, check_way_back)
+_CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop, check_way_back, check_dns)
 
 
 def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Finding]:
