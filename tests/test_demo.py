@@ -3,6 +3,7 @@ import re
 
 from mailguard.admin.demo.material import write_own_mail, write_sample
 from tests.support.command import mailguard
+from tests.support.dns import SilentServer
 from tests.support.mail import write_samples
 
 
@@ -16,8 +17,13 @@ def demo(tmp_path, *options, **expectation):
     return (done.stdout + done.stderr).decode()
 
 
-def test_sample_is_delivered_tagged_and_rejected_with_reasons(tmp_path):
-    output = demo(tmp_path)
+def test_sample_is_delivered_tagged_and_rejected_with_reasons(tmp_path, monkeypatch):
+    with SilentServer() as machines_resolver:
+        monkeypatch.setenv("MAILGUARD_DNS_SERVERS", machines_resolver.address)
+        output = demo(tmp_path)
+    assert not machines_resolver.queries
+    assert re.search(r"DELIVERED +Signed by the bank.*\n.*untrained.*\n.*dmarc=pass.*dkim=pass", output)
+    assert re.search(r"TAGGED .*forger.*\n.*rule=dmarc.*\n.*spf=fail", output)
     assert "written for this project" in output
     assert re.search(r"DELIVERED .*\n +X-Mailguard: ham; .*\n.*ham clues: \S", output)
     assert re.search(r"TAGGED .*\n +X-Mailguard: spam; .*\n +spam clues: \S", output)

@@ -26,6 +26,8 @@ class Outcome(NamedTuple):
     """delivered, tagged, held, rejected or deferred."""
     evidence: str
     """The X-Mailguard header of the delivered file, or the SMTP reply."""
+    authentication: str = ""
+    """Its Authentication-Results header."""
 
 
 def free_port() -> int:
@@ -35,20 +37,20 @@ def free_port() -> int:
 
 
 class Site:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, dns_server: str) -> None:
+        self.folder, self.dns_server = folder, dns_server
         self.maildir = folder / "Maildir"
         # A file of its own keeps the machine's config out.
         config = folder / "mailguard.yaml"
-        config.write_text("server: {hostname: mx.example.org}\nchecks: {authentication: false}\n")
+        config.write_text(f"server:\n  hostname: mx.example.org\ndns:\n  servers: [{dns_server}]\n")
         self._settings = ["--config", str(config), "--state-dir", str(folder / "state")]
 
     def train(self, spam: Path, ham: Path) -> None:
         self._run("train", "--spam", str(spam), "--ham", str(ham))
 
-    def ask(self, command: str, *paths: Path) -> list[dict[str, Any]]:
+    def ask(self, command: str, *arguments: Path | str) -> list[dict[str, Any]]:
         """What `check`, `explain` or `stats` answers in JSON."""
-        output = self._run(command, "--json", *map(str, paths))
+        output = self._run(command, "--json", *map(str, arguments))
         return [json.loads(part) for part in (output.splitlines() if command == "check" else [output])]
 
     def console_link(self) -> str:
@@ -80,12 +82,15 @@ class Site:
                 daemon.kill()
                 daemon.wait()
 
-    def send(self, port: int, raw: bytes) -> Outcome:
+    def send(self, port: int, raw: bytes, sender: str = "sender@example.net", origin: str = "") -> Outcome:
+        """`origin` is an address to name as the client, as a mail server in front would."""
         before = set(self.maildir.glob("new/*"))
         with smtplib.SMTP(HOST, port, "demo.example.net", _PATIENCE_SECONDS) as client:
             try:
                 client.ehlo()
-                client.mail("sender@example.net")
+                if origin:
+                    client.docmd("XFORWARD", f"ADDR={origin}")
+                client.mail(sender)
                 client.rcpt(RECIPIENT)
                 code, text = client.data(re.sub(rb"\r?\n", b"\r\n", raw))
             except smtplib.SMTPResponseException as refusal:
@@ -97,7 +102,7 @@ class Site:
             raise MailguardError(f"the daemon accepted a message that is not in {self.maildir}")
         headers = BytesHeaderParser().parsebytes(arrived.pop().read_bytes())
         fate = "tagged" if headers["X-Spam-Flag"] else "delivered"
-        return Outcome(fate, f"X-Mailguard: {headers['X-Mailguard']}")
+        return Outcome(fate, f"X-Mailguard: {headers['X-Mailguard']}", headers["Authentication-Results"])
 
     def _command(self, *arguments: str) -> list[str]:
         # -P keeps the working folder's files from standing in for modules.

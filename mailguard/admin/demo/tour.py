@@ -12,6 +12,7 @@ import click
 
 from mailguard.admin.demo import material
 from mailguard.admin.demo.material import Unseen
+from mailguard.admin.demo.senders import AUTHOR, BANK, Bank
 from mailguard.admin.demo.site import HOST, Site, free_port
 from mailguard.config.filter import FilterSettings
 from mailguard.errors import MailguardError
@@ -22,11 +23,12 @@ _REJECT_CUTOFFS = (0.99, 0.999, 0.9999, 0.99999, 0.999999, 0.95)
 _CLUES_SHOWN = 5
 
 
-def run(site: Site, spam: Sequence[str], ham: Sequence[str], keep: bool) -> None:
+def run(site: Site, bank: Bank, spam: Sequence[str], ham: Sequence[str], keep: bool) -> None:
+    catch_forgery(site, bank)
     unseen = learn(site, spam, ham)
     cutoff = reject_cutoff([result["score"] for result in site.ask("check", site.folder / "unseen")])
     with site.serving("--workers", "1", "--reject-above", str(cutoff)) as port:
-        _heading(f"2. The daemon listens on {HOST}:{port} and delivers to a scratch Maildir")
+        _heading(f"3. The daemon listens on {HOST}:{port} and delivers to a scratch Maildir")
         click.echo(
             f"   It tags from a score of {FilterSettings().spam_above}. By default it rejects nothing;"
         )
@@ -36,11 +38,24 @@ def run(site: Site, spam: Sequence[str], ham: Sequence[str], keep: bool) -> None
         show_console(site, cutoff, unseen if spam else material.write_sample(site.folder, "console"))
 
 
+def catch_forgery(site: Site, bank: Bank) -> None:
+    _heading("1. Day one: with nothing learned, it can tell who sent the mail")
+    click.echo(f"   A DNS server of the demo's own, on {site.dns_server}, has the records of {BANK}.")
+    with site.serving("--workers", "1") as port:
+        for story, client, raw in bank.letters():
+            outcome = site.send(port, raw, AUTHOR, client)
+            (path := site.folder / "letter.eml").write_bytes(raw)
+            [working] = site.ask("verify", "--client", client, "--sender", AUTHOR, path)
+            sentences = [one["sentence"] for one in working["checks"] if one["outcome"] != "none"]
+            header = f"Authentication-Results: {outcome.authentication}"
+            _show(outcome.fate, f"{story} ({client})", outcome.evidence, header, *sentences)
+
+
 def show_console(site: Site, cutoff: float, mail: list[Unseen]) -> None:
     """Runs until it is interrupted."""
     options = ("--workers", "1", "--quarantine-above", str(cutoff), "--http", f"{HOST}:{free_port()}")
     with site.serving(*options) as port, contextlib.suppress(KeyboardInterrupt):
-        _heading("5. The console")
+        _heading("6. The console")
         for _, path in mail:
             site.send(port, path.read_bytes())
         click.echo(
@@ -56,7 +71,7 @@ def show_console(site: Site, cutoff: float, mail: list[Unseen]) -> None:
 def learn(site: Site, spam: Sequence[str], ham: Sequence[str]) -> list[Unseen]:
     """Train on the reader's mailboxes, or with none on the sample. Gives the messages held out."""
     if spam:
-        _heading("1. Learning from a copy of your mail, with a few messages held out")
+        _heading("2. Learning from a copy of your mail, with a few messages held out")
         skipped: list[str] = []
         unseen = material.write_own_mail(
             site.folder, {"ham": ham, "spam": spam}, lambda name, why: skipped.append(f"{name}: {why}")
@@ -64,7 +79,7 @@ def learn(site: Site, spam: Sequence[str], ham: Sequence[str]) -> list[Unseen]:
         if skipped:
             click.echo(f"   Skipped {len(skipped)}, such as {printable(skipped[0])}")
     else:
-        _heading("1. Learning from a small sample, written for this project and not real mail")
+        _heading("2. Learning from a small sample, written for this project and not real mail")
         unseen = material.write_sample(site.folder)
     needed = FilterSettings().min_lessons
     for label in ("spam", "ham"):
@@ -86,21 +101,25 @@ def reject_cutoff(scores: list[float]) -> float:
 
 
 def send(site: Site, port: int, unseen: list[Unseen]) -> None:
-    _heading(f"3. Sending {len(unseen)} messages that it has not seen, over SMTP")
+    _heading(f"4. Sending {len(unseen)} messages that it has not seen, over SMTP")
     fates: dict[str, Counter[str]] = {"ham": Counter(), "spam": Counter()}
     for label, path in unseen:
         raw = path.read_bytes()
         outcome = site.send(port, raw)
         fates[label][outcome.fate] += 1
         [explanation] = site.ask("explain", path)
-        fate = click.style(f"{outcome.fate.upper():9}", fg=_COLOURS[outcome.fate], bold=True)
-        click.echo(f"\n   {fate}  {printable(_subject(raw), 70)}  (really {label})")
-        for line in (outcome.evidence, _reasons(explanation)):
-            click.echo(f"   {'':9}  {printable(line)}")
-    _heading("4. What happened")
+        title = f"{printable(_subject(raw), 70)}  (really {label})"
+        _show(outcome.fate, title, outcome.evidence, _reasons(explanation))
+    _heading("5. What happened")
     for label, counts in fates.items():
         summary = ", ".join(f"{counts[fate]} {fate}" for fate in _COLOURS if counts[fate])
         click.echo(f"   Of {counts.total()} {label}: {summary}.")
+
+
+def _show(fate: str, title: str, *lines: str) -> None:
+    click.echo(f"\n   {click.style(f'{fate.upper():9}', fg=_COLOURS[fate], bold=True)}  {title}")
+    for line in lines:
+        click.echo(f"   {'':9}  {printable(line)}")
 
 
 def _subject(raw: bytes) -> str:
