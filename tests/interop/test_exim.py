@@ -44,9 +44,14 @@ def exim(daemon):
 def test_our_headers_replace_forged_ones(exim, raw, verdict):
     _, queued = exim.send(FORGED + raw)
     ours = queued.partition(b"Received: ")[0].splitlines()
-    names = [b"X-Mailguard", *[b"X-Spam-Flag"] * (verdict == "spam"), b"X-Spam-Status"]
+    names = [
+        b"Authentication-Results",
+        b"X-Mailguard",
+        *[b"X-Spam-Flag"] * (verdict == "spam"),
+        b"X-Spam-Status",
+    ]
     assert sorted(line.partition(b":")[0] for line in ours) == names and verdict_of(queued) == verdict
-    assert queued.lower().count(b"x-mailguard") + queued.lower().count(b"x-spam-") == len(names)
+    assert queued.lower().count(b"x-mailguard") + queued.lower().count(b"x-spam-") == len(names) - 1
     assert queued.endswith(raw.partition(b"\r\n\r\n")[2].replace(b"\r\n", b"\n"))
 
 
@@ -85,7 +90,11 @@ def test_unix_socket(tmp_path):
 REJECTING = {"filter": {"reject_above": 0.99}}
 WANTS_ALL = "postmaster@example.test"
 LENIENT = REJECTING | {"people": {"recipients": {WANTS_ALL: {"at_most": "deliver"}}}}
-VOUCHING = {"people": {"allow": ["billing@example.com"], "authentication_servers": ["mx.example.test"]}}
+OUR_NAME = "guard.example.test"
+VOUCHING = {
+    "server": {"hostname": OUR_NAME},
+    "people": {"allow": ["billing@example.com"], "authentication_servers": ["mx.example.test"]},
+}
 PASS = "dmarc=pass header.from=example.com"
 BILL = b"From: billing@example.com\r\nSubject: Invoice\r\n\r\nPlease pay.\r\n"
 
@@ -96,7 +105,9 @@ def rule_of(queued):
 
 
 def results_in(queued):
-    return re.findall(r"(?im)^Authentication-Results\s*:\s*(.*(?:\n[ \t].*)*)", queued.decode())
+    """Other than mailguard's own."""
+    found = re.findall(r"(?im)^Authentication-Results\s*:\s*(.*(?:\n[ \t].*)*)", queued.decode())
+    return [value for value in found if not value.startswith(f"{OUR_NAME};")]
 
 
 @pytest.mark.parametrize(
@@ -190,12 +201,21 @@ def test_results_from_an_earlier_acl_are_believed_and_kept(daemon):
 
 
 def test_results_of_a_trusted_gateway_are_believed_and_kept(daemon):
-    config = VOUCHING | {"server": {"trusted_networks": ["127.0.0.1", "192.0.2.25"]}}
+    config = VOUCHING | {"server": {"hostname": OUR_NAME, "trusted_networks": ["127.0.0.1", "192.0.2.25"]}}
     raw = f"Authentication-Results: mx.example.test; {PASS}\r\n".encode() + BILL
     with vouching_exim(daemon, config) as exim:
         for client, rule, kept in (("192.0.2.25", "allow-address", 1), ("192.0.2.26", "score", 0)):
             _, queued = exim.send(raw, client=client)
             assert (rule_of(queued), len(results_in(queued))) == (rule, kept)
+        in_our_name = f"Authentication-Results: {OUR_NAME}; forged\r\n".encode() + raw
+        assert b"forged" not in exim.send(in_our_name, client="192.0.2.25")[1]
+
+
+def test_a_short_name_of_ours_is_not_found_inside_other_words(daemon):
+    foreign = "mail2.example.org; spf=pass smtp.mailfrom=gmail.example"
+    with vouching_exim(daemon, {"server": {"hostname": "mail"}}) as exim:
+        assert foreign in results_in(exim.send(f"Authentication-Results: {foreign}\r\n".encode() + BILL)[1])
+        assert b"forged" not in exim.send(b"Authentication-Results:(c)Mail.; forged\r\n" + BILL)[1]
 
 
 def test_observing_beside_another_scanner(daemon, tmp_path):

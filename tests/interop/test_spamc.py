@@ -68,7 +68,7 @@ def test_message_comes_back_whole_below_its_from_line(run, options, raw):
     line = b"From sender@example.org  Tue Dec  1 10:00:00 2026\n"
     code, marked = run(line + raw, "-x", *options)
     assert code == 0 and marked.startswith(line + b"X-Mailguard: ")
-    assert re.sub(rb"X-(Mailguard|Spam-).*\n", b"", marked) == line + raw
+    assert re.sub(rb"(X-Mailguard|X-Spam-|Authentication-Results).*\n", b"", marked) == line + raw
 
 
 def test_refused_message_comes_back_whole(run):

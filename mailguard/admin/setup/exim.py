@@ -57,10 +57,10 @@ _UNSAFE = r"\N[^\w.:@+=\[\]-]\N"
 _FORGED_RESULTS = r"""
   # Remove Authentication-Results that a sender wrote in your name. Yours stay if you add them in
   # this ACL, or earlier with :at_start:. Run setup again if any of those names changes.
-  warn    %(unless_gateway)scondition      = ${if or{\
+  warn    %(hosts)scondition      = ${if or{\
             {>{${strlen:$message_headers_raw}}{60000}}\
             {match{${sg{$message_headers_raw}{\N%(quoting_or_fold)s\N}{}}}\
-              {\N(?im)^Authentication-Results\s*:.*(?:%(servers)s)\N}}}}
+              {\N(?im)^Authentication-Results\s*:.*(?<![\w.-])(?:%(servers)s)(?![\w-])\N}}}}
           remove_header  = Authentication-Results
           set acl_m_guard_own = ${sg{$message_headers_raw}{\N(?ms)^Received:.*\N}{}}
           set acl_m_guard_own = ${sg{$acl_m_guard_own}\
@@ -93,14 +93,23 @@ def acl(config: Config) -> str:
 
 
 def _forged_results(config: Config) -> str:
-    servers = (*config.people.authentication_servers, *[config.server.name] * config.checks.authenticates)
+    own = [config.server.name] * config.checks.authenticates
+    servers = [*config.people.authentication_servers, *own]
+    trusted = config.server.trusted_networks
+    if not (gateways := " ; ".join(str(network) for network in trusted if not network.range.is_loopback)):
+        return _removal(servers)
+    # A trusted gateway writes such headers itself, and must remove forged ones. It does not know our name.
+    return _removal(servers, f"!hosts         = <; {gateways}") + _removal(
+        own, f"hosts          = <; {gateways}"
+    )
+
+
+def _removal(servers: list[str], hosts: str = "") -> str:
     if not servers:
         return ""
-    # A trusted gateway writes such headers itself, and must remove forged ones.
-    gateways = [str(network) for network in config.server.trusted_networks if not network.range.is_loopback]
     return _FORGED_RESULTS % {
         "quoting_or_fold": _QUOTING_OR_FOLD,
         "header": _HEADER,
         "servers": "|".join(map(re.escape, servers)),
-        "unless_gateway": f"!hosts         = <; {' ; '.join(gateways)}\n          " if gateways else "",
+        "hosts": hosts and f"{hosts}\n          ",
     }
