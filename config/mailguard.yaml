@@ -15,7 +15,8 @@ server:
   # named are opened, so set listen too.
   #http: 127.0.0.1:10080
 
-  # Clients that may send to anyone.
+  # Clients that may send to anyone. Name any gateway in front of you too, or
+  # SPF takes it for the sender.
   #trusted_networks: [127.0.0.0/8, "::1"]
 
 filter:
@@ -32,6 +33,23 @@ filter:
 
   # Mark the subject of spam too. This breaks DKIM signatures.
   #subject_tag: "[SPAM]"
+
+# SPF, DKIM, DMARC and ARC are checked by default, through the system's resolver.
+#dns:
+#  servers: [127.0.0.1]
+
+#checks:
+#  # Mailing lists and forwarders whose ARC seal excuses a DMARC failure.
+#  arc_sealers: [lists.example.net]
+#  # No DNS list is on by default. `mailguard setup lists` shows how to choose.
+#  client_lists: [bl.example]
+#  domain_lists: [dbl.example]
+
+# Outside mail that poses as your domains or your people is spam.
+#protect:
+#  domains: [example.org]
+#  names:
+#    Chief Executive: boss@example.org
 
 # Each verdict is kept with the text that was scored.
 #history:
