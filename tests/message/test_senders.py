@@ -40,7 +40,7 @@ def test_authors(value, mailboxes):
 
 
 def test_a_second_author_cannot_be_hidden():
-    assert from_addresses(header(GOOD, "The Boss")) == [GOOD, PAST_LIMITS]
+    assert from_addresses(header(GOOD, "The Boss")) == [GOOD, ""]
     assert from_addresses(header(f"{GOOD}{' ' * 5000}, {EVIL}")) == [GOOD, PAST_LIMITS]
     assert from_addresses([]) == []
 
