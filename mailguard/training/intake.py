@@ -82,7 +82,8 @@ class Intake:
                 self._file.write(example.keys.tobytes() + example.uses.tobytes())
             if self._site:
                 self._spell_common_words(self._site, scan, bags.keys)
-        moment, in_bulk = time.time_ns() // 1000, len(self.notes) >= BULK_LESSONS
+        moment = time.time_ns() // 1000
+        in_bulk = sum(not note.presumed for note in self.notes.values()) >= BULK_LESSONS
         for digest, note in self.notes.items():
             if any(note.sender):
                 self.notes[digest] = replace(note, moment=moment, in_bulk=in_bulk)

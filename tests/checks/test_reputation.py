@@ -14,7 +14,7 @@ from mailguard.store.senders import SENDERS
 from mailguard.store.store import open_store
 from mailguard.training.backup import back_up, restore
 from mailguard.training.correspondents import note_correspondents
-from mailguard.training.trainer import open_trainer
+from mailguard.training.trainer import Teaching, open_trainer
 from mailguard.training.transfer import export, import_lessons
 from mailguard.verdict import CheckResult
 from tests.checks.test_day_one import (
@@ -306,3 +306,10 @@ def test_a_release_mends_the_senders_next_message(dns, tmp_path):  # noqa: F811
         where = ("--config", daemon.config_file, "--state-dir", daemon.state_dir)
         mailguard("quarantine", "release", held, *where)
         assert rule_of(by_proxy(daemon, impostor())) == "good-sender"
+
+
+def test_one_move_to_junk_counts_though_the_same_poll_finds_much_read_mail(site):
+    with open_trainer(site.config) as trainer:
+        read = [Teaching(trainer.material(sample("ham", n)), "ham", presumed=True) for n in range(10)]
+        trainer.learn([*read, Teaching(trainer.material(mail()), "spam")])
+    assert rule(site) == "bad-sender"
