@@ -23,7 +23,7 @@ _PLACE = RESULT_PREFIX + b"sender"
 # In hex this is longer than any word, so it travels with the passages and adds no token but its place.
 _PACKED = struct.Struct(">4q")
 # A head start only: `store/standing.py` tells a shared domain by its lessons.
-_SHARED_HOSTS = re.compile(
+_SHARED_HOSTS = (
     r"(?:.+\.)?(?:gmail|googlemail|google|outlook|hotmail|live|msn|microsoft|yahoo|ymail|aol|icloud|me|mac|gmx"
     r"|web|mail|proton|protonmail|pm|zoho|yandex|qq|163|126|naver|fastmail|tuta|tutanota|t-online|orange"
     r"|comcast|amazonses|sendgrid|mailgun|mandrillapp|mcsv|mcdlv|rsgsv|sparkpostmail|mailjet|mtasv)"
@@ -56,7 +56,7 @@ def address_hash(address: str) -> int:
 
 
 def is_shared_host(domain: str) -> bool:
-    return bool(_SHARED_HOSTS.fullmatch(domain))
+    return bool(re.fullmatch(_SHARED_HOSTS, domain))
 
 
 def sender_in(passages: Iterable[Passage]) -> Sender:

@@ -15,9 +15,9 @@ from mailguard.checks.check import Check, Mail, Results, evidence
 from mailguard.checks.origin import origin_of
 from mailguard.message.authresults import results_in
 
-_LIST_ID = re.compile(rb"<([^<>]*)>")
-_REWRITTEN = re.compile(r"srs[01][=+-].*")
-_FOR_ONE_MESSAGE = re.compile(r"(?:[+=*]|-\d|(?<=bounces)-|(?<=return)-).*")
+_LIST_ID = rb"<([^<>]*)>"
+_REWRITTEN = r"srs[01][=+-].*"
+_FOR_ONE_MESSAGE = r"(?:[+=*]|-\d|(?<=bounces)-|(?<=return)-).*"
 _EVERYBODYS = ("", "bounce", "bounces")
 
 
@@ -39,10 +39,10 @@ class Route(Check):
         """What tells this list or forward from all else that the host sends."""
         message = mail.message
         list_id = message.named.get(b"list-id", b"")[:1000].strip().lower()
-        list_id = found[1] if (found := _LIST_ID.search(list_id)) else list_id
+        list_id = found[1] if (found := re.search(_LIST_ID, list_id)) else list_id
         sender = canonical_address(origin_of(mail, self.config).sender or mail.envelope.sender or "")
         account = sender.rpartition("@")[0] if is_within(domain_of(sender), host) else ""
-        account = _FOR_ONE_MESSAGE.sub("", _REWRITTEN.sub("", account))
+        account = re.sub(_FOR_ONE_MESSAGE, "", re.sub(_REWRITTEN, "", account))
         is_open_to_all = is_shared_host(host) and not list_id and account in _EVERYBODYS
         seen = results_in([message.named.get(b"arc-authentication-results", b"")])
         came_forged = any((one.method, one.result) == ("dmarc", "fail") for one in seen)

@@ -34,11 +34,11 @@ _RULES = {
     "released": "It was released from the quarantine.",
     "scoring": "A fault stopped it from being scored. The log has the cause.",
 }
-"""By the first word of a rule's code."""
+"""By a rule's code, or its first word."""
 
 
 def rule_sentence(rule: str) -> str:
-    return _RULES.get(rule.partition("-")[0], "")
+    return _RULES.get(rule) or _RULES.get(rule.partition("-")[0], "")
 
 
 class Pull(msgspec.Struct, frozen=True):

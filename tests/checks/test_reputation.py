@@ -276,6 +276,7 @@ def test_a_replay_with_an_unsigned_subject_neither_gains_nor_harms(daemon):
     where = ("--config", daemon.config_file, "--state-dir", daemon.state_dir)
     [explained] = json_lines("explain", "-", *where, stdin=marked)
     assert explained["checks"][-1]["sentence"] == "By the site's lessons, r@bank.example sends good mail."
+    assert b"Rule good-sender: Its authenticated" in mailguard("explain", "-", *where, stdin=marked).stdout
 
 
 def test_a_users_letter_makes_a_correspondent_and_a_robots_does_not(daemon):
