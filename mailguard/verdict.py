@@ -4,13 +4,18 @@ from typing import Literal, NamedTuple
 
 Label = Literal["spam", "ham"]
 Verdict = Literal["ham", "unsure", "spam", "untrained"]
-Action = Literal["deliver", "quarantine", "reject"]
+Action = Literal["deliver", "defer", "quarantine", "reject"]
+"""From the mildest to the harshest."""
+Harshest = Literal["deliver", "quarantine", "reject"]
+"""What a recipient allows to be done with spam."""
 Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "rejected", "refused"]
 """What became of a message. It is `passed` when left to the client to deliver, `rejected` for its verdict,
 and `refused` for any other reason. Only a message as a whole can be `partial`."""
 
 Effect = Literal[
     "",
+    "virus",
+    "defer",
     "release",
     "deny",
     "allow",

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from mailguard.config.filter import DEFAULT_HAM_BELOW, FilterSettings
 from mailguard.config.section import ConflictError, KeyPath
-from mailguard.verdict import Action
+from mailguard.verdict import Harshest
 
 if TYPE_CHECKING:
     from mailguard.config.schema import Config
@@ -17,14 +17,14 @@ _LOWEST_FIRST = ("ham_below", "spam_above", "quarantine_above", "reject_above")
 
 class Policy(NamedTuple):
     settings: FilterSettings
-    at_most: Action = "reject"
+    at_most: Harshest = "reject"
     """The harshest action that the recipient allows."""
 
 
 def policy_for(person: str, config: "Config") -> Policy:
     """The filter's settings, with those of the person's domain over them and then the person's own."""
     settings = config.filter
-    at_most: Action = "reject"
+    at_most: Harshest = "reject"
     for name in _domain_then_person(person):
         if own := config.people.recipients.get(name):
             given = {key: value for key, value in structs.asdict(own).items() if value is not None}

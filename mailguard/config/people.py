@@ -12,7 +12,7 @@ from mailguard.config.aliases import Aliases, bare_domain, parse_name, whole_dom
 from mailguard.config.filter import Cutoff
 from mailguard.config.section import Section
 from mailguard.config.server import Domain
-from mailguard.verdict import Action
+from mailguard.verdict import Harshest
 
 _TOP_LEVEL = re.compile(r"\*?\.[^.*]+\.?")  # .example or *.example
 
@@ -57,7 +57,7 @@ class RecipientSettings(Section, frozen=True):
     )
     reject_above: Annotated[Cutoff | None, Meta(description="In place of `filter.reject_above`.")] = None
     at_most: Annotated[
-        Action | None,
+        Harshest | None,
         Meta(description="The harshest action for their mail. With `deliver`, spam is only ever tagged."),
     ] = None
 

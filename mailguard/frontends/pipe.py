@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from mailguard.checks.check import Mail
 from mailguard.config import Config
 from mailguard.envelope import Envelope
+from mailguard.errors import MailguardError
 from mailguard.frontends.preamble import split_preamble
 from mailguard.message.marking import header_end, mark
 from mailguard.pipeline.engine import Engine
@@ -33,6 +34,8 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
     envelope = Envelope("pipe", recipients=(user,) if user else (), can_reject=False, can_hold=False)
     mail = Mail(envelope, raw)
     decision = _judge(config, mail)
+    if decision.action == "defer":
+        raise MailguardError(f"the message is deferred by the rule {decision.rule}")
     if len(preamble) + len(raw) == wanted and header_end(raw) == len(raw):
         log.warning("passed on unchanged: the headers alone are over limits.message_bytes")
         output.writelines((preamble, raw))

@@ -12,6 +12,10 @@ from mailguard.pipeline.gateway import Gateway, Mail
 from mailguard.quarantine.spool import Held
 from mailguard.verdict import Decision, Outcome
 
+_REFUSALS = {"reject": (550, "5.7.1 Message rejected as spam"), "defer": (451, "4.7.1 Try again later")}
+_TEXTS = {("reject", "virus"): "5.7.1 Message rejected: it holds a virus"}
+"""In place of those, by the action and the first word of the rule."""
+
 
 async def carry_out(
     gateway: Gateway, mail: Mail, decisions: list[Decision], transaction: Transaction, trace: bytes
@@ -38,11 +42,20 @@ def outcome_of(reply: Reply, mail: Mail) -> Outcome:
         return Outcome("quarantined" if reply == _held_reply(mail) else "delivered", str(reply))
     if reply.temporary:
         return Outcome("deferred", str(reply))
-    return Outcome("rejected" if reply == rejection(mail) else "refused", str(reply))
+    return Outcome(
+        "rejected" if reply.code == 550 and mail.envelope.id in reply.text else "refused", str(reply)
+    )
 
 
-def rejection(mail: Mail) -> Reply:
-    return Reply(550, f"5.7.1 Message rejected as spam (id {mail.envelope.id})")
+def refusal(mail: Mail, decision: Decision) -> Reply | None:
+    """What the client is told, if the message is not to be taken."""
+    if decision.action not in _REFUSALS:
+        return None
+    code, text = _REFUSALS[decision.action]
+    return Reply(
+        code,
+        f"{_TEXTS.get((decision.action, decision.rule.partition('-')[0]), text)} (id {mail.envelope.id})",
+    )
 
 
 async def _act_on_copy(
@@ -67,8 +80,8 @@ async def _act_on_copy(
 async def _act(
     gateway: Gateway, mail: Mail, decision: Decision, transaction: Transaction, trace: bytes
 ) -> list[Reply]:
-    if decision.action == "reject":
-        return [rejection(mail)] * len(transaction.recipients)
+    if reply := refusal(mail, decision):
+        return [reply] * len(transaction.recipients)
     if decision.action == "quarantine":
         transaction.close()
         reply = await asyncio.to_thread(_hold, gateway, mail, decision, transaction, trace)

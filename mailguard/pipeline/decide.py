@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.envelope import Envelope
 from mailguard.message.marking import SPAM_POINTS
-from mailguard.verdict import RELEASED, Action, CheckResult, Decision, Effect, Verdict
+from mailguard.verdict import FAULT, RELEASED, Action, CheckResult, Decision, Effect, Verdict
 
 REPLY_LOG_ODDS = -3.0
 """How far a reply to our own mail leans to ham."""
@@ -16,7 +16,7 @@ DOMAIN_LOG_ODDS = 1.0
 """How far a domain's record leans. It is little, as a shared domain may not have shown itself yet."""
 
 _GTUBE_POINTS, _CERTAIN_POINTS = 1000.0, 100.0
-_ACTIONS: tuple[Action, ...] = ("deliver", "quarantine", "reject")
+_ACTIONS = get_args(Action)
 _VERDICTS: tuple[Verdict, ...] = ("ham", "untrained", "unsure", "spam")
 
 
@@ -37,10 +37,10 @@ def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult
 
 def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
     """For one recipient."""
-    return in_mode(_decide(results, words, policy, envelope), policy.settings)
+    return _in_mode(_decide(results, words, policy, envelope), policy.settings)
 
 
-def in_mode(decision: Decision, settings: FilterSettings) -> Decision:
+def _in_mode(decision: Decision, settings: FilterSettings) -> Decision:
     """An observer keeps its verdict, and gives up all that anybody could act on."""
     if not settings.observes:
         return decision
@@ -51,6 +51,8 @@ def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, en
     rules, settings = _rules(results) if results else {}, policy.settings
     is_trained = words.lessons >= settings.min_lessons
     can_reject = envelope.can_reject and "keep" not in rules
+    if rules and (barred := _barred(rules, envelope)):
+        return barred
     if "release" in rules:
         return RELEASED
     if rule := rules.get("deny"):
@@ -83,6 +85,20 @@ def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, en
         return decision
     action = _action(decision.score, policy, can_reject, envelope.can_hold)
     return decision if action == "deliver" else decision._replace(action=action)
+
+
+def decide_unscored(results: Sequence[CheckResult], settings: FilterSettings, envelope: Envelope) -> Decision:
+    """After a fault in scoring, which must not let a virus through."""
+    barred = _barred(_rules(results), envelope)
+    return _in_mode(barred or FAULT, settings)
+
+
+def _barred(rules: dict[Effect, str], envelope: Envelope) -> Decision | None:
+    """What no list, score or recipient's setting can overrule."""
+    if rule := rules.get("virus"):
+        action: Action = "reject" if envelope.can_reject else "quarantine" if envelope.can_hold else "defer"
+        return Decision("spam", 1.0, action, rule, _GTUBE_POINTS)
+    return Decision("unsure", 0.5, "defer", rule) if (rule := rules.get("defer")) else None
 
 
 def _rules(results: Sequence[CheckResult]) -> dict[Effect, str]:

@@ -16,14 +16,14 @@ from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Scan
 from mailguard.message.parsed import ParsedMessage
-from mailguard.pipeline.decide import WordScore, decide, in_mode, mildest, results_for
+from mailguard.pipeline.decide import WordScore, decide, decide_unscored, mildest, results_for
 from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
 from mailguard.pipeline.model import Model, View
 from mailguard.plumbing.batches import in_batches
 from mailguard.scoring.evidence import Evidence
 from mailguard.store.lessons import SITE, USER_PREFIX, layer_of
 from mailguard.store.snapshot import Snapshot
-from mailguard.verdict import FAULT, CheckResult, Decision
+from mailguard.verdict import CheckResult, Decision
 
 if TYPE_CHECKING:
     from mailguard.history.entry import Excerpt
@@ -74,7 +74,10 @@ class Engine:
                 return list(map(self.judge, mails))
             expected = isinstance(error, MailguardError | OSError)
             log.error("id=%s could not be scored: %r", mails[0].envelope.id, error, exc_info=not expected)
-            return [FilterResult(in_mode(FAULT, self.config.filter), checks=mails[0].all_results())]
+            results = mails[0].all_results()
+            return [
+                FilterResult(decide_unscored(results, self.config.filter, mails[0].envelope), checks=results)
+            ]
 
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[FilterResult]:
         """For a stream of any length. Here a fault is raised."""

@@ -23,6 +23,8 @@ def decided(score, *effects, lessons=25, at_most="reject", envelope=None, **sett
     ("effects", "score", "expected"),
     [
         (["allow", "deny", "release"], 1, ("ham", "deliver", "released")),
+        (["reply", "release", "allow", "defer", "virus"], 0, ("spam", "reject", "virus-rule")),
+        (["allow", "defer"], 0, ("unsure", "defer", "defer-rule")),
         (["allow", "deny"], 0, ("spam", "reject", "deny-rule")),
         (["reply", "allow"], 1, ("ham", "deliver", "allow-rule")),
         (["reply", "deny"], 0, ("spam", "deliver", "deny-rule")),

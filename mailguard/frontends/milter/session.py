@@ -8,7 +8,7 @@ from mailguard.addresses import parse_ip
 from mailguard.envelope import Envelope
 from mailguard.frontends.milter import wire
 from mailguard.frontends.milter.draft import Draft
-from mailguard.pipeline.acting import rejection
+from mailguard.pipeline.acting import outcome_of, refusal
 from mailguard.pipeline.gateway import Gateway, Stage
 from mailguard.verdict import Decision, Outcome, Status
 
@@ -96,15 +96,17 @@ class Session:
         try:
             if draft.refusal and draft.observes:
                 status, answer = "passed", wire.ACCEPT
-            elif refusal := draft.refusal:
-                status, told = "deferred" if refusal.temporary else "refused", str(refusal)
+            elif past_limit := draft.refusal:
+                status, told = outcome_of(past_limit, mail)
                 answer = wire.reply(told)
             elif not draft.is_scored:
                 status, answer = "passed", b"".join((*draft.deletions(), wire.ACCEPT))
             else:
                 result = await gateway.judge(mail)
-                status, answer = await self._act(draft, result.overall)
-                told = str(rejection(mail)) if status == "rejected" else told
+                if reply := refusal(mail, result.overall):
+                    (status, told), answer = outcome_of(reply, mail), wire.reply(str(reply))
+                else:
+                    status, answer = await self._accept(draft, result.overall)
         except Exception:
             log.exception("id=%s met a fault in the milter", envelope.id)
             status, told, answer = "deferred", _FAULT, wire.reply(_FAULT)
@@ -113,10 +115,8 @@ class Session:
         gateway.record(mail, result, [Outcome(status, told)], started)
         return answer
 
-    async def _act(self, draft: Draft, decision: Decision) -> tuple[Status, bytes]:
+    async def _accept(self, draft: Draft, decision: Decision) -> tuple[Status, bytes]:
         mail, tag = draft.mail, self._gateway.config.filter.subject_tag
-        if decision.action == "reject":
-            return "rejected", wire.reply(str(rejection(mail)))
         edits = await self._gateway.work_on(
             mail.raw, lambda: b"".join(draft.deletions() + draft.markings(decision, tag))
         )

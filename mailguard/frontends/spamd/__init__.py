@@ -78,6 +78,10 @@ async def _give_verdict(
 ) -> None:
     started, config = time.monotonic(), gateway.config
     result = await gateway.judge(mail)
+    if result.overall.action == "defer":
+        later = RefusalError(EX_TEMPFAIL, "Try again later")
+        gateway.record(mail, result, [Outcome("deferred", str(later))], started)
+        raise later
     pieces = await gateway.work_on(
         mail.raw, lambda: answer(request, preamble, mail, result.overall, config.filter.subject_tag)
     )
