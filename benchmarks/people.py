@@ -68,17 +68,19 @@ def gain(streams: dict[str, Stream], scratch: Path) -> None:
     print_table("Gain", ["Corrections", *USERS], zip(map(str, CORRECTIONS), *columns, strict=True))
 
 
-def cost(stream: Stream, scratch: Path) -> None:
+def cost(stream: Stream, scratch: Path, crowd: int = CROWD) -> None:
     config, (earlier, later) = new_site(scratch), halves(stream)
+    own = later[:]  # Lessons that the site has already would leave agreement with nothing to do.
     raws = [path.read_bytes() for _, path in later]
-    users = [f"user{number}@example.test" for number in range(CROWD)]
+    users = [f"user{number}@example.test" for number in range(crowd)]
 
     def figures() -> Sequence[str]:
         engine, started = Engine(config), time.process_time()
         for number, raw in enumerate(raws):
-            engine.judge(Mail(Envelope(recipients=(users[number % CROWD],)), raw))
+            engine.judge(Mail(Envelope(recipients=(users[number % crowd],)), raw))
         scoring = time.process_time() - started
-        teach(config, [later.pop()])  # One new lesson of the site makes every layer due for a refit.
+        refit(config)
+        teach(config, [later.pop()])
         started = time.process_time()
         refit(config)
         return (
@@ -90,9 +92,13 @@ def cost(stream: Stream, scratch: Path) -> None:
     teach(config, earlier)
     rows = [["None", *figures()]]
     for number, user in enumerate(users):
-        teach(config, earlier[3 * number : 3 * number + LESSONS_EACH], user)
-    rows.append([f"{CROWD:,}, with {LESSONS_EACH} lessons each", *figures()])
-    print_table("Cost", ["Users with a layer", "CPU time for a message", "For a refit", "On disk"], rows)
+        teach(config, own[3 * (number % CROWD) :][:LESSONS_EACH], user)
+    rows.append([f"{crowd:,}, with {LESSONS_EACH} lessons each", *figures()])
+    print_table(
+        "Cost",
+        ["Users with a layer", "CPU time for a message", "For a refit after one lesson", "On disk"],
+        rows,
+    )
 
 
 def size(streams: dict[str, Stream], scratch: Path) -> None:

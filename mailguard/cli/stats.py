@@ -1,5 +1,6 @@
 """`stats`."""
 
+import dataclasses
 import json
 
 import click
@@ -11,12 +12,12 @@ from mailguard.cli.options import ConfigSource, json_option, with_settings
 @json_option
 @with_settings
 def stats(source: ConfigSource, as_json: bool) -> None:
-    """Show what is learned, and where it is stored."""
+    """Show what is learned, where it came from, and where it is stored."""
     from mailguard.store.inspection import summarise
 
     summary = summarise(source.load())
     if as_json:
-        click.echo(json.dumps(vars(summary)))
+        click.echo(json.dumps(dataclasses.asdict(summary)))
         return
     click.echo(f"Store     {summary.store}\nSpam      {summary.spam}\nHam       {summary.ham}")
     click.echo(f"Words     {summary.words}")
@@ -24,9 +25,22 @@ def stats(source: ConfigSource, as_json: bool) -> None:
         click.echo(f"Category  {name}: {lessons}")
     if summary.users:
         click.echo(f"Users     {summary.users} with lessons of their own")
+        click.echo(
+            f"Agreed    {summary.agreed_spam} of their {summary.users_spam} spam and {summary.agreed_ham} of "
+            f"their {summary.users_ham} ham reached the site"
+            if summary.agreement
+            else "Agreed    none, as store.agreement is off"
+        )
     if summary.stale:
         click.echo(
             f"Stale     {summary.stale} from an older version. They count; teaching them again refreshes them"
         )
+    if summary.origins:
+        click.echo(f"\n{'Spam':>7} {'Ham':>7}  For    How       From")
+    for origin in summary.origins:
+        whom, how = "users" if origin.personal else "site", "presumed" if origin.presumed else "judged"
+        click.echo(f"{origin.spam:7} {origin.ham:7}  {whom:6} {how:9} {origin.description}")
     if summary.spam_needed or summary.ham_needed:
-        click.echo(f"Untrained until {summary.spam_needed} more spam and {summary.ham_needed} more ham.")
+        click.echo(f"\nUntrained until {summary.spam_needed} more spam and {summary.ham_needed} more ham.")
+    for step in summary.next_steps:
+        click.echo(f"- {step}")

@@ -72,7 +72,10 @@ class Source(Section, frozen=True):
     ] = ""
     teaches: Annotated[
         Literal["user", "site"],
-        Meta(description="Whose verdicts it changes. Mail that has no owner always teaches the site."),
+        Meta(
+            description="`user` teaches the owner, and the site only by agreement. `site` teaches everybody "
+            "outright, as mail that has no owner always does."
+        ),
     ] = "user"
 
     def __post_init__(self) -> None:

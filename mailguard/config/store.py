@@ -24,6 +24,9 @@ class StoreSettings(Section, frozen=True):
             description="The name of a systemd credential that holds it. Outside a unit, the file is read.",
         ),
     ] = ""
+    agreement: Annotated[
+        bool, Meta(description="Users' lessons reach the site's model as far as others bear them out.")
+    ] = True
     max_lessons: Annotated[
         int, Meta(ge=100, description="`retrain` expires the oldest lessons beyond this many, in all layers.")
     ] = 100_000

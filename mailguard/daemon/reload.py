@@ -10,7 +10,7 @@ from mailguard.config import Config
 from mailguard.daemon.child import Child
 from mailguard.db.database import NoStoreError, StoreError
 from mailguard.errors import MailguardError
-from mailguard.store.lessons import SITE
+from mailguard.store.lessons import AGREED, SITE, USER_PREFIX
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 from mailguard.store.store import open_store, store_location
 
@@ -54,9 +54,12 @@ def _untrained(cause: str) -> MailguardError:
 
 def _training_level(lessons: LessonCounts, config: Config) -> tuple[bool, bool, bool]:
     """Whether everyone's mail is judged, whether anyone's is, and whether anything is learned at all."""
-    site_spam, site_ham = lessons.get(SITE, (0, 0))
+    agreed = lessons.get(AGREED, (0, 0)) if config.store.agreement else (0, 0)
+    site_spam, site_ham = map(sum, zip(lessons.get(SITE, (0, 0)), agreed, strict=True))
     personal = (
-        min(site_spam + spam, site_ham + ham) for name, (spam, ham) in lessons.items() if name != SITE
+        min(site_spam + spam, site_ham + ham)
+        for name, (spam, ham) in lessons.items()
+        if name.startswith(USER_PREFIX)
     )
     everyone = min(site_spam, site_ham) >= config.filter.min_lessons
     anyone = everyone or max(personal, default=0) >= config.filter.min_lessons

@@ -21,7 +21,8 @@ from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
 from mailguard.pipeline.model import Model, View
 from mailguard.plumbing.batches import in_batches
 from mailguard.scoring.evidence import Evidence
-from mailguard.store.lessons import SITE, USER_PREFIX, layer_of
+from mailguard.store.lessons import USER_PREFIX, layer_of
+from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import Snapshot
 from mailguard.verdict import CheckResult, Decision
 
@@ -93,8 +94,9 @@ class Engine:
             self._snapshot.refresh()
         except (MailguardError, OSError) as error:
             log.error("%s", error)
-        site, least = self._snapshot.manifest.layers.get(SITE), self.config.filter.min_lessons
-        return (max(least - site.spam, 0), max(least - site.ham, 0)) if site else (least, least)
+        spam, ham = site_lessons(self._snapshot.manifest.layers, self.config.store.agreement)
+        least = self.config.filter.min_lessons
+        return max(least - spam, 0), max(least - ham, 0)
 
     def _judge(self, mails: list[Mail]) -> list[FilterResult]:
         # One step at a time for the whole batch is quicker than one message at a time.

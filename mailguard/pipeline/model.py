@@ -25,11 +25,11 @@ class View(NamedTuple):
 class Model:
     def __init__(self, snapshot: Snapshot, config: Config) -> None:
         self._snapshot, self._score = snapshot, scorer_for(config.filter)
-        self._personal = PersonalLayers(snapshot, config.people)
+        self._personal = PersonalLayers(snapshot, config.people, config.store.agreement)
         self._sorter: tuple[Manifest | None, Callable[[Bags], list[str]]] = None, _no_categories
 
     def site_views(self, bags: Bags) -> list[View]:
-        site = self._snapshot.layer(SITE)
+        site = self._personal.site()
         scores, weights, start = self._score(site, bags)
         return [
             View(site, score, weights[span], start)

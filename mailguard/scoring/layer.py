@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailguard.features.tokens import Keys
-from mailguard.scoring.table import COLUMNS, Block, Counts, WordTable, sum_blocks
+from mailguard.scoring.table import COLUMNS, Block, Counts, Table, sum_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +16,7 @@ class Layer:
 
     spam: int = 0
     ham: int = 0
-    tables: tuple[WordTable, ...] = ()
+    tables: tuple[Table, ...] = ()
     """The largest first. A word's counts are the sum of its rows in all of them."""
 
     def __add__(self, other: "Layer") -> "Layer":

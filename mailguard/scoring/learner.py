@@ -91,10 +91,14 @@ class Learner:
             some = [example for example in examples[at : at + SETTLED_AT_ONCE] if len(example.keys)]
             # Few need it, and scoring them all together finds those quickly.
             unsure = list(compress(some, self._are_unsure(some))) if some else []
-            for example, rows in zip(unsure, self._rows(unsure), strict=True):
-                counts = self._table.counts.take(rows, axis=0)
-                self._settle(example, counts)
-                self._put(rows, counts)
+            self.uphold(unsure)
+
+    def uphold(self, examples: Sequence[Example]) -> None:
+        """Make the model sure of each of these in turn, which it has counted already."""
+        for example, rows in zip(examples, self._rows(examples), strict=True):
+            counts = self._table.counts.take(rows, axis=0)
+            self._settle(example, counts)
+            self._put(rows, counts)
 
     def count(self, examples: Sequence[Example], sign: int = 1) -> None:
         """Add examples with the steps that they have, or with a sign of -1 take them out again."""

@@ -1,6 +1,7 @@
 """Word counts in arrays, found by key without a Python object for each word."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -36,7 +37,26 @@ def sum_blocks(blocks: Iterable[Block]) -> Block:
     return (keys, counts) if kept.all() else (keys[kept], counts[kept])
 
 
-class WordTable:
+class Table(ABC):
+    """Counts for each of some words."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def block(self) -> Block: ...
+
+    @abstractmethod
+    def lookup(self, keys: Keys) -> Counts:
+        """A new array, with zeros for unknown words."""
+
+    @cached_property
+    def totals(self) -> NDArray[np.int64]:
+        """Each column's sum, for a table that no longer changes."""
+        return np.array([column.sum(dtype=np.int64) for column in self.block()[1].T])
+
+
+class WordTable(Table):
     """A cuckoo hash table: a key's row is named by one of two slots, so a look-up has no loop.
 
     Row 0 is all zeros and stands for every unknown word. The multipliers that choose the slots are random,
@@ -67,11 +87,6 @@ class WordTable:
 
     def block(self) -> Block:
         return self.keys[1 : self.rows], self.counts[1 : self.rows]
-
-    @cached_property
-    def totals(self) -> NDArray[np.int64]:
-        """Each column's sum, for a table that no longer changes."""
-        return np.array([column.sum(dtype=np.int64) for column in self.counts.T])
 
     def find(self, keys: Keys) -> Indexes:
         rows: Indexes = self.slots[0].take(self._slot(keys, 0)).astype(np.intp)

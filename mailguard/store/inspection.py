@@ -20,6 +20,8 @@ from mailguard.scoring.scores import probability
 from mailguard.scoring.table import HAM, SPAM
 from mailguard.store.follower import catch_up
 from mailguard.store.lessons import CATEGORY_PREFIX, SITE, USER_PREFIX
+from mailguard.store.origins import Origin, next_steps, origins
+from mailguard.store.personal import PersonalLayers
 from mailguard.store.publish import publish
 from mailguard.store.snapshot import Snapshot
 from mailguard.store.spellings import is_common
@@ -39,6 +41,14 @@ class Summary:
     categories: dict[str, int] = field(default_factory=dict)
     users: int = 0
     stale: int = 0
+    users_spam: int = 0
+    users_ham: int = 0
+    agreed_spam: int = 0
+    agreed_ham: int = 0
+    """Of the users' lessons, those that reached the site. They are included in `spam` and `ham`."""
+    agreement: bool = True
+    origins: list[Origin] = field(default_factory=list)
+    next_steps: list[str] = field(default_factory=list)
 
 
 class Word(NamedTuple):
@@ -53,19 +63,25 @@ def summarise(config: Config) -> Summary:
     if config.state_dir.is_file():
         raise MailguardError(f"{config.state_dir}: expected the state directory, not a file")
     least = config.filter.min_lessons
-    summary = Summary(store_location(config), least, least)
+    summary = Summary(store_location(config), least, least, agreement=config.store.agreement)
     with contextlib.suppress(NoStoreError), open_store(config) as store:
         publish(store, config.state_dir)
         snapshot = Snapshot(config.state_dir)
         snapshot.refresh()
-        site = snapshot.layer(SITE)
+        site, own = _site_in(snapshot, config), snapshot.layer(SITE)
+        summary.agreed_spam, summary.agreed_ham = site.spam - own.spam, site.ham - own.ham
+        summary.origins = origins(store)
         summary.spam, summary.ham, summary.words = site.spam, site.ham, site.size
         summary.stale = store.lessons.stale().total()
         summary.spam_needed, summary.ham_needed = max(least - site.spam, 0), max(least - site.ham, 0)
         for name, layer in sorted(snapshot.manifest.layers.items()):
-            summary.users += name.startswith(USER_PREFIX)
+            if name.startswith(USER_PREFIX):
+                summary.users += 1
+                summary.users_spam += layer.spam
+                summary.users_ham += layer.ham
             if name.startswith(CATEGORY_PREFIX):
                 summary.categories[name.removeprefix(CATEGORY_PREFIX)] = layer.ham
+    summary.next_steps = next_steps(config, summary.spam_needed, summary.ham_needed, summary.users)
     return summary
 
 
@@ -107,7 +123,11 @@ def _site(config: Config) -> Layer:
     catch_up(config)
     snapshot = Snapshot(config.state_dir)
     snapshot.refresh()
-    return snapshot.layer(SITE)
+    return _site_in(snapshot, config)
+
+
+def _site_in(snapshot: Snapshot, config: Config) -> Layer:
+    return PersonalLayers(snapshot, config.people, config.store.agreement).site()
 
 
 def _describe(site: Layer, keys: Keys, texts: Iterable[str]) -> list[Word]:

@@ -18,6 +18,10 @@ T = TypeVar("T")
 SITE = ""
 """The layer that counts for everybody."""
 USER_PREFIX, CATEGORY_PREFIX, SENT = "user:", "category:", "sent"
+AGREED = "agreed"
+"""The layer of what the site has from its users' lessons. It has counts only."""
+SHARE_PREFIX = "share:"
+"""Before the name of a person's layer: those of its lessons that are in the agreed layer."""
 CATEGORY_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,39}"
 LABELS: tuple[Label, Label] = ("spam", "ham")
 

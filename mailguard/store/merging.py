@@ -73,7 +73,7 @@ def respell_people(database: Database) -> None:
     for layer in lessons.layers():
         # Damage must not keep the store from opening, or no backup could be restored over it.
         if (canonical := canonical_layer(layer)) != layer and _are_sound(database, layer, canonical):
-            _move(lessons, Words(database), lessons.oldest_first(layer), layer, canonical)
+            _move(lessons, Words(database, lessons), lessons.oldest_first(layer), layer, canonical)
     for teacher in lessons.teachers(SENT):
         if (canonical := canonical_person(teacher)) != teacher:
             sql = "UPDATE lessons SET teacher = ? WHERE layer = ? AND teacher = ?"

@@ -1,32 +1,87 @@
-"""A person's own lessons, under whichever of their addresses they were taught.
+"""The layers that score somebody's mail: the site's, and their own under whichever of their addresses.
 
 An alias leaves lessons where they are, so that one that was a slip can be taken back with nothing lost.
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from mailguard.config.people import PeopleSettings
+from mailguard.features.tokens import Keys
 from mailguard.scoring.layer import Layer
-from mailguard.store.lessons import USER_PREFIX, layer_of
-from mailguard.store.snapshot import Manifest, Snapshot
+from mailguard.scoring.table import CORRECTION, Block, Counts, Table
+from mailguard.store.lessons import AGREED, SHARE_PREFIX, SITE, USER_PREFIX, layer_of
+from mailguard.store.snapshot import LayerFiles, Manifest, Snapshot
+
+if TYPE_CHECKING:
+    from mailguard.store.words import LayerRow
 
 # Each costs a look-up for every message and holds files open, and a catch-all can gather thousands.
 MAX_LAYERS_SCORED = 20
 
 
+def site_lessons(layers: Mapping[str, "LayerRow | LayerFiles"], agreement: bool) -> tuple[int, int]:
+    """How many spam and ham lessons count for everybody."""
+    rows = [layers[name] for name in ((SITE, AGREED) if agreement else (SITE,)) if name in layers]
+    return sum(row.spam for row in rows), sum(row.ham for row in rows)
+
+
+class _Withdrawal(Table):
+    """Minus a person's share, in those of its words that the agreed layer has taken."""
+
+    def __init__(self, share: Layer, agreed: Layer) -> None:
+        self._share, self._agreed = share, agreed
+
+    def __len__(self) -> int:
+        return self._share.size
+
+    def block(self) -> Block:
+        keys, _ = self._share.words()
+        return keys, self.lookup(keys)
+
+    def lookup(self, keys: Keys) -> Counts:
+        counts = -np.minimum(self._share.lookup(keys), self._agreed.lookup(keys))
+        counts[:, CORRECTION] = 0
+        return counts
+
+
 class PersonalLayers:
     """As of the snapshot's last refresh. A person is named by their main layer: `layer_of(person)`."""
 
-    def __init__(self, snapshot: Snapshot, people: PeopleSettings) -> None:
-        self._snapshot, self._people = snapshot, people
+    def __init__(self, snapshot: Snapshot, people: PeopleSettings, agreement: bool = False) -> None:
+        self._snapshot, self._people, self._agreement = snapshot, people, agreement
+        self._site = Layer(), Layer(), Layer()
         self._index: tuple[Manifest | None, dict[str, list[str]]] = None, {}
         self._main_layers: dict[str, str] = {}
 
+    def site(self) -> Layer:
+        """The site's own lessons and the agreed ones. It is the same object for as long as they are."""
+        own = self._snapshot.layer(SITE)
+        if not (self._agreement and AGREED in self._snapshot.manifest.layers):
+            return own
+        agreed, cached = self._snapshot.layer(AGREED), self._site
+        if cached[0] is not own or cached[1] is not agreed:
+            self._site = cached = own, agreed, own + agreed
+        return cached[2]
+
+    def without_share(self, name: str) -> Layer:
+        """Added to `site()`, this takes out what came from that layer, which would else count twice."""
+        if not (self._agreement and SHARE_PREFIX + name in self._snapshot.manifest.layers):
+            return Layer()
+        share, agreed = self._snapshot.layer(SHARE_PREFIX + name), self._snapshot.layer(AGREED)
+        return Layer(-share.spam, -share.ham, (_Withdrawal(share, agreed),))
+
     def layer(self, main: str) -> Layer | None:
-        """All that they have taught, to be added to the site's layer. None if that is nothing."""
+        """What is to be added to `site()` for them. None if they have taught nothing."""
         names = [main] if main.startswith(USER_PREFIX) and main in self._snapshot.manifest.layers else []
         names += self.others(main)
-        return sum(map(self._snapshot.layer, names[:MAX_LAYERS_SCORED]), Layer()) if names else None
+        if not names:
+            return None
+        layers = (self._snapshot.layer(name) + self.without_share(name) for name in names[:MAX_LAYERS_SCORED])
+        return sum(layers, Layer())
 
     def others(self, main: str) -> list[str]:
         """The layers of addresses that have come to be theirs, the largest first."""

@@ -8,19 +8,22 @@ from pathlib import Path
 from mailguard.db.database import StoreError
 from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.scoring.table import Block, WordTable, sum_blocks
+from mailguard.store import packed
 from mailguard.store.snapshot import (
     SEAL_NS,
     LayerFiles,
     Manifest,
     MappedTable,
     has_words,
+    open_table,
     read_manifest,
     snapshot_dir,
     write_manifest,
+    write_packed,
     write_table,
 )
 from mailguard.store.store import Store
-from mailguard.store.words import LayerRow, new_stamp
+from mailguard.store.words import LayerRow, is_small, new_stamp
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +105,7 @@ def _is_sound(path: Path, size: int, thorough: bool) -> bool:
     try:
         status = path.stat()
         if thorough:
-            MappedTable(path, thorough=True)
+            open_table(path, thorough=True)
     except (OSError, StoreError):
         return False
     return (status.st_size, status.st_mtime_ns) == (size, SEAL_NS)
@@ -113,7 +116,12 @@ def _write_layer(store: Store, folder: Path, name: str, row: LayerRow, old: Laye
         file = f"{new_stamp()}.words"
         return {file: write_table(folder / file, WordTable.of(words))}
 
-    news = store.words.since(name, old.stamp) if old else None
+    if is_small(name, row):
+        file = new_stamp() + packed.SUFFIX
+        size = write_packed(folder / file, store.words.everything(name))
+        return LayerFiles(row.spam, row.ham, row.stamp, {file: size})
+    is_mapped = old and not any(file.endswith(packed.SUFFIX) for file in old.files)
+    news = store.words.since(name, old.stamp) if old and is_mapped else None
     if old and news is not None:
         base, *earlier = old.files
         with contextlib.suppress(StoreError):

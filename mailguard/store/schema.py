@@ -38,6 +38,14 @@ CREATE INDEX lessons_by_domain ON lessons (sender_domain) WHERE sender_domain !=
 CREATE INDEX lessons_by_route ON lessons (sender_route) WHERE sender_route != 0
 """
 
+_SHARES = """
+CREATE TABLE shares (
+    id {id} PRIMARY KEY, layer TEXT NOT NULL, digest {blob} NOT NULL, label TEXT NOT NULL,
+    features INTEGER NOT NULL
+);
+CREATE INDEX shares_by_layer ON shares (layer)
+"""
+
 TABLES = {
     "layers": "name, spam, ham, stamp, fitted, checksum",
     "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step, "
@@ -45,7 +53,13 @@ TABLES = {
     "lesson_words": "id, keys, uses, checksum",
     "words": "id, layer, stamp, size, keys, counts, checksum",
     "spellings": "id, keys, texts",
+    "shares": "id, layer, digest, label, features",
 }
 """What a copy of the store is made of, with each table's key first."""
 
-MIGRATIONS = [statements(_FIRST_TABLES), respell_people, statements(_SENDERS_AND_FEATURES)]
+MIGRATIONS = [
+    statements(_FIRST_TABLES),
+    respell_people,
+    statements(_SENDERS_AND_FEATURES),
+    statements(_SHARES),
+]

@@ -13,6 +13,7 @@ import struct
 import threading
 import weakref
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -22,7 +23,8 @@ from mailguard.db.database import StoreError
 from mailguard.features.tokens import Keys
 from mailguard.plumbing.statedir import replace_durably
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.table import COLUMNS, Counts, WordTable
+from mailguard.scoring.table import COLUMNS, Block, Counts, Table, WordTable
+from mailguard.store import packed
 
 VERSION = 1
 MANIFEST = "manifest.json"
@@ -87,6 +89,18 @@ def write_table(path: Path, table: WordTable) -> int:
         table.slots.data,
         table.counts[: table.rows].data,
     )
+    return _write_sealed(path, parts)
+
+
+def write_packed(path: Path, words: Block) -> int:
+    return _write_sealed(path, packed.pack(words))
+
+
+def open_table(path: Path, thorough: bool = False) -> Table:
+    return packed.PackedTable(path) if path.name.endswith(packed.SUFFIX) else MappedTable(path, thorough)
+
+
+def _write_sealed(path: Path, parts: Sequence[bytes | memoryview]) -> int:
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
@@ -156,7 +170,7 @@ class Snapshot:
         self._manifest_version: tuple[int, int] | None = None
         self._lock = threading.Lock()
         self._layers: dict[str, tuple[LayerFiles | None, Layer]] = {}
-        self._tables: weakref.WeakValueDictionary[str, WordTable] = weakref.WeakValueDictionary()
+        self._tables: weakref.WeakValueDictionary[str, Table] = weakref.WeakValueDictionary()
         self.manifest = Manifest()
 
     def refresh(self) -> None:
@@ -194,8 +208,8 @@ class Snapshot:
             del self._layers[next(iter(self._layers))]
         return opened[1]
 
-    def _table(self, file: str) -> WordTable:
+    def _table(self, file: str) -> Table:
         table = self._tables.get(file)
         if table is None:
-            table = self._tables[file] = MappedTable(self._folder / file)
+            table = self._tables[file] = open_table(self._folder / file)
         return table

@@ -2,6 +2,8 @@
 
 A change appends one small block, so a reader that knows a stamp in the chain needs only what follows it.
 Stamps are random rather than numbered, so a store that was swapped for another is never mistaken for it.
+
+A person with few lessons has no chain, which would be larger than the lessons. Those are summed instead.
 """
 
 import itertools
@@ -12,10 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mailguard.db.database import Database, Row, StoreError, checksum
-from mailguard.scoring.table import COLUMNS, Block, sum_blocks
+from mailguard.scoring.learner import Learner
+from mailguard.scoring.table import COLUMNS, CORRECTION, Block, sum_blocks
+from mailguard.store.lessons import SHARE_PREFIX, USER_PREFIX, Lessons
+from mailguard.store.shares import Shares
 
 _BLOCK_WORDS = 1 << 18
 _MAX_CHAIN = 1000
+_FEW_LESSONS = 100
 
 
 class LayerRow(NamedTuple):
@@ -24,11 +30,18 @@ class LayerRow(NamedTuple):
     stamp: str
     """Changes whenever the layer does."""
     fitted: str
-    """The stamps of the layer, and of the site beneath it, when its corrections were last fitted afresh."""
+    """How the layer, and the site beneath it, stood when its corrections were last fitted afresh."""
 
 
 def new_stamp() -> str:
     return os.urandom(8).hex()
+
+
+def is_small(name: str, row: LayerRow) -> bool:
+    """Whether the layer is quickly made again from its lessons, or seldom has to be."""
+    return name.startswith(SHARE_PREFIX) or (
+        name.startswith(USER_PREFIX) and row.spam + row.ham <= _FEW_LESSONS
+    )
 
 
 def _checksum_of(row: LayerRow) -> int:
@@ -36,8 +49,8 @@ def _checksum_of(row: LayerRow) -> int:
 
 
 class Words:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, lessons: Lessons | None = None) -> None:
+        self._database, self._lessons = database, lessons or Lessons(database)
 
     def layers(self) -> dict[str, LayerRow]:
         rows = self._database.query("SELECT name, spam, ham, stamp, fitted, checksum FROM layers")
@@ -58,6 +71,8 @@ class Words:
         return StoreError(f"{self._database.location}: the word counts are damaged; restore a backup")
 
     def everything(self, layer: str) -> Block:
+        if layer.startswith((USER_PREFIX, SHARE_PREFIX)) and not self._links(layer):
+            return self._sum_of_lessons(layer)
         return sum_blocks(self._blocks(layer, 0))
 
     def since(self, layer: str, stamp: str) -> Block | None:
@@ -67,15 +82,20 @@ class Words:
         return None if last_id is None else sum_blocks(self._blocks(layer, last_id))
 
     def add(self, layer: str, spam: int, ham: int, words: Block) -> None:
+        """Call it once the lessons themselves have been changed."""
         old = self.layer(layer)
         if old.spam + spam == old.ham + ham == 0:
             self.drop(layer)
             return
-        if self._database.query("SELECT count(*) FROM words WHERE layer = ?", [layer])[0][0] > _MAX_CHAIN:
+        if (links := self._links(layer)) > _MAX_CHAIN:
             self._shorten(layer)
-        self._set_row(layer, LayerRow(old.spam + spam, old.ham + ham, stamp := new_stamp(), old.fitted))
+        self._set_row(layer, row := LayerRow(old.spam + spam, old.ham + ham, new_stamp(), old.fitted))
+        if not links and is_small(layer, row):
+            return
+        if not links and old.stamp:
+            words = self._sum_of_lessons(layer)
         last_id = self._database.query("SELECT coalesce(max(id), 0) FROM words")[0][0]
-        self._write(layer, stamp, words, itertools.count(last_id + 1))
+        self._write(layer, row.stamp, words, itertools.count(last_id + 1))
 
     def drop(self, layer: str) -> None:
         self._database.query("DELETE FROM words WHERE layer = ?", [layer])
@@ -83,6 +103,19 @@ class Words:
 
     def mark_fitted(self, layer: str, fitted: str) -> None:
         self._database.query("UPDATE layers SET fitted = ? WHERE name = ?", [fitted, layer])
+
+    def _links(self, layer: str) -> int:
+        return int(self._database.query("SELECT count(*) FROM words WHERE layer = ?", [layer])[0][0])
+
+    def _sum_of_lessons(self, layer: str) -> Block:
+        lessons, learner, owner = self._lessons, Learner(), layer.removeprefix(SHARE_PREFIX)
+        ids = lessons.oldest_first(layer) if owner == layer else Shares(self._database).lesson_ids(owner)
+        for some in lessons.load(ids):
+            learner.count([lesson.example for lesson in some])
+        keys, counts = learner.changes()[2]
+        if owner != layer:
+            counts[:, CORRECTION] = 0  # The agreed layer has steps of its own.
+        return keys, counts
 
     def _shorten(self, layer: str) -> None:
         """Merge older changes. The newer half stays, for readers that are a little behind.

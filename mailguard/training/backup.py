@@ -18,7 +18,7 @@ from mailguard.errors import MailguardError
 from mailguard.plumbing.statedir import draft_name, make_private_dir, open_private, remove_leftovers, sync_dir
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Learner
-from mailguard.store.lessons import CATEGORY_PREFIX
+from mailguard.store.lessons import AGREED, CATEGORY_PREFIX, SHARE_PREFIX
 from mailguard.store.publish import publish_committed, store_is_lost
 from mailguard.store.schema import TABLES
 from mailguard.store.senders import SENDERS, all_records
@@ -56,6 +56,13 @@ def verify(store: Store) -> int:
         due, kept = all_records(store.database), store.words.everything(SENDERS)
         if not (np.array_equal(due[0], kept[0]) and np.array_equal(due[1], kept[1])):
             raise StoreError(f"{store.location}: the senders' records differ from the lessons")
+        # These are worked out from the users' lessons by the next review, and have none of their own.
+        store.words.everything(AGREED)
+        unchecked = {
+            name: row
+            for name, row in unchecked.items()
+            if name != AGREED and not name.startswith(SHARE_PREFIX)
+        }
         if unchecked:
             raise StoreError(f"{store.location}: {min(unchecked) or 'the site'} has counts but no lessons")
         return total

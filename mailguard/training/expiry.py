@@ -25,7 +25,8 @@ def fair_share(sizes: Collection[int], room: int) -> int:
 
 def expire_lessons(store: Store, layers: Collection[str], max_lessons: int) -> None:
     """Remove the oldest lessons of the largest classes."""
-    sizes = {(name, label): getattr(store.words.layer(name), label) for name in layers for label in LABELS}
+    rows = store.words.layers()
+    sizes = {(name, label): getattr(rows[name], label) for name in layers if name in rows for label in LABELS}
     cap = fair_share(sizes.values(), max_lessons)
     for (layer, label), size in sizes.items():
         if size > cap:

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Example, Learner
-from mailguard.store.lessons import CATEGORY_PREFIX, SITE, Lesson
+from mailguard.store.lessons import AGREED, CATEGORY_PREFIX, SITE, Lesson
 from mailguard.store.store import Store
+from mailguard.training.agreement import in_doubt
 from mailguard.training.method import learn_a_few, learn_afresh
+from mailguard.training.refitting import fit_mark
 
 
 def amend(store: Store, layer: str, model: Layer, removed: Sequence[int], added: Sequence[Lesson]) -> Layer:
@@ -39,8 +41,11 @@ def tally(store: Store, layer: str, ids: Sequence[int], sign: int = 1) -> None:
     categories.add_to(store)
 
 
-def refit(store: Store, layer: str, beneath: Layer) -> Layer:
-    """Work the layer out afresh, so that it depends on which lessons it has and not on their history."""
+def refit(store: Store, layer: str, beneath: Layer, upheld: Sequence[int] = ()) -> Layer:
+    """Work the layer out afresh, so that it depends on which lessons it has and not on their history.
+
+    The lessons in `upheld` then have the last word, in that order.
+    """
     learner, categories = Learner(beneath), Categories()
     stored_steps: dict[int, int] = {}
 
@@ -52,12 +57,18 @@ def refit(store: Store, layer: str, beneath: Layer) -> Layer:
             yield lessons
 
     steps = learn_afresh(learner, store.lessons.ids(layer, "spam"), store.lessons.ids(layer, "ham"), load)
+    by_rule = dict(steps)
+    for lessons in store.lessons.load(upheld):
+        for lesson in lessons:
+            lesson.example.step = steps[lesson.id]
+            learner.uphold(in_doubt(learner.layer(), [lesson.example]))
+            steps[lesson.id] = lesson.example.step
     store.lessons.save_steps(
         [(step, number) for number, step in steps.items() if step != stored_steps[number]]
     )
     drop_counts(store, layer)
     store.words.add(layer, *learner.changes())
-    store.words.mark_fitted(layer, fit_mark(store, layer))
+    store.words.mark_fitted(layer, current_mark(store, layer, is_final=steps == by_rule))
     categories.add_to(store)
     return learner.layer()
 
@@ -71,9 +82,9 @@ def drop_counts(store: Store, layer: str) -> None:
                 store.words.drop(name)
 
 
-def fit_mark(store: Store, layer: str) -> str:
-    """A layer whose `fitted` still equals this would come out of a refit unchanged."""
-    return f"{store.words.layer(layer).stamp} {store.words.layer(SITE).stamp}"
+def current_mark(store: Store, layer: str, is_final: bool = True) -> str:
+    own, site, agreed = map(store.words.layer, (layer, SITE, AGREED))
+    return fit_mark(layer, own, site, agreed, is_final)
 
 
 class Categories:

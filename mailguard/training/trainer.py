@@ -1,6 +1,7 @@
 """Teaches the store, exactly: a repeat changes nothing, and the other label moves the message."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +10,30 @@ from mailguard.config import Config
 from mailguard.db.database import NoStoreError, StoreError
 from mailguard.plumbing.statedir import make_private_dir
 from mailguard.scoring.layer import Layer
-from mailguard.store.lessons import SENT, SITE, USER_PREFIX, Note, chunks, layer_of
+from mailguard.store.lessons import AGREED, SENT, SITE, USER_PREFIX, Note, chunks, layer_of
 from mailguard.store.merging import move_lessons
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.publish import publish, publish_committed, store_is_lost
 from mailguard.store.sent import sent_lessons
+from mailguard.store.shares import Shares
 from mailguard.store.snapshot import Snapshot, has_words
 from mailguard.store.store import Store, open_store, store_location
+from mailguard.training.agreement import in_doubt
 from mailguard.training.expiry import expire_lessons, expire_words, word_allowance
-from mailguard.training.fitting import amend, fit_mark, refit, tally
+from mailguard.training.fitting import amend, current_mark, refit, tally
 from mailguard.training.intake import Intake, Material
 from mailguard.training.method import corrects
+from mailguard.training.refitting import due_for_refit
 from mailguard.training.refreshing import refresh, stale_among
+from mailguard.training.review import MAX_VOTES, Review
 from mailguard.verdict import Label
 
 # A change this large, in number and in share of the layer, is worth a refit. It may be all of one class.
 _BULK_LESSONS, _BULK_SHARE = 10, 0.05
+# A refit that a review brings on must not undo what somebody has just corrected.
+_LATEST_UPHELD = 5
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,12 +72,13 @@ def open_trainer(config: Config, create: bool = True) -> Iterator["Trainer"]:
 
 
 class Trainer:
-    """Each call is one transaction, and is in this host's snapshot when it returns, or else warns."""
+    """Each change of lessons is one transaction, and is in this host's snapshot on return, or else warns."""
 
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
         self._snapshot = Snapshot(config.state_dir)
-        self._personal = PersonalLayers(self._snapshot, config.people)
+        self._personal = PersonalLayers(self._snapshot, config.people, config.store.agreement)
+        self._review = Review(config, store)
 
     def material(self, raw: bytes) -> Material:
         return Material.of(raw, self.config)
@@ -92,12 +102,17 @@ class Trainer:
             for t in teachings
         )
         self._catch_up()
-        site = self._model(SITE) if layer == SITE else None
+        site = self._snapshot.layer(SITE) if layer == SITE else None
         with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
             intake.take(notes)
             refreshed = self._refresh(intake, layer)
             with self.changing():
                 outcome = self._learn(intake, layer)
+            try:
+                is_urgent = layer == SITE and self._unsettles_agreement(intake)
+                self.seek_agreement(is_urgent, teacher=layer)
+            except (StoreError, OSError) as error:
+                log.warning("the lessons are saved, but the users' could not be reviewed: %s", error)
         return replace(outcome, known=max(outcome.known - refreshed, 0), refreshed=refreshed)
 
     def refresh(self, materials: Iterable[Material], layer: str) -> int:
@@ -112,7 +127,9 @@ class Trainer:
         site = self._snapshot.layer(SITE) if layer == SITE else None
         with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
             intake.take(notes)
-            return self._refresh(intake, layer)
+            refreshed = self._refresh(intake, layer)
+        self.seek_agreement()
+        return refreshed
 
     def layers_of(self, layer: str) -> list[str]:
         """With those of the person's other addresses."""
@@ -147,6 +164,8 @@ class Trainer:
                 else:
                     tally(self.store, name, ids, -1)
                 forgotten.update(found)
+        if forgotten:
+            self.seek_agreement(at_once=True)
         return len(forgotten)
 
     def forget_person(self, person: str) -> int:
@@ -163,6 +182,7 @@ class Trainer:
                 if person in (teacher, self.config.people.person(teacher)):
                     tally(self.store, SENT, sent := lessons.taught_by(SENT, teacher), -1)
                     erased += len(sent)
+        self.seek_agreement(at_once=True)
         self.store.database.reclaim_space()
         return erased
 
@@ -176,21 +196,56 @@ class Trainer:
             tally(self.store, SENT, [lesson.id for lesson in new])
 
     def refit(self) -> None:
-        """Expire what is over the limits, and refit each layer that has changed or whose site has."""
-        self._expire()
-        # People are fitted on top of the site, and in groups, so that other writers get a turn in between.
-        for layers in ([SITE], *chunks(self._people(), 100)):
+        """Expire what is over the limits, and refit what has changed."""
+        has_lost_words = self._expire()
+        with self.changing():
+            site = self.store.words.layer(SITE)
+            if site.stamp and site.fitted != current_mark(self.store, SITE):
+                self._refit(SITE)
+        # Among so many, a few new lessons can wait for the next review that is due.
+        if has_lost_words or sum(self._review.users_lessons()) <= MAX_VOTES or self._review.is_due():
             with self.changing():
-                for layer in layers:
-                    row = self.store.words.layer(layer)
-                    if row.stamp and row.fitted != fit_mark(self.store, layer):
-                        self._refit(layer)
+                self._review.run(self._snapshot.layer(SITE), afresh=has_lost_words)
+        self._refit_people(due_for_refit(self.store.words.layers(), all_urgent=True))
         self.store.database.reclaim_space()
+
+    def seek_agreement(self, at_once: bool = False, teacher: str = SITE) -> None:
+        """Review the users' lessons if that is due. `teacher` is a layer that has just been taught."""
+        if not (at_once or self._review.is_due()):
+            return
+        with self.changing():
+            has_changed = self._review.run(self._snapshot.layer(SITE))
+        if has_changed:
+            due = due_for_refit(self.store.words.layers(), all_urgent=False)
+            self._refit_people(due if teacher in (SITE, *due) else [teacher, *due], _LATEST_UPHELD)
+
+    def _unsettles_agreement(self, intake: Intake) -> bool:
+        """Whether a judgement for the site took a step, or is overruled, which the agreed layer must heed."""
+        if not self.store.words.layer(AGREED).stamp:
+            return False
+        self._snapshot.refresh()
+        judged = self.store.lessons.find(
+            SITE, [note.digest for note in intake.notes.values() if not note.presumed]
+        )
+        for lessons in self.store.lessons.load([number for number, _ in judged.values()]):
+            examples = [lesson.example for lesson in lessons]
+            if any(example.step for example in examples) or in_doubt(self._personal.site(), examples):
+                return True
+        return False
+
+    def _refit_people(self, layers: Sequence[str], upheld: int = 0) -> None:
+        # In groups, so that other writers get a turn in between.
+        for group in chunks(layers, 100):
+            with self.changing():
+                for layer in group:
+                    if self.store.words.layer(layer).stamp:
+                        self._refit(layer, Shares(self.store.database).rulings(layer, upheld))
 
     def _people(self) -> list[str]:
         return sorted(name for name in self.store.words.layers() if name.startswith(USER_PREFIX))
 
-    def _expire(self) -> None:
+    def _expire(self) -> bool:
+        """Returns whether words were taken out of lessons."""
         limits = self.config.store
         with self.changing():
             too_old = int(time.time()) - self.config.people.reply_days * 86400
@@ -198,19 +253,26 @@ class Trainer:
             layers = [SITE, *self._people()]
             expire_lessons(self.store, layers, limits.max_lessons)
         with self.changing():
+            # No file has fewer than 8 bytes for a word, so most stores need no closer look.
+            files = [layer.files for layer in self._snapshot.manifest.layers.values()]
+            if sum(sum(sizes.values()) for sizes in files) <= 8 * limits.max_words:
+                return False
             sizes = {layer: self._snapshot.layer(layer).size for layer in layers}
             allowance = word_allowance(sizes.values(), limits.max_words)
             for layer in layers:
                 if sizes[layer] > allowance:
                     expire_words(self.store, layer, allowance)
+        return max(sizes.values()) > allowance
 
     def _catch_up(self) -> None:
         publish(self.store, self.config.state_dir)
         self._snapshot.refresh()
 
     def _model(self, layer: str) -> Layer:
-        """What scoring saw for that layer when the transaction began."""
-        site = self._snapshot.layer(SITE)
+        """What a new lesson is fitted on, as the transaction began. The site's never depend on users'."""
+        if layer == SITE:
+            return self._snapshot.layer(SITE)
+        site = self._personal.site()
         own = self._personal.layer(layer)
         return site + own if own else site
 
@@ -266,9 +328,11 @@ class Trainer:
         row = self.store.words.layer(layer)
         return changes >= max(_BULK_LESSONS, _BULK_SHARE * (row.spam + row.ham))
 
-    def _refit(self, layer: str) -> Layer:
+    def _refit(self, layer: str, upheld: Sequence[int] = ()) -> Layer:
         if layer != SITE:
-            return refit(self.store, layer, self._snapshot.layer(SITE))
+            return refit(
+                self.store, layer, self._personal.site() + self._personal.without_share(layer), upheld
+            )
         fitted = refit(self.store, SITE, Layer())
         self.store.spellings.prune(fitted)
         return fitted

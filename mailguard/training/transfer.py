@@ -122,6 +122,7 @@ def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple
     # Steps that were fitted among other lessons do not suit these.
     if any(added.values()) and not was_empty:
         trainer.refit()
+    trainer.seek_agreement(at_once=True)
     return sum(map(len, added.values())), known
 
 

@@ -15,7 +15,7 @@ from mailguard.errors import MailguardError
 from mailguard.pipeline.counters import DELAY_BOUNDS, KINDS
 from mailguard.quarantine.spool import Spool
 from mailguard.store.follower import store_health
-from mailguard.store.lessons import SITE
+from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 
 Samples = dict[str, float]
@@ -127,7 +127,7 @@ def _check_families(daemon: DaemonStatus) -> Iterator[tuple[str, str, str, Sampl
 
 
 def _lessons(config: Config) -> dict[str, int]:
-    with contextlib.suppress(MailguardError, OSError, KeyError):
-        site = read_manifest(snapshot_dir(config.state_dir)).layers[SITE]
-        return {"spam": site.spam, "ham": site.ham}
+    with contextlib.suppress(MailguardError, OSError):
+        spam, ham = site_lessons(read_manifest(snapshot_dir(config.state_dir)).layers, config.store.agreement)
+        return {"spam": spam, "ham": ham}
     return {"spam": 0, "ham": 0}

@@ -13,7 +13,7 @@ from mailguard.config import load_config
 from tests.following.site import Site, tagged
 from tests.support.daemon import Daemon
 from tests.support.imap import MailServer, Person
-from tests.support.mail import message, train_on_samples
+from tests.support.mail import message, sample, train_on_samples
 from tests.support.network import free_port, wait_until
 from tests.support.shared import program
 from tests.support.smtp import verdict_of
@@ -131,3 +131,27 @@ def test_the_daemon_follows_only_when_asked_and_outlasts_a_failing_source(tmp_pa
         (tmp_path / "later").mkdir()
         daemon.wait_for_log("every source can be read again")
         assert daemon.log.count("no directory matches") == 1
+
+
+def test_moves_alone_train_a_new_site(tmp_path):
+    users, newcomer = [ANN, BOB, "carl@example.test"], "dora@example.test"
+    server = MailServer([*users, newcomer])
+    config = {"server": {"spamd": f"127.0.0.1:{free_port()}", "spamd_allow_tell": True}}
+    config["filter"] = {"min_lessons": 5}
+    daemon = Daemon(tmp_path, relay=f"lmtp:127.0.0.1:{server.lmtp_port}", config=config)
+    finish = paste_setup(server, load_config(daemon.config_file))
+    with server:
+        finish()
+        with daemon:
+            for first, user in enumerate(users):
+                with Person(server, user) as person:
+                    for number in range(first, 9, 3):
+                        person.append("INBOX", sample("spam", number))
+                        person.moves("INBOX", "Junk")
+                        person.append("Junk", sample("ham", number))
+                        person.moves("Junk", "INBOX")
+            with smtplib.SMTP("127.0.0.1", daemon.port, "client.example.org") as smtp:
+                for label in ("spam", "ham"):
+                    smtp.sendmail("sender@example.org", [newcomer], sample(label, 900))
+        delivered = server.messages(newcomer, ".Junk") + server.messages(newcomer)
+        assert sorted(map(verdict_of, delivered)) == ["ham", "spam"]

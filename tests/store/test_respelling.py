@@ -34,7 +34,11 @@ from mailguard.training.transfer import import_lessons
 from tests.support.stores import only_sqlite
 
 EVA = "eva@xn--mller-kva.example"
-SETTINGS = {"filter": {"min_lessons": 3}, "people": {"aliases": {"@old.example": "@new.example"}}}
+SETTINGS = {
+    "filter": {"min_lessons": 3},
+    "store": {"agreement": False},
+    "people": {"aliases": {"@old.example": "@new.example"}},
+}
 OTHERS = ["jo@xn--strae-oqa.example", "rené@example.test", '"ann lee"@example.test', "bob@old.example"]
 
 

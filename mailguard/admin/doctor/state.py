@@ -12,6 +12,7 @@ from mailguard.config import Config
 from mailguard.db.database import NoStoreError, UnreachableError
 from mailguard.errors import MailguardError
 from mailguard.store.lessons import SITE
+from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import has_words, snapshot_dir
 from mailguard.store.store import FILE_NAME, open_store, store_location
 
@@ -69,10 +70,10 @@ def check_store(config: Config) -> Iterator[Finding]:
     try:
         with open_store(config) as store, store.database.reading():
             site = store.words.layer(SITE)
-            spam, ham = site.spam, site.ham
+            spam, ham = site_lessons(store.words.layers(), config.store.agreement)
             lessons = len(store.lessons.ids(SITE, "spam")), len(store.lessons.ids(SITE, "ham"))
             store.words.everything(SITE)
-        if lessons != (spam, ham):
+        if lessons != (site.spam, site.ham):
             raise MailguardError(f"{store.location}: its counts do not match its lessons")
         yield Finding("store", f"{store.location} can be read")
     except NoStoreError:

@@ -23,7 +23,7 @@ def report_outcome(outcome: "LearnResult") -> None:
 
 
 def report_store(trainer: "Trainer", person: str = "") -> None:
-    from mailguard.store.lessons import SITE, layer_of
+    from mailguard.store.lessons import AGREED, SHARE_PREFIX, SITE, layer_of
 
     site = trainer.store.words.layer(SITE)
     spam, ham, theirs = site.spam, site.ham, ""
@@ -31,6 +31,10 @@ def report_store(trainer: "Trainer", person: str = "") -> None:
         own = trainer.store.words.layer(layer_of(person))
         spam, ham, theirs = spam + own.spam, ham + own.ham, f", and {own.spam} and {own.ham} for {person}"
     click.echo(f"The store {trainer.store.location} now has {site.spam} spam and {site.ham} ham{theirs}.")
+    if trainer.config.store.agreement and (agreed := trainer.store.words.layer(AGREED)).stamp:
+        click.echo(f"By agreement, the site also has {agreed.spam} spam and {agreed.ham} ham from its users.")
+        share = trainer.store.words.layer(SHARE_PREFIX + layer_of(person))
+        spam, ham = spam + agreed.spam - share.spam, ham + agreed.ham - share.ham
     least = trainer.config.filter.min_lessons
     if wanted := [
         f"{least - has} more {label}" for label, has in (("spam", spam), ("ham", ham)) if has < least

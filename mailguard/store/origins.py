@@ -1,0 +1,84 @@
+"""Where the lessons came from, and what an untrained site should do, in plain words."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from mailguard.config import Config
+from mailguard.store.lessons import SENT, SITE
+from mailguard.store.store import Store
+
+_TEACHERS = {
+    "command": "The train command",
+    "console": "The console",
+    "api": "The API",
+    "release": "Releases from the quarantine",
+    "spamd": "Moves that Dovecot reported, or spamc",
+    "mailbox": "Mailboxes in sources",
+    "folder": "Sorted folders in sources",
+    "report": "Forwards to a report address",
+    "adopt": "Mailboxes read by adopt",
+    "trap": "Mail to spam traps",
+    "checks": "Mail that failed hard checks",
+    "correspondent": "Mail from people our users wrote to",
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    teacher: str
+    description: str
+    personal: bool
+    """They are users' own lessons rather than the site's."""
+    presumed: bool
+    spam: int
+    ham: int
+
+
+def origins(store: Store) -> list[Origin]:
+    """The site's first, and judged before presumed."""
+    sql = (
+        "SELECT layer != ?, presumed, teacher, label, count(*) FROM lessons WHERE layer != ? "
+        "GROUP BY 1, 2, 3, 4"
+    )
+    counts: dict[tuple[bool, bool, str], Counter[str]] = {}
+    for personal, presumed, teacher, label, count in store.database.query(sql, [SITE, SENT]):
+        counts.setdefault((bool(personal), bool(presumed), teacher), Counter())[label] = count
+    return [
+        # An import can name any teacher.
+        Origin(
+            teacher,
+            _TEACHERS.get(teacher, f"Other: {teacher!a}"),
+            personal,
+            presumed,
+            its["spam"],
+            its["ham"],
+        )
+        for (personal, presumed, teacher), its in sorted(counts.items())
+    ]
+
+
+def next_steps(config: Config, spam_needed: int, ham_needed: int, users: int) -> list[str]:
+    if not (spam_needed or ham_needed):
+        return []
+    options = " ".join(
+        f"--{label} PATH" for label, wanted in (("spam", spam_needed), ("ham", ham_needed)) if wanted
+    )
+    steps = [f"Teach the site mail that you have sorted: mailguard train {options}"]
+    if not users:
+        steps.append(
+            "Learn from the configured sources: mailguard retrain"
+            if config.sources
+            else "Let users teach by moving mail to and from Junk: mailguard setup dovecot --mode learn"
+        )
+    elif not config.store.agreement:
+        steps.append("Let the users' lessons reach the site: set store.agreement to true")
+    elif users == 1:
+        steps.append(
+            "Have a second user sort some mail. One user's lessons count for them alone until others bear "
+            "them out. If nobody else gets mail here, their own filter is all that you need"
+        )
+    elif spam_needed:
+        steps.append("Have more users move spam into Junk")
+    if users and ham_needed and not config.sources:
+        steps.append("Add the users' mailboxes to sources. Moves into Junk teach no ham, but inboxes do")
+    return steps
