@@ -68,16 +68,16 @@ def gain(streams: dict[str, Stream], scratch: Path) -> None:
     print_table("Gain", ["Corrections", *USERS], zip(map(str, CORRECTIONS), *columns, strict=True))
 
 
-def cost(stream: Stream, scratch: Path, crowd: int = CROWD) -> None:
+def cost(stream: Stream, scratch: Path) -> None:
     config, (earlier, later) = new_site(scratch), halves(stream)
     own = later[:]  # Lessons that the site has already would leave agreement with nothing to do.
     raws = [path.read_bytes() for _, path in later]
-    users = [f"user{number}@example.test" for number in range(crowd)]
+    users = [f"user{number}@example.test" for number in range(CROWD)]
 
     def figures() -> Sequence[str]:
         engine, started = Engine(config), time.process_time()
         for number, raw in enumerate(raws):
-            engine.judge(Mail(Envelope(recipients=(users[number % crowd],)), raw))
+            engine.judge(Mail(Envelope(recipients=(users[number % CROWD],)), raw))
         scoring = time.process_time() - started
         refit(config)
         teach(config, [later.pop()])
@@ -92,8 +92,8 @@ def cost(stream: Stream, scratch: Path, crowd: int = CROWD) -> None:
     teach(config, earlier)
     rows = [["None", *figures()]]
     for number, user in enumerate(users):
-        teach(config, own[3 * (number % CROWD) :][:LESSONS_EACH], user)
-    rows.append([f"{crowd:,}, with {LESSONS_EACH} lessons each", *figures()])
+        teach(config, own[3 * number : 3 * number + LESSONS_EACH], user)
+    rows.append([f"{CROWD:,}, with {LESSONS_EACH} lessons each", *figures()])
     print_table(
         "Cost",
         ["Users with a layer", "CPU time for a message", "For a refit after one lesson", "On disk"],

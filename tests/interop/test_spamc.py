@@ -79,7 +79,7 @@ def test_refused_message_comes_back_whole(run):
 
 def lessons(daemon):
     with open_store(load_config(None, {"state_dir": daemon.state_dir})) as store:
-        return {name: (row.spam, row.ham) for name, row in store.words.layers().items()}
+        return {name: store.words.layer(name)[:2] for name in store.lessons.layers()}
 
 
 def test_learning(daemon, run):
