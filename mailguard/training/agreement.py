@@ -27,6 +27,7 @@ _NOT_SPAM_BELOW, _NOT_HAM_FROM = 0.2, 0.999
 _DOUBTFUL_HAM_SHARE = 0.2
 # Somebody with this many contradicted lessons in a class, and this share of it, has no say on that class.
 _UNRELIABLE_LESSONS, _UNRELIABLE_SHARE = 10, 1 / 3
+_ENOUGH_HAM = 25
 _MAX_REHEARINGS = 2
 _MAX_SETTLING_PASSES = 3
 # Steps depend on the order of the lessons. The mean over a few orders leaves less to chance.
@@ -108,10 +109,20 @@ def _ask_the_others(site: Layer, votes: Sequence[Vote]) -> None:
     """Counts and steps are sums, so one fit serves for all: each person's part is subtracted in turn."""
     everybody = _fitted(site, votes).layer()
     for own in _by_person(votes):
-        examples, without = [vote.example for vote in own], Learner(everybody)
-        without.count(examples, -1)
-        for vote, score in zip(own, scores_of(without.layer(), examples), strict=True):
-            vote.others_score = score
+        spam, ham = ([vote for vote in own if vote.example.is_spam == it] for it in (True, False))
+        others = Learner(everybody)
+        others.count([vote.example for vote in spam], -1)
+        # To those who have seen little ham, all mail looks like spam, so the person's own stays in.
+        if others.ham - len(ham) < _ENOUGH_HAM:
+            _score(others.layer(), spam)
+            own = ham
+        others.count([vote.example for vote in ham], -1)
+        _score(others.layer(), own)
+
+
+def _score(model: Layer, votes: Sequence[Vote]) -> None:
+    for vote, score in zip(votes, scores_of(model, [vote.example for vote in votes]), strict=True):
+        vote.others_score = score
 
 
 def _fitted(site: Layer, votes: Sequence[Vote], order: int = 0) -> Learner:

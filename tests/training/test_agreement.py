@@ -70,6 +70,14 @@ def test_one_user_cannot_junk_a_colleagues_mail(site, junked):
     assert site.judge(SPAM, BOB).verdict == "spam"
 
 
+def test_colleagues_who_have_taught_no_ham_do_not_bear_out_just_anything(tmp_path):
+    site = Site(tmp_path)
+    site.teach(*sorted_by(BOB, 30)[:30], user=BOB)
+    junked = [("spam", sample("ham", 1000 + n)) for n in range(40)]
+    site.teach(*sorted_by(ANN, 30), *junked, user=ANN)
+    assert site.counts(AGREED)[0] <= 60
+
+
 def test_one_user_cannot_let_spam_in_for_a_colleague(site):
     site.teach(*[("ham", sample("spam", 1000 + n)) for n in range(200)], user=ANN)
     site.refit()
