@@ -20,7 +20,7 @@ class Gtube(Check):
 def gtube_results(message: ParsedMessage) -> Results:
     texts = message.texts
     if message.pages:
-        texts = texts + [text.utf8 for text in message.content.texts if text.is_html]
+        texts = texts + message.unshown + [text.utf8 for text in message.content.texts if text.is_html]
     for text in texts:
         if _STAR in text and GTUBE in text:
             return (_FOUND,)

@@ -33,15 +33,26 @@ _MAILBOX_FIELDS = (
 _FILTER_FIELDS = rb"(?:arc-)?authentication-results|received-spf|x-bogosity|x-ham-report"
 # Programs that write a whole family of fields, named X-Program-Something.
 _FILTERS = (
-    rb"mailguard|spam|rspam|dspam|crm114|virus|amavis|.*mailscanner"
-    rb"|forefront|microsoft-antispam|ms-exchange-organization"
+    rb"mailguard|dspam|crm114|amavis|forefront|ms-exchange-(?:organization|atp)|eop|proofpoint|ironport|ipas"
+    rb"|mimecast|barracuda|asg-|cmae|cnfs|cm-|ctch|vade|vr-|ovh-tracer|tm-?as|tm-|imss|sophos|sasi|lased|pmx"
+    rb"|perlmx|brightmail|fe-|feas|klms|ksmg|kse-|drweb|eset|clam|assp|bogo|pyzor|razor|dcc|sa-exim|halon"
+    rb"|mailcontrol|canit|declude|ui-(?:in|out|loop)|gmx-|me-vs|icl-|clx-|mdav|hornet|securemail"
 )
+# A filter that we have never heard of still says in the field's name what the field is about.
+_VERDICT_WORDS = (
+    rb"spam|virus|phish|malware|junk|bayes|filter|scan|score|verdict|threat|quarantin|reputation|dnsbl"
+    rb"|(?:white|black|gr[ae]y|block|allow)list|(?<![a-z])(?:rbl|scl|bcl|av|ham|uce)(?![a-z])"
+)
+# Or else in its value, as in "Yes, score=7.1" and "clean".
+_VERDICT_LABEL = rb"\b(?:score|hits|verdict|spam[a-z]{0,12}|scl|bcl)\s?="
+_VERDICT = rb"(?:not? ?|probabl[ey] )?(?:spam|ham|clean|junk|infected)"
+_BARE_VERDICT = re.compile(rb"(?i)\s*+%b\s*+(?:$|[,;(])" % _VERDICT)
 _MAIL_PROGRAMS = rb"mozilla|imap|gm-thrid|gmail|evolution|sieve|kmail|getmail|fetchmail"
 _WHOLE_NAME = either(_DELIVERY_FIELDS, _MAILBOX_FIELDS, _FILTER_FIELDS) + b"$"
 _ADDED_AFTER_ARRIVAL = re.compile(either(_WHOLE_NAME, b"x-" + either(_FILTERS, _MAIL_PROGRAMS)))
-# These say again what List-Id and Content-Type do, which would then count many times over.
+# These say again what List-Id, In-Reply-To and Content-Type do, which would count many times over.
 _REDUNDANT = re.compile(
-    rb"(?:list-(?:help|post|subscribe|archive|owner)|errors-to|x-beenthere|mime-version)$"
+    rb"(?:list-(?:help|post|subscribe|archive|owner)|errors-to|x-beenthere|x-mailman-version|references|mime-version)$"
 )
 # The last hops, inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
 _IPV4_LOOPBACK, _IPV6_LOOPBACK = rb"127\.[\d.]+", rb"(?:IPv6:)?::1"
@@ -62,22 +73,30 @@ _BLOB_SHAPE = b"\1" * 40
 _LONG_BYTES = 150
 _READ_BYTES = 8192
 # Looking for one byte by its number is many times quicker than looking for bytes.
-_QUESTION_MARK = ord("?")
+_QUESTION_MARK, _EQUALS = b"?="
 
-_ORDINARY, _IGNORED, _RECEIVED, _SUBJECT, _SIGNATURE = range(5)
+_ORDINARY, _IGNORED, _RECEIVED, _SUBJECT, _SIGNATURE, _EXTENSION = range(6)
 
 
 def _kind_of(name: bytes) -> int:
     if name in OWN_PLACES or name.startswith(RESULT_PREFIX):
         return _IGNORED
-    if _ADDED_AFTER_ARRIVAL.match(name) or _REDUNDANT.match(name):
+    if _ADDED_AFTER_ARRIVAL.match(name) or _REDUNDANT.match(name) or re.search(_VERDICT_WORDS, name):
         return _IGNORED
     if name.endswith((b"-signature", b"arc-seal", b"autocrypt")):
         return _SIGNATURE
+    if name.startswith(b"x-"):
+        return _EXTENSION
     return {b"received": _RECEIVED, b"subject": _SUBJECT}.get(name, _ORDINARY)
 
 
-_KINDS = Memo(_kind_of)
+def _holds_verdict(value: bytes) -> bool:
+    return bool(
+        _BARE_VERDICT.match(value) or (_EQUALS in value and re.search(_VERDICT_LABEL, value[:100].lower()))
+    )
+
+
+_KINDS, _HOLDS_VERDICT = Memo(_kind_of), Memo(_holds_verdict)
 
 
 def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> list[Passage]:
@@ -85,7 +104,7 @@ def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> li
     passages = []
     hops = 0
     for name, value in fields:
-        if not (kind := _KINDS[name]):
+        if not (kind := _KINDS[name]) or (kind == _EXTENSION and not _HOLDS_VERDICT[value]):
             if _QUESTION_MARK in value or not value.isascii():
                 value = plain_text(decode_field(value[:_READ_BYTES], charset))[:FIELD_BYTES]
             if len(value) > _LONG_BYTES:
@@ -109,8 +128,9 @@ def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> li
 
 
 def _is_from_outside(received: bytes) -> bool:
-    is_local = _LOOPBACK.search(received) or _LOCAL_DELIVERY.search(received)
-    return not is_local and received.lstrip().startswith(b"from")
+    if _LOOPBACK.search(received) or not received.lstrip().startswith(b"from"):
+        return False
+    return not _LOCAL_DELIVERY.search(received)
 
 
 def _without_blobs(value: bytes) -> bytes:

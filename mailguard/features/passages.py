@@ -5,25 +5,27 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes
 
+from mailguard.features.excerpts import PART_BYTES, excerpt
 from mailguard.features.headers import BODY, OWN_PLACES, RESULT_PREFIX, Passage, header_passages
-from mailguard.features.unicode import bare_words, plain_text
+from mailguard.features.unicode import plain_text
 from mailguard.message.authresults import NO_ANSWER, AuthResult
 from mailguard.message.charsets import to_utf8
-from mailguard.message.html import Page, without_entities
-from mailguard.message.mime import Content
+from mailguard.message.html import without_entities
 from mailguard.message.parsed import ParsedMessage
+from mailguard.message.redirects import GATEWAY, is_gateway, may_be_wrapped, unwrapped
 
 __all__ = ["BODY", "OWN_PLACES", "Passage", "passages_of", "result_passages"]
 
-PART_BYTES = 8 * 1024
 BODY_BYTES = 48 * 1024
 EXTRA_BYTES = 1024
 MAX_LINKS = 1000
 _LEAST_SHARE = 40
 _HIDDEN_BYTES = 1024
+_SAMPLED_WORDS = 8
 _LEAST_TRACKED_BYTES = 200
 
 _URL = re.compile(rb"://([^\s<>\"']{1,200})")
+_THROUGH_GATEWAY = rb"://(%b[^\s<>\"']{0,2000})" % GATEWAY
 _WORD_START = rb"(?<![\w-])"
 _DIGITS_AMONG_LETTERS = rb"(?=[\w-]{0,40}?[a-zA-Z]\d{1,9}[a-zA-Z])"
 _TRACKING_CODE = _WORD_START + _DIGITS_AMONG_LETTERS + rb"[\w-]{32,}"
@@ -42,15 +44,22 @@ def passages_of(message: ParsedMessage) -> list[Passage]:
         # The short ones go first and leave what they do not need, so that decoys cannot use up the room.
         texts = sorted(texts, key=len)
     for shown in texts:
-        shown = _excerpt(shown, min(PART_BYTES, max(room // waiting, _LEAST_SHARE)))
+        shown = excerpt(shown, max(room // waiting, _LEAST_SHARE))
         room, waiting = room - len(shown), waiting - 1
-        passages.append((BODY, shown))
         if (first := shown.find(b"://")) >= 0:
             links += _URL.findall(shown, first)
+        passages.append((BODY, shown))
     if links:
+        if may_be_wrapped(b" ".join(links := links[:MAX_LINKS])):
+            wrapped = {link: unwrapped(link) for link in filter(may_be_wrapped, dict.fromkeys(links))}
+            links = [step for link in links for step in wrapped.get(link, (link,))]
+            if any(map(is_gateway, wrapped)):
+                passages = [
+                    (place, _without_gateways(text) if place == BODY else text) for place, text in passages
+                ]
         passages.append((b"url", _link_text(links)))
     if pages or content.part_types or content.file_names or content.oddities:
-        passages += _extras(content, pages)
+        passages += _extras(message)
     return passages or [(BODY, b"")]
 
 
@@ -63,8 +72,10 @@ def result_passages(results: Iterable[AuthResult]) -> list[Passage]:
     ]
 
 
-def _extras(content: Content, pages: list[Page]) -> list[Passage]:
+def _extras(message: ParsedMessage) -> list[Passage]:
+    content, pages = message.content, message.pages
     hidden = [page.hidden[:_HIDDEN_BYTES] for page in pages if page.hidden.strip()]
+    hidden += [text[:_HIDDEN_BYTES] for text in message.unshown[:5] if _is_decoy(text, message.texts)]
     extras = (
         (b"file", content.file_names),
         (b"part", content.part_types),
@@ -73,6 +84,13 @@ def _extras(content: Content, pages: list[Page]) -> list[Passage]:
         (b"hidden", hidden + content.margins),
     )
     return [(place, plain_text(_joined(texts))) for place, texts in extras if texts]
+
+
+def _is_decoy(unshown: bytes, texts: list[bytes]) -> bool:
+    """An honest plain alternative says what the page says, and so adds nothing."""
+    words = [word for word in unshown[:600].split() if len(word) > 4 and word.isalpha()][:_SAMPLED_WORDS]
+    shown = b" ".join(text[:BODY_BYTES] for text in texts[:5])
+    return 2 * sum(map(shown.__contains__, words)) < len(words)
 
 
 def _joined(texts: list[bytes]) -> bytes:
@@ -92,8 +110,12 @@ def _without_tracking(texts: list[bytes]) -> list[bytes]:
     return re.sub(_TRACKING_CODE, b"", joined).split(b"\0")
 
 
+def _without_gateways(text: bytes) -> bytes:
+    return plain_text(re.sub(_THROUGH_GATEWAY, lambda link: b"://" + unwrapped(link[1])[-1], text))
+
+
 def _link_text(links: list[bytes]) -> bytes:
-    text = _joined(_without_tracking(links[:MAX_LINKS]))
+    text = _joined(_without_tracking(links))
     if _HASH in text:
         text = without_entities(text)[0]
     if _PERCENT in text:
@@ -107,39 +129,3 @@ def _from_punycode(label: re.Match[bytes]) -> bytes:
     with contextlib.suppress(UnicodeError):
         return b"xn " + label[1].decode("punycode").encode()
     return label[0]
-
-
-def _excerpt(utf8: bytes, size: int) -> bytes:
-    """The plain text, or its start and end if it is longer than `size` even without its blank space."""
-    if len(utf8) > size:
-        utf8 = _shortened(utf8, size)
-    elif not utf8.isascii():
-        utf8 = plain_text(utf8)[: 3 * size]
-    return utf8 if utf8.isascii() else b"%b %b" % (utf8, bare_words(utf8)[: size // 4])
-
-
-def _shortened(utf8: bytes, size: int) -> bytes:
-    start = b""
-    at, step = 0, max(size // 4, 200)
-    while at < len(utf8) and len(start) <= size:
-        cut = utf8.find(b" ", at + step, at + step + 200)
-        if cut < 0:
-            cut = _character_start(utf8, at + step)
-        piece = _squeezed(plain_text(utf8[at:cut]))
-        start += piece.lstrip() if start[-1:].isspace() else piece
-        at = cut
-    if at >= len(utf8) and len(start) <= size:
-        return start
-    end = start if at >= len(utf8) else _squeezed(plain_text(utf8.rstrip()[-2 * step :]))
-    return start[: size * 3 // 4] + b" " + end[-size // 4 :]
-
-
-def _squeezed(text: bytes) -> bytes:
-    """Without its runs of blank space, if they are much of it."""
-    if len(text.translate(None, b" \t\r\n")) * 3 > len(text) * 2:
-        return text
-    return b" " * text[:1].isspace() + b" ".join(text.split()) + b" " * text[-1:].isspace()
-
-
-def _character_start(utf8: bytes, at: int) -> int:
-    return next((cut for cut in range(at, min(at + 4, len(utf8))) if utf8[cut] & 0xC0 != 0x80), at + 3)

@@ -5,6 +5,7 @@ The patterns here are slow to compile, so they wait in the cache of the re modul
 
 import re
 import unicodedata
+from itertools import chain, filterfalse, islice
 
 # Ranges for character classes.
 _THAI_LAO_TIBETAN_MYANMAR = "\u0e00-\u109f"
@@ -131,7 +132,9 @@ def bare_words(plain: bytes) -> bytes:
     """Its first accented words without their accents, which may be spelling or may be a disguise."""
     if not plain.translate(None, _NO_ACCENT):
         return b""
-    accented = b" ".join([word for word in plain.split() if not word.isascii()][:_MAX_BARE_WORDS])
+    lines = filterfalse(bytes.isascii, plain.split(b"\n"))
+    words = filterfalse(bytes.isascii, chain.from_iterable(map(bytes.split, lines)))
+    accented = b" ".join(islice(words, _MAX_BARE_WORDS))
     bare = accented.decode(errors="replace").translate(_BARE)
     return " ".join(filter(str.isascii, dict.fromkeys(bare.split()))).encode()
 

@@ -15,7 +15,7 @@ _NOT_CONTROLS = bytes(range(32, 256)) + b"\0\t\n\f\r\x0e\x0f\x1b"
 # and after "=" and a bare CR it would drop everything up to the next line feed.
 _PADDED_LINE_END = rb"[ \t]{1,80}(?:\r\n?|\n)"
 _BARE_CR = rb"\r(?!\n)"
-_ODD_SOFT_BREAK = re.compile(b"=" + either(_PADDED_LINE_END, _BARE_CR))
+_ODD_SOFT_BREAK = re.compile(rb"=(?![^ \t\r])" + either(_PADDED_LINE_END, _BARE_CR))
 _UU_BEGIN = rb"(?m)^begin [0-7]{1,4} .*\n"
 _PADDED_START = rb"\s*+[\w+/]{6,}+="
 _SHORT_BYTES = 40
@@ -36,13 +36,15 @@ def _most_pieces(data: bytes) -> int:
     return min(len(data) // 32 + 40, MAX_PIECES)
 
 
-def undo_transfer_encoding(data: bytes, encoding: bytes) -> bytes:
+def undo_transfer_encoding(data: bytes, encoding: bytes, is_text: bool = True) -> bytes:
     if not encoding or encoding.endswith(b"bit"):
         return data
     if b"quoted" in encoding:
         return binascii.a2b_qp(_ODD_SOFT_BREAK.sub(b"=\n", data, MAX_PIECES))
     if b"64" in encoding:
         decoded = from_base64(data)
+        if not is_text:
+            return decoded
         is_clean = len(data) > _SHORT_BYTES and not data.translate(None, _ALPHABET + b"\r\n")
         return (
             decoded if is_clean and _text_likeness(decoded) > 0.9 * len(decoded) else _salvage(data, decoded)

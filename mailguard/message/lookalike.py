@@ -8,7 +8,7 @@ and 1 are all i, 0 is o, m is rn and w is vv.
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 MAX_VISIBLE_LENGTH = 500
 
@@ -162,6 +162,25 @@ def _bare(char: str) -> str:
     return "".join(map(_bare, parts))[:4]
 
 
+@cache
+def _ascii_lookalikes() -> dict[str, str]:
+    """Only these are kept, because the whole table takes many megabytes."""
+    from confusable_homoglyphs.utils import load
+
+    found = {}
+    for char, glyphs in load("confusables.json").items():
+        if shapes := [shape for glyph in glyphs if (shape := _undecorated(glyph["c"])).isascii()]:
+            found[char.strip("\u200e")] = shapes[0]
+    return found
+
+
+def _undecorated(glyph: str) -> str:
+    """The table likens Ł to an L with a stroke, and т to a small capital T."""
+    if len(glyph) == 1 and (drawn := _DRAWN_LETTER.search(unicodedata.name(glyph, ""))):
+        return drawn[1].lower()
+    return "".join(char for char in glyph if not unicodedata.combining(char)) or glyph
+
+
 @lru_cache(4096)
 def _shape(char: str) -> str:
     """The Latin letters that it can be taken for (Unicode TR39), or else itself, or the gap that it makes."""
@@ -170,9 +189,7 @@ def _shape(char: str) -> str:
     if char in _APART:
         return "/"
     if not char.isascii():
-        from disarm import normalize_confusables
-
-        latin = normalize_confusables(char, digit_policy="tr39")
+        latin = _ascii_lookalikes().get(char, char)
         if latin.isascii() and latin.isalnum():
             return latin
         if unicodedata.category(char)[0] in "LMN" and not (latin.isascii() and latin):

@@ -4,6 +4,15 @@ import re
 
 from mailguard.message.grammar import ATTRIBUTE_VALUE, captured, either, optional
 
+BLOCKS = frozenset({
+    "address", "article", "aside", "blockquote", "body", "br", "button", "caption", "center", "dd", "details",
+    "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5",
+    "h6", "header", "hr", "li", "main", "nav", "ol", "option", "p", "pre", "section", "select",
+    "summary", "table", "td", "textarea", "th", "tr", "ul",
+})  # fmt: skip
+NO_GAP = b"wbr"
+"""The name of a tag that does not part the words around it."""
+
 # A tag's name starts with a letter, and runs to a blank, a slash or ">".
 _ELEMENT_NAME = rb"[a-zA-Z][^\0-\x20/>]*+"
 _COMMENT_START = rb"!--"

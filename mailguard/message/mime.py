@@ -5,9 +5,10 @@ moves offsets over the original bytes, decodes text alone, and shows as text wha
 """
 
 import re
-from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from mailguard.message.charsets import CODECS, to_utf8
+from mailguard.message.content import Content, Text
 from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
 from mailguard.message.fields import MAX_HEADER_BYTES, Field, decode_field, parameters, split_fields
 from mailguard.message.grammar import (
@@ -20,7 +21,20 @@ from mailguard.message.grammar import (
     either,
 )
 from mailguard.message.lines import blank_line, find_in_steps, with_line_feeds
-from mailguard.message.media import CONTENT_TYPES, HTML, MESSAGE, MULTIPART, OTHER, TEXT, Media, kind_by_name
+from mailguard.message.media import (
+    CALENDAR,
+    CONTENT_TYPES,
+    HTML,
+    MESSAGE,
+    MULTIPART,
+    OTHER,
+    TEXT,
+    Media,
+    kind_by_name,
+)
+
+if TYPE_CHECKING:
+    from mailguard.message.containers import Containers
 
 MAX_DEPTH = 40
 MAX_PARTS = 2000
@@ -30,6 +44,7 @@ _MAX_SEARCHED_BYTES = 256 * 1024 * 1024
 _MAX_PART_HEADER_BYTES = 1024 * 1024
 _MAX_FALLBACKS, _FALLBACK_PARTS, _FALLBACK_BYTES = 3, 20, 512 * 1024
 _MARGIN_BYTES = 1024
+_CONTAINED = CONTENT_TYPES[b"text/x-contained"]
 
 # RFC 2046: after the boundary, two hyphens close the multipart. Otherwise only blanks may end the line.
 _CLOSING_HYPHENS = rb"(--)(?![\w-])"
@@ -57,29 +72,6 @@ _HTML_TYPE = rb"ype:\s{0,9}text/html"
 _NEEDS_DECODING = rb"(?i)\ncontent-t" + either(_BASE64_OR_QUOTED, _HTML_TYPE)
 
 
-@dataclass(slots=True)
-class Text:
-    utf8: bytes
-    is_html: bool = False
-
-
-@dataclass(slots=True)
-class Content:
-    """Everything in a message that a reader could be shown."""
-
-    fields: list[Field] = field(default_factory=list)
-    texts: list[Text] = field(default_factory=list)
-    file_names: list[bytes] = field(default_factory=list)
-    part_types: list[bytes] = field(default_factory=list)
-    """The media type, charset and transfer encoding of each part below the top."""
-    margins: list[bytes] = field(default_factory=list)
-    """Text before the first part and after the last, which few clients show."""
-    charset: bytes = b""
-    """The first that a text declares."""
-    oddities: list[bytes] = field(default_factory=list)
-    """What was broken or past a limit. That is evidence too."""
-
-
 def take_apart(raw: bytes) -> Content:
     parser = _Parser()
     content = parser.content
@@ -98,6 +90,7 @@ class _Parser:
         self.search_left = _MAX_SEARCHED_BYTES
         self.part_headers_left = _MAX_PART_HEADER_BYTES
         self.fallbacks_left = _MAX_FALLBACKS
+        self.containers: Containers | None = None
 
     def entity(self, raw: bytes, start: int, end: int, depth: int, default: bytes = b"") -> list[Field]:
         """Read the headers and body between the offsets. Returns the fields, their names in lower case."""
@@ -112,6 +105,8 @@ class _Parser:
         if b"" in named:
             fields, body = self._repair_header(raw, start, header_end, body, fields)
             named = dict(reversed(fields))
+        if not depth:
+            self.content.named = named
         media = CONTENT_TYPES[named.get(b"content-type", default)]
         encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
         kind = media.kind
@@ -119,7 +114,12 @@ class _Parser:
             kind = self._attachment(media, named, depth)
         if depth:
             self.content.part_types.append(b" ".join((media.type, media.charset, encoding)))
+        self._body(raw, body, end, depth, kind, media, encoding)
+        return fields
 
+    def _body(
+        self, raw: bytes, body: int, end: int, depth: int, kind: int, media: Media, encoding: bytes
+    ) -> None:
         if kind in (TEXT, HTML):
             self._text(raw, body, end, encoding, media, kind == HTML)
         elif kind != OTHER and depth >= MAX_DEPTH:
@@ -128,7 +128,25 @@ class _Parser:
             self._multipart(raw, body, end, depth, media, encoding)
         elif kind == MESSAGE:
             self._attached_message(raw, body, end, depth, encoding)
-        return fields
+        elif kind != OTHER:
+            self._container(raw, body, end, depth, kind, media, encoding)
+
+    def _container(
+        self, raw: bytes, body: int, end: int, depth: int, kind: int, media: Media, encoding: bytes
+    ) -> None:
+        from mailguard.message.containers import Containers
+
+        self.containers = self.containers or Containers(self.content)
+        found = self.containers.open(kind, memoryview(raw)[body:end], encoding, media.charset)
+        if found is None:
+            self.content.oddities.append(b"too-many-parts")
+            if kind == CALENDAR:
+                self._text(raw, body, end, encoding, media)
+        for inner, inner_kind in found or ():
+            if inner_kind is None:
+                self.entity(inner, 0, len(inner), depth + 1)
+            else:
+                self._body(inner, 0, len(inner), depth + 1, inner_kind, _CONTAINED, b"")
 
     def _repair_header(
         self, raw: bytes, start: int, end: int, body: int, fields: list[Field]
@@ -166,7 +184,10 @@ class _Parser:
 
     def _multipart(self, raw: bytes, body: int, end: int, depth: int, media: Media, encoding: bytes) -> None:
         default = b"message/rfc822" if media.type == b"multipart/digest" else b""
+        first = len(self.content.texts)
         if self._parts(raw, body, end, depth, media.boundary, default):
+            if media.type == b"multipart/alternative":
+                self.content.choose_alternative(first)
             return
         self.content.oddities.append(b"no-boundary")
         if b"64" in encoding or b"quoted" in encoding:
@@ -278,7 +299,7 @@ class _Parser:
             data = to_utf8(data, charset)
             if media.soft_break:
                 data = re.sub(media.soft_break, b"", data, count=MAX_PIECES)
-            self.content.texts.append(Text(data, html))
+            self.content.texts.append(Text(data, html, media.type))
 
 
 def _header_span(raw: bytes, start: int, end: int) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """A message as its reader would see it. It is made once, for the tokenizer, the checks and the history."""
 
+from mailguard.message import armour
 from mailguard.message.html import EFFORT, Page, read_html
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
@@ -7,25 +8,45 @@ from mailguard.message.senders import from_addresses
 
 
 class ParsedMessage:
-    __slots__ = ("_authors", "_digest", "content", "fields", "named", "pages", "raw", "subject_tag", "texts")
+    __slots__ = (
+        "_authors",
+        "_digest",
+        "content",
+        "fields",
+        "named",
+        "pages",
+        "raw",
+        "subject_tag",
+        "texts",
+        "unshown",
+    )
 
     def __init__(self, raw: bytes, subject_tag: str = "") -> None:
         """`subject_tag` is what we put before the subject of spam, and so is no part of the message."""
         self.raw, self.subject_tag = raw, subject_tag
         self.content = take_apart(raw)
         self.fields = self.content.fields
-        self.named = dict(reversed(self.fields))
+        self.named = self.content.named
         """The value of the first field of each name."""
         self.pages: list[Page] = []
         """One for each HTML part."""
         self.texts: list[bytes] = []
         """What each text part shows, in UTF-8."""
+        self.unshown: list[bytes] = []
+        """The plain alternatives that clients pass over for a page."""
         effort = EFFORT
         for text in self.content.texts:
+            if text.is_replaced:
+                self.unshown.append(text.utf8)
+                continue
+            shown = text.utf8
             if text.is_html:
-                self.pages.append(page := read_html(text.utf8, effort))
-                effort = page.effort_left
-            self.texts.append(page.visible if text.is_html else text.utf8)
+                self.pages.append(page := read_html(shown, effort))
+                shown, effort = page.visible, page.effort_left
+            self.texts.append(armour.without_armour(shown) if shown.find(armour.BEGIN) >= 0 else shown)
+        if self.unshown and not any(page.visible.strip() or page.links for page in self.pages):
+            # Some clients fall back on the plain text where the page is blank.
+            self.texts, self.unshown = self.unshown + self.texts, []
         self._digest = b""
         self._authors: list[str] | None = None
 

@@ -1,143 +1,226 @@
 """The little of CSS that it takes to tell whether text can be seen. In doubt, it can."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterable
+from html import unescape
+from typing import Any, NamedTuple
 
 from mailguard.message import css
+from mailguard.message.colours import TRANSPARENT, WHITE, Colour, are_alike, colour_of
 from mailguard.message.memo import Memo
 
-# The flags of an element's appearance. An inner element can undo each of these but the first.
-REMOVED, INVISIBLE, TINY, TRANSPARENT_TEXT, WHITE_TEXT, COLOURED_BACKGROUND = 1, 2, 4, 8, 16, 32
-IS_HIDDEN = [
-    bool(appearance & (REMOVED | INVISIBLE | TINY | TRANSPARENT_TEXT)) or appearance == WHITE_TEXT
-    for appearance in range(64)
-]
+Declarations = dict[str, tuple[str, bool]]
+"""Each property's value in lower case, and whether it is important."""
+Possible = dict[str, set[str]]
+"""The values that each property may have, on one screen or another. "" is for no value."""
 
-_MAX_SHEET_BYTES, _MAX_RULES = 65536, 3000
-
-
-class _Style(NamedTuple):
-    sets: int = 0
-    clears: int = 0
-    """The flags that it says anything about."""
-    classes: tuple[bytes, ...] = ()
-
-
-class StyleSheet:
-    """What a page has said so far about its styles."""
-
-    def __init__(self) -> None:
-        self.rules_read = 0
-        self._rules: dict[bytes, _Style] = {}
-        self._hiding_classes: set[bytes] = set()
-        self._is_coloured = False
-        self._white_until = 0
-
-    def hiding_hints(self, attributes: bytes) -> list[int]:
-        """Offsets of what may hide text, in the next stretch of the page's tags, which is in lower case."""
-        # Once there has been any colour behind it, white text may well be meant to be read.
-        coloured = None if self._is_coloured else css.COLOURED_BACKGROUND_HINT.search(attributes)
-        self._white_until = coloured.start() if coloured else 0 if self._is_coloured else len(attributes)
-        self._is_coloured = self._is_coloured or bool(coloured)
-        found = [match.start() for match in css.WHITE_TEXT_HINT.finditer(attributes, 0, self._white_until)]
-        found += [match.start() for match in css.HIDDEN_HINT.finditer(attributes)]
-        found += [match.start() for match in css.HIDING_HINT.finditer(attributes)]
-        if found and (rules_end := attributes.rfind(b"}", 0, _MAX_SHEET_BYTES)) > 0:
-            self._add_rules(attributes[:rules_end])
-        if self._hiding_classes:
-            for match in re.finditer(css.CLASS_OR_ID, attributes):
-                if not self._hiding_classes.isdisjoint(b"".join(match.groups(b"")).split()):
-                    found.append(match.start())
-        return sorted(found)
-
-    def _add_rules(self, sheet: bytes) -> None:
-        """Any rule may show text, but only one for a plain class, on every screen, may hide it."""
-        depth = 0
-        for rule in sheet.split(b"}"):
-            self.rules_read += 1 + rule.count(b",")
-            if self.rules_read > _MAX_RULES:
-                return
-            head, brace, declarations = rule.rpartition(b"{")
-            depth = depth + head.count(b"{") if brace else max(depth - 1, 0)
-            sets, clears, _ = _DECLARED[declarations[:2000]] if brace else _Style()
-            selectors = re.split(css.BEFORE_SELECTORS, head[-500:])[-1] if clears else b""
-            for words in filter(None, map(bytes.split, selectors.split(b","))):
-                if not (last := re.fullmatch(css.SIMPLE_SELECTOR, words[-1])):
-                    continue
-                key = last[2] or b"<" + last[1]
-                hides = sets & ~WHITE_TEXT if last[2] and len(words) == 1 and not depth else 0
-                old = self._rules.get(key, _Style())
-                self._rules[key] = _Style(old.sets & (sets | ~clears) | hides, old.clears | clears & ~sets)
-                if IS_HIDDEN[hides]:
-                    self._hiding_classes.add(key)
-
-    def page_appearance(self, offset: int) -> int:
-        return 0 if offset < self._white_until else COLOURED_BACKGROUND
-
-    def appearance(self, outer: int, name: str, attributes: bytes) -> int:
-        sets, clears, classes = _STYLES[attributes[:2000]]
-        appearance = outer & ~REMOVED
-        if name == "a":
-            appearance &= ~(WHITE_TEXT | TRANSPARENT_TEXT)  # Links have a colour of their own.
-        elif name in ("table", "button"):
-            appearance &= ~TINY
-        shown = 0
-        for key in (b"<" + name.encode(), *classes) if self._rules else ():
-            if rule := self._rules.get(key):
-                appearance = appearance & ~rule.clears | rule.sets
-                # What one class takes away for large screens, it often brings back for small ones.
-                shown |= rule.clears & REMOVED * (key[:1] != b"<")
-        return (appearance & ~clears | sets) & ~shown | outer & REMOVED
+UNKNOWN = "?"
+MAX_TAG_BYTES = 4000
+_BLANKS = " \t\r\n\f"
+_UNSET = frozenset({""})
+_SIZES = ("height", "max-height", "width", "max-width")
+_OFFSETS = ("left", "top", "right", "text-indent", "margin-left", "margin-top")
+_READ = frozenset({
+    "display", "visibility", "opacity", "font-size", "color", "background-color", "background-image",
+    "overflow", "position", *_SIZES, *_OFFSETS,
+})  # fmt: skip
+# Properties that we do not work out, by what they may do: draw text whatever its colour, keep a box open,
+# or change anything at all.
+_EFFECTS = {
+    **dict.fromkeys(("text-shadow", "text-stroke", "text-stroke-width", "text-fill-color"), "painted"),
+    **dict.fromkeys(("background-clip", "box-shadow", "filter", "mix-blend-mode", "fill"), "painted"),
+    **dict.fromkeys(("min-height", "min-width", "padding", "padding-top", "padding-bottom"), "propped"),
+    **dict.fromkeys(("all", "animation", "animation-name", "zoom", "transform", "scale"), "changing"),
+}
+_TABLE_PARTS = frozenset({"table", "tbody", "thead", "tfoot", "tr", "td", "th"})
+_BOXES = frozenset({"div", "p", "section", "center", "blockquote", "ul", "ol", "li", "h1", "h2", "h3"})
+_CONTROLS = frozenset({"button", "select", "textarea"})
+_ANY_COLOUR: frozenset[Colour] = frozenset({None})
 
 
-def _declared(declarations: bytes) -> _Style:
-    sets = clears = 0
-    # Of two declarations, the later one counts.
-    values = dict(re.findall(css.DECLARATION, declarations))
-    for key, value in values.items():
-        for flag, is_set in _effects(key, value, values):
-            # Only `display` can bring back what is removed.
-            clears |= flag if is_set or flag != REMOVED or key == b"display" else 0
-            sets |= flag * bool(is_set)
-    return _Style(sets, clears)
+class Look(NamedTuple):
+    """How an element shows its text. An inner element can undo all but the first."""
+
+    is_removed: bool = False
+    is_invisible: bool = False
+    is_tiny: bool = False
+    has_no_size: bool = False
+    is_off_screen: bool = False
+    colours: frozenset[Colour] = _ANY_COLOUR
+    backgrounds: frozenset[Colour] = frozenset({WHITE})
+    is_painted: bool = False
+
+    def hides_text(self) -> bool:
+        if self.is_removed or self.is_invisible or self.is_tiny or self.is_off_screen:
+            return True
+        return not self.is_painted and all(
+            colour == TRANSPARENT or all(are_alike(colour, behind) for behind in self.backgrounds)
+            for colour in self.colours
+        )
 
 
-def _effects(key: bytes, value: bytes, others: dict[bytes, bytes]) -> list[tuple[int, object]]:
-    """The flags that a declaration bears on, and whether it sets each."""
-    if key == b"display":
-        return [(REMOVED, value.startswith(b"none"))]
-    if key == b"opacity":
-        return [(REMOVED, re.match(css.NEAR_ZERO, value))]
-    if key in (b"height", b"max-height", b"width", b"max-width"):
-        return [(REMOVED, others.get(b"overflow", b"").startswith(b"hidden") and re.match(css.ZERO, value))]
-    if key in (b"left", b"top", b"text-indent", b"margin-left"):
-        return [(REMOVED, (b"position" in others or b"-" in key) and re.match(css.OFF_SCREEN, value))]
-    if key == b"visibility":
-        return [(INVISIBLE, value.startswith(b"hidden"))]
-    if key in (b"font-size", b"font"):
-        return [(TINY, re.match(css.NEAR_ZERO, value))]
-    if key == b"color":
-        # Text that is filled with a gradient is transparent too.
-        is_transparent = re.match(css.TRANSPARENT, value[:60]) and not any(b"clip" in name for name in others)
-        return [(WHITE_TEXT, re.match(css.WHITE, value)), (TRANSPARENT_TEXT, is_transparent)]
-    if key in (b"background", b"background-color", b"background-image"):
-        return [(COLOURED_BACKGROUND, not re.match(css.WHITE, value))]
-    return []
+def look_of(name: str, possible: Possible, outer: Look) -> Look:
+    if name == "table":
+        outer = outer._replace(is_tiny=False, has_no_size=False)
+    elif name in _CONTROLS:
+        outer = outer._replace(is_tiny=False, has_no_size=False, colours=_ANY_COLOUR, backgrounds=_ANY_COLOUR)
+    elif name in ("a", "mark"):
+        outer = outer._replace(colours=_ANY_COLOUR)
+    if not possible or outer.is_removed:
+        return outer
+    if "changing" in possible:
+        return Look(is_painted=True)
+
+    def always(key: str, pattern: str) -> bool:
+        return key in possible and all(re.fullmatch(pattern, value) for value in possible[key])
+
+    def inherits(key: str, pattern: str = "|inherit|unset") -> bool:
+        return key not in possible or always(key, pattern)
+
+    is_box = always("display", "(?:inline-)?block" + "|" * (name in _BOXES)) or (
+        name in _BOXES and "display" not in possible
+    )
+    is_clipped = is_box and always("overflow", "hidden") and "propped" not in possible
+    is_placed = always("position", "absolute|fixed|relative")
+    offsets = [key for key in _OFFSETS if key in possible and not always(key, css.ZERO)]
+    # What is moved may lie over anything.
+    is_moved = not inherits("position", "|static|relative") or any(
+        "-" not in key or value.startswith("-") for key in offsets for value in possible[key]
+    )
+    is_sent_away = any(
+        always(key, css.OFF_SCREEN) for key in offsets if _moves_away(key, name, is_placed, is_box)
+    )
+    has_no_size = always("font-size", css.ZERO) or (
+        outer.has_no_size and inherits("font-size", css.SIZE_FROM_PARENTS)
+    )
+    stays_tiny = outer.is_tiny and inherits("font-size", css.NO_LARGER_THAN_PARENTS)
+    is_shut = is_clipped and any(always(key, css.ZERO) for key in _SIZES)
+    stays_invisible = outer.is_invisible and inherits("visibility")
+    return Look(
+        is_removed=always("display", "none") or always("opacity", css.FAINT) or is_shut,
+        is_invisible=always("visibility", "hidden|collapse") or stays_invisible,
+        is_tiny=has_no_size or always("font-size", css.TINY_SIZE) or stays_tiny,
+        has_no_size=has_no_size,
+        is_off_screen=is_sent_away or (outer.is_off_screen and not offsets and not is_moved),
+        colours=_colours(possible.get("color", _UNSET), outer.colours),
+        backgrounds=_backgrounds(possible, _ANY_COLOUR if is_moved else outer.backgrounds),
+        is_painted=outer.is_painted or "painted" in possible,
+    )
 
 
-_AS_DECLARATIONS = {b"color": b"color:", b"bgcolor": b"background:", b"background": b"background-image:"}
+def _moves_away(offset: str, name: str, is_placed: bool, is_box: bool) -> bool:
+    if offset in ("left", "top"):
+        return is_placed
+    return offset != "right" and (is_box or (offset == "text-indent" and name in ("td", "th")))
 
 
-def _style_of(attributes: bytes) -> _Style:
-    found = re.findall(css.ATTRIBUTE, attributes.lower())
-    named = {name: b"".join(value) for name, *value in reversed(found)}
-    declarations = [start + named[name] for name, start in _AS_DECLARATIONS.items() if name in named]
-    if b"size" in named:
-        declarations.append(b"font-size:small")
-    if b"hidden" in named:
-        declarations.append(b"display:none")
-    sets, clears, _ = _DECLARED[b";".join((*declarations, named.get(b"style", b"")))]
-    return _Style(sets, clears, (*named.get(b"class", b"").split(), *named.get(b"id", b"").split()))
+def _colours(values: Iterable[str], inherited: frozenset[Colour]) -> frozenset[Colour]:
+    found: set[Colour] = set()
+    for value in values:
+        found |= inherited if value in ("", "inherit", "unset", "currentcolor") else {colour_of(value)}
+    return _few(found)
 
 
-_DECLARED, _STYLES = Memo(_declared), Memo(_style_of)
+def _backgrounds(possible: Possible, behind: frozenset[Colour]) -> frozenset[Colour]:
+    if possible.get("background-image", _UNSET) - {"", "none"}:
+        return _ANY_COLOUR
+    found = _colours(possible.get("background-color", _UNSET), frozenset({TRANSPARENT}))
+    return _few(found - {TRANSPARENT} | behind) if TRANSPARENT in found else found
+
+
+def _few(colours: set[Colour] | frozenset[Colour]) -> frozenset[Colour]:
+    return frozenset(colours) if len(colours) <= 4 else _ANY_COLOUR
+
+
+def declarations_in(source: str | list[Any]) -> Declarations:
+    """Those that bear on what is seen, from a style attribute or from a rule's tokens."""
+    found: Declarations = {}
+    for key, value, is_important in _split(source):
+        for longhand, part in _longhands(key, value):
+            if is_important or not found.get(longhand, ("", False))[1]:
+                found[longhand] = part, is_important
+    return found
+
+
+def _split(source: str | list[Any]) -> Iterable[tuple[str, str, bool]]:
+    if isinstance(source, str) and re.fullmatch(css.PLAIN_DECLARATIONS, source):
+        for declaration in source.lower().split(";"):
+            key, _, value = declaration.partition(":")
+            value, mark, priority = value.partition("!")
+            if not mark or priority.strip(_BLANKS) == "important":
+                yield key.strip(_BLANKS), value.strip(_BLANKS), bool(mark)
+        return
+    import tinycss2
+
+    try:
+        for one in tinycss2.parse_blocks_contents(source, skip_comments=True, skip_whitespace=True):
+            if one.type == "declaration":
+                value = tinycss2.serialize(token for token in one.value if token.type != "comment")
+                yield one.lower_name, value.strip(_BLANKS).lower(), one.important
+    except (RecursionError, ValueError):
+        yield "all", UNKNOWN, True
+
+
+def _longhands(key: str, value: str) -> list[tuple[str, str]]:
+    value = value if len(value) < 200 else UNKNOWN
+    if not value:
+        return []
+    if key in _READ:
+        return [(key, value)]
+    if key == "font":
+        size = re.fullmatch(css.SIZE_IN_FONT, value)
+        return [("font-size", size[1] if size else UNKNOWN)]
+    if key == "background":
+        colour = re.sub(css.BACKGROUND_LAYOUT, "", value).strip() or "transparent"
+        return [("background-color", colour), ("background-image", "none" if colour_of(colour) else UNKNOWN)]
+    if key == "margin" and "-" in value:
+        return [("margin-top", "-" + UNKNOWN)]
+    if key in ("overflow-x", "overflow-y") and value != "hidden":
+        return [("overflow", value)]
+    effect = _EFFECTS.get(key.removeprefix("-webkit-"))
+    return [(effect, value)] if effect and not re.fullmatch(f"none|{css.ZERO}", value) else []
+
+
+class Attributes(NamedTuple):
+    named: dict[str, str]
+    classes: list[str]
+    style: Declarations
+
+
+def _attributes(source: bytes) -> Attributes:
+    if len(source) > MAX_TAG_BYTES:
+        return Attributes({}, [], {"changing": (UNKNOWN, True)})
+    named = {
+        name.decode("latin-1").lower(): unescape((double or single or bare).decode(errors="replace"))
+        for name, double, single, bare in reversed(re.findall(css.ATTRIBUTE, source))
+    }
+    style = declarations_in(named["style"]) if "style" in named else {}
+    return Attributes(named, re.findall(f"[^{_BLANKS}]+", named.get("class", "")), style)
+
+
+ATTRIBUTES = Memo(_attributes, 1024)
+
+
+def presentation(name: str, named: dict[str, str]) -> Possible:
+    """What HTML's own attributes say, which any style overrides."""
+    possible: Possible = {}
+    if "hidden" in named:
+        possible["display"] = {"none"}
+    if colour := named.get("color" if name == "font" else "text" if name == "body" else ""):
+        possible["color"] = {attribute_colour(colour)}
+    if name == "font" and "size" in named:
+        possible["font-size"] = {"small"}
+    if colour := named.get("bgcolor"):
+        is_obeyed = name in _TABLE_PARTS or name == "body"
+        possible["background-color"] = {attribute_colour(colour)} | (set() if is_obeyed else _UNSET)
+    if named.get("background"):
+        possible["background-image"] = {UNKNOWN}
+    return possible
+
+
+def attribute_colour(value: str) -> str:
+    """An attribute may leave out the #. Browsers make some colour of anything else but a name."""
+    value = value.strip().lower()
+    if re.fullmatch("[0-9a-f]{6}", value):
+        return "#" + value
+    return value if re.fullmatch("#(?:[0-9a-f]{3}){1,2}|(?!transparent)[a-z]+", value) else UNKNOWN

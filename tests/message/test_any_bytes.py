@@ -10,11 +10,14 @@ from mailguard.features.passages import passages_of
 from mailguard.features.tokens import Scan
 from mailguard.message.authresults import ResultsEdit, genuine_headers, results_in
 from mailguard.message.identity import digest
+from mailguard.message.links import linked_hosts
 from mailguard.message.marking import header_end, mark
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.senders import answered_message_ids, from_addresses
 from mailguard.verdict import Decision
+from tests.message.test_formats import READ, SIGNED_DATA_START, binary, calendar, properties, winmail
 from tests.message.test_kinds import SHOWN, part
+from tests.message.test_styles import HIDING, SHOWING
 from tests.support.shared import read_index
 
 SYNTAX = [
@@ -39,6 +42,7 @@ def go_through(raw):
     assert len(scan.spell(scan.bags().keys)) > 0
     assert len(digest(raw, content.fields)) == 16
     from_addresses(content.fields)
+    linked_hosts(content)
     answered_message_ids(content.fields)
     head, rest = mark(raw, Decision("spam", 0.99), "1", "[SPAM]", results=ResultsEdit(["mx"]))
     assert head.startswith(b"X-Mailguard: spam")
@@ -78,6 +82,20 @@ def test_mutated_examples():
     chance = random.Random(2)
     for raw in list(SHOWN.values()) * 15:
         go_through(mutated(raw, chance))
+
+
+def test_mutated_styles_and_containers():
+    chance = random.Random(4)
+    pages = [page.encode() for page in HIDING + SHOWING if len(page) < 1000]
+    rtf = b"12345678MELA1234{\\rtf1\\ansicpg1251{\\fonttbl{\\f0\\fcharset204 A;}}\\f0\\uc1\\u-9?\\'e0}"
+    for page in pages * 15:
+        go_through(part(mutated(page, chance), "text/html"))
+    for raw in list(READ.values()) * 5:
+        go_through(mutated(raw, chance))
+    for _ in range(200):
+        go_through(binary(mutated(winmail(properties((0x102, 0x1009, rtf))), chance), "application/ms-tnef"))
+        go_through(binary(mutated(SIGNED_DATA_START + b"\4\3\nab", chance), "application/pkcs7-mime"))
+        go_through(part(mutated(calendar('ORGANIZER;CN="a":b', "URL:a\\,"), chance), "text/calendar"))
 
 
 @pytest.mark.slow

@@ -57,6 +57,8 @@ def test_the_mime_suite_is_read_as_its_json_shows(corpus):
         words = {token for token in expected if token.isalnum()}
         raw = path.read_bytes()
         for copy in (raw, raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")):
-            if lost := words - tokens(passages_of(ParsedMessage(copy))):
+            message = ParsedMessage(copy)
+            unshown = [(BODY, plain_text(text)) for text in message.unshown]
+            if lost := words - tokens(passages_of(message) + unshown):
                 missed[f"{path.parent.name}/{path.name}"] = sorted(lost)[:10]
     assert not missed

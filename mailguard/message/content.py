@@ -1,0 +1,50 @@
+"""What taking a message apart gives."""
+
+from dataclasses import dataclass, field
+
+from mailguard.message.fields import Field
+
+_MAX_ALTERNATIVES = 50
+_PLAIN_TYPES = (b"text/plain", b"text/enriched", b"text/richtext", b"text", b"")
+
+
+@dataclass(slots=True)
+class Text:
+    utf8: bytes
+    is_html: bool = False
+    type: bytes | None = None
+    """As its part declares it, if it is a whole part."""
+    is_replaced: bool = False
+    """Clients show a page in its place."""
+
+
+@dataclass(slots=True)
+class Content:
+    """Everything in a message that a reader could be shown."""
+
+    fields: list[Field] = field(default_factory=list)
+    named: dict[bytes, bytes] = field(default_factory=dict)
+    """The value of the first field of each name."""
+    texts: list[Text] = field(default_factory=list)
+    file_names: list[bytes] = field(default_factory=list)
+    part_types: list[bytes] = field(default_factory=list)
+    """The media type, charset and transfer encoding of each part below the top."""
+    margins: list[bytes] = field(default_factory=list)
+    """Text before the first part and after the last, which few clients show."""
+    charset: bytes = b""
+    """The first that a text declares."""
+    oddities: list[bytes] = field(default_factory=list)
+    """What was broken or past a limit. That is evidence too."""
+
+    def choose_alternative(self, first: int) -> None:
+        """The texts from this index on are those of a multipart/alternative.
+
+        Plain text after the HTML is left alone, because some clients show whichever comes last.
+        """
+        texts = self.texts[first : first + _MAX_ALTERNATIVES]
+        for at, page in enumerate(texts):
+            if page.type == b"text/html":
+                for text in texts[:at]:
+                    if text.type in _PLAIN_TYPES:
+                        text.is_replaced = True
+                return
