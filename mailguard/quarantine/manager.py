@@ -10,8 +10,7 @@ from itertools import islice
 import msgspec
 
 from mailguard.config import Config
-from mailguard.delivery.choice import destination_for
-from mailguard.delivery.reply import Reply
+from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
 from mailguard.errors import MailguardError
 from mailguard.features.passages import passages_of
@@ -82,7 +81,8 @@ class Quarantine:
                 own_name if held.results_header else "",
                 held.results_header,
             )
-            replies = asyncio.run(self._deliver(held, *mark(raw, RELEASED, held.id, "", trace, edit)))
+            head, rest = mark(raw, RELEASED, held.id, "", trace, edit)
+            replies = asyncio.run(submit(self._config, held.sender, held.recipients, head, rest, held.origin))
             failed = [
                 (to, told) for to, told in zip(held.recipients, replies, strict=True) if not told.accepted
             ]
@@ -120,20 +120,6 @@ class Quarantine:
                 recipients,
             )
             self._note_discarded(held.id, "expired")
-
-    async def _deliver(self, held: Held, head: bytes, rest: memoryview) -> list[Reply]:
-        """A reply for each recipient."""
-        destination = destination_for(self._config)
-        transaction = destination.transaction(held.sender, held.origin, one_reply=False)
-        try:
-            begun, added = await transaction.begin(held.recipients)
-            if not begun.accepted:
-                return [begun] * len(held.recipients)
-            sent = iter(await transaction.send(head, rest) if transaction.recipients else ())
-            return [next(sent) if reply.accepted else reply for reply in added]
-        finally:
-            transaction.close()
-            destination.close()
 
     def _material(self, held: Held, raw: bytes) -> Material:
         message = ParsedMessage(raw, self._config.filter.subject_tag)
