@@ -49,42 +49,58 @@ def _in_mode(decision: Decision, settings: FilterSettings) -> Decision:
 
 def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
     rules, settings = _rules(results) if results else {}, policy.settings
-    is_trained = words.lessons >= settings.min_lessons
-    can_reject = envelope.can_reject and "keep" not in rules
-    if rules and (barred := _barred(rules, envelope)):
+    if not rules:
+        decision = _by_words(rules, words, settings)
+    elif barred := _barred(rules, envelope):
         return barred
-    if "release" in rules:
+    elif "release" in rules:
         return RELEASED
-    if rule := rules.get("deny"):
-        decision = Decision(
-            "spam", 1.0, "deliver", rule, _GTUBE_POINTS if rule == "gtube" else _CERTAIN_POINTS
-        )
-    elif rule := rules.get("allow"):
-        decision = Decision("ham", 0.0, "deliver", rule, -_CERTAIN_POINTS, words.category)
-    elif rule := rules.get("suspect"):
-        decision = Decision("spam", 1.0, "deliver", rule, _CERTAIN_POINTS)
-    elif rule := rules.get("good"):
-        decision = _by_score(0.0, rule, words.category, settings)
-    elif (rule := rules.get("bad")) and not (is_trained and words.score >= settings.spam_above):
-        # A record makes mail only just spam, and never has it refused.
-        decision = _by_score(settings.spam_above, rule, "", settings)
-        can_reject = False
-    elif not is_trained:
-        decision = Decision("untrained", words.score, "deliver", "untrained", 0.0, words.category)
-    elif "bad" not in rules and (rule := rules.get("reply") or rules.get("lean-ham")):
-        lean = REPLY_LOG_ODDS if "reply" in rules else -DOMAIN_LOG_ODDS
-        decision = _by_score(_leaned(words.score, lean), rule, words.category, settings)
-    elif (rule := rules.get("lean-spam")) and verdict_of(words.score, settings) == "unsure":
-        score = min(_leaned(words.score, DOMAIN_LOG_ODDS), settings.spam_above)
-        decision = _by_score(score, rule, words.category, settings)
-        can_reject = False
     else:
-        decision = _by_score(words.score, "score", words.category, settings)
+        decision = (
+            _certain(rules, words) or _by_record(rules, words, settings) or _by_words(rules, words, settings)
+        )
     # Somebody is waiting for a reply, so it always reaches them.
     if decision.verdict != "spam" or "reply" in rules:
         return decision
+    # A sender's record makes mail only just spam, and never has it refused.
+    is_by_record = decision.rule in (rules.get("bad"), rules.get("lean-spam"))
+    can_reject = envelope.can_reject and "keep" not in rules and not is_by_record
     action = _action(decision.score, policy, can_reject, envelope.can_hold)
     return decision if action == "deliver" else decision._replace(action=action)
+
+
+def _certain(rules: dict[Effect, str], words: WordScore) -> Decision | None:
+    """The verdict of a list or a hard check, to which the words make no difference."""
+    if rule := rules.get("deny"):
+        return Decision("spam", 1.0, "deliver", rule, _GTUBE_POINTS if rule == "gtube" else _CERTAIN_POINTS)
+    if rule := rules.get("allow"):
+        return Decision("ham", 0.0, "deliver", rule, -_CERTAIN_POINTS, words.category)
+    if rule := rules.get("suspect"):
+        return Decision("spam", 1.0, "deliver", rule, _CERTAIN_POINTS)
+    return None
+
+
+def _by_record(rules: dict[Effect, str], words: WordScore, settings: FilterSettings) -> Decision | None:
+    """The verdict of what people have taught about the sender."""
+    if rule := rules.get("good"):
+        return _by_score(0.0, rule, words.category, settings)
+    is_spam_anyway = words.lessons >= settings.min_lessons and words.score >= settings.spam_above
+    if (rule := rules.get("bad")) and not is_spam_anyway:
+        return _by_score(settings.spam_above, rule, "", settings)
+    return None
+
+
+def _by_words(rules: dict[Effect, str], words: WordScore, settings: FilterSettings) -> Decision:
+    """The verdict of the words, as leaned by weaker evidence."""
+    if words.lessons < settings.min_lessons:
+        return Decision("untrained", words.score, "deliver", "untrained", 0.0, words.category)
+    if "bad" not in rules and (rule := rules.get("reply") or rules.get("lean-ham")):
+        lean = REPLY_LOG_ODDS if "reply" in rules else -DOMAIN_LOG_ODDS
+        return _by_score(_leaned(words.score, lean), rule, words.category, settings)
+    if (rule := rules.get("lean-spam")) and verdict_of(words.score, settings) == "unsure":
+        score = min(_leaned(words.score, DOMAIN_LOG_ODDS), settings.spam_above)
+        return _by_score(score, rule, words.category, settings)
+    return _by_score(words.score, "score", words.category, settings)
 
 
 def decide_unscored(results: Sequence[CheckResult], settings: FilterSettings, envelope: Envelope) -> Decision:
