@@ -46,6 +46,8 @@ class Mail:
     """By the name of the check, for those that have finished and had something to say."""
     started: dict[str, "Task[Results]"] = field(default_factory=dict)
     """The network checks by name. One may wait for another, through `asyncio.shield`."""
+    origin: "Origin | None" = None
+    """Kept by `origin_of`."""
     signed: "SignedMessage | None" = None
     """Shared by DKIM and ARC, so that the body is hashed once."""
     dns_trace: "Trace | None" = None
@@ -96,6 +98,10 @@ class Check(ABC):
     def is_due(self, mail: Mail, stage: Stage) -> bool:
         """For a network check: whether to start now. One that never is due costs the message nothing."""
         return stage >= self.stage
+
+    def keeps_own_time(self, mail: Mail) -> bool:
+        """For a network check: whether it is sure to end before its deadline, and so needs no timer."""
+        return False
 
     @abstractmethod
     async def run(self, mail: Mail) -> Results:

@@ -48,6 +48,13 @@ def origin_of(mail: Mail, config: Config) -> Origin:
     """Before the message stage, mail from a gateway passes for our own."""
     if mail.stated_origin:
         return mail.stated_origin
+    if not mail.parsed:
+        return _find_origin(mail, config)
+    mail.origin = mail.origin or _find_origin(mail, config)
+    return mail.origin
+
+
+def _find_origin(mail: Mail, config: Config) -> Origin:
     envelope, trusted = mail.envelope, config.server.trusted_networks
     told = parse_ip(envelope.client) if envelope.client else None
     if envelope.login:

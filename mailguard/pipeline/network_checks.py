@@ -34,6 +34,8 @@ class NetworkChecks:
 
 async def _run(check: Check, mail: Mail) -> Results:
     try:
+        if check.keeps_own_time(mail):
+            return await check.run(mail)
         async with asyncio.timeout(check.deadline_seconds):
             return await check.run(mail)
     except TimeoutError:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from mailguard.authentication.signed_message import SignedMessage
+from mailguard.authentication.signed_message import MAX_INLINE_BYTES, SignedMessage
 from mailguard.checks.check import Check, Mail, Results, Site, Stage, evidence
 from mailguard.checks.origin import needs_headers, origin_of
 from mailguard.dns import Lookups
@@ -16,6 +16,9 @@ class DnsCheck(Check):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self.deadline_seconds = self.config.dns.timeout_seconds + _GRACE_SECONDS
+
+    def keeps_own_time(self, mail: Mail) -> bool:
+        return len(mail.raw) <= MAX_INLINE_BYTES
 
     def lookups(self, mail: Mail, max_queries: int) -> Lookups:
         """Each check has a budget of its own, so that no record of the sender's can starve another."""
