@@ -6,6 +6,8 @@ from mailguard.features.unicode import bare_words, plain_text
 
 PART_BYTES = 8 * 1024
 """A part of up to this size is scored as it stands."""
+CUT = b"\v"
+"""Stands where text was left out. To the tokenizer it is a blank like any other."""
 _START_BYTES, _END_BYTES, _MIDDLE_BYTES = 2560, 768, 3072
 _SEARCHED_PER_BYTE = 256
 _PROBE_BYTES, _PHRASE_BYTES = 600, 200
@@ -34,12 +36,13 @@ def _shortened(utf8: bytes, room: int) -> bytes:
         start += piece.lstrip() if start[-1:].isspace() else piece
         at = cut
     if len(start) > room * 3 // 4:
-        return start[: room * 3 // 4] + b" " + _squeezed(plain_text(utf8.rstrip()[-2 * step :]))[-end_size:]
+        return start[: room * 3 // 4] + CUT + _squeezed(plain_text(utf8.rstrip()[-2 * step :]))[-end_size:]
     utf8 = utf8.rstrip()
     cut = max(at, _word_start(utf8, max(len(utf8) - end_size, 0)))
     end = _squeezed(plain_text(utf8[cut:]))[-2 * end_size :]
     middle_size = min(room - len(start) - len(end), _MIDDLE_BYTES)
-    return b" ".join((start, _sample(utf8, at, cut, middle_size), end))
+    joint = CUT if cut - at > middle_size else b" "
+    return joint.join((start, _sample(utf8, at, cut, middle_size), end))
 
 
 def _sample(utf8: bytes, start: int, end: int, size: int) -> bytes:
@@ -66,7 +69,7 @@ def _spread(utf8: bytes, start: int, end: int, size: int) -> bytes:
     distance, length = (end - start) // _STRETCHES or 1, size // _STRETCHES
     first = start + (len(utf8) // 2 - length // 2 - start) % distance
     cuts = ((_word_start(utf8, at), _word_start(utf8, at + length)) for at in range(first, end, distance))
-    return b" ".join([utf8[at:to] for at, to in cuts][:_STRETCHES])
+    return CUT.join([utf8[at:to] for at, to in cuts][:_STRETCHES])
 
 
 def _word_start(utf8: bytes, at: int) -> int:

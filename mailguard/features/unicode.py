@@ -20,7 +20,8 @@ _CYRILLIC = "\u0400-\u052f"
 _LATIN = "A-Za-z"
 
 # Scripts written without spaces.
-_UNSPACED_RUN = f"[{_THAI_LAO_TIBETAN_MYANMAR}{_KHMER}{_KANA}{_IDEOGRAPHS}]+"
+UNSPACED = f"[{_THAI_LAO_TIBETAN_MYANMAR}{_KHMER}{_KANA}{_IDEOGRAPHS}]"
+_UNSPACED_RUN = f"{UNSPACED}+"
 # Scripts that join particles to a Latin word.
 _JOINING_RUN = f"[{_HEBREW_ARABIC_INDIC}{_HANGUL}]+"
 # A word that mixes Latin letters with those of the scripts that can pass for them.

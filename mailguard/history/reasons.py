@@ -7,12 +7,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from mailguard.features.excerpts import CUT
 from mailguard.features.passages import BODY, Passage
 from mailguard.features.tokens import Scan
+from mailguard.features.unicode import UNSPACED
 from mailguard.history.entry import unpack_weights
 
-# How the tokenizer cuts text: runs of letters and digits, and runs of punctuation.
-_PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+)")
+# How the tokenizer cuts text: runs of letters and digits, and runs of punctuation. And our mark of a cut.
+_PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+|\v)")
 
 _RULES = {
     "score": "Its words decided.",
@@ -48,9 +50,18 @@ class Pull(msgspec.Struct, frozen=True):
     weight: float
 
 
+class Piece(NamedTuple):
+    word: str
+    weight: float
+
+    @property
+    def is_cut(self) -> bool:
+        return self.word == CUT.decode()
+
+
 class Stretch(NamedTuple):
     place: str
-    pieces: list[Pull]
+    pieces: list[Piece]
     """Together they are the whole text."""
 
 
@@ -83,6 +94,24 @@ class Reasons:
             name = place.decode(errors="replace")
             prefix = "" if place == BODY else f"{name}:"
             pieces = filter(None, _PIECE.split(text.decode(errors="replace").strip()))
-            pulls = [Pull(piece, words[prefix + piece.encode().lower().decode()]) for piece in pieces]
-            stretches.append(Stretch(name, pulls))
+            weighed = [Piece(piece, words[prefix + piece.encode().lower().decode()]) for piece in pieces]
+            stretches.append(Stretch(name, _without_overlaps(weighed)))
         return stretches
+
+
+def _without_overlaps(pieces: list[Piece]) -> list[Piece]:
+    """Scripts without spaces are scored as overlapping pairs. Each letter gets half of each pair's weight."""
+    is_pair = re.compile(f"{UNSPACED}{{2}}").fullmatch
+    joined: list[Piece] = []
+    for at, piece in enumerate(pieces):
+        if not is_pair(piece.word):
+            joined.append(piece)
+            continue
+        first, second, half = piece.word[0], piece.word[1], piece.weight / 2
+        before = pieces[at - 2].word if at > 1 and pieces[at - 1].word == " " else ""
+        if is_pair(before) and before[1] == first:
+            joined[-2:] = [Piece(first, joined[-2].weight + half)]
+        else:
+            joined.append(Piece(first, half))
+        joined.append(Piece(second, half))
+    return joined

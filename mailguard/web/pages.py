@@ -1,9 +1,7 @@
 """The console's pages. Text from mail reaches them only through the templates, which escape it."""
 
-import bisect
 import contextlib
 from dataclasses import replace
-from datetime import datetime
 
 from flask import Blueprint, Response, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -13,7 +11,7 @@ from mailguard.errors import MailguardError
 from mailguard.history.comparison import compare
 from mailguard.history.database import CHOICES, NotFoundError, Query, open_history
 from mailguard.history.entry import CheckSummary, Excerpt
-from mailguard.history.reasons import Reasons, rule_sentence
+from mailguard.history.reasons import Reasons
 from mailguard.history.teaching import teach
 from mailguard.history.trends import trends
 from mailguard.plumbing import charts
@@ -29,6 +27,7 @@ from mailguard.web.context import (
     message_from,
     person_from,
 )
+from mailguard.web.letter import Letter, download, frame
 from mailguard.web.monitoring import health, lists_set_aside
 from mailguard.web.plots import plots
 
@@ -36,31 +35,6 @@ blueprint = Blueprint("pages", __name__)
 
 _PAGE_ROWS = 50
 _PLOTTED_DAYS = 30
-_SHADES = (0.02, 0.1, 0.25, 0.5)
-
-
-@blueprint.app_template_filter()
-def when(moment: datetime) -> str:
-    local = moment.astimezone()
-    return f"{local.day} {local:%b %H:%M}"
-
-
-@blueprint.app_template_filter()
-def shade(weight: float) -> str:
-    level = bisect.bisect(_SHADES, abs(weight))
-    return f"{'spam' if weight > 0 else 'ham'}{level}" if level else ""
-
-
-@blueprint.app_template_filter()
-def visible(text: str) -> str:
-    """With its line breaks, but without control codes."""
-    lines = text.replace("\t", " ").replace("\r", "").split("\n")
-    return "\n".join([printable(line, len(line)) for line in lines])
-
-
-@blueprint.app_template_filter()
-def because(rule: str) -> str:
-    return rule_sentence(rule)
 
 
 @blueprint.app_context_processor
@@ -117,9 +91,10 @@ def search() -> ResponseReturnValue:
 
 @blueprint.get("/messages/<mail_id>")
 def message(mail_id: str) -> ResponseReturnValue:
-    manager, held = Quarantine(config()), None
+    manager, held, letter = Quarantine(config()), None, None
     if manager.spool.has(mail_id):
         held, raw = manager.read(mail_id)
+        letter = Letter.of(raw, for_recipient=False)
     try:
         with open_history(config(), create=True) as history:
             entry, (_, passages, weights) = history.entry(mail_id), history.text(mail_id)
@@ -127,8 +102,20 @@ def message(mail_id: str) -> ResponseReturnValue:
         if not held:
             raise
         # Held mail outlasts its history, so it is explained by what is known now.
-        return render_template("held.html", held=held, reasons=_examine(raw, "")["reasons"])
-    return render_template("message.html", entry=entry, held=held, reasons=Reasons(passages, weights))
+        return render_template("held.html", held=held, letter=letter, reasons=_examine(raw, "")["reasons"])
+    return render_template(
+        "message.html", entry=entry, held=held, letter=letter, reasons=Reasons(passages, weights)
+    )
+
+
+@blueprint.get("/messages/<mail_id>/frame")
+def message_frame(mail_id: str) -> ResponseReturnValue:
+    return frame(Quarantine(config()).read(mail_id)[1])
+
+
+@blueprint.get("/messages/<mail_id>/original")
+def original(mail_id: str) -> ResponseReturnValue:
+    return download(Quarantine(config()).read(mail_id)[1], mail_id, for_recipient=False)
 
 
 @blueprint.post("/messages/<mail_id>/teach")

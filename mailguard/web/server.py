@@ -20,6 +20,7 @@ from mailguard.pipeline.engine import Engine
 from mailguard.quarantine.manager import NotDeliveredError
 from mailguard.web import api, monitoring, pages
 from mailguard.web.context import Context, context
+from mailguard.web.filters import add_filters
 from mailguard.web.guard import Guard
 from mailguard.web.monitoring import DaemonStatus
 
@@ -74,6 +75,7 @@ class WebServer:
 def _application() -> Flask:
     app = Flask("mailguard.web")
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    add_filters(app)
     Guard(app)
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(api.blueprint)
