@@ -69,6 +69,8 @@ class Entry(msgspec.Struct, frozen=True):
     """If it was only observed, the action that would have been taken."""
     other_verdict: str
     """If it was only observed, the other filter's: `spam`, `unsure`, `ham`, or `none` if it left none."""
+    login: str
+    """Who logged in to send it, if it is outgoing mail."""
     checks: list[CheckSummary]
     fates: list[Fate]
 

@@ -54,10 +54,11 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> tuple[Rows, i
     envelope, excerpt = record.envelope, record.excerpt
     sender, author = printable(envelope.sender or "", 320), printable(excerpt.author)
     recipients = [printable(address, 320) for address in envelope.recipients]
+    login = printable(envelope.login, 320)
     subject, fates = printable(excerpt.subject), _fates(record, recipients)
     search = searchable(
         (envelope.id, envelope.client, envelope.queue_id, author, subject, excerpt.message_id),
-        (sender, *recipients),
+        (sender, *recipients, login) if login else (sender, *recipients),
         excerpt.authors,
         people,
     )
@@ -69,7 +70,7 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> tuple[Rows, i
     headers = sender, "\n".join(recipients), author, subject
     other_verdict = next((one.outcome for one in record.checks if one.check == OTHER_FILTER), "")
     fate = *_decided(record.decision), status, reply, "", _would(record.decision), other_verdict
-    verdict = (*arrival, *headers, *fate, checks, excerpt.digest, search, size)
+    verdict = (*arrival, *headers, *fate, login, checks, excerpt.digest, search, size)
     text = (envelope.id, excerpt.passages, excerpt.weights, FEATURES) if excerpt.passages else None
     return Rows(verdict, fates, text), size
 

@@ -34,9 +34,11 @@ ALTER TABLE fates ADD COLUMN would TEXT NOT NULL DEFAULT ''
 
 _FEATURES = "ALTER TABLE verdict_texts ADD COLUMN features INTEGER NOT NULL DEFAULT 1"
 
+_LOGINS = "ALTER TABLE verdicts ADD COLUMN login TEXT NOT NULL DEFAULT ''"
+
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
-    "action, status, reply, taught, would, other_verdict, checks, digest, search, size",
+    "action, status, reply, taught, would, other_verdict, login, checks, digest, search, size",
     "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would",
     "verdict_texts": "id, passages, weights, features",
 }
@@ -68,4 +70,5 @@ MIGRATIONS = [
     _give_each_recipient_a_fate,
     statements(_OBSERVATIONS),
     statements(_FEATURES),
+    statements(_LOGINS),
 ]

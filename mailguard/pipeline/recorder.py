@@ -93,8 +93,7 @@ class Recorder:
         was_taken = outcome.status not in _NOT_TAKEN
         if envelope.login and was_taken and self.config.people.reply_days:
             self._note_sent(mail, outcomes)
-        # Users' outgoing mail gets no verdict, and is none of the history's business.
-        if self.config.history.enabled and (result or not was_taken):
+        if self.config.history.enabled and (result or envelope.login or not was_taken):
             record = Record(envelope, decision, outcome, outcomes)
             if result:
                 record.by_recipient, record.checks = result.by_recipient, result.checks
