@@ -84,4 +84,5 @@ class Outcome(NamedTuple):
 
 
 RELEASED = Decision("ham", 0.0, "deliver", "released", -100.0)
+NOTICE = RELEASED._replace(rule="notice")
 FAULT = Decision("unsure", 0.5, rule="scoring-error")

@@ -1,8 +1,9 @@
-"""Mail that was released from the quarantine, and that the mail server sends through us again."""
+"""Mail that we released or wrote, and that the mail server sends through us again."""
 
 from mailguard.checks.check import Check, Mail, Results
-from mailguard.quarantine.passes import PASS_HEADER, has_pass
-from mailguard.verdict import RELEASED, CheckResult
+from mailguard.delivery.passes import PASS_HEADER, has_pass
+from mailguard.message.marking import is_notice
+from mailguard.verdict import NOTICE, RELEASED, CheckResult
 
 
 class ReleaseCheck(Check):
@@ -12,5 +13,7 @@ class ReleaseCheck(Check):
         token = mail.message.named.get(PASS_HEADER)
         if not token or not has_pass(self.config.state_dir, mail.message.digest, token):
             return ()
+        if is_notice(mail.message.named.get(b"x-mailguard", b"")):
+            return [CheckResult(self.name, "notice", "mailguard wrote it.", "release", NOTICE.rule)]
         sentence = "It was released from the quarantine."
         return [CheckResult(self.name, "released", sentence, "release", RELEASED.rule)]

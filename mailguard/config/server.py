@@ -105,6 +105,14 @@ class ServerSettings(Section, frozen=True, dict=True):
         tuple[Domain, ...],
         Meta(description="The domains that any SMTP client may send to. Subdomains must be listed too."),
     ] = ()
+    postmaster: Annotated[
+        str,
+        Meta(
+            pattern=r"^(?:[\w.+=-]+(?:@[\w.-]+)?)?\Z",
+            description="The address that mailguard's own notices come from, and that is told of trouble. "
+            "Unset, `postmaster` at the first of `local_domains` or `protect.domains`.",
+        ),
+    ] = ""
     socket_owner: Annotated[
         str, Meta(description="The owner of our Unix sockets: `user`, `user:group` or `:group`.")
     ] = ""

@@ -34,6 +34,7 @@ _RULES = {
     "protected": "It shows a protected name on another address.",
     "padded": "Its From header is padded so that it cannot be checked.",
     "released": "It was released from the quarantine.",
+    "notice": "mailguard wrote it.",
     "scoring": "A fault stopped it from being scored. The log has the cause.",
 }
 """By a rule's code, or its first word."""

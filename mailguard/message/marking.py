@@ -62,6 +62,11 @@ def verdict_fields(
     return fields
 
 
+def is_notice(our_header: bytes) -> bool:
+    """Whether this X-Mailguard value is that of a message which mailguard wrote itself."""
+    return b"; rule=notice;" in our_header
+
+
 def test_name(decision: Decision) -> str:
     """What decided, named as SpamAssassin names its rules."""
     if decision.would:

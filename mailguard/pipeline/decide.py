@@ -54,7 +54,7 @@ def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, en
     elif barred := _barred(rules, envelope):
         return barred
     elif "release" in rules:
-        return RELEASED
+        return RELEASED._replace(rule=rules["release"])
     else:
         decision = (
             _certain(rules, words) or _by_record(rules, words, settings) or _by_words(rules, words, settings)

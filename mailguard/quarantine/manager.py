@@ -10,6 +10,7 @@ from itertools import islice
 import msgspec
 
 from mailguard.config import Config
+from mailguard.delivery.passes import issue_pass
 from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
 from mailguard.errors import MailguardError
@@ -19,7 +20,6 @@ from mailguard.message.authresults import ResultsEdit
 from mailguard.message.marking import mark
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.safetext import printable
-from mailguard.quarantine.passes import issue_pass
 from mailguard.quarantine.spool import Held, Spool
 from mailguard.training.intake import Material
 from mailguard.training.trainer import Teaching, open_trainer

@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from mailguard.delivery.passes import FOLDER, expire_passes
 from mailguard.delivery.transaction import Address
 from mailguard.errors import MailguardError
 from mailguard.history.database import NotFoundError
@@ -26,7 +27,6 @@ from mailguard.plumbing.statedir import (
     replace_durably,
     sync_dir,
 )
-from mailguard.quarantine.passes import FOLDER, expire_passes
 
 log = logging.getLogger(__name__)
 

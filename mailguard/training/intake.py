@@ -16,6 +16,7 @@ from mailguard.features.tokens import Keys, Scan
 from mailguard.features.version import FEATURES
 from mailguard.message.authresults import stored_results
 from mailguard.message.identity import digest_at_the_door
+from mailguard.message.marking import is_notice
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.batches import in_batches
 from mailguard.scoring.layer import Layer
@@ -35,6 +36,8 @@ class Material:
     passages: list[Passage]
     features: int = FEATURES
     """The version that chose the passages."""
+    is_notice: bool = False
+    """mailguard wrote it. It may quote spam, so it is never learned."""
 
     @classmethod
     def of(cls, raw: bytes, config: Config) -> "Material":
@@ -52,7 +55,8 @@ class Material:
         results = stored_results(message, config)
         passages = [*passages_of(message), *result_passages(results), *sender_of(message, results).passages()]
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
-        return cls(digest or message.digest, passages)
+        our_header = message.named.get(b"x-mailguard", b"")
+        return cls(digest or message.digest, passages, is_notice=is_notice(our_header))
 
 
 class Intake:

@@ -100,6 +100,7 @@ class Trainer:
                 t.material.passages,
             )
             for t in teachings
+            if not t.material.is_notice
         )
         self._catch_up()
         site = self._snapshot.layer(SITE) if layer == SITE else None

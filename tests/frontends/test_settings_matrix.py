@@ -5,9 +5,9 @@ import re
 
 import pytest
 
+from mailguard.delivery.passes import issue_pass
 from mailguard.history.database import Query, open_history
 from mailguard.message.parsed import ParsedMessage
-from mailguard.quarantine.passes import issue_pass
 from mailguard.training.trainer import open_trainer
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon

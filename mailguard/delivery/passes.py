@@ -1,10 +1,10 @@
-"""A header by which we know a released message, should the next hop send it through us again."""
+"""A header by which we know a released message or a notice, should the next hop send it through us again."""
 
 import hashlib
 import os
 from pathlib import Path
 
-from mailguard.plumbing.statedir import remove_leftovers, touch_private
+from mailguard.plumbing.statedir import make_private_dir, remove_leftovers, touch_private
 
 FOLDER = "quarantine"
 PASS_HEADER = b"x-mailguard-release"
@@ -15,6 +15,7 @@ _PASS_SECONDS = 5 * 86400
 def issue_pass(state_dir: Path, digest: bytes) -> bytes:
     """The whole header. It is good for the message with this digest alone."""
     token = os.urandom(16).hex().encode()
+    make_private_dir(state_dir / FOLDER)
     touch_private(_path(state_dir, digest, token))
     return b"%b: %b\r\n" % (PASS_HEADER.title(), token)
 

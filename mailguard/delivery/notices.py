@@ -1,0 +1,59 @@
+"""Messages that mailguard writes itself, to the site's own people. They are neither filtered nor learned."""
+
+import asyncio
+from email.message import EmailMessage
+from email.policy import SMTP, SMTPUTF8
+from email.utils import formatdate
+
+from mailguard.config import Config
+from mailguard.delivery.passes import issue_pass
+from mailguard.delivery.submit import submit
+from mailguard.delivery.transaction import Address
+from mailguard.envelope import new_id
+from mailguard.errors import MailguardError
+from mailguard.message.marking import mark
+from mailguard.message.parsed import ParsedMessage
+from mailguard.plumbing.safetext import printable
+from mailguard.verdict import NOTICE
+
+
+class NoticeError(MailguardError):
+    """The next hop did not take it."""
+
+
+def postmaster(config: Config) -> str:
+    """Without a domain to go by, the bare name, which every SMTP server must take (RFC 5321, 4.5.1)."""
+    if config.server.postmaster:
+        return config.server.postmaster
+    domains = (*config.server.local_domains, *config.protect.domains)
+    return f"postmaster@{domains[0].name}" if domains else "postmaster"
+
+
+def send_notice(config: Config, recipient: str, subject: str, text: str, html: str = "") -> None:
+    """Blocks until the next hop has it. The envelope's sender is null, so that nothing answers or bounces."""
+    if not recipient.isprintable() or any(sign in recipient for sign in "<>"):
+        raise NoticeError(f"<{printable(recipient)}> is not an address to send to")
+    mail_id = new_id()
+    raw = _composed(config, mail_id, recipient, subject, text, html)
+    head, rest = mark(raw, NOTICE, mail_id, trace=issue_pass(config.state_dir, ParsedMessage(raw).digest))
+    sender = Address("", () if raw.isascii() else ("SMTPUTF8",))
+    [reply] = asyncio.run(submit(config, sender, [Address(recipient)], head, rest))
+    if not reply.accepted:
+        raise NoticeError(f"the next hop did not take a message for <{recipient}>: {printable(str(reply))}")
+
+
+def _composed(config: Config, mail_id: str, recipient: str, subject: str, text: str, html: str) -> bytes:
+    host = config.server.name
+    author, reader = (one if "@" in one else f"{one}@{host}" for one in (postmaster(config), recipient))
+    message = EmailMessage((SMTP if (author + reader).isascii() else SMTPUTF8).clone(cte_type="7bit"))
+    message["From"] = f"mailguard <{author}>"
+    message["To"] = reader
+    # The library would decode an encoded word, and whatever line ends it hides.
+    message["Subject"] = printable(subject, 200).replace("=?", "= ?")
+    message["Date"] = formatdate(localtime=True)
+    message["Message-ID"] = f"<{mail_id}@{host}>"
+    message["Auto-Submitted"] = "auto-generated"
+    message.set_content(text, cte="quoted-printable")
+    if html:
+        message.add_alternative(html, subtype="html", cte="quoted-printable")
+    return bytes(message)
