@@ -27,11 +27,14 @@ Effect = Literal[
     "lean-ham",
     "lean-spam",
     "keep",
+    "spare",
+    "tag-only",
 ]
 """What a check's result asks of `decide()`, which weighs them in this order.
 
 `pardon` sets aside the `suspect` results that have its rule.
 `keep` leaves the verdict alone, and asks only that the message not be refused.
+`spare` stops words from making it spam, and `tag-only` from having it held or refused.
 """
 
 OTHER_FILTER = "other-filter"

@@ -9,8 +9,10 @@ from mailguard.checks.protected_domain import ProtectedDomain
 from mailguard.checks.protected_name import ProtectedName
 from mailguard.checks.release import ReleaseCheck
 from mailguard.checks.reply import ReplyCheck
+from mailguard.checks.report import Report
 from mailguard.checks.reputation import Reputation
 from mailguard.checks.route import Route
+from mailguard.checks.self_taught import SelfTaught
 from mailguard.checks.upstream import Upstream
 
 LOCAL_CHECKS: list[type[Check]] = [
@@ -25,5 +27,7 @@ LOCAL_CHECKS: list[type[Check]] = [
     OtherFilter,
     Route,
     Reputation,
+    Report,
+    SelfTaught,
 ]
 """They run in this order, after the network checks, and each may read the results before it."""

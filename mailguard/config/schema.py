@@ -11,6 +11,7 @@ from mailguard.config.console import ConsoleSettings
 from mailguard.config.cutoffs import check_cutoff_order
 from mailguard.config.filter import FilterSettings
 from mailguard.config.history import HistorySettings
+from mailguard.config.learning import LearningSettings
 from mailguard.config.log import LogSettings
 from mailguard.config.people import PeopleSettings
 from mailguard.config.quarantine import QuarantineSettings
@@ -43,6 +44,7 @@ class Config(Section, frozen=True):
     dns: DnsSettings = DnsSettings()
     checks: CheckSettings = CheckSettings()
     protect: ProtectSettings = ProtectSettings()
+    learning: LearningSettings = LearningSettings()
     store: StoreSettings = StoreSettings()
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()

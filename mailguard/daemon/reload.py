@@ -10,7 +10,8 @@ from mailguard.config import Config
 from mailguard.daemon.child import Child
 from mailguard.db.database import NoStoreError, StoreError
 from mailguard.errors import MailguardError
-from mailguard.store.lessons import AGREED, SITE, USER_PREFIX
+from mailguard.store.lessons import AGREED, SENT, SITE, USER_PREFIX
+from mailguard.store.senders import SENDERS
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 from mailguard.store.store import open_store, store_location
 
@@ -63,7 +64,9 @@ def _training_level(lessons: LessonCounts, config: Config) -> tuple[bool, bool, 
     )
     everyone = min(site_spam, site_ham) >= config.filter.min_lessons
     anyone = everyone or max(personal, default=0) >= config.filter.min_lessons
-    return everyone, anyone, any(map(any, lessons.values()))
+    # Whom users wrote to is no training.
+    taught = (counts for name, counts in lessons.items() if name not in (SENT, SENDERS))
+    return everyone, anyone, any(map(any, taught))
 
 
 def _store_access(config: Config) -> object:

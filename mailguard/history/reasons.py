@@ -33,6 +33,8 @@ _RULES = {
     "own": "It claims one of your domains, but came from outside without authentication.",
     "protected": "It shows a protected name on another address.",
     "padded": "Its From header is padded so that it cannot be checked.",
+    "report": "It is a user's report, which is passed on whatever it holds.",
+    "self": "Its words look like spam, but the site's spam lessons are presumed, so it is at most tagged.",
     "released": "It was released from the quarantine.",
     "notice": "mailguard wrote it.",
     "scoring": "A fault stopped it from being scored. The log has the cause.",

@@ -33,6 +33,8 @@ _CLAUSES = rf"from \S+(?: \[{_IP}\])?{_COMMENTS} by (?P<by>{_NAME}){_COMMENTS}(?
 _WITHIN_A_HOST = ("local", "lmtp")
 _FETCHED = ("pop3", "imap")
 _AFTER_LOGIN = ("esmtpa", "esmtpsa", "utf8smtpa", "utf8smtpsa")
+# Postfix, with smtpd_sasl_authenticated_header.
+_LOGIN_NAME = r" \(authenticated sender: ([^\s()]+)\) by "
 _ENVELOPE_FROM = r"\s\(envelope-from\s+<([^<>\s]*)>\)"
 
 
@@ -62,6 +64,21 @@ def outside_hop(fields: list[Field], trusted: Sequence[Network]) -> Hop | None:
                 continue
             if not hop.ip or not is_ours(hop.ip, trusted):
                 return hop
+    return None
+
+
+def login_in(fields: list[Field], trusted: Sequence[Network]) -> str | None:
+    """Who logged in to hand the message to our servers: empty if they do not say, and None if nobody did."""
+    for place, (name, value) in enumerate(fields):
+        if name == b"received":
+            text = " ".join(value[:_READ_BYTES].decode("ascii", "replace").lower().split())
+            # Below a program's own hand-over, the headers are that program's word.
+            if not (hop := _read(place, text)) or not hop.ip:
+                return None
+            if hop.logged_in:
+                return named[1] if (named := re.search(_LOGIN_NAME, text)) else ""
+            if not is_ours(hop.ip, trusted):
+                return None
     return None
 
 

@@ -114,6 +114,12 @@ def _display_name(raw: bytes) -> str:
     return " ".join(name.decode(errors="replace").split())
 
 
+def addressees(fields: list[Field]) -> list[str]:
+    """The addresses in To and Cc, as written."""
+    values = [value[:_MAX_FROM_BYTES] for name, value in fields if name in (b"to", b"cc")][:_MAX_FROM_FIELDS]
+    return [address.decode(errors="replace") for value in values for _, address in _mailboxes(value)]
+
+
 def own_message_id(fields: list[Field]) -> bytes:
     found = next((_MESSAGE_ID.search(value) for name, value in fields if name == b"message-id"), None)
     return found[1] if found else b""

@@ -16,6 +16,7 @@ DOMAIN_LOG_ODDS = 1.0
 """How far a domain's record leans. It is little, as a shared domain may not have shown itself yet."""
 
 _GTUBE_POINTS, _CERTAIN_POINTS = 1000.0, 100.0
+_PRESUMING: tuple[Effect, ...] = ("spare", "tag-only")
 _ACTIONS = get_args(Action)
 _VERDICTS: tuple[Verdict, ...] = ("ham", "untrained", "unsure", "spam")
 
@@ -57,10 +58,13 @@ def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, en
         return RELEASED._replace(rule=rules["release"])
     else:
         decision = (
-            _certain(rules, words) or _by_record(rules, words, settings) or _by_words(rules, words, settings)
+            _certain(rules, words)
+            or _by_record(rules, words, settings)
+            or _by_presumed_words(rules, words, settings)
+            or _by_words(rules, words, settings)
         )
     # Somebody is waiting for a reply, so it always reaches them.
-    if decision.verdict != "spam" or "reply" in rules:
+    if decision.verdict != "spam" or "reply" in rules or decision.rule == rules.get("tag-only"):
         return decision
     # A sender's record makes mail only just spam, and never has it refused.
     is_by_record = decision.rule in (rules.get("bad"), rules.get("lean-spam"))
@@ -85,9 +89,22 @@ def _by_record(rules: dict[Effect, str], words: WordScore, settings: FilterSetti
     if rule := rules.get("good"):
         return _by_score(0.0, rule, words.category, settings)
     is_spam_anyway = words.lessons >= settings.min_lessons and words.score >= settings.spam_above
-    if (rule := rules.get("bad")) and not is_spam_anyway:
+    if (rule := rules.get("bad")) and not (is_spam_anyway and rules.keys().isdisjoint(_PRESUMING)):
         return _by_score(settings.spam_above, rule, "", settings)
     return None
+
+
+def _by_presumed_words(
+    rules: dict[Effect, str], words: WordScore, settings: FilterSettings
+) -> Decision | None:
+    """Strangers may have chosen those words. Points go no higher either, as a client may reject by them."""
+    if rules.keys().isdisjoint(_PRESUMING):
+        return None
+    if (decision := _by_words(rules, words, settings)).verdict != "spam":
+        return decision
+    if rule := rules.get("spare"):
+        return Decision("unsure", settings.spam_above * 0.99, "deliver", rule, SPAM_POINTS - 0.1)
+    return decision._replace(rule=rules["tag-only"], points=SPAM_POINTS)
 
 
 def _by_words(rules: dict[Effect, str], words: WordScore, settings: FilterSettings) -> Decision:

@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from mailguard.checks.check import Mail, Stage
+from mailguard.checks.report import report_labels
 from mailguard.config import Config
 from mailguard.history.entry import Excerpt
 from mailguard.pipeline.counters import Counters
 from mailguard.pipeline.engine import Engine, FilterResult
+from mailguard.pipeline.learning import Learning
 from mailguard.pipeline.network_checks import NetworkChecks
 from mailguard.pipeline.recorder import Recorder
 from mailguard.pipeline.results_header import results_edit
@@ -38,12 +40,15 @@ class Gateway:
         self._network = NetworkChecks(self.engine.site)
         self._threads = ThreadPoolExecutor(2, "large-mail")
         self._small_mail = Batcher(self._judge)
-        self._recorder = Recorder(self.config, setup.hostname, self.engine, counters or Counters())
+        counters = counters or Counters()
+        self._recorder = Recorder(self.config, setup.hostname, self.engine, counters)
+        self._learning = Learning(self.engine.site, counters)
 
     def reload(self, config: Config) -> None:
         retired = self.setup
         self.config, self.setup, self.engine = config, Setup(config), Engine(config)
         self._network = NetworkChecks(self.engine.site)
+        self._learning.site = self.engine.site
         recorder = self._recorder
         recorder.config, recorder.host, recorder.engine = config, self.setup.hostname, self.engine
         retired.destination.close()
@@ -52,6 +57,11 @@ class Gateway:
         self.setup.destination.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._recorder.close()
+        self._learning.close()
+
+    def takes_reports(self, recipients: Sequence[str]) -> bool:
+        """Mail to these must be judged even if its sender logged in."""
+        return bool(report_labels(recipients, self.config))
 
     async def work_on(self, raw: bytes, work: Callable[[], Result]) -> Result:
         """Do work that takes time in proportion to `raw`, without holding up other clients."""
@@ -87,6 +97,7 @@ class Gateway:
                     result.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
             except Exception:
                 log.exception("id=%s goes into the history without its text", mail.envelope.id)
+            self._learning.consider(mail, result)
             # These are large, and the next hop may be long in answering.
             mail.parsed, mail.signed, result.evidence, result.passages = None, None, None, []
         return results

@@ -81,4 +81,28 @@ def next_steps(config: Config, spam_needed: int, ham_needed: int, users: int) ->
         steps.append("Have more users move spam into Junk")
     if users and ham_needed and not config.sources:
         steps.append("Add the users' mailboxes to sources. Moves into Junk teach no ham, but inboxes do")
+    return steps + _self_start_steps(config, spam_needed, ham_needed)
+
+
+def _self_start_steps(config: Config, spam_needed: int, ham_needed: int) -> list[str]:
+    learning, steps = config.learning, []
+    if learning.self_start and spam_needed and not learning.traps:
+        steps.append("Let it teach itself spam: name addresses that nobody uses in learning.traps")
+    if learning.self_start and ham_needed:
+        steps.append(
+            "Let it teach itself ham: pass outgoing mail through mailguard, so that it knows whom "
+            "your users write to"
+        )
+    if not (learning.report_spam or learning.report_ham):
+        steps.append("Let users teach by forwarding mail: set learning.report_spam and learning.report_ham")
     return steps
+
+
+def taking_over_steps(config: Config, spam: int, presumed: int) -> list[str]:
+    """`presumed` is how many of the site's spam lessons the daemon chose."""
+    if not presumed or (needed := config.filter.min_lessons - (spam - presumed)) <= 0:
+        return []
+    return [
+        f"Teach {needed} more spam yourself, or have users do so. Until then the spam lessons are presumed, "
+        "so words can tag unauthenticated mail, but cannot hold or refuse any"
+    ]

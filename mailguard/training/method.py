@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mailguard.scoring.learner import Learner, interleave
 from mailguard.store.lessons import Lesson, Note
+from mailguard.store.presumed import TEACHERS
 
 
 def outranks(note: Note, earlier: Note) -> bool:
@@ -17,6 +18,9 @@ def outranks(note: Note, earlier: Note) -> bool:
 
 def corrects(note: Note, known: Note) -> bool:
     """Whether a message that is a lesson already must be unlearned, and learned anew."""
+    if known.teacher in TEACHERS and known.presumed and note.teacher not in TEACHERS:
+        # The daemon's own lesson leaves some of the message out, and is counted apart.
+        return True
     agrees = note.label == known.label and note.category in ("", known.category)
     return not agrees and (known.presumed or not note.presumed)
 

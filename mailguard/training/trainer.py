@@ -19,6 +19,7 @@ from mailguard.store.shares import Shares
 from mailguard.store.snapshot import Snapshot, has_words
 from mailguard.store.store import Store, open_store, store_location
 from mailguard.training.agreement import in_doubt
+from mailguard.training.autolearn.ledger import never_presume
 from mailguard.training.expiry import expire_lessons, expire_words, word_allowance
 from mailguard.training.fitting import amend, current_mark, refit, tally
 from mailguard.training.intake import Intake, Material
@@ -155,6 +156,7 @@ class Trainer:
     def forget(self, digests: Sequence[bytes], layer: str = SITE) -> int:
         """Returns how many of the messages were lessons."""
         forgotten: set[bytes] = set()
+        never_presume(self.config, digests)
         with self.changing():
             for name in (layer, *self._personal.others(layer)):
                 found = self.store.lessons.find(name, digests)

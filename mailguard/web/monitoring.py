@@ -88,7 +88,7 @@ def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, 
     delays |= {"_sum": totals["seconds"], "_count": counts[-1]}
     yield "message_seconds", "histogram", "From the end of a message to its answer", delays
     yield "scoring_faults_total", "counter", "Messages passed as unsure after a fault", {"": totals["faults"]}
-    lost = {f'{{record="{name}"}}': totals[name] for name in ("history", "sent")}
+    lost = {f'{{record="{name}"}}': totals[name] for name in ("history", "sent", "lessons")}
     yield "records_lost_total", "counter", "Entries that could not be written", lost
     yield from _check_families(daemon)
     lessons = {f'{{label="{label}"}}': float(count) for label, count in _lessons(config).items()}

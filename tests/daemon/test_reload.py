@@ -8,6 +8,8 @@ import pytest
 
 from mailguard.daemon import reload
 from mailguard.errors import MailguardError
+from mailguard.training.correspondents import note_correspondents
+from mailguard.training.trainer import open_trainer
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
 from tests.support.network import free_port
@@ -66,6 +68,8 @@ def test_a_config_file_that_goes_missing_is_not_replaced_by_the_defaults(tmp_pat
 def test_personal_lessons_and_a_few_lessons_count_too(tmp_path):
     site, empty = Site(tmp_path / "site"), Site(tmp_path / "empty")
     empty.state.mkdir()
+    with open_trainer(site.config) as trainer:
+        note_correspondents(trainer, [("ann@example.test", "friend@example.org")])
     check(site.config, empty.config)
     site.teach(("spam", sample("spam", 0)), ("ham", sample("ham", 0)), user="ann@example.test")
     with pytest.raises(MailguardError, match="too little is learned"):

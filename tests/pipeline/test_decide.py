@@ -22,7 +22,7 @@ def decided(score, *effects, lessons=25, at_most="reject", envelope=None, **sett
 @pytest.mark.parametrize(
     ("effects", "score", "expected"),
     [
-        (["allow", "deny", "release"], 1, ("ham", "deliver", "released")),
+        (["allow", "deny", "release"], 1, ("ham", "deliver", "release-rule")),
         (["reply", "release", "allow", "defer", "virus"], 0, ("spam", "reject", "virus-rule")),
         (["allow", "defer"], 0, ("unsure", "defer", "defer-rule")),
         (["allow", "deny"], 0, ("spam", "reject", "deny-rule")),

@@ -140,4 +140,4 @@ def test_sources(tmp_path):
     put(tmp_path / "mail", forward := cover([other := sample("spam", 2)]))
     site = Site(tmp_path, {"path": "reports", "label": "spam"}, {"maildir": "mail", "teaches": "site"})
     site.follow()
-    assert list(map(site.lesson, [*SPAM, other, forward])) == ["spam", "spam", None, "presumed ham"]
+    assert list(map(site.lesson, [*SPAM, other, forward])) == ["spam", "presumed spam", None, "presumed ham"]

@@ -25,6 +25,7 @@ class Draft:
         self.is_scored = not envelope.login or gateway.config.server.milter_score_authenticated
         self.buffer = MessageBuffer(gateway)
         self.observes = gateway.config.filter.observes
+        self._gateway = gateway
         self._leading_space = leading_space
         self._forged: Counter[bytes] = Counter()
         self._results: list[bytes] = []
@@ -35,6 +36,10 @@ class Draft:
     def refusal(self) -> Reply | None:
         is_over = max(self._forged.total(), len(self._results)) > MAX_FORGED_HEADERS
         return _TOO_MANY_FORGED if is_over else self.buffer.refusal
+
+    def add_recipient(self, address: str) -> None:
+        self.recipients.append(address)
+        self.is_scored = self.is_scored or self._gateway.takes_reports([address])
 
     def add_header(self, name: bytes, value: bytes) -> None:
         plain_name = name.rstrip(b" \t").lower()

@@ -66,7 +66,7 @@ class Session:
                 recipients = self._message().recipients
                 if len(recipients) >= self._gateway.config.limits.recipients:
                     return wire.reply("452 4.5.3 Too many recipients")
-                recipients.append(_address(data))
+                self._message().add_recipient(_address(data))
             case wire.CONNECT:
                 self.reset()
                 self._client, self._helo = _client_address(data), ""

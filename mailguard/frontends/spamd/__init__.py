@@ -51,7 +51,7 @@ async def _serve_message(gateway: Gateway, stream: Stream, request: Request) -> 
             await stream.write(
                 await tell(gateway.config, request, mail.raw), gateway.config.limits.idle_seconds
             )
-        elif mail.envelope.login:
+        elif mail.envelope.login and not gateway.takes_reports(mail.envelope.recipients):
             gateway.record(mail, None, [Outcome("passed", "accept")], time.monotonic())
             await stream.write(UNSCORED, gateway.config.limits.idle_seconds)
         else:

@@ -1,0 +1,1 @@
+"""Lessons that nobody taught: which are admitted, and when they are withdrawn."""
