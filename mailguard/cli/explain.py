@@ -46,13 +46,19 @@ def explain(
     config = source.load()
     for name, result in judge_paths(config, (path,), user, network, client, helo, sender):
         assert result.evidence
-        decision, start, clues = result.overall, result.evidence.start, result.evidence.clues()
+        decision, opinion, clues = result.overall, result.evidence.opinion, result.evidence.clues()
+        start, from_terms = opinion.start, sum(term.weight for term in opinion.terms)
         shown, rest = (clues[:top], clues[top:]) if top else (clues, [])
         rest_weight = sum(clue.weight for clue in rest)
         summaries = list(map(CheckSummary.of, result.checks))
         if as_json:
             checks = msgspec.to_builtins(summaries)
-            reasons = {"start": start, "clues": [clue._asdict() for clue in shown], "others": rest_weight}
+            reasons = {
+                "start": start,
+                "clues": [clue._asdict() for clue in shown],
+                "others": rest_weight + from_terms,
+                "terms": [term._asdict() for term in opinion.terms],
+            }
             click.echo(
                 json.dumps(
                     {
@@ -76,5 +82,8 @@ def explain(
             click.echo(f"{rest_weight:+8.3f} {'':15}  ({len(rest)} weaker tokens)")
         if config.filter.scorer != "fisher":
             click.echo(f"{start:+8.3f} {'':15}  (starting point)")
-            click.echo(f"{start + sum(clue.weight for clue in clues):+8.3f} {'':15}  = the log-odds of spam")
+            for term in opinion.terms:
+                click.echo(f"{term.weight:+8.3f} {'':15}  ({term.name})")
+            total = start + sum(clue.weight for clue in clues) + from_terms
+            click.echo(f"{total:+8.3f} {'':15}  = the log-odds of spam")
         click.echo()

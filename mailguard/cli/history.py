@@ -71,6 +71,8 @@ def history(
 def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
     import msgspec
 
+    from mailguard.history.reasons import rule_sentence
+
     shown = {
         "time": f"{entry.time.astimezone():%Y-%m-%d %H:%M:%S}",
         "recipients": ", ".join(entry.recipients),
@@ -78,6 +80,8 @@ def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
     for name, value in (msgspec.structs.asdict(entry) | shown).items():
         if value != "" and name not in ("checks", "fates"):
             click.echo(f"{name:11} {value}")
+    if entry.rule != "score" and (sentence := rule_sentence(entry.rule)):
+        click.echo(f"{'why':11} {sentence}")
     for fate in entry.fates if len(entry.fates) > 1 else ():
         click.echo(
             f"{'for':11} {fate.recipient}: {fate.verdict} {fate.score:.4f}, {fate.status}: {fate.reply}"

@@ -1,6 +1,7 @@
 """A model in memory that learns as `train` does and judges as `check` does."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
@@ -9,8 +10,9 @@ from mailguard.evaluation.stream import LabelledMail
 from mailguard.pipeline.decide import WordScore, decide
 from mailguard.scoring.bayes import BayesScorer
 from mailguard.scoring.census import Census
-from mailguard.scoring.choice import scorer_for
+from mailguard.scoring.choice import judge_for, scorer_for
 from mailguard.scoring.learner import Learner, examples_in
+from mailguard.scoring.opinion import opinions_of
 from mailguard.store.lessons import Lesson, Note, chunks
 from mailguard.training.method import corrects, learn_a_few, learn_afresh, outranks
 from mailguard.verdict import Decision
@@ -18,9 +20,17 @@ from mailguard.verdict import Decision
 _NO_ENVELOPE = Envelope(id="")
 
 
+class Result(NamedTuple):
+    labelled: LabelledMail
+    decision: Decision
+    proven: float
+    """The highest cutoff at which it would be spam. For unfamiliar mail, that is not its score."""
+
+
 class ScratchModel:
     def __init__(self, settings: FilterSettings) -> None:
         self._settings, self._scorer = settings, scorer_for(settings)
+        self._judge = judge_for(settings)
         self._learner = Learner()
         self._lessons: dict[bytes, Lesson] = {}
         self._census: Census | None = None
@@ -55,15 +65,16 @@ class ScratchModel:
         if self._census and before is not None:
             self._census.add(keys, before, self._learner.layer())
 
-    def judge(self, labelled: LabelledMail) -> Decision:
-        layer = self._learner.layer()
+    def judge(self, labelled: LabelledMail) -> Result:
+        layer, bag = self._learner.layer(), labelled.bag
         if isinstance(self._scorer, BayesScorer):
             self._census = self._census or self._scorer.take_census(layer)
-            scores = self._scorer.score_with(self._census, layer, labelled.bag).scores
+            [opinion] = opinions_of(self._scorer.score_with(self._census, layer, bag), layer, bag)
         else:
-            scores = self._scorer(layer, labelled.bag).scores
-        words = WordScore(float(scores[0]), min(layer.spam, layer.ham))
-        return decide(labelled.results, words, Policy(self._settings), _NO_ENVELOPE)
+            [opinion] = self._judge(layer, bag)
+        words = WordScore.of(opinion)
+        decision = decide(labelled.results, words, Policy(self._settings), _NO_ENVELOPE)
+        return Result(labelled, decision, decision.score if decision.rule == "gtube" else words.proven)
 
 
 def _lesson(labelled: LabelledMail, number: int = 0) -> Lesson:

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from mailguard.config.filter import FilterSettings
 from mailguard.errors import MailguardError
 from mailguard.evaluation.metrics import Ranking
-from mailguard.evaluation.model import ScratchModel
+from mailguard.evaluation.model import Result, ScratchModel
 from mailguard.evaluation.stream import LabelledMail
-from mailguard.verdict import Decision
 
 Stream = Sequence[LabelledMail]
 Curve = list[tuple[int, float]]
@@ -19,11 +17,6 @@ Curve = list[tuple[int, float]]
 
 _CURVE_POINTS = 30
 _CURVE_HALVINGS = 5
-
-
-class Result(NamedTuple):
-    labelled: LabelledMail
-    decision: Decision
 
 
 def ranking_of(results: Sequence[Result]) -> Ranking:
@@ -48,9 +41,9 @@ class Replay:
     def run(self, stream: Stream, settings: FilterSettings) -> list[Result]:
         model, results = ScratchModel(settings), []
         for at, labelled in enumerate(stream):
-            results.append(Result(labelled, model.judge(labelled)))
+            results.append(model.judge(labelled))
             if at >= self.delay:
-                due, decision = results[at - self.delay]
+                due, decision, _ = results[at - self.delay]
                 if not self.mistakes_only or decision.verdict != ("spam" if due.is_spam else "ham"):
                     model.teach(due)
         return results
@@ -72,7 +65,7 @@ class _Split:
         results: dict[int, Result] = {}
         for lessons, positions in self.splits(stream):
             model = ScratchModel.fitted(settings, lessons)
-            results |= {at: Result(stream[at], model.judge(stream[at])) for at in positions}
+            results |= {at: model.judge(stream[at]) for at in positions}
         return [results[at] for at in sorted(results)]
 
     def learning_curve(self, stream: Stream, settings: FilterSettings, results: list[Result]) -> Curve:
@@ -84,7 +77,7 @@ class _Split:
             if stride <= min(len(spam), len(ham)):
                 some = spam[::stride] + ham[::stride]
                 model = ScratchModel.fitted(settings, some)
-                judged = [Result(stream[at], model.judge(stream[at])) for at in positions]
+                judged = [model.judge(stream[at]) for at in positions]
                 curve.append((len(some), ranking_of(judged).error()))
         return curve
 

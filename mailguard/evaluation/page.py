@@ -1,6 +1,7 @@
 """A report as one HTML page that needs no other file and no script."""
 
 from html import escape
+from itertools import pairwise
 
 from mailguard.evaluation import tables
 from mailguard.evaluation.report import Findings, Report
@@ -43,6 +44,7 @@ def as_html(report: Report) -> str:
 <p>{escape(tables.headline(report))}
 (1-ROCA)% is the share of all pairs of a spam and a ham that are scored in the wrong order.</p>
 {_table(tables.comparison(report))}
+<p>{escape(tables.scope(report))}</p>
 <div class="columns">{_roc(report)}{_learning_curve(report)}</div>
 {"".join(map(_section, report.scorers))}
 </body>
@@ -64,8 +66,18 @@ def _section(found: Findings) -> str:
 
 def _roc(report: Report) -> str:
     axes = Axis.logarithmic("ham marked, %", 0.01, 100), Axis.logarithmic("spam missed, %", 0.01, 100)
-    chart = charts.lines("ROC", {found.scorer: found.roc for found in report.scorers}, *axes)
+    chart = charts.lines("ROC", {found.scorer: _steps(found.roc) for found in report.scorers}, *axes)
     return _figure("ROC", "Every possible cutoff. Lower is better, and zero is drawn at the edge.", chart)
+
+
+def _steps(corners: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    """No cutoff parts mail that ties, so a slope between two corners would show rates that cannot be had."""
+    points = corners[:1]
+    for (marked, missed), (next_marked, next_missed) in pairwise(corners):
+        if marked != next_marked and missed != next_missed:
+            points.append((next_marked, missed))
+        points.append((next_marked, next_missed))
+    return points
 
 
 def _learning_curve(report: Report) -> str:
@@ -81,7 +93,9 @@ def _histogram(found: Findings) -> str:
     counts = {"ham": [band.ham for band in found.histogram], "spam": [band.spam for band in found.histogram]}
     x = Axis("score", 0, len(found.histogram), _HISTOGRAM_MARKS)
     chart = charts.bars("Score histogram", counts, x, "messages")
-    return _figure("Score histogram", "The scale is stretched towards 0 and 1.", chart)
+    return _figure(
+        "Score histogram", "Without untrained mail. The scale is stretched towards 0 and 1.", chart
+    )
 
 
 def _figure(title: str, note: str, chart: str) -> str:

@@ -7,7 +7,9 @@ from typing import get_args
 
 from mailguard.config.filter import FilterSettings
 from mailguard.evaluation.metrics import Band, Ranking
-from mailguard.evaluation.modes import Curve, Result, has_both_classes, ranking_of
+from mailguard.evaluation.model import Result
+from mailguard.evaluation.modes import Curve, has_both_classes, ranking_of
+from mailguard.pipeline.decide import UNFAMILIAR
 from mailguard.verdict import Verdict
 
 HAM_LOSSES = (1.0, 0.3, 0.1, 0.0)
@@ -42,6 +44,8 @@ class Findings:
     roc: list[tuple[float, float]]
     learning_curve: Curve
     confusion: dict[str, dict[str, int]]
+    unfamiliar: dict[str, int]
+    """How much of each label was held under a cutoff."""
     ham_marked: float | None
     precision: float | None
     recall: float | None
@@ -77,6 +81,7 @@ def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findi
     judged = [result for result in results if result.decision.verdict != "untrained"]
     everything, trained = ranking_of(results), ranking_of(judged)
     tally = Counter((label_of(result), result.decision.verdict) for result in results)
+    unfamiliar = Counter(label_of(result) for result in judged if result.decision.rule == UNFAMILIAR)
     caught, marked = tally["spam", "spam"], tally["ham", "spam"]
     return Findings(
         scorer=scorer,
@@ -89,11 +94,12 @@ def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findi
             label: {verdict: tally[label, verdict] for verdict in get_args(Verdict)}
             for label in ("ham", "spam")
         },
+        unfamiliar={label: unfamiliar[label] for label in ("ham", "spam")},
         ham_marked=_percent(marked, len(trained.ham)),
         precision=_percent(caught, caught + marked),
         recall=_percent(caught, len(trained.spam)),
         brier=trained.brier() if judged else None,
-        suggested_cutoffs=_suggestions(trained) if has_both_classes([r.labelled for r in judged]) else [],
+        suggested_cutoffs=_suggestions(judged) if has_both_classes([r.labelled for r in judged]) else [],
         calibration=trained.bands(),
         histogram=trained.bands(HISTOGRAM_EDGES),
         misjudged=_misjudged(judged),
@@ -104,7 +110,8 @@ def _percent(part: int, whole: int) -> float | None:
     return 100 * part / whole if whole else None
 
 
-def _suggestions(ranking: Ranking) -> list[Suggestion]:
+def _suggestions(judged: list[Result]) -> list[Suggestion]:
+    ranking = Ranking([result.labelled.is_spam for result in judged], [result.proven for result in judged])
     # A share that comes to less than one message cannot be measured.
     losses = [loss for loss in HAM_LOSSES if not loss or len(ranking.ham) >= math.ceil(100 / loss)]
     return [

@@ -1,5 +1,6 @@
 """A report as tables of text, for the terminal and for the HTML page alike."""
 
+import textwrap
 from typing import NamedTuple
 
 from mailguard.evaluation.report import Findings, Report
@@ -22,6 +23,17 @@ def headline(report: Report) -> str:
     )
 
 
+def scope(report: Report) -> str:
+    """Which figures count which mail. Without this, two figures for one cutoff seem to disagree."""
+    untrained = sum(row["untrained"] for row in report.scorers[0].confusion.values())
+    if not untrained:
+        return "No message was untrained, so every figure counts them all."
+    return (
+        "(1-ROCA)%, missed at 0.1% and the curves rank every message. Ham marked, precision, recall, the "
+        f"suggested cutoffs and the calibration leave out the {untrained:,} that were untrained."
+    )
+
+
 def comparison(report: Report) -> Table:
     heads = ["scorer", "(1-ROCA)%", "95% interval", "missed at 0.1%", "ham marked", "precision", "recall"]
     rows = [
@@ -41,7 +53,10 @@ def comparison(report: Report) -> Table:
 
 def details(found: Findings) -> list[Table]:
     """Those tables that have rows. Where all mail was `untrained`, only the verdicts do."""
-    verdicts = [[f"really {label}", *map(str, row.values())] for label, row in found.confusion.items()]
+    verdicts = [
+        [f"really {label}", *map(str, row.values()), f"({found.unfamiliar[label]})"]
+        for label, row in found.confusion.items()
+    ]
     cutoffs = [
         [f"{s.ham_loss_at_most:g}%", str(s.cutoff), _percent(s.ham_marked), _percent(s.spam_caught)]
         for s in found.suggested_cutoffs
@@ -57,7 +72,7 @@ def details(found: Findings) -> list[Table]:
         if band.mean_score is not None
     ]
     tables = [
-        Table("Verdicts", ["", *found.confusion["ham"]], verdicts),
+        Table("Verdicts", ["", *found.confusion["ham"], "(unfamiliar)"], verdicts),
         Table("Suggested cutoffs", ["ham lost at most", "cutoff", "ham marked", "spam caught"], cutoffs),
         Table("Calibration", ["score", "messages", "mean score", "share of spam"], calibration),
     ]
@@ -77,7 +92,7 @@ def misjudged(found: Findings, most: int | None = None) -> list[Table]:
 
 
 def as_text(report: Report) -> str:
-    blocks = [headline(report), _aligned(comparison(report))]
+    blocks = [headline(report), _aligned(comparison(report)), textwrap.fill(scope(report), 100)]
     for found in report.scorers:
         prefix = f"{found.scorer}: " if len(report.scorers) > 1 else ""
         tables = details(found) + misjudged(found, _NAMED_IN_TERMINAL)

@@ -11,7 +11,7 @@ arithmetic in plain Python: read that first.
 import functools
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 
 import numpy as np
@@ -22,6 +22,8 @@ from mailguard.message.memo import Memo
 
 MAX_WORD_BYTES = 60
 PAIRED_WORDS = 400
+OPENING_WORDS = 25
+"""Of the subject and the text after it. They make no keys of their own, so this is not part of the format."""
 
 Keys = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
@@ -37,6 +39,7 @@ _BASE = 0x9FB21C651E98DF25
 # As arrays of the right type, these cost NumPy half as much in each operation as plain numbers.
 _PAIRER, _SCRAMBLER, _HALF = (np.array(n, np.uint64) for n in (_BASE, 0x9E3779B97F4A7C15, 32))
 _LONGEST = np.array(MAX_WORD_BYTES)
+_OPENING = np.arange(OPENING_WORDS)
 _IS_UPPER, _IS_LOWER = (
     np.array([test(bytes([code])) for code in range(256)]) for test in (bytes.isupper, bytes.islower)
 )
@@ -49,6 +52,8 @@ class Bags:
     keys: Keys
     uses: Indexes
     bounds: Indexes
+    in_opening: NDArray[np.bool] = field(default_factory=lambda: np.empty(0, bool))
+    """For each token, whether it is one of its message's first words or their pairs."""
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -57,7 +62,8 @@ class Bags:
         return [slice(start, end) for start, end in pairwise(self.bounds.tolist())]
 
     def only(self, span: slice) -> "Bags":
-        return Bags(self.keys[span], self.uses[span], np.array([0, span.stop - span.start]))
+        bounds = np.array([0, span.stop - span.start])
+        return Bags(self.keys[span], self.uses[span], bounds, self.in_opening[span])
 
 
 class Scan:
@@ -73,7 +79,7 @@ class Scan:
         self._first_word = self._starts.searchsorted([0, *accumulate([len(text) + 1 for text in texts])])
         first_word = self._first_word.tolist()
 
-        self._place_keys = np.frombuffer(b"".join(map(_PLACE_KEYS.__getitem__, self._places)), "<u8")
+        self._place_keys = place_keys(self._places)
         self._word_keys = _hash_spans(self._lower, self._starts, self._ends)
         self._word_keys += self._place_keys.repeat(self._first_word[1:] - self._first_word[:-1])
         _scramble(self._word_keys)
@@ -82,6 +88,8 @@ class Scan:
         for number in [number for number, place in enumerate(self._places) if place == BODY]:
             first, end = first_word[number : number + 2]
             in_body[first:end] = ends_pair[first + 1 : min(end, first + PAIRED_WORDS)] = True
+
+        self._in_body = in_body
 
         codes = np.frombuffer(text, np.uint8)
         self._cased_words = (in_body & _IS_UPPER.take(codes[1:].take(self._starts))).nonzero()[0]
@@ -123,7 +131,26 @@ class Scan:
             is_first[start] = True
         firsts = is_first.nonzero()[0]
         distinct = firsts[:-1]
-        return Bags(keys.take(distinct), firsts[1:] - distinct, firsts.searchsorted(bounds))
+        keys, bag_bounds = keys.take(distinct), firsts.searchsorted(bounds)
+        return Bags(keys, firsts[1:] - distinct, bag_bounds, self._openings(first_word, keys, bag_bounds))
+
+    def _openings(self, first_word: Indexes, keys: Keys, bounds: Indexes) -> NDArray[np.bool]:
+        """Marks the keys of each message's first words in the body, and of the pairs among them."""
+        marks = np.zeros(len(keys), bool)
+        if not len(body_words := self._in_body.nonzero()[0]):
+            return marks
+        firsts = body_words.searchsorted(first_word)[:, None]
+        ranks = firsts[:-1] + _OPENING
+        words = self._word_keys.take(body_words.take(ranks, mode="clip"))
+        # A short message's row runs on into the next message, and two passages' words make no pair.
+        wanted = np.concatenate((words, words[:, :-1] * _PAIRER + words[:, 1:]), axis=1)
+        is_own = ranks < firsts[1:]
+        spans = zip(pairwise(bounds.tolist()), wanted, strict=True)
+        places = np.array([keys[start:end].searchsorted(row) for (start, end), row in spans])
+        places = np.minimum(places + bounds[:-1, None], bounds[1:, None] - 1)
+        is_there = (keys.take(places) == wanted) & np.concatenate((is_own, is_own[:, 1:]), axis=1)
+        marks[places[is_there]] = True
+        return marks
 
     @property
     def word_keys(self) -> Keys:
@@ -169,6 +196,11 @@ class Scan:
         """Every token by its key: the words in reading order, then the other kinds."""
         keys = np.concatenate((self._word_keys, self._cased_keys, self._pair_keys, self._place_keys))
         return dict(zip(keys.tolist(), self.spell(keys), strict=True))
+
+
+def place_keys(places: Sequence[bytes]) -> Keys:
+    """The tokens that stand for the presence of these places."""
+    return np.frombuffer(b"".join(map(_PLACE_KEYS.__getitem__, places)), "<u8")
 
 
 def _texts(words: list[bytes]) -> list[str]:

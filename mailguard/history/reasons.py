@@ -18,6 +18,9 @@ _PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+|\v)")
 
 _RULES = {
     "score": "Its words decided.",
+    "unfamiliar": "Its words lean to spam, but it is unlike the mail that was taught, so its score is held "
+    "under the cutoff. Teach it, so that mail like it can be judged.",
+    "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
     "untrained": "Too little had been learned to judge it.",
     "gtube": "It holds the GTUBE test string.",
     "good-sender": "Its authenticated sender's mail was last taught as ham, so its words do not count.",

@@ -8,13 +8,16 @@ from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.envelope import Envelope
 from mailguard.message.marking import SPAM_POINTS
+from mailguard.scoring.opinion import Opinion
 from mailguard.verdict import FAULT, RELEASED, Action, CheckResult, Decision, Effect, Verdict
 
 REPLY_LOG_ODDS = -3.0
 """How far a reply to our own mail leans to ham."""
 DOMAIN_LOG_ODDS = 1.0
 """How far a domain's record leans. It is little, as a shared domain may not have shown itself yet."""
+UNFAMILIAR = "unfamiliar"
 
+_LEAST_UNDER, _MOST_UNDER = 0.05, 0.1
 _GTUBE_POINTS, _CERTAIN_POINTS = 1000.0, 100.0
 _PRESUMING: tuple[Effect, ...] = ("spare", "tag-only")
 _ACTIONS = get_args(Action)
@@ -28,6 +31,19 @@ class WordScore(NamedTuple):
     lessons: int
     """How many that model has of its rarer class."""
     category: str = ""
+    doubt: float = 0.0
+    """The log-odds by which unfamiliar mail must clear a cutoff."""
+    rule: str = "score"
+
+    @classmethod
+    def of(cls, opinion: Opinion, category: str = "") -> "WordScore":
+        layer = opinion.layer
+        return cls(opinion.score, min(layer.spam, layer.ham), category, opinion.doubt, opinion.rule)
+
+    @property
+    def proven(self) -> float:
+        """The highest cutoff that it clears."""
+        return _leaned(self.score, -self.doubt) if self.doubt else self.score
 
 
 def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult]:
@@ -50,6 +66,8 @@ def _in_mode(decision: Decision, settings: FilterSettings) -> Decision:
 
 def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
     rules, settings = _rules(results) if results else {}, policy.settings
+    if words.doubt and words.lessons >= settings.min_lessons:
+        words = with_doubt(words, settings)
     if not rules:
         decision = _by_words(rules, words, settings)
     elif barred := _barred(rules, envelope):
@@ -117,7 +135,7 @@ def _by_words(rules: dict[Effect, str], words: WordScore, settings: FilterSettin
     if (rule := rules.get("lean-spam")) and verdict_of(words.score, settings) == "unsure":
         score = min(_leaned(words.score, DOMAIN_LOG_ODDS), settings.spam_above)
         return _by_score(score, rule, words.category, settings)
-    return _by_score(words.score, "score", words.category, settings)
+    return _by_score(words.score, words.rule, words.category, settings)
 
 
 def decide_unscored(results: Sequence[CheckResult], settings: FilterSettings, envelope: Envelope) -> Decision:
@@ -132,6 +150,18 @@ def _barred(rules: dict[Effect, str], envelope: Envelope) -> Decision | None:
         action: Action = "reject" if envelope.can_reject else "quarantine" if envelope.can_hold else "defer"
         return Decision("spam", 1.0, action, rule, _GTUBE_POINTS)
     return Decision("unsure", 0.5, "defer", rule) if (rule := rules.get("defer")) else None
+
+
+def with_doubt(words: WordScore, settings: FilterSettings) -> WordScore:
+    """Unfamiliar mail stays just under the first cutoff that it passes only by what is in doubt."""
+    proven, cleared = words.proven, 0.0
+    for cutoff in filter(None, (settings.spam_above, settings.quarantine_above, settings.reject_above)):
+        if proven < cutoff <= words.score:
+            # The further past the cutoff, the closer under it, so that such mail keeps its order.
+            under = _LEAST_UNDER + _MOST_UNDER / (1 + _log_odds(words.score) - _log_odds(cutoff))
+            return words._replace(score=max(_leaned(cutoff, -under), cleared), rule=UNFAMILIAR)
+        cleared = cutoff
+    return words
 
 
 def _rules(results: Sequence[CheckResult]) -> dict[Effect, str]:

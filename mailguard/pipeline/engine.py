@@ -16,11 +16,13 @@ from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Scan
 from mailguard.message.parsed import ParsedMessage
-from mailguard.pipeline.decide import WordScore, decide, decide_unscored, mildest, results_for
+from mailguard.pipeline.decide import UNFAMILIAR, WordScore, decide, decide_unscored, mildest, results_for
 from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
-from mailguard.pipeline.model import Model, View
+from mailguard.pipeline.model import Model
 from mailguard.plumbing.batches import in_batches
 from mailguard.scoring.evidence import Evidence
+from mailguard.scoring.opinion import Opinion, Term
+from mailguard.scoring.scores import log_odds_of
 from mailguard.store.lessons import USER_PREFIX, layer_of
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import Snapshot
@@ -112,21 +114,24 @@ class Engine:
                 own += result.passages
         scan = Scan(passages)
         bags, model = scan.bags(), self._model
-        columns = mails, checks, passages, model.site_views(bags), model.categories(bags), bags.spans()
+        columns = mails, checks, passages, model.site_opinions(bags), model.categories(bags), bags.spans()
         judged = []
-        for mail, results, own, for_site, category, span in zip(*columns, strict=True):
+        for mail, results, own, of_site, category, span in zip(*columns, strict=True):
             envelope, by_recipient = mail.envelope, {}
-            views: dict[Decision, View] = {}
+            opinions: dict[Decision, Opinion] = {}
             for address in envelope.recipients or ("",):
                 layer_name, policy = self._recipient(address, envelope.via)
-                view = model.personal_view(layer_name, for_site, bags, span)
-                words = WordScore(view.score, min(view.layer.spam, view.layer.ham), category)
+                opinion = model.personal_opinion(layer_name, of_site, bags, span)
+                words = WordScore.of(opinion, category)
                 theirs = results and results_for(layer_name.removeprefix(USER_PREFIX), results)
                 decision = by_recipient[address] = decide(theirs, words, policy, envelope)
-                views[decision] = view
-            if len(views) > 1:
-                view = views[decision := mildest(views)]
-            evidence = Evidence(scan, view.layer, bags.keys[span], view.weights, view.start)
+                opinions[decision] = opinion
+            if len(opinions) > 1:
+                opinion = opinions[decision := mildest(opinions)]
+            if decision.rule == UNFAMILIAR:
+                held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
+                opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
+            evidence = Evidence(scan, bags.keys[span], opinion)
             judged.append(
                 FilterResult(decision, by_recipient if envelope.answers_each else {}, results, own, evidence)
             )

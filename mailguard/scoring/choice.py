@@ -1,8 +1,16 @@
 """The scorers by name."""
 
 from mailguard.config.filter import FilterSettings
-from mailguard.scoring import corrected
+from mailguard.scoring import corrected, views
+from mailguard.scoring.opinion import Judge, opinions_of
 from mailguard.scoring.scores import Scorer
+
+
+def judge_for(settings: FilterSettings) -> Judge:
+    if settings.scorer == "corrected":
+        return views.opinions
+    scorer = scorer_for(settings)
+    return lambda layer, bags: opinions_of(scorer(layer, bags), layer, bags)
 
 
 def scorer_for(settings: FilterSettings) -> Scorer:

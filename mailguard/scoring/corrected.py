@@ -1,4 +1,4 @@
-"""The default scorer: Graham's odds for each word, plus a correction learned from mistakes.
+"""The default scorer's main view: Graham's odds for each word, plus a correction learned from mistakes.
 
 A word has the log-odds L of its smoothed Graham probability, a correction c, and a say h that is greater for
 a one-sided word and for a rare one. With H the sum of h over a message, the message's margin is
@@ -42,10 +42,14 @@ _ONE, _MINUS_HAM_SAY = np.array(1, np.float32), np.array(-HAM_SAY, np.float32)
 def evidence(counts: Counts, spam_lessons: int, ham_lessons: int) -> tuple[Floats, Floats]:
     """Each word's log-odds and its say."""
     spam, ham = counts[:, SPAM].astype(np.float32), counts[:, HAM].astype(np.float32)
+    return odds_and_say(spam, ham, spam_lessons, ham_lessons)
+
+
+def odds_and_say(spam: Floats, ham: Floats, spam_lessons: int, ham_lessons: int) -> tuple[Floats, Floats]:
     lessons = spam + ham
     # Graham's odds are the word's rate in spam over its rate in ham. Both are smoothed by part of an
     # imaginary lesson, split as the real ones are, so that a word's absence from a small class proves little.
-    ratio = _class_ratio(spam_lessons, ham_lessons)
+    ratio = class_ratio(spam_lessons, ham_lessons)
     pseudocount = np.array(SMOOTHING * ratio / (1 + ratio), np.float32)
     odds = np.log((spam + pseudocount) / (ham * np.array(ratio, np.float32) + pseudocount))
     # (1 + one-sidedness) ** 1.5 / (1 + lessons) ** 0.25, by square roots, which are quicker than powers.
@@ -57,24 +61,28 @@ def evidence(counts: Counts, spam_lessons: int, ham_lessons: int) -> tuple[Float
 
 
 def starting_log_odds(spam_lessons: int, ham_lessons: int) -> float:
-    ratio = _class_ratio(spam_lessons, ham_lessons)
+    ratio = class_ratio(spam_lessons, ham_lessons)
     return INTERCEPT - IMBALANCE * math.log(ratio) - SCARCE_HAM * math.log(max(ratio / 2, 1))
 
 
-def _class_ratio(spam_lessons: int, ham_lessons: int) -> float:
+def class_ratio(spam_lessons: int, ham_lessons: int) -> float:
     return (spam_lessons + 10) / (ham_lessons + 10)
+
+
+def scales(say: float) -> tuple[float, float]:
+    """What turns h * c and h * L into log-odds, among words with this much say."""
+    total = say + SILENT_SAY
+    return SLOPE * STEP_UNIT / total**LENGTH_POWER, SLOPE * ODDS_SHARE / total
 
 
 def score(layer: Layer, bags: Bags) -> Scores:
     counts = layer.lookup(bags.keys)
     odds, say = evidence(counts, layer.spam, layer.ham)
     starts, sizes = bags.bounds[:-1], bags.bounds[1:] - bags.bounds[:-1]
-    totals = [total + SILENT_SAY for total in np.add.reduceat(say, starts).tolist()]
+    scaled = np.array(list(map(scales, np.add.reduceat(say, starts).tolist())), np.float32)
     weights = counts[:, CORRECTION].astype(np.float32)
-    weights *= np.array([SLOPE * STEP_UNIT / total**LENGTH_POWER for total in totals], np.float32).repeat(
-        sizes
-    )
-    weights += odds * np.array([SLOPE * ODDS_SHARE / total for total in totals], np.float32).repeat(sizes)
+    weights *= scaled[:, 0].repeat(sizes)
+    weights += odds * scaled[:, 1].repeat(sizes)
     weights *= say
     start = starting_log_odds(layer.spam, layer.ham)
     return Scores(probability(np.add.reduceat(weights, starts), start), weights, start)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mailguard.features.tokens import Keys, Scan
-from mailguard.scoring.layer import Layer
+from mailguard.scoring.opinion import Opinion
 from mailguard.scoring.scores import Floats
 from mailguard.scoring.table import HAM, SPAM
 
@@ -23,16 +23,19 @@ class Clue(NamedTuple):
 @dataclass(slots=True)
 class Evidence:
     scan: Scan
-    layer: Layer
     keys: Keys
-    weights: Floats
-    start: float
+    opinion: Opinion
+
+    @property
+    def weights(self) -> Floats:
+        return self.opinion.weights()
 
     def clues(self, most: int | None = None) -> list[Clue]:
         """The tokens that counted, strongest first."""
-        order = (-np.abs(self.weights)).argsort(kind="stable")[:most]
-        order = order[self.weights[order] != 0]
+        weights = self.weights
+        order = (-np.abs(weights)).argsort(kind="stable")[:most]
+        order = order[weights[order] != 0]
         keys = self.keys[order]
-        counts = self.layer.lookup(keys)
-        columns = self.weights[order].tolist(), counts[:, SPAM].tolist(), counts[:, HAM].tolist()
+        counts = self.opinion.layer.lookup(keys)
+        columns = weights[order].tolist(), counts[:, SPAM].tolist(), counts[:, HAM].tolist()
         return list(map(Clue, self.scan.spell(keys), *columns))

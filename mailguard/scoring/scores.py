@@ -28,15 +28,23 @@ Scorer = Callable[[Layer, Bags], Scores]
 
 
 def probability(log_odds: Floats, start: float = 0.0) -> Floats:
-    """The logistic function, its tails stretched so that distinct odds never round to exactly 0 or 1."""
     # There is a number for each message, and for so few NumPy is the slower.
-    return np.array([_probability(each + start) for each in log_odds.tolist()])
+    return np.array([logistic(each + start) for each in log_odds.tolist()])
 
 
-def _probability(log_odds: float) -> float:
+def logistic(log_odds: float) -> float:
+    """With its tails stretched, so that distinct odds never round to exactly 0 or 1."""
     if (excess := abs(log_odds) - _EXACT_LOG_ODDS) > 0:
         log_odds = math.copysign(_EXACT_LOG_ODDS + math.log1p(excess), log_odds)
     return 1 / (1 + math.exp(-log_odds))
+
+
+def log_odds_of(score: float) -> float:
+    """The inverse of `logistic`."""
+    log_odds = math.log(score / (1 - score))
+    if (excess := abs(log_odds) - _EXACT_LOG_ODDS) > 0:
+        return math.copysign(_EXACT_LOG_ODDS + math.expm1(excess), log_odds)
+    return log_odds
 
 
 def strongest(weights: Floats, bags: Bags, most: int) -> Floats:

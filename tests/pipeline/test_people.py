@@ -5,6 +5,7 @@ from mailguard.envelope import Envelope
 from mailguard.errors import MailguardError
 from mailguard.features.tokens import Scan
 from mailguard.message.marking import verdict_fields
+from mailguard.scoring.scores import log_odds_of
 from mailguard.training.intake import Material
 from mailguard.training.trainer import open_trainer
 from tests.support.command import json_lines, mailguard
@@ -32,7 +33,7 @@ def test_one_personal_lesson_helps_its_teacher_and_changes_nobody_else(site):
     before = site.judge(offer(201)).score
     site.teach(("ham", offer(200)), user=SALES)
     assert site.judge(offer(200), SALES).verdict == "ham"
-    assert site.judge(offer(201), SALES).score < before - 0.02
+    assert log_odds_of(site.judge(offer(201), SALES).score) < log_odds_of(before) / 2
     assert site.judge(offer(201), LEGAL).score == site.judge(offer(201)).score == before
 
 

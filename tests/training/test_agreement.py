@@ -124,7 +124,7 @@ def test_a_shared_lesson_counts_once_for_its_teacher(site, tmp_path):
     site.teach(own := ("ham", sample("ham", 50) + b"zebrafish\r\n"), user=ANN)
     assert site.counts(AGREED)[:2] == (36, 37)
     (plain := Site(tmp_path / "plain")).teach(own, *(one for user in USERS for one in sorted_by(user)))
-    hers, everything = (one.result(own[1], ANN).evidence.layer for one in (site, plain))
+    hers, everything = (one.result(own[1], ANN).evidence.opinion.layer for one in (site, plain))
     keys = Scan([site.result(own[1]).passages]).bags().keys
     assert (hers.spam, hers.ham) == (everything.spam, everything.ham)
     assert hers.lookup(keys)[:, :4].tolist() == everything.lookup(keys)[:, :4].tolist()
@@ -205,7 +205,7 @@ def test_a_person_keeps_their_counts_as_they_outgrow_the_packed_form(tmp_path):
     site.teach(*sorted_by(ANN, 50), user=ANN)
     for lesson, form in ((("spam", SPAM), "mapped"), (("ham", HAM), "mapped"), (None, "packed")):
         site.teach(lesson, user=ANN) if lesson else site.forget(SPAM, HAM, user=ANN)
-        keys, counts = site.result(SPAM, ANN).evidence.layer.words()
+        keys, counts = site.result(SPAM, ANN).evidence.opinion.layer.words()
         assert (
             dict(zip(keys.tolist(), map(tuple, counts.tolist()), strict=True))
             == site.counts(layer_of(ANN))[2]

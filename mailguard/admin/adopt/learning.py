@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from mailguard.admin.adopt.reading import Specimen
 from mailguard.features.tokens import Scan
-from mailguard.pipeline.decide import verdict_of
+from mailguard.pipeline.decide import WordScore, verdict_of, with_doubt
 from mailguard.pipeline.model import Model
 from mailguard.store.lessons import SITE, chunks
 from mailguard.store.snapshot import Snapshot
@@ -42,7 +42,8 @@ def try_on(trainer: Trainer, specimens: Sequence[Specimen]) -> Trial:
     snapshot.refresh()
     model = Model(snapshot, config)
     for some in chunks(specimens):
-        views = model.site_views(Scan([one.material.passages for one in some]).bags())
-        for specimen, view in zip(some, views, strict=True):
-            trial[specimen.label, verdict_of(view.score, config.filter)] += 1
+        opinions = model.site_opinions(Scan([one.material.passages for one in some]).bags())
+        for specimen, opinion in zip(some, opinions, strict=True):
+            words = with_doubt(WordScore.of(opinion), config.filter)
+            trial[specimen.label, verdict_of(words.score, config.filter)] += 1
     return trial
