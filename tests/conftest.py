@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 SLOW_FIXTURES = {"corpus", "postgres"}
 SLOW_PATHS = (
     # These start other programs.
+    "tests/attachments/",
     "tests/interop/",
     "tests/soak/",
     # These start a daemon or a command for nearly every case, or wait for time limits.

@@ -18,6 +18,7 @@ from mailguard.verdict import CheckResult
 if TYPE_CHECKING:
     from asyncio import Task
 
+    from mailguard.attachments.attachment import Attachment
     from mailguard.authentication.signed_message import SignedMessage
     from mailguard.checks.origin import Origin
     from mailguard.dns import Resolver
@@ -57,12 +58,22 @@ class Mail:
     genuine_results: int = 0
     """How many of the topmost Authentication-Results in our servers' names are really theirs."""
     results_edit: ResultsEdit = UNEDITED
+    _attachments: "list[Attachment] | None" = None
 
     @property
     def message(self) -> ParsedMessage:
         """There is none before the message stage."""
         assert self.parsed
         return self.parsed
+
+    @property
+    def attachments(self) -> "list[Attachment]":
+        """Every file in the message, the members of archives among them."""
+        if self._attachments is None:
+            from mailguard.attachments.listing import attachments_of
+
+            self._attachments = attachments_of(self.message)
+        return self._attachments
 
     def all_results(self) -> list[CheckResult]:
         return [result for results in self.results.values() for result in results]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes
 
+from mailguard.attachments.reading import read_files
 from mailguard.features.excerpts import PART_BYTES, excerpt
 from mailguard.features.headers import BODY, OWN_PLACES, RESULT_PREFIX, Passage, header_passages
 from mailguard.features.unicode import plain_text
@@ -37,6 +38,9 @@ _PERCENT, _HASH = b"%#"
 
 def passages_of(message: ParsedMessage) -> list[Passage]:
     content, pages, texts = message.content, message.pages, message.texts
+    if content.files:
+        # Here, so that no way of teaching can leave out what was judged.
+        read_files(message)
     passages = header_passages(content.fields, message.subject_tag, content.charset)
     links = [link for page in pages for link in page.links] if pages else []
     room, waiting = BODY_BYTES, len(texts)

@@ -1,4 +1,4 @@
 """Which tokens a message gives. Each lesson records this, so that a stale one can be refreshed."""
 
-FEATURES = 3
+FEATURES = 4
 """Raise it by one with any change to the tokens of any message."""

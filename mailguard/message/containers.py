@@ -6,7 +6,7 @@ This module, and each library, is imported when a message first needs it.
 import re
 
 from mailguard.message.charsets import to_utf8
-from mailguard.message.content import Content
+from mailguard.message.content import Content, File
 from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
 from mailguard.message.media import CALENDAR, FOLDED_LINE_BREAK, HTML, OTHER, SIGNED, TEXT, TNEF, kind_by_name
 from mailguard.message.smime import signed_content
@@ -70,6 +70,7 @@ class Containers:
         inner: list[Inner] = [(body, HTML if is_html else TEXT) if body.strip() else (found.plain, TEXT)]
         for file in found.files[:_MAX_FILES]:
             self._content.file_names.append(file.name)
+            self._content.files.append(File([file.name], file.data, 0, len(file.data)))
             kind = TNEF if file.data.startswith(SIGNATURE) else kind_by_name(file.name, OTHER)
             inner.append((file.data, kind))
         return inner

@@ -1,6 +1,7 @@
 """What taking a message apart gives."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from mailguard.message.fields import Field
 
@@ -18,6 +19,16 @@ class Text:
     """Clients show a page in its place."""
 
 
+class File(NamedTuple):
+    """A part that has a name or is no text, as it lies in the bytes around it."""
+
+    names: list[bytes]
+    source: bytes
+    start: int
+    end: int
+    encoding: bytes = b""
+
+
 @dataclass(slots=True)
 class Content:
     """Everything in a message that a reader could be shown."""
@@ -27,6 +38,7 @@ class Content:
     """The value of the first field of each name."""
     texts: list[Text] = field(default_factory=list)
     file_names: list[bytes] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
     part_types: list[bytes] = field(default_factory=list)
     """The media type, charset and transfer encoding of each part below the top."""
     margins: list[bytes] = field(default_factory=list)

@@ -8,7 +8,7 @@ import re
 from typing import TYPE_CHECKING
 
 from mailguard.message.charsets import CODECS, to_utf8
-from mailguard.message.content import Content, Text
+from mailguard.message.content import Content, File, Text
 from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
 from mailguard.message.fields import MAX_HEADER_BYTES, Field, decode_field, parameters, split_fields
 from mailguard.message.grammar import (
@@ -111,7 +111,9 @@ class _Parser:
         encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
         kind = media.kind
         if kind == OTHER or media.name or b"content-disposition" in named:
-            kind = self._attachment(media, named, depth)
+            kind, names = self._attachment(media, named, depth)
+            if names or kind == OTHER:
+                self.content.files.append(File(names, raw, body, end, encoding))
         if depth:
             self.content.part_types.append(b" ".join((media.type, media.charset, encoding)))
         self._body(raw, body, end, depth, kind, media, encoding)
@@ -169,8 +171,8 @@ class _Parser:
                 fields = fields[: strays[0]] if is_boundary else fields
         return [field for field in fields if field[0]], body
 
-    def _attachment(self, media: Media, named: dict[bytes, bytes], depth: int) -> int:
-        """Notes the part's names, and returns how to read it."""
+    def _attachment(self, media: Media, named: dict[bytes, bytes], depth: int) -> tuple[int, list[bytes]]:
+        """How to read the part, and its names, which are noted."""
         filename = parameters(named.get(b"content-disposition", b"")).get(b"filename", b"")
         description = named.get(b"content-description", b"")
         names = [decode_field(name[:2000]) for name in dict.fromkeys((filename, media.name)) if name]
@@ -178,9 +180,9 @@ class _Parser:
         if description:
             self.content.file_names.append(decode_field(description[:2000]))
         if names:
-            return kind_by_name(names[0], media.kind)
+            return kind_by_name(names[0], media.kind), names
         # A whole message of "unknown bytes" is nearly always text.
-        return TEXT if not depth and media.type == b"application/octet-stream" else media.kind
+        return TEXT if not depth and media.type == b"application/octet-stream" else media.kind, names
 
     def _multipart(self, raw: bytes, body: int, end: int, depth: int, media: Media, encoding: bytes) -> None:
         default = b"message/rfc822" if media.type == b"multipart/digest" else b""

@@ -1,10 +1,15 @@
 """A message as its reader would see it. It is made once, for the tokenizer, the checks and the history."""
 
+from typing import TYPE_CHECKING
+
 from mailguard.message import armour
 from mailguard.message.html import EFFORT, Page, read_html
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
 from mailguard.message.senders import from_addresses
+
+if TYPE_CHECKING:
+    from mailguard.attachments.opened import Files
 
 
 class ParsedMessage:
@@ -13,6 +18,7 @@ class ParsedMessage:
         "_digest",
         "content",
         "fields",
+        "files",
         "named",
         "pages",
         "raw",
@@ -31,7 +37,7 @@ class ParsedMessage:
         self.pages: list[Page] = []
         """One for each HTML part."""
         self.texts: list[bytes] = []
-        """What each text part shows, in UTF-8."""
+        """What each text part shows, in UTF-8. `read_files` adds what documents and QR codes say."""
         self.unshown: list[bytes] = []
         """The plain alternatives that clients pass over for a page."""
         effort = EFFORT
@@ -47,6 +53,7 @@ class ParsedMessage:
         if self.unshown and not any(page.visible.strip() or page.links for page in self.pages):
             # Some clients fall back on the plain text where the page is blank.
             self.texts, self.unshown = self.unshown + self.texts, []
+        self.files: Files | None = None
         self._digest = b""
         self._authors: list[str] | None = None
 

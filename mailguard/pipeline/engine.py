@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from mailguard.attachments.reading import read_files
 from mailguard.checks import LOCAL_CHECKS
 from mailguard.checks.check import Mail, Site
 from mailguard.config import Config
@@ -87,8 +88,11 @@ class Engine:
         for batch in in_batches(mails, lambda mail: len(mail.raw)):
             yield from self._judge(batch)
 
-    def parse(self, mail: Mail) -> None:
-        mail.parsed = mail.parsed or ParsedMessage(mail.raw, self.config.filter.subject_tag)
+    def parse(self, mail: Mail, with_files: bool = True) -> None:
+        """Reading the files may wait for another process."""
+        message = mail.parsed = mail.parsed or ParsedMessage(mail.raw, self.config.filter.subject_tag)
+        if with_files and message.content.files:
+            read_files(message)
 
     def lessons_needed(self) -> tuple[int, int]:
         """How many more spam and ham messages must be learned before mail is judged by its words."""

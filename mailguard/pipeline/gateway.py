@@ -1,12 +1,12 @@
 """What every front end of the daemon is given: judging, acting on the decision, and recording."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from mailguard.attachments.reading import must_wait
 from mailguard.checks.check import Mail, Stage
 from mailguard.checks.report import report_labels
 from mailguard.config import Config
@@ -39,6 +39,8 @@ class Gateway:
         """How much of large messages the front ends hold now."""
         self._network = NetworkChecks(self.engine.site)
         self._threads = ThreadPoolExecutor(2, "large-mail")
+        # Of their own, so that mail without files never waits behind a bomb.
+        self._file_threads = ThreadPoolExecutor(3, "attachments")
         self._small_mail = Batcher(self._judge)
         counters = counters or Counters()
         self._recorder = Recorder(self.config, setup.hostname, self.engine, counters)
@@ -56,6 +58,7 @@ class Gateway:
     def close(self) -> None:
         self.setup.destination.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
+        self._file_threads.shutdown(wait=False, cancel_futures=True)
         self._recorder.close()
         self._learning.close()
 
@@ -78,15 +81,26 @@ class Gateway:
         self._network.abandon(mail)
 
     async def judge(self, mail: Mail) -> FilterResult:
-        if self._network.checks:
-            # The engine meets the same fault below, and passes the message on, marked.
-            with contextlib.suppress(Exception):
-                await self.work_on(mail.raw, lambda: self.engine.parse(mail))
+        try:
+            if self._parse(mail) if len(mail.raw) <= INLINE_BYTES else await self._parse_large(mail):
+                await asyncio.get_running_loop().run_in_executor(self._file_threads, self.engine.parse, mail)
+            if self._network.checks:
                 await self._network.finish(mail)
+        except Exception:
+            # The engine meets the same fault below, and passes the message on, marked.
+            pass
         if len(mail.raw) <= INLINE_BYTES:
             # Most of the cost of scoring one small message is the same for several.
             return await self._small_mail.join(mail)
         return await self.work_on(mail.raw, lambda: self._judge([mail])[0])
+
+    def _parse(self, mail: Mail) -> bool:
+        """Whether it has files that are yet to be read."""
+        self.engine.parse(mail, with_files=False)
+        return must_wait(mail.message)
+
+    async def _parse_large(self, mail: Mail) -> bool:
+        return await self.work_on(mail.raw, lambda: self._parse(mail))
 
     def _judge(self, mails: list[Mail]) -> list[FilterResult]:
         results = self.engine.judge_together(mails)

@@ -7,7 +7,7 @@ from mailguard.features.version import FEATURES
 from mailguard.training.intake import Material
 from tests.support.site import Site
 
-FINGERPRINTS = {2: "3e062a7fb9a0047b", 3: "fc3660e56d3d1378"}
+FINGERPRINTS = {2: "3e062a7fb9a0047b", 3: "fc3660e56d3d1378", 4: "c59790abf6912fb4"}
 """Add one for each new version. Never change one."""
 
 HEAD = """\
@@ -44,6 +44,7 @@ BODIES = [
     '--b\nContent-Type: application/pdf; name="Invoice 7.pdf.exe"\n\n%PDF-1.4\n'
     "--b\nContent-Type: image/gif\nContent-Transfer-Encoding: base64\n\nR0lGODlhAQABAAAAACw=\n"
     "--b\nContent-Type: message/rfc822\n\nSubject: Inner\n\nForwarded text\n--b--\n",
+    "Content-Type: application/rtf\n\n{\\rtf1 Words in a document}",
 ]
 
 

@@ -1,0 +1,19 @@
+"""Which readers need the libraries of `mailguard[attachments]`."""
+
+from functools import cache
+from importlib.util import find_spec
+
+_LIBRARIES = {
+    "pdf": ("pypdfium2", "PIL", "zxingcpp"),
+    "images": ("PIL", "zxingcpp"),
+    "archives": ("libarchive",),
+}
+
+
+@cache
+def is_installed(reader: str) -> bool:
+    return all(map(find_spec, _LIBRARIES.get(reader, ())))
+
+
+def has_extra() -> bool:
+    return all(map(is_installed, _LIBRARIES))

@@ -1,0 +1,69 @@
+"""A process that forks a capped child for each attachment, and parses nothing itself.
+
+So libraries are loaded once, and no file meets what another has left in memory. It ends with its parent.
+"""
+
+import contextlib
+import os
+import resource
+import signal
+from importlib import import_module
+from multiprocessing.connection import Connection
+from typing import NoReturn
+
+import msgspec
+
+from mailguard.attachments.report import MAX_REPORT_BYTES, Line, encode
+from mailguard.attachments.walk import Walk
+
+_OUT_OF_TIME = (-signal.SIGXCPU, -signal.SIGALRM, -signal.SIGKILL)
+
+
+def serve(connection: Connection) -> None:
+    while True:
+        name, reader, *caps = msgspec.json.decode(connection.recv_bytes())
+        # A library that cannot be loaded fails again in the child, which reports it.
+        with contextlib.suppress(Exception):
+            import_module(f"mailguard.attachments.readers.{reader}")
+        connection.send_bytes(_report(name, connection.recv_bytes(), caps))
+
+
+def _report(name: str, data: bytes, caps: list[int]) -> bytes:
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        _open(name, data, writing, *caps)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        report = pipe.read(MAX_REPORT_BYTES)
+    # It has ended by now, unless it has said too much.
+    os.kill(child, signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if not status:
+        return report
+    whole_lines = report[: report.rfind(b"\n") + 1]
+    return whole_lines + encode(Line(problem="limit" if status in _OUT_OF_TIME else "unreadable"))
+
+
+def _open(name: str, data: bytes, output: int, cpu_seconds: int, seconds: int, memory: int) -> NoReturn:
+    try:
+        os.close(0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        signal.alarm(seconds)
+        for kind, cap in (
+            (resource.RLIMIT_CPU, cpu_seconds),
+            (resource.RLIMIT_AS, memory),
+            (resource.RLIMIT_CORE, 0),
+            (resource.RLIMIT_FSIZE, 0),
+        ):
+            # A cap can only be lowered, and the service may have a lower one already.
+            with contextlib.suppress(ValueError):
+                resource.setrlimit(kind, (cap, cap))
+        Walk(lambda line: os.write(output, encode(line))).run(name, data)
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(EOFError, ConnectionError):
+        serve(Connection(0))

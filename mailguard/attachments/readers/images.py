@@ -1,0 +1,35 @@
+"""The QR codes in a picture."""
+
+from collections.abc import Iterator
+from io import BytesIO
+
+import zxingcpp
+from PIL import Image
+
+from mailguard.attachments.readers import Finding, Link
+
+_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
+_LEAST_SIDE, _MAX_SIDE = 21, 2000
+"""In pixels. No QR code is smaller than the first."""
+
+Image.preinit()
+
+
+def read(name: str, data: bytes) -> Iterator[Finding]:
+    image = Image.open(BytesIO(data), formats=_FORMATS)
+    if min(image.size) < _LEAST_SIDE:
+        return
+    image.draft("L", (_MAX_SIDE // 2, _MAX_SIDE // 2))
+    if image.has_transparency_data:
+        yield from codes_in(
+            Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        )
+    else:
+        yield from codes_in(image)
+
+
+def codes_in(image: Image.Image) -> Iterator[Finding]:
+    grey = image.convert("L")
+    grey.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    for code in zxingcpp.read_barcodes(grey, formats=zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode)):
+        yield Link(code.text) if "://" in code.text else code.text

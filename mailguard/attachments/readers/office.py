@@ -1,0 +1,114 @@
+"""The text and links of Office Open XML and OpenDocument files."""
+
+import re
+from collections.abc import Iterator
+from xml.parsers import expat
+from zipfile import ZipFile, ZipInfo
+
+from mailguard.attachments import formats
+from mailguard.attachments.formats import Format, application
+from mailguard.attachments.readers import Finding, Link, ProblemError
+
+_OPEN_XML = "vnd.openxmlformats-officedocument."
+# By their folder: without macros, and with them.
+_MICROSOFT = {
+    "word": (f"{_OPEN_XML}wordprocessingml.document", "vnd.ms-word.document.macroenabled.12", "doc"),
+    "xl": (f"{_OPEN_XML}spreadsheetml.sheet", "vnd.ms-excel.sheet.macroenabled.12", "xls"),
+    "ppt": (
+        f"{_OPEN_XML}presentationml.presentation",
+        "vnd.ms-powerpoint.presentation.macroenabled.12",
+        "ppt",
+    ),
+}
+_OPEN_DOCUMENT = {"text": "odt", "spreadsheet": "ods", "presentation": "odp", "graphics": "odg"}
+_OWN_PARTS = re.compile(r"mimetype|.*\.(?:xml|rels|vml|rdf|emf|wmf|odttf)|.*/printerSettings\d*\.bin")
+_SHOWN_PARTS = re.compile(
+    r"content\.xml|word/(?:document|header|footer|footnotes)\d*\.xml|ppt/slides/[^/]+\.xml"
+    r"|xl/(?:sharedStrings|drawings/[^/]+|worksheets/[^/]+)\.xml"
+)
+_BREAKS = frozenset(("p", "h", "si", "is", "br", "tab", "s", "line-break", "f"))
+_FIELDS = ("instrText", "f")
+_LINK = re.compile(r"""(?i)\b(?:https?|ftp)://[^\s"<>]+""")
+_MAX_XML_BYTES, _MAX_PART_BYTES = 4 * 1024 * 1024, 1024 * 1024
+
+
+def format_of(archive: ZipFile) -> Format | None:
+    names = archive.namelist()
+    if "[Content_Types].xml" in names:
+        has_macros = any(name.lower().endswith("vbaproject.bin") for name in names)
+        for folder, (plain, with_macros, stem) in _MICROSOFT.items():
+            if any(name.startswith(f"{folder}/") for name in names):
+                subtype, extension = (with_macros, f"{stem}m") if has_macros else (plain, f"{stem}x")
+                return application(subtype, extension, "zips")
+    if "mimetype" in names and "content.xml" in names:
+        kind = _start(archive, archive.getinfo("mimetype"), 100).decode(errors="replace").rpartition(".")[2]
+        if kind in _OPEN_DOCUMENT:
+            return application(f"vnd.oasis.opendocument.{kind}", _OPEN_DOCUMENT[kind], "zips")
+    return None
+
+
+def is_markup(archive: ZipFile, entry: ZipInfo) -> bool:
+    """Whether it is a part of the document itself, by its name and by its content."""
+    if not _OWN_PARTS.fullmatch(entry.filename):
+        return False
+    return formats.format_of(_start(archive, entry, formats.HEAD_BYTES)) == formats.UNKNOWN
+
+
+def read(archive: ZipFile) -> Iterator[Finding]:
+    entries = archive.infolist()
+    for entry in entries:
+        if entry.filename == "META-INF/manifest.xml" and b"encryption-data" in _start(archive, entry):
+            raise ProblemError("encrypted")
+    # Links first, and cells last: a long sheet must not use up what may be read.
+    parts = [entry for entry in entries if entry.filename.endswith(".rels")]
+    shown = [entry for entry in entries if _SHOWN_PARTS.fullmatch(entry.filename)]
+    parts += sorted(shown, key=lambda entry: "worksheets" in entry.filename)
+    left = _MAX_XML_BYTES
+    for entry in parts:
+        if left <= 0:
+            break
+        left -= len(xml := _start(archive, entry))
+        yield from _Part(all_is_text=entry.filename == "content.xml").read(xml)
+
+
+def _start(archive: ZipFile, entry: ZipInfo, size: int = _MAX_PART_BYTES) -> bytes:
+    """Nothing of a part that cannot be unpacked, so that it cannot hide the others."""
+    try:
+        with archive.open(entry) as file:
+            return file.read(size)
+    except Exception:
+        return b""
+
+
+class _Part:
+    def __init__(self, all_is_text: bool) -> None:
+        self._all_is_text, self._tag = all_is_text, ""
+        self._text: list[str] = []
+        self._fields: list[str] = []
+
+    def read(self, xml: bytes) -> Iterator[Finding]:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler = self._characters
+        parser.Parse(xml, False)
+        yield from map(Link, _LINK.findall("".join(self._fields)))
+        yield " ".join("".join(self._text).split())
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._tag = tag.rpartition(":")[2]
+        if attributes.get("TargetMode") == "External":
+            self._fields.append(f" {attributes.get('Target', '')} ")
+        elif target := attributes.get("xlink:href") or attributes.get("w:instr"):
+            self._fields.append(f" {target} ")
+
+    def _end(self, tag: str) -> None:
+        self._tag = ""
+        if tag.rpartition(":")[2] in _BREAKS:
+            self._text.append(" ")
+            self._fields.append(" ")
+
+    def _characters(self, text: str) -> None:
+        if self._tag in _FIELDS:
+            self._fields.append(text)
+        elif self._tag == "t" or self._all_is_text:
+            self._text.append(text)

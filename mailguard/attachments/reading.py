@@ -1,0 +1,27 @@
+"""Adds what a message's files say to the message's text. Mail without files never loads the rest."""
+
+from typing import TYPE_CHECKING
+
+from mailguard.message.parsed import ParsedMessage
+
+if TYPE_CHECKING:
+    from mailguard.attachments.opened import Files
+
+
+def files_of(message: ParsedMessage) -> "Files":
+    if message.files is None:
+        from mailguard.attachments.opened import Files
+
+        message.files = Files(message.content.files)
+    return message.files
+
+
+def must_wait(message: ParsedMessage) -> bool:
+    """Whether `read_files` would wait for another process."""
+    return bool(message.content.files and files_of(message).unopened)
+
+
+def read_files(message: ParsedMessage) -> None:
+    """Doing it again changes nothing."""
+    if must_wait(message):
+        message.texts += files_of(message).open()
