@@ -29,14 +29,24 @@ Effect = Literal[
     "keep",
     "spare",
     "tag-only",
+    "rule-ham",
+    "rule-spam",
+    "rule-quarantine",
+    "rule-reject",
+    "rule-lean",
 ]
 """What a check's result asks of `decide()`, which weighs them in this order.
 
 `pardon` sets aside the `suspect` results that have its rule.
 `keep` leaves the verdict alone, and asks only that the message not be refused.
 `spare` stops words from making it spam, and `tag-only` from having it held or refused.
+The effects of the administrator's rules are weighed last, against the decision that the others led to.
 """
 
+BY_RULE = "rule:"
+"""Starts the code of a decision that an administrator's rule made. The rule's name follows."""
+MATCHED, UNJUDGED, UNPROVEN = "rule", "unjudged", "unproven"
+"""The checks whose outcome is a rule's name: it matched, turns on something unknown, or doubts the sender."""
 OTHER_FILTER = "other-filter"
 """The check whose outcome is another filter's verdict."""
 
@@ -57,6 +67,8 @@ class CheckResult(NamedTuple):
     """(place, text) to be scored and learned with the message's own words."""
     person: str = ""
     """If it is for one recipient alone. For them it replaces what its check found for everybody."""
+    lean: float = 0.0
+    """The log-odds that a `rule-lean` adds."""
 
 
 class Decision(NamedTuple):
@@ -72,6 +84,11 @@ class Decision(NamedTuple):
     category: str = ""
     would: Action | Literal[""] = ""
     """Set only while observing: the action that would otherwise have been taken."""
+
+    @property
+    def is_by_rule(self) -> bool:
+        """Whether one of the administrator's own rules decided."""
+        return self.rule.startswith(BY_RULE)
 
     @property
     def flags_spam(self) -> bool:

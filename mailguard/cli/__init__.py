@@ -35,6 +35,7 @@ COMMANDS = (
     "quarantine",
     "restore",
     "retrain",
+    "rules",
     "serve",
     "setup",
     "stats",

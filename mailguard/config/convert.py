@@ -114,7 +114,7 @@ def _list(node: Node, kind: types.CollectionType) -> list[Any]:
     if isinstance(node.value, dict):
         raise node.error("expected a list; start each item with a dash and a space")
     if isinstance(node.value, str):
-        if "," in node.value:
+        if "," in node.value and not hasattr(getattr(kind.item_type, "cls", None), "HOLDS_COMMAS"):
             raise node.error("expected a list; write several values as [one, two]")
         node.value = [Node(node.value, node.file, node.line)]
     items = enumerate(node.value or [])

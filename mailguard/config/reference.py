@@ -40,9 +40,10 @@ starts from the file's folder. Put quotes around a value that starts with punctu
 def plain(value: Any) -> Any:
     """Settings as the dicts, lists and scalars that a file would hold. Other classes go through str()."""
     if isinstance(value, msgspec.Struct) and not hasattr(value, "FORM"):
-        return {
-            field.encode_name: plain(getattr(value, field.name)) for field in msgspec.structs.fields(value)
-        }
+        given = {field.encode_name: getattr(value, field.name) for field in msgspec.structs.fields(value)}
+        if value.__struct_config__.omit_defaults:
+            given = {name: item for name, item in given.items() if item not in (msgspec.UNSET, (), {})}
+        return plain(given)
     if isinstance(value, Mapping):
         return {plain(name): plain(item) for name, item in value.items()}
     if type(value) in (tuple, list):
@@ -71,17 +72,19 @@ def reference_page(schema: type[msgspec.Struct]) -> str:
     return "\n".join(lines)
 
 
-def _sections(key: str, wanted: types.Type) -> Iterator[tuple[str, types.StructType, str]]:
-    """Each section at or below `key`, with its description."""
+def _sections(
+    key: str, wanted: types.Type, outer: type = object
+) -> Iterator[tuple[str, types.StructType, str]]:
+    """Each section at or below `key`, with its description. One that repeats `outer` is left out."""
     for kind in alternatives(wanted):
         if isinstance(kind, types.CollectionType):
-            yield from _sections(f"{key}[]", kind.item_type)
+            yield from _sections(f"{key}[]", kind.item_type, outer)
         elif isinstance(kind, types.DictType):
-            yield from _sections(f"{key}.NAME", kind.value_type)
-        elif is_section(kind):
+            yield from _sections(f"{key}.NAME", kind.value_type, outer)
+        elif is_section(kind) and not issubclass(outer, kind.cls):
             yield key, kind, description(wanted)
             for field in kind.fields:
-                yield from _sections(f"{key}.{field.encode_name}".lstrip("."), field.type)
+                yield from _sections(f"{key}.{field.encode_name}".lstrip("."), field.type, kind.cls)
 
 
 def _row(field: types.Field) -> str:
@@ -90,7 +93,7 @@ def _row(field: types.Field) -> str:
     elif field.default_factory is not msgspec.NODEFAULT:
         # A computed default depends on the machine, so its description has to tell it.
         default = "see Meaning" if field.default_factory() else "none"
-    elif (value := plain(field.default)) in (None, "", []):
+    elif field.default is msgspec.NODEFAULT or (value := plain(field.default)) in (None, "", []):
         default = "none"
     else:
         default = f"`{value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}`"

@@ -15,6 +15,7 @@ from mailguard.config.learning import LearningSettings
 from mailguard.config.log import LogSettings
 from mailguard.config.people import PeopleSettings
 from mailguard.config.quarantine import QuarantineSettings
+from mailguard.config.rules import Rules, check_names
 from mailguard.config.section import ConflictError, Section
 from mailguard.config.server import Limits, ServerSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
@@ -45,6 +46,7 @@ class Config(Section, frozen=True):
     checks: CheckSettings = CheckSettings()
     protect: ProtectSettings = ProtectSettings()
     learning: LearningSettings = LearningSettings()
+    rules: Rules = ()
     store: StoreSettings = StoreSettings()
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()
@@ -64,10 +66,19 @@ class Config(Section, frozen=True):
                 ("filter", "min_lessons"),
             )
         check_labels(self.sources)
+        check_names(self.rules)
         if not self.checks.authenticates and not self.people.authentication_servers:
             self._refuse_what_needs_authentication()
 
     def _refuse_what_needs_authentication(self) -> None:
+        for place, rule in enumerate(self.rules):
+            for steps in rule.trusted_senders:
+                raise ConflictError(
+                    "senders can be forged, so letting mail in by its sender needs checks.authentication or "
+                    "people.authentication_servers",
+                    ("rules", place, *steps),
+                    ("checks", "authentication"),
+                )
         in_use = {
             ("people", "allow"): any(party.names for party in self.people.allow),
             ("protect", "domains"): bool(self.protect.domains),

@@ -30,7 +30,11 @@ def read_yaml(file: Path) -> Node:
     if len(content) > MAX_BYTES:
         raise MailguardError(f"{file}: too large for a config file (over {MAX_BYTES:,} bytes)")
     # Bytes of another encoding do no harm in a comment; in a value they are refused below.
-    text = webencodings.decode(content, "utf-8", errors="replace")[0]
+    return parse_yaml(webencodings.decode(content, "utf-8", errors="replace")[0], file)
+
+
+def parse_yaml(text: str, file: Path) -> Node:
+    """`file` names the text in errors."""
     text = _ODD_SPACE_OUTSIDE_QUOTES.sub(lambda found: found[1] or _SPACES[found[0]], text)
     try:
         root = yaml.compose(text, yaml.SafeLoader)

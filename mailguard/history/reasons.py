@@ -12,6 +12,7 @@ from mailguard.features.passages import BODY, Passage
 from mailguard.features.tokens import Scan
 from mailguard.features.unicode import UNSPACED
 from mailguard.history.entry import unpack_weights
+from mailguard.verdict import BY_RULE
 
 # How the tokenizer cuts text: runs of letters and digits, and runs of punctuation. And our mark of a cut.
 _PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+|\v)")
@@ -46,6 +47,8 @@ _RULES = {
 
 
 def rule_sentence(rule: str) -> str:
+    if rule.startswith(BY_RULE):
+        return f"Your rule {rule.removeprefix(BY_RULE)} decided."
     return _RULES.get(rule) or _RULES.get(rule.partition("-")[0], "")
 
 

@@ -16,6 +16,7 @@ OUR_HEADERS = (*OBSERVERS_HEADERS, "x-spam-status", "x-spam-flag")
 OBSERVED = "; mode=observe"
 SPAM_POINTS = 5.0
 
+_UNDERSCORES = str.maketrans("-:.", "___")
 _STEP = 64 * 1024
 _MOST_RESULTS = 100
 """So many Authentication-Results headers are looked at. No honest message has more, and the rest go."""
@@ -72,7 +73,7 @@ def test_name(decision: Decision) -> str:
     if decision.would:
         return "MAILGUARD_OBSERVING"
     name = decision.verdict if decision.rule == "score" else decision.rule
-    return "GTUBE" if name == "gtube" else f"MAILGUARD_{name.upper().replace('-', '_')}"
+    return "GTUBE" if name == "gtube" else "MAILGUARD_" + name.upper().translate(_UNDERSCORES)
 
 
 def mark(

@@ -13,7 +13,10 @@ from mailguard.quarantine.spool import Held
 from mailguard.verdict import Decision, Outcome
 
 _REFUSALS = {"reject": (550, "5.7.1 Message rejected as spam"), "defer": (451, "4.7.1 Try again later")}
-_TEXTS = {("reject", "virus"): "5.7.1 Message rejected: it holds a virus"}
+_TEXTS = {
+    ("reject", "virus"): "5.7.1 Message rejected: it holds a virus",
+    ("reject", "rule"): "5.7.1 Message rejected by this site's policy",
+}
 """In place of those, by the action and the first word of the rule."""
 
 
@@ -24,7 +27,8 @@ async def carry_out(
     if decisions.count(decisions[0]) == len(decisions):
         return await _act(gateway, mail, decisions[0], transaction, trace)
     # The quarantine keeps one copy for all whose mail is held.
-    held = next((one for one in decisions if one.action == "quarantine"), None)
+    holds = [one for one in decisions if one.action == "quarantine"]
+    held = max(holds, key=lambda one: one.is_by_rule, default=None)
     decisions = [held if held and one.action == "quarantine" else one for one in decisions]
     # Each group needs its own headers, so the next hop gets a transaction for each.
     transaction.close()
@@ -52,10 +56,8 @@ def refusal(mail: Mail, decision: Decision) -> Reply | None:
     if decision.action not in _REFUSALS:
         return None
     code, text = _REFUSALS[decision.action]
-    return Reply(
-        code,
-        f"{_TEXTS.get((decision.action, decision.rule.partition('-')[0]), text)} (id {mail.envelope.id})",
-    )
+    first_word = decision.rule.replace(":", "-").partition("-")[0]
+    return Reply(code, f"{_TEXTS.get((decision.action, first_word), text)} (id {mail.envelope.id})")
 
 
 async def _act_on_copy(

@@ -9,7 +9,7 @@ from mailguard.config.filter import FilterSettings
 from mailguard.envelope import Envelope
 from mailguard.message.marking import SPAM_POINTS
 from mailguard.scoring.opinion import Opinion
-from mailguard.verdict import FAULT, RELEASED, Action, CheckResult, Decision, Effect, Verdict
+from mailguard.verdict import FAULT, RELEASED, Action, CheckResult, Decision, Effect, Harshest, Verdict
 
 REPLY_LOG_ODDS = -3.0
 """How far a reply to our own mail leans to ham."""
@@ -20,8 +20,17 @@ UNFAMILIAR = "unfamiliar"
 _LEAST_UNDER, _MOST_UNDER = 0.05, 0.1
 _GTUBE_POINTS, _CERTAIN_POINTS = 1000.0, 100.0
 _PRESUMING: tuple[Effect, ...] = ("spare", "tag-only")
+_FURTHEST_TO_HAM = -100.0
 _ACTIONS = get_args(Action)
 _VERDICTS: tuple[Verdict, ...] = ("ham", "untrained", "unsure", "spam")
+_RULINGS: dict[Effect, Action] = {
+    "rule-ham": "deliver",
+    "rule-spam": "deliver",
+    "rule-quarantine": "quarantine",
+    "rule-reject": "reject",
+}
+_LEANED = ("score", UNFAMILIAR, "untrained", "self-taught", "reply", "good-domain", "bad-domain")
+"""The codes of decisions that rest on a score, and so can be leaned."""
 
 
 class WordScore(NamedTuple):
@@ -54,7 +63,8 @@ def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult
 
 def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
     """For one recipient."""
-    return _in_mode(_decide(results, words, policy, envelope), policy.settings)
+    decision = _decide(results, words, policy, envelope)
+    return _in_mode(overruled(decision, results, policy, envelope) if results else decision, policy.settings)
 
 
 def _in_mode(decision: Decision, settings: FilterSettings) -> Decision:
@@ -138,10 +148,72 @@ def _by_words(rules: dict[Effect, str], words: WordScore, settings: FilterSettin
     return _by_score(words.score, words.rule, words.category, settings)
 
 
-def decide_unscored(results: Sequence[CheckResult], settings: FilterSettings, envelope: Envelope) -> Decision:
-    """After a fault in scoring, which must not let a virus through."""
-    barred = _barred(_rules(results), envelope)
-    return _in_mode(barred or FAULT, settings)
+def score_for_rules(results: Sequence[CheckResult], words: WordScore, policy: Policy) -> float | None:
+    """None where the words are not to be acted on."""
+    if words.lessons < policy.settings.min_lessons or any(one.effect in _PRESUMING for one in results):
+        return None
+    return with_doubt(words, policy.settings).score if words.doubt else words.score
+
+
+def overruled(
+    decision: Decision, results: Sequence[CheckResult], policy: Policy, envelope: Envelope
+) -> Decision:
+    """What the administrator's rules make of a decision. The first with an action counts; leans add up."""
+    ruling = next((one for one in results if one.effect in _RULINGS or one.lean), None)
+    if not ruling:
+        return decision
+    rules = _rules(results)
+    if "virus" in rules or "defer" in rules or "release" in rules:
+        return decision
+    ruling = next((one for one in results if one.effect in _RULINGS), ruling)
+    if ruling.lean:
+        return _leaned_by_rules(decision, results, policy, envelope)
+    if ruling.effect == "rule-ham":
+        ham = Decision("ham", 0.0, "deliver", ruling.rule, -_CERTAIN_POINTS, decision.category)
+        return decision if "deny" in rules else ham
+    if ruling.effect != "rule-spam":
+        action = _within_reach(_RULINGS[ruling.effect], policy.at_most, envelope)
+    elif decision.action == "reject":
+        return decision
+    else:
+        # Whoever meant the rule to refuse mail would have said so.
+        action = "deliver" if "reply" in rules else _action(1.0, policy, False, envelope.can_hold)
+    return Decision("spam", 1.0, action, ruling.rule, _CERTAIN_POINTS)
+
+
+def _leaned_by_rules(
+    decision: Decision, results: Sequence[CheckResult], policy: Policy, envelope: Envelope
+) -> Decision:
+    """Untrained, the score starts level. If the fate changes, the rule that leans furthest is named."""
+    total, rules = sum(one.lean for one in results), _rules(results)
+    if not total or decision.rule not in _LEANED:
+        return decision
+    is_untrained = decision.verdict == "untrained"
+    score = _leaned(0.5 if is_untrained else decision.score, max(total, _FURTHEST_TO_HAM))
+    leaned = _by_score(score, decision.rule, decision.category, policy.settings)
+    if is_untrained and leaned.verdict == "unsure":
+        return decision
+    if not rules.keys().isdisjoint(_PRESUMING):
+        leaned = leaned._replace(points=min(leaned.points, SPAM_POINTS))
+    elif leaned.verdict == "spam" and "reply" not in rules:
+        can_reject = envelope.can_reject and "keep" not in rules
+        leaned = leaned._replace(action=_action(score, policy, can_reject, envelope.can_hold))
+    if (leaned.verdict, leaned.action) == (decision.verdict, decision.action):
+        return leaned
+    return leaned._replace(rule=max(results, key=lambda one: one.lean * total).rule)
+
+
+def _within_reach(wanted: Action, at_most: Harshest, envelope: Envelope) -> Action:
+    """What cannot be refused is held, and what cannot be held is delivered as spam."""
+    if wanted == at_most == "reject" and envelope.can_reject:
+        return "reject"
+    return "quarantine" if at_most != "deliver" and envelope.can_hold else "deliver"
+
+
+def decide_unscored(results: Sequence[CheckResult], policy: Policy, envelope: Envelope) -> Decision:
+    """After a fault in scoring, which must not let a virus through, nor what a rule bars."""
+    decision = _barred(_rules(results), envelope) or FAULT
+    return _in_mode(overruled(decision, results, policy, envelope), policy.settings)
 
 
 def _barred(rules: dict[Effect, str], envelope: Envelope) -> Decision | None:
@@ -172,10 +244,14 @@ def _rules(results: Sequence[CheckResult]) -> dict[Effect, str]:
 
 def mildest(decisions: Iterable[Decision]) -> Decision:
     """For one copy to all: nobody's wanted mail is flagged or refused for another's taste."""
-    return min(
-        decisions,
-        key=lambda one: (_ACTIONS.index(one.would or one.action), _VERDICTS.index(one.verdict), one.score),
-    )
+    return min(decisions, key=_harshness)
+
+
+def _harshness(decision: Decision) -> tuple[int, bool, int, float]:
+    action = decision.would or decision.action
+    # A copy that is held for all must show that a rule held it for some, or they could release it.
+    hides_rule = action == "quarantine" and not decision.is_by_rule
+    return _ACTIONS.index(action), hides_rule, _VERDICTS.index(decision.verdict), decision.score
 
 
 def verdict_of(score: float, settings: FilterSettings) -> Verdict:

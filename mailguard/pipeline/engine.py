@@ -1,5 +1,6 @@
 """The one way to judge a message: parse, run the local checks, score, decide."""
 
+import contextlib
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,7 +18,15 @@ from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Scan
 from mailguard.message.parsed import ParsedMessage
-from mailguard.pipeline.decide import UNFAMILIAR, WordScore, decide, decide_unscored, mildest, results_for
+from mailguard.pipeline.decide import (
+    UNFAMILIAR,
+    WordScore,
+    decide,
+    decide_unscored,
+    mildest,
+    results_for,
+    score_for_rules,
+)
 from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
 from mailguard.pipeline.model import Model
 from mailguard.plumbing.batches import in_batches
@@ -31,6 +40,7 @@ from mailguard.verdict import CheckResult, Decision
 
 if TYPE_CHECKING:
     from mailguard.history.entry import Excerpt
+    from mailguard.rules.rulebook import Rulebook
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +74,7 @@ class Engine:
         self._checks = enabled_checks(LOCAL_CHECKS, self.site)
         self._model = Model(self._snapshot, config)
         self._recipient = lru_cache(1024)(partial(_layer_and_policy, config))
+        self._rulebook = _rulebook(config)
 
     def judge(self, mail: Mail) -> FilterResult:
         """Never raises: a fault gives an `unsure` verdict. May be called from several threads."""
@@ -78,10 +89,7 @@ class Engine:
                 return list(map(self.judge, mails))
             expected = isinstance(error, MailguardError | OSError)
             log.error("id=%s could not be scored: %r", mails[0].envelope.id, error, exc_info=not expected)
-            results = mails[0].all_results()
-            return [
-                FilterResult(decide_unscored(results, self.config.filter, mails[0].envelope), checks=results)
-            ]
+            return [self._judge_unscored(mails[0])]
 
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[FilterResult]:
         """For a stream of any length. Here a fault is raised."""
@@ -104,6 +112,22 @@ class Engine:
         least = self.config.filter.min_lessons
         return max(least - spam, 0), max(least - ham, 0)
 
+    def _judge_unscored(self, mail: Mail) -> FilterResult:
+        envelope, results, decisions = mail.envelope, mail.all_results(), {}
+        ruled: dict[str, tuple[CheckResult, ...]] = {}
+        # The fault may lie here too, and is in the log.
+        with contextlib.suppress(Exception):
+            if self._rulebook:
+                findings = self._rulebook.examine(mail)
+                ruled = {
+                    to: self._rulebook.results(findings, to, None) for to in envelope.recipients or ("",)
+                }
+        for address in envelope.recipients or ("",):
+            policy = self._recipient(address, envelope.via)[1]
+            decisions[address] = decide_unscored([*results, *ruled.get(address, ())], policy, envelope)
+        results += dict.fromkeys(one for theirs in ruled.values() for one in theirs)
+        return FilterResult(mildest(decisions.values()), decisions if envelope.answers_each else {}, results)
+
     def _judge(self, mails: list[Mail]) -> list[FilterResult]:
         # One step at a time for the whole batch is quicker than one message at a time.
         for mail in mails:
@@ -123,11 +147,18 @@ class Engine:
         for mail, results, own, of_site, category, span in zip(*columns, strict=True):
             envelope, by_recipient = mail.envelope, {}
             opinions: dict[Decision, Opinion] = {}
+            findings = self._rulebook.examine(mail) if self._rulebook else None
+            ruled: tuple[CheckResult, ...] = ()
             for address in envelope.recipients or ("",):
                 layer_name, policy = self._recipient(address, envelope.via)
                 opinion = model.personal_opinion(layer_name, of_site, bags, span)
                 words = WordScore.of(opinion, category)
                 theirs = results and results_for(layer_name.removeprefix(USER_PREFIX), results)
+                if self._rulebook and findings:
+                    matched = self._rulebook.results(
+                        findings, address, score_for_rules(theirs, words, policy)
+                    )
+                    theirs, ruled = [*theirs, *matched], ruled + matched
                 decision = by_recipient[address] = decide(theirs, words, policy, envelope)
                 opinions[decision] = opinion
             if len(opinions) > 1:
@@ -136,10 +167,20 @@ class Engine:
                 held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
                 opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
             evidence = Evidence(scan, bags.keys[span], opinion)
+            if ruled:
+                results += dict.fromkeys(ruled)
             judged.append(
                 FilterResult(decision, by_recipient if envelope.answers_each else {}, results, own, evidence)
             )
         return judged
+
+
+def _rulebook(config: Config) -> "Rulebook | None":
+    if not config.rules:
+        return None
+    from mailguard.rules.rulebook import Rulebook
+
+    return Rulebook(config.rules, config.people)
 
 
 def _layer_and_policy(config: Config, address: str, via: str) -> tuple[str, Policy]:

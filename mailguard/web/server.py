@@ -18,7 +18,7 @@ from mailguard.history.database import BadQueryError, NotFoundError
 from mailguard.history.teaching import NotScoredError
 from mailguard.pipeline.engine import Engine
 from mailguard.quarantine.manager import NotDeliveredError
-from mailguard.web import api, monitoring, pages
+from mailguard.web import api, monitoring, pages, rules
 from mailguard.web.context import Context, context
 from mailguard.web.filters import add_filters
 from mailguard.web.guard import Guard
@@ -78,6 +78,7 @@ def _application() -> Flask:
     add_filters(app)
     Guard(app)
     app.register_blueprint(pages.blueprint)
+    app.register_blueprint(rules.blueprint)
     app.register_blueprint(api.blueprint)
     app.add_url_rule("/healthz", "healthz", _healthz)
     app.add_url_rule("/metrics", "metrics", _metrics)

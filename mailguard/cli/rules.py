@@ -1,0 +1,144 @@
+"""`rules test`."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from mailguard.cli.common.listing import line_for, print_json
+from mailguard.cli.common.mailboxes import PATH
+from mailguard.cli.common.scoring import envelope_options, judge_paths, network_option
+from mailguard.cli.options import ConfigSource, json_option, user_option, with_settings
+from mailguard.errors import MailguardError
+from mailguard.plumbing.safetext import printable
+
+if TYPE_CHECKING:
+    from mailguard.pipeline.engine import FilterResult
+    from mailguard.pipeline.rule_trial import Trial
+    from mailguard.verdict import Decision
+
+
+@click.group()
+def rules() -> None:
+    """Try your own rules."""
+
+
+@rules.command()
+@click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]...")
+@click.option("--history", "on_history", is_flag=True, help="Try them on the mail in the history.")
+@click.option(
+    "--rules", "draft", type=click.Path(path_type=Path), metavar="FILE", help="These, and not the config's."
+)
+@click.option("--days", type=click.FloatRange(0, 1e5), metavar="N", help="With --history: the last N days.")
+@user_option
+@network_option
+@envelope_options
+@json_option
+@with_settings
+def test(
+    source: ConfigSource,
+    paths: tuple[str, ...],
+    on_history: bool,
+    draft: Path | None,
+    days: float | None,
+    user: str,
+    network: bool,
+    client: str,
+    helo: str,
+    sender: str | None,
+    as_json: bool,
+) -> None:
+    """Show which rules match the mail in each PATH, or what they would have changed in the history.
+
+    Nothing is recorded, learned or delivered.
+    """
+    from msgspec import structs
+
+    from mailguard.rules.draft import rules_in_file
+
+    if bool(paths) == on_history:
+        raise click.UsageError("Give either a PATH or --history.")
+    if on_history and (user or network or client or helo or sender is not None):
+        raise click.UsageError("--user, --network, --client, --helo and --sender are for a PATH.")
+    if paths and days is not None:
+        raise click.UsageError("--days is for --history.")
+    config = source.load()
+    if draft:
+        try:
+            config = structs.replace(config, rules=rules_in_file(draft))
+            config.__post_init__()
+        except ValueError as error:
+            raise MailguardError(f"{draft}: {error}") from None
+    if not config.rules:
+        raise MailguardError("there are no rules to try; put some in the config, or name a file with --rules")
+    if on_history:
+        from mailguard.pipeline.rule_trial import try_on_history
+
+        trial = try_on_history(config, config.rules, 0 if days is None else time.time() - days * 86400)
+        if as_json:
+            print_json([_trial_as_json(trial)])
+        else:
+            click.echo("\n".join(_trial_lines(trial)))
+        return
+    for name, result in judge_paths(config, paths, user, network, client, helo, sender):
+        if as_json:
+            print_json([_result_as_json(name, result)])
+        else:
+            click.echo("\n".join(_result_lines(name, result)))
+
+
+def _fate(decision: "Decision") -> dict[str, str]:
+    return {"verdict": decision.verdict, "action": decision.would or decision.action, "rule": decision.rule}
+
+
+def _fate_text(decision: "Decision") -> str:
+    return f"{decision.verdict}/{decision.would or decision.action}"
+
+
+def _result_as_json(name: str, result: "FilterResult") -> dict[str, object]:
+    from mailguard.verdict import MATCHED, UNJUDGED, UNPROVEN
+
+    keys = {"matched": MATCHED, "unjudged": UNJUDGED, "unproven": UNPROVEN}
+    named = {key: [one.outcome for one in result.checks if one.check == check] for key, check in keys.items()}
+    return {"source": name, **_fate(result.overall), "score": result.overall.score, **named}
+
+
+def _result_lines(name: str, result: "FilterResult") -> Iterator[str]:
+    from mailguard.verdict import MATCHED, UNJUDGED, UNPROVEN
+
+    found = [one for one in result.checks if one.check in (MATCHED, UNJUDGED, UNPROVEN)]
+    decision, none = result.overall, "" if any(one.check == MATCHED for one in found) else "; no rule matches"
+    yield f"{printable(name)}: {_fate_text(decision)}, by {decision.rule}{none}"
+    yield from (f"  {one.outcome}: {one.sentence}" for one in found)
+
+
+def _trial_as_json(trial: "Trial") -> dict[str, object]:
+    changes = [
+        {
+            "id": change.entry.id,
+            "subject": change.entry.subject,
+            "before": _fate(change.before),
+            "after": _fate(change.after),
+            "taught": change.taught,
+        }
+        for change in trial.changes
+    ]
+    tallies = {name: vars(tally) | {"unknown": dict(tally.unknown)} for name, tally in trial.tallies.items()}
+    return {"examined": trial.examined, "rules": tallies, "changes": changes}
+
+
+def _trial_lines(trial: "Trial") -> Iterator[str]:
+    for change in trial.changes:
+        warning = f" WARNING: {change.warning}" if change.warning else ""
+        fates = f"{_fate_text(change.before)} -> {_fate_text(change.after)}"
+        yield line_for(change.entry, f"{fates} by {change.after.rule}{warning}")
+    yield f"{len(trial.changes):,} of {trial.examined:,} messages would have changed."
+    for name, tally in trial.tallies.items():
+        yield f"{name}: matches {tally.matched:,}, changes {tally.changed:,}"
+        if tally.unjudged:
+            cause = f"The history has too little of: {', '.join(tally.unknown)}."
+            yield f"  It could not be judged on {tally.unjudged:,} more. {cause}"
+    if trial.hams_caught:
+        yield f"WARNING: mail that was taught as ham would have been treated as spam: {trial.hams_caught:,}."
