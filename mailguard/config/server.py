@@ -160,7 +160,10 @@ class ServerSettings(Section, frozen=True, dict=True):
 
 class Limits(Section, frozen=True):
     # Mail past `message_bytes` or `hops` is refused for good, so each has a floor against a slip.
-    message_bytes: Annotated[int, Meta(ge=1000, description="The largest message taken.")] = 50 * 1024 * 1024
+    message_bytes: Annotated[
+        int,
+        Meta(ge=1000, description="The largest message taken. After the queue, up to `buffered_bytes` is."),
+    ] = 50 * 1024 * 1024
     buffered_bytes: Annotated[
         Count,
         Meta(description="How much of large messages a worker holds at once. Further ones are deferred."),
@@ -173,7 +176,16 @@ class Limits(Section, frozen=True):
     ] = 50
     idle_seconds: Annotated[Seconds, Meta(description="How long a client may stay silent.")] = 300
     data_seconds: Annotated[Seconds, Meta(description="How long a client may take to send a message.")] = 1800
-    relay_seconds: Annotated[Seconds, Meta(description="How long the next hop may take over each step.")] = 90
+    relay_seconds: Annotated[
+        Seconds, Meta(description="How long the next hop may take over each step but the last.")
+    ] = 90
+    # RFC 5321, 4.5.3.2.6.
+    relay_final_seconds: Annotated[
+        Seconds,
+        Meta(
+            description="How long it may take to answer a whole message. Giving up then risks a second copy."
+        ),
+    ] = 600
     drain_seconds: Annotated[
         Seconds, Meta(description="How long messages under way get to finish when the daemon stops.")
     ] = 30

@@ -63,7 +63,8 @@ class Connection(asyncio.Protocol):
         lines = "".join([f"{command}\r\n" for command in commands])
         return await self._exchange(lines.encode(errors="surrogateescape"), len(commands))
 
-    async def send_message(self, head: bytes, rest: memoryview, replies: int) -> list[Reply]:
+    async def send_message(self, head: bytes, rest: memoryview, replies: int, seconds: float) -> list[Reply]:
+        """`seconds` is the wait for the replies to the final dot."""
         slices = stuffed_slices(head, rest)
         piece = next(slices)
         for number, following in enumerate(slices):
@@ -74,7 +75,11 @@ class Connection(asyncio.Protocol):
             await pause_after(number * SLICE_BYTES)
             while self._write_paused and not self.fault:
                 await self._wait()
-        return await self._exchange(piece + b".\r\n", replies)
+        usual, self._timeout = self._timeout, seconds
+        try:
+            return await self._exchange(piece + b".\r\n", replies)
+        finally:
+            self._timeout = usual
 
     async def start_tls(self, context: ssl.SSLContext, name: str) -> None:
         if self._reply_bytes or self._unfinished_line:

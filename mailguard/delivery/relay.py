@@ -1,6 +1,7 @@
 """An SMTP or LMTP next hop, with connections that are kept for the next message."""
 
 import asyncio
+import contextlib
 import os
 import ssl
 import time
@@ -18,6 +19,7 @@ INSTANCE = os.urandom(6).hex()
 
 _KEEP_SECONDS = 2.0
 _MAX_KEPT = 32
+_ASKING_SECONDS = 2.0
 # Postfix starts to slow down a client after 100 commands such as RSET.
 _MAX_RESETS = 50
 _MAX_REMEMBERED = 10_000
@@ -49,6 +51,7 @@ class Relay(Destination):
         self.endpoint = config.server.relay
         self._hostname = hostname
         self._timeout = config.limits.relay_seconds
+        self.final_seconds = config.limits.relay_final_seconds
         self._tls_name = config.server.relay_tls_name or self.endpoint.host
         self._tls = None
         if config.server.relay_tls:
@@ -58,12 +61,20 @@ class Relay(Destination):
                 raise MailguardError(f"server.relay_tls_ca: {config.server.relay_tls_ca}: {error}") from None
         self._kept: list[_Link] = []
         self._closed = False
+        self._offers_dsn: bool | None = None
         self.failed_lately: dict[str, None] = {}
         """Recipients whose last LMTP delivery failed, oldest first."""
 
     def transaction(self, sender: Address, origin: Mapping[str, str], one_reply: bool) -> Transaction:
         kind = _OneReplyFromLmtp if one_reply and self.endpoint.lmtp else _RelayTransaction
         return kind(self, sender, origin)
+
+    async def sends_notices(self) -> bool:
+        if self._offers_dsn is None:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_ASKING_SECONDS):
+                    (await self.connect()).quit()
+        return bool(self._offers_dsn)
 
     def close(self) -> None:
         self._closed = True
@@ -120,6 +131,8 @@ class Relay(Destination):
                 link.fail("does not offer STARTTLS")
             await link.start_tls(self._tls, self._tls_name)
             await self._say_hello(link)
+        if not link.fault:
+            self._offers_dsn = "DSN" in link.extensions
 
     async def _say_hello(self, link: _Link) -> None:
         reply = await link.ask(f"{'LHLO' if self.endpoint.lmtp else 'EHLO'} {self._hostname}")
@@ -176,8 +189,9 @@ class _RelayTransaction(Transaction):
             return [
                 link.fail(f"answered DATA with {reply}") if reply.accepted else self._checked(reply)
             ] * count
+        expected = count if self.destination.endpoint.lmtp else 1
         try:
-            replies = await link.send_message(head, rest, count if self.destination.endpoint.lmtp else 1)
+            replies = await link.send_message(head, rest, expected, self.destination.final_seconds)
         except BaseException:
             link.fail("was abandoned")
             raise

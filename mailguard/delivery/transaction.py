@@ -51,6 +51,10 @@ class Destination(ABC):
     def transaction(self, sender: Address, origin: Mapping[str, str], one_reply: bool) -> Transaction:
         """`one_reply` says that the client can be given only one answer for all recipients."""
 
+    async def sends_notices(self) -> bool:
+        """Whether it is known to honour a request for delivery notices (RFC 3461)."""
+        return False
+
     @abstractmethod
     def close(self) -> None:
         """Let go of what is kept between messages. Transactions under way carry on."""

@@ -8,6 +8,7 @@ from mailguard.pipeline.gateway import Gateway
 # So much of each message is taken whatever else the worker holds, so large mail cannot shut out small.
 _UNCOUNTED_BYTES = 256 * 1024
 _NO_ROOM = Reply(452, "4.3.1 Too much large mail at once, try again later")
+_NEVER_ROOM = Reply(452, "4.3.4 The message waits until the filter's limits.buffered_bytes is raised")
 
 
 class Allowance:
@@ -16,13 +17,24 @@ class Allowance:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._held = 0
+        self.is_queued = False
+        """Whether the mail server has accepted the message already, and would bounce a refusal."""
+
+    def refusal_for(self, size: int) -> Reply | None:
+        """For a message that is too large even for an idle worker."""
+        limits = self._gateway.config.limits
+        if size <= limits.message_bytes:
+            return None
+        if not self.is_queued:
+            return too_large(self._gateway)
+        return _NEVER_ROOM if size > limits.buffered_bytes else None
 
     def claim(self, size: int) -> Reply | None:
         """Make room for a message that has grown to this size, or say why there is none."""
         gateway = self._gateway
-        if size > gateway.config.limits.message_bytes:
+        if refusal := self.refusal_for(size):
             self.release()
-            return too_large(gateway)
+            return refusal
         if size > _UNCOUNTED_BYTES:
             self.release()
             others = gateway.buffered_bytes

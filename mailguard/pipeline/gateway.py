@@ -42,9 +42,9 @@ class Gateway:
         # Of their own, so that mail without files never waits behind a bomb.
         self._file_threads = ThreadPoolExecutor(3, "attachments")
         self._small_mail = Batcher(self._judge)
-        counters = counters or Counters()
-        self._recorder = Recorder(self.config, setup.hostname, self.engine, counters)
-        self._learning = Learning(self.engine.site, counters)
+        self._counters = counters or Counters()
+        self._recorder = Recorder(self.config, setup.hostname, self.engine, self._counters)
+        self._learning = Learning(self.engine.site, self._counters)
 
     def reload(self, config: Config) -> None:
         retired = self.setup
@@ -115,6 +115,10 @@ class Gateway:
             # These are large, and the next hop may be long in answering.
             mail.parsed, mail.signed, result.evidence, result.passages = None, None, None, []
         return results
+
+    def count_deferral(self, via: str) -> None:
+        """Of a sender or recipient, before there is a message to record."""
+        self._counters.add((via, "none", "deferred"))
 
     def record(
         self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], started: float

@@ -81,7 +81,7 @@ def metrics(config: Config, daemon: DaemonStatus) -> str:
 def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, str, Samples]]:
     totals, store = daemon.totals, store_health(config)
     labelled = '{{via="{}",verdict="{}",status="{}"}}'
-    messages = {labelled.format(*kind): totals[kind] for kind in KINDS if totals[kind]}
+    messages = {labelled.format(*kind): totals[kind] for kind in KINDS}
     yield "messages_total", "counter", "Messages by protocol, verdict and fate", messages
     counts = list(accumulate(totals[bucket] for bucket in range(len(DELAY_BOUNDS) + 1)))
     delays = {f'_bucket{{le="{top}"}}': n for top, n in zip((*DELAY_BOUNDS, "+Inf"), counts, strict=True)}

@@ -88,12 +88,12 @@ def test_spam_is_rejected_only_while_its_sender_waits(site):
         assert reply.startswith("550 5.7.1 Message rejected as spam (id ")
 
 
-def test_mail_past_our_limit_waits_in_the_queue_and_is_not_bounced(tmp_path):
+def test_mail_past_our_limit_is_not_bounced_after_the_queue(tmp_path):
     with wired(tmp_path, "after-queue") as site:
-        site.configure({"limits": {"message_bytes": 1000}})
+        site.configure({"limits": {"message_bytes": 1000, "buffered_bytes": 1000}})
         assert send(site.postfix.port, message("long\n" * 1000)).startswith("250")
         wait_until(lambda: site.postfix.queued(["deferred"]), lambda: site.postfix.log)
-        site.configure({})
+        site.configure({"limits": {"message_bytes": 1000}})
         wait_until(lambda: site.postfix.flush() or site.sink.messages, lambda: site.postfix.log)
         assert [verdict_of(got.data) for got in site.sink.messages] == ["untrained"]
 

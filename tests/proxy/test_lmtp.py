@@ -16,11 +16,11 @@ from tests.support.mail import GTUBE, message
 from tests.support.sink import HANG_UP, Sink
 from tests.support.smtp import Client, verdict_of
 
-CONFIG = {"filter": {"reject_above": 0.99}, "limits": {"message_bytes": 1000}}
+CONFIG = {"filter": {"reject_above": 0.99}, "limits": {"message_bytes": 1000, "buffered_bytes": 1000}}
 
 
 @pytest.mark.parametrize(
-    ("body", "code"), [("Hello.", "250"), (GTUBE, "550"), ("x" * 1000, "552")], ids=range(3)
+    ("body", "code"), [("Hello.", "250"), (GTUBE, "550"), ("x" * 1000, "452")], ids=range(3)
 )
 def test_every_recipient_is_answered(proxy, sink, body, code):
     with Client(proxy.lmtp_port, hello="LHLO") as client:

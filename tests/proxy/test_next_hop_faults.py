@@ -8,7 +8,7 @@ from tests.support.network import free_port
 from tests.support.sink import HANG_UP, STALL, WITHHOLD, Sink
 from tests.support.smtp import Client, send
 
-CONFIG = {"limits": {"relay_seconds": 1}}
+CONFIG = {"limits": {"relay_seconds": 1, "relay_final_seconds": 2}}
 STAGES = ["greeting", "EHLO", "MAIL", "RCPT", "DATA", "."]
 FAULTS = {
     "hangs up": HANG_UP,

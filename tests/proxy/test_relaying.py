@@ -72,12 +72,13 @@ def test_parameters_pass_as_written(client, sink):
 
 
 def test_next_hop_that_only_knows_helo(tmp_path):
-    with Sink() as sink, Daemon(tmp_path, relay=sink.port) as daemon, Client(daemon.port) as client:
+    with Sink() as sink, Daemon(tmp_path, relay=sink.port) as daemon, Client(daemon.port, None) as client:
         sink.script["EHLO"] = b"502 What?"
+        client.ask("EHLO client.example.org")
         for line in (b"XFORWARD ADDR=192.0.2.1", MAIL, RCPT, b"DATA"):
             client.ask(line)
         assert client.ask(".").startswith("250")
-        assert sink.commands[2:4] == [b"MAIL FROM:<a@x.test>", b"RCPT TO:<b@x.test>"]
+        assert [sink.messages[0].mail, *sink.messages[0].rcpts] == [b"MAIL FROM:<a@x.test>", b"RCPT TO:<b@x.test>"]
 
 
 def test_pipelined_messages_keep_their_own_recipients(client, sink):

@@ -112,7 +112,7 @@ class Rig:
             "state_dir": str(self.state),
             "server": server or {"relay": f"127.0.0.1:{self.hop.port}"},
             "filter": {"quarantine_above": 0.9},
-            "limits": {"relay_seconds": 1, "drain_seconds": 5},
+            "limits": {"relay_seconds": 1, "relay_final_seconds": 1, "drain_seconds": 5},
             "history": {"max_bytes": 5_000_000},
         }
 

@@ -1,5 +1,6 @@
 """Four ways to attach mailguard to Postfix."""
 
+import math
 import shlex
 from pathlib import Path
 
@@ -48,7 +49,11 @@ def before_queue(config: Config) -> str:
     recipe.add(
         _PORT_25,
         "# Not in main.cf: a login does not survive the filter, so submitted mail would go unsigned.\n"
-        + _options(smtpd_proxy_filter=_for_smtpd(address, recipe), smtpd_proxy_options="speed_adjust"),
+        + _options(
+            smtpd_proxy_filter=_for_smtpd(address, recipe),
+            smtpd_proxy_options="speed_adjust",
+            smtpd_proxy_timeout=_patience(config),
+        ),
     )
     way_back = _way_back(
         config.server,
@@ -83,6 +88,7 @@ def after_queue(config: Config) -> str:
         # Mail past one of our limits then waits in the queue, where it can be rescued.
         soft_bounce="yes",
         smtp_send_xforward_command="yes",
+        smtp_data_done_timeout=_patience(config),
         disable_mime_output_conversion="yes",
         # Folding a long line would break the signature before we verify it.
         smtp_line_length_limit="0",
@@ -120,12 +126,18 @@ def lmtp(config: Config) -> str:
         "mailguard unix - - n - 20 lmtp",
         lmtp_lhlo_name=AFTER_QUEUE_HELO,
         lmtp_send_xforward_command="yes",
+        lmtp_data_done_timeout=_patience(config),
         lmtp_line_length_limit="0",
         disable_mime_output_conversion="yes",
     )
     recipe.add(_MASTER, client)
     recipe.note(_RELOAD)
     return str(recipe)
+
+
+def _patience(config: Config) -> str:
+    """Postfix must outwait us, or it sends again what the next hop goes on to accept."""
+    return f"{math.ceil(config.limits.relay_final_seconds + config.limits.relay_seconds)}s"
 
 
 def _way_back(server: ServerSettings, **settings: str) -> str:

@@ -4,7 +4,7 @@ An address loses at most a name around it: the next hop gets the very bytes that
 """
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 
 from mailguard.addresses import parse_ip
 from mailguard.delivery.relay import KNOWN_PARAMETERS
@@ -54,6 +54,10 @@ def _words(keyword: str, argument: str) -> list[str] | None:
 
 def declared_size(sender: Address) -> int:
     return next((int(word[5:]) for word in sender.parameters if word[:5].upper() == "SIZE="), 0)
+
+
+def ask_for_notices(recipients: Iterable[Address]) -> bool:
+    return any(word[:7].upper() == "NOTIFY=" for one in recipients for word in one.parameters)
 
 
 def is_local(recipient: Address, local_domains: Set[bytes]) -> bool:

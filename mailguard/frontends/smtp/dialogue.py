@@ -3,12 +3,12 @@
 import logging
 import math
 import time
+from typing import NoReturn
 
 from mailguard.config.server import AFTER_QUEUE_HELO
 from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Address, Transaction
 from mailguard.envelope import Envelope
-from mailguard.frontends.buffers import too_large
 from mailguard.frontends.smtp import arguments
 from mailguard.frontends.smtp.adapter import BLOCK_BYTES, COMMAND_BYTES
 from mailguard.frontends.smtp.data import DataDecoder
@@ -35,7 +35,7 @@ class SmtpDialogue(Session):
 
     _transaction: Transaction | None = None
     _mail: Mail | None = None
-    _trusted = False
+    _trusted = _offered_dsn = False
 
     @property
     def in_transaction(self) -> bool:
@@ -58,13 +58,23 @@ class SmtpDialogue(Session):
             return await self.push("501 5.5.4 Say who you are")
         self.reset()
         self.session.host_name, self.session.extended_smtp = hostname, True
-        offers = [self.hostname, "PIPELINING", f"SIZE {self.gateway.config.limits.message_bytes}"]
+        offers = [self.hostname, "PIPELINING", self._size_offer()]
         if self.tls_context and not self.is_encrypted:
             offers.append("STARTTLS")
         if self.client.is_trusted(self.gateway.config.server):
             offers.append(f"XFORWARD {' '.join(arguments.XFORWARD_NAMES)}")
-        offers += ["ENHANCEDSTATUSCODES", "8BITMIME", "DSN"]
+        # We send no notices. Where the next hop does not either, that stays the client's duty.
+        self._offered_dsn = await self.gateway.setup.destination.sends_notices()
+        offers += ["ENHANCEDSTATUSCODES", "8BITMIME", *["DSN"] * self._offered_dsn]
         return await self.push("".join(f"250-{offer}\r\n" for offer in offers) + "250 SMTPUTF8")
+
+    def _size_offer(self) -> str:
+        # A mail server bounces by itself what is over a limit that we name.
+        return "SIZE" if self._has_queued() else f"SIZE {self.gateway.config.limits.message_bytes}"
+
+    def _has_queued(self) -> bool:
+        """Whether the client has accepted its mail already, so that a refusal would become a bounce."""
+        return self._helo() == AFTER_QUEUE_HELO and self.client.is_trusted(self.gateway.config.server)
 
     async def smtp_STARTTLS(self, arg: str) -> None:
         if self.is_encrypted:
@@ -97,7 +107,8 @@ class SmtpDialogue(Session):
         reply, answers = await self._begin(arg, [one for one in screened if isinstance(one, Address)])
         if not reply.accepted:
             self.reset()
-        self._deferral = reply if reply.temporary else None
+        self._deferral = None
+        self._note_deferral([reply])
         replies = self._merged(screened, answers) if reply.accepted else [self._no_sender()] * len(screened)
         return await self._push_all([reply, *replies])
 
@@ -105,8 +116,9 @@ class SmtpDialogue(Session):
         sender = arguments.parse_address("FROM", argument, self._trusted)
         if isinstance(sender, Reply):
             return sender, []
-        if arguments.declared_size(sender) > self.gateway.config.limits.message_bytes:
-            return self._logged("sender", sender, too_large(self.gateway)), []
+        self.allowance.is_queued = self._has_queued()
+        if refusal := self.allowance.refusal_for(arguments.declared_size(sender)):
+            return self._logged("sender", sender, refusal), []
         self.deadline = math.inf
         self._transaction = self.gateway.setup.destination.transaction(sender, self._origin(), self.ONE_REPLY)
         self._mail = Mail(self._envelope(sender))
@@ -139,8 +151,14 @@ class SmtpDialogue(Session):
             one if isinstance(one, Reply) else self._logged("recipient", one, next(theirs))
             for one in screened
         ]
-        self._deferral = next((reply for reply in replies if reply.temporary), self._deferral)
+        self._note_deferral(replies)
         return replies
+
+    def _note_deferral(self, replies: list[Reply]) -> None:
+        if deferral := next((reply for reply in replies if reply.temporary), None):
+            if not self._deferral:
+                self.gateway.count_deferral(self.PROTOCOL)
+            self._deferral = deferral
 
     def _no_sender(self) -> Reply:
         return self._deferral or Reply(503, "5.5.1 Send MAIL first")
@@ -177,6 +195,9 @@ class SmtpDialogue(Session):
             return await self.push((self._deferral or Reply(503, "5.5.1 No valid recipients")).wire())
         if arg:
             return await self.push("501 5.5.4 DATA takes no argument")
+        is_owed_notices = self._offered_dsn and arguments.ask_for_notices(transaction.recipients)
+        if is_owed_notices and not await transaction.destination.sends_notices():
+            self._withdraw_dsn()
         assert self._mail
         self._mail.envelope.recipients = tuple([mailbox_in(one.text) for one in transaction.recipients])
         self.gateway.reach(self._mail, Stage.RECIPIENT)
@@ -190,6 +211,12 @@ class SmtpDialogue(Session):
         self.replies_since_message = 0
         return await self.push("\r\n".join([reply.wire() for reply in replies]))
 
+    def _withdraw_dsn(self) -> NoReturn:
+        """The next hop has changed since our greeting. The client must hear a new one."""
+        self.gateway.count_deferral(self.PROTOCOL)
+        self.hang_up("421 4.3.5 The next hop no longer sends delivery notices, try again")
+        raise ConnectionAbortedError
+
     async def _read_message(self) -> tuple[bytes, Reply | None]:
         limits = self.gateway.config.limits
         decoder, refusal = DataDecoder(), None
@@ -202,7 +229,7 @@ class SmtpDialogue(Session):
                 raise EOFError
             self.deadline = now + limits.idle_seconds
             rest = decoder.feed(block)
-            if not refusal or decoder.size > limits.message_bytes:
+            if not refusal or self.allowance.refusal_for(decoder.size):
                 refusal = self.allowance.claim(decoder.size)
             if refusal:
                 decoder.discard()
@@ -276,3 +303,6 @@ class LmtpDialogue(SmtpDialogue):
     ONE_REPLY = False
 
     smtp_LHLO = SmtpDialogue.smtp_EHLO
+
+    def _has_queued(self) -> bool:
+        return True
