@@ -5,12 +5,14 @@ functions, so that `--help` and completion stay quick.
 """
 
 import atexit
+import contextlib
 import gc
 import importlib
 import io
 import keyword
 import os
 import sys
+from typing import NoReturn
 
 import click
 
@@ -49,16 +51,6 @@ COMMANDS = (
 
 
 class _LazyGroup(click.Group):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, list(args))
-        except click.UsageError as error:
-            if "filter" not in args:
-                raise
-            # Mail servers bounce a message on any other status.
-            error.show()
-            ctx.exit(os.EX_TEMPFAIL)
-
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -86,10 +78,22 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        cli(prog_name="mailguard")
+        try:
+            cli(prog_name="mailguard")
+        finally:
+            sys.stdout.flush()
     except MailguardError as error:
-        sys.exit(f"mailguard: {error}")
+        _fail(str(error))
+    except MemoryError:
+        _fail("out of memory")
+    except BrokenPipeError:
+        _fail("")
     except OSError as error:
-        sys.exit(
-            f"mailguard: {error.filename}: {error.strerror}" if error.filename else f"mailguard: {error}"
-        )
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(cause: str) -> NoReturn:
+    # Output that could not be written would be tried again at exit, with a traceback.
+    with contextlib.suppress(OSError):
+        sys.stdout.close()
+    sys.exit(f"mailguard: {cause}" if cause else 1)

@@ -127,6 +127,7 @@ class Supervisor:
         signal.set_wakeup_fd(self._signal_writer.fileno())
         for number in SIGNALS:
             signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
 
     def _wait(self) -> bytes:
         """Sleep until something happens. Returns the numbers of the signals that came."""

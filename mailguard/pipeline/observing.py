@@ -7,9 +7,12 @@ from mailguard.config import Config
 from mailguard.history.entry import Excerpt
 from mailguard.history.recording import Record, rows_for, write_rows
 from mailguard.pipeline.engine import FilterResult
+from mailguard.plumbing.statedir import lock_patience
 from mailguard.verdict import Outcome
 
 log = logging.getLogger(__name__)
+
+_LOCK_SECONDS = 2
 
 
 def record_now(config: Config, mail: Mail, result: FilterResult) -> None:
@@ -18,6 +21,7 @@ def record_now(config: Config, mail: Mail, result: FilterResult) -> None:
         record = Record(mail.envelope, result.overall, Outcome("passed", ""), checks=result.checks)
         if result.evidence:
             record.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
-        write_rows(config, [rows_for(record, config.server.name, config.people)[0]])
+        with lock_patience(_LOCK_SECONDS):
+            write_rows(config, [rows_for(record, config.server.name, config.people)[0]])
     except Exception as error:
         log.warning("the verdict could not be recorded: %s", error)

@@ -7,10 +7,12 @@ import fnmatch
 import os
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 _LEFTOVER_SECONDS = 6 * 3600
+_lock_patience: ContextVar[float | None] = ContextVar("lock_patience", default=None)
 
 
 def make_private_dir(path: Path) -> Path:
@@ -127,7 +129,29 @@ def exclusive_lock(path: Path) -> Iterator[None]:
     """Wait for a turn among processes. The lock goes with its holder, however that ends."""
     descriptor = open_private(path)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if (seconds := _lock_patience.get()) is None:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        else:
+            _lock_within(descriptor, seconds, path)
         yield
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def lock_patience(seconds: float) -> Iterator[None]:
+    """Inside, a lock that stays held raises TimeoutError. Mail must not wait for a suspended command."""
+    token = _lock_patience.set(seconds)
+    try:
+        yield
+    finally:
+        _lock_patience.reset(token)
+
+
+def _lock_within(descriptor: int, seconds: float, path: Path) -> None:
+    give_up = time.monotonic() + seconds
+    while time.monotonic() < give_up:
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.02)
+    raise TimeoutError(f"{path}: another mailguard command holds this lock; is it suspended?")

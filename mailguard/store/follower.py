@@ -11,6 +11,7 @@ from mailguard.db.database import NoStoreError, StoreError
 from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_postgres
 from mailguard.errors import MailguardError
+from mailguard.plumbing.statedir import lock_patience
 from mailguard.store.health import Reporter, StoreHealth, is_followed, store_health
 from mailguard.store.publish import publish
 from mailguard.store.schema import MIGRATIONS
@@ -25,6 +26,7 @@ _SHARED_POLL_SECONDS = 3.0
 # A burst of lessons is published in a few steps, not one by one.
 _PAUSE_SECONDS = 0.2
 _CHECKSUM_SECONDS = 300
+_LOCK_SECONDS, _FIRST_SNAPSHOT_SECONDS = 2, 30
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +37,9 @@ def catch_up(config: Config) -> None:
         if trouble := store_health(config).error:
             log.warning("%s; scoring with the last snapshot", trouble)
         return
+    patience = _LOCK_SECONDS if _has_snapshot(config) else _FIRST_SNAPSHOT_SECONDS
     try:
-        with _absent_only_if_new(config), open_store(config) as store:
+        with lock_patience(patience), _absent_only_if_new(config), open_store(config) as store:
             publish(store, config.state_dir)
     except (StoreError, OSError) as error:
         if not _has_snapshot(config):
@@ -59,7 +62,7 @@ def follow_store(config: Config, stop: threading.Event) -> None:
 
     while True:
         try:
-            with _absent_only_if_new(config):
+            with lock_patience(_FIRST_SNAPSHOT_SECONDS), _absent_only_if_new(config):
                 for store in _when_due(config, stop):
                     publish(store, config.state_dir, thorough := time.monotonic() >= checksums_due)
                     if thorough:

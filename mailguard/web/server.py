@@ -20,6 +20,7 @@ from mailguard.pipeline.engine import Engine
 from mailguard.quarantine.manager import NotDeliveredError
 from mailguard.web import api, monitoring, pages, rules
 from mailguard.web.context import Context, context
+from mailguard.web.deadline import TimedChannel
 from mailguard.web.filters import add_filters
 from mailguard.web.guard import Guard
 from mailguard.web.monitoring import DaemonStatus
@@ -59,6 +60,7 @@ class WebServer:
             for sock in sockets
         ]
         for server in self._servers:
+            server.channel_class = TimedChannel
             threading.Thread(target=server.run, daemon=True).start()
 
     def reload(self, config: Config) -> None:

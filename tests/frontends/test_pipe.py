@@ -27,7 +27,7 @@ def test_our_headers_follow_the_from_line(trained, preamble):
 def test_bad_option_or_config_defers(tmp_path, options):
     (tmp_path / "broken.yaml").write_text("filter: [")
     done = mailguard("filter", *options, stdin=SPAM, succeed=False, cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (75, b"") and done.stderr.startswith(b"mailguard: ")
+    assert (done.returncode, done.stdout) == (75, b"") and options[-1].encode() in done.stderr
 
 
 def test_option_before_the_command_defers():

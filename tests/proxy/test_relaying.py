@@ -78,7 +78,10 @@ def test_next_hop_that_only_knows_helo(tmp_path):
         for line in (b"XFORWARD ADDR=192.0.2.1", MAIL, RCPT, b"DATA"):
             client.ask(line)
         assert client.ask(".").startswith("250")
-        assert [sink.messages[0].mail, *sink.messages[0].rcpts] == [b"MAIL FROM:<a@x.test>", b"RCPT TO:<b@x.test>"]
+        assert [sink.messages[0].mail, *sink.messages[0].rcpts] == [
+            b"MAIL FROM:<a@x.test>",
+            b"RCPT TO:<b@x.test>",
+        ]
 
 
 def test_pipelined_messages_keep_their_own_recipients(client, sink):

@@ -1,7 +1,9 @@
 """The milter: Sendmail's filter protocol, which Postfix speaks too."""
 
 import logging
+import math
 import socket
+import time
 
 from mailguard.frontends.client import Client
 from mailguard.frontends.milter import wire
@@ -29,13 +31,23 @@ async def serve(gateway: Gateway, client: Client) -> None:
 
 async def _converse(gateway: Gateway, client: Client, stream: Stream, session: Session) -> None:
     packets = wire.Packets()
+    # A client that drips bytes gains no time by it: these move only with a whole packet or message.
+    last_packet = packet_begun = time.monotonic()
+    message_begun = math.inf
     while True:
         limits = gateway.config.limits
-        # The mail server says nothing to us for as long as its own client takes to send the message.
-        may_be_receiving = session.negotiated and not packets.is_mid_packet
+        if packets.is_mid_packet or not session.negotiated:
+            deadline = packet_begun + limits.idle_seconds
+        else:
+            # The mail server says nothing to us for as long as its own client takes to send the message.
+            deadline = last_packet + limits.idle_seconds + limits.data_seconds
+        if (left := min(deadline, message_begun + limits.data_seconds) - time.monotonic()) <= 0:
+            raise TimeoutError
         stream.idle = not session.in_transaction
-        if not (block := await stream.read(limits.idle_seconds + limits.data_seconds * may_be_receiving)):
+        if not (block := await stream.read(left)):
             return
+        if session.negotiated and not packets.is_mid_packet:
+            packet_begun = time.monotonic()
         if client.ip and _QUICKACK:
             # After a command that gets no reply, the server's next write waits for our acknowledgement.
             client.socket.setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
@@ -48,3 +60,8 @@ async def _converse(gateway: Gateway, client: Client, stream: Stream, session: S
                 answer = session.obey(command, data)
             if answer:
                 await stream.write(answer, limits.idle_seconds)
+            last_packet = packet_begun = time.monotonic()
+            if not session.in_transaction:
+                message_begun = math.inf
+            elif command in (wire.HEADER, wire.BODY):
+                message_begun = min(message_begun, last_packet)
