@@ -32,6 +32,11 @@ def system_tool(name: str) -> str:
     return shutil.which(name) or f"/usr/sbin/{name}"
 
 
+def smtp_sink(port: int) -> list[object]:
+    as_user = ["-u", getpass.getuser()] if os.geteuid() == 0 else []
+    return [system_tool("smtp-sink"), *as_user, f"127.0.0.1:{port}", 100]
+
+
 class Benchmark:
     def __init__(self, stream: Stream, scratch: Path) -> None:
         self.stream, self.scratch = stream, scratch
@@ -116,9 +121,12 @@ class Benchmark:
     def senders(self) -> None:
         Senders(self.stream, self.scratch).run()
 
-    def proxy(self) -> None:
+    def typical(self) -> bytes:
         plain = (raw for raw in self.later if raw.isascii() and b"text/html" not in raw)
-        raw = min(plain, key=lambda raw: abs(len(raw) - 6000))
+        return min(plain, key=lambda raw: abs(len(raw) - 6000))
+
+    def proxy(self) -> None:
+        raw = self.typical()
         (file := self.scratch / "message").write_bytes(raw)
 
         def flood(port: int) -> list[float]:
@@ -137,11 +145,10 @@ class Benchmark:
             return [PROXIED_MESSAGES / cost_of([system_tool("smtp-source"), *load, *envelope]).wall]
 
         sink, stock, port = peers.free_port(), peers.free_port(), peers.free_port()
-        as_user = ["-u", getpass.getuser()] if os.geteuid() == 0 else []
         discard = ["-m", "aiosmtpd", "-n", "-c", "aiosmtpd.handlers.Sink", "-l", f"127.0.0.1:{stock}"]
         through = ["--listen", f"127.0.0.1:{port}", "--relay", f"127.0.0.1:{sink}"]
         with (
-            server(sink, system_tool("smtp-sink"), *as_user, f"127.0.0.1:{sink}", 100),
+            server(sink, *smtp_sink(sink)),
             server(stock, sys.executable, *discard),
             self.daemon(port, *through) as daemon,
         ):

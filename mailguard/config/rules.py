@@ -61,9 +61,7 @@ class Conditions(Section, frozen=True, omit_defaults=True):
 
     sender: Annotated[
         tuple[AddressPattern, ...],
-        _some(
-            "From, or the envelope's sender. `<>` is the null sender. To let mail in, an authenticated From."
-        ),
+        _some("From, or the envelope's (`<>` if null). Only an authenticated From lets mail in."),
     ] = ()
     recipient: Annotated[tuple[AddressPattern, ...], _some("A recipient, or whom their alias leads to.")] = ()
     client: Annotated[tuple[ClientNetwork, ...], _some("The host that the message came from.")] = ()
@@ -76,6 +74,13 @@ class Conditions(Section, frozen=True, omit_defaults=True):
     link: Annotated[tuple[DomainPattern, ...], _some("A host that it links to.")] = ()
     attachment: Annotated[
         tuple[FileName, ...], _some("A file's name, or the extension of what it really is. Also in archives.")
+    ] = ()
+    attachment_type: Annotated[
+        tuple[Wildcard, ...],
+        _some("A file's media type by its content, such as `application/pdf` or `image/*`."),
+    ] = ()
+    attachment_problem: Annotated[
+        tuple[Literal["encrypted", "limit", "unreadable"], ...], _some("Why a file could not be looked into.")
     ] = ()
     size_above: Annotated[Size | UnsetType, Meta(description="The message is larger than this.")] = UNSET
     size_below: Annotated[Size | UnsetType, Meta(description="The message is smaller than this.")] = UNSET

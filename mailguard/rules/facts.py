@@ -1,9 +1,11 @@
 """What rules can ask of a message. Only what some rule does ask is worked out."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from mailguard.addresses import canonical_address, canonical_domain, original_senders
+from mailguard.attachments.attachment import Attachment
 from mailguard.checks.author import authenticated_author
 from mailguard.checks.check import Mail
 from mailguard.features.unicode import plain_text
@@ -99,10 +101,20 @@ def _subjects(mail: Mail) -> list[bytes]:
     return [one for value in values for one in readings(decode_field(value, mail.message.content.charset))]
 
 
+def _names(file: Attachment) -> list[str]:
+    """Its own, and those that it would have if it were named for what it is."""
+    name = unicodedata.normalize("NFC", file.name)
+    if name.lower().rpartition(".")[2] in file.extensions and "." in name:
+        return [name]
+    return [name, *(f"{name}.{extension}" for extension in file.extensions)]
+
+
 _READERS: dict[str, Callable[[Mail], list[bytes]]] = {
     "login": lambda mail: encoded(filter(None, [mail.envelope.login])),
     "subject": _subjects,
     "text": lambda mail: readings(b" ".join(mail.message.texts)),
     "link": lambda mail: hosts_in(mail.message),
-    "attachment": lambda mail: mail.message.content.file_names,
+    "attachment": lambda mail: encoded(name for file in mail.attachments for name in _names(file)),
+    "attachment_type": lambda mail: encoded({kind for file in mail.attachments for kind in file.types}),
+    "attachment_problem": lambda mail: encoded({file.problem for file in mail.attachments}),
 }

@@ -1,5 +1,6 @@
 """The facts that the history still has of a message. It keeps what was scored, which is not all."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -8,11 +9,12 @@ from mailguard.history.entry import Entry
 from mailguard.message.authresults import AuthResult, vouched_author
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.senders import from_addresses
-from mailguard.rules.facts import AUTHOR, HEADER, Facts, hosts_in, readings
+from mailguard.rules.facts import AUTHOR, HEADER, Facts, encoded, hosts_in, readings
 
 # Anything shorter than these is kept as it stood.
 _WHOLE_HEADLINE, _WHOLE_FIELD, _WHOLE_TEXT = 300, 150, 2000
 _FILE_TOPICS = ("attachment", "attachment_type", "attachment_problem")
+_WITHOUT_TEXT = ("recipient", "client", "login", "subject")
 
 Places = defaultdict[bytes, list[bytes]]
 
@@ -30,13 +32,14 @@ def remembered_facts(entry: Entry, passages: list[Passage], topics: Iterable[str
     facts.add_senders(authors, sender, vouched_author(authors, _authentication(places)))
     if len(entry.author) >= _WHOLE_HEADLINE:
         facts.incomplete |= {"sender", AUTHOR}
-    facts.incomplete.add("login")
-    if not passages:
-        facts.incomplete.update(topic for topic in topics if topic not in ("recipient", "client"))
-        return facts
-    facts.texts["subject"] = readings(entry.subject.encode())
-    if len(entry.subject) >= _WHOLE_HEADLINE:
+    facts.texts["login"] = encoded(filter(None, [entry.login]))
+    if passages or entry.subject:
+        facts.texts["subject"] = readings(entry.subject.encode())
+    if len(entry.subject) >= _WHOLE_HEADLINE or "subject" not in facts.texts:
         facts.incomplete.add("subject")
+    if not passages:
+        facts.incomplete.update(topic for topic in topics if topic not in _WITHOUT_TEXT)
+        return facts
     _add_body(facts, places)
     for topic in topics:
         if topic.startswith(HEADER):
@@ -59,14 +62,19 @@ def _add_body(facts: Facts, places: Places) -> None:
     links = b"".join(b" http://" + link for links in places[b"url"] for link in links.split())
     facts.texts["text"] = readings(text)
     facts.texts["link"] = hosts_in(ParsedMessage(b"\n" + text + links))
-    facts.texts["attachment"] = [name for names in places[b"file"] for name in (names, *names.split())]
+    facts.texts["attachment"] = b" ".join(places[b"file"]).split()
     if len(text) >= _WHOLE_TEXT:
         facts.incomplete |= {"text", "link"}
     if places[b"html"]:
         facts.incomplete.add("link")
     kinds = [word for types in places[b"part"] + places[b"content-type"] for word in types.lower().split()]
     media = [kind for kind in kinds if b"/" in kind and not kind.startswith(b"boundary")]
-    if places[b"file"] or not all(kind.startswith((b"text/", b"multipart/")) for kind in media):
+    is_uuencoded = re.search(rb"(?m)^begin [0-7]{3}", text)
+    if (
+        places[b"file"]
+        or is_uuencoded
+        or not all(kind.startswith((b"text/", b"multipart/")) for kind in media)
+    ):
         facts.incomplete.update(_FILE_TOPICS)
 
 

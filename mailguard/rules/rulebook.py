@@ -22,7 +22,7 @@ from mailguard.rules.logic import Group
 from mailguard.rules.searching import Search
 from mailguard.verdict import BY_RULE, MATCHED, UNJUDGED, UNPROVEN, CheckResult, Effect
 
-_PLAIN_TOPICS = ("recipient", "login", "subject", "text", "link", "attachment")
+_PLAIN_TOPICS = ("recipient", "login", "subject", "text", "link", "attachment", "attachment_type")
 _EFFECTS: dict[object, Effect] = {
     "ham": "rule-ham",
     "spam": "rule-spam",
@@ -167,6 +167,8 @@ def _searched(conditions: Conditions, lets_in: bool) -> Iterable[tuple[str, list
     patterns.append((AUTHOR if lets_in else "sender", conditions.sender))
     patterns += [(HEADER + name.lower(), values) for name, values in conditions.header.items()]
     yield from ((topic, [one.expression for one in values]) for topic, values in patterns if values)
+    if conditions.attachment_problem:
+        yield "attachment_problem", [f"^{problem}$" for problem in conditions.attachment_problem]
     for name, outcomes in conditions.check.items():
         yield CHECK + name, [f"^{re.escape(outcome)}$" for outcome in outcomes]
 

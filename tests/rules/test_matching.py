@@ -11,6 +11,7 @@ from mailguard.envelope import Envelope
 from mailguard.rules import searching
 from mailguard.rules.searching import Search
 from mailguard.verdict import CheckResult
+from tests.support.files import PROGRAM, with_file, zipped
 from tests.support.mail import message, sample
 from tests.support.site import Site
 
@@ -34,6 +35,10 @@ def mail(*arguments, **headers):
 
 def encoded(text):
     return f"=?utf-8?b?{base64.b64encode(text.encode()).decode()}?="
+
+
+def file(name, content):
+    return {"raw": with_file(name, content)}
 
 
 def link(url):
@@ -84,6 +89,20 @@ CASES = [
         mail('Hi <p style="display:none">wire transfer</p>', headers=HTML),
     ),
     ("link: far.example", link("https://good.example@WWW.far.example/a"), link("https://far.example.net/")),
+    ("attachment: '*.exe'", file("Setup.EXE.", b"text"), file("exe.txt", b"text")),
+    ("attachment: .exe", file("photo.jpg", PROGRAM), file("photo.jpg", b"MZ is a word")),
+    (
+        "attachment: '*.exe'",
+        file("a.zip", zipped({"b.zip": zipped({"c.txt": PROGRAM})})),
+        file("a.zip", zipped({"c.txt": b"c"})),
+    ),
+    ("attachment: '*.*.exe'", file("bill.pdf.exe", PROGRAM), file("setup.exe", PROGRAM)),
+    ("attachment_type: application/z*", file("a.txt", zipped({"b": b"c"})), file("a.zip", b"text")),
+    (
+        "attachment_problem: unreadable",
+        file("a.zip", zipped({"b": b"c" * 99})[:33]),
+        file("a.zip", zipped({"b": b"c"})),
+    ),
     ("size_above: 1kB", {"raw": message().ljust(1025)}, {"raw": message().ljust(1024)}),
     ("size_below: 1000", {"raw": message().ljust(999)}, {"raw": message().ljust(1000)}),
     ("check: {dkim: [pass, none]}", {"found": [PASSED]}, {"found": [PASSED._replace(outcome="fail")]}),

@@ -50,6 +50,7 @@ def recorded(tmp_path_factory):
         ("sender: far.example", 0),
         ("sender: sender@example.org", 0),
         ("recipient: ann@example.test", 0),
+        ("login: ann", 0),
         ("client: 192.0.2.0/24", 0),
         ("subject: Invoice", 1),
         ("text: '(?i)wire the money'", 1),
