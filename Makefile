@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo quick test lint docs accuracy speed soak
+.PHONY: help demo quick test lint docs accuracy speed soak deb deb-test
 
 help:
 	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
@@ -15,6 +15,8 @@ help:
 	@echo 'make accuracy   print the accuracy tables of docs/reference/figures.md, peers included'
 	@echo 'make speed      print the speed tables of docs/reference/figures.md, peers included'
 	@echo 'make soak       send 100,000 messages through 200 faults, as docs/reference/figures.md describes'
+	@echo 'make deb        build a Debian package in dist/ (with other extras: EXTRAS=postgres,attachments,semantic)'
+	@echo 'make deb-test   as root, try that package in a booted virtual machine'
 
 demo: $(VENV)/.installed
 	@$(BIN)/python -m mailguard demo $(ARGS)
@@ -43,6 +45,12 @@ speed: $(VENV)/.installed-dev
 
 soak: $(VENV)/.installed-dev
 	@$(BIN)/python -m tests.soak --messages 100000 --faults 200 --leaks $(ARGS)
+
+deb:
+	packaging/build-deb
+
+deb-test:
+	tests/packaging/boot dist/mailguard_*.deb
 
 # pip is the last thing that venv writes, so a half-made one is made again.
 $(BIN)/pip:

@@ -2,9 +2,11 @@ import os
 import re
 import socket
 import subprocess
+import sys
 
 import pytest
 
+from mailguard.cli import COMMANDS
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.network import is_listening
@@ -39,6 +41,11 @@ def test_written_unit_starts_this_installation(written):
     assert (
         subprocess.check_output(f"{command} --version", shell=True, env={}) == mailguard("--version").stdout
     )
+
+
+def test_manual_page_has_every_command():
+    page = subprocess.check_output([sys.executable, PROJECT / "packaging/manual_page.py"], text=True)
+    assert set(re.findall(r"^\.SS mailguard (\S+)", page, re.M)) == set(COMMANDS)
 
 
 def test_edited_unit_is_not_overwritten_unasked(tmp_path):
