@@ -45,6 +45,8 @@ OUTCOMES = {
         "unknown",
     ),
     "self-taught": ("spared", "tag-only"),
+    "report": ("spam", "ham", "ignored"),
+    "attachments": ("read", "encrypted", "limit", "unreadable"),
     "other-filter": ("spam", "unsure", "ham", "none"),
 }
 """The checks that a rule can name, and what each can find."""

@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from mailguard.addresses import canonical_address, canonical_domain, original_senders
 from mailguard.attachments.attachment import Attachment
 from mailguard.checks.author import authenticated_author
@@ -19,7 +21,7 @@ HEADER, CHECK = "header ", "check "
 """These start the subject of a condition on one header or check."""
 
 _BLANKS = bytes.maketrans(b"\t\n\v\f\r", b"     ")
-_PLAIN_BYTES = 64 * 1024
+_FEW_WORDS_BYTES, _PLAIN_BYTES = 1000, 64 * 1024
 
 
 @dataclass(slots=True)
@@ -85,10 +87,13 @@ def readings(utf8: bytes) -> list[bytes]:
 
 
 def _one_line(text: bytes) -> bytes:
-    text = text.translate(_BLANKS)
-    while len(shorter := text.replace(b"    ", b" ").replace(b"  ", b" ")) < len(text):
-        text = shorter
-    return text.strip()
+    if len(text) < _FEW_WORDS_BYTES:
+        return b" ".join(text.split())
+    # An object for each word of a long text would take too much time and memory.
+    codes = np.frombuffer(text.translate(_BLANKS), np.uint8)
+    is_kept = codes != ord(" ")
+    is_kept[1:] |= is_kept[:-1]
+    return codes[is_kept].tobytes().rstrip()
 
 
 def hosts_in(message: ParsedMessage) -> list[bytes]:

@@ -52,11 +52,12 @@ class Rulebook:
         self._networks: list[tuple[IPv4Network | IPv6Network, int]] = []
         self._limits: dict[str, list[tuple[float, bool, int]]] = {"size": [], "score": []}
         """(limit, whether the condition holds from it on or else below it, bit)"""
-        self._rules: list[tuple[Rule, Group, int]] = []
+        self._rules: list[tuple[Rule, Group, int, bool]] = []
+        """With all its bits, and whether it matches when none of them is set."""
         for rule in rules:
             first = self._count
             group = self._group(rule, rule.lets_in)
-            self._rules.append((rule, group, (1 << self._count) - (1 << first)))
+            self._rules.append((rule, group, (1 << self._count) - (1 << first), group.holds(0, 0)))
         self._searches = {topic: Search(found) for topic, found in self._expressions.items()}
         self._finder = FactFinder(self._topics)
         self._for_client = lru_cache(_REMEMBERED)(self._client_bits)
@@ -106,8 +107,9 @@ class Rulebook:
 
     def _work_through(self, true: int, unknown: int, claimed: int) -> tuple[CheckResult, ...]:
         results, possible = [], true | unknown
-        for rule, group, bits in self._rules:
-            if group.conditions & (possible | claimed) != group.conditions:
+        at_most = possible | claimed
+        for rule, group, bits, needs_none in self._rules:
+            if not (bits & at_most or needs_none) or group.conditions & at_most != group.conditions:
                 continue
             matches = group.holds(true, possible)
             if matches:

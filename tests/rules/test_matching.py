@@ -82,7 +82,7 @@ CASES = [
     ("subject: 'x{2,3}'", mail(headers="Subject: xx\n"), mail(subject="x")),
     ("subject: ^$", {"raw": b"From: a@example.org\n\nHi"}, {}),
     ("text: wire transfer", mail("a wire\n      transfer"), mail(subject="wire transfer")),
-    ("text: wire transfer", mail("word " * 50_000 + "wire transfer" + " more" * 50_000), {}),
+    ("text: wire transfer", mail("word " * 50_000 + "wire\n \t transfer" + " more" * 50_000), {}),
     (
         "text: wire transfer",
         mail("w<b>ir</b>e&nbsp;transfer", headers=HTML),
