@@ -47,6 +47,8 @@ BY_RULE = "rule:"
 """Starts the code of a decision that an administrator's rule made. The rule's name follows."""
 MATCHED, UNJUDGED, UNPROVEN = "rule", "unjudged", "unproven"
 """The checks whose outcome is a rule's name: it matched, turns on something unknown, or doubts the sender."""
+VIRUS = "virus"
+"""The check that asks ClamAV, and the rule of infected mail."""
 OTHER_FILTER = "other-filter"
 """The check whose outcome is another filter's verdict."""
 

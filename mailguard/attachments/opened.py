@@ -18,6 +18,8 @@ class Files:
         self._formats = list(map(format_of_file, files))
         self._found: dict[int, list[Attachment]] = {}
         """By a file's number: itself, and then its members."""
+        self.with_text: list[str] = []
+        """The names of those in which text or links were found."""
         readers = [one.reader for one in self._formats]
         readable = [at for at, reader in enumerate(readers) if reader and is_installed(reader)]
         others = [at for at in readable if readers[at] != "images"]
@@ -38,7 +40,10 @@ class Files:
             file, format = self._files[number], self._formats[number]
             name = names_of(file)[0]
             found = {0: format.attachment(name)}
-            for line in examine(name, content_of(file), format.reader):
+            lines = examine(name, content_of(file), format.reader)
+            if any(line.text.strip() or line.link for line in lines):
+                self.with_text.append(found[0].name)
+            for line in lines:
                 if line.attachment:
                     found[line.number] = line.attachment
                 if line.problem and format.reader != "images":

@@ -58,6 +58,8 @@ class Mail:
     genuine_results: int = 0
     """How many of the topmost Authentication-Results in our servers' names are really theirs."""
     results_edit: ResultsEdit = UNEDITED
+    is_cut_short: bool = False
+    """Whether `raw` is only the start of the message."""
     _attachments: "list[Attachment] | None" = None
 
     @property
@@ -99,6 +101,8 @@ class Check(ABC):
     name: str
     stage = Stage.MESSAGE
     deadline_seconds = 2.0
+    needs_parsing = True
+    """If not, a network check runs even on a message that could not be parsed."""
 
     def __init__(self, site: Site) -> None:
         self.site, self.config = site, site.config

@@ -89,6 +89,15 @@ class CheckSettings(Section, frozen=True):
         tuple[ListZone, ...],
         Meta(description="DNS lists of domains. Mail with a listed sender, signer or link is spam."),
     ] = ()
+    clamav: Annotated[
+        Endpoint | None,
+        Meta(
+            description="clamd's socket. Infected mail is never delivered, and mail waits while it is down."
+        ),
+    ] = None
+    clamav_timeout_seconds: Annotated[
+        float, Meta(gt=0, le=600, description="How long a scan may take before the message is deferred.")
+    ] = 45
 
     def __post_init__(self) -> None:
         if len(self.client_lists) + len(self.domain_lists) > MAX_LISTS:

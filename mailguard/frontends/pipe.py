@@ -15,7 +15,7 @@ from mailguard.message.marking import header_end, mark
 from mailguard.pipeline.engine import Engine
 from mailguard.pipeline.results_header import results_edit
 from mailguard.store.follower import catch_up
-from mailguard.verdict import Decision
+from mailguard.verdict import VIRUS, Decision
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +27,13 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
     """A message over the size limit is scored on its start. If this raises, the output may be incomplete."""
     wanted = max(config.limits.message_bytes, _LEAST_READ_BYTES)
     preamble, raw = split_preamble(source.read(wanted))
+    next_byte = source.read(1)
     try:
         catch_up(config)
     except Exception as error:
         log.warning("%s", error)
     envelope = Envelope("pipe", recipients=(user,) if user else (), can_reject=False, can_hold=False)
-    mail = Mail(envelope, raw)
+    mail = Mail(envelope, raw, is_cut_short=bool(next_byte))
     decision = _judge(config, mail)
     if decision.action == "defer":
         raise MailguardError(f"the message is deferred by the rule {decision.rule}")
@@ -42,6 +43,7 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
     else:
         marked = mark(raw, decision, envelope.id, config.filter.subject_tag, results=mail.results_edit)
         output.writelines((preamble, *marked))
+    output.write(next_byte)
     shutil.copyfileobj(source, output)
 
 
@@ -51,12 +53,14 @@ def _judge(config: Config, mail: Mail) -> Decision:
         # Mail at a pipe has often come by hops that the config knows nothing of, which SPF would fail.
         config = replace(config, checks=replace(checks, authentication=bool(config.dns.servers)))
     engine = Engine(config)
-    if config.checks.authenticates or checks.client_lists or checks.domain_lists:
+    if config.checks.authenticates or checks.client_lists or checks.domain_lists or checks.clamav:
         try:
             from mailguard.pipeline.network_checks import check_now
 
             check_now(engine, [mail])
         except Exception as error:
+            if checks.clamav and VIRUS not in mail.results and not config.filter.observes:
+                raise
             log.warning("the sender could not be checked: %r", error)
     result = engine.judge(mail)
     mail.results_edit = results_edit(mail, config)

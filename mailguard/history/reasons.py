@@ -39,6 +39,8 @@ _RULES = {
     "padded": "Its From header is padded so that it cannot be checked.",
     "report": "It is a user's report, which is passed on whatever it holds.",
     "self": "Its words look like spam, but the site's spam lessons are presumed, so it is at most tagged.",
+    "virus": "ClamAV found a virus in it, so nothing else counts.",
+    "unscanned": "It could not be scanned for viruses, so it has to wait.",
     "released": "It was released from the quarantine.",
     "notice": "mailguard wrote it.",
     "scoring": "A fault stopped it from being scored. The log has the cause.",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from mailguard.attachments.reading import read_files
+from mailguard.attachments.reading import files_of, must_wait, read_files
 from mailguard.checks import LOCAL_CHECKS
 from mailguard.checks.check import Mail, Site
 from mailguard.config import Config
@@ -99,8 +99,12 @@ class Engine:
     def parse(self, mail: Mail, with_files: bool = True) -> None:
         """Reading the files may wait for another process."""
         message = mail.parsed = mail.parsed or ParsedMessage(mail.raw, self.config.filter.subject_tag)
-        if with_files and message.content.files:
+        if with_files and message.content.files and must_wait(message):
+            from mailguard.checks.attachments import NAME, attachment_results
+
             read_files(message)
+            if results := attachment_results(files_of(message)):
+                mail.results[NAME] = results
 
     def lessons_needed(self) -> tuple[int, int]:
         """How many more spam and ham messages must be learned before mail is judged by its words."""

@@ -84,11 +84,16 @@ class Gateway:
         try:
             if self._parse(mail) if len(mail.raw) <= INLINE_BYTES else await self._parse_large(mail):
                 await asyncio.get_running_loop().run_in_executor(self._file_threads, self.engine.parse, mail)
-            if self._network.checks:
-                await self._network.finish(mail)
         except Exception:
             # The engine meets the same fault below, and passes the message on, marked.
             pass
+        if self._network.checks:
+            try:
+                await self._network.finish(mail)
+            except Exception:
+                # Mail may go on without its sender checked, but not unscanned.
+                if self.config.checks.clamav and not self.config.filter.observes:
+                    raise
         if len(mail.raw) <= INLINE_BYTES:
             # Most of the cost of scoring one small message is the same for several.
             return await self._small_mail.join(mail)

@@ -1,6 +1,7 @@
 """Runs the checks that wait for other servers: side by side, each from its stage on and to its deadline."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 
 from mailguard.checks.check import Check, Mail, Results, Site, Stage
@@ -16,7 +17,10 @@ class NetworkChecks:
 
     def start(self, mail: Mail, stage: Stage) -> None:
         """Those up to this stage, so that their answers arrive while the message does."""
+        is_unparsed = stage is Stage.MESSAGE and not mail.parsed
         for check in self.checks:
+            if is_unparsed and check.needs_parsing:
+                continue
             if check.name not in mail.started and check.is_due(mail, stage):
                 mail.started[check.name] = asyncio.create_task(_run(check, mail))
 
@@ -50,7 +54,9 @@ def check_now(engine: Engine, mails: Sequence[Mail]) -> None:
     async def run_all() -> None:
         checks = NetworkChecks(engine.site)
         for mail in mails:
-            engine.parse(mail)
+            # The engine meets the same fault again.
+            with contextlib.suppress(Exception):
+                engine.parse(mail)
             await checks.finish(mail)
         engine.site.resolver.close()
 

@@ -20,6 +20,7 @@ from mailguard.message.authresults import ResultsEdit
 from mailguard.message.marking import mark
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.safetext import printable
+from mailguard.quarantine.rescanning import objection_to_release
 from mailguard.quarantine.spool import Held, Spool
 from mailguard.training.intake import Material
 from mailguard.training.trainer import Teaching, open_trainer
@@ -69,6 +70,8 @@ class Quarantine:
     def release(self, mail_id: str) -> Release:
         with self._naming_the_host(mail_id), self.spool.claim(mail_id):
             held, raw = self.spool.read(mail_id)
+            if objection := objection_to_release(self._config, raw):
+                raise NotDeliveredError(f"{mail_id} is still held: {objection}")
             material = self._material(held, raw)
             trace = issue_pass(self._config.state_dir, material.digest) + held.trace.encode()
             genuine, own_name = (

@@ -8,6 +8,7 @@ from mailguard.admin.doctor.dns import check_dns
 from mailguard.admin.doctor.finding import Finding
 from mailguard.admin.doctor.kept_mail import check_history, check_quarantine
 from mailguard.admin.doctor.postfix import check_way_back
+from mailguard.admin.doctor.scanning import check_attachments, check_clamav
 from mailguard.admin.doctor.state import check_permissions, check_store, obstacle_to_writing
 from mailguard.config import Config
 from mailguard.config.filter import OBSERVING
@@ -15,6 +16,7 @@ from mailguard.errors import MailguardError
 
 _STATE_CHECKS = (check_store, check_history, check_quarantine)
 _CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop, check_way_back, check_dns)
+_CONTENT_CHECKS = (check_clamav, check_attachments)
 
 
 def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Finding]:
@@ -30,5 +32,5 @@ def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Fi
     yield from check_permissions(config)
     # Sound files look damaged on a full disk or to the wrong user, and the remedy for damage would lose them.
     can_look = not obstacle_to_writing(config.state_dir)
-    for check in _STATE_CHECKS * can_look + _CONNECTION_CHECKS:
+    for check in _STATE_CHECKS * can_look + _CONNECTION_CHECKS + _CONTENT_CHECKS:
         yield from check(config)

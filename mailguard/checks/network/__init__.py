@@ -7,8 +7,10 @@ from mailguard.checks.network.dkim import Dkim
 from mailguard.checks.network.dmarc import Dmarc
 from mailguard.checks.network.domain_lists import DomainLists
 from mailguard.checks.network.spf import Spf
+from mailguard.checks.network.virus import Virus
 
 NETWORK_CHECKS: list[type[Check]] = [
+    Virus,
     Spf,
     Dkim,
     Arc,

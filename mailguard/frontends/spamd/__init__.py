@@ -78,7 +78,9 @@ async def _give_verdict(
 ) -> None:
     started, config = time.monotonic(), gateway.config
     result = await gateway.judge(mail)
-    if result.overall.action == "defer":
+    # No message comes back from these, and spamc would turn an error into "not spam".
+    is_told_spam = result.overall.flags_spam and request.verb in ("CHECK", "SYMBOLS")
+    if result.overall.action == "defer" and not is_told_spam:
         later = RefusalError(EX_TEMPFAIL, "Try again later")
         gateway.record(mail, result, [Outcome("deferred", str(later))], started)
         raise later

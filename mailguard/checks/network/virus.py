@@ -1,0 +1,50 @@
+"""ClamAV. Unlike other checks, one that gets no answer holds the message up."""
+
+import asyncio
+import logging
+
+from mailguard.checks.check import Check, Mail, Results, Site
+from mailguard.verdict import VIRUS, CheckResult
+
+log = logging.getLogger(__name__)
+
+# clamd has about a dozen threads, and turns away what does not fit in its short queue.
+_SCANS_AT_ONCE = 4
+
+
+class Virus(Check):
+    name = VIRUS
+    needs_parsing = False
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._turns = asyncio.Semaphore(_SCANS_AT_ONCE)
+
+    def is_enabled(self) -> bool:
+        return self.config.checks.clamav is not None
+
+    def keeps_own_time(self, mail: Mail) -> bool:
+        return True
+
+    async def run(self, mail: Mail) -> Results:
+        if mail.is_cut_short:
+            return self._unscanned(mail, "it is larger than limits.message_bytes")
+        address, seconds = self.config.checks.clamav, self.config.checks.clamav_timeout_seconds
+        assert address
+        try:
+            from mailguard.attachments.clamd import scan
+
+            async with asyncio.timeout(seconds), self._turns:
+                found = await scan(address, mail.raw, seconds)
+        except TimeoutError:
+            return self._unscanned(mail, f"clamd at {address} gave no answer in {seconds:g} seconds")
+        except Exception as error:
+            return self._unscanned(mail, str(error) or repr(error))
+        if not found:
+            return [CheckResult(self.name, "clean", "ClamAV found nothing.")]
+        log.info("id=%s is infected: %s", mail.envelope.id, found)
+        return [CheckResult(self.name, "infected", f"ClamAV found {found}.", "virus", VIRUS)]
+
+    def _unscanned(self, mail: Mail, cause: str) -> Results:
+        log.error("id=%s could not be scanned for viruses: %s", mail.envelope.id, cause)
+        return [CheckResult(self.name, "error", f"It could not be scanned: {cause}.", "defer", "unscanned")]

@@ -1,0 +1,121 @@
+"""No front end lets infected mail, or mail that was not scanned, go by."""
+
+import asyncio
+import contextlib
+import signal
+
+import pytest
+
+from mailguard.admin.doctor.scanning import check_attachments, check_clamav
+from mailguard.envelope import Envelope
+from mailguard.pipeline.gateway import Gateway, Mail, Setup
+from mailguard.pipeline.network_checks import check_now
+from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES
+from tests.support.command import mailguard
+from tests.support.files import pdf, with_file
+from tests.support.http import WebDaemon
+from tests.support.mail import message
+from tests.support.network import free_port
+from tests.support.site import Site
+from tests.support.smtp import Client, send, verdict_of
+from tests.support.spamd import ask, request
+
+VERBS = ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS")
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory, clamd):
+    lmtp, spamd = free_port(), free_port()
+    listeners = "--lmtp", f"127.0.0.1:{lmtp}", "--spamd", f"127.0.0.1:{spamd}"
+    checks = {"clamav": f"127.0.0.1:{clamd.port}"}
+    with WebDaemon(tmp_path_factory.mktemp("daemon"), *listeners, config={"checks": checks}) as daemon:
+        daemon.lmtp, daemon.spamd, daemon.checks = lmtp, spamd, checks
+        yield daemon
+
+
+def test_lmtp_and_the_metrics(daemon):
+    with Client(daemon.lmtp, "LHLO") as client:
+        assert client.send(with_file("a.pdf", pdf("Hi", locked=True))).startswith("250")
+        assert client.send(INFECTED).startswith("250 2.0.0 Quarantined")
+    assert len(daemon.delivered()) == 1
+    metrics = daemon.request("/metrics").text
+    for check, outcome in (("virus", "clean"), ("virus", "infected"), ("attachments", "encrypted")):
+        assert f'mailguard_check_results_total{{check="{check}",outcome="{outcome}"}} 1' in metrics
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_spamd(daemon, verb):
+    assert b"Spam: False" in ask(daemon.spamd, request(verb, message()))
+    answer = ask(daemon.spamd, request(verb, INFECTED))
+    if verb in ("HEADERS", "PROCESS"):
+        assert answer.startswith(b"SPAMD/1.5 75 ")
+    else:
+        assert b"Spam: True ; 1000.0 /" in answer
+    assert (b"Action: reject" in answer) == verb.startswith("REPORT")
+
+
+def test_mail_too_large_for_clamd_waits(daemon):
+    assert send(daemon.port, with_file("a", bytes(2 * MAX_STREAM_BYTES))).startswith("451")
+    assert "raise its StreamMaxLength" in daemon.log
+
+
+def test_a_scanner_that_hangs(daemon, clamd):
+    daemon.reload({"checks": daemon.checks | {"clamav_timeout_seconds": 0.1}})
+    clamd.process.send_signal(signal.SIGSTOP)
+    try:
+        assert send(daemon.port, message()).startswith("451")
+        assert all(b" 75 " in ask(daemon.spamd, request(verb, message())) for verb in VERBS)
+    finally:
+        clamd.process.send_signal(signal.SIGCONT)
+        daemon.reload({"checks": daemon.checks})
+
+
+def piped(folder, raw, succeed, **settings):
+    return mailguard("filter", "--config", Site(folder, **settings).file, stdin=raw, succeed=succeed)
+
+
+def test_the_pipe(tmp_path, clamd):
+    checks = {"clamav": clamd.address}
+    assert verdict_of(piped(tmp_path, message(), True, checks=checks).stdout) == "untrained"
+    done = piped(tmp_path, INFECTED, False, checks=checks)
+    assert (done.returncode, done.stdout) == (75, b"")
+
+
+def test_the_pipe_passes_no_unscanned_end(tmp_path, clamd):
+    raw = message("word\n" * 200_000 + MARKER.decode())
+    settings = {"checks": {"clamav": clamd.address}, "limits": {"message_bytes": 1000}}
+    done = piped(tmp_path, raw, False, **settings)
+    assert (done.returncode, done.stdout) == (75, b"") and b"limits.message_bytes" in done.stderr
+    assert piped(tmp_path, raw, True, **settings, filter={"mode": "observe"}).stdout.endswith(raw)
+
+
+def test_mail_that_cannot_be_parsed_is_scanned(tmp_path, clamd, monkeypatch):
+    def fail(*_):
+        raise ValueError
+
+    monkeypatch.setattr("mailguard.pipeline.engine.ParsedMessage", fail)
+    site = Site(tmp_path, checks={"clamav": clamd.address}, server={"maildir": str(tmp_path / "Maildir")})
+
+    async def by_daemon(raw):
+        with contextlib.closing(Gateway(Setup(site.config))) as gateway:
+            return await gateway.judge(Mail(Envelope("smtp"), raw))
+
+    def by_command(raw):
+        check_now(site.engine, [mail := Mail(Envelope("pipe"), raw)])
+        return site.engine.judge(mail)
+
+    for judge in (lambda raw: asyncio.run(by_daemon(raw)), by_command):
+        assert [judge(raw).overall.rule for raw in (INFECTED, message())] == ["virus", "scoring-error"]
+
+
+def test_doctor(tmp_path, clamd):
+    def finding(address, size):
+        config = Site(tmp_path, checks={"clamav": address}, limits={"message_bytes": size}).config
+        [found] = check_clamav(config)
+        return found
+
+    assert not finding(clamd.address, MAX_STREAM_BYTES // 2).remedy
+    assert "StreamMaxLength and MaxFileSize to 3M" in finding(clamd.address, MAX_STREAM_BYTES).remedy
+    assert "cannot be reached" in finding(f"unix:{tmp_path}/none", 1000).fact
+    [found] = check_attachments(Site(tmp_path).config)
+    assert (found.fact, found.remedy) == ("archives, office files, PDFs and QR codes are opened", "")
