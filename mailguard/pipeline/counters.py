@@ -22,10 +22,11 @@ _NAMES = [
     "faults",
     "history",
     "sent",
+    "lessons",
     "dns-queries",
     "dns-failures",
 ]
-"""A number stands for a bucket of delays. `history` and `sent` count what those records lost."""
+"""A number stands for a bucket of delays. `history`, `sent` and `lessons` count what those records lost."""
 _SLOTS = {name: slot for slot, name in enumerate(_NAMES)}
 _MAX_OUTCOMES, _LABEL_BYTES = 256, 64
 
