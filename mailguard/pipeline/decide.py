@@ -219,7 +219,10 @@ def decide_unscored(results: Sequence[CheckResult], policy: Policy, envelope: En
 def _barred(rules: dict[Effect, str], envelope: Envelope) -> Decision | None:
     """What no list, score or recipient's setting can overrule."""
     if rule := rules.get("virus"):
-        action: Action = "reject" if envelope.can_reject else "quarantine" if envelope.can_hold else "defer"
+        # Whether or not the mail server says so, these come from a queue, and a bounce would carry the virus.
+        is_queued = envelope.via == "lmtp" or (envelope.via == "smtp" and envelope.queue_id)
+        can_reject = envelope.can_reject and not is_queued
+        action: Action = "reject" if can_reject else "quarantine" if envelope.can_hold else "defer"
         return Decision("spam", 1.0, action, rule, _GTUBE_POINTS)
     return Decision("unsure", 0.5, "defer", rule) if (rule := rules.get("defer")) else None
 

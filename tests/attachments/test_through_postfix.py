@@ -5,7 +5,8 @@ import pytest
 from tests.interop.test_postfix_recipes import wired
 from tests.support.clamav import INFECTED, MARKER, NAME
 from tests.support.command import json_lines, mailguard
-from tests.support.files import pdf, with_file, zipped
+from tests.support.dns import DnsServer, Rbldnsd
+from tests.support.files import PROGRAM, archived, pdf, qr_code, with_file, word, zipped
 from tests.support.mail import GTUBE, message
 from tests.support.network import wait_until
 from tests.support.smtp import SENDER, send, verdict_of
@@ -17,6 +18,15 @@ BEFORE_THE_QUEUE = ("milter", "before-queue")
 def running(request, tmp_path_factory):
     with wired(tmp_path_factory.mktemp("site"), request.param) as site:
         yield site
+
+
+@pytest.fixture(scope="module")
+def listing():
+    with (
+        Rbldnsd({"dbl.example": ("dnset", ["test", "prize.example"])}) as lists,
+        DnsServer(lists=lists) as dns,
+    ):
+        yield dns
 
 
 @pytest.fixture
@@ -75,3 +85,24 @@ def test_what_a_document_says_counts_and_the_message_is_unchanged(site):
     assert send(site.postfix.port, raw).startswith("250")
     data = site.sink.wait_for(1)[0].data
     assert verdict_of(data) == "spam" and data.endswith(raw.partition(b"\r\n\r\n")[2])
+
+
+def test_rules_see_inside_files(site):
+    rules = [
+        {"name": "programs", "attachment": "*.exe", "action": "reject"},
+        {"name": "locked", "attachment_problem": "encrypted", "action": "reject"},
+        {"name": "prizes", "text": "your prize", "action": "reject"},
+    ]
+    site.configure({"rules": rules})
+    nested = zipped({"a": archived({"photo.jpg": PROGRAM}, "7zip")})
+    for content in (nested, pdf(locked=True), word("Claim your prize")):
+        assert_stopped(site, send(site.postfix.port, with_file("a", content)), "550 5.7.1")
+    assert send(site.postfix.port, with_file("a", word("Minutes"))).startswith("250")
+    site.sink.wait_for(1)
+
+
+def test_the_link_in_a_qr_code_is_looked_up(site, listing):
+    site.configure({"dns": {"servers": [listing.address]}, "checks": {"domain_lists": ["dbl.example"]}})
+    for count, (host, verdict) in enumerate([("prize.example", "spam"), ("fair.example", "untrained")], 1):
+        assert send(site.postfix.port, with_file("a.png", qr_code(f"https://{host}/"))).startswith("250")
+        assert verdict_of(site.sink.wait_for(count)[-1].data) == verdict
