@@ -36,6 +36,11 @@ _ACL = r"""  warn    remove_header  = %(ours)s
   warn    condition      = ${if def:acl_m_guard}
           add_header     = :at_start:${sg{${sg{$acl_m_guard}{\N\n Action: .*\N}{}}}{\N\n \N}{\n:at_start:}}
 """
+_ALL_IS_SCANNED = r"""
+  # No mail goes on that was not scanned for viruses.
+  deny    condition      = ${if >{$message_size}{%(size)d}}
+          message        = 552 5.3.4 Message too large to be scanned for viruses
+"""
 # No answer, and no lack of one, stops a message. $spam_action is still the other scanner's at the start.
 _OBSERVING_ACL = r"""  warn    remove_header  = %(ours)s
           set acl_m_guard_user = %(mark)s$sender_host_address,\
@@ -83,7 +88,8 @@ def acl(config: Config) -> str:
     ours = " : ".join(name.title() for name in (OBSERVERS_HEADERS if config.filter.observes else OUR_HEADERS))
     values = {"ours": ours, "size": size, "mark": USER_MARK, "max_user": MAX_USER, "unsafe": _UNSAFE}
     if not config.filter.observes:
-        recipe.add("acl_smtp_data, before its final accept", _ACL % values + _forged_results(config))
+        lines = _ACL + _ALL_IS_SCANNED if config.checks.clamav else _ACL
+        recipe.add("acl_smtp_data, before its final accept", lines % values + _forged_results(config))
         return str(recipe)
     recipe.add("acl_smtp_data, before its final accept", _OBSERVING_ACL % values)
     recipe.note("These lines only observe. Run setup again when you change filter.mode.")
