@@ -38,6 +38,7 @@ COMMANDS = (
     "restore",
     "retrain",
     "rules",
+    "semantic",
     "serve",
     "setup",
     "stats",

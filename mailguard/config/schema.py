@@ -17,6 +17,7 @@ from mailguard.config.people import PeopleSettings
 from mailguard.config.quarantine import QuarantineSettings
 from mailguard.config.rules import Rules, check_names
 from mailguard.config.section import ConflictError, Section
+from mailguard.config.semantic import SemanticSettings
 from mailguard.config.server import Limits, ServerSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
 from mailguard.config.store import StoreSettings
@@ -41,6 +42,7 @@ class Config(Section, frozen=True):
     server: ServerSettings = ServerSettings()
     limits: Limits = Limits()
     filter: FilterSettings = FilterSettings()
+    semantic: SemanticSettings = SemanticSettings()
     people: PeopleSettings = PeopleSettings()
     dns: DnsSettings = DnsSettings()
     checks: CheckSettings = CheckSettings()

@@ -7,7 +7,7 @@ from mailguard.db.database import Database, Row, StoreError
 
 # Their rows hold megabytes.
 _ROWS_AT_ONCE = {"words": 4, "spellings": 4}
-_KEY_COLUMNS = {"fates": 2}
+_KEY_COLUMNS = {"fates": 2, "embedded_layers": 2}
 
 
 def copy_tables(source: Database, target: Database, tables: Mapping[str, str]) -> None:

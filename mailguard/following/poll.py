@@ -13,7 +13,7 @@ from mailguard.config.sources import PLACEHOLDER, Source
 from mailguard.db.database import StoreError
 from mailguard.errors import MailguardError
 from mailguard.following.account import KEY_PREFIX, AccountPoll, bookmark_keys, our_header
-from mailguard.following.rereading import Rereading, messages_in
+from mailguard.following.rereading import Reembedding, Rereading, messages_in
 from mailguard.following.state import AccountSummary
 from mailguard.mailboxes.account import Account, Roles
 from mailguard.mailboxes.bookmarks import Bookmark, Bookmarks, NewMessages
@@ -98,7 +98,13 @@ class Poll:
                 self._bookmarks.prune(KEY_PREFIX, set(chain(*keys)))
 
     def refresh_stale(self, accounts: Sequence[FollowedAccount]) -> None:
-        rereading, outcome = Rereading(self._trainer, self._bookmarks), self.report.outcome
+        trainer, bookmarks, outcome = self._trainer, self._bookmarks, self.report.outcome
+        outcome.refreshed += self._reread(Rereading(trainer, bookmarks), accounts)
+        if folder := self._config.semantic.model:
+            outcome.embedded += self._reread(Reembedding(trainer, bookmarks, folder), accounts)
+
+    def _reread(self, rereading: Rereading | Reembedding, accounts: Sequence[FollowedAccount]) -> int:
+        lessons = 0
         with self._lock():
             for name, source in ((str(one.path), one) for one in self._config.sources if one.path):
                 with self._reporting_new_failure(name):
@@ -106,11 +112,12 @@ class Poll:
                         messages = NewMessages(
                             name, Bookmark(), ignore, ignore, self._config.limits.message_bytes
                         )
-                        outcome.refreshed += rereading.run(name, layer, (raw for _, raw in messages))
+                        lessons += rereading.run(name, layer, (raw for _, raw in messages))
             for one in accounts:
                 if rereading.is_due(one.name, one.layer):
                     with self._reporting_new_failure(one.name), one.open() as account:
-                        outcome.refreshed += rereading.run(one.name, one.layer, messages_in(account))
+                        lessons += rereading.run(one.name, one.layer, messages_in(account))
+        return lessons
 
     @contextlib.contextmanager
     def _reporting_new_failure(self, name: str) -> Iterator[None]:

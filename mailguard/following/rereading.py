@@ -1,6 +1,7 @@
-"""Reads sources through once more after the features have changed, to refresh the lessons that they hold."""
+"""Reads sources through once more, for the lessons in them, after the features or the model have changed."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import msgspec
 
@@ -32,9 +33,7 @@ class Rereading:
 
     def run(self, name: str, layer: str, raws: Iterable[bytes]) -> int:
         """Returns how many were refreshed. Nothing is taught, so what was forgotten stays so."""
-        # A lesson may be on a message, or on one that was attached to it.
-        candidates = (one for raw in raws for one in (raw, *reported_messages(raw, "spam")))
-        refreshed = self._trainer.refresh(Material.of_each(candidates, self._trainer.config), layer)
+        refreshed = self._trainer.refresh(_materials(raws, self._trainer), layer)
         if refreshed:
             self._stale = self._trainer.store.lessons.stale()
         reading = _Reading(features=FEATURES, stale=self._count(layer))
@@ -46,6 +45,48 @@ class Rereading:
 
     def _key(self, name: str, layer: str) -> str:
         return f"reread {self._trainer.store.identity} {layer} {name}"
+
+
+class _Embedded(msgspec.Struct):
+    version: int = VERSION
+    model: str = ""
+    left: int = 0
+    """How many lessons still had no embedding. Their mail may be gone."""
+
+
+class Reembedding:
+    """As `Rereading`, for the lessons that the semantic model has not seen."""
+
+    def __init__(self, trainer: Trainer, bookmarks: Bookmarks, folder: Path) -> None:
+        from mailguard.training.embedding import due_for_embedding
+
+        self._trainer, self._bookmarks = trainer, bookmarks
+        self._model, self._due = due_for_embedding(trainer.store, folder)
+
+    def is_due(self, name: str, layer: str) -> bool:
+        if not (due := self._count(layer)):
+            return False
+        last = self._bookmarks.load([key := self._key(name, layer)], _Embedded).get(key, _Embedded())
+        return last.model != self._model or due > last.left
+
+    def run(self, name: str, layer: str, raws: Iterable[bytes]) -> int:
+        embedded = self._trainer.embed(_materials(raws, self._trainer), layer)
+        self._due[layer] -= embedded
+        reading = _Embedded(model=self._model, left=self._count(layer))
+        self._bookmarks.save_together({self._key(name, layer): reading})
+        return embedded
+
+    def _count(self, layer: str) -> int:
+        return sum(self._due[name] for name in self._trainer.layers_of(layer))
+
+    def _key(self, name: str, layer: str) -> str:
+        return f"embed {self._trainer.store.identity} {layer} {name}"
+
+
+def _materials(raws: Iterable[bytes], trainer: Trainer) -> Iterator[Material]:
+    # A lesson may be on a message, or on one that was attached to it.
+    candidates = (one for raw in raws for one in (raw, *reported_messages(raw, "spam")))
+    return Material.of_each(candidates, trainer.config)
 
 
 def messages_in(account: Account) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ from mailguard.authentication.sender import NOBODY, Sender
 from mailguard.db.database import Database, StoreError, checksum
 from mailguard.features.version import FEATURES
 from mailguard.scoring.learner import Example
+from mailguard.store.embeddings import Embeddings
 from mailguard.verdict import Label
 
 T = TypeVar("T")
@@ -143,12 +144,14 @@ class Lessons:
         for some in chunks(ids):
             for table in ("lessons", "lesson_words"):
                 self._database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+        self._tell_embeddings(ids)
 
     def move(self, ids: Sequence[int], layer: str) -> None:
         self._note_change(ids)
         for some in chunks(ids):
             self._database.query(f"UPDATE lessons SET layer = ? WHERE id IN ({_marks(some)})", [layer, *some])
         self._note_change(ids)
+        self._tell_embeddings(ids)
 
     def save_steps(self, steps: Sequence[tuple[int, int]]) -> None:
         """Set the step of each (step, id)."""
@@ -179,6 +182,11 @@ class Lessons:
         sql = f"UPDATE lessons SET ({_SENDER}) = (?, ?, ?, ?) WHERE id = ?"
         self._database.execute_many(sql, [(*note.sender, number) for number, note in proven])
         self._note_change([number for number, _ in notes])
+        self._tell_embeddings([number for number, _ in notes])
+
+    def _tell_embeddings(self, ids: Sequence[int]) -> None:
+        for some in chunks(ids):
+            Embeddings(self._database).follow(some)
 
     def _note_change(self, ids: Sequence[int]) -> None:
         for some in chunks(ids):

@@ -18,6 +18,9 @@ class _FirstLessons(Lessons):
     def _note_change(self, ids: Sequence[int]) -> None:
         """No lesson has a sender yet."""
 
+    def _tell_embeddings(self, ids: Sequence[int]) -> None:
+        """Nor has any an embedding."""
+
 
 def canonical_person(name: str) -> str:
     """Never empty for a name that was not, as the empty name is the site's."""

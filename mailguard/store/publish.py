@@ -9,7 +9,9 @@ from mailguard.db.database import StoreError
 from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.scoring.table import Block, WordTable, sum_blocks
 from mailguard.store import packed
+from mailguard.store.recent_embeddings import publish_recent, read_recent
 from mailguard.store.snapshot import (
+    EMBEDDINGS_SUFFIX,
     SEAL_NS,
     LayerFiles,
     Manifest,
@@ -47,12 +49,13 @@ def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
         if old.stamp == new.stamp and old.layers:
             return
         try:
-            for name, row in store.words.layers().items():
+            for name, row in (rows := store.words.layers()).items():
                 files = old.layers.get(name)
                 is_current = files and files.stamp == row.stamp
                 new.layers[name] = (
                     files if files and is_current else _write_layer(store, folder, name, row, files)
                 )
+            new.layers |= publish_recent(store.embeddings, rows, folder, old.layers)
             write_manifest(folder, new)
         finally:
             # Also after a failure, or each try on a full disk would leave less room for the next.
@@ -84,7 +87,7 @@ def _remove_unused(folder: Path) -> None:
         return
     with opened_folder(folder) as descriptor:
         for name in set(os.listdir(descriptor)) - in_use:
-            if name.endswith((".words", ".tmp")):
+            if name.endswith((".words", EMBEDDINGS_SUFFIX, ".tmp")):
                 os.unlink(name, dir_fd=descriptor)
 
 
@@ -104,7 +107,9 @@ def _sound_part(folder: Path, thorough: bool) -> Manifest:
 def _is_sound(path: Path, size: int, thorough: bool) -> bool:
     try:
         status = path.stat()
-        if thorough:
+        if thorough and path.suffix == EMBEDDINGS_SUFFIX:
+            read_recent(path)
+        elif thorough:
             open_table(path, thorough=True)
     except (OSError, StoreError):
         return False

@@ -46,6 +46,17 @@ CREATE TABLE shares (
 CREATE INDEX shares_by_layer ON shares (layer)
 """
 
+_EMBEDDINGS = """
+CREATE TABLE embeddings (
+    id {id} PRIMARY KEY, layer TEXT NOT NULL, label TEXT NOT NULL, taught_at BIGINT NOT NULL,
+    model TEXT NOT NULL, vector {blob} NOT NULL, subject TEXT NOT NULL, checksum BIGINT NOT NULL
+);
+CREATE INDEX embeddings_by_age ON embeddings (layer, model, label, taught_at, checksum);
+CREATE TABLE embedded_layers (
+    layer TEXT NOT NULL, model TEXT NOT NULL, stamp TEXT NOT NULL, PRIMARY KEY (layer, model)
+)
+"""
+
 TABLES = {
     "layers": "name, spam, ham, stamp, fitted, checksum",
     "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step, "
@@ -54,6 +65,8 @@ TABLES = {
     "words": "id, layer, stamp, size, keys, counts, checksum",
     "spellings": "id, keys, texts",
     "shares": "id, layer, digest, label, features",
+    "embeddings": "id, layer, label, taught_at, model, vector, subject, checksum",
+    "embedded_layers": "layer, model, stamp",
 }
 """What a copy of the store is made of, with each table's key first."""
 
@@ -62,4 +75,5 @@ MIGRATIONS = [
     respell_people,
     statements(_SENDERS_AND_FEATURES),
     statements(_SHARES),
+    statements(_EMBEDDINGS),
 ]

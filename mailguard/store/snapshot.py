@@ -28,8 +28,9 @@ from mailguard.store import packed
 
 VERSION = 1
 MANIFEST = "manifest.json"
+EMBEDDINGS_SUFFIX = ".embeddings"
 SEAL_NS = 946_684_800 * 10**9
-_CHECKSUM, _SHAPE = struct.Struct("=Q"), struct.Struct("=4Q")
+CHECKSUM, _SHAPE = struct.Struct("=Q"), struct.Struct("=4Q")
 # Each mapped file holds a descriptor.
 _MAX_OPEN_LAYERS = 100
 
@@ -89,23 +90,23 @@ def write_table(path: Path, table: WordTable) -> int:
         table.slots.data,
         table.counts[: table.rows].data,
     )
-    return _write_sealed(path, parts)
+    return write_sealed(path, parts)
 
 
 def write_packed(path: Path, words: Block) -> int:
-    return _write_sealed(path, packed.pack(words))
+    return write_sealed(path, packed.pack(words))
 
 
 def open_table(path: Path, thorough: bool = False) -> Table:
     return packed.PackedTable(path) if path.name.endswith(packed.SUFFIX) else MappedTable(path, thorough)
 
 
-def _write_sealed(path: Path, parts: Sequence[bytes | memoryview]) -> int:
+def write_sealed(path: Path, parts: Sequence[bytes | memoryview]) -> int:
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
     with replace_durably(path) as file:
-        file.writelines((_CHECKSUM.pack(checksum), *parts))
+        file.writelines((CHECKSUM.pack(checksum), *parts))
         file.flush()
         os.utime(file.fileno(), ns=(SEAL_NS, SEAL_NS))
         return file.tell()
@@ -124,8 +125,8 @@ class MappedTable(WordTable):
             if thorough or self._modified != SEAL_NS:
                 # Reading rather than touching the map survives a file that shrinks, and a bad sector.
                 self._verify()
-            rows, width, *multipliers = _SHAPE.unpack_from(data, _CHECKSUM.size)
-            start = _CHECKSUM.size + _SHAPE.size
+            rows, width, *multipliers = _SHAPE.unpack_from(data, CHECKSUM.size)
+            start = CHECKSUM.size + _SHAPE.size
             keys = np.frombuffer(data, np.uint64, rows, start)
             slots = np.frombuffer(data, np.uint32, 2 * width, start + keys.nbytes)
             counts = np.frombuffer(data, np.int32, offset=start + keys.nbytes + slots.nbytes)
@@ -151,7 +152,7 @@ class MappedTable(WordTable):
 
     def _verify(self) -> None:
         with open(self._path, "rb") as file:
-            (expected,), checksum = _CHECKSUM.unpack(file.read(_CHECKSUM.size)), 0
+            (expected,), checksum = CHECKSUM.unpack(file.read(CHECKSUM.size)), 0
             while block := file.read(1 << 20):
                 checksum = zlib.crc32(block, checksum)
         if checksum != expected:

@@ -10,6 +10,7 @@ from mailguard.db.database import Database
 from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_database
 from mailguard.db.sqlite import SqliteDatabase
+from mailguard.store.embeddings import Embeddings
 from mailguard.store.lessons import Lessons
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.senders import update_records
@@ -24,6 +25,7 @@ class Store:
         self.database = database
         self.location = database.location
         self.lessons, self.words, self.spellings = Lessons(database), Words(database), Spellings(database)
+        self.embeddings = Embeddings(database)
 
     @property
     def identity(self) -> str:

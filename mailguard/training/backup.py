@@ -31,6 +31,7 @@ def verify(store: Store) -> int:
     """Raise StoreError unless every layer's counts are the sum of its lessons. Returns how many there are."""
     with store.database.reading():
         store.database.check_integrity()
+        store.embeddings.verify()
         unchecked, categories, total = store.words.layers(), Categories(), 0
 
         def compare(name: str, learner: Learner) -> None:

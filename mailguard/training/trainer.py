@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError, StoreError
@@ -28,6 +29,9 @@ from mailguard.training.refitting import due_for_refit
 from mailguard.training.refreshing import refresh, stale_among
 from mailguard.training.review import MAX_VOTES, Review
 from mailguard.verdict import Label
+
+if TYPE_CHECKING:
+    from mailguard.training.embedding import Embedder
 
 # A change this large, in number and in share of the layer, is worth a refit. It may be all of one class.
 _BULK_LESSONS, _BULK_SHARE = 10, 0.05
@@ -57,6 +61,8 @@ class LearnResult:
     """Messages that were given with both labels at once."""
     refreshed: int = 0
     """Lessons of older features that now have today's tokens."""
+    embedded: int = 0
+    """Lessons that the semantic model has now seen for the first time, though they were known."""
 
 
 @contextlib.contextmanager
@@ -106,10 +112,14 @@ class Trainer:
         self._catch_up()
         site = self._snapshot.layer(SITE) if layer == SITE else None
         with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
-            intake.take(notes)
+            embedder = self._embedder(layer)
+            intake.take(embedder.passing(notes) if embedder else notes)
             refreshed = self._refresh(intake, layer)
             with self.changing():
                 outcome = self._learn(intake, layer)
+                if embedder:
+                    embedder.save()
+                    outcome.embedded = max(len(embedder.waiting) - outcome.new - outcome.corrected, 0)
             try:
                 is_urgent = layer == SITE and self._unsettles_agreement(intake)
                 self.seek_agreement(is_urgent, teacher=layer)
@@ -132,6 +142,25 @@ class Trainer:
             refreshed = self._refresh(intake, layer)
         self.seek_agreement()
         return refreshed
+
+    def embed(self, materials: Iterable[Material], layer: str) -> int:
+        """Embed those that are lessons which the model has not seen. Returns how many there were."""
+        if not (embedder := self._embedder(layer)):
+            return 0
+        for material in materials:
+            for _, note in self.find(layer, [material.digest]).values():
+                embedder.take(note, material.passages)
+        if embedder.waiting:
+            with self.changing():
+                embedder.save()
+        return len(embedder.waiting)
+
+    def _embedder(self, layer: str) -> "Embedder | None":
+        if not (folder := self.config.semantic.model):
+            return None
+        from mailguard.training.embedding import Embedder
+
+        return Embedder(folder, self.store, self.layers_of(layer))
 
     def layers_of(self, layer: str) -> list[str]:
         """With those of the person's other addresses."""

@@ -14,6 +14,7 @@ from msgspec import Meta
 from mailguard.authentication.sender import NOBODY, Sender
 from mailguard.errors import MailguardError
 from mailguard.scoring.learner import Example
+from mailguard.store.embeddings import Embedding
 from mailguard.store.lessons import CATEGORY_NAME, SENT, SITE, USER_PREFIX, Lesson, Note
 from mailguard.store.merging import canonical_layer, canonical_person, standing
 from mailguard.store.store import Store
@@ -36,6 +37,12 @@ class _Sender(msgspec.Struct, forbid_unknown_fields=True):
     in_bulk: bool
 
 
+class _Embedding(msgspec.Struct, forbid_unknown_fields=True):
+    model: _Key
+    vector: Annotated[bytes, Meta(min_length=1, max_length=2**14)]
+    subject: _Text
+
+
 class _Line(msgspec.Struct, tag_field="type", forbid_unknown_fields=True):
     pass
 
@@ -56,6 +63,7 @@ class _Lesson(_Line, tag="lesson"):
     words: dict[_Key, Annotated[int, Meta(ge=1, le=255)]]
     features: Annotated[int, Meta(ge=1, lt=2**30)] = 1
     sender: _Sender | None = None
+    embedding: _Embedding | msgspec.UnsetType = msgspec.UNSET
 
     def __post_init__(self) -> None:
         if self.category and (self.label, self.layer) != ("ham", SITE):
@@ -81,8 +89,12 @@ def export(store: Store, file: BinaryIO) -> int:
         write(_Start(VERSION))
         for layer in store.lessons.layers():
             for lessons in store.lessons.load(store.lessons.oldest_first(layer)):
+                embeddings = store.embeddings.load([lesson.id for lesson in lessons])
                 for lesson in lessons:
-                    write(_line_of(layer, lesson))
+                    line = _line_of(layer, lesson)
+                    if embedding := embeddings.get(lesson.id):
+                        line.embedding = _Embedding(*embedding)
+                    write(line)
                 total += len(lessons)
         for keys, texts in store.spellings.blocks():
             for key, text in zip(keys.tolist(), texts, strict=True):
@@ -116,6 +128,8 @@ def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple
                 del added[layer][number]
             store.lessons.add(layer, [lesson])
             added[layer][lesson.id] = line.layer
+            if its := line.embedding:
+                store.embeddings.put({lesson.id: Embedding(its.model, its.vector, its.subject)})
         for layer, ids in added.items():
             tally(store, layer, list(ids))
         store.spellings.add(np.array(list(spellings), np.uint64), list(spellings.values()))

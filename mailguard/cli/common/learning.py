@@ -18,6 +18,8 @@ def report_outcome(outcome: "LearnResult") -> None:
     click.echo(f"Learned {outcome.new} new, corrected {outcome.corrected}, already knew {outcome.known}.")
     if outcome.refreshed:
         click.echo(f"Refreshed {outcome.refreshed} that an older version had learned.")
+    if outcome.embedded:
+        click.echo(f"Embedded {outcome.embedded} that were learned without this semantic model.")
     if outcome.contradictions:
         click.echo(f"{outcome.contradictions} given as both spam and ham were taken as ham.", err=True)
 

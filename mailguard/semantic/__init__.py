@@ -1,0 +1,1 @@
+"""A second opinion by meaning: a doubtful message is compared with lessons as sentence embeddings."""
