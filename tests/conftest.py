@@ -28,6 +28,7 @@ SLOW_PATHS = (
     "tests/history/test_quarantine.py",
     "tests/proxy/test_limits.py",
     "tests/proxy/test_next_hop_faults.py",
+    "tests/semantic/",
     "tests/test_demo.py",
     "tests/training/test_commands.py",
     "tests/training/test_upkeep.py",

@@ -60,6 +60,8 @@ class Mail:
     results_edit: ResultsEdit = UNEDITED
     is_cut_short: bool = False
     """Whether `raw` is only the start of the message."""
+    meaning: dict[str, float] | None = None
+    """Once the second opinion has been asked for, its log-odds for each layer that got one."""
     _attachments: "list[Attachment] | None" = None
 
     @property

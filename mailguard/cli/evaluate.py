@@ -102,7 +102,9 @@ def evaluate(
             runs.append(mode.run(stream, settings))
             curve = mode.learning_curve(stream, settings, runs[-1]) if html or as_json else []
             found.append(findings(settings.scorer, runs[-1], curve))
-    report = Report.of(str(mode), config.filter, runs[0], found)
+    asks_model = config.semantic.model and any(one.scorer == "corrected" for one in contenders)
+    method = f"{mode}, with a second opinion by meaning" if asks_model else str(mode)
+    report = Report.of(method, config.filter, runs[0], found)
 
     if scores:
         rows = ([label_of(row[0]), *(repr(r.decision.score) for r in row)] for row in zip(*runs, strict=True))

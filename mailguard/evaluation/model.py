@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
+from mailguard.db.database import checksum
 from mailguard.envelope import Envelope
+from mailguard.evaluation.meaning import ScratchMeaning
 from mailguard.evaluation.stream import LabelledMail
 from mailguard.pipeline.decide import WordScore, decide
 from mailguard.scoring.bayes import BayesScorer
@@ -34,15 +36,19 @@ class ScratchModel:
         self._learner = Learner()
         self._lessons: dict[bytes, Lesson] = {}
         self._census: Census | None = None
+        self._meaning: ScratchMeaning | None = None
 
     @classmethod
     def fitted(cls, settings: FilterSettings, mail: Iterable[LabelledMail]) -> "ScratchModel":
         """As after one `train` of all this mail."""
-        model = cls(settings)
+        model, taught = cls(settings), {}
         for number, labelled in enumerate(mail):
             lesson, earlier = _lesson(labelled, number), model._lessons.get(labelled.digest)
             if not earlier or outranks(lesson.note, earlier.note):
-                model._lessons[labelled.digest] = lesson
+                model._lessons[labelled.digest], taught[labelled.digest] = lesson, labelled
+        # As the store orders the embeddings of one moment.
+        for labelled in sorted(taught.values(), key=lambda one: checksum(one.embedding)):
+            model._embed(labelled)
         by_id = {lesson.id: lesson for _, lesson in sorted(model._lessons.items())}
         spam, ham = ([n for n, one in by_id.items() if one.note.label == label] for label in ("spam", "ham"))
         learn_afresh(
@@ -59,11 +65,17 @@ class ScratchModel:
             self._learner.count([known.example], -1)
             self._census = None
         self._lessons[labelled.digest] = lesson
+        self._embed(labelled)
         keys = lesson.example.keys
         before = self._learner.layer().lookup(keys) if self._census else None
         learn_a_few(self._learner, [lesson])
         if self._census and before is not None:
             self._census.add(keys, before, self._learner.layer())
+
+    def _embed(self, labelled: LabelledMail) -> None:
+        if labelled.embedding and self._settings.scorer == "corrected":
+            self._meaning = self._meaning or ScratchMeaning(len(labelled.embedding))
+            self._meaning.teach(labelled.digest, labelled.is_spam, labelled.embedding)
 
     def judge(self, labelled: LabelledMail) -> Result:
         layer, bag = self._learner.layer(), labelled.bag
@@ -72,6 +84,8 @@ class ScratchModel:
             [opinion] = opinions_of(self._scorer.score_with(self._census, layer, bag), layer, bag)
         else:
             [opinion] = self._judge(layer, bag)
+        if self._meaning:
+            opinion = self._meaning.heard(opinion, labelled.embedding)
         words = WordScore.of(opinion)
         decision = decide(labelled.results, words, Policy(self._settings), _NO_ENVELOPE)
         return Result(labelled, decision, decision.score if decision.rule == "gtube" else words.proven)

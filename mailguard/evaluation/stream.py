@@ -10,6 +10,7 @@ from mailguard.checks.check import Results
 from mailguard.checks.gtube import gtube_results
 from mailguard.config import Config
 from mailguard.errors import MailguardError
+from mailguard.features.passages import Passage
 from mailguard.features.tokens import Bags, Scan
 from mailguard.mailboxes import Message, formats, mbox
 from mailguard.mailboxes.folders import Skipped
@@ -17,6 +18,8 @@ from mailguard.mailboxes.reader import reason_of
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.batches import in_batches
 from mailguard.plumbing.safetext import printable
+from mailguard.semantic.encoder import encoder_in
+from mailguard.semantic.text import opening_of
 from mailguard.training.intake import Material
 
 
@@ -28,18 +31,26 @@ class LabelledMail:
     results: Results
     """Of the checks that read the message alone. The site's lists would hide how well words do."""
     bag: Bags
+    embedding: bytes = b""
+    """If there is a semantic model."""
 
 
 def labelled_mail(mail: Iterable[tuple[bool, Message]], config: Config) -> list[LabelledMail]:
     found = []
     for batch in in_batches(mail, lambda labelled: len(labelled[1].raw)):
         messages = [ParsedMessage(message.raw, config.filter.subject_tag) for _, message in batch]
-        bags = Scan([Material.of_stored(message, config).passages for message in messages]).bags()
-        for (is_spam, read), message, span in zip(batch, messages, bags.spans(), strict=True):
-            found.append(
-                LabelledMail(read.source, is_spam, message.digest, gtube_results(message), bags.only(span))
-            )
+        passages = [Material.of_stored(message, config).passages for message in messages]
+        bags = Scan(passages).bags()
+        for (is_spam, read), message, span, own in zip(batch, messages, bags.spans(), passages, strict=True):
+            evidence = gtube_results(message), bags.only(span), _embedding(own, config)
+            found.append(LabelledMail(read.source, is_spam, message.digest, *evidence))
     return found
+
+
+def _embedding(passages: list[Passage], config: Config) -> bytes:
+    """A model that does not work is an error here: the figures would pass for its own."""
+    folder = config.semantic.model
+    return encoder_in(folder).embed(opening_of(passages)) if folder else b""
 
 
 def read_index(index: Path) -> list[tuple[bool, Path]]:

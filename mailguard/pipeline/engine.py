@@ -40,6 +40,7 @@ from mailguard.verdict import CheckResult, Decision
 
 if TYPE_CHECKING:
     from mailguard.history.entry import Excerpt
+    from mailguard.pipeline.second_opinion import Question, SecondOpinion
     from mailguard.rules.rulebook import Rulebook
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,8 @@ class FilterResult:
     """For the overall decision. There is none after a fault."""
     excerpt: "Excerpt | None" = None
     """What the history keeps in place of the passages and the evidence."""
+    question: "Question | None" = None
+    """If it is set, give the mail an answer and have it judged again."""
 
     def for_recipient(self, recipient: str) -> Decision:
         return self.by_recipient.get(recipient, self.overall)
@@ -73,20 +76,22 @@ class Engine:
         self.site = Site(config, self._snapshot)
         self._checks = enabled_checks(LOCAL_CHECKS, self.site)
         self._model = Model(self._snapshot, config)
+        self.second_opinion = _second_opinion(config, self._snapshot)
         self._recipient = lru_cache(1024)(partial(_layer_and_policy, config))
         self._rulebook = _rulebook(config)
 
     def judge(self, mail: Mail) -> FilterResult:
         """Never raises: a fault gives an `unsure` verdict. May be called from several threads."""
-        return self.judge_together([mail])[0]
+        [result] = self.judge_together([mail])
+        return self.judge_together([mail])[0] if self._answered(mail, result) else result
 
     def judge_together(self, mails: list[Mail]) -> list[FilterResult]:
-        """As `judge` would each, at less cost."""
+        """As `judge` would each, at less cost, but leaving their questions unanswered."""
         try:
             return self._judge(mails)
         except Exception as error:
             if len(mails) > 1:
-                return list(map(self.judge, mails))
+                return [self.judge_together([mail])[0] for mail in mails]
             expected = isinstance(error, MailguardError | OSError)
             log.error("id=%s could not be scored: %r", mails[0].envelope.id, error, exc_info=not expected)
             return [self._judge_unscored(mails[0])]
@@ -94,7 +99,13 @@ class Engine:
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[FilterResult]:
         """For a stream of any length. Here a fault is raised."""
         for batch in in_batches(mails, lambda mail: len(mail.raw)):
-            yield from self._judge(batch)
+            results = self._judge(batch)
+            if self.second_opinion:
+                doubtful = [at for at, mail in enumerate(batch) if self._answered(mail, results[at])]
+                again = self._judge([batch[at] for at in doubtful]) if doubtful else []
+                for at, result in zip(doubtful, again, strict=True):
+                    results[at] = result
+            yield from results
 
     def parse(self, mail: Mail, with_files: bool = True) -> None:
         """Reading the files may wait for another process."""
@@ -132,13 +143,19 @@ class Engine:
         results += dict.fromkeys(one for theirs in ruled.values() for one in theirs)
         return FilterResult(mildest(decisions.values()), decisions if envelope.answers_each else {}, results)
 
+    def _answered(self, mail: Mail, result: FilterResult) -> bool:
+        if result.question and self.second_opinion:
+            self.second_opinion.answer(result.question).give_to(mail)
+        return bool(result.question)
+
     def _judge(self, mails: list[Mail]) -> list[FilterResult]:
         # One step at a time for the whole batch is quicker than one message at a time.
         for mail in mails:
             self.parse(mail)
         self._snapshot.refresh()
         for mail in mails:
-            run_local_checks(self._checks, mail)
+            if mail.meaning is None:
+                run_local_checks(self._checks, mail)
         checks = [mail.all_results() if mail.results else [] for mail in mails]
         passages = [passages_of(mail.message) for mail in mails]
         for own, results in zip(passages, checks, strict=True):
@@ -147,15 +164,18 @@ class Engine:
         scan = Scan(passages)
         bags, model = scan.bags(), self._model
         columns = mails, checks, passages, model.site_opinions(bags), model.categories(bags), bags.spans()
-        judged = []
+        judged, second = [], self.second_opinion
         for mail, results, own, of_site, category, span in zip(*columns, strict=True):
             envelope, by_recipient = mail.envelope, {}
             opinions: dict[Decision, Opinion] = {}
             findings = self._rulebook.examine(mail) if self._rulebook else None
             ruled: tuple[CheckResult, ...] = ()
+            by_layer: dict[str, Opinion] = {}
             for address in envelope.recipients or ("",):
                 layer_name, policy = self._recipient(address, envelope.via)
                 opinion = model.personal_opinion(layer_name, of_site, bags, span)
+                if second:
+                    by_layer[layer_name] = opinion = second.heard(mail, layer_name, opinion)
                 words = WordScore.of(opinion, category)
                 theirs = results and results_for(layer_name.removeprefix(USER_PREFIX), results)
                 if self._rulebook and findings:
@@ -176,6 +196,9 @@ class Engine:
             judged.append(
                 FilterResult(decision, by_recipient if envelope.answers_each else {}, results, own, evidence)
             )
+            # Where a list has decided, the score no longer matters. A site's own rule may depend on it.
+            if second and mail.meaning is None and (ruled or any(0 < one.score < 1 for one in opinions)):
+                judged[-1].question = second.question(own, by_layer)
         return judged
 
 
@@ -185,6 +208,14 @@ def _rulebook(config: Config) -> "Rulebook | None":
     from mailguard.rules.rulebook import Rulebook
 
     return Rulebook(config.rules, config.people)
+
+
+def _second_opinion(config: Config, snapshot: Snapshot) -> "SecondOpinion | None":
+    if not config.semantic.model or config.filter.scorer != "corrected":
+        return None
+    from mailguard.pipeline.second_opinion import SecondOpinion
+
+    return SecondOpinion(config.semantic.model, snapshot, config)
 
 
 def _layer_and_policy(config: Config, address: str, via: str) -> tuple[str, Policy]:

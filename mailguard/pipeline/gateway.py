@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from mailguard.attachments.reading import must_wait
 from mailguard.checks.check import Mail, Stage
@@ -20,6 +20,9 @@ from mailguard.pipeline.results_header import results_edit
 from mailguard.pipeline.setup import Setup
 from mailguard.plumbing.batcher import Batcher
 from mailguard.verdict import Outcome
+
+if TYPE_CHECKING:
+    from mailguard.pipeline.model_queue import ModelQueue
 
 __all__ = ["Gateway", "Mail", "Setup", "Stage"]
 
@@ -45,12 +48,14 @@ class Gateway:
         self._counters = counters or Counters()
         self._recorder = Recorder(self.config, setup.hostname, self.engine, self._counters)
         self._learning = Learning(self.engine.site, self._counters)
+        self._model_queue = self._new_model_queue()
 
     def reload(self, config: Config) -> None:
         retired = self.setup
         self.config, self.setup, self.engine = config, Setup(config), Engine(config)
         self._network = NetworkChecks(self.engine.site)
         self._learning.site = self.engine.site
+        self._model_queue = self._new_model_queue()
         recorder = self._recorder
         recorder.config, recorder.host, recorder.engine = config, self.setup.hostname, self.engine
         retired.destination.close()
@@ -94,10 +99,27 @@ class Gateway:
                 # Mail may go on without its sender checked, but not unscanned.
                 if self.config.checks.clamav and not self.config.filter.observes:
                     raise
+        result = await self._score(mail)
+        if result.question:
+            # A reload may have taken the model away since.
+            mail.meaning = {}
+            if self._model_queue:
+                (await self._model_queue.ask(result.question)).give_to(mail)
+            result = await self._score(mail)
+        return result
+
+    def _score(self, mail: Mail) -> Awaitable[FilterResult]:
         if len(mail.raw) <= INLINE_BYTES:
             # Most of the cost of scoring one small message is the same for several.
-            return await self._small_mail.join(mail)
-        return await self.work_on(mail.raw, lambda: self._judge([mail])[0])
+            return self._small_mail.join(mail)
+        return self.work_on(mail.raw, lambda: self._judge([mail])[0])
+
+    def _new_model_queue(self) -> "ModelQueue | None":
+        if not self.engine.second_opinion:
+            return None
+        from mailguard.pipeline.model_queue import ModelQueue
+
+        return ModelQueue(self.engine.second_opinion, self.config.semantic.timeout_seconds)
 
     def _parse(self, mail: Mail) -> bool:
         """Whether it has files that are yet to be read."""
@@ -110,6 +132,8 @@ class Gateway:
     def _judge(self, mails: list[Mail]) -> list[FilterResult]:
         results = self.engine.judge_together(mails)
         for mail, result in zip(mails, results, strict=True):
+            if result.question:
+                continue
             mail.results_edit = results_edit(mail, self.config)
             try:
                 if self.config.history.enabled and result.evidence:

@@ -29,6 +29,8 @@ class Opinion(NamedTuple):
     """How much of the log-odds may be owed to the message's being unlike the lessons."""
     rule: str = "score"
     terms: tuple[Term, ...] = ()
+    is_repeat: bool = False
+    """The message is all but one of the lessons."""
 
     def plus(self, term: Term) -> "Opinion":
         """The one way for other evidence to join the log-odds, so that `explain` shows it."""

@@ -73,7 +73,7 @@ def opinions(layer: Layer, bags: Bags) -> list[Opinion]:
                 proven = usual_start + _log_odds(familiarity.apart_from_form(layer, tally, span))
                 doubt = max(doubt, log_odds - proven + familiarity.FORM_DOUBT)
         weights = partial(_weights, tally, span, blend, whole, opening)
-        found.append(Opinion(layer, logistic(log_odds), start, weights, doubt, rule))
+        found.append(Opinion(layer, logistic(log_odds), start, weights, doubt, rule, (), is_repeat))
     return found
 
 

@@ -1,0 +1,86 @@
+"""What the lessons nearest in meaning say of a message. Nothing is fitted, so there is nothing to unlearn."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mailguard.scoring.opinion import Opinion, Term
+from mailguard.scoring.scores import logistic
+
+NEAREST = 3
+LOG_ODDS_PER_COSINE = 12.0
+CROWDING = 0.04
+"""How much nearer a class's nearest lessons are by chance alone, when it has e times as many."""
+ENOUGH_LESSONS = 25
+_DOUBTFUL_FROM, _DOUBTFUL_TO = logistic(-6), logistic(6)
+
+
+class Neighbour(NamedTuple):
+    cosine: float
+    subject: str
+
+
+class Nearest(NamedTuple):
+    """Among the lessons of one class."""
+
+    neighbours: list[Neighbour]
+    lessons: int
+
+    def joined(self, other: "Nearest") -> "Nearest":
+        neighbours = sorted(self.neighbours + other.neighbours, reverse=True)[:NEAREST]
+        return Nearest(neighbours, self.lessons + other.lessons)
+
+    @property
+    def closeness(self) -> float:
+        mean = sum(one.cosine for one in self.neighbours) / len(self.neighbours)
+        return mean - CROWDING * math.log(self.lessons)
+
+
+class Points(NamedTuple):
+    """The embeddings of one class, a row for each."""
+
+    vectors: NDArray[np.float32]
+    """They are small whole numbers, so their products are exact, in whatever order they are added."""
+    lengths: NDArray[np.float64]
+    subjects: Sequence[str]
+
+    @classmethod
+    def of(cls, vectors: Sequence[bytes], subjects: Sequence[str], dimensions: int) -> "Points":
+        rows = np.frombuffer(b"".join(vectors), np.int8).reshape(-1, dimensions).astype(np.float32)
+        return cls(rows, np.sqrt(np.einsum("ij,ij->i", rows, rows).clip(1), dtype=float), subjects)
+
+    def nearest(self, vector: bytes) -> Nearest:
+        [row], [length], _ = Points.of([vector], (), len(vector))
+        cosines = self.vectors @ row / (self.lengths * length)
+        chosen = (-cosines).argpartition(NEAREST)[:NEAREST] if len(cosines) > NEAREST else range(len(cosines))
+        neighbours = [
+            Neighbour(float(cosines[at]), self.subjects[at] if self.subjects else "") for at in chosen
+        ]
+        return Nearest(sorted(neighbours, reverse=True), len(cosines))
+
+
+def is_doubtful(opinion: Opinion) -> bool:
+    """A message that is all but a lesson is not, so a correction always mends the one that it was made on."""
+    layer = opinion.layer
+    return (
+        _DOUBTFUL_FROM < opinion.score < _DOUBTFUL_TO and not opinion.is_repeat and layer.spam * layer.ham > 0
+    )
+
+
+def lessons_wanted(opinion: Opinion) -> tuple[int, int]:
+    """Of spam and ham. A model that has seen a handful must not overrule words that have seen many."""
+    return min(opinion.layer.spam, ENOUGH_LESSONS), min(opinion.layer.ham, ENOUGH_LESSONS)
+
+
+def weight_of(spam: Nearest, ham: Nearest) -> float:
+    return LOG_ODDS_PER_COSINE * (spam.closeness - ham.closeness)
+
+
+def with_meaning(opinion: Opinion, weight: float) -> Opinion:
+    """Whatever is strange to the site is nearest to its spam, so that proves nothing of unfamiliar mail."""
+    if opinion.doubt and weight > 0:
+        opinion = opinion._replace(doubt=opinion.doubt + weight)
+    return opinion.plus(Term("meaning", weight))
