@@ -47,6 +47,8 @@ OUTCOMES = {
     "self-taught": ("spared", "tag-only"),
     "report": ("spam", "ham", "ignored"),
     "attachments": ("read", "encrypted", "limit", "unreadable"),
+    "virus": ("clean", "infected", "error"),
+    "greylist": ("new", "early", "retried", "error"),
     "other-filter": ("spam", "unsure", "ham", "none"),
 }
 """The checks that a rule can name, and what each can find."""

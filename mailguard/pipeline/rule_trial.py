@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import NamedTuple, cast
 
 from mailguard.config import Config
@@ -18,7 +19,7 @@ from mailguard.rules.remembered import remembered_facts
 from mailguard.rules.rulebook import Findings, Rulebook, unknown_topics
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.store import Store, open_store
-from mailguard.verdict import MATCHED, UNJUDGED, Action, CheckResult, Decision, Effect, Verdict
+from mailguard.verdict import BY_RULE, MATCHED, UNJUDGED, Action, CheckResult, Decision, Effect, Verdict
 
 _PAGE = 500
 _EFFECTS: dict[str, Effect] = {"virus": "virus", "released": "release", "deny": "deny", "gtube": "deny"}
@@ -115,13 +116,20 @@ def _replay(
         before = Decision(cast(Verdict, fate.verdict), fate.score, action, fate.rule)
         score = fate.score if fate.rule in ("score", UNFAMILIAR) and score_counts else None
         found.update(results := rulebook.results(findings, recipient, score))
-        weighed = [one for one in results if not (one.lean and one.outcome in leaned_by)]
+        weighed = [
+            one for one in _up_to_ruling(results, fate.rule) if not (one.lean and one.outcome in leaned_by)
+        ]
         policy = policy_for(config.people.person(recipient), config)
         pairs.append((before, overruled(before, _effects(entry, before) + weighed, policy, envelope)))
     if not envelope.answers_each:
         pairs = [(pairs[0][0], mildest(after for _, after in pairs))]
     changes = ((was, now) for was, now in pairs if (was.verdict, was.action) != (now.verdict, now.action))
     return found, next(changes, None)
+
+
+def _up_to_ruling(results: Sequence[CheckResult], decided_by: str) -> Iterator[CheckResult]:
+    """A rule that decided at the time still stands before later ones, though it cannot be judged now."""
+    return takewhile(lambda one: one.check != UNJUDGED or BY_RULE + one.outcome != decided_by, results)
 
 
 def _effects(entry: Entry, decision: Decision) -> list[CheckResult]:

@@ -22,6 +22,8 @@ HEADER, CHECK = "header ", "check "
 
 _BLANKS = bytes.maketrans(b"\t\n\v\f\r", b"     ")
 _FEW_WORDS_BYTES, _PLAIN_BYTES = 1000, 64 * 1024
+_SEARCHED_BYTES = 256 * 1024
+"""Linear time can still be microseconds a byte, for patterns with wide gaps on text made to suit them."""
 
 
 @dataclass(slots=True)
@@ -64,6 +66,9 @@ class FactFinder:
         envelope, message = mail.envelope, mail.message
         texts = {topic: read(mail) for topic, read in self._readers}
         facts = Facts(texts, set(), envelope.client, len(mail.raw))
+        if (shown := texts.get("text")) and len(shown[0]) > _SEARCHED_BYTES:
+            shown[0] = shown[0][:_SEARCHED_BYTES]
+            facts.incomplete.add("text")
         if not self._headers.keys().isdisjoint(message.named):
             for name, value in message.fields:
                 if topic := self._headers.get(name):

@@ -9,7 +9,7 @@ from mailguard.history.entry import Entry
 from mailguard.message.authresults import AuthResult, vouched_author
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.senders import from_addresses
-from mailguard.rules.facts import AUTHOR, HEADER, Facts, encoded, hosts_in, readings
+from mailguard.rules.facts import AUTHOR, CHECK, HEADER, Facts, encoded, hosts_in, readings
 
 # Anything shorter than these is kept as it stood.
 _WHOLE_HEADLINE, _WHOLE_FIELD, _WHOLE_TEXT = 300, 150, 2000
@@ -37,6 +37,7 @@ def remembered_facts(entry: Entry, passages: list[Passage], topics: Iterable[str
         facts.texts["subject"] = readings(entry.subject.encode())
     if len(entry.subject) >= _WHOLE_HEADLINE or "subject" not in facts.texts:
         facts.incomplete.add("subject")
+    facts.texts["attachment_problem"] = facts.texts.get(CHECK + "attachments", [])
     if not passages:
         facts.incomplete.update(topic for topic in topics if topic not in _WITHOUT_TEXT)
         return facts

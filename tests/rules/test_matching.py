@@ -82,7 +82,7 @@ CASES = [
     ("subject: 'x{2,3}'", mail(headers="Subject: xx\n"), mail(subject="x")),
     ("subject: ^$", {"raw": b"From: a@example.org\n\nHi"}, {}),
     ("text: wire transfer", mail("a wire\n      transfer"), mail(subject="wire transfer")),
-    ("text: wire transfer", mail("word " * 50_000 + "wire\n \t transfer" + " more" * 50_000), {}),
+    ("text: wire transfer", mail("word " * 20_000 + "wire\n \t transfer" + " more" * 20_000), {}),
     (
         "text: wire transfer",
         mail("w<b>ir</b>e&nbsp;transfer", headers=HTML),
@@ -172,6 +172,12 @@ def test_a_pattern_that_would_backtrack_for_ever_is_answered(tmp_path):
         "",
         "rule",
     )
+
+
+def test_text_past_the_limit_is_unknown(tmp_path):
+    site, long = with_rule(tmp_path, "text: coin"), "word " * 60_000
+    bodies = "coin " + long, long + "coin", " " * 300_000 + "coin"
+    assert [outcome(site, message(body)) for body in bodies] == ["rule", "unjudged", "rule"]
 
 
 def test_patterns_too_large_for_one_set_and_its_cache_are_all_found(monkeypatch):

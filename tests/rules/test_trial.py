@@ -101,6 +101,14 @@ def test_what_would_not_have_changed_is_not_listed(tmp_path):
     assert trial(site, "{name: push, recipient: example.test, lean: 50}").tallies["push"].changed == 1
 
 
+def test_live_rules_change_nothing_in_their_own_history(tmp_path):
+    big = {"name": "big", "size_above": 1, "action": "reject"}
+    site = Site(tmp_path, rules=[big, yaml.safe_load(COINS)])
+    site.record(message(subject="Bitcoin"))
+    tried = try_on_history(site.config, site.config.rules, 0)
+    assert (tried.tallies["coins"].matched, tried.changes) == (1, [])
+
+
 def test_the_history_knows_whether_the_sender_was_authenticated(tmp_path):
     site = Site(tmp_path)
     site.record(message())
