@@ -6,6 +6,7 @@ from importlib.util import find_spec
 _LIBRARIES = {
     "pdf": ("pypdfium2", "PIL", "zxingcpp"),
     "images": ("PIL", "zxingcpp"),
+    "rars": ("libarchive", "rarfile"),
     "archives": ("libarchive",),
 }
 

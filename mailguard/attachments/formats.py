@@ -12,7 +12,9 @@ from mailguard.attachments.attachment import Attachment, Problem, saved_name
 HEAD_BYTES = 40 * 1024
 """As much as `format_of` looks at. A disk image has its signature after 32 KB."""
 
-Reader = Literal["", "zips", "streams", "archives", "compound", "messages", "rich_text", "pdf", "images"]
+Reader = Literal[
+    "", "zips", "streams", "archives", "rars", "compound", "messages", "rich_text", "pdf", "images"
+]
 """The module in `readers` that opens it."""
 
 
@@ -23,7 +25,7 @@ class Format(NamedTuple):
 
     @property
     def holds_files(self) -> bool:
-        return self.reader in ("zips", "streams", "archives", "compound", "messages")
+        return self.reader in ("zips", "streams", "archives", "rars", "compound", "messages")
 
     def attachment(self, name: str, problem: Problem = "") -> Attachment:
         return Attachment(saved_name(name), self.types, self.extensions, problem)
@@ -64,7 +66,7 @@ _SIGNATURES = {
     rb"\xfd7zXZ\x00": XZ,
     rb"\x28\xb5\x2f\xfd": ZSTD,
     rb"7z\xbc\xaf\x27\x1c": application("x-7z-compressed", "7z", "archives"),
-    rb"Rar!\x1a\x07": application("vnd.rar x-rar x-rar-compressed", "rar", "archives"),
+    rb"Rar!\x1a\x07": application("vnd.rar x-rar x-rar-compressed", "rar", "rars"),
     rb"MSCF\x00\x00\x00\x00": application("vnd.ms-cab-compressed", "cab", "archives"),
     rb"..-lh[0-7d]-.{13}[\x00-\x03]": application("x-lzh-compressed", "lzh lha", "archives"),
     rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": COMPOUND,

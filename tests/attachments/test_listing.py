@@ -17,6 +17,7 @@ from tests.support.files import (
     part,
     pdf,
     qr_code,
+    rar,
     with_file,
     with_parts,
     word,
@@ -128,6 +129,14 @@ def test_an_encrypted_archive_still_shows_its_names(cipher):
     locked = archived({"a.exe": PROGRAM}, "zip", options=f"zip:encryption={cipher}", passphrase="secret")
     found = listed(with_file("outer.zip", zipped({"inner.zip": locked})))
     assert found == [("outer.zip", "zip", ""), ("inner.zip", "zip", "encrypted"), ("a.exe", "", "")]
+
+
+def test_rar():
+    assert listed(with_file("a", rar("b.jpg", PROGRAM))) == [("a", "rar", ""), ("b.jpg", "exe", "")]
+    assert listed(with_file("a", rar("b.js", b"?", locked=True))) == [
+        ("a", "rar", "encrypted"),
+        ("b.js", "", ""),
+    ]
 
 
 def test_encrypted_documents():

@@ -4,6 +4,7 @@ import base64
 import io
 import struct
 import zipfile
+import zlib
 
 import libarchive
 import zxingcpp
@@ -42,6 +43,19 @@ def archived(members, *format, **options):
         for name, content in members.items():
             archive.add_file_from_memory(name, len(content), content)
     return output.getvalue()
+
+
+def rar(name, content, locked=False):
+    """Version 4, with one member that is stored as it is."""
+
+    def block(kind, flags, fields):
+        header = struct.pack("<BHH", kind, flags, 7 + len(fields)) + fields
+        return struct.pack("<H", zlib.crc32(header) & 0xFFFF) + header
+
+    size, checksum = len(content), zlib.crc32(content)
+    fields = struct.pack("<IIBIIBBHI", size, size, 2, checksum, 0, 29, 0x30, len(name), 0x20) + name.encode()
+    member = block(0x74, 0x8000 | 0x4 * locked, fields) + content
+    return b"Rar!\x1a\x07\0" + block(0x73, 0, bytes(6)) + member + block(0x7B, 0, b"")
 
 
 def qr_code(text, format="PNG"):

@@ -7,10 +7,10 @@ from typing import Any
 
 import libarchive
 
-from mailguard.attachments.readers import Finding, Member, ProblemError
+from mailguard.attachments.readers import Member, ProblemError
 
 
-def read(name: str, data: bytes) -> Iterator[Finding]:
+def read(name: str, data: bytes) -> Iterator[Member]:
     with _noticing_encryption(), libarchive.memory_reader(data) as archive:
         for entry in archive:
             if not entry.isdir:

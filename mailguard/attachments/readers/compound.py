@@ -23,7 +23,7 @@ _OUTLOOK_TEXT, _OUTLOOK_FILE, _OUTLOOK_NAME = (
 _PACKAGE = "\x01Ole10Native"
 _WORD_IS_ENCRYPTED, _EXCEL_PASSWORD_RECORD = 0x1, b"\x2f\x00"
 # Text is kept in runs, of single bytes or of UTF-16. These are the Latin, Greek, Cyrillic and Arabic ones.
-_RUN = re.compile(rb"((?:[ -~\xa0-\xff]\x00|[\x00-\xff][\x01\x03-\x06]){8,})|([ -~\xc0-\xfe]{8,})")
+_RUN = re.compile(rb"((?:[ -~\xa0-\xff]\x00|[^\x00][\x01\x03-\x06]){8,})|([ -~\xc0-\xfe]{8,})")
 _WORDS = re.compile(r"[^\W\d_]{2} [^\W\d_]{2}")
 _LINK = re.compile(r"https?://(?!schemas\.|ns\.adobe\.|www\.w3\.org|purl\.org)[!#-;=?-~]+")
 _MAX_STREAM_BYTES = 1024 * 1024
