@@ -41,5 +41,7 @@ class Envelope:
     can_hold: bool = True
     answers_each: bool = False
     """Whether each recipient can have a copy and an answer of their own."""
+    can_drop_recipients: bool = False
+    """Whether it can be held for some, though the rest share one copy and one answer."""
     other_action: str = ""
     """What another filter advised the mail server, where its headers are not in the message yet."""

@@ -11,6 +11,7 @@ from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
 from mailguard.history.database import Query, open_history
 from mailguard.history.schema import TABLES
+from mailguard.quarantine.sharing import copy_to_folder
 from mailguard.store.publish import publish
 from mailguard.store.store import open_store
 from mailguard.training.backup import copy_store
@@ -37,6 +38,8 @@ def copy_site(config: Config, to_postgres: bool, may_discard: bool) -> Copied:
         lessons = copy_store(old, new, may_discard)
         if to_postgres:
             publish(new, config.state_dir)
+        else:
+            copy_to_folder(config)
     return Copied(old.location, new.location, lessons, _copy_history(source, target))
 
 

@@ -39,6 +39,7 @@ COMMANDS = (
     "retrain",
     "rules",
     "semantic",
+    "senders",
     "serve",
     "setup",
     "stats",

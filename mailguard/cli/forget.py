@@ -54,8 +54,8 @@ def _is_named_outright(config: "Config", user: str, person: str) -> bool:
 
 def _erase_records(config: "Config", person: str) -> None:
     from mailguard.history.retention import erase_person
-    from mailguard.quarantine.spool import Spool
+    from mailguard.quarantine.manager import Quarantine
 
-    held = Spool(config.state_dir).disown(lambda address: config.people.person(address) == person)
+    held = Quarantine(config).disown(person)
     entries = erase_person(config, person)
     click.echo(f"Erased {entries} entries of the history, and their claim to {held} held messages.")

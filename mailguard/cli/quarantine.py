@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import click
@@ -14,32 +13,65 @@ from mailguard.errors import MailguardError
 from mailguard.plumbing.safetext import printable
 
 if TYPE_CHECKING:
-    pass
+    from mailguard.config import Config
 
 
 _ids_argument = click.argument("ids", nargs=-1, required=True, metavar="ID...")
 
 
+def _not_blank(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
+    """A script's unset variable must not come to mean everybody."""
+    if text is not None and not text.strip():
+        raise click.BadParameter("expected a mail address, or @domain")
+    return text or ""
+
+
+_recipient_option = click.option(
+    "--recipient",
+    metavar="ADDRESS",
+    callback=_not_blank,
+    help="Only for this person, by any of their addresses, or for this @domain.",
+)
+
+
 @click.group()
 def quarantine() -> None:
-    """List, show, release or delete the mail held on this host."""
+    """List, show, release or delete held mail."""
 
 
 @quarantine.command("list")
+@click.argument("words", nargs=-1, metavar="[WORD]...")
+@_recipient_option
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@click.option("--count", "only_count", is_flag=True, help="Print only how many there are.")
+@click.option("--ids", "only_ids", is_flag=True, help="Print only their ids, for release or delete.")
 @json_option
 @with_settings
-def list_held(source: ConfigSource, as_json: bool) -> None:
-    """List held mail, newest first."""
+def list_held(
+    source: ConfigSource,
+    words: tuple[str, ...],
+    recipient: str,
+    limit: int | None,
+    only_count: bool,
+    only_ids: bool,
+    as_json: bool,
+) -> None:
+    """List held mail, newest first. Each WORD must be in its id, client, addresses or subject."""
+    from mailguard.quarantine.catalogue import HeldQuery
     from mailguard.quarantine.manager import Quarantine
 
-    messages = Quarantine(source.load()).listing()
-    if as_json:
+    query, manager = HeldQuery(" ".join(words), recipient), Quarantine(source.load())
+    messages, total = manager.search(query, limit=0 if only_count else limit)
+    if manager.warning:
+        click.echo(manager.warning, err=True)
+    if only_count:
+        click.echo(total)
+    elif as_json:
         print_json(messages)
     elif not messages:
-        click.echo("Nothing is held.", err=True)
+        click.echo("No held message matches." if words or recipient else "Nothing is held.", err=True)
     else:
-        for held in messages:
-            click.echo(line_for(held, f"{held.score:.4f}"))
+        click.echo("\n".join([one.id if only_ids else line_for(one, f"{one.score:.4f}") for one in messages]))
 
 
 @quarantine.command()
@@ -60,18 +92,64 @@ def show(source: ConfigSource, mail_id: str) -> None:
 
 @quarantine.command()
 @_ids_argument
+@_recipient_option
+@click.option(
+    "--allow", is_flag=True, help="Also allow its sender from now on: for the site, or for --recipient."
+)
 @overrides_setting("--relay", "server.relay", metavar="ADDR", help="Deliver to this next hop.")
 @overrides_setting("--maildir", "server.maildir", metavar="DIR", help="Deliver to this Maildir.")
 @with_settings
-def release(source: ConfigSource, ids: tuple[str, ...]) -> None:
+def release(source: ConfigSource, ids: tuple[str, ...], recipient: str, allow: bool) -> None:
     """Deliver held mail to its recipients, and learn it as ham.
 
     It goes where the daemon delivers. It stays held for any recipient that it does not reach.
     """
+    from mailguard.quarantine.allowing import allow_author
+    from mailguard.quarantine.manager import Quarantine
+
+    config, failed = _as_the_daemon_delivers(source), False
+    for mail_id in ids:
+        try:
+            done = Quarantine(config).release(mail_id, recipient)
+            click.echo(
+                f"Delivered {mail_id} to {', '.join(done.recipients)}. {done.warning or 'Learned it as ham.'}"
+            )
+            if allow:
+                sender = allow_author(config, done.authors, recipient)
+                click.echo(f"Allowed {sender} for {recipient or 'the whole site'}.")
+        except (MailguardError, OSError) as error:
+            _complain(error)
+            failed = True
+    sys.exit(int(failed))
+
+
+@quarantine.command()
+@_ids_argument
+@_recipient_option
+@with_settings
+def delete(source: ConfigSource, ids: tuple[str, ...], recipient: str) -> None:
+    """Delete held mail for good."""
+    from mailguard.quarantine.manager import Quarantine
+
+    failed = False
+    for mail_id, error in Quarantine(source.load()).delete_all(list(dict.fromkeys(ids)), recipient):
+        if error:
+            _complain(error)
+            failed = True
+        else:
+            click.echo(f"Deleted {mail_id}.")
+    sys.exit(int(failed))
+
+
+def _complain(error: Exception) -> None:
+    cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+    click.echo(f"mailguard: {cause}", err=True)
+
+
+def _as_the_daemon_delivers(source: ConfigSource) -> "Config":
     import msgspec
 
     from mailguard.daemon.runfile import read_run_file
-    from mailguard.quarantine.manager import Quarantine
 
     config = source.load()
     if "server.maildir" in source.overrides:
@@ -83,28 +161,7 @@ def release(source: ConfigSource, ids: tuple[str, ...]) -> None:
         # The service wrote the run file, so it must not be followed with more rights than the service has.
         if os.geteuid() == 0 and (owner := config.state_dir.stat()).st_uid:
             _become(owner.st_uid, owner.st_gid)
-
-    def release_one(mail_id: str) -> str:
-        done = Quarantine(config).release(mail_id)
-        return f"Delivered {mail_id} to {', '.join(done.recipients)}. {done.warning or 'Learned it as ham.'}"
-
-    _for_each(ids, release_one)
-
-
-@quarantine.command()
-@_ids_argument
-@with_settings
-def delete(source: ConfigSource, ids: tuple[str, ...]) -> None:
-    """Delete held mail for good."""
-    from mailguard.quarantine.manager import Quarantine
-
-    manager = Quarantine(source.load())
-
-    def delete_one(mail_id: str) -> str:
-        manager.delete(mail_id)
-        return f"Deleted {mail_id}."
-
-    _for_each(ids, delete_one)
+    return config
 
 
 def _become(user: int, group: int) -> None:
@@ -115,15 +172,3 @@ def _become(user: int, group: int) -> None:
         os.initgroups(pwd.getpwuid(user).pw_name, group)
     os.setgid(group)
     os.setuid(user)
-
-
-def _for_each(ids: Iterable[str], deed: Callable[[str], str]) -> None:
-    """One failure does not stop the rest."""
-    failed = False
-    for mail_id in ids:
-        try:
-            click.echo(deed(mail_id))
-        except MailguardError as error:
-            click.echo(f"mailguard: {error}", err=True)
-            failed = True
-    sys.exit(int(failed))

@@ -136,7 +136,7 @@ class ServerSettings(Section, frozen=True, dict=True):
         bool, Meta(description="Have the milter score mail from senders who logged in, too.")
     ] = False
     milter_quarantine_spam: Annotated[
-        bool, Meta(description="Have the milter ask the mail server to hold spam that is not rejected.")
+        bool, Meta(description="Have the milter hold all spam that is not rejected in the quarantine.")
     ] = False
     spamd_allow_tell: Annotated[
         bool, Meta(description="Let every spamd client teach and unteach, for the site or for any user.")

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from mailguard.config import Config
 from mailguard.daemon.child import end_within
-from mailguard.daemon.expiry import expire_mail
+from mailguard.daemon.expiry import expire_mail, share_held_mail
 from mailguard.following.job import follow_sources
 from mailguard.store.follower import follow_store
 from mailguard.training.job import review_lessons
@@ -18,7 +18,7 @@ from mailguard.training.job import review_lessons
 log = logging.getLogger(__name__)
 
 Job = Callable[[Config, threading.Event], None]
-JOBS: tuple[Job, ...] = (follow_store, follow_sources, review_lessons, expire_mail)
+JOBS: tuple[Job, ...] = (follow_store, follow_sources, review_lessons, expire_mail, share_held_mail)
 """Each runs in a thread of its own until the event is set."""
 
 

@@ -196,6 +196,8 @@ class _RelayTransaction(Transaction):
             link.fail("was abandoned")
             raise
         link.needs_reset = False
+        if link.fault:
+            replies = [reply._replace(in_doubt=reply is link.fault) for reply in replies]
         return [self._checked(reply) for reply in replies] * (count // len(replies))
 
     def close(self) -> None:

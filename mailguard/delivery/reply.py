@@ -12,6 +12,8 @@ class Reply(NamedTuple):
     """Printable ASCII, with a line feed between lines."""
     cause: str = ""
     """What went wrong, for the log alone."""
+    in_doubt: bool = False
+    """The next hop had the whole message when it failed, and so may deliver it."""
 
     @property
     def accepted(self) -> bool:

@@ -1,7 +1,7 @@
 """Reading and writing the history's database."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
@@ -17,6 +17,7 @@ from mailguard.features.passages import Passage
 from mailguard.history.entry import Entry, Fate, unpack_checks, unpack_passages
 from mailguard.history.schema import MIGRATIONS, TABLES
 from mailguard.history.search import spellings
+from mailguard.plumbing.clock import Horizon
 from mailguard.plumbing.safetext import printable
 from mailguard.store.lessons import chunks
 from mailguard.verdict import Status, Verdict
@@ -122,20 +123,6 @@ class History:
         with self.database.writing():
             self.database.query(f"UPDATE verdicts SET {changes} WHERE id = ?", [*columns.values(), mail_id])
 
-    def note_released(self, mail_id: str, replies: Mapping[str, str]) -> None:
-        """For these recipients, each with the next hop's reply."""
-        sql = "UPDATE fates SET status = 'released', reply = ? WHERE id = ? AND recipient = ?"
-        with self.database.writing():
-            rows = [(printable(reply), mail_id, printable(to, 320)) for to, reply in replies.items()]
-            self.database.execute_many(sql, rows)
-
-    def note_discarded(self, mail_id: str, status: str) -> None:
-        """For the recipients for whom it was still held."""
-        with self.database.writing():
-            for table in ("verdicts", "fates"):
-                sql = f"UPDATE {table} SET status = ? WHERE id = ? AND status = 'quarantined'"
-                self.database.query(sql, [status, mail_id])
-
     def scan(self, columns: str, since: float = 0) -> Iterator[Row]:
         """(seen_at, id, *columns) of each entry, oldest first, a page in memory at a time."""
         sql = (
@@ -147,14 +134,15 @@ class History:
             yield from rows
             last = rows[-1][:2]
 
-    def expire(self, before: float, max_bytes: int) -> None:
+    def expire(self, horizon: Horizon, max_bytes: int) -> None:
         total = int(self.database.query("SELECT coalesce(sum(size), 0) FROM verdicts")[0][0])
         doomed, left = [], total
         for seen_at, mail_id, size in self.scan("size"):
-            if seen_at >= milliseconds(before) and left <= max_bytes:
+            if left > max_bytes or horizon.is_past(seen_at / 1000):
+                doomed.append(mail_id)
+                left -= size
+            elif seen_at >= milliseconds(horizon.before):
                 break
-            doomed.append(mail_id)
-            left -= size
         self._remove(doomed)
         # After a smaller loss, new entries soon fill the room.
         if left < 0.8 * total:

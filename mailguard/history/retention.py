@@ -1,16 +1,17 @@
 """Taking entries out of the history: old ones, and those of a person who is to be forgotten."""
 
 import contextlib
-import time
+import math
 
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError
 from mailguard.history.database import open_history
 from mailguard.history.recording import FILE_NAME
+from mailguard.plumbing.clock import Horizon
 
 
 def erase_person(config: Config, person: str) -> int:
-    _remove_damaged_copies(config, time.time())
+    _remove_damaged_copies(config, Horizon(math.inf))
     try:
         with open_history(config) as history:
             return history.erase(lambda address: config.people.person(address) == person)
@@ -18,14 +19,13 @@ def erase_person(config: Config, person: str) -> int:
         return 0
 
 
-def expire_history(config: Config) -> None:
-    too_old = time.time() - config.history.days * 86400
-    _remove_damaged_copies(config, too_old)
+def expire_history(config: Config, horizon: Horizon) -> None:
+    _remove_damaged_copies(config, horizon)
     with contextlib.suppress(NoStoreError), open_history(config) as history:
-        history.expire(too_old, config.history.max_bytes)
+        history.expire(horizon, config.history.max_bytes)
 
 
-def _remove_damaged_copies(config: Config, before: float) -> None:
+def _remove_damaged_copies(config: Config, horizon: Horizon) -> None:
     for path in config.state_dir.glob(f"{FILE_NAME}.damaged-*"):
-        if path.lstat().st_mtime < before:
+        if horizon.is_past(path.lstat().st_mtime):
             path.unlink(missing_ok=True)

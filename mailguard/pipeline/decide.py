@@ -257,6 +257,18 @@ def _harshness(decision: Decision) -> tuple[int, bool, int, float]:
     return _ACTIONS.index(action), hides_rule, _VERDICTS.index(decision.verdict), decision.score
 
 
+def beside_one_copy(own: Decision, shared: Decision, policy: Policy) -> Decision:
+    """For a recipient who can be taken off a message, but who cannot refuse it while the others take it."""
+    if shared.action not in ("deliver", "quarantine"):
+        return shared
+    if own.action == "reject":
+        instead = (
+            "quarantine" if own.is_by_rule else _action(own.score, policy, can_reject=False, can_hold=True)
+        )
+        own = own._replace(action=instead)
+    return own if own.action == "quarantine" else shared
+
+
 def verdict_of(score: float, settings: FilterSettings) -> Verdict:
     if score >= settings.spam_above:
         return "spam"

@@ -21,6 +21,7 @@ from mailguard.message.parsed import ParsedMessage
 from mailguard.pipeline.decide import (
     UNFAMILIAR,
     WordScore,
+    beside_one_copy,
     decide,
     decide_unscored,
     mildest,
@@ -53,7 +54,7 @@ class FilterResult:
     overall: Decision
     """The mildest of the recipients' decisions."""
     by_recipient: dict[str, Decision] = field(default_factory=dict)
-    """Empty unless the front end can answer each recipient."""
+    """Empty unless the front end can answer each recipient, or hold the message for some."""
     checks: list[CheckResult] = field(default_factory=list)
     passages: list[Passage] = field(default_factory=list)
     evidence: Evidence | None = None
@@ -187,15 +188,20 @@ class Engine:
                 opinions[decision] = opinion
             if len(opinions) > 1:
                 opinion = opinions[decision := mildest(opinions)]
+                if envelope.can_drop_recipients:
+                    by_recipient = {
+                        address: beside_one_copy(its, decision, self._recipient(address, envelope.via)[1])
+                        for address, its in by_recipient.items()
+                    }
+            if not (envelope.answers_each or envelope.can_drop_recipients):
+                by_recipient = {}
             if decision.rule == UNFAMILIAR:
                 held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
                 opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
             evidence = Evidence(scan, bags.keys[span], opinion)
             if ruled:
                 results += dict.fromkeys(ruled)
-            judged.append(
-                FilterResult(decision, by_recipient if envelope.answers_each else {}, results, own, evidence)
-            )
+            judged.append(FilterResult(decision, by_recipient, results, own, evidence))
             # Where a list has decided, the score no longer matters. A site's own rule may depend on it.
             if second and mail.meaning is None and (ruled or any(0 < one.score < 1 for one in opinions)):
                 judged[-1].question = second.question(own, by_layer)

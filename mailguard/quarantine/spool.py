@@ -2,183 +2,174 @@
 
 import contextlib
 import errno
-import json
+import fcntl
 import logging
 import os
-import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-
 from mailguard.delivery.passes import FOLDER, expire_passes
-from mailguard.delivery.transaction import Address
 from mailguard.errors import MailguardError
-from mailguard.history.database import NotFoundError
-from mailguard.plumbing.safetext import printable
+from mailguard.plumbing.clock import Horizon
 from mailguard.plumbing.statedir import (
-    exclusive_lock,
     make_private_dir,
     opened_folder,
     remove_leftovers,
     replace_durably,
     sync_dir,
 )
+from mailguard.quarantine.held import STATES_AT, Held, moment_of, unpack
+from mailguard.quarantine.shelf import is_id, not_held, wait_for_turn
 
 log = logging.getLogger(__name__)
 
-VERSION = 1
-_ID = re.compile("[0-9a-f]{20}")
-_DAY = 86400
 # Spam must not take the last of a disk that the store and the mail server's queue may share.
 _RESERVED_SHARE, _MOST_RESERVED_BYTES = 0.05, 1024**3
 
 
-class Held(msgspec.Struct, frozen=True):
-    id: str
-    held_at: float
-    sender: Address
-    recipients: list[Address]
-    origin: dict[str, str]
-    from_stranger: bool
-    trace: str
-    """Our Received header."""
-    score: float
-    author: str
-    subject: str
-    genuine_results: int = 1
-    """How many of the topmost Authentication-Results in our servers' names are really theirs."""
-    results_header: str = ""
-    """The value of our own Authentication-Results."""
-    check_passages: list[tuple[str, str]] = []
-    """What the checks added to its words, so that a lesson has the answers of the day that it came."""
-    version: int = VERSION
-
-
 class Spool:
     def __init__(self, state_dir: Path) -> None:
-        self._folder = state_dir / FOLDER
+        self.folder = state_dir / FOLDER
+        self.location = str(self.folder)
 
     def put(self, held: Held, raw: bytes) -> None:
         """The message is on disk when this returns."""
-        for folder in (self._folder.parent, self._folder):
+        for folder in (self.folder.parent, self.folder):
             if not folder.is_dir():
                 sync_dir(make_private_dir(folder).parent)
         if not self.has_room(len(raw)):
-            raise OSError(errno.ENOSPC, "Too little of the disk is left", str(self._folder))
-        self._write(held, raw)
+            raise OSError(errno.ENOSPC, "Too little of the disk is left", self.location)
+        with replace_durably(self._path(held.id)) as file:
+            _write(file, held, raw)
 
     def has_room(self, size: int) -> bool:
-        folder = next(path for path in (self._folder, *self._folder.absolute().parents) if path.exists())
+        folder = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
         disk = shutil.disk_usage(folder)
         # A file system without a limit gives its size as zero.
         return not disk.total or disk.free - size >= min(disk.total * _RESERVED_SHARE, _MOST_RESERVED_BYTES)
 
-    def _write(self, held: Held, raw: bytes) -> None:
-        with replace_durably(self._path(held.id)) as file:
-            # Unlike msgspec's, this JSON can hold the bytes of an address that are not UTF-8.
-            file.writelines((json.dumps(msgspec.structs.asdict(held)).encode(), b"\n", raw))
-
     def ids(self) -> list[str]:
-        """Newest first."""
         try:
-            return sorted(filter(_ID.fullmatch, os.listdir(self._folder)), reverse=True)
+            return sorted(filter(is_id, os.listdir(self.folder)))
         except FileNotFoundError:
             return []
 
-    def has(self, mail_id: str) -> bool:
-        return bool(_ID.fullmatch(mail_id)) and self._path(mail_id).exists()
-
-    def envelopes(self, before: str = "") -> Iterator[Held]:
-        """Newest first, from after the id `before`. An unreadable file does not hide the others."""
+    def stamps(self) -> dict[str, Hashable]:
+        stamps: dict[str, Hashable] = {}
         for mail_id in self.ids():
-            if not before or mail_id < before:
-                try:
-                    with self._open(mail_id) as (held, _):
-                        pass
-                except NotFoundError:
-                    continue
-                except (MailguardError, OSError) as error:
-                    log.warning("%s", error)
-                    continue
-                yield held
+            with contextlib.suppress(FileNotFoundError):
+                status = os.lstat(f"{self.location}/{mail_id}")
+                stamps[mail_id] = status.st_ino, status.st_mtime_ns, status.st_size
+        return stamps
+
+    def has(self, mail_id: str) -> bool:
+        return bool(is_id(mail_id)) and self._path(mail_id).exists()
+
+    def envelopes(self, ids: Sequence[str]) -> Iterator[Held]:
+        for mail_id in ids:
+            path = f"{self.location}/{mail_id}"
+            try:
+                with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
+                    held = unpack(file.readline(), mail_id, path)
+            except FileNotFoundError:
+                continue
+            except (MailguardError, OSError) as error:
+                log.warning("%s", error)
+                continue
+            yield held
 
     def read(self, mail_id: str) -> tuple[Held, bytes]:
-        with self._open(mail_id) as (held, file):
-            return held, file.read()
+        path = self._path(mail_id)
+        with _open(path, os.O_RDONLY) as file:
+            return unpack(file.readline(), mail_id, path), file.read()
 
     @contextlib.contextmanager
-    def claim(self, mail_id: str) -> Iterator[None]:
-        """Keep others from changing a message. Raises NotFoundError if it is gone when our turn comes."""
-        if self.has(mail_id):
-            # A lock outlives its message, so messages share a fixed number of them.
-            with exclusive_lock(self._folder / f".lock-{mail_id[-2:]}"):
-                if self.has(mail_id):
-                    yield
-                    return
-        raise _not_held(mail_id)
+    def claim(self, mail_id: str) -> Iterator["_Claim"]:
+        with contextlib.closing(_Claim(self._path(mail_id))) as claim:
+            wait_for_turn(claim.try_to_lock, mail_id)
+            yield claim
 
-    def keep_for(self, recipients: list[Address], held: Held, raw: bytes) -> None:
-        """Inside `claim`: hold the message for these alone, or with none not at all."""
-        if not recipients:
-            self._remove(held.id)
-        elif recipients != held.recipients:
-            self._write(msgspec.structs.replace(held, recipients=recipients), raw)
+    def due(self, horizon: Horizon) -> list[str]:
+        """By their names alone, so that a damaged envelope expires too."""
+        return [mail_id for mail_id in self.ids() if horizon.is_past(moment_of(mail_id))]
 
-    def delete(self, mail_id: str) -> None:
-        with self.claim(mail_id):
-            self._remove(mail_id)
+    def sync(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            sync_dir(self.folder)
 
-    def disown(self, is_theirs: Callable[[str], bool]) -> int:
-        """Take such recipients off every message. Returns how many messages had one."""
-        ids = [held.id for held in self.envelopes() if any(is_theirs(to.text) for to in held.recipients)]
-        for mail_id in ids:
-            with contextlib.suppress(NotFoundError), self.claim(mail_id):
-                held, raw = self.read(mail_id)
-                self.keep_for([to for to in held.recipients if not is_theirs(to.text)], held, raw)
-        return len(ids)
-
-    def expire(self, days: int) -> Iterator[Held]:
-        """Delete what has been held too long, and give each envelope as it goes."""
-        now = time.time()
-        # An id starts with its time, so younger files need not be opened.
-        for held in self.envelopes(before=f"{max(int(now - days * _DAY), 0):08x}"):
-            with contextlib.suppress(NotFoundError):
-                self.delete(held.id)
-                yield held
-        remove_leftovers(self._folder)
-        expire_passes(self._folder.parent)
+    def tidy(self) -> None:
+        remove_leftovers(self.folder)
+        expire_passes(self.folder.parent)
 
     def _path(self, mail_id: str) -> Path:
-        if not _ID.fullmatch(mail_id):
-            raise _not_held(mail_id)
-        return self._folder / mail_id
+        if not is_id(mail_id):
+            raise not_held(mail_id)
+        return self.folder / mail_id
 
-    def _remove(self, mail_id: str) -> None:
-        with opened_folder(self._folder) as folder:
-            os.unlink(self._path(mail_id).name, dir_fd=folder)
-            os.fsync(folder)
 
-    @contextlib.contextmanager
-    def _open(self, mail_id: str) -> Iterator[tuple[Held, BinaryIO]]:
-        path = self._path(mail_id)
+class _Claim:
+    """The lock is on the message's own file, so it takes no room."""
+
+    _file: BinaryIO
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._opened = path, contextlib.ExitStack()
+
+    def try_to_lock(self) -> bool:
+        self.close()
+        self._file = self._opened.enter_context(_open(self._path, os.O_RDWR))
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-        except FileNotFoundError:
-            raise _not_held(mail_id) from None
-        with open(descriptor, "rb") as file:
-            try:
-                envelope = json.loads(file.readline())
-                if envelope["version"] > VERSION:
-                    raise MailguardError(f"{path}: written by a newer mailguard")
-                held = msgspec.convert(envelope, Held)
-            except (ValueError, LookupError, TypeError, msgspec.ValidationError):
-                raise MailguardError(f"{path}: its envelope is damaged") from None
-            yield held, file
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Whoever had the lock may have replaced or removed the file.
+            return os.path.samestat(os.fstat(self._file.fileno()), self._path.lstat())
+        except (BlockingIOError, FileNotFoundError):
+            return False
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def envelope(self) -> Held:
+        self._file.seek(0)
+        return unpack(self._file.readline(), self._path.name, self._path)
+
+    def message(self) -> bytes:
+        self._file.seek(0)
+        self._file.readline()
+        return self._file.read()
+
+    def save_states(self, held: Held) -> None:
+        descriptor = self._file.fileno()
+        if os.pread(descriptor, STATES_AT, 0) != held.packed()[:STATES_AT]:
+            # Version 1 had no states.
+            self.save_envelope(held)
+            return
+        os.pwrite(descriptor, held.states.encode(), STATES_AT)
+        # The kernel's own stamp is too coarse to tell two changes apart.
+        os.utime(descriptor, ns=(time.time_ns(),) * 2)
+        os.fsync(descriptor)
+
+    def save_envelope(self, held: Held) -> None:
+        with replace_durably(self._path) as file:
+            _write(file, held, self.message())
+            successor = self._opened.enter_context(os.fdopen(os.dup(file.fileno()), "rb"))
+            fcntl.flock(successor, fcntl.LOCK_EX)
+        self._file = successor
+
+    def remove(self) -> None:
+        with opened_folder(self._path.parent) as folder:
+            os.unlink(self._path.name, dir_fd=folder)
 
 
-def _not_held(mail_id: str) -> NotFoundError:
-    return NotFoundError(f"no message with the id {printable(mail_id, 40)} is in this host's quarantine")
+def _write(file: BinaryIO, held: Held, raw: bytes) -> None:
+    file.writelines((held.sealed(raw).packed(), b"\n", raw))
+
+
+def _open(path: Path, flags: int) -> BinaryIO:
+    try:
+        with opened_folder(path.parent) as folder:
+            return open(os.open(path.name, flags | os.O_NOFOLLOW, dir_fd=folder), "rb")
+    except FileNotFoundError:
+        raise not_held(path.name) from None

@@ -9,6 +9,7 @@ from mailguard.db.database import StoreError
 from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.scoring.table import Block, WordTable, sum_blocks
 from mailguard.store import packed
+from mailguard.store.list_entries import ListEntries
 from mailguard.store.recent_embeddings import publish_recent, read_recent
 from mailguard.store.snapshot import (
     EMBEDDINGS_SUFFIX,
@@ -56,6 +57,9 @@ def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
                     files if files and is_current else _write_layer(store, folder, name, row, files)
                 )
             new.layers |= publish_recent(store.embeddings, rows, folder, old.layers)
+            entries = ListEntries(store.database)
+            new.lists_stamp = entries.stamp()
+            new.lists = old.lists if old.lists_stamp == new.lists_stamp else entries.as_text()
             write_manifest(folder, new)
         finally:
             # Also after a failure, or each try on a full disk would leave less room for the next.

@@ -57,6 +57,13 @@ CREATE TABLE embedded_layers (
 )
 """
 
+_LIST_ENTRIES = """
+CREATE TABLE list_entries (
+    id {id} PRIMARY KEY, person TEXT NOT NULL, sender TEXT NOT NULL, action TEXT NOT NULL,
+    added_at BIGINT NOT NULL, UNIQUE (person, sender)
+)
+"""
+
 TABLES = {
     "layers": "name, spam, ham, stamp, fitted, checksum",
     "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step, "
@@ -67,6 +74,7 @@ TABLES = {
     "shares": "id, layer, digest, label, features",
     "embeddings": "id, layer, label, taught_at, model, vector, subject, checksum",
     "embedded_layers": "layer, model, stamp",
+    "list_entries": "id, person, sender, action, added_at",
 }
 """What a copy of the store is made of, with each table's key first."""
 
@@ -76,4 +84,5 @@ MIGRATIONS = [
     statements(_SENDERS_AND_FEATURES),
     statements(_SHARES),
     statements(_EMBEDDINGS),
+    statements(_LIST_ENTRIES),
 ]

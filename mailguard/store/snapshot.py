@@ -47,6 +47,9 @@ class Manifest(msgspec.Struct):
     version: int = VERSION
     stamp: str = ""
     layers: dict[str, LayerFiles] = {}
+    lists: dict[str, str] = {}
+    """For each person, and the site under no name, lines such as `allow ann@example.org`."""
+    lists_stamp: str = ""
     checksum: int = 0
 
 
@@ -65,7 +68,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def _checksum(manifest: Manifest) -> int:
-    return zlib.crc32(msgspec.json.encode((manifest.stamp, manifest.layers)))
+    lists = (manifest.lists, manifest.lists_stamp) if manifest.lists_stamp else ()
+    return zlib.crc32(msgspec.json.encode((manifest.stamp, manifest.layers, *lists)))
 
 
 def read_manifest(folder: Path) -> Manifest:

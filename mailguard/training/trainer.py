@@ -12,6 +12,7 @@ from mailguard.db.database import NoStoreError, StoreError
 from mailguard.plumbing.statedir import make_private_dir
 from mailguard.scoring.layer import Layer
 from mailguard.store.lessons import AGREED, SENT, SITE, USER_PREFIX, Note, chunks, layer_of
+from mailguard.store.list_entries import ListEntries
 from mailguard.store.merging import move_lessons
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.publish import publish, publish_committed, store_is_lost
@@ -201,7 +202,7 @@ class Trainer:
         return len(forgotten)
 
     def forget_person(self, person: str) -> int:
-        """Erase their lessons, and the record of what they sent. Returns how many of both there were."""
+        """Erase their lists, lessons and the record of what they sent. Returns how many of the last two."""
         if not person:
             raise ValueError("the empty name is the site's, not a person's")
         lessons, erased = self.store.lessons, 0
@@ -214,6 +215,8 @@ class Trainer:
                 if person in (teacher, self.config.people.person(teacher)):
                     tally(self.store, SENT, sent := lessons.taught_by(SENT, teacher), -1)
                     erased += len(sent)
+            entries = ListEntries(self.store.database)
+            entries.remove([one for one in entries.all() if self.config.people.person(one.person) == person])
         self.seek_agreement(at_once=True)
         self.store.database.reclaim_space()
         return erased

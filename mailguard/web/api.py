@@ -11,7 +11,8 @@ from mailguard.history.database import open_history
 from mailguard.history.entry import CheckSummary, Entry
 from mailguard.history.reasons import Pull, Reasons
 from mailguard.history.teaching import teach
-from mailguard.quarantine.manager import HeldMessage, Quarantine, Release
+from mailguard.quarantine.catalogue import HeldMessage, HeldQuery
+from mailguard.quarantine.manager import Quarantine, Release
 from mailguard.store.inspection import Summary, summarise
 from mailguard.store.lessons import layer_of
 from mailguard.training.messages import learn_message
@@ -26,6 +27,7 @@ from mailguard.web.context import (
     person_from,
     row_limit,
 )
+from mailguard.web.errands import release_slot
 from mailguard.web.openapi import Api
 
 blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
@@ -107,10 +109,11 @@ def comparison() -> Comparison:
         return compare(history)
 
 
-@api.operation("GET /quarantine", "before", "limit")
+@api.operation("GET /quarantine", "q", "recipient", "before", "limit")
 def quarantine() -> list[HeldMessage]:
-    """The mail held on this host, newest first."""
-    return Quarantine(config()).listing(request.args.get("before", ""), row_limit())
+    """Search the held mail, newest first."""
+    text, recipient, before = (request.args.get(name, "") for name in ("q", "recipient", "before"))
+    return Quarantine(config()).search(HeldQuery(text, recipient, before), limit=row_limit())[0]
 
 
 @api.operation("GET /quarantine/{id}")
@@ -120,16 +123,17 @@ def held_message(mail_id: str) -> HeldInFull:
     return HeldInFull(**msgspec.structs.asdict(held), message_base64=base64.b64encode(raw).decode())
 
 
-@api.operation("POST /quarantine/{id}/release")
+@api.operation("POST /quarantine/{id}/release", "recipient")
 def release(mail_id: str) -> Release:
     """Deliver a held message and learn it as ham. It stays held for any recipient that it does not reach."""
-    return Quarantine(config()).release(mail_id)
+    with release_slot():
+        return Quarantine(config()).release(mail_id, request.args.get("recipient", ""))
 
 
-@api.operation("DELETE /quarantine/{id}")
+@api.operation("DELETE /quarantine/{id}", "recipient")
 def delete(mail_id: str) -> Deleted:
     """Delete a held message."""
-    Quarantine(config()).delete(mail_id)
+    Quarantine(config()).delete(mail_id, request.args.get("recipient", ""))
     return Deleted(mail_id)
 
 

@@ -13,7 +13,7 @@ from mailguard.config import Config
 from mailguard.dns.lists import DnsList
 from mailguard.errors import MailguardError
 from mailguard.pipeline.counters import DELAY_BOUNDS, KINDS
-from mailguard.quarantine.spool import Spool
+from mailguard.quarantine.sharing import count_at_hand
 from mailguard.store.follower import store_health
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import read_manifest, snapshot_dir
@@ -104,7 +104,7 @@ def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, 
     if store.checked_at:
         gauges["store_check_age_seconds"] = "Since the store was last tried", time.time() - store.checked_at
     with contextlib.suppress(OSError):
-        gauges["quarantined"] = "Messages held on this host", len(Spool(config.state_dir).ids())
+        gauges["quarantined"] = "Messages in the quarantine", count_at_hand(config)
     for name, (meaning, value) in gauges.items():
         yield name, "gauge", meaning, {"": value}
 

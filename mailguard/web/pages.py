@@ -9,14 +9,15 @@ from flask.typing import ResponseReturnValue
 from mailguard.db.database import NoStoreError, StoreError
 from mailguard.errors import MailguardError
 from mailguard.history.comparison import compare
-from mailguard.history.database import CHOICES, NotFoundError, Query, open_history
+from mailguard.history.database import CHOICES, Query, open_history
 from mailguard.history.entry import CheckSummary, Excerpt
 from mailguard.history.reasons import Reasons
 from mailguard.history.teaching import teach
 from mailguard.history.trends import trends
 from mailguard.plumbing import charts
 from mailguard.plumbing.safetext import printable
-from mailguard.quarantine.manager import NotDeliveredError, Quarantine
+from mailguard.quarantine.manager import Quarantine
+from mailguard.quarantine.sharing import count_at_hand
 from mailguard.store import inspection
 from mailguard.web.context import (
     config,
@@ -50,6 +51,9 @@ def overview() -> ResponseReturnValue:
     # Signing in leads here, so the page must come up and say what is wrong when a database is down.
     with contextlib.suppress(StoreError):
         summary = inspection.summarise(settings)
+    held = count_at_hand(settings)
+    with contextlib.suppress(StoreError):
+        held = Quarantine(settings).count()
     try:
         with open_history(settings, create=True) as history:
             undecided = history.count(Query(undecided=True))
@@ -64,7 +68,7 @@ def overview() -> ResponseReturnValue:
         trends=recent,
         plots=plots(recent) if recent else {},
         undecided=undecided,
-        held=len(Quarantine(settings).spool.ids()),
+        held=held,
     )
 
 
@@ -92,7 +96,7 @@ def search() -> ResponseReturnValue:
 @blueprint.get("/messages/<mail_id>")
 def message(mail_id: str) -> ResponseReturnValue:
     manager, held, letter = Quarantine(config()), None, None
-    if manager.spool.has(mail_id):
+    if manager.has(mail_id):
         held, raw = manager.read(mail_id)
         letter = Letter.of(raw, for_recipient=False)
     try:
@@ -125,7 +129,7 @@ def correct(mail_id: str) -> ResponseReturnValue:
     flash(
         f"Learned as {'spam' if label == 'spam' else 'not spam'}, for {person or 'the whole site'}.", "good"
     )
-    if label == "ham" and Quarantine(config()).spool.has(mail_id):
+    if label == "ham" and Quarantine(config()).has(mail_id):
         flash("It is still held, and is deleted in time unless you release it.", "bad")
     if "disagreement" in request.form:
         return redirect(url_for(".disagreements", before=request.form["disagreement"] or None), 303)
@@ -159,28 +163,6 @@ def disagreements() -> ResponseReturnValue:
         before=before,
         totals=totals,
     )
-
-
-@blueprint.get("/quarantine")
-def quarantine() -> ResponseReturnValue:
-    found = Quarantine(config()).listing(request.args.get("before", ""), _PAGE_ROWS + 1)
-    more = len(found) > _PAGE_ROWS
-    return render_template("quarantine.html", messages=found[:_PAGE_ROWS], more=more, settings=config())
-
-
-@blueprint.post("/quarantine/<mail_id>/<any(release, delete):deed>")
-def settle(mail_id: str, deed: str) -> ResponseReturnValue:
-    try:
-        if deed == "delete":
-            Quarantine(config()).delete(mail_id)
-            flash("Deleted.", "good")
-        elif warning := Quarantine(config()).release(mail_id).warning:
-            flash(printable(f"Delivered. {warning}", 500), "bad")
-        else:
-            flash("Delivered, and learned as not spam.", "good")
-    except (NotFoundError, NotDeliveredError) as error:
-        flash(printable(str(error), 500), "bad")
-    return redirect(url_for(".quarantine"), 303)
 
 
 @blueprint.route("/test", methods=["GET", "POST"])

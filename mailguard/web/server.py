@@ -17,10 +17,13 @@ from mailguard.errors import MailguardError
 from mailguard.history.database import BadQueryError, NotFoundError
 from mailguard.history.teaching import NotScoredError
 from mailguard.pipeline.engine import Engine
-from mailguard.quarantine.manager import NotDeliveredError
-from mailguard.web import api, monitoring, pages, rules
+from mailguard.quarantine.held import DamagedError
+from mailguard.quarantine.manager import NextHopError, NotAllowedError, NotDeliveredError
+from mailguard.quarantine.shelf import BusyError
+from mailguard.web import api, held_pages, monitoring, pages, rules
 from mailguard.web.context import Context, context
 from mailguard.web.deadline import TimedChannel
+from mailguard.web.errands import errands
 from mailguard.web.filters import add_filters
 from mailguard.web.guard import Guard
 from mailguard.web.monitoring import DaemonStatus
@@ -33,7 +36,11 @@ _STATUS_OF: dict[type, int] = {
     BadQueryError: 400,
     NotFoundError: 404,
     NotScoredError: 409,
+    NotAllowedError: 403,
+    BusyError: 409,
+    DamagedError: 409,
     NotDeliveredError: 502,
+    NextHopError: 502,
 }
 
 
@@ -72,6 +79,7 @@ class WebServer:
         for server in self._servers:
             server.accepting = False
             server.task_dispatcher.shutdown(timeout=seconds)
+        errands.finish(seconds)
 
 
 def _application() -> Flask:
@@ -81,6 +89,7 @@ def _application() -> Flask:
     Guard(app)
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(rules.blueprint)
+    app.register_blueprint(held_pages.blueprint)
     app.register_blueprint(api.blueprint)
     app.add_url_rule("/healthz", "healthz", _healthz)
     app.add_url_rule("/metrics", "metrics", _metrics)

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from mailguard.config import load_config
 from mailguard.frontends.milter.session import Session
 from mailguard.frontends.milter.wire import Packets
-from mailguard.pipeline.engine import FilterResult
 from mailguard.pipeline.gateway import Gateway, Setup
-from mailguard.verdict import Decision
+from mailguard.quarantine.catalogue import HeldQuery
+from mailguard.quarantine.manager import Quarantine
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
 from tests.support.milter import EVERY_ACTION, EVERY_OPTION, MilterClient, edited, packet
-from tests.support.network import is_listening, wait_until
+from tests.support.network import free_port, is_listening, wait_until
 from tests.support.smtp import verdict_of
 
 LIMITS = {"message_bytes": 2_000_000, "buffered_bytes": 1_000_000, "recipients": 3}
@@ -78,12 +78,23 @@ def test_sender_who_logged_in_loses_only_forged_headers(daemon, client, reconfig
     assert verdict_of(edited(SPAM, client.send(SPAM, login="ann"))) == "spam"
 
 
-def test_quarantine_is_asked_for_spam_if_the_server_has_one(daemon, client, reconfigure):
-    assert b"q" not in dict(client.send(SPAM))
+def test_held_mail_is_taken_from_the_server_for_just_those_whose_action_that_is(daemon, client, reconfigure):
+    both, quarantine = (
+        ["ann@example.test", "bob@example.test"],
+        Quarantine(load_config(None, {"state_dir": daemon.state_dir})),
+    )
     reconfigure({"server": {"milter_quarantine_spam": True}})
-    assert b"q" in dict(client.send(SPAM)) and b"q" not in dict(client.send(HAM))
-    with MilterClient(daemon.milter, actions=0x1F) as without:
-        assert b"q" not in dict(without.send(SPAM))
+    assert client.send(SPAM, recipients=both) == [(b"d", b"")] and client.send(HAM)[-1] == (b"a", b"")
+    # Ann cannot refuse what Bob takes.
+    harsh = {"quarantine_above": 0.95, "reject_above": 0.99}
+    reconfigure({"filter": harsh, "people": {"recipients": {both[1]: {"at_most": "deliver"}}}})
+    answers = client.send(SPAM, recipients=both)
+    assert [data for command, data in answers if command == b"-"] == [b"<ann@example.test>\0"]
+    assert verdict_of(edited(SPAM, answers)) == "spam"
+    with MilterClient(daemon.milter, actions=0x11) as cannot_drop:
+        assert verdict_of(edited(SPAM, cannot_drop.send(SPAM, recipients=both))) == "spam"
+    held, _ = quarantine.search(HeldQuery())
+    assert [one.recipients for one in held] == [both[:1], both] and quarantine.read(held[0].id)[1] == SPAM
 
 
 def finish_with(judge, tmp_path):
@@ -94,11 +105,14 @@ def finish_with(judge, tmp_path):
     return list(Packets().feed(asyncio.run(session.finish(b"Hello"))))
 
 
-def test_quarantine_action_goes_to_the_servers_quarantine(tmp_path):
-    async def judge(mail):
-        return FilterResult(Decision("spam", 0.99, "quarantine"))
-
-    assert [command for command, _ in finish_with(judge, tmp_path)][-2:] == [b"q", b"a"]
+def test_mail_that_cannot_be_held_is_deferred(tmp_path):
+    (tmp_path / "quarantine").touch()
+    port = free_port()
+    options = {"smtp": False, "state_dir": tmp_path, "config": {"server": {"milter_quarantine_spam": True}}}
+    with Daemon(tmp_path, "--milter", f"127.0.0.1:{port}", **options), MilterClient(port) as client:
+        assert client.send(message(GTUBE)) == [
+            (b"y", b"451 4.3.0 Cannot store the message, try again later\0")
+        ]
 
 
 def test_our_own_fault_is_temporary(tmp_path):

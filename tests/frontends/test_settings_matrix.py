@@ -75,7 +75,9 @@ def by_milter(daemon, raw, recipient):
         answers = client.send(raw, recipients=[recipient])
     if answers[-1][0] == b"y":
         return "reject", answers[-1][1]
-    return "quarantine" if b"q" in dict(answers) else "deliver", edited(raw, answers)
+    if answers[-1][0] == b"d":
+        return "quarantine", re.findall(r"Quarantined \(id \w+\)", daemon.log)[-1].encode()
+    return "deliver", edited(raw, answers)
 
 
 def by_spamd(daemon, raw, recipient):

@@ -14,6 +14,7 @@ from mailguard.history.reasons import Reasons
 from mailguard.history.retention import expire_history
 from mailguard.history.trends import trends
 from mailguard.plumbing.backlog import Backlog
+from mailguard.plumbing.clock import Horizon
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.http import WebDaemon
@@ -136,9 +137,9 @@ def test_age_and_size_are_limited(site, monkeypatch):
         patch.setattr(time, "time", lambda: long_ago)
         site.record(message())
     young = site.record(*(sample("ham", n) for n in range(1500)))
-    expire_history(site.config)
+    expire_history(site.config, horizon := Horizon(time.time() - 14 * 86400))
     assert ids_in(site) == set(young)
-    expire_history(site.configure(history={"max_bytes": 1_000_000}).config)
+    expire_history(site.configure(history={"max_bytes": 1_000_000}).config, horizon)
     assert young[-1] in ids_in(site) and young[0] not in ids_in(site)
     assert 600_000 < (site.state / "history.sqlite").stat().st_size < 1_200_000
 

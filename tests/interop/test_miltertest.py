@@ -39,9 +39,9 @@ assert(not mt.eom_check(conn, MT_HDRINSERT, "X-Spam-Flag"))
 begin(gtube)
 ok(mt.eom(conn))
 assert(mt.eom_check(conn, MT_HDRINSERT, "X-Spam-Flag", " YES"))
-assert(not mt.eom_check(conn, MT_QUARANTINE))
+assert(mt.getreply(conn) == SMFIR_ACCEPT)
 """
-HOLDS = "begin(gtube) ok(mt.eom(conn)) assert(mt.eom_check(conn, MT_QUARANTINE))"
+HOLDS = "begin(gtube) ok(mt.eom(conn)) assert(mt.getreply(conn) == SMFIR_DISCARD)"
 REJECTS = """
 mt.macro(conn, SMFIC_MAIL, "{auth_authen}", "ann")
 begin(gtube)

@@ -137,7 +137,7 @@ def test_own_mail_is_signed_once_and_verifies(site):
         assert (b"rule=allow" in returned) == (site.mode != "before-queue")
 
 
-@in_modes("before-queue", "after-queue", "lmtp")
+@in_modes("milter", "before-queue", "after-queue", "lmtp")
 def test_released_forgery_is_not_signed(site):
     from_outside(site, from_ceo(GTUBE))
     site.daemon.wait_for_log("Quarantined (id ")

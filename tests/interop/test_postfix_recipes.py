@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from mailguard.quarantine.spool import Spool
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message
 from tests.support.network import free_port, wait_until
@@ -123,6 +124,6 @@ def test_milter_has_spam_held_and_mail_deferred_while_it_is_down(tmp_path):
         assert send(site.postfix.port, message(GTUBE)).startswith("250")
         assert send(site.postfix.port, message()).startswith("250")
         assert verdict_of(site.sink.wait_for(1)[0].data) == "untrained"
-        assert len(site.postfix.queued(["hold"])) == 1
+        assert len(Spool(site.daemon.state_dir).ids()) == 1 and not site.postfix.queued(["hold"])
         site.daemon.stop()
         assert send(site.postfix.port, message()).startswith("451")

@@ -6,6 +6,7 @@ from mailguard.admin.doctor.state import check_store
 from mailguard.db.copying import copy_tables
 from mailguard.db.database import StoreError
 from mailguard.history.database import Query, open_history
+from mailguard.plumbing.clock import Horizon
 from mailguard.store.follower import catch_up
 from mailguard.store.schema import TABLES
 from mailguard.store.store import open_store
@@ -70,5 +71,5 @@ def test_the_history_is_searched_and_expired_alike(tmp_path, new_site):
             assert [entry.subject for entry in history.search(Query(text))] == subjects
         newest, *older = history.search(Query(undecided=True))
         assert history.search(Query(before=newest.id)) == older != []
-        history.expire(time.time() + 1, 10**9)
+        history.expire(Horizon(time.time() + 1), 10**9)
         assert history.count(Query()) == 0

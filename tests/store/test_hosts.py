@@ -8,6 +8,7 @@ import pytest
 
 from mailguard.db.database import StoreError
 from mailguard.history.database import Query, open_history
+from mailguard.quarantine.spool import Spool
 from mailguard.store.follower import store_health
 from mailguard.training.trainer import open_trainer
 from tests.support.command import mailguard
@@ -83,8 +84,8 @@ def test_what_one_host_learns_counts_on_all(hosts, sink):
     wait_until(lambda: second.judge(reply) == third.judge(reply), seconds=5)
 
 
-def test_the_history_names_the_host_that_holds_quarantined_mail(hosts, sink):
-    first, second, _ = hosts
+def test_any_host_releases_held_mail_and_it_arrives_once(hosts, sink):
+    first, second, third = hosts
     assert send(second.daemon.port, sample("spam", 900), recipients=(HELD,)).startswith("250")
 
     def entries():
@@ -93,9 +94,13 @@ def test_the_history_names_the_host_that_holds_quarantined_mail(hosts, sink):
 
     [entry] = wait_until(entries)
     assert (entry.host, entry.action, sink.messages) == ("b.example.test", "quarantine", [])
-    mailguard("quarantine", "show", entry.id, "--config", second.file)
-    elsewhere = mailguard("quarantine", "show", entry.id, "--config", first.file, succeed=False)
-    assert b"b.example.test holds it" in elsewhere.stderr
+    wait_until(lambda: first.daemon.api("/quarantine").json and not Spool(second.state).ids())
+    second.daemon.kill()
+    assert mailguard("quarantine", "show", entry.id, "--config", first.file).stdout == sample("spam", 900)
+    with ThreadPoolExecutor(4) as pool:
+        path = f"/quarantine/{entry.id}/release"
+        statuses = list(pool.map(lambda host: host.daemon.api(path, "POST").status, [first, third] * 2))
+    assert statuses.count(200) == len(sink.messages) == 1 and not third.daemon.api("/quarantine").json
 
 
 def test_mail_flows_while_the_database_is_killed_under_load(hosts, sink, postgres):

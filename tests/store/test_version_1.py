@@ -8,11 +8,14 @@ import pytest
 
 from mailguard.db.database import StoreError
 from mailguard.db.migration import statements
+from mailguard.quarantine.held import DamagedError
+from mailguard.quarantine.manager import Quarantine
 from mailguard.store import store as store_module
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
 from mailguard.training.backup import verify
 from tests.support.command import json_lines, mailguard
+from tests.support.sink import Sink
 from tests.support.site import Site
 
 
@@ -58,6 +61,35 @@ def test_the_history_and_the_quarantine_open(site):
     assert (
         b"Learned 1 new" in mailguard("train", "--config", site.file, "--id", ham["id"], "--as", "ham").stdout
     )
+
+
+def test_its_held_mail_is_released_whole_even_after_a_failure(site):
+    [file] = (site.state / "quarantine").glob("[0-9a-f]*")
+    raw = file.read_bytes().partition(b"\n")[2]
+    with Sink() as sink:
+        release = (
+            "quarantine",
+            "release",
+            file.name,
+            "--config",
+            site.file,
+            "--relay",
+            f"127.0.0.1:{sink.port}",
+        )
+        sink.script = {".": b"451 4.3.0 Later"}
+        assert b"still held" in mailguard(*release, succeed=False).stderr
+        sink.script = {}
+        mailguard(*release)
+    assert [copy.data.endswith(raw) for copy in sink.messages] == [True] and not file.exists()
+
+
+def test_its_held_mail_is_not_released_if_cut_short(site):
+    [file] = (site.state / "quarantine").glob("[0-9a-f]*")
+    whole = file.read_bytes()
+    for length in (len(whole) - 5, whole.index(b"\n") + 1):
+        file.write_bytes(whole[:length])
+        with pytest.raises(DamagedError, match="cut short"):
+            Quarantine(site.config).release(file.name)
 
 
 def test_a_later_release_migrates_it(site, monkeypatch):

@@ -71,7 +71,7 @@ class MilterClient:
     def finish(self):
         """The milter's requests, with its final answer last."""
         answers = [self.tell(b"E")]
-        while answers[-1][0] in (b"i", b"m", b"q"):
+        while answers[-1][0] in (b"i", b"m", b"-"):
             answers.append(self.read())
         return answers
 

@@ -24,7 +24,7 @@ filter: {{spam_above: 1, ham_below: {1e-30:.30f}}}
 people: {{recipients: {{held.test: {{quarantine_above: 1}}}}}}
 """
 HELD = {"recipients": ["reader@held.test"]}
-PAGES = ["/", "/history", "/unsure", "/quarantine", "/test", "/words"]
+PAGES = ["/", "/history", "/unsure", "/quarantine", "/senders", "/test", "/words"]
 GAPS = [0.2, 0.33, 0.45]
 """Seconds between the two halves of a double click."""
 
@@ -129,7 +129,7 @@ def test_releasing_and_deleting(web, browser):
 
 def test_a_double_click_releases_one_message(web, any_browser):
     raws = [message(GTUBE, f"Clicked {uuid4()}") for _ in range(len(GAPS) + 2)]
-    ids, raws = zip(*sorted((web.take(raw, **HELD), raw) for raw in raws), strict=True)
+    ids = [web.take(raw, **HELD) for raw in raws]
     any_browser.get(f"{web.url}/quarantine")
     # From here on each page has a notice, so its rows lie where the last page's did.
     press(any_browser, "Release")

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Iterator
 
 from mailguard.admin.doctor.finding import Finding
+from mailguard.admin.doctor.kept_mail import may_hold
 from mailguard.admin.doctor.state import obstacle_to_writing
 from mailguard.admin.setup.recipe import from_this_host
 from mailguard.config import Config
@@ -16,6 +17,7 @@ from mailguard.delivery.relay import Relay
 from mailguard.errors import MailguardError
 from mailguard.frontends.milter import wire
 from mailguard.pipeline.setup import listener_tls
+from mailguard.quarantine.sharing import count_at_hand
 
 _PATIENCE_SECONDS = 5
 _EVERY_ACTION = 0x1FF
@@ -94,14 +96,15 @@ def _connect(endpoint: Endpoint) -> socket.socket:
 
 def check_next_hop(config: Config) -> Iterator[Finding]:
     server = config.server
-    if not any(protocol.name in ("smtp", "lmtp") for protocol in _listeners(config)):
+    relays = any(protocol.name in ("smtp", "lmtp") for protocol in _listeners(config))
+    if not (relays or (server.milter and (may_hold(config) or count_at_hand(config)))):
         return
     if server.maildir:
         obstacle = obstacle_to_writing(server.maildir, "server.maildir")
         yield Finding("next hop", *obstacle or (f"the Maildir {server.maildir} can be written", ""))
     elif fault := asyncio.run(_greet_next_hop(config)):
         remedy = "start it, or correct server.relay; `mailguard setup postfix` prints Postfix's side"
-        yield Finding("next hop", fault, remedy)
+        yield Finding("next hop", fault if relays else f"held mail cannot be released: {fault}", remedy)
     else:
         yield Finding("next hop", f"{server.relay} answers")
 

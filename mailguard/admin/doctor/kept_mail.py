@@ -7,6 +7,7 @@ from mailguard.config import Config
 from mailguard.db.database import NoStoreError, UnreachableError
 from mailguard.errors import MailguardError
 from mailguard.history.database import Query, open_history
+from mailguard.quarantine.manager import Quarantine
 from mailguard.quarantine.spool import Spool
 
 _LARGE_MESSAGE_BYTES = 256 * 1024
@@ -29,19 +30,30 @@ def check_history(config: Config) -> Iterator[Finding]:
 
 
 def check_quarantine(config: Config) -> Iterator[Finding]:
-    spool = Spool(config.state_dir)
+    quarantine = Quarantine(config)
     try:
-        ids = spool.ids()
-        unreadable = set(ids) - {held.id for held in spool.envelopes()}
-    except OSError as error:
-        yield Finding("quarantine", str(error), "make it a folder that the daemon's user can write in")
+        count, damaged = quarantine.count(), quarantine.unreadable()
+    except UnreachableError:
         return
-    may_hold = ids or config.filter.quarantine_above is not None
-    if may_hold and not spool.has_room(_LARGE_MESSAGE_BYTES):
+    except (MailguardError, OSError) as error:
+        yield Finding("quarantine", str(error), "make it a place that the daemon's user can write in")
+        return
+    if (count or may_hold(config)) and not Spool(config.state_dir).has_room(_LARGE_MESSAGE_BYTES):
         fact = "its disk is nearly full, so mail to be held is deferred"
         yield Finding("quarantine", fact, "make room, delete held mail, or lower quarantine.days")
-    elif damaged := sorted(filter(spool.has, unreadable)):
+    elif damaged:
         fact = f"{len(damaged)} held messages cannot be read, such as {damaged[0]}"
         yield Finding("quarantine", fact, "look at the files, then `mailguard quarantine delete ID`")
-    elif ids:
-        yield Finding("quarantine", f"messages held: {len(ids):,}")
+    elif count:
+        yield Finding("quarantine", f"messages held: {count:,}")
+
+
+def may_hold(config: Config) -> bool:
+    """Whether the settings ask for any mail to be held."""
+    return bool(
+        config.filter.quarantine_above
+        or config.server.milter_quarantine_spam
+        or any(
+            own.quarantine_above or own.at_most == "quarantine" for own in config.people.recipients.values()
+        )
+    )

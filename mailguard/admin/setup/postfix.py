@@ -15,6 +15,7 @@ _MAIN, _MASTER = "/etc/postfix/main.cf", "/etc/postfix/master.cf"
 _PORT_25 = f"{_MASTER}, under the smtpd line for port 25 (`smtp inet`, or `smtpd pass` with postscreen)"
 _LOOPBACK = "127.0.0.0/8,[::1]/128"
 _QUEUE_DIRECTORY = "/var/spool/postfix"
+_PUBLIC_PORTS = (25, 465, 587)
 _RELOAD = "Then run: postfix reload"
 _GREETING = f"The greeting {AFTER_QUEUE_HELO} tells mailguard to tag spam and never to reject it."
 
@@ -38,9 +39,30 @@ def milter(config: Config) -> str:
         f"postconf -hx smtpd_milters | grep -qwF {shlex.quote(address)} ||\n"
         f'  postconf -e "smtpd_milters = $(postconf -h smtpd_milters) "{entry}\n',
     )
+    _add_release_port(config.server, recipe)
     recipe.note("If port 25 has its own `-o smtpd_milters` in master.cf, add mailguard at the end of that.")
     recipe.note(_RELOAD)
     return str(recipe)
+
+
+def _add_release_port(server: ServerSettings, recipe: Recipe) -> None:
+    if not _is_way_back(server) or server.relay.port in _PUBLIC_PORTS:
+        recipe.note(
+            f"Mail that is released from the quarantine goes to {server.maildir or server.relay}. For\n"
+            "Postfix to deliver it, set server.relay to 127.0.0.1:10026, unset server.maildir, and ask again."
+        )
+        return
+    # A milter sees recipients before aliases are expanded, so that is still to be done.
+    way_back = _way_back(
+        server,
+        receive_override_options="no_unknown_recipient_checks,no_header_body_checks,no_milters",
+        mynetworks=_LOOPBACK,
+        smtpd_authorized_xforward_hosts=_LOOPBACK,
+    )
+    recipe.add(
+        _MASTER,
+        "# Mail that is released from the quarantine comes back here. Keep it on loopback.\n" + way_back,
+    )
 
 
 def before_queue(config: Config) -> str:
@@ -140,15 +162,20 @@ def _patience(config: Config) -> str:
     return f"{math.ceil(config.limits.relay_final_seconds + config.limits.relay_seconds)}s"
 
 
+def _is_way_back(server: ServerSettings) -> bool:
+    relay = from_this_host(server.relay)
+    return relay.is_local and not (server.maildir or server.relay.lmtp or relay.path)
+
+
 def _way_back(server: ServerSettings, **settings: str) -> str:
     """The SMTP server that takes mail back from us. It skips the filter, so it must be on loopback."""
     relay = from_this_host(server.relay)
-    if server.maildir or server.relay.lmtp or relay.path or not relay.is_local:
+    if not _is_way_back(server):
         raise MailguardError(
             "this mode hands mail back to Postfix: set server.relay to a loopback port, such as "
             "127.0.0.1:10026, and leave server.maildir unset"
         )
-    if relay.port in (25, 465, 587):
+    if relay.port in _PUBLIC_PORTS:
         raise MailguardError(f"server.relay needs a port of its own, such as 10026, not {relay.port}")
     return _service(
         f"{relay} inet n - n - - smtpd",

@@ -7,11 +7,11 @@ import click
 
 if TYPE_CHECKING:
     from mailguard.history.entry import CheckSummary, Entry
-    from mailguard.quarantine.manager import HeldMessage
+    from mailguard.quarantine.catalogue import HeldMessage
 
 
 def line_for(mail: "Entry | HeldMessage", fate: str) -> str:
-    recipients = ",".join(mail.recipients[:3]) + (",..." if len(mail.recipients) > 3 else "")
+    recipients = ",".join(mail.recipients)
     when = f"{mail.time.astimezone():%Y-%m-%d %H:%M:%S}"
     return f"{mail.id}  {when}  {fate}  <{mail.sender}> to {recipients or '?'}  {mail.subject}"
 

@@ -22,6 +22,9 @@ class Draft:
     def __init__(self, gateway: Gateway, envelope: Envelope, leading_space: bool) -> None:
         self.mail = Mail(envelope)
         self.recipients: list[str] = []
+        self.mail_arguments = b""
+        self.rcpt_arguments: list[bytes] = []
+        """As the server sent them, for the envelope of a message that is held."""
         self.is_scored = not envelope.login or gateway.config.server.milter_score_authenticated
         self.buffer = MessageBuffer(gateway)
         self.observes = gateway.config.filter.observes

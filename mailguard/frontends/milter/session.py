@@ -8,15 +8,17 @@ from mailguard.addresses import parse_ip
 from mailguard.envelope import Envelope
 from mailguard.frontends.milter import wire
 from mailguard.frontends.milter.draft import Draft
+from mailguard.frontends.milter.holding import hold_for, removals
 from mailguard.pipeline.acting import outcome_of, refusal
+from mailguard.pipeline.engine import FilterResult
 from mailguard.pipeline.gateway import Gateway, Stage
-from mailguard.verdict import Decision, Outcome, Status
+from mailguard.verdict import Outcome, Status
 
 log = logging.getLogger(__name__)
 
 _NEEDED_ACTIONS = wire.MAY_ADD_HEADERS | wire.MAY_CHANGE_HEADERS
 _WANTED_OPTIONS = sum(wire.NO_REPLY.values()) | wire.LEADING_SPACE
-_ADDRESS_BYTES = 2048
+_ADDRESS_BYTES, _ARGUMENT_BYTES = 2048, 8192
 _FAULT = "451 4.3.0 Internal error, try again later"
 
 
@@ -60,13 +62,15 @@ class Session:
                 login = self._login
                 self.reset()
                 self._draft = self._new_draft(_address(data), login)
+                self._draft.mail_arguments = data[:_ARGUMENT_BYTES]
                 if self._draft.is_scored:
                     self._gateway.reach(self._draft.mail, Stage.SENDER)
             case wire.RECIPIENT:
-                recipients = self._message().recipients
-                if len(recipients) >= self._gateway.config.limits.recipients:
+                draft = self._message()
+                if len(draft.recipients) >= self._gateway.config.limits.recipients:
                     return wire.reply("452 4.5.3 Too many recipients")
-                self._message().add_recipient(_address(data))
+                draft.add_recipient(_address(data))
+                draft.rcpt_arguments.append(data[:_ARGUMENT_BYTES])
             case wire.CONNECT:
                 self.reset()
                 self._client, self._helo = _client_address(data), ""
@@ -91,7 +95,8 @@ class Session:
         mail.raw = draft.buffer.message()
         envelope.recipients, envelope.queue_id = tuple(draft.recipients), self._queue_id
         told = f"accepted as {self._queue_id}" if self._queue_id else "accepted"
-        result = None
+        envelope.can_hold = bool(draft.mail_arguments and draft.recipients)
+        result, outcomes = None, list[Outcome]()
         status: Status
         try:
             if draft.refusal and draft.observes:
@@ -106,25 +111,36 @@ class Session:
                 if reply := refusal(mail, result.overall):
                     (status, told), answer = outcome_of(reply, mail), wire.reply(str(reply))
                 else:
-                    status, answer = await self._accept(draft, result.overall)
+                    status = "passed"
+                    outcomes, answer = await self._accept(draft, result, Outcome(status, told))
         except Exception:
             log.exception("id=%s met a fault in the milter", envelope.id)
             status, told, answer = "deferred", _FAULT, wire.reply(_FAULT)
         finally:
             self.reset()
-        gateway.record(mail, result, [Outcome(status, told)], started)
+        gateway.record(mail, result, outcomes or [Outcome(status, told)], started)
         return answer
 
-    async def _accept(self, draft: Draft, decision: Decision) -> tuple[Status, bytes]:
-        mail, tag = draft.mail, self._gateway.config.filter.subject_tag
-        edits = await self._gateway.work_on(
-            mail.raw, lambda: b"".join(draft.deletions() + draft.markings(decision, tag))
+    async def _accept(
+        self, draft: Draft, result: FilterResult, passed: Outcome
+    ) -> tuple[list[Outcome], bytes]:
+        gateway, mail = self._gateway, draft.mail
+        decisions = list(map(result.for_recipient, draft.recipients))
+        held = {place: its for place, its in enumerate(decisions) if its.action == "quarantine"}
+        tag = gateway.config.filter.subject_tag
+        edits = await gateway.work_on(
+            mail.raw, lambda: b"".join(draft.deletions() + draft.markings(result.overall, tag))
         )
-        if decision.action == "quarantine":
-            return "quarantined", edits + wire.quarantine(
-                f"Spam (mailguard id {mail.envelope.id})"
-            ) + wire.ACCEPT
-        return "passed", edits + wire.ACCEPT
+        if not held:
+            return [passed], edits + wire.ACCEPT
+        reply = await hold_for(gateway, draft, held)
+        outcome = outcome_of(reply, mail)
+        if not reply.accepted:
+            return [outcome], wire.reply(reply.wire())
+        if len(held) == len(decisions):
+            return [outcome], wire.DISCARD
+        outcomes = [outcome if place in held else passed for place in range(len(decisions))]
+        return outcomes, edits + removals(draft, held) + wire.ACCEPT
 
     def _negotiate(self, data: bytes) -> bytes:
         if len(data) < wire.OPTIONS.size:
@@ -136,7 +152,7 @@ class Session:
             raise wire.ProtocolError("the server must let a milter add and change headers")
         self.reset()
         self.negotiated = True
-        self._actions = actions & (_NEEDED_ACTIONS | wire.MAY_QUARANTINE)
+        self._actions = actions & (_NEEDED_ACTIONS | wire.MAY_DELETE_RECIPIENTS)
         self._options = options & _WANTED_OPTIONS
         agreed = wire.OPTIONS.pack(min(version, wire.VERSION), self._actions, self._options)
         return wire.packet(wire.NEGOTIATE, agreed)
@@ -153,8 +169,8 @@ class Session:
         return self._draft
 
     def _new_draft(self, sender: str | None, login: str) -> Draft:
-        can_hold = bool(self._actions & wire.MAY_QUARANTINE)
-        envelope = Envelope("milter", self._client, self._helo, login, sender, can_hold=can_hold)
+        can_drop = bool(self._actions & wire.MAY_DELETE_RECIPIENTS)
+        envelope = Envelope("milter", self._client, self._helo, login, sender, can_drop_recipients=can_drop)
         return Draft(self._gateway, envelope, bool(self._options & wire.LEADING_SPACE))
 
 

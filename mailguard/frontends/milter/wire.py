@@ -11,7 +11,7 @@ NEGOTIATE, MACROS, CONNECT, HELO, MAIL, RECIPIENT, DATA = b"O", b"D", b"C", b"H"
 HEADER, END_OF_HEADERS, BODY, END_OF_MESSAGE, UNKNOWN = b"L", b"N", b"B", b"E", b"U"
 ABORT, QUIT, NEXT_CLIENT = b"A", b"Q", b"K"
 
-MAY_ADD_HEADERS, MAY_CHANGE_HEADERS, MAY_QUARANTINE = 0x01, 0x10, 0x20
+MAY_ADD_HEADERS, MAY_DELETE_RECIPIENTS, MAY_CHANGE_HEADERS = 0x01, 0x08, 0x10
 
 LEADING_SPACE = 0x100000
 """Header values travel with the blanks that follow the colon."""
@@ -63,7 +63,7 @@ def packet(command: bytes, data: bytes = b"") -> bytes:
     return _NUMBER.pack(len(data) + 1) + command + data
 
 
-CONTINUE, ACCEPT = packet(b"c"), packet(b"a")
+CONTINUE, ACCEPT, DISCARD = packet(b"c"), packet(b"a"), packet(b"d")
 
 
 def reply(text: str) -> bytes:
@@ -81,5 +81,5 @@ def change_header(name: bytes, occurrence: int, value: bytes) -> bytes:
     return packet(b"m", b"%b%b\0%b\0" % (_NUMBER.pack(occurrence), name, value))
 
 
-def quarantine(reason: str) -> bytes:
-    return packet(b"q", reason.encode() + b"\0")
+def delete_recipient(path: bytes) -> bytes:
+    return packet(b"-", path + b"\0")

@@ -14,7 +14,7 @@ from mailguard.frontends.smtp.adapter import BLOCK_BYTES, COMMAND_BYTES
 from mailguard.frontends.smtp.data import DataDecoder
 from mailguard.frontends.smtp.paths import mailbox_in
 from mailguard.frontends.smtp.session import Session
-from mailguard.frontends.smtp.trace import count_hops, received_header, safe_name
+from mailguard.frontends.trace import count_hops, received_header, safe_name
 from mailguard.pipeline.acting import carry_out, outcome_of
 from mailguard.pipeline.gateway import Mail, Stage
 from mailguard.plumbing.pacing import pause_after

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,9 +13,10 @@ import pytest
 
 from mailguard.quarantine.spool import Spool
 from tests.support.command import json_lines, mailguard
+from tests.support.held import hold
 from tests.support.http import WebDaemon
 from tests.support.mail import GTUBE, message
-from tests.support.network import free_port
+from tests.support.network import free_port, wait_until
 from tests.support.shared import need_root
 from tests.support.sink import HANG_UP, Sink
 from tests.support.smtp import Client, send, stuffed, verdict_of
@@ -165,3 +167,46 @@ def test_damaged_file_hides_nothing_and_can_be_deleted(web):
     )
     web.run("quarantine", "delete", "../store.sqlite", damaged, succeed=False)
     assert Spool(web.state_dir).ids() == [sound]
+
+
+def test_the_history_tells_of_a_partial_release_and_a_delete(web):
+    mail_id = web.take(SPAM, recipients=BOTH)
+    web.api(f"/quarantine/{mail_id}/release?recipient={BOTH[0]}", "POST")
+    assert web.api(f"/verdicts/{mail_id}").json["status"] == "quarantined"
+    web.api(f"/quarantine/{mail_id}", "DELETE")
+    entry = web.api(f"/verdicts/{mail_id}").json
+    assert [one["status"] for one in (entry, *entry["fates"])] == ["partial", "released", "deleted"]
+
+
+def test_a_silent_next_hop_leaves_the_console_answering(web, sink):
+    ids, go_on = [hold(web.state_dir, BOTH[0]) for _ in range(12)], threading.Event()
+    sink.script = {"MAIL": lambda _: go_on.wait(90) and None}
+    cookie, csrf = web.sign_in()
+    with ThreadPoolExecutor(20) as pool:
+        try:
+            calls = [pool.submit(web.api, f"/quarantine/{one}/release", "POST") for one in ids[4:]]
+            clicks = [
+                pool.submit(web.submit, f"/quarantine/{one}/release", cookie, csrf=csrf)
+                for one in ids[:4] * 3
+            ]
+            assert {click.result().status for click in clicks} == {303}
+            assert web.request("/healthz?only=mail").status == web.request("/metrics").status == 200
+            assert web.request("/quarantine", Cookie=cookie).text.count("Releasing: 0 of 1") == 4
+        finally:
+            go_on.set()
+    released = [call.result().status for call in calls].count(200) + 4
+    wait_until(lambda: len(Spool(web.state_dir).ids()) == len(ids) - released)
+    assert len(sink.messages) == released
+
+
+def test_commands_filter_and_allow(web, sink):
+    theirs = hold(web.state_dir, "a@x.test", "b@x.test", "c@x.test", BOTH[0], subject="Your order")
+    hold(web.state_dir, BOTH[1])
+    assert BOTH[0].encode() in web.run("quarantine", "list", "order").stdout
+    assert web.run("quarantine", "list", "--recipient", BOTH[0], "--ids").stdout.split() == [theirs.encode()]
+    web.run("quarantine", "release", theirs, "--recipient", BOTH[0], "--allow")
+    assert (
+        web.run("senders", "list").stdout
+        == b"allow  shop@example.org  for ann@example.test  (in the store)\n"
+    )
+    assert len(sink.messages) == 1 and web.run("quarantine", "list", "--count").stdout == b"2\n"

@@ -1,0 +1,91 @@
+"""`senders` and its subcommands."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from mailguard.cli.common.listing import print_json
+from mailguard.cli.options import ConfigSource, json_option, with_settings
+
+if TYPE_CHECKING:
+    from mailguard.store.list_entries import ListAction
+
+_senders_argument = click.argument("names", nargs=-1, required=True, metavar="SENDER...")
+
+
+def _one_person(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
+    if text is not None and not text.strip():
+        raise click.BadParameter("expected a mail address")
+    return text or ""
+
+
+_user_option = click.option("--user", metavar="ADDRESS", callback=_one_person, help="For this person alone.")
+
+
+@click.group()
+def senders() -> None:
+    """Allow or block senders, for the site or for one person.
+
+    A SENDER is an address, a domain or a network. These entries are kept in the store, and count beside
+    people.allow and people.deny.
+    """
+
+
+@senders.command("list")
+@_user_option
+@json_option
+@with_settings
+def list_senders(source: ConfigSource, user: str, as_json: bool) -> None:
+    """List the entries, those of the config file too."""
+    from mailguard.training.listing import listed_entries
+
+    config = source.load()
+    lists = {} if user else {"allow": config.people.allow, "block": config.people.deny}
+    rows = [(action, str(party), "", "config") for action, parties in lists.items() for party in parties]
+    rows += [(one.action, one.sender, one.person, "store") for one in listed_entries(config, user or None)]
+    if as_json:
+        print_json(dict(zip(("action", "sender", "user", "kept_in"), row, strict=True)) for row in rows)
+    elif not rows:
+        click.echo("No sender is allowed or blocked.", err=True)
+    else:
+        for action, sender, person, kept_in in rows:
+            click.echo(f"{action}  {sender}  for {person or 'the whole site'}  (in the {kept_in})")
+
+
+@senders.command()
+@_senders_argument
+@_user_option
+@with_settings
+def allow(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
+    """Take mail for ham when it is proven to come from this sender."""
+    _add(source, "allow", names, user)
+
+
+@senders.command()
+@_senders_argument
+@_user_option
+@with_settings
+def block(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
+    """Take mail from this sender for spam."""
+    _add(source, "block", names, user)
+
+
+@senders.command()
+@_senders_argument
+@_user_option
+@with_settings
+def remove(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
+    """Remove an entry from the store."""
+    from mailguard.training.listing import remove_entry
+
+    config = source.load()
+    for name in names:
+        click.echo(f"Removed {remove_entry(config, name, user).sender}.")
+
+
+def _add(source: ConfigSource, action: "ListAction", names: tuple[str, ...], user: str) -> None:
+    from mailguard.training.listing import add_entry
+
+    config = source.load()
+    for name in names:
+        click.echo(add_entry(config, action, name, user).sentence)

@@ -1,0 +1,59 @@
+"""Puts a message in the quarantine, for any front end."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+
+from mailguard.delivery.reply import Reply
+from mailguard.delivery.transaction import Address
+from mailguard.history.entry import headlines
+from mailguard.message.fields import split_fields
+from mailguard.message.marking import header_end
+from mailguard.pipeline.gateway import Gateway, Mail
+from mailguard.quarantine.held import Held, Reason
+from mailguard.verdict import Decision
+
+
+async def hold(
+    gateway: Gateway,
+    mail: Mail,
+    sender: Address,
+    recipients: Sequence[tuple[Address, Decision]],
+    origin: Mapping[str, str],
+    trace: bytes,
+) -> Reply:
+    """The reply accepts it only once it is on disk. `trace` is our Received header."""
+
+    def put() -> None:
+        author, subject, _ = headlines(split_fields(mail.raw[: header_end(mail.raw)]))
+        held = Held(
+            id=mail.envelope.id,
+            held_at=time.time(),
+            sender=sender,
+            recipients=[address for address, _ in recipients],
+            origin=dict(origin),
+            from_stranger=mail.envelope.arrival == "direct",
+            trace=trace.decode(),
+            score=min(decision.score for _, decision in recipients),
+            author=author,
+            subject=subject,
+            genuine_results=mail.results_edit.genuine,
+            results_header=mail.results_edit.ours,
+            check_passages=[
+                (place.decode(), text.decode(errors="replace"))
+                for result in mail.all_results()
+                for place, text in result.passages
+            ],
+            reasons=[Reason(decision.score, decision.rule) for _, decision in recipients],
+        )
+        gateway.setup.spool.put(held, mail.raw)
+
+    try:
+        await asyncio.to_thread(put)
+    except OSError as error:
+        return Reply(451, "4.3.0 Cannot store the message, try again later", f"quarantine: {error}")
+    return held_reply(mail)
+
+
+def held_reply(mail: Mail) -> Reply:
+    return Reply(250, f"2.0.0 Quarantined (id {mail.envelope.id})")

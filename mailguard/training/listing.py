@@ -1,0 +1,89 @@
+"""Allows and blocks senders, for the site or for one person. Every host applies a change within seconds."""
+
+import contextlib
+
+from mailguard.addresses import parse_user, readable
+from mailguard.config import Config
+from mailguard.config.people import Party
+from mailguard.db.database import NoStoreError
+from mailguard.errors import MailguardError
+from mailguard.plumbing.safetext import printable
+from mailguard.store.list_entries import ListAction, ListEntries, ListEntry
+from mailguard.store.store import open_store
+from mailguard.training.trainer import open_trainer
+
+MOST_FOR_A_PERSON = 1000
+_LONGEST = 320
+
+
+class BadEntryError(MailguardError):
+    """It cannot be added, or is not there to be removed."""
+
+
+def listed_entries(config: Config, user: str | None = None) -> list[ListEntry]:
+    """One person's, the site's own if `user` is empty, or everybody's if it is None."""
+    with contextlib.suppress(NoStoreError), open_store(config) as store:
+        entries = ListEntries(store.database)
+        return entries.all() if user is None else _owned(entries, config, _person(config, user))
+    return []
+
+
+def add_entry(config: Config, action: ListAction, sender: str, user: str = "") -> ListEntry:
+    """It takes the place of any that this person has for that sender."""
+    name, person = _name(sender), _person(config, user)
+    can_prove = config.checks.authenticates or config.people.authentication_servers
+    if action == "allow" and Party(name).names and not can_prove:
+        raise BadEntryError(
+            "senders can be forged, so this needs checks.authentication or people.authentication_servers"
+        )
+    with open_trainer(config) as trainer, trainer.changing():
+        owned = _owned(entries := ListEntries(trainer.store.database), config, person)
+        replaced = [entry for entry in owned if entry.sender == name]
+        if person and len(owned) - len(replaced) >= MOST_FOR_A_PERSON:
+            raise BadEntryError(f"one person can have {MOST_FOR_A_PERSON:,} entries; remove some first")
+        entries.remove(replaced)
+        return entries.add(person, name, action)
+
+
+def remove_entry(config: Config, sender: str, user: str = "") -> ListEntry:
+    name, person = _name(sender), _person(config, user)
+    with open_trainer(config) as trainer, trainer.changing():
+        owned = _owned(entries := ListEntries(trainer.store.database), config, person)
+        entries.remove(found := [entry for entry in owned if entry.sender == name])
+    if found:
+        return found[0]
+    in_config = not person and name in map(_spelling, (*config.people.allow, *config.people.deny))
+    where = "it is in the config file, so remove it there" if in_config else "there is no such entry"
+    raise BadEntryError(f"{name} for {readable(person) or 'the whole site'}: {where}")
+
+
+def _owned(entries: ListEntries, config: Config, person: str) -> list[ListEntry]:
+    """An address may have become an alias since its entry was made."""
+    everything = entries.all()
+    owners = {name for name in {entry.person for entry in everything} if config.people.person(name) == person}
+    return [entry for entry in everything if entry.person in owners]
+
+
+def _name(sender: str) -> str:
+    bare = sender.strip().rpartition("<")[2].removesuffix(">")
+    try:
+        if len(bare) > _LONGEST or not bare.isprintable():
+            raise ValueError(f"expected {Party.FORM}")
+        return _spelling(Party(bare))
+    except ValueError as error:
+        raise BadEntryError(f"{printable(sender, 100)}: {error}") from None
+
+
+def _spelling(party: Party) -> str:
+    """The one way in which a sender is stored."""
+    if party.network:
+        return str(party.network)
+    [name] = party.names
+    return name if "." in name or "@" in name else f".{name}"
+
+
+def _person(config: Config, user: str) -> str:
+    try:
+        return config.people.person(parse_user(user)) if user else ""
+    except ValueError as error:
+        raise BadEntryError(f"{printable(user, 100)}: {error}") from None

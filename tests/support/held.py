@@ -1,0 +1,30 @@
+"""Mail put straight into a site's quarantine."""
+
+import os
+import time
+
+from mailguard.delivery.transaction import Address
+from mailguard.quarantine.held import Held, Reason
+from mailguard.quarantine.spool import Spool
+from tests.support.mail import message
+
+
+def hold(state_dir, *recipients, subject="Hello", author="Shop <shop@example.org>", rule="score", at=None):
+    """Returns its id."""
+    at = at or time.time()
+    held = Held(
+        id=f"{int(at):08x}{os.urandom(6).hex()}",
+        held_at=at,
+        sender=Address("bounces@example.org"),
+        recipients=list(map(Address, recipients)),
+        origin={},
+        from_stranger=False,
+        trace="",
+        score=0.9,
+        author=author,
+        subject=subject,
+        reasons=[Reason(0.9 + place / 100, rule) for place in range(len(recipients))],
+    )
+    body = message(f"Number {held.id}.", subject).partition(b"\r\n\r\n")[2]
+    Spool(state_dir).put(held, f"From: {author}\r\nSubject: {subject}\r\n\r\n".encode() + body)
+    return held.id
