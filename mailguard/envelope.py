@@ -14,6 +14,9 @@ Arrival = Literal["direct", "unchecked", "checked", "stored"]
 - stored: out of a mailbox, by whichever of these ways it got there.
 """
 
+UNNAMED_LOGIN = "(unnamed)"
+"""The mail server said that the sender logged in, but not as whom."""
+
 
 def new_id() -> str:
     """Sorts by time, and is unique across hosts without their talking to each other."""
@@ -43,5 +46,7 @@ class Envelope:
     """Whether each recipient can have a copy and an answer of their own."""
     can_drop_recipients: bool = False
     """Whether it can be held for some, though the rest share one copy and one answer."""
+    leaves: bool = False
+    """It is on its way out, where our headers would count against it."""
     other_action: str = ""
     """What another filter advised the mail server, where its headers are not in the message yet."""

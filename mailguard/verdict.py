@@ -11,6 +11,7 @@ Harshest = Literal["deliver", "quarantine", "reject"]
 Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "rejected", "refused"]
 """What became of a message. It is `passed` when left to the client to deliver, `rejected` for its verdict,
 and `refused` for any other reason. Only a message as a whole can be `partial`."""
+NOT_TAKEN: tuple[Status, ...] = ("deferred", "rejected", "refused")
 
 Effect = Literal[
     "",
@@ -27,6 +28,8 @@ Effect = Literal[
     "lean-ham",
     "lean-spam",
     "keep",
+    "greylist",
+    "greylist-unsure",
     "spare",
     "tag-only",
     "rule-ham",
@@ -39,6 +42,7 @@ Effect = Literal[
 
 `pardon` sets aside the `suspect` results that have its rule.
 `keep` leaves the verdict alone, and asks only that the message not be refused.
+`greylist` defers a message that is `unsure` or `untrained`, and `greylist-unsure` only the first.
 `spare` stops words from making it spam, and `tag-only` from having it held or refused.
 The effects of the administrator's rules are weighed last, against the decision that the others led to.
 """
@@ -49,6 +53,8 @@ MATCHED, UNJUDGED, UNPROVEN = "rule", "unjudged", "unproven"
 """The checks whose outcome is a rule's name: it matched, turns on something unknown, or doubts the sender."""
 VIRUS = "virus"
 """The check that asks ClamAV, and the rule of infected mail."""
+GREYLIST = "greylist"
+"""The check, and the rule of the mail that it defers."""
 OTHER_FILTER = "other-filter"
 """The check whose outcome is another filter's verdict."""
 
@@ -86,6 +92,8 @@ class Decision(NamedTuple):
     category: str = ""
     would: Action | Literal[""] = ""
     """Set only while observing: the action that would otherwise have been taken."""
+    leaves: bool = False
+    """It is outgoing mail, which gets none of our marks."""
 
     @property
     def is_by_rule(self) -> bool:
@@ -95,7 +103,7 @@ class Decision(NamedTuple):
     @property
     def flags_spam(self) -> bool:
         """Whether the message, or the client, is to be told that it is spam."""
-        return self.verdict == "spam" and not self.would
+        return self.verdict == "spam" and not self.would and not self.leaves
 
 
 class Outcome(NamedTuple):

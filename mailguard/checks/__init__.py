@@ -13,6 +13,7 @@ from mailguard.checks.report import Report
 from mailguard.checks.reputation import Reputation
 from mailguard.checks.route import Route
 from mailguard.checks.self_taught import SelfTaught
+from mailguard.checks.stranger import Stranger
 from mailguard.checks.upstream import Upstream
 
 LOCAL_CHECKS: list[type[Check]] = [
@@ -27,6 +28,7 @@ LOCAL_CHECKS: list[type[Check]] = [
     OtherFilter,
     Route,
     Reputation,
+    Stranger,
     Report,
     SelfTaught,
 ]

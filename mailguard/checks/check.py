@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mailguard.checks.origin import Origin
     from mailguard.dns import Resolver
     from mailguard.dns.trace import Trace
+    from mailguard.throttle.client import TableClient
 
 Results = Sequence[CheckResult]
 
@@ -95,6 +96,12 @@ class Site:
         from mailguard.dns import Resolver
 
         return Resolver([str(server) for server in self.config.dns.servers])
+
+    @cached_property
+    def throttle(self) -> "TableClient":
+        from mailguard.throttle.client import TableClient
+
+        return TableClient(self.config)
 
 
 class Check(ABC):

@@ -8,6 +8,7 @@ from mailguard.checks.check import Check, Mail, Results
 from mailguard.checks.origin import origin_of
 from mailguard.config import Config
 from mailguard.config.checks import Mailbox
+from mailguard.envelope import UNNAMED_LOGIN
 from mailguard.message.received import login_in
 from mailguard.message.senders import addressees
 from mailguard.verdict import CheckResult, Effect, Label
@@ -76,14 +77,15 @@ class Report(Check):
     def _logged_in(self, mail: Mail) -> str:
         """The person. A login outranks From and the envelope, in which a user could name a colleague."""
         envelope, person = mail.envelope, self.config.people.person
-        login: str | None = envelope.login
-        if not login:
+        login = "" if envelope.login == UNNAMED_LOGIN else envelope.login
+        if not envelope.login:
             # A milter is told of every login, and a stranger writes all the headers of direct mail.
             if envelope.via == "milter" or not origin_of(mail, self.config).is_ours:
                 return ""
-            login = login_in(mail.message.fields, self.config.server.trusted_networks)
-            if login is None or envelope.arrival == "direct":
+            named = login_in(mail.message.fields, self.config.server.trusted_networks)
+            if named is None or envelope.arrival == "direct":
                 return ""
+            login = named
         if "@" in person(login):
             return person(login)
         for address in (envelope.sender or "", *mail.message.authors[:1]):

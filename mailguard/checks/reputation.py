@@ -21,6 +21,9 @@ class Reputation(Check):
         self._personal = PersonalLayers(site.snapshot, self.config.people)
 
     async def run(self, mail: Mail) -> Results:
+        # Whoever steals a password must not inherit its owner's good name.
+        if mail.envelope.login:
+            return ()
         if not mail.results or not any(sender := sender_of(mail.message, auth_results(mail))):
             return ()
         first, *rest = for_all = self._results(mail, sender, "")

@@ -34,6 +34,7 @@ COMMANDS = (
     "forget",
     "history",
     "import",
+    "outbound",
     "quarantine",
     "restore",
     "retrain",

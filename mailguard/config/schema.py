@@ -21,6 +21,7 @@ from mailguard.config.semantic import SemanticSettings
 from mailguard.config.server import Limits, ServerSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
 from mailguard.config.store import StoreSettings
+from mailguard.config.throttle import GreylistSettings, OutboundSettings
 
 SERVICE_STATE_DIR = Path("/var/lib/mailguard")
 
@@ -49,6 +50,8 @@ class Config(Section, frozen=True):
     protect: ProtectSettings = ProtectSettings()
     learning: LearningSettings = LearningSettings()
     rules: Rules = ()
+    greylist: GreylistSettings = GreylistSettings()
+    outbound: OutboundSettings = OutboundSettings()
     store: StoreSettings = StoreSettings()
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()
@@ -71,6 +74,11 @@ class Config(Section, frozen=True):
         check_names(self.rules)
         if not self.checks.authenticates and not self.people.authentication_servers:
             self._refuse_what_needs_authentication()
+
+    @property
+    def judges_outgoing(self) -> bool:
+        """Whether anything that is configured bears on mail from a login."""
+        return self.outbound.has_limits or bool(self.rules or self.checks.clamav)
 
     def _refuse_what_needs_authentication(self) -> None:
         for place, rule in enumerate(self.rules):

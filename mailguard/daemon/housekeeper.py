@@ -13,12 +13,20 @@ from mailguard.daemon.child import end_within
 from mailguard.daemon.expiry import expire_mail, share_held_mail
 from mailguard.following.job import follow_sources
 from mailguard.store.follower import follow_store
+from mailguard.throttle.upkeep import keep_throttle
 from mailguard.training.job import review_lessons
 
 log = logging.getLogger(__name__)
 
 Job = Callable[[Config, threading.Event], None]
-JOBS: tuple[Job, ...] = (follow_store, follow_sources, review_lessons, expire_mail, share_held_mail)
+JOBS: tuple[Job, ...] = (
+    follow_store,
+    follow_sources,
+    review_lessons,
+    expire_mail,
+    share_held_mail,
+    keep_throttle,
+)
 """Each runs in a thread of its own until the event is set."""
 
 

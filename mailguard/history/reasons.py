@@ -42,6 +42,9 @@ _RULES = {
     "virus": "ClamAV found a virus in it, so nothing else counts.",
     "unscanned": "It could not be scanned for viruses, so it has to wait.",
     "released": "It was released from the quarantine.",
+    "greylist": "It was doubtful and from a stranger, who was asked to try again.",
+    "limited": "It would have taken its login past the limit of recipients in an hour.",
+    "suspended": "Its login is suspended for sending spam.",
     "notice": "mailguard wrote it.",
     "scoring": "A fault stopped it from being scored. The log has the cause.",
 }

@@ -44,6 +44,8 @@ def verdict_fields(
     raw: bytes, decision: Decision, mail_id: str, results: ResultsEdit = UNEDITED
 ) -> list[tuple[str, str]]:
     """The headers to add to this message, top first, as (name, value). All are one line of ASCII."""
+    if decision.leaves:
+        return []
     summary = f"{decision.verdict}; score={decision.score:.4f}; id={mail_id}"
     if decision.rule not in ("score", "untrained"):
         summary += f"; rule={decision.rule}"

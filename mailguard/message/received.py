@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mailguard.addresses import parse_ip
 from mailguard.config.server import Network
+from mailguard.envelope import UNNAMED_LOGIN
 from mailguard.message.fields import Field
 
 _READ_BYTES = 1000
@@ -34,7 +35,9 @@ _WITHIN_A_HOST = ("local", "lmtp")
 _FETCHED = ("pop3", "imap")
 _AFTER_LOGIN = ("esmtpa", "esmtpsa", "utf8smtpa", "utf8smtpsa")
 # Postfix, with smtpd_sasl_authenticated_header.
-_LOGIN_NAME = r" \(authenticated sender: ([^\s()]+)\) by "
+_LOGIN_NAME = r"(?i)\(authenticated sender: (.+)\)"
+_TOPMOST = re.compile(rb"(?im)^(?:received:(.*(?:\n[ \t].*)*)|\r?$)")
+_TOPMOST_WITHIN_BYTES = 32 * 1024
 _ENVELOPE_FROM = r"\s\(envelope-from\s+<([^<>\s]*)>\)"
 
 
@@ -76,10 +79,29 @@ def login_in(fields: list[Field], trusted: Sequence[Network]) -> str | None:
             if not (hop := _read(place, text)) or not hop.ip:
                 return None
             if hop.logged_in:
-                return named[1] if (named := re.search(_LOGIN_NAME, text)) else ""
+                return _login_name(text)
             if not is_ours(hop.ip, trusted):
                 return None
     return None
+
+
+def topmost_login(raw: bytes, client: str) -> str:
+    """Who logged in, by the topmost Received header, which the server that took it from `client` wrote."""
+    topmost = _TOPMOST.search(raw, 0, _TOPMOST_WITHIN_BYTES)
+    if not topmost or not topmost[1] or (b"SMTPA" not in topmost[1] and b"SMTPSA" not in topmost[1]):
+        return ""
+    text = " ".join(topmost[1][: 2 * _READ_BYTES].decode(errors="replace").split())
+    hop = _read(0, text.lower())
+    if not (hop and hop.logged_in and str(hop.ip) == client):
+        return ""
+    return _login_name(text) or UNNAMED_LOGIN
+
+
+def _login_name(text: str) -> str:
+    """Postfix names the login last. An earlier comment may quote the client's certificate."""
+    clauses = re.match(_CLAUSES, text, re.IGNORECASE)
+    comments = re.findall(_COMMENT, text[: clauses.start("by")]) if clauses else []
+    return named[1] if comments and (named := re.fullmatch(_LOGIN_NAME, comments[-1])) else ""
 
 
 def return_path(fields: list[Field], hop: Hop) -> str | None:

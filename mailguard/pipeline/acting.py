@@ -11,6 +11,9 @@ _REFUSALS = {"reject": (550, "5.7.1 Message rejected as spam"), "defer": (451, "
 _TEXTS = {
     ("reject", "virus"): "5.7.1 Message rejected: it holds a virus",
     ("reject", "rule"): "5.7.1 Message rejected by this site's policy",
+    ("defer", "greylist"): "4.7.1 Greylisted, try again later",
+    ("defer", "limited"): "4.7.1 This would pass your account's limit of recipients in an hour",
+    ("defer", "suspended"): "4.7.1 Your account is suspended for sending spam: ask your postmaster",
 }
 """In place of those, by the action and the first word of the rule."""
 

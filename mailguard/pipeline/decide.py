@@ -9,7 +9,17 @@ from mailguard.config.filter import FilterSettings
 from mailguard.envelope import Envelope
 from mailguard.message.marking import SPAM_POINTS
 from mailguard.scoring.opinion import Opinion
-from mailguard.verdict import FAULT, RELEASED, Action, CheckResult, Decision, Effect, Harshest, Verdict
+from mailguard.verdict import (
+    FAULT,
+    GREYLIST,
+    RELEASED,
+    Action,
+    CheckResult,
+    Decision,
+    Effect,
+    Harshest,
+    Verdict,
+)
 
 REPLY_LOG_ODDS = -3.0
 """How far a reply to our own mail leans to ham."""
@@ -64,11 +74,15 @@ def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult
 def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
     """For one recipient."""
     decision = _decide(results, words, policy, envelope)
-    return _in_mode(overruled(decision, results, policy, envelope) if results else decision, policy.settings)
+    if results:
+        decision = _greylisted(overruled(decision, results, policy, envelope), results, policy)
+    return _in_mode(decision, policy.settings, envelope)
 
 
-def _in_mode(decision: Decision, settings: FilterSettings) -> Decision:
+def _in_mode(decision: Decision, settings: FilterSettings, envelope: Envelope) -> Decision:
     """An observer keeps its verdict, and gives up all that anybody could act on."""
+    if envelope.leaves:
+        decision = decision._replace(leaves=True)
     if not settings.observes:
         return decision
     return decision._replace(action="deliver", points=0.0, category="", would=decision.action)
@@ -210,10 +224,21 @@ def _within_reach(wanted: Action, at_most: Harshest, envelope: Envelope) -> Acti
     return "quarantine" if at_most != "deliver" and envelope.can_hold else "deliver"
 
 
+def _greylisted(decision: Decision, results: Sequence[CheckResult], policy: Policy) -> Decision:
+    """A stranger's doubtful mail waits, unless somebody is waiting for it."""
+    if decision.verdict not in ("unsure", "untrained") or decision.action != "deliver":
+        return decision
+    effects = {result.effect for result in results}
+    is_doubtful = "greylist" in effects or ("greylist-unsure" in effects and decision.verdict == "unsure")
+    if not is_doubtful or "reply" in effects or policy.at_most == "deliver":
+        return decision
+    return decision._replace(action="defer", rule=GREYLIST)
+
+
 def decide_unscored(results: Sequence[CheckResult], policy: Policy, envelope: Envelope) -> Decision:
     """After a fault in scoring, which must not let a virus through, nor what a rule bars."""
     decision = _barred(_rules(results), envelope) or FAULT
-    return _in_mode(overruled(decision, results, policy, envelope), policy.settings)
+    return _in_mode(overruled(decision, results, policy, envelope), policy.settings, envelope)
 
 
 def _barred(rules: dict[Effect, str], envelope: Envelope) -> Decision | None:
@@ -250,11 +275,13 @@ def mildest(decisions: Iterable[Decision]) -> Decision:
     return min(decisions, key=_harshness)
 
 
-def _harshness(decision: Decision) -> tuple[int, bool, int, float]:
-    action = decision.would or decision.action
+def _harshness(decision: Decision) -> tuple[int, bool, int, bool, float]:
+    # The greylist's short wait is milder than a spam flag, and harsher than any other delivery.
+    waits = decision.rule == GREYLIST
+    action = "deliver" if waits else decision.would or decision.action
     # A copy that is held for all must show that a rule held it for some, or they could release it.
     hides_rule = action == "quarantine" and not decision.is_by_rule
-    return _ACTIONS.index(action), hides_rule, _VERDICTS.index(decision.verdict), decision.score
+    return _ACTIONS.index(action), hides_rule, _VERDICTS.index(decision.verdict), waits, decision.score
 
 
 def beside_one_copy(own: Decision, shared: Decision, policy: Policy) -> Decision:

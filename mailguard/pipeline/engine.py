@@ -139,7 +139,7 @@ class Engine:
                     to: self._rulebook.results(findings, to, None) for to in envelope.recipients or ("",)
                 }
         for address in envelope.recipients or ("",):
-            policy = self._recipient(address, envelope.via)[1]
+            policy = self._recipient(address, envelope.via, bool(envelope.login))[1]
             decisions[address] = decide_unscored([*results, *ruled.get(address, ())], policy, envelope)
         results += dict.fromkeys(one for theirs in ruled.values() for one in theirs)
         return FilterResult(mildest(decisions.values()), decisions if envelope.answers_each else {}, results)
@@ -173,7 +173,7 @@ class Engine:
             ruled: tuple[CheckResult, ...] = ()
             by_layer: dict[str, Opinion] = {}
             for address in envelope.recipients or ("",):
-                layer_name, policy = self._recipient(address, envelope.via)
+                layer_name, policy = self._recipient(address, envelope.via, bool(envelope.login))
                 opinion = model.personal_opinion(layer_name, of_site, bags, span)
                 if second:
                     by_layer[layer_name] = opinion = second.heard(mail, layer_name, opinion)
@@ -224,9 +224,12 @@ def _second_opinion(config: Config, snapshot: Snapshot) -> "SecondOpinion | None
     return SecondOpinion(config.semantic.model, snapshot, config)
 
 
-def _layer_and_policy(config: Config, address: str, via: str) -> tuple[str, Policy]:
+def _layer_and_policy(config: Config, address: str, via: str, has_login: bool) -> tuple[str, Policy]:
     person = config.people.person(address)
     settings, at_most = policy_for(person, config)
     if via == "milter" and config.server.milter_quarantine_spam:
         settings = structs.replace(settings, quarantine_above=settings.spam_above)
+    if has_login and (via == "spamd" or (via == "milter" and not config.server.milter_score_authenticated)):
+        # Here a user's mail is scored to find a stolen account, and is not stopped for its score alone.
+        settings = structs.replace(settings, quarantine_above=None, reject_above=None)
     return layer_of(person), Policy(settings, at_most)

@@ -11,6 +11,7 @@ from mailguard.checks.check import Mail, Stage
 from mailguard.checks.report import report_labels
 from mailguard.config import Config
 from mailguard.history.entry import Excerpt
+from mailguard.pipeline import outgoing
 from mailguard.pipeline.counters import Counters
 from mailguard.pipeline.engine import Engine, FilterResult
 from mailguard.pipeline.learning import Learning
@@ -86,6 +87,8 @@ class Gateway:
         self._network.abandon(mail)
 
     async def judge(self, mail: Mail) -> FilterResult:
+        if mail.envelope.login:
+            mail.envelope.leaves = outgoing.leaves(mail.envelope, self.config)
         try:
             if self._parse(mail) if len(mail.raw) <= INLINE_BYTES else await self._parse_large(mail):
                 await asyncio.get_running_loop().run_in_executor(self._file_threads, self.engine.parse, mail)
@@ -106,6 +109,8 @@ class Gateway:
             if self._model_queue:
                 (await self._model_queue.ask(result.question)).give_to(mail)
             result = await self._score(mail)
+        if mail.envelope.login:
+            await outgoing.note_verdict(self.engine.site, mail, result.overall)
         return result
 
     def _score(self, mail: Mail) -> Awaitable[FilterResult]:
@@ -136,7 +141,9 @@ class Gateway:
                 continue
             mail.results_edit = results_edit(mail, self.config)
             try:
-                if self.config.history.enabled and result.evidence:
+                # What our users write is kept only if it may have to be explained.
+                is_private = mail.envelope.leaves and result.overall.verdict != "spam"
+                if self.config.history.enabled and result.evidence and not is_private:
                     result.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
             except Exception:
                 log.exception("id=%s goes into the history without its text", mail.envelope.id)
@@ -156,4 +163,6 @@ class Gateway:
 
         `result` is None if it was not judged. `started` is `time.monotonic()` when it had been read.
         """
+        if mail.envelope.login:
+            outgoing.note_outcomes(self.engine.site, mail, outcomes)
         self._recorder.record(mail, result, outcomes, started)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mailguard.checks.check import Mail
 from mailguard.config import Config
 from mailguard.envelope import Envelope
+from mailguard.history.entry import Excerpt, headlines
 from mailguard.history.recording import Record, Rows, rows_for, write_rows
 from mailguard.message.fields import split_fields
 from mailguard.message.marking import header_end
@@ -20,7 +21,7 @@ from mailguard.plumbing.safetext import printable
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
 from mailguard.training.correspondents import MAX_RECIPIENTS, is_automatic, note_correspondents
 from mailguard.training.trainer import open_trainer
-from mailguard.verdict import FAULT, Decision, Outcome, Status
+from mailguard.verdict import FAULT, NOT_TAKEN, Decision, Outcome, Status
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,6 @@ _LOGGED_RECIPIENTS = 20
 _WAITING_HISTORY_BYTES = 16 * 1024 * 1024
 _WAITING_SENT = 10_000
 _FLUSH_SECONDS = 5
-_NOT_TAKEN = ("deferred", "rejected", "refused")
 _MOST_NOTABLE_FIRST: tuple[Status, ...] = (
     "quarantined",
     "delivered",
@@ -90,11 +90,13 @@ class Recorder:
             for found in results if check != "upstream" else ():
                 self._counters.count_outcome(found.check, found.outcome)
         self._log(envelope, decision, outcome, seconds)
-        was_taken = outcome.status not in _NOT_TAKEN
+        was_taken = outcome.status not in NOT_TAKEN
         if envelope.login and was_taken and self.config.people.reply_days:
             self._note_sent(mail, outcomes)
         if self.config.history.enabled and (result or envelope.login or not was_taken):
             record = Record(envelope, decision, outcome, outcomes)
+            if envelope.login:
+                record.excerpt = Excerpt(*headlines(split_fields(mail.raw[: header_end(mail.raw)])))
             if result:
                 record.by_recipient, record.checks = result.by_recipient, result.checks
                 record.excerpt = result.excerpt or record.excerpt
@@ -108,7 +110,7 @@ class Recorder:
         )
         person = people.person(envelope.sender or "") or people.person(envelope.login)
         failed = {
-            to for to, its in zip(envelope.recipients, outcomes, strict=False) if its.status in _NOT_TAKEN
+            to for to, its in zip(envelope.recipients, outcomes, strict=False) if its.status in NOT_TAKEN
         }
         reached = [address for address in envelope.recipients if address not in failed]
         is_letter = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)

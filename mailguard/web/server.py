@@ -20,7 +20,7 @@ from mailguard.pipeline.engine import Engine
 from mailguard.quarantine.held import DamagedError
 from mailguard.quarantine.manager import NextHopError, NotAllowedError, NotDeliveredError
 from mailguard.quarantine.shelf import BusyError
-from mailguard.web import api, held_pages, monitoring, pages, rules
+from mailguard.web import api, held_pages, monitoring, outbound, pages, rules
 from mailguard.web.context import Context, context
 from mailguard.web.deadline import TimedChannel
 from mailguard.web.errands import errands
@@ -90,6 +90,7 @@ def _application() -> Flask:
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(rules.blueprint)
     app.register_blueprint(held_pages.blueprint)
+    app.register_blueprint(outbound.blueprint)
     app.register_blueprint(api.blueprint)
     app.add_url_rule("/healthz", "healthz", _healthz)
     app.add_url_rule("/metrics", "metrics", _metrics)

@@ -144,6 +144,14 @@ def test_replies_to_senders_who_logged_in_are_recognised(daemon, exim):
     wait_until(lambda: rule_of(exim.send(answer)[1]) == "reply")
 
 
+def test_a_login_is_suspended_and_its_mail_is_not_marked(daemon, exim):
+    daemon.reload({**LENIENT, "outbound": {"suspend_after_spam": 1}})
+    reply, delivered = exim.send(message(GTUBE), log_in=True)
+    assert reply.startswith("250") and b"x-spam" not in delivered.lower()
+    assert exim.send(HAM, log_in=True)[0].startswith("451 4.7.1 Your account")
+    assert exim.send(HAM)[0].startswith("250")
+
+
 def test_senders_who_logged_in_are_not_held_up_while_we_are_down():
     with exim_for("--spamd", f"127.0.0.1:{free_port()}") as exim:
         assert exim.send(HAM, log_in=True)[0].startswith("250")

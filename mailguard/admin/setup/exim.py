@@ -20,10 +20,17 @@ _ACL = r"""  warn    remove_header  = %(ours)s
             ${sg{$sender_helo_name}{%(unsafe)s}{_}},
           set acl_m_guard_user = ${sg{${length_%(max_user)d:$acl_m_guard_user}}{:}{::}}
 
-  # Your users' mail is not scored or held up. mailguard notes it, to know the replies.
+  # Your users' mail gets no headers, and goes on while mailguard is out of reach.
   warn    authenticated  = *
           condition      = ${if and{{def:authenticated_id}{<={$message_size}{%(size)d}}}}
           spam           = $acl_m_guard_user :true/defer_ok
+          set acl_m_guard_out = $spam_report
+
+  defer   condition      = ${if match{$acl_m_guard_out}{\N^Action: defer\N}}
+          message        = 4.7.1 Your account cannot send this now: try later, or ask your postmaster
+
+  deny    condition      = ${if match{$acl_m_guard_out}{\N^Action: reject\N}}
+          message        = 5.7.1 Message rejected by this site's policy
 
   # While mailguard is out of reach, this defers the message.
   deny    !authenticated = *

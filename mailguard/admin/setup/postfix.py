@@ -75,6 +75,7 @@ def before_queue(config: Config) -> str:
             smtpd_proxy_filter=_for_smtpd(address, recipe),
             smtpd_proxy_options="speed_adjust",
             smtpd_proxy_timeout=_patience(config),
+            smtpd_sasl_authenticated_header="yes",
         ),
     )
     way_back = _way_back(
@@ -103,7 +104,12 @@ def after_queue(config: Config) -> str:
     address = recipe.listener(config.server, "listen")
     if address.path:
         raise MailguardError("Postfix's SMTP client cannot use a Unix socket: set server.listen to host:port")
-    recipe.add(_MAIN, f"content_filter = mailguard:[{address.host}]:{address.port}\n")
+    recipe.add(
+        _MAIN,
+        f"content_filter = mailguard:[{address.host}]:{address.port}\n"
+        "# Tells mailguard who logged in. Recipients can read the login too, in the Received header.\n"
+        "smtpd_sasl_authenticated_header = yes\n",
+    )
     client = _service(
         "mailguard unix - - n - 20 smtp",
         smtp_helo_name=AFTER_QUEUE_HELO,

@@ -25,7 +25,10 @@ class Draft:
         self.mail_arguments = b""
         self.rcpt_arguments: list[bytes] = []
         """As the server sent them, for the envelope of a message that is held."""
-        self.is_scored = not envelope.login or gateway.config.server.milter_score_authenticated
+        config = gateway.config
+        self.is_scored = (
+            not envelope.login or config.server.milter_score_authenticated or config.judges_outgoing
+        )
         self.buffer = MessageBuffer(gateway)
         self.observes = gateway.config.filter.observes
         self._gateway = gateway

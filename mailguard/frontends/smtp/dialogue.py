@@ -15,6 +15,7 @@ from mailguard.frontends.smtp.data import DataDecoder
 from mailguard.frontends.smtp.paths import mailbox_in
 from mailguard.frontends.smtp.session import Session
 from mailguard.frontends.trace import count_hops, received_header, safe_name
+from mailguard.message.received import topmost_login
 from mailguard.pipeline.acting import carry_out, outcome_of
 from mailguard.pipeline.gateway import Mail, Stage
 from mailguard.plumbing.pacing import pause_after
@@ -242,6 +243,9 @@ class SmtpDialogue(Session):
         gateway, mail, started = self.gateway, self._mail, time.monotonic()
         assert mail
         mail.raw, recipients = raw, mail.envelope.recipients
+        # XFORWARD has no word for a login. Mail that comes by LMTP is being delivered, not sent.
+        if "ADDR" in self._forwarded and self.PROTOCOL == "smtp":
+            mail.envelope.login = topmost_login(raw, mail.envelope.client)
         if not refusal and await gateway.work_on(raw, lambda: count_hops(raw)) > gateway.config.limits.hops:
             refusal = _LOOP
         if refusal:

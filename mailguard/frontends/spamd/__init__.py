@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 BUSY = RefusalError(EX_TEMPFAIL, "Too many connections, try again later").wire()
 UNTRUSTED = RefusalError(EX_NOPERM, "Your address is not in this server's trusted networks").wire()
+_LOGINS_STATUS: dict[str, Status] = {"defer": "deferred", "reject": "rejected"}
 
 
 async def serve(gateway: Gateway, client: Client) -> None:
@@ -51,7 +52,9 @@ async def _serve_message(gateway: Gateway, stream: Stream, request: Request) -> 
             await stream.write(
                 await tell(gateway.config, request, mail.raw), gateway.config.limits.idle_seconds
             )
-        elif mail.envelope.login and not gateway.takes_reports(mail.envelope.recipients):
+        elif mail.envelope.login and not (
+            gateway.config.judges_outgoing or gateway.takes_reports(mail.envelope.recipients)
+        ):
             gateway.record(mail, None, [Outcome("passed", "accept")], time.monotonic())
             await stream.write(UNSCORED, gateway.config.limits.idle_seconds)
         else:
@@ -80,14 +83,16 @@ async def _give_verdict(
     result = await gateway.judge(mail)
     # No message comes back from these, and spamc would turn an error into "not spam".
     is_told_spam = result.overall.flags_spam and request.verb in ("CHECK", "SYMBOLS")
-    if result.overall.action == "defer" and not is_told_spam:
+    # Exim goes on with a login's mail after any error of ours, so it must be told in the report.
+    if result.overall.action == "defer" and not is_told_spam and not mail.envelope.login:
         later = RefusalError(EX_TEMPFAIL, "Try again later")
         gateway.record(mail, result, [Outcome("deferred", str(later))], started)
         raise later
     pieces = await gateway.work_on(
         mail.raw, lambda: answer(request, preamble, mail, result.overall, config.filter.subject_tag)
     )
-    gateway.record(mail, result, [Outcome("passed", summary(result.overall))], started)
+    status = _LOGINS_STATUS.get(result.overall.action, "passed") if mail.envelope.login else "passed"
+    gateway.record(mail, result, [Outcome(status, summary(result.overall))], started)
     for piece in pieces:
         await stream.write(piece, config.limits.idle_seconds)
 
