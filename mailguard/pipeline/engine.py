@@ -14,6 +14,7 @@ from mailguard.checks import LOCAL_CHECKS
 from mailguard.checks.check import Mail, Site
 from mailguard.config import Config
 from mailguard.config.cutoffs import Policy, policy_for
+from mailguard.envelope import Envelope
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Scan
@@ -78,7 +79,7 @@ class Engine:
         self._checks = enabled_checks(LOCAL_CHECKS, self.site)
         self._model = Model(self._snapshot, config)
         self.second_opinion = _second_opinion(config, self._snapshot)
-        self._recipient = lru_cache(1024)(partial(_layer_and_policy, config))
+        self._policies = lru_cache(1024)(partial(_layer_and_policy, config))
         self._rulebook = _rulebook(config)
 
     def judge(self, mail: Mail) -> FilterResult:
@@ -139,7 +140,7 @@ class Engine:
                     to: self._rulebook.results(findings, to, None) for to in envelope.recipients or ("",)
                 }
         for address in envelope.recipients or ("",):
-            policy = self._recipient(address, envelope.via, bool(envelope.login))[1]
+            policy = self._recipient(address, envelope)[1]
             decisions[address] = decide_unscored([*results, *ruled.get(address, ())], policy, envelope)
         results += dict.fromkeys(one for theirs in ruled.values() for one in theirs)
         return FilterResult(mildest(decisions.values()), decisions if envelope.answers_each else {}, results)
@@ -148,6 +149,9 @@ class Engine:
         if result.question and self.second_opinion:
             self.second_opinion.answer(result.question).give_to(mail)
         return bool(result.question)
+
+    def _recipient(self, address: str, envelope: Envelope) -> tuple[str, Policy]:
+        return self._policies(address, envelope.via, bool(envelope.login))
 
     def _judge(self, mails: list[Mail]) -> list[FilterResult]:
         # One step at a time for the whole batch is quicker than one message at a time.
@@ -173,7 +177,7 @@ class Engine:
             ruled: tuple[CheckResult, ...] = ()
             by_layer: dict[str, Opinion] = {}
             for address in envelope.recipients or ("",):
-                layer_name, policy = self._recipient(address, envelope.via, bool(envelope.login))
+                layer_name, policy = self._recipient(address, envelope)
                 opinion = model.personal_opinion(layer_name, of_site, bags, span)
                 if second:
                     by_layer[layer_name] = opinion = second.heard(mail, layer_name, opinion)
@@ -190,7 +194,7 @@ class Engine:
                 opinion = opinions[decision := mildest(opinions)]
                 if envelope.can_drop_recipients:
                     by_recipient = {
-                        address: beside_one_copy(its, decision, self._recipient(address, envelope.via)[1])
+                        address: beside_one_copy(its, decision, self._recipient(address, envelope)[1])
                         for address, its in by_recipient.items()
                     }
             if not (envelope.answers_each or envelope.can_drop_recipients):
