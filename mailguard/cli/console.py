@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--renew", is_flag=True, help="Replace the secret first, which ends every session and link.")
 @with_settings
 def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
-    """Print a link that signs you in to the web console. It works for an hour."""
+    """Print a link that signs you in to the web console. It works once, within an hour."""
     from mailguard.admin.setup.recipe import from_this_host
     from mailguard.config.endpoint import Endpoint
     from mailguard.daemon.runfile import read_run_file

@@ -78,7 +78,7 @@ def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
         "recipients": ", ".join(entry.recipients),
     }
     for name, value in (msgspec.structs.asdict(entry) | shown).items():
-        if value != "" and name not in ("checks", "fates"):
+        if value != "" and name not in ("checks", "fates", "lessons"):
             click.echo(f"{name:11} {value}")
     if entry.rule != "score" and (sentence := rule_sentence(entry.rule)):
         click.echo(f"{'why':11} {sentence}")
@@ -86,6 +86,9 @@ def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
         click.echo(
             f"{'for':11} {fate.recipient}: {fate.verdict} {fate.score:.4f}, {fate.status}: {fate.reply}"
         )
+    for lesson in entry.lessons:
+        presumed = ", presumed" if lesson.presumed else ""
+        click.echo(f"{'lesson':11} {lesson.label} for {printable(lesson.user) or 'the site'}{presumed}")
     for summary in entry.checks:
         click.echo(check_line(summary))
     for clue in clues:

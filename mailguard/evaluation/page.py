@@ -14,7 +14,8 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #8886; }
 .columns { display: grid; gap: 1.5rem 3rem; align-items: start;
   grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); }
-figure { margin: 0; }
+figure { margin: 0; overflow-x: auto; }
+figure .chart { min-width: 32rem; }
 figcaption, caption, summary { font-weight: 600; text-align: left; }
 figcaption small { display: block; font-weight: 400; opacity: .75; }
 .table { overflow-x: auto; margin-bottom: 1.5rem; }

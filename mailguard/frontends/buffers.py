@@ -7,6 +7,8 @@ from mailguard.pipeline.gateway import Gateway
 
 # So much of each message is taken whatever else the worker holds, so large mail cannot shut out small.
 _UNCOUNTED_BYTES = 256 * 1024
+HEAD_BYTES = 32 * 1024
+"""So much of a refused message is kept, for the history to name it by its header."""
 _NO_ROOM = Reply(452, "4.3.1 Too much large mail at once, try again later")
 _NEVER_ROOM = Reply(452, "4.3.4 The message waits until the filter's limits.buffered_bytes is raised")
 
@@ -49,7 +51,7 @@ class Allowance:
 
 
 class MessageBuffer:
-    """A message that arrives in pieces. Once it has a `refusal`, nothing of it is kept."""
+    """A message that arrives in pieces. Once it has a `refusal`, only its start is kept."""
 
     def __init__(self, gateway: Gateway) -> None:
         self.size = 0
@@ -62,7 +64,8 @@ class MessageBuffer:
         if self.refusal:
             return
         if refusal := self._allowance.claim(self.size):
-            self.refusal, self._data = refusal, io.BytesIO()
+            head = self._data.getvalue()[:HEAD_BYTES] + piece[:HEAD_BYTES]
+            self.refusal, self._data = refusal, io.BytesIO(head[:HEAD_BYTES])
         else:
             self._data.write(piece)
 

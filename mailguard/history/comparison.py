@@ -3,6 +3,7 @@
 import msgspec
 
 from mailguard.history.database import COMPARED, History
+from mailguard.history.lessons import judged_as, lessons_of
 
 
 class Comparison(msgspec.Struct):
@@ -29,23 +30,25 @@ class Comparison(msgspec.Struct):
 
 
 def compare(history: History) -> Comparison:
-    totals, columns = Comparison(), "verdict, other_verdict, taught"
-    sql = f"SELECT {columns}, count(*) FROM verdicts WHERE {COMPARED} GROUP BY {columns}"
-    for ours, theirs, taught, count in history.database.query(sql):
-        totals.compared += count
-        totals.unmarked += count * (theirs == "none")
-        if (ours == "spam") == (theirs == "spam"):
-            continue
-        totals.disagreements += count
-        match ours == "spam", taught:
+    """Copies and retries of a message count once."""
+    sql = f"SELECT digest, id, verdict, other_verdict FROM verdicts WHERE {COMPARED} ORDER BY seen_at, id"
+    rows = [
+        (digest or mail_id, ours, theirs) for digest, mail_id, ours, theirs in history.database.query(sql)
+    ]
+    others = {digest: theirs for digest, _, theirs in rows}
+    disputed = {digest: ours for digest, ours, theirs in rows if (ours == "spam") != (theirs == "spam")}
+    totals = Comparison(len(others), list(others.values()).count("none"), len(disputed))
+    lessons = lessons_of(history.config, disputed)
+    for digest, ours in disputed.items():
+        match ours == "spam", judged_as(lessons.get(digest, ())):
             case True, "ham":
-                totals.our_false_alarms += count
+                totals.our_false_alarms += 1
             case False, "spam":
-                totals.our_misses += count
+                totals.our_misses += 1
             case False, "ham":
-                totals.other_false_alarms += count
+                totals.other_false_alarms += 1
             case True, "spam":
-                totals.other_misses += count
+                totals.other_misses += 1
             case _:
-                totals.waiting += count
+                totals.waiting += 1
     return totals

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, get_args
@@ -14,15 +14,16 @@ from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_database
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage
-from mailguard.history.entry import Entry, Fate, unpack_checks, unpack_passages
+from mailguard.history.entry import Entry, Fate, Taught, unpack_checks, unpack_passages
+from mailguard.history.lessons import judged_as, lessons_of
 from mailguard.history.schema import MIGRATIONS, TABLES
-from mailguard.history.search import spellings
+from mailguard.history.search import may_be_queue_id, spellings, words_in
 from mailguard.plumbing.clock import Horizon
 from mailguard.plumbing.safetext import printable
 from mailguard.store.lessons import chunks
 from mailguard.verdict import Status, Verdict
 
-_SHOWN = TABLES["verdicts"].partition(", digest")[0]
+_SHOWN = TABLES["verdicts"].partition(", search")[0]
 _ROWS_A_STATEMENT = 50
 _ROWS_A_PAGE = 5000
 _MOST_TERMS = 20
@@ -47,7 +48,7 @@ class BadQueryError(MailguardError):
 @dataclass(frozen=True)
 class Query:
     text: str = ""
-    """Words that must all occur in the id, the client, the addresses, the subject or the Message-ID."""
+    """Words that must all occur in the ids, the client, the addresses or the subject."""
     verdict: str = ""
     status: str = ""
     since: float = 0
@@ -59,6 +60,7 @@ class Query:
     disagree: bool = False
     """Only observed mail that one of the two filters called spam, and the other did not."""
     untaught: bool = False
+    """Only mail that nobody has judged. Here and with `undecided`, the latest copy stands for all."""
 
     def __post_init__(self) -> None:
         # A misspelt filter would otherwise say that there is no such mail.
@@ -77,12 +79,12 @@ def open_history(config: Config, create: bool = False) -> Iterator["History"]:
         except NoStoreError:
             why = "no mail has been recorded yet" if config.history.enabled else "history.enabled is false"
             raise NoStoreError(f"there is no history for {config.state_dir}: {why}") from None
-        yield History(database, config.people)
+        yield History(database, config)
 
 
 class History:
-    def __init__(self, database: Database, people: PeopleSettings) -> None:
-        self.database, self._people = database, people
+    def __init__(self, database: Database, config: Config) -> None:
+        self.database, self.config = database, config
 
     def add(self, **tables: Sequence[Row]) -> None:
         with self.database.writing():
@@ -95,12 +97,18 @@ class History:
 
     def search(self, query: Query) -> list[Entry]:
         """Newest first."""
-        where, values = _conditions(query, self._people)
+        if query.undecided or query.untaught:
+            sql = f"SELECT {_SHOWN} FROM verdicts WHERE id = ?"
+            ids = self._unjudged(query)[: query.limit]
+            return self._entries([row for mail_id in ids for row in self.database.query(sql, [mail_id])])
+        where, values = _conditions(query, self.config.people)
         sql = f"SELECT {_SHOWN} FROM verdicts WHERE {where} ORDER BY seen_at DESC, id DESC LIMIT ?"
         return self._entries(self.database.query(sql, [*values, query.limit]))
 
     def count(self, query: Query) -> int:
-        where, values = _conditions(query, self._people)
+        if query.undecided or query.untaught:
+            return len(self._unjudged(query))
+        where, values = _conditions(query, self.config.people)
         return int(self.database.query(f"SELECT count(*) FROM verdicts WHERE {where}", values)[0][0])
 
     def entry(self, mail_id: str) -> Entry:
@@ -165,7 +173,22 @@ class History:
             sql = f"SELECT {TABLES['fates']} FROM fates WHERE id IN ({_marks(some)}) ORDER BY place"
             for mail_id, _, *fate in self.database.query(sql, some):
                 fates[mail_id].append(Fate(*fate))
-        return [_entry(row, fates[row[0]]) for row in rows]
+        lessons = lessons_of(self.config, [row[-1] for row in rows])
+        return [_entry(row, fates[row[0]], lessons.get(row[-1], [])) for row in rows]
+
+    def _unjudged(self, query: Query) -> list[str]:
+        """Their ids, newest first. SQLite has the store in another file, so no join can do this."""
+        where, values = _conditions(replace(query, before=""), self.config.people)
+        sql = f"SELECT digest, seen_at, id FROM verdicts WHERE {where} ORDER BY seen_at, id"
+        latest = {row[0] or row[2]: row[1:] for row in self.database.query(sql, values)}
+        lessons = lessons_of(self.config, latest)
+        places = [place for digest, place in latest.items() if not judged_as(lessons.get(digest, ()))]
+        if query.before:
+            last = self.database.query(
+                "SELECT seen_at, id FROM verdicts WHERE id = ?", [printable(query.before)]
+            )
+            places = [place for place in places if last and place < last[0]]
+        return [mail_id for _, mail_id in sorted(places, reverse=True)]
 
     def _remove(self, ids: list[str]) -> None:
         for some in chunks(ids, 900):
@@ -184,9 +207,14 @@ def _marks(values: Sequence[object]) -> str:
 
 def _conditions(query: Query, people: PeopleSettings) -> tuple[str, list[object]]:
     where: list[tuple[str, Sequence[object]]] = [("seen_at >= ?", [milliseconds(query.since)])]
-    for word in query.text.split()[:_MOST_TERMS]:
+    for word in words_in(query.text)[:_MOST_TERMS]:
         patterns = [f"%{_literal(form)}%" for form in spellings(word, people)]
-        where.append((" OR ".join(["search LIKE ? ESCAPE '!'"] * len(patterns)), patterns))
+        tests = ["search LIKE ? ESCAPE '!'"] * len(patterns)
+        if may_be_queue_id(word):
+            in_reply = "lower(reply) LIKE ? ESCAPE '!'"
+            tests += in_reply, f"id IN (SELECT id FROM fates WHERE {in_reply})"
+            patterns += [f"%{_literal(word.lower())}%"] * 2
+        where.append((" OR ".join(tests), patterns))
     for column, value in (("verdict", query.verdict), ("status", query.status)):
         if value:
             for_a_recipient = f"SELECT 1 FROM fates WHERE fates.id = verdicts.id AND fates.{column} = ?"
@@ -197,10 +225,8 @@ def _conditions(query: Query, people: PeopleSettings) -> tuple[str, list[object]
         )
     if query.disagree:
         where.append((f"{COMPARED} AND (verdict = 'spam') != (other_verdict = 'spam')", []))
-    if query.untaught:
-        where.append(("taught = ''", []))
     if query.undecided:
-        where.append(("verdict IN ('unsure', 'untrained') AND taught = '' AND digest != ?", [b""]))
+        where.append(("verdict IN ('unsure', 'untrained') AND digest != ?", [b""]))
     sql = " AND ".join(f"({condition})" for condition, _ in where)
     return sql, [value for _, values in where for value in values]
 
@@ -209,8 +235,9 @@ def _literal(text: str) -> str:
     return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
 
 
-def _entry(row: Row, fates: list[Fate]) -> Entry:
-    values: list[Any] = [*row[:-1], unpack_checks(row[-1]), fates]
+def _entry(row: Row, fates: list[Fate], lessons: list[Taught]) -> Entry:
+    values: list[Any] = [*row[:-2], unpack_checks(row[-2]), fates, lessons]
+    values[Entry.__struct_fields__.index("taught")] = judged_as(lessons)
     values[1] = datetime.fromtimestamp(row[1] / 1000, UTC)
     values[6] = row[6].split("\n") if row[6] else []
     return Entry(*values)

@@ -1,5 +1,6 @@
 """One message in the history, and the little of it that is kept."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -14,11 +15,12 @@ from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.safetext import printable
 from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.scores import Floats
-from mailguard.verdict import CheckResult
+from mailguard.verdict import CheckResult, Label
 
 _SHOWN_BYTES = 2000
 _SHOWN_CHARACTERS = 300
 _MOST_AUTHORS = 3
+_RECEIVED_ID = re.compile(rb"\sid\s+([\w.-]{1,80})")
 
 
 class Fate(msgspec.Struct, frozen=True):
@@ -46,6 +48,19 @@ class CheckSummary(msgspec.Struct, frozen=True):
         return cls(result.check, result.outcome, printable(result.sentence, _SHOWN_BYTES))
 
 
+class Taught(msgspec.Struct, frozen=True):
+    """A lesson that the store has of a message."""
+
+    user: str
+    """Empty for the site."""
+    label: Label
+    time: datetime
+    teacher: str
+    presumed: bool
+    """Nobody judged the message."""
+    category: str
+
+
 class Entry(msgspec.Struct, frozen=True):
     """What became of one message. Where its recipients' verdicts differ, this has the mildest."""
 
@@ -65,6 +80,7 @@ class Entry(msgspec.Struct, frozen=True):
     status: str
     reply: str
     taught: str
+    """The site's label for it, or else the latest user's. Empty if nobody has judged it."""
     would: str
     """If it was only observed, the action that would have been taken."""
     other_verdict: str
@@ -73,6 +89,7 @@ class Entry(msgspec.Struct, frozen=True):
     """Who logged in to send it, if it is outgoing mail."""
     checks: list[CheckSummary]
     fates: list[Fate]
+    lessons: list[Taught]
 
 
 class Excerpt(NamedTuple):
@@ -81,6 +98,8 @@ class Excerpt(NamedTuple):
     author: str = ""
     subject: str = ""
     message_id: str = ""
+    mentions: str = ""
+    """What else it can be found by."""
     authors: tuple[str, ...] = ()
     digest: bytes = b""
     passages: bytes = b""
@@ -89,7 +108,8 @@ class Excerpt(NamedTuple):
     @classmethod
     def of(cls, message: ParsedMessage, passages: list[Passage], evidence: Evidence) -> "Excerpt":
         return cls(
-            *headlines(message.fields),
+            *_headlines(message.named),
+            _mentions(message.named),
             tuple(message.authors[:_MOST_AUTHORS]),
             message.digest,
             msgspec.msgpack.encode(passages),
@@ -97,10 +117,25 @@ class Excerpt(NamedTuple):
             _checksum(evidence.keys) + evidence.weights.astype("<f4").tobytes(),
         )
 
+    @classmethod
+    def of_unscored(cls, fields: list[Field]) -> "Excerpt":
+        named = dict(reversed(fields))
+        return cls(*_headlines(named), _mentions(named))
+
 
 def headlines(fields: list[Field]) -> tuple[str, str, str]:
     """From, Subject and Message-ID, as a mail client shows them."""
-    named = dict(reversed(fields))
+    return _headlines(dict(reversed(fields)))
+
+
+def _mentions(named: dict[bytes, bytes]) -> str:
+    """To, Cc, and the queue id that the last server gave."""
+    queued = _RECEIVED_ID.search(named.get(b"received", b""), 0, _SHOWN_BYTES)
+    values = queued[1] if queued else b"", named.get(b"to", b""), named.get(b"cc", b"")
+    return _shown(b" ".join(values), _SHOWN_BYTES)
+
+
+def _headlines(named: dict[bytes, bytes]) -> tuple[str, str, str]:
     return (
         _shown(named.get(b"from", b"")),
         _shown(named.get(b"subject", b"")),
@@ -129,9 +164,9 @@ def _checksum(keys: Keys) -> bytes:
     return int(np.add.reduce(keys)).to_bytes(8, "little")
 
 
-def _shown(value: bytes) -> str:
+def _shown(value: bytes, most: int = _SHOWN_CHARACTERS) -> str:
     text = decode_field(value[:_SHOWN_BYTES]).decode(errors="replace")
     if not text.isascii():
         # Wide spaces and joiners are ordinary in many scripts, and would be shown as escapes.
         text = text.replace("\u200c", " ").replace("\u200d", "")
-    return " ".join(text.split())[:_SHOWN_CHARACTERS]
+    return " ".join(text.split())[:most]

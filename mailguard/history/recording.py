@@ -57,7 +57,15 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> tuple[Rows, i
     login = printable(envelope.login, 320)
     subject, fates = printable(excerpt.subject), _fates(record, recipients)
     search = searchable(
-        (envelope.id, envelope.client, envelope.queue_id, author, subject, excerpt.message_id),
+        (
+            envelope.id,
+            envelope.client,
+            envelope.queue_id,
+            author,
+            subject,
+            excerpt.message_id,
+            excerpt.mentions,
+        ),
         (sender, *recipients, login) if login else (sender, *recipients),
         excerpt.authors,
         people,

@@ -36,6 +36,7 @@ _FEATURES = "ALTER TABLE verdict_texts ADD COLUMN features INTEGER NOT NULL DEFA
 
 _LOGINS = "ALTER TABLE verdicts ADD COLUMN login TEXT NOT NULL DEFAULT ''"
 
+# `taught` is no longer read: the store says what was taught.
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
     "action, status, reply, taught, would, other_verdict, login, checks, digest, search, size",

@@ -36,6 +36,11 @@ _OTHER_FORMATS = {
     b"7z\xbc\xaf": "a 7z archive; unpack it first",
     b"Rar!": "a RAR archive; unpack it first",
     b"\x04\x22\x4d\x18": "compressed with the lz4 command; unpack it first",
+    b"\x89PNG\r\n": "not mail, but a picture",
+    b"\xff\xd8\xff": "not mail, but a picture",
+    b"GIF87a": "not mail, but a picture",
+    b"GIF89a": "not mail, but a picture",
+    b"%PDF-": "not mail, but a PDF",
     b"CRYPTED\x03\x07": ENCRYPTED,
     b"// <!-- <mdb:mork": "a Thunderbird index; the mail is in the file of the same name without .msf",
 }

@@ -100,6 +100,8 @@ class Recorder:
             if result:
                 record.by_recipient, record.checks = result.by_recipient, result.checks
                 record.excerpt = result.excerpt or record.excerpt
+            if not record.excerpt.digest:
+                record.excerpt = Excerpt.of_unscored(split_fields(mail.raw[: header_end(mail.raw)]))
             self._history.add(*rows_for(record, self.host, self.config.people))
 
     def _note_sent(self, mail: Mail, outcomes: Sequence[Outcome]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
-from mailguard.features.passages import BODY
+from mailguard.features.passages import BODY, OWN_PLACES
 from mailguard.features.tokens import Keys, Scan
 from mailguard.features.unicode import plain_text
 from mailguard.scoring.corrected import evidence
@@ -28,7 +28,7 @@ from mailguard.store.snapshot import Snapshot
 from mailguard.store.spellings import is_common
 from mailguard.store.store import open_store, store_location
 
-_PLACED = re.compile(r"([A-Za-z][\w-]*):(.*)", re.ASCII | re.DOTALL)
+_PLACED = re.compile(r"([A-Za-z][\w-]*):(?!//)(.*)", re.ASCII | re.DOTALL)
 
 
 @dataclass
@@ -108,17 +108,28 @@ def most_telling(config: Config, most: int) -> dict[str, list[Word]]:
 
 def look_up(config: Config, texts: Iterable[str]) -> list[Word]:
     """The tokens that each text makes. A word in capitals, or of two words, makes several."""
-    spelled: dict[int, str] = {}
+    site, spelled = _site(config), dict[int, str]()
     for text in texts:
-        placed = _PLACED.fullmatch(text)
-        place, words = (placed[1].lower().encode(), placed[2]) if placed else (BODY, text)
-        found = Scan([[(place, plain_text(words.encode(errors="replace")))]]).spellings()
-        if len(found) > 1:
-            found.popitem()  # The last token is the place itself.
-        elif not placed:
+        if (placed := _PLACED.fullmatch(text)) and _is_place(site, place := placed[1].lower().encode()):
+            spelled |= _tokens(place, placed[2]) or Scan([[(place, b"")]]).spellings()
+        elif found := _tokens(BODY, text):
+            # A link counts as one, and also as text.
+            spelled |= _tokens(b"url", text.partition("://")[2]) | found
+        else:
             raise MailguardError(f"{text!r} holds no word")
-        spelled |= found
-    return _describe(_site(config), np.array(list(spelled), np.uint64), spelled.values())
+    return _describe(site, np.array(list(spelled), np.uint64), spelled.values())
+
+
+def _tokens(place: bytes, text: str) -> dict[int, str]:
+    found = Scan([[(place, plain_text(text.encode(errors="replace")))]]).spellings()
+    found.popitem()  # The last token is the place itself.
+    return found
+
+
+def _is_place(site: Layer, name: bytes) -> bool:
+    """Headers have any name, so the lessons tell `x-mailer:` from `Re:` and `mailto:`."""
+    keys = np.array(list(Scan([[(name, b"")]]).spellings()), np.uint64)
+    return name in (*OWN_PLACES, b"subject", b"from", b"to") or bool(site.lookup(keys)[:, [SPAM, HAM]].any())
 
 
 def _site(config: Config) -> Layer:

@@ -10,7 +10,7 @@ from mailguard.history.comparison import Comparison, compare
 from mailguard.history.database import open_history
 from mailguard.history.entry import CheckSummary, Entry
 from mailguard.history.reasons import Pull, Reasons
-from mailguard.history.teaching import teach
+from mailguard.history.teaching import take_back, teach
 from mailguard.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.quarantine.manager import Quarantine, Release
 from mailguard.store.inspection import Summary, summarise
@@ -52,6 +52,10 @@ class Explained(Entry, frozen=True):
 
 class HeldInFull(HeldMessage, frozen=True):
     message_base64: str
+
+
+class Forgotten(msgspec.Struct):
+    forgotten: int
 
 
 class Deleted(msgspec.Struct):
@@ -100,6 +104,12 @@ def learn_from_history(mail_id: str) -> LearnResult:
     """Learn a message that is in the history."""
     label, person = label_from(request.args.get("label")), person_from(request.args.get("user", ""))
     return teach(config(), [mail_id], label, person, "api")
+
+
+@api.operation("POST /verdicts/{id}/forget", "user")
+def forget_from_history(mail_id: str) -> Forgotten:
+    """Take back the lesson of a message that is in the history."""
+    return Forgotten(take_back(config(), mail_id, person_from(request.args.get("user", ""))))
 
 
 @api.operation("GET /comparison")

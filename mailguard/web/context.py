@@ -38,17 +38,28 @@ def config() -> Config:
     return context().config
 
 
-def message_from(sent: bytes) -> bytes:
-    """The one message in an upload, read as the commands read standard input."""
+def too_large() -> str:
+    return f"The message is larger than limits.message_bytes, {config().limits.message_bytes:,} bytes."
+
+
+def message_from(sent: bytes, is_file: bool = False) -> bytes:
+    """The one message in an upload, read as the commands read a file or else standard input."""
     limit = config().limits.message_bytes
 
     def refuse(_name: str, reason: str) -> None:
         if reason.startswith("larger"):
-            abort(413, f"The message is larger than limits.message_bytes, {limit:,} bytes.")
+            abort(413, too_large())
         abort(400, f"That cannot be read: {reason}.")
 
     try:
-        messages = list(islice(Reader(refuse, ignore, limit).stream("-", BufferedReader(BytesIO(sent))), 2))
+        messages = list(
+            islice(
+                Reader(refuse, ignore, limit).stream(
+                    "upload" if is_file else "-", BufferedReader(BytesIO(sent))
+                ),
+                2,
+            )
+        )
     except UnreadableError as error:
         abort(400, f"That cannot be read: {error}.")
     if len(messages) != 1:

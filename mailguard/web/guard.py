@@ -7,6 +7,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, flash, redirect, render_template, request, session, url_for
@@ -15,7 +16,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
 
 from mailguard.web.context import config
-from mailguard.web.secret import is_valid_token, read_secret, same
+from mailguard.web.secret import read_secret, same, spend_token
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,20 @@ class Guard:
         app.add_url_rule("/sign-in", "sign_in", self._sign_in, methods=["GET", "POST"])
         app.add_url_rule("/sign-out", "sign_out", self._sign_out, methods=["POST"])
 
+    def knows_caller(self) -> bool:
+        """From the headers alone. A failure is counted later, when the request is refused."""
+        if (given := _bearer()) is None or self._has_session():
+            return self._has_session()
+        return len(self._recent_failures()) < MOST_FAILURES and same(given, read_secret(config().state_dir))
+
+    def _has_session(self) -> bool:
+        ends, secret = self._sessions.get(session.get("id", ""), (0, ""))
+        return time.time() <= ends and same(secret, read_secret(config().state_dir))
+
+    def _recent_failures(self) -> list[float]:
+        since = time.monotonic() - _FAILURE_SECONDS
+        return [moment for moment in self._failures.get(request.remote_addr or "", ()) if moment > since]
+
     def _admit(self) -> ResponseReturnValue | None:
         """Everything is closed unless it is named here."""
         if request.endpoint in ("healthz", "metrics"):
@@ -66,14 +81,12 @@ class Guard:
             )
         if request.path.startswith("/api/"):
             # Never by cookie, so no other site can make a browser call the API.
-            scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not self._try(lambda secret: same(given.strip(), secret)):
+            if (given := _bearer()) is None or not self._try(partial(same, given)):
                 abort(401, "Send `Authorization: Bearer SECRET`. `mailguard console --secret` prints it.")
             return None
         if request.endpoint in ("static", "sign_in"):
             return None
-        ends, secret = self._sessions.get(session.get("id", ""), (0, ""))
-        if time.time() > ends or not same(secret, read_secret(config().state_dir)):
+        if not self._has_session():
             # Another site's form comes without the cookie, and clearing that would sign the user out.
             if session:
                 session.clear()
@@ -84,10 +97,17 @@ class Guard:
 
     def _sign_in(self) -> ResponseReturnValue:
         token, typed = request.args.get("token", ""), request.form.get("secret", "").strip()
-        if not token and not typed:
+        if request.method == "HEAD" or not (token or typed):
             return render_template("sign_in.html")
-        if not self._try(lambda secret: is_valid_token(secret, token) or same(typed, secret)):
-            flash("That link has run out, or is wrong." if token else "That is not the secret.", "bad")
+        if not self._try(
+            lambda secret: spend_token(config().state_dir, secret, token) or same(typed, secret)
+        ):
+            if token and self._has_session():
+                return redirect(url_for("pages.overview"), 303)
+            flash(
+                "That link has been used, has run out, or is wrong." if token else "That is not the secret.",
+                "bad",
+            )
             return render_template("sign_in.html"), 401
         session.clear()
         session.update(id=secrets.token_urlsafe(), csrf=secrets.token_urlsafe())
@@ -106,7 +126,7 @@ class Guard:
     def _try(self, opens: Callable[[str], bool]) -> bool:
         client, now, secret = request.remote_addr or "", time.monotonic(), read_secret(config().state_dir)
         with self._lock:
-            recent = [moment for moment in self._failures.get(client, ()) if moment > now - _FAILURE_SECONDS]
+            recent = self._recent_failures()
             if len(recent) >= MOST_FAILURES:
                 raise TooManyRequests(
                     "Too many failed sign-ins. Wait a minute.", retry_after=_FAILURE_SECONDS
@@ -118,6 +138,11 @@ class Guard:
                 del self._failures[next(iter(self._failures))]
         log.warning("failed sign-in to the console from %s", client)
         return False
+
+
+def _bearer() -> str | None:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    return given.strip() if scheme.lower() == "bearer" else None
 
 
 def _host() -> str:

@@ -26,7 +26,7 @@ _TEXT: dict[str, object] = {"type": "string"}
 _PARAMETERS: dict[str, tuple[str, dict[str, object]]] = {
     "label": ("What the message really is.", {"enum": ["spam", "ham"]}),
     "user": ("Use this person's own lessons and settings instead of the site's.", _TEXT),
-    "q": ("Words that must all be in the id, client, addresses, subject or Message-ID.", _TEXT),
+    "q": ("Words that must all be in the ids, client, addresses or subject.", _TEXT),
     "recipient": ("Only for this person, by any of their addresses, or for this @domain.", _TEXT),
     "verdict": ("Only this verdict.", {"enum": CHOICES["verdict"]}),
     "status": ("Only this fate.", {"enum": CHOICES["status"]}),

@@ -3,16 +3,14 @@
 import contextlib
 from dataclasses import replace
 
-from flask import Blueprint, Response, abort, flash, redirect, render_template, request, url_for
+from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from mailguard.db.database import NoStoreError, StoreError
 from mailguard.errors import MailguardError
 from mailguard.history.comparison import compare
 from mailguard.history.database import CHOICES, Query, open_history
-from mailguard.history.entry import CheckSummary, Excerpt
 from mailguard.history.reasons import Reasons
-from mailguard.history.teaching import teach
 from mailguard.history.trends import trends
 from mailguard.plumbing import charts
 from mailguard.plumbing.safetext import printable
@@ -23,14 +21,11 @@ from mailguard.web.context import (
     config,
     context,
     history_query,
-    judge,
-    label_from,
-    message_from,
-    person_from,
 )
 from mailguard.web.letter import Letter, download, frame
 from mailguard.web.monitoring import health, lists_set_aside
 from mailguard.web.plots import plots
+from mailguard.web.trying import examine
 
 blueprint = Blueprint("pages", __name__)
 
@@ -82,12 +77,14 @@ def search() -> ResponseReturnValue:
     query = history_query()
     with open_history(config(), create=True) as history:
         found = history.search(replace(query, limit=query.limit + 1))
+        is_empty = not found and not history.search(Query(limit=1))
     more = len(found) > query.limit
     return render_template(
         "history.html",
         query=query,
         entries=found[: query.limit],
         more=more,
+        is_empty=is_empty,
         choices=CHOICES,
         enabled=config().history.enabled,
     )
@@ -106,7 +103,7 @@ def message(mail_id: str) -> ResponseReturnValue:
         if not held:
             raise
         # Held mail outlasts its history, so it is explained by what is known now.
-        return render_template("held.html", held=held, letter=letter, reasons=_examine(raw, "")["reasons"])
+        return render_template("held.html", held=held, letter=letter, reasons=examine(raw, "")["reasons"])
     return render_template(
         "message.html", entry=entry, held=held, letter=letter, reasons=Reasons(passages, weights)
     )
@@ -122,22 +119,6 @@ def original(mail_id: str) -> ResponseReturnValue:
     return download(Quarantine(config()).read(mail_id)[1], mail_id, for_recipient=False)
 
 
-@blueprint.post("/messages/<mail_id>/teach")
-def correct(mail_id: str) -> ResponseReturnValue:
-    label, person = label_from(request.form.get("label")), person_from(request.form.get("user", ""))
-    teach(config(), [mail_id], label, person, "console")
-    flash(
-        f"Learned as {'spam' if label == 'spam' else 'not spam'}, for {person or 'the whole site'}.", "good"
-    )
-    if label == "ham" and Quarantine(config()).has(mail_id):
-        flash("It is still held, and is deleted in time unless you release it.", "bad")
-    if "disagreement" in request.form:
-        return redirect(url_for(".disagreements", before=request.form["disagreement"] or None), 303)
-    if "queue" in request.form:
-        return redirect(url_for(".unsure", before=mail_id), 303)
-    return redirect(url_for(".message", mail_id=mail_id), 303)
-
-
 @blueprint.get("/unsure")
 def unsure() -> ResponseReturnValue:
     with open_history(config(), create=True) as history:
@@ -145,7 +126,12 @@ def unsure() -> ResponseReturnValue:
         found = history.search(Query(undecided=True, before=request.args.get("before", ""), limit=1))
         found = found or history.search(Query(undecided=True, limit=1))
         reasons = Reasons(*history.text(found[0].id)[1:]) if found else None
-    return render_template("unsure.html", waiting=waiting, entry=found and found[0], reasons=reasons)
+    manager, letter = Quarantine(config()), None
+    if found and manager.has(found[0].id):
+        letter = Letter.of(manager.read(found[0].id)[1], for_recipient=False)
+    return render_template(
+        "unsure.html", waiting=waiting, entry=found and found[0], letter=letter, reasons=reasons
+    )
 
 
 @blueprint.get("/disagreements")
@@ -165,15 +151,6 @@ def disagreements() -> ResponseReturnValue:
     )
 
 
-@blueprint.route("/test", methods=["GET", "POST"])
-def test() -> ResponseReturnValue:
-    if request.method != "POST":
-        return render_template("test.html")
-    upload, pasted = request.files.get("file"), request.form.get("text", "").lstrip()
-    if not upload and not pasted:
-        abort(400, "Paste a message, or choose a file.")
-    raw = message_from(upload.read() if upload else pasted.encode(errors="replace"))
-    return render_template("test.html", **_examine(raw, request.form.get("user", "").strip()))
 
 
 @blueprint.get("/words")
@@ -188,15 +165,3 @@ def words() -> ResponseReturnValue:
         with contextlib.suppress(NoStoreError):
             telling = inspection.most_telling(config(), 20)
     return render_template("words.html", text=text, found=found, telling=telling)
-
-
-def _examine(raw: bytes, user: str) -> dict[str, object]:
-    mail, result = judge(raw, user)
-    assert result.evidence
-    excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
-    return {
-        "decision": result.overall,
-        "subject": excerpt.subject,
-        "checks": list(map(CheckSummary.of, result.checks)),
-        "reasons": Reasons(result.passages, excerpt.weights),
-    }

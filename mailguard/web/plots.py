@@ -4,9 +4,15 @@ from markupsafe import Markup
 
 from mailguard.history.trends import SCORE_BINS, Trends
 from mailguard.plumbing import charts
-from mailguard.plumbing.charts import Axis
+from mailguard.plumbing.charts import COMPACT, Axis
 
-_MOST_DATES = 5
+_MOST_DATES = 4
+_EMPTY = {
+    "Volume by verdict": "No mail has come in these days.",
+    "Scores": "No mail has been scored in these days.",
+    "Corrections": "No verdict has been corrected in these days.",
+    "Training": "Nothing has been learned yet.",
+}
 
 
 def plots(trends: Trends) -> dict[str, Markup]:
@@ -20,16 +26,30 @@ def plots(trends: Trends) -> dict[str, Markup]:
         name: [(at + 0.5, n) for at, n in enumerate(counts)] for name, counts in trends.lessons.items()
     }
     learned = Axis.linear("Lessons", max(counts[-1] for counts in trends.lessons.values()))
+    volume, by_score = _used(trends.volume), _used(trends.scores)
     drawn = {
-        "Volume by verdict": charts.bars(
-            "Messages a day, by verdict", _used(trends.volume), days, "Messages"
+        "Volume by verdict": (
+            volume,
+            charts.bars("Messages a day, by verdict", volume, days, "Messages", COMPACT),
         ),
-        "Scores": charts.bars("Messages by score", _used(trends.scores), scores, "Messages"),
-        "Corrections": charts.bars("Corrections a day", corrections, days, "Corrections"),
-        "Training": charts.lines("Lessons so far", lessons, days, learned),
+        "Scores": (by_score, charts.bars("Messages by score", by_score, scores, "Messages", COMPACT)),
+        "Corrections": (
+            corrections,
+            charts.bars("Corrections a day", corrections, days, "Corrections", COMPACT),
+        ),
+        "Training": (trends.lessons, charts.lines("Lessons so far", lessons, days, learned, COMPACT)),
     }
-    return {title: Markup(svg) for title, svg in drawn.items()}
+    return {
+        title: Markup(svg)
+        if any(map(any, series.values()))
+        else Markup('<p class="empty">{}</p>').format(_EMPTY[title])
+        for title, (series, svg) in drawn.items()
+    }
 
 
 def _used(series: dict[str, list[int]]) -> dict[str, list[int]]:
-    return {name: counts for name, counts in series.items() if name != "untrained" or any(counts)}
+    return {
+        "unscored" if name == "none" else name: counts
+        for name, counts in series.items()
+        if name not in ("untrained", "none") or any(counts)
+    }

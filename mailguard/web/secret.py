@@ -9,6 +9,7 @@ from pathlib import Path
 from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, open_private, replace_durably
 
 FILE_NAME = "console-secret"
+_SPENT_NAME = "console-spent-links"
 LINK_SECONDS = 3600
 
 
@@ -26,21 +27,39 @@ def read_secret(state_dir: Path, renew: bool = False) -> str:
 
 def link_token(secret: str) -> str:
     """A link lingers in a browser's history, so it holds a token that runs out, and not the secret."""
-    return _signed(secret, str(int(time.time()) + LINK_SECONDS))
+    return _signed(secret, f"{int(time.time()) + LINK_SECONDS}.{secrets.token_hex(8)}")
 
 
 def is_valid_token(secret: str, token: str) -> bool:
-    expiry = token.partition("-")[0]
-    return same(token, _signed(secret, expiry)) and time.time() < int(expiry)
+    name = token.partition("-")[0]
+    return same(token, _signed(secret, name)) and _is_current(name)
+
+
+def spend_token(state_dir: Path, secret: str, token: str) -> bool:
+    """Whether it is valid and unused. Its use is on disk first, so that no restart brings it back."""
+    if not is_valid_token(secret, token):
+        return False
+    path, name = state_dir / _SPENT_NAME, token.partition("-")[0]
+    with exclusive_lock(state_dir / f"{FILE_NAME}.lock"):
+        if name in (spent := _read(path).split()):
+            return False
+        with replace_durably(path) as file:
+            file.write("\n".join([*filter(_is_current, spent), name]).encode())
+    return True
 
 
 def same(given: str, wanted: str) -> bool:
     return bool(wanted) and hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
-def _signed(secret: str, expiry: str) -> str:
-    mac = hmac.digest(secret.encode(), f"sign-in {expiry}".encode(errors="replace"), "sha256")
-    return f"{expiry}-{mac[:20].hex()}"
+def _is_current(name: str) -> bool:
+    expiry = name.partition(".")[0]
+    return expiry.isdecimal() and time.time() < int(expiry)
+
+
+def _signed(secret: str, name: str) -> str:
+    mac = hmac.digest(secret.encode(), f"sign-in {name}".encode(errors="replace"), "sha256")
+    return f"{name}-{mac[:20].hex()}"
 
 
 def _read(path: Path) -> str:

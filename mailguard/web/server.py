@@ -1,9 +1,10 @@
 """The Flask application, and the server that runs it."""
 
+import contextlib
 import logging
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -20,13 +21,13 @@ from mailguard.pipeline.engine import Engine
 from mailguard.quarantine.held import DamagedError
 from mailguard.quarantine.manager import NextHopError, NotAllowedError, NotDeliveredError
 from mailguard.quarantine.shelf import BusyError
-from mailguard.web import api, held_pages, monitoring, outbound, pages, rules
-from mailguard.web.context import Context, context
-from mailguard.web.deadline import TimedChannel
+from mailguard.web import api, held_pages, monitoring, outbound, pages, rules, teaching, trying
+from mailguard.web.context import Context, context, too_large
 from mailguard.web.errands import errands
 from mailguard.web.filters import add_filters
 from mailguard.web.guard import Guard
 from mailguard.web.monitoring import DaemonStatus
+from mailguard.web.uploads import MOST_READ_BYTES, SMALL_BYTES, limit_uploads
 
 log = logging.getLogger(__name__)
 
@@ -62,17 +63,25 @@ class WebServer:
                 asyncore_use_poll=True,
                 connection_limit=500,
                 channel_timeout=30,
-                max_request_body_size=config.limits.message_bytes + _FORM_BYTES,
+                max_request_body_size=MOST_READ_BYTES,
             )
             for sock in sockets
         ]
         for server in self._servers:
-            server.channel_class = TimedChannel
+            limit_uploads(server, self._allowance)
             threading.Thread(target=server.run, daemon=True).start()
 
     def reload(self, config: Config) -> None:
         self._app.extensions["mailguard"] = Context(config, Engine(config), self._daemon_status)
-        self._app.config["MAX_FORM_MEMORY_SIZE"] = config.limits.message_bytes + _FORM_BYTES
+        for limit in ("MAX_CONTENT_LENGTH", "MAX_FORM_MEMORY_SIZE"):
+            self._app.config[limit] = config.limits.message_bytes + _FORM_BYTES
+
+    def _allowance(self, headers: Mapping[str, str], client: str) -> int:
+        environ = {f"HTTP_{name}": value for name, value in headers.items()} | {"REMOTE_ADDR": client}
+        with contextlib.suppress(OSError), self._app.test_request_context(environ_overrides=environ):
+            if self._app.extensions["guard"].knows_caller():
+                return int(self._app.config["MAX_CONTENT_LENGTH"])
+        return SMALL_BYTES
 
     def finish(self, seconds: float) -> None:
         """A release that was cut short could deliver twice, so requests under way are waited for."""
@@ -86,11 +95,13 @@ def _application() -> Flask:
     app = Flask("mailguard.web")
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     add_filters(app)
-    Guard(app)
+    app.extensions["guard"] = Guard(app)
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(rules.blueprint)
     app.register_blueprint(held_pages.blueprint)
     app.register_blueprint(outbound.blueprint)
+    app.register_blueprint(teaching.blueprint)
+    app.register_blueprint(trying.blueprint)
     app.register_blueprint(api.blueprint)
     app.add_url_rule("/healthz", "healthz", _healthz)
     app.add_url_rule("/metrics", "metrics", _metrics)
@@ -116,6 +127,8 @@ def _explain(error: Exception) -> ResponseReturnValue:
     headers = []
     if isinstance(error, HTTPException):
         status, cause = error.code or 500, error.description or error.name
+        if status == 413 and request.blueprint == "api":
+            cause = too_large()
         headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
     else:
         status, cause = _STATUS_OF.get(type(error), 503), str(error)

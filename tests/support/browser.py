@@ -9,7 +9,7 @@ from tests.support.shared import program
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium(*arguments):
     options = webdriver.ChromeOptions()
     options.binary_location = str(program("chromium"))
     for argument in (
@@ -21,6 +21,7 @@ def chromium():
         "--no-proxy-server",
         "--hide-scrollbars",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        *arguments,
     ):
         options.add_argument(argument)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})

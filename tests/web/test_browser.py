@@ -25,6 +25,8 @@ people: {{recipients: {{held.test: {{quarantine_above: 1}}}}}}
 """
 HELD = {"recipients": ["reader@held.test"]}
 PAGES = ["/", "/history", "/unsure", "/quarantine", "/senders", "/test", "/words"]
+PLOT_TEXT_SIZES = """return [...document.querySelectorAll(".chart")].map(
+    (chart) => parseFloat(getComputedStyle(chart).fontSize) * chart.getScreenCTM().a)"""
 GAPS = [0.2, 0.33, 0.45]
 """Seconds between the two halves of a double click."""
 
@@ -200,6 +202,7 @@ def test_pasting_uploading_and_looking_up(web, browser, tmp_path):
     find(browser, "[type=file]")[0].send_keys(str(tmp_path / "one.eml"))
     press(browser, "Test")
     sees(browser, "It holds the GTUBE test string")
+    assert "The pasted text" in text(browser) and find(browser, "textarea")[0].text == "casino winner pills"
     browser.get(f"{web.url}/words")
     find(browser, "[name=q]")[0].send_keys("lottery\n")
     sees(browser, "Lessons that hold it")
@@ -249,6 +252,7 @@ def test_pages_fit_a_phone_and_follow_the_colour_scheme(web, browser):
         for path in (*PAGES, f"/messages/{long}"):
             browser.get(web.url + path)
             assert browser.execute_script("return document.documentElement.scrollWidth") <= 360, path
+            assert all(size >= 11 for size in browser.execute_script(PLOT_TEXT_SIZES))
         backgrounds.add(find(browser, "body")[0].value_of_css_property("background-color"))
     assert len(backgrounds) == 2
 

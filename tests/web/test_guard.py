@@ -1,5 +1,9 @@
+import contextlib
+import os
 import re
+import socket
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -8,7 +12,9 @@ from mailguard.web import secret
 from mailguard.web.guard import MOST_FAILURES
 from mailguard.web.server import _application
 from tests.support.command import mailguard
+from tests.support.http import WebDaemon
 from tests.support.mail import GTUBE, message
+from tests.support.network import wait_until
 
 CONFIG = {"filter": {"quarantine_above": 0.99}, "console": {"url": "https://filter.example.test"}}
 OPEN = {"healthz", "metrics", "static", "sign_in"}
@@ -31,6 +37,45 @@ def test_secret_is_private_and_stays_out_of_the_log_and_the_link(web):
     answer = web.request(f"/sign-in?{urlsplit(link).query}", Host="filter.example.test")
     assert answer.status == 303
     assert {"Secure", "HttpOnly", "SameSite=Lax"} <= set(answer.headers["Set-Cookie"].split("; "))
+
+
+def test_a_link_works_once_whatever_happens_after(tmp_path):
+    with WebDaemon(tmp_path) as web:
+        used, spare = (web.run("console").stdout.decode().strip().removeprefix(web.url) for _ in range(2))
+        assert [web.request(used, method).status for method in ("HEAD", "GET", "GET")] == [200, 303, 401]
+        assert web.request(used, Cookie=web.sign_in()[0]).status == 303
+    with WebDaemon(tmp_path, state_dir=web.state_dir) as web:
+        assert [web.request(link).status for link in (used, spare)] == [401, 303]
+
+
+@pytest.mark.parametrize(
+    "framing", [b"Content-Length: 20000000\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\n1312d00\r\n"]
+)
+def test_a_strangers_upload_is_not_stored(web, framing):
+    def spooled():
+        files = [file for pid in web.children() for file in Path(f"/proc/{pid}/fd").iterdir()]
+        with contextlib.suppress(FileNotFoundError):
+            return any(
+                os.readlink(file).endswith("(deleted)") and file.stat().st_size > 2**20 for file in files
+            )
+        return spooled()
+
+    for authorization, is_stored in ((b"wrong", False), (web.secret.encode(), True)):
+        with socket.create_connection(("127.0.0.1", web.http)) as client:
+            head = (
+                b"POST /api/v1/check HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %b\r\n"
+                % authorization
+            )
+            client.sendall(head + framing + bytes(16_000_000))
+            assert spooled() == is_stored
+    wait_until(lambda: not spooled())
+
+
+def test_a_body_that_will_be_refused_gets_its_reason(web):
+    assert web.request("/api/v1/check", "POST", bytes(200_000)).status == 401
+    asking = {"Content_Length": str(10**9), "Expect": "100-continue"}
+    assert web.request("/api/v1/check", "POST", **asking).status == 401
+    assert "limits.message_bytes" in web.api("/check", "POST", **asking).json["error"]
 
 
 def test_links_run_out_and_cannot_be_prolonged(monkeypatch):

@@ -2,6 +2,8 @@
 
 import io
 
+from mailguard.frontends.buffers import HEAD_BYTES
+
 _END = b"\r\n.\r\n"
 
 
@@ -15,6 +17,7 @@ class DataDecoder:
         self.size = 0
         """The message's length so far as the client counts it, even after `discard`."""
         self._message: io.BytesIO | None = io.BytesIO()
+        self._head = b""
         # The line end of the DATA command lets the first line be treated like any other.
         self._held = b"\r\n"
         self._skip = 2
@@ -32,11 +35,12 @@ class DataDecoder:
         return None
 
     def discard(self) -> None:
-        """Keep nothing, and only look for the end."""
+        """Keep only its start, and look for the end."""
+        self._head = self.message()[:HEAD_BYTES]
         self._message = None
 
     def message(self) -> bytes:
-        return self._message.getvalue() if self._message else b""
+        return self._message.getvalue() if self._message else self._head
 
     def _keep(self, data: bytes) -> None:
         if not data:

@@ -72,7 +72,9 @@ async def _receive(gateway: Gateway, stream: Stream, request: Request, buffer: M
     except RefusalError as refusal:
         if request.verb != "TELL":
             status: Status = "deferred" if refusal.code == EX_TEMPFAIL else "refused"
-            gateway.record(_mail(request, b""), None, [Outcome(status, str(refusal))], time.monotonic())
+            gateway.record(
+                _mail(request, buffer.message()), None, [Outcome(status, str(refusal))], time.monotonic()
+            )
         raise
 
 

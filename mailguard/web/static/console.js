@@ -37,3 +37,9 @@ addEventListener("submit", (event) => {
   if (leaving || (question && !confirm(question))) event.preventDefault();
   else leaving = true;
 });
+
+// Refused here, a file that is too large is not sent, and the form keeps what was typed.
+addEventListener("change", ({ target }) => {
+  const { mostBytes, tooLarge } = target.dataset;
+  if (mostBytes) target.setCustomValidity(target.files[0]?.size > Number(mostBytes) ? tooLarge : "");
+});
