@@ -85,8 +85,10 @@ def last_tries(history: History, since: float) -> list[tuple[float, str, float]]
 def corrections_in(history: History) -> Iterator[tuple[str, float]]:
     """The label and time of each lesson against a verdict that any copy had got, once for a message."""
     differing: dict[str, dict[str, str]] = {}
-    sql = ("SELECT id, recipient, fates.verdict FROM fates JOIN verdicts USING (id) "
-"WHERE fates.verdict != verdicts.verdict")
+    sql = (
+        "SELECT id, recipient, fates.verdict FROM fates JOIN verdicts USING (id) "
+        "WHERE fates.verdict != verdicts.verdict"
+    )
     for mail_id, recipient, verdict in history.database.query(sql):
         differing.setdefault(mail_id, {})[history.config.people.person(recipient)] = verdict
     rows = list(history.scan("verdict, digest"))

@@ -85,7 +85,7 @@ def test_held_html_is_laid_out_and_loads_nothing(web, browser, tmp_path):
         mail.set_content(
             f"<style>@import '{link}'; p {{color: rgb(1, 2, 3); background: url({link})}}</style>"
             f"<p>会議は木曜日です。<img src=cid:dot><img src={link}><a href={link}>Open</a>"
-f"<script>document.write('ran')</script>{GTUBE}",
+            f"<script>document.write('ran')</script>{GTUBE}",
             subtype="html",
         )
         mail.add_related(DOT, "image", "gif", cid="<dot>", filename="dot.gif")
