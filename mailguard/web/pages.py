@@ -151,8 +151,6 @@ def disagreements() -> ResponseReturnValue:
     )
 
 
-
-
 @blueprint.get("/words")
 def words() -> ResponseReturnValue:
     text, found, telling = request.args.get("q", "").strip()[:500], None, {}

@@ -49,7 +49,11 @@ def test_every_page_comes_up_and_stays_on_https(web, browser):
     assert browser.current_url == f"{web.public}/" and browser.get_cookies()[0]["secure"]
     for path in PAGES:
         browser.get(web.public + path)
-        assert find(browser, "nav") and "did not work" not in text(browser) and browser.current_url == web.public + path
+        assert (
+            find(browser, "nav")
+            and "did not work" not in text(browser)
+            and browser.current_url == web.public + path
+        )
 
 
 def test_a_change_of_mind_is_for_the_same_person_and_can_be_undone(web, browser):
