@@ -42,6 +42,8 @@ class Envelope:
     can_reject: bool = True
     """Not after the queue, where a refusal becomes a bounce to a sender that is likely forged."""
     can_hold: bool = True
+    can_replace: bool = False
+    """Whether the caller delivers what we hand back, which can be a notice in place of a virus."""
     answers_each: bool = False
     """Whether each recipient can have a copy and an answer of their own."""
     can_drop_recipients: bool = False

@@ -5,6 +5,7 @@ General libraries guess from as little as two letters, or need a database from t
 """
 
 import re
+import struct
 from typing import Literal, NamedTuple
 
 from mailguard.attachments.attachment import Attachment, Problem, saved_name
@@ -26,6 +27,10 @@ class Format(NamedTuple):
     @property
     def holds_files(self) -> bool:
         return self.reader in ("zips", "streams", "archives", "rars", "compound", "messages")
+
+    @property
+    def is_picture(self) -> bool:
+        return bool(self.types) and self.types[0].startswith("image/") and not self.holds_files
 
     def attachment(self, name: str, problem: Problem = "") -> Attachment:
         return Attachment(saved_name(name), self.types, self.extensions, problem)
@@ -85,6 +90,8 @@ _SIGNATURES = {
 }
 _ANY_SIGNATURE = re.compile(b"|".join(b"(%b)" % signature for signature in _SIGNATURES), re.DOTALL)
 _FORMATS = list(_SIGNATURES.values())
+_LEAST_QR_PIXELS = 25
+"""The side of the smallest QR code that has room for a link."""
 _VOLUME_SIGNATURES, _VOLUME_OFFSET = (b"CD001\x01", b"BEA01\x01"), 32769
 
 
@@ -94,7 +101,15 @@ def format_of(data: bytes, name: str = "") -> Format:
         return _ISO
     found = _ANY_SIGNATURE.match(data)
     format = _FORMATS[(found.lastindex or 0) - 1] if found else UNKNOWN
+    if format.reader == "images" and _is_tiny(data):
+        format = format._replace(reader="")
     if not format.holds_files and saved_name(name).lower().endswith(".zip"):
         # A zip is read from its end, so it opens whatever is put in front of it.
         return format._replace(reader="zips")
     return format
+
+
+def _is_tiny(picture: bytes) -> bool:
+    """Spacers, bullets and rules are common, and not worth a process."""
+    layout = "<6xHH" if picture.startswith(b"GIF") else ">16xII" if picture.startswith(b"\x89PNG") else ""
+    return bool(layout and min(struct.unpack_from(layout, picture[:24].ljust(24, b"\0"))) < _LEAST_QR_PIXELS)

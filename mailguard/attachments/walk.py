@@ -86,7 +86,7 @@ class Walk:
             raise ProblemError("limit")
         format, data, problem = self._unpack(member)
         file = _File(self._members, _encodable(member.name), format, data, holder.depth + 1)
-        file.is_listed = not (member.is_own and format.reader == "images")
+        file.is_listed = not (member.is_own and format.is_picture)
         self._list(file)
         if problem:
             self._note(holder, problem)
@@ -120,7 +120,7 @@ class Walk:
 
     def _note(self, file: _File, problem: Problem) -> None:
         # A damaged picture hides nothing that a rule could ask about.
-        if not file.problem and file.format.reader != "images":
+        if not file.problem and not file.format.is_picture:
             file.problem = problem
             self._list(file)
 

@@ -32,11 +32,21 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
         catch_up(config)
     except Exception as error:
         log.warning("%s", error)
-    envelope = Envelope("pipe", recipients=(user,) if user else (), can_reject=False, can_hold=False)
+    envelope = Envelope(
+        "pipe", recipients=(user,) if user else (), can_reject=False, can_hold=False, can_replace=True
+    )
     mail = Mail(envelope, raw, is_cut_short=bool(next_byte))
     decision = _judge(config, mail)
     if decision.action == "defer":
         raise MailguardError(f"the message is deferred by the rule {decision.rule}")
+    if decision.action == "quarantine":
+        from mailguard.pipeline.replacing import replace_with_notice
+        from mailguard.quarantine.spool import Spool
+
+        output.write(
+            preamble + replace_with_notice(Spool(config.state_dir), mail, decision, config.filter.subject_tag)
+        )
+        return
     if len(preamble) + len(raw) == wanted and header_end(raw) == len(raw):
         log.warning("passed on unchanged: the headers alone are over limits.message_bytes")
         output.writelines((preamble, raw))

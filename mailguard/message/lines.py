@@ -6,6 +6,7 @@ import time
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 STEP, _OVERLAP = 256 * 1024, 1024
+_BARE_LINE_END = rb"\r(?!\n)|(?<!\r)\n"
 
 
 def give_way() -> None:
@@ -48,3 +49,10 @@ def with_line_feeds(raw: bytes, body: int) -> bytes:
     if len(raw) - body > 4 or (b"\r\r" not in raw and b"\n" in raw):
         return raw
     return raw.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def in_whole_lines(raw: bytes) -> bytes:
+    """As SMTP will need them. A next hop could take a dot between other line ends for the message's end."""
+    if not raw.count(b"\r") == raw.count(b"\n") == raw.count(b"\r\n"):
+        raw = re.sub(_BARE_LINE_END, b"\r\n", raw)
+    return raw if raw.endswith(b"\r\n") else raw + b"\r\n"

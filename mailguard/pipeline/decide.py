@@ -247,7 +247,8 @@ def _barred(rules: dict[Effect, str], envelope: Envelope) -> Decision | None:
         # Whether or not the mail server says so, these come from a queue, and a bounce would carry the virus.
         is_queued = envelope.via == "lmtp" or (envelope.via == "smtp" and envelope.queue_id)
         can_reject = envelope.can_reject and not is_queued
-        action: Action = "reject" if can_reject else "quarantine" if envelope.can_hold else "defer"
+        can_hold = envelope.can_hold or envelope.can_replace
+        action: Action = "reject" if can_reject else "quarantine" if can_hold else "defer"
         return Decision("spam", 1.0, action, rule, _GTUBE_POINTS)
     return Decision("unsure", 0.5, "defer", rule) if (rule := rules.get("defer")) else None
 

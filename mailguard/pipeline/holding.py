@@ -25,34 +25,43 @@ async def hold(
     """The reply accepts it only once it is on disk. `trace` is our Received header."""
 
     def put() -> None:
-        author, subject, _ = headlines(split_fields(mail.raw[: header_end(mail.raw)]))
-        held = Held(
-            id=mail.envelope.id,
-            held_at=time.time(),
-            sender=sender,
-            recipients=[address for address, _ in recipients],
-            origin=dict(origin),
-            from_stranger=mail.envelope.arrival == "direct",
-            trace=trace.decode(),
-            score=min(decision.score for _, decision in recipients),
-            author=author,
-            subject=subject,
-            genuine_results=mail.results_edit.genuine,
-            results_header=mail.results_edit.ours,
-            check_passages=[
-                (place.decode(), text.decode(errors="replace"))
-                for result in mail.all_results()
-                for place, text in result.passages
-            ],
-            reasons=[Reason(decision.score, decision.rule) for _, decision in recipients],
-        )
-        gateway.setup.spool.put(held, mail.raw)
+        gateway.setup.spool.put(envelope_to_hold(mail, sender, recipients, origin, trace), mail.raw)
 
     try:
         await asyncio.to_thread(put)
     except OSError as error:
         return Reply(451, "4.3.0 Cannot store the message, try again later", f"quarantine: {error}")
     return held_reply(mail)
+
+
+def envelope_to_hold(
+    mail: Mail,
+    sender: Address,
+    recipients: Sequence[tuple[Address, Decision]],
+    origin: Mapping[str, str],
+    trace: bytes,
+) -> Held:
+    author, subject, _ = headlines(split_fields(mail.raw[: header_end(mail.raw)]))
+    return Held(
+        id=mail.envelope.id,
+        held_at=time.time(),
+        sender=sender,
+        recipients=[address for address, _ in recipients],
+        origin=dict(origin),
+        from_stranger=mail.envelope.arrival == "direct",
+        trace=trace.decode(),
+        score=min(decision.score for _, decision in recipients),
+        author=author,
+        subject=subject,
+        genuine_results=mail.results_edit.genuine,
+        results_header=mail.results_edit.ours,
+        check_passages=[
+            (place.decode(), text.decode(errors="replace"))
+            for result in mail.all_results()
+            for place, text in result.passages
+        ],
+        reasons=[Reason(decision.score, decision.rule) for _, decision in recipients],
+    )
 
 
 def held_reply(mail: Mail) -> Reply:

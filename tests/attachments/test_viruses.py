@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shutil
 import signal
 
 import pytest
@@ -10,7 +11,8 @@ from mailguard.admin.doctor.scanning import check_attachments, check_clamav
 from mailguard.envelope import Envelope
 from mailguard.pipeline.gateway import Gateway, Mail, Setup
 from mailguard.pipeline.network_checks import check_now
-from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES
+from mailguard.quarantine.spool import Spool
+from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES, NAME
 from tests.support.command import mailguard
 from tests.support.files import pdf, with_file
 from tests.support.http import WebDaemon
@@ -18,7 +20,7 @@ from tests.support.mail import message
 from tests.support.network import free_port
 from tests.support.site import Site
 from tests.support.smtp import Client, send, verdict_of
-from tests.support.spamd import ask, request
+from tests.support.spamd import ask, request, spamc
 
 VERBS = ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS")
 
@@ -47,11 +49,22 @@ def test_lmtp_and_the_metrics(daemon):
 def test_spamd(daemon, verb):
     assert b"Spam: False" in ask(daemon.spamd, request(verb, message()))
     answer = ask(daemon.spamd, request(verb, INFECTED))
-    if verb in ("HEADERS", "PROCESS"):
+    assert INFECTED[-100:] not in answer
+    if verb == "HEADERS":
         assert answer.startswith(b"SPAMD/1.5 75 ")
     else:
         assert b"Spam: True ; 1000.0 /" in answer
     assert (b"Action: reject" in answer) == verb.startswith("REPORT")
+
+
+def assert_replaced(notice, state_dir):
+    assert verdict_of(notice) == "spam" and b"Subject: Hello" in notice and NAME.encode() in notice
+    assert b"notes.bin" not in notice
+    assert Spool(state_dir).read(notice.split()[-1].decode())[1] == INFECTED
+
+
+def test_spamc_is_given_a_notice_in_its_place(daemon):
+    assert_replaced(spamc(daemon.spamd, INFECTED, "-u", "ann@example.test").stdout, daemon.state_dir)
 
 
 def test_mail_too_large_for_clamd_waits(daemon):
@@ -77,6 +90,12 @@ def piped(folder, raw, succeed, **settings):
 def test_the_pipe(tmp_path, clamd):
     checks = {"clamav": clamd.address}
     assert verdict_of(piped(tmp_path, message(), True, checks=checks).stdout) == "untrained"
+    notice = piped(tmp_path, INFECTED.replace(b"\r", b""), True, checks=checks).stdout
+    assert b"\r" not in notice
+    assert_replaced(notice, Site(tmp_path).state)
+    # With nowhere to hold it, the caller must keep it.
+    shutil.rmtree(held := tmp_path / "state" / "quarantine")
+    held.touch()
     done = piped(tmp_path, INFECTED, False, checks=checks)
     assert (done.returncode, done.stdout) == (75, b"")
 

@@ -87,3 +87,14 @@ def test_sieve_scores_with_the_private_store_and_a_failure_loses_nothing(tmp_pat
     assert [verdict_of(filed[0]), verdict_of(kept[0])] == ["spam", "ham"] and b"X-Mailguard" not in kept[1]
     for copy, raw in zip(filed + kept, (spam, ham, ham), strict=True):
         assert copy.replace(b"\r\n", b"\n").endswith(raw.replace(b"\r\n", b"\n"))
+
+
+def test_procmail_can_be_told_to_deliver_nothing_unscanned(tmp_path):
+    stop = re.search(r"(?m)^ +:0e\n.*\n", (PROJECT / "docs/guide/rules.md").read_text())[0]
+    config = f"state_dir: {tmp_path}/state\nchecks: {{clamav: 'unix:{tmp_path}/none'}}"
+    places = f"DEFAULT={tmp_path}/inbox\nORGMAIL={tmp_path}/inbox\n"
+    (tmp_path / "rc").write_text(f"{settings(tmp_path, config)}{places}:0fw\n| mailguard filter\n{stop}")
+    done = subprocess.run(
+        [program("procmail"), "-m", tmp_path / "rc"], input=message(newline="\n"), timeout=60
+    )
+    assert done.returncode == 75 and not (tmp_path / "inbox").exists()

@@ -6,19 +6,17 @@ from io import BytesIO
 import zxingcpp
 from PIL import Image
 
+from mailguard.attachments.formats import format_of
 from mailguard.attachments.readers import Finding, Link
 
-_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
-_LEAST_SIDE, _MAX_SIDE = 21, 2000
-"""In pixels. No QR code is smaller than the first."""
+_MAX_SIDE = 2000
 
 Image.preinit()
 
 
 def read(name: str, data: bytes) -> Iterator[Finding]:
-    image = Image.open(BytesIO(data), formats=_FORMATS)
-    if min(image.size) < _LEAST_SIDE:
-        return
+    # Pillow would otherwise try a damaged picture on every decoder that it has.
+    image = Image.open(BytesIO(data), formats=[format_of(data).types[0].removeprefix("image/")])
     image.draft("L", (_MAX_SIDE // 2, _MAX_SIDE // 2))
     if image.has_transparency_data:
         yield from codes_in(

@@ -1,24 +1,21 @@
 """Takes a message from the mail server into our quarantine, for some of its recipients or for all."""
 
-import re
-
 from mailguard.delivery.relay import KNOWN_PARAMETERS
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
 from mailguard.frontends.milter import wire
 from mailguard.frontends.milter.draft import Draft
 from mailguard.frontends.trace import received_header, safe_name
+from mailguard.message.lines import in_whole_lines
 from mailguard.pipeline.gateway import Gateway
 from mailguard.pipeline.holding import hold
 from mailguard.verdict import Decision
-
-_BARE_LINE_END = re.compile(rb"\r(?!\n)|(?<!\r)\n")
 
 
 async def hold_for(gateway: Gateway, draft: Draft, decisions: dict[int, Decision]) -> Reply:
     """`decisions` has those for whom it is to be held, by their places among the recipients."""
     mail, envelope = draft.mail, draft.mail.envelope
-    mail.raw = await gateway.work_on(mail.raw, lambda: _in_whole_lines(mail.raw))
+    mail.raw = await gateway.work_on(mail.raw, lambda: in_whole_lines(mail.raw))
     helo = safe_name(envelope.helo) or "unknown"
     origin = {"HELO": helo, "SOURCE": "REMOTE"}
     if envelope.client:
@@ -41,10 +38,3 @@ def _address(arguments: bytes) -> Address:
     path, *parameters = text.split("\0")
     known = [one for one in parameters if one.partition("=")[0].upper() in KNOWN_PARAMETERS]
     return Address(path.strip().removeprefix("<").removesuffix(">"), tuple(known))
-
-
-def _in_whole_lines(raw: bytes) -> bytes:
-    """As SMTP will need them. A next hop could take a dot between other line ends for the message's end."""
-    if not raw.count(b"\r") == raw.count(b"\n") == raw.count(b"\r\n"):
-        raw = _BARE_LINE_END.sub(b"\r\n", raw)
-    return raw if raw.endswith(b"\r\n") else raw + b"\r\n"

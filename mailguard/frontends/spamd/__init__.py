@@ -1,5 +1,6 @@
 """SpamAssassin's spamd protocol, for spamc, Exim and whatever else speaks it. One request a connection."""
 
+import asyncio
 import logging
 import time
 from os import EX_NOPERM, EX_TEMPFAIL, EX_UNAVAILABLE
@@ -8,12 +9,14 @@ from mailguard.envelope import Envelope
 from mailguard.frontends.buffers import MessageBuffer, too_large
 from mailguard.frontends.client import Client
 from mailguard.frontends.preamble import split_preamble
-from mailguard.frontends.spamd.answers import PONG, UNSCORED, answer, summary
+from mailguard.frontends.spamd.answers import PONG, UNSCORED, answer, summary, with_text
 from mailguard.frontends.spamd.exim import USER_MARK, split_envelope
 from mailguard.frontends.spamd.request import RefusalError, Request, declared_length, read_head, read_message
 from mailguard.frontends.spamd.telling import tell
 from mailguard.frontends.stream import Stream
+from mailguard.pipeline.engine import FilterResult
 from mailguard.pipeline.gateway import Gateway, Mail
+from mailguard.pipeline.replacing import replace_with_notice
 from mailguard.verdict import Outcome, Status
 
 log = logging.getLogger(__name__)
@@ -90,6 +93,11 @@ async def _give_verdict(
         later = RefusalError(EX_TEMPFAIL, "Try again later")
         gateway.record(mail, result, [Outcome("deferred", str(later))], started)
         raise later
+    if result.overall.action == "quarantine" and mail.envelope.can_replace:
+        await stream.write(
+            await _notice(gateway, preamble, mail, result, started), config.limits.idle_seconds
+        )
+        return
     pieces = await gateway.work_on(
         mail.raw, lambda: answer(request, preamble, mail, result.overall, config.filter.subject_tag)
     )
@@ -97,6 +105,20 @@ async def _give_verdict(
     gateway.record(mail, result, [Outcome(status, summary(result.overall))], started)
     for piece in pieces:
         await stream.write(piece, config.limits.idle_seconds)
+
+
+async def _notice(
+    gateway: Gateway, preamble: bytes, mail: Mail, result: FilterResult, started: float
+) -> bytes:
+    """The answer to PROCESS, once the message is held."""
+    decision, tag = result.overall, gateway.config.filter.subject_tag
+    try:
+        notice = await asyncio.to_thread(replace_with_notice, gateway.setup.spool, mail, decision, tag)
+    except OSError as error:
+        gateway.record(mail, result, [Outcome("deferred", f"quarantine: {error}")], started)
+        raise RefusalError(EX_TEMPFAIL, "Cannot store the message, try again later") from None
+    gateway.record(mail, result, [Outcome("quarantined", summary(decision))], started)
+    return with_text(decision, preamble + notice)
 
 
 def _read_mail(gateway: Gateway, request: Request, data: bytes) -> tuple[bytes, Mail]:
@@ -115,4 +137,7 @@ def _mail(request: Request, raw: bytes) -> Mail:
     # Only a report tells the client of an action, which is then the client's to take.
     acts = request.verb.startswith("REPORT")
     recipients = (request.user,) if request.user else ()
-    return Mail(Envelope("spamd", recipients=recipients, can_reject=acts, can_hold=acts), raw)
+    envelope = Envelope(
+        "spamd", recipients=recipients, can_reject=acts, can_hold=acts, can_replace=request.verb == "PROCESS"
+    )
+    return Mail(envelope, raw)

@@ -36,7 +36,12 @@ def answer(
         # Exim asks in version 1.2, and cannot parse an answer that has both headers.
         if request.version < 1.3:
             return b"%b%b\r\n\r\n%b" % (OK, verdict, text), b""
-    return b"%bContent-length: %d\r\n%b\r\n\r\n%b" % (OK, len(text) + len(rest), verdict, text), rest
+    return with_text(decision, text, len(rest)), rest
+
+
+def with_text(decision: Decision, text: bytes, bytes_to_follow: int = 0) -> bytes:
+    size, verdict = len(text) + bytes_to_follow, summary(decision).encode()
+    return b"%bContent-length: %d\r\n%b\r\n\r\n%b" % (OK, size, verdict, text)
 
 
 def _describe(verb: str, mail: Mail, decision: Decision) -> str:

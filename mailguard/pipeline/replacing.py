@@ -1,0 +1,44 @@
+"""Holds an infected message that a pipe's caller wants back, and gives a notice in its place.
+
+procmail, Sieve and spamc deliver the original when their filter fails, so a refusal would not stop it.
+"""
+
+from mailguard.checks.check import Mail
+from mailguard.delivery.transaction import Address
+from mailguard.message.fields import split_fields
+from mailguard.message.lines import in_whole_lines
+from mailguard.message.marking import header_end, mark
+from mailguard.pipeline.holding import envelope_to_hold
+from mailguard.plumbing.safetext import printable
+from mailguard.quarantine.spool import Spool
+from mailguard.verdict import VIRUS, Decision
+
+_KEPT_FIELDS = (b"from", b"to", b"date", b"subject")
+_FIELD_BYTES = 900
+_NOTICE = """\
+Auto-Submitted: auto-generated
+MIME-Version: 1.0
+Content-Type: text/plain; charset=utf-8
+
+The mail filter has held this message back. {finding}
+The sender's address may be forged. If you expected the message, give your
+postmaster its id in the quarantine: {id}
+"""
+
+
+def replace_with_notice(spool: Spool, mail: Mail, decision: Decision, subject_tag: str) -> bytes:
+    """Raises OSError unless the message is on disk."""
+    named = dict(reversed(split_fields(mail.raw, 0, header_end(mail.raw))))
+    # What a pipe is told of the recipient may be anything, and will be part of a command.
+    recipient = Address(printable("".join(mail.envelope.recipients[:1])))
+    spool.put(envelope_to_hold(mail, Address(""), [(recipient, decision)], {}, b""), in_whole_lines(mail.raw))
+    fields = [
+        b"%b: %b\n" % (name.title(), b" ".join(named[name][:_FIELD_BYTES].split()))
+        for name in _KEPT_FIELDS
+        if name in named
+    ]
+    text = _NOTICE.format(finding=mail.results[VIRUS][0].sentence, id=mail.envelope.id)
+    notice = b"".join((*fields, text.encode()))
+    if mail.raw[: mail.raw.find(b"\n")].endswith(b"\r"):
+        notice = in_whole_lines(notice)
+    return b"".join(mark(notice, decision, mail.envelope.id, subject_tag))
