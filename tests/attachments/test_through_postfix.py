@@ -9,7 +9,7 @@ from tests.support.dns import DnsServer, Rbldnsd
 from tests.support.files import PROGRAM, archived, pdf, qr_code, with_file, word, zipped
 from tests.support.mail import GTUBE, message
 from tests.support.network import wait_until
-from tests.support.smtp import SENDER, send, verdict_of
+from tests.support.smtp import SENDER, Client, send, verdict_of
 
 BEFORE_THE_QUEUE = ("milter", "before-queue")
 
@@ -55,6 +55,13 @@ def test_infected_mail_is_stopped_whatever_the_allow_list_says(site):
         assert NAME.encode() in refused.stderr and not site.sink.messages
     assert send(site.postfix.port, message()).startswith("250")
     site.sink.wait_for(1)
+
+
+def test_so_is_that_of_a_login(site):
+    with Client(site.postfix.port) as client:
+        assert client.ask("XCLIENT LOGIN=ann ADDR=192.0.2.7").startswith("220")
+        client.ask("EHLO client.example.org")
+        assert_stopped(site, client.send(INFECTED))
 
 
 def test_mail_waits_while_the_scanner_is_down(site, clamd):

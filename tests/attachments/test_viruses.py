@@ -14,10 +14,12 @@ from mailguard.pipeline.network_checks import check_now
 from mailguard.quarantine.spool import Spool
 from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES, NAME
 from tests.support.command import mailguard
+from tests.support.exim import Exim
 from tests.support.files import pdf, with_file
 from tests.support.http import WebDaemon
 from tests.support.mail import message
 from tests.support.network import free_port
+from tests.support.recipes import printed
 from tests.support.site import Site
 from tests.support.smtp import Client, send, verdict_of
 from tests.support.spamd import ask, request, spamc
@@ -65,6 +67,22 @@ def assert_replaced(notice, state_dir):
 
 def test_spamc_is_given_a_notice_in_its_place(daemon):
     assert_replaced(spamc(daemon.spamd, INFECTED, "-u", "ann@example.test").stdout, daemon.state_dir)
+
+
+def test_exim(daemon, tmp_path):
+    settings = Site(tmp_path, checks=daemon.checks, limits={"message_bytes": 10_000}).file
+
+    def exim_asking(port):
+        return Exim(*printed("exim", "--config", settings, "--spamd", f"127.0.0.1:{port}").values())
+
+    with exim_asking(daemon.spamd) as exim:
+        for log_in in (False, True):
+            replies = [
+                exim.send(raw, log_in)[0][:3] for raw in (message(), INFECTED, message("long\n" * 3000))
+            ]
+            assert replies == ["250", "550", "552"]
+    with exim_asking(free_port()) as exim:
+        assert exim.send(message(), log_in=True)[0].startswith("451")
 
 
 def test_mail_too_large_for_clamd_waits(daemon):

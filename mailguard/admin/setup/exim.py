@@ -20,7 +20,7 @@ _ACL = r"""  warn    remove_header  = %(ours)s
             ${sg{$sender_helo_name}{%(unsafe)s}{_}},
           set acl_m_guard_user = ${sg{${length_%(max_user)d:$acl_m_guard_user}}{:}{::}}
 
-  # Your users' mail gets no headers, and goes on while mailguard is out of reach.
+  # Your users' mail gets no headers, and these lines let it go on while mailguard is out of reach.
   warn    authenticated  = *
           condition      = ${if and{{def:authenticated_id}{<={$message_size}{%(size)d}}}}
           spam           = $acl_m_guard_user :true/defer_ok
@@ -47,6 +47,9 @@ _ALL_IS_SCANNED = r"""
   # No mail goes on that was not scanned for viruses.
   deny    condition      = ${if >{$message_size}{%(size)d}}
           message        = 552 5.3.4 Message too large to be scanned for viruses
+
+  defer   condition      = ${if !match{$acl_m_guard$acl_m_guard_out}{Action: }}
+          message        = 4.7.1 Message cannot be scanned for viruses now, try again later
 """
 # No answer, and no lack of one, stops a message. $spam_action is still the other scanner's at the start.
 _OBSERVING_ACL = r"""  warn    remove_header  = %(ours)s
