@@ -40,7 +40,7 @@ _OURS, _UNKNOWN = Origin(is_ours=True), Origin()
 
 
 def needs_headers(envelope: Envelope) -> bool:
-    """Whether the origin may have to be read from the message. Only a milter is told of logins."""
+    """Whether the origin may have to be read from the message."""
     return envelope.arrival != "direct" and envelope.via != "milter"
 
 

@@ -157,11 +157,11 @@ class History:
             self.database.reclaim_space()
 
     def erase(self, is_theirs: Callable[[str], bool]) -> int:
-        """Remove each entry with such a sender or recipient. Returns how many there were."""
+        """Remove each entry with such a sender, login or recipient. Returns how many there were."""
         doomed = [
             mail_id
-            for _, mail_id, sender, recipients in self.scan("sender, recipients")
-            if any(map(is_theirs, (sender, *recipients.split("\n"))))
+            for _, mail_id, sender, login, recipients in self.scan("sender, login, recipients")
+            if any(map(is_theirs, (sender, login, *recipients.split("\n"))))
         ]
         self._remove(doomed)
         self.database.reclaim_space()

@@ -87,8 +87,8 @@ class Gateway:
         self._network.abandon(mail)
 
     async def judge(self, mail: Mail) -> FilterResult:
-        if mail.envelope.login:
-            mail.envelope.leaves = outgoing.leaves(mail.envelope, self.config)
+        if mail.envelope.login or self.config.server.local_domains:
+            mail.envelope.leaves = outgoing.leaves(mail, self.config)
         try:
             if self._parse(mail) if len(mail.raw) <= INLINE_BYTES else await self._parse_large(mail):
                 await asyncio.get_running_loop().run_in_executor(self._file_threads, self.engine.parse, mail)

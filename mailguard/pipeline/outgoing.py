@@ -1,15 +1,17 @@
-"""Mail from a login: whether it is marked, and what its verdict and its fate mean for the account."""
+"""Outgoing mail: whether it is marked, and what its verdict and its fate mean for its login."""
 
 import logging
 import threading
 from collections.abc import Sequence
 
-from mailguard.addresses import domain_of
+from mailguard.addresses import domain_of, is_within, parse_ip
 from mailguard.checks.check import Mail, Site
 from mailguard.checks.network.outbound import Outbound
 from mailguard.config import Config
-from mailguard.envelope import Envelope
 from mailguard.errors import MailguardError
+from mailguard.message.fields import MAX_HEADER_BYTES, split_fields
+from mailguard.message.marking import header_end
+from mailguard.message.received import is_ours, outside_hop
 from mailguard.throttle.accounts import account_name, count_spam
 from mailguard.throttle.table import RECIPIENTS
 from mailguard.throttle.upkeep import tell_postmaster
@@ -18,12 +20,30 @@ from mailguard.verdict import NOT_TAKEN, Decision, Outcome
 log = logging.getLogger(__name__)
 
 
-def leaves(envelope: Envelope, config: Config) -> bool:
-    """A site that has its users' mail scored like any other gets marks on all but what is known to leave."""
-    if envelope.via != "milter" or not config.server.milter_score_authenticated:
+def leaves(mail: Mail, config: Config) -> bool:
+    """Whether it is to go without our marks."""
+    envelope, server = mail.envelope, config.server
+    if envelope.login and not (envelope.via == "milter" and server.milter_score_authenticated):
         return True
-    ours = {domain.name for domain in config.server.local_domains}
-    return bool(ours) and any(domain_of(address) not in ours for address in envelope.recipients)
+    if not server.local_domains:
+        return False
+    is_foreign = [
+        bool(domain) and not any(is_within(domain, ours.name) for ours in server.local_domains)
+        for domain in map(domain_of, envelope.recipients)
+    ]
+    # A site that has its users' mail scored like any other gets marks on what stays.
+    return any(is_foreign) and (bool(envelope.login) or (all(is_foreign) and _began_here(mail, config)))
+
+
+def _began_here(mail: Mail, config: Config) -> bool:
+    """By the mail server's word. Mail that is only being forwarded keeps its marks."""
+    envelope, trusted = mail.envelope, config.server.trusted_networks
+    has_xforward = envelope.via == "smtp" and (envelope.arrival == "unchecked" or bool(envelope.queue_id))
+    if not (has_xforward or envelope.via == "milter"):
+        return False
+    if envelope.client and not is_ours(parse_ip(envelope.client), trusted):
+        return False
+    return not outside_hop(split_fields(mail.raw[: header_end(mail.raw[:MAX_HEADER_BYTES])]), trusted)
 
 
 async def note_verdict(site: Site, mail: Mail, decision: Decision) -> None:

@@ -91,11 +91,13 @@ class Recorder:
                 self._counters.count_outcome(found.check, found.outcome)
         self._log(envelope, decision, outcome, seconds)
         was_taken = outcome.status not in NOT_TAKEN
-        if envelope.login and was_taken and self.config.people.reply_days:
+        # Those whom a stolen account sends spam to must not become correspondents.
+        is_spam = decision is not None and decision.verdict == "spam"
+        if envelope.login and was_taken and not is_spam and self.config.people.reply_days:
             self._note_sent(mail, outcomes)
         if self.config.history.enabled and (result or envelope.login or not was_taken):
             record = Record(envelope, decision, outcome, outcomes)
-            if envelope.login:
+            if envelope.login or envelope.leaves:
                 record.excerpt = Excerpt(*headlines(split_fields(mail.raw[: header_end(mail.raw)])))
             if result:
                 record.by_recipient, record.checks = result.by_recipient, result.checks

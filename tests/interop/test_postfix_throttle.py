@@ -177,6 +177,20 @@ def test_outgoing_mail_is_unmarked_and_found_by_its_login(sites, mode):
     assert login in page and letter["subject"] in page and "What the filter read" not in page
 
 
+@in_each_mode
+def test_our_hosts_mail_leaves_unmarked_but_what_stays_or_is_forwarded_is_marked(sites, mode):
+    site, outsider = sites(mode), "friend@elsewhere.example"
+    fetched = f"Received: from a (a [{STRANGER}]) by mx.example.test with ESMTP\r\n".encode()
+    for client, headers, recipient, is_marked in (
+        ("127.0.0.1", b"", outsider, False),
+        ("127.0.0.1", b"", READER, True),
+        ("127.0.0.1", fetched, outsider, True),
+        (STRANGER, b"", outsider, True),
+    ):
+        site.send(headers + message(GTUBE, subject := fresh()), client, recipients=[recipient])
+        assert (b"X-Spam-Flag" in site.arrived(subject)) == is_marked
+
+
 def test_outgoing_mail_is_recorded_with_nothing_configured(sites):
     site, login = sites("milter"), fresh()
     site.configure({"greylist": {}, "outbound": {}})
@@ -184,6 +198,8 @@ def test_outgoing_mail_is_recorded_with_nothing_configured(sites):
     wait_until(lambda: site.daemon.api(f"/verdicts?q={login}").json)
     [entry] = map(json.loads, site.daemon.run("history", "--json", login).stdout.splitlines())
     assert (entry["login"], entry["subject"], entry["verdict"]) == (login, "Offer", "none")
+    site.daemon.run("forget", "--user", login, "--all")
+    assert not site.daemon.api(f"/verdicts?q={login}").json
 
 
 @pytest.mark.parametrize("mode", ["before-queue", "after-queue"])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mailguard.checks.check import Mail
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.envelope import UNNAMED_LOGIN, Envelope
@@ -86,8 +87,10 @@ def test_a_site_that_scores_its_users_marks_only_what_stays(tmp_path):
     config = Site(
         tmp_path, server={"milter_score_authenticated": True, "local_domains": ["example.test"]}
     ).config
-    assert not leaves(Envelope("milter", recipients=("ann@Example.test",)), config)
-    assert leaves(Envelope("milter", recipients=("ann@example.test", "bob@example.org")), config)
+    assert not leaves(Mail(Envelope("milter", login="eve", recipients=("ann@Example.test",))), config)
+    assert leaves(
+        Mail(Envelope("milter", login="eve", recipients=("ann@example.test", "bob@example.org"))), config
+    )
 
 
 def test_cutoffs_do_not_stop_a_users_mail_at_the_milter_but_rules_do(tmp_path):

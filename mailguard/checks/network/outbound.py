@@ -1,10 +1,14 @@
 """Whether the login that sends this message is suspended, or past its limit."""
 
+import logging
+
 from mailguard.checks.check import Check, Mail, Results, Stage
 from mailguard.envelope import UNNAMED_LOGIN
 from mailguard.throttle.accounts import account_name, admit
 from mailguard.throttle.client import PATIENCE_SECONDS
 from mailguard.verdict import CheckResult
+
+log = logging.getLogger(__name__)
 
 
 class Outbound(Check):
@@ -21,6 +25,7 @@ class Outbound(Check):
         settings, recipients = self.config.outbound, len(mail.envelope.recipients)
         if mail.envelope.login == UNNAMED_LOGIN:
             sentence = "No limit applies until Postfix names the login: set smtpd_sasl_authenticated_header."
+            log.warning("id=%s: %s", mail.envelope.id, sentence)
             return [CheckResult(self.name, "unnamed", sentence)]
         name = account_name(mail.envelope.login, self.config)
         state = await self.site.throttle.ask(lambda table: admit(table, name, recipients, settings))
