@@ -1,7 +1,7 @@
 """The one place where a message's fate is decided. No I/O."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, get_args
 
 from mailguard.config.cutoffs import Policy
@@ -283,6 +283,23 @@ def _harshness(decision: Decision) -> tuple[int, bool, int, bool, float]:
     # A copy that is held for all must show that a rule held it for some, or they could release it.
     hides_rule = action == "quarantine" and not decision.is_by_rule
     return _ACTIONS.index(action), hides_rule, _VERDICTS.index(decision.verdict), waits, decision.score
+
+
+def apart(
+    own: dict[str, Decision], shared: Decision, policy_of: Callable[[str], Policy], envelope: Envelope
+) -> dict[str, Decision]:
+    """The recipients' fates, as far as the front end can keep them apart. Empty if all get `shared`."""
+    if envelope.answers_each:
+        return own
+    # The proxy pays for a second transaction only so that adding a recipient is no way round a rule.
+    if envelope.can_drop_recipients or (
+        envelope.via == "smtp" and any(one.is_by_rule and one.action != shared.action for one in own.values())
+    ):
+        return {
+            to: its if its == shared else beside_one_copy(its, shared, policy_of(to))
+            for to, its in own.items()
+        }
+    return {}
 
 
 def beside_one_copy(own: Decision, shared: Decision, policy: Policy) -> Decision:

@@ -22,7 +22,7 @@ from mailguard.message.parsed import ParsedMessage
 from mailguard.pipeline.decide import (
     UNFAMILIAR,
     WordScore,
-    beside_one_copy,
+    apart,
     decide,
     decide_unscored,
     mildest,
@@ -143,7 +143,11 @@ class Engine:
             policy = self._recipient(address, envelope)[1]
             decisions[address] = decide_unscored([*results, *ruled.get(address, ())], policy, envelope)
         results += dict.fromkeys(one for theirs in ruled.values() for one in theirs)
-        return FilterResult(mildest(decisions.values()), decisions if envelope.answers_each else {}, results)
+        shared = mildest(decisions.values())
+        return FilterResult(shared, self._apart(decisions, shared, envelope), results)
+
+    def _apart(self, own: dict[str, Decision], shared: Decision, envelope: Envelope) -> dict[str, Decision]:
+        return apart(own, shared, lambda address: self._recipient(address, envelope)[1], envelope)
 
     def _answered(self, mail: Mail, result: FilterResult) -> bool:
         if result.question and self.second_opinion:
@@ -192,12 +196,8 @@ class Engine:
                 opinions[decision] = opinion
             if len(opinions) > 1:
                 opinion = opinions[decision := mildest(opinions)]
-                if envelope.can_drop_recipients:
-                    by_recipient = {
-                        address: beside_one_copy(its, decision, self._recipient(address, envelope)[1])
-                        for address, its in by_recipient.items()
-                    }
-            if not (envelope.answers_each or envelope.can_drop_recipients):
+                by_recipient = self._apart(by_recipient, decision, envelope)
+            elif not (envelope.answers_each or envelope.can_drop_recipients):
                 by_recipient = {}
             if decision.rule == UNFAMILIAR:
                 held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)

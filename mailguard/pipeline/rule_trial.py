@@ -8,13 +8,13 @@ from itertools import takewhile
 from typing import NamedTuple, cast
 
 from mailguard.config import Config
-from mailguard.config.cutoffs import policy_for
+from mailguard.config.cutoffs import Policy, policy_for
 from mailguard.config.rules import Rule
 from mailguard.db.database import NoStoreError
 from mailguard.envelope import Envelope
 from mailguard.history.database import History, Query, open_history
 from mailguard.history.entry import Entry, Fate
-from mailguard.pipeline.decide import UNFAMILIAR, mildest, overruled
+from mailguard.pipeline.decide import UNFAMILIAR, apart, mildest, overruled
 from mailguard.rules.remembered import remembered_facts
 from mailguard.rules.rulebook import Findings, Rulebook, unknown_topics
 from mailguard.store.lessons import SITE, layer_of
@@ -102,29 +102,37 @@ def _replay(
     entry: Entry, rulebook: Rulebook, findings: Findings, config: Config
 ) -> tuple[set[CheckResult], tuple[Decision, Decision] | None]:
     """What the rules find for any recipient, and the first fate that they change."""
-    acts = entry.via != "pipe"
-    envelope = Envelope(can_reject=acts, can_hold=acts, answers_each=entry.via == "lmtp")
+    via = entry.via
+    envelope = Envelope(via, answers_each=via == "lmtp", can_drop_recipients=via == "milter")
+    envelope.can_reject = envelope.can_hold = via != "pipe"
     # A lean that was live at the time is in the score already.
     leaned_by = {one.outcome for one in entry.checks if one.check == MATCHED and "leans" in one.sentence}
     score_counts = not leaned_by and all(one.check != "self-taught" for one in entry.checks)
+
+    def policy_of(recipient: str) -> Policy:
+        return policy_for(config.people.person(recipient), config)
+
     found: set[CheckResult] = set()
-    pairs = []
-    fates: Sequence[Fate | Entry] = entry.fates or [entry]
-    for fate in fates:
-        recipient = fate.recipient if isinstance(fate, Fate) else ""
+    before, after = {}, {}
+    fates: dict[str, Fate | Entry] = {fate.recipient: fate for fate in entry.fates}
+    for to, fate in (fates or {"": entry}).items():
         action = cast(Action, fate.would or fate.action)
-        before = Decision(cast(Verdict, fate.verdict), fate.score, action, fate.rule)
+        before[to] = Decision(cast(Verdict, fate.verdict), fate.score, action, fate.rule)
         score = fate.score if fate.rule in ("score", UNFAMILIAR) and score_counts else None
-        found.update(results := rulebook.results(findings, recipient, score))
-        weighed = [
+        found.update(results := rulebook.results(findings, to, score))
+        weighed = _effects(entry, before[to])
+        weighed += [
             one for one in _up_to_ruling(results, fate.rule) if not (one.lean and one.outcome in leaned_by)
         ]
-        policy = policy_for(config.people.person(recipient), config)
-        pairs.append((before, overruled(before, _effects(entry, before) + weighed, policy, envelope)))
-    if not envelope.answers_each:
-        pairs = [(pairs[0][0], mildest(after for _, after in pairs))]
-    changes = ((was, now) for was, now in pairs if (was.verdict, was.action) != (now.verdict, now.action))
-    return found, next(changes, None)
+        after[to] = overruled(before[to], weighed, policy_of(to), envelope)
+    shared = mildest(after.values())
+    after = apart(after, shared, policy_of, envelope)
+    for to, was in before.items():
+        now = after.get(to, shared)
+        is_changed = (was.verdict, was.action) != (now.verdict, now.action)
+        if is_changed and any(one.rule == now.rule for one in found):
+            return found, (was, now)
+    return found, None
 
 
 def _up_to_ruling(results: Sequence[CheckResult], decided_by: str) -> Iterator[CheckResult]:

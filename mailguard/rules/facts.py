@@ -98,7 +98,8 @@ def _one_line(text: bytes) -> bytes:
     codes = np.frombuffer(text.translate(_BLANKS), np.uint8)
     is_kept = codes != ord(" ")
     is_kept[1:] |= is_kept[:-1]
-    return codes[is_kept].tobytes().rstrip()
+    kept: bytes = codes[is_kept].tobytes()
+    return kept.rstrip()
 
 
 def hosts_in(message: ParsedMessage) -> list[bytes]:

@@ -101,6 +101,13 @@ def test_what_would_not_have_changed_is_not_listed(tmp_path):
     assert trial(site, "{name: push, recipient: example.test, lean: 50}").tallies["push"].changed == 1
 
 
+def test_a_rule_for_one_of_two_recipients_would_have_held_it(tmp_path):
+    site = Site(tmp_path)
+    site.record(message(), recipients=("bob@example.test", *ANN))
+    (change,) = trial(site, "{name: hers, recipient: ann@example.test, action: reject}").changes
+    assert change.after.action == "quarantine"
+
+
 def test_live_rules_change_nothing_in_their_own_history(tmp_path):
     big = {"name": "big", "size_above": 1, "action": "reject"}
     site = Site(tmp_path, rules=[big, yaml.safe_load(COINS)])

@@ -109,6 +109,12 @@ def test_a_rule_for_one_recipient_leaves_the_others_alone(tmp_path):
     assert [result.for_recipient(to).action for to in (ANN, BOB)] == ["reject", "deliver"]
 
 
+def test_a_recipient_who_takes_anything_is_no_way_round_a_rule(tmp_path):
+    site = Site(tmp_path, rules=[rule("reject")], people={"recipients": {BOB: {"at_most": "deliver"}}})
+    result = site.result(message(), ANN, BOB, via="smtp")
+    assert [result.for_recipient(to).action for to in (ANN, BOB)] == ["quarantine", "deliver"]
+
+
 def test_one_copy_held_for_all_names_the_rule(trained):
     site = trained.configure(rules=[rule("quarantine", recipient=BOB)], filter={"quarantine_above": 0.9})
     assert site.judge(sample("spam", 900), ANN).action == "quarantine"
