@@ -48,6 +48,8 @@ OUTCOMES = {
     "report": ("spam", "ham", "ignored"),
     "attachments": ("read", "encrypted", "limit", "unreadable"),
     "virus": ("clean", "infected", "error"),
+    "outbound": ("counted", "limited", "suspended", "unnamed", "error"),
+    "stranger": ("authenticated", "unauthenticated"),
     "greylist": ("new", "early", "retried", "error"),
     "other-filter": ("spam", "unsure", "ham", "none"),
 }

@@ -52,6 +52,9 @@ async def note_verdict(site: Site, mail: Mail, decision: Decision) -> None:
     most = config.outbound.suspend_after_spam
     if not (most and decision.verdict == "spam" and _was_counted(mail)) or config.filter.observes:
         return
+    # Whoever tries several times to send a barred file has not had their account stolen.
+    if decision.is_by_rule and decision.action != "deliver":
+        return
     name, queue_id = account_name(envelope.login, config), envelope.queue_id if envelope.via == "smtp" else ""
     if await site.throttle.ask(lambda table: count_spam(table, name, queue_id, most)):
         log.warning("id=%s: the login %s is suspended for sending spam", envelope.id, name)

@@ -1,6 +1,5 @@
 """What rules would have changed, had they stood first when the history's mail arrived."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,15 +9,12 @@ from typing import NamedTuple, cast
 from mailguard.config import Config
 from mailguard.config.cutoffs import Policy, policy_for
 from mailguard.config.rules import Rule
-from mailguard.db.database import NoStoreError
 from mailguard.envelope import Envelope
 from mailguard.history.database import History, Query, open_history
 from mailguard.history.entry import Entry, Fate
 from mailguard.pipeline.decide import UNFAMILIAR, apart, mildest, overruled
 from mailguard.rules.remembered import remembered_facts
 from mailguard.rules.rulebook import Findings, Rulebook, unknown_topics
-from mailguard.store.lessons import SITE, layer_of
-from mailguard.store.store import Store, open_store
 from mailguard.verdict import BY_RULE, MATCHED, UNJUDGED, Action, CheckResult, Decision, Effect, Verdict
 
 _PAGE = 500
@@ -71,21 +67,18 @@ class Trial:
 
 def try_on_history(config: Config, rules: Sequence[Rule], since: float, most: int | None = None) -> Trial:
     rulebook, trial = Rulebook(rules, config.people), Trial({rule.name: Tally() for rule in rules})
-    with contextlib.ExitStack() as stack:
-        history, store = stack.enter_context(open_history(config)), None
-        with contextlib.suppress(NoStoreError):
-            store = stack.enter_context(open_store(config))
+    with open_history(config) as history:
         for entry in _newest(history, since):
             if trial.examined == most:
                 trial.is_cut_short = True
                 break
             trial.examined += 1
-            digest, passages, _ = history.text(entry.id)
+            passages = history.text(entry.id)[1]
             findings = rulebook.search(remembered_facts(entry, passages, rulebook.topics))
             results, change = _replay(entry, rulebook, findings, config)
             _count(results, trial)
             if change:
-                trial.changes.append(Change(entry, *change, _taught(entry, digest, store, config)))
+                trial.changes.append(Change(entry, *change, _taught(entry)))
                 trial.tallies[change[1].rule.partition(":")[2]].changed += 1
     return trial
 
@@ -157,13 +150,9 @@ def _count(results: set[CheckResult], trial: Trial) -> None:
         trial.tallies[name].unknown.update(unknown_topics(result))
 
 
-def _taught(entry: Entry, digest: bytes, store: Store | None, config: Config) -> str:
-    """By whatever way, and by the site or a recipient. One lesson of ham is enough to warn of."""
-    labels = {entry.taught}
+def _taught(entry: Entry) -> str:
+    """By whatever way, and by anybody. One lesson of ham is enough to warn of."""
+    labels = {lesson.label for lesson in entry.lessons}
     if entry.status == "released" or any(fate.status == "released" for fate in entry.fates):
         labels.add("ham")
-    layers = {SITE, *(layer_of(config.people.person(address)) for address in entry.recipients)}
-    for layer in layers if store and digest else ():
-        assert store
-        labels.update(note.label for _, note in store.lessons.find(layer, [digest]).values())
     return "ham" if "ham" in labels else "spam" if "spam" in labels else ""

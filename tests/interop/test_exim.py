@@ -144,6 +144,14 @@ def test_replies_to_senders_who_logged_in_are_recognised(daemon, exim):
     wait_until(lambda: rule_of(exim.send(answer)[1]) == "reply")
 
 
+def test_a_rule_refuses_a_logins_mail_and_suspends_nobody(daemon, exim):
+    rule = {"name": "coins", "login": "*", "subject": "coin", "action": "reject"}
+    daemon.reload({**LENIENT, "rules": [rule], "outbound": {"suspend_after_spam": 1}})
+    assert exim.send(message(subject="coin"), log_in=True)[0].startswith("550")
+    assert exim.send(HAM, log_in=True)[0].startswith("250")
+    assert exim.send(message(subject="coin"))[0].startswith("250")
+
+
 def test_a_login_is_suspended_and_its_mail_is_not_marked(daemon, exim):
     daemon.reload({**LENIENT, "outbound": {"suspend_after_spam": 1}})
     reply, delivered = exim.send(message(GTUBE), log_in=True)
