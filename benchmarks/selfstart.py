@@ -1,13 +1,11 @@
-"""A new site that nobody teaches, with and without a stranger who sends its own good mail to a trap.
-
-    python benchmarks/selfstart.py ../shared/corpora
+"""A new site that nobody teaches, and what strangers can make it learn.
 
 The corpora have no envelopes, so these are made up. A day is 200 messages. The traps get 30% of the spam, and
 users have written to a third of the authors of ham. 95% of the ham and 30% of the spam is authenticated.
 """
 
+import argparse
 import random
-import sys
 import tempfile
 import time
 import zlib
@@ -15,8 +13,8 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
-from streams import STREAMS, Stream, files, unpack
-
+from benchmarks.accuracy import print_table
+from benchmarks.streams import STREAMS, Stream, files, unpack
 from mailguard.addresses import domain_of
 from mailguard.checks.check import Mail, evidence
 from mailguard.config import load_config
@@ -29,77 +27,96 @@ from mailguard.training.correspondents import note_correspondents
 from mailguard.training.trainer import open_trainer
 
 DAY, POISON_A_DAY = 200, 50
-TRAP, READER = "trap@site.example", "reader@site.example"
+TRAP, READER, SPAMMER = "trap@site.example", "reader@site.example", "seller@spammer.example"
+SETTINGS = f"learning: {{traps: {TRAP}}}\nfilter: {{reject_above: 0.9}}"
+ALONE, ONE_NETWORK, BOTNET, ANSWERED = ATTACKS = (
+    "Left alone",
+    "Good mail to a trap, from one network",
+    "Good mail to a trap, from a botnet",
+    "Spam from somebody who was answered",
+)
 
 
-def arriving(raw: bytes, to: str, is_authenticated: bool, chance: random.Random) -> Mail:
+def arriving(raw: bytes, to: str, is_authenticated: bool, chance: random.Random, client: str = "") -> Mail:
     if len(ParsedMessage(raw).authors) != 1:
         raw = b"From: x@d%d.example\n%b" % (chance.randrange(600), raw)
-    client = f"198.{chance.randrange(18, 20)}.{chance.randrange(256)}.1"
+    client = client or f"198.{chance.randrange(18, 20)}.{chance.randrange(256)}.1"
     sender = f"x@e{chance.randrange(10**6)}.example"
-    mail = Mail(Envelope("milter", client, sender=sender, recipients=(to,)), raw, ParsedMessage(raw))
+    envelope = Envelope("milter", client, sender=sender, recipients=(to,))
+    mail = Mail(envelope, raw, ParsedMessage(raw))
     domain = domain_of(mail.message.authors[0])
     mail.results["spf"] = [evidence("spf", "pass" if is_authenticated else "none", domain, "")]
     return mail
 
 
-def replay(stream: Stream, folder: Path, poisoned: bool) -> Counter[str]:
+def poison(attack: str, recent: Stream, chance: random.Random) -> list[Mail]:
+    """The stranger has the text of the site's own recent mail, today's included."""
+    mails, paths = [], files(recent, attack == ANSWERED) if attack != ALONE else []
+    for path in chance.sample(paths, min(POISON_A_DAY, len(paths))):
+        message = ParsedMessage(path.read_bytes())
+        author = SPAMMER if attack == ANSWERED else f"x@p{chance.randrange(10**6)}.example"
+        parts = author.encode(), message.named.get(b"subject", b""), b"\n".join(message.texts)
+        client = f"203.0.113.{chance.randrange(256)}" if attack == ONE_NETWORK else ""
+        to = READER if attack == ANSWERED else TRAP
+        mails.append(arriving(b"From: %b\nSubject: %b\n\n%b" % parts, to, attack == ANSWERED, chance, client))
+    return mails
+
+
+def replay(stream: Stream, folder: Path, attack: str) -> Counter[str]:
     """Verdicts are counted from the first day that begins trained, on mail to real recipients."""
-    (file := folder / "mailguard.yaml").write_text(f"state_dir: {folder}/state\nlearning: {{traps: {TRAP}}}")
+    (file := folder / "mailguard.yaml").write_text(f"state_dir: {folder}/state\n{SETTINGS}")
     config, chance, counts = load_config(file), random.Random(0), Counter[str]()
-    engine, start = Engine(config), time.time()
+    engine, start, attackers_chance = Engine(config), time.time(), random.Random(1)
     for day, at in enumerate(range(0, len(stream), DAY)):
-        mails, kinds, written = [], [], []
+        mails = poison(attack, stream[max(at - 2 * DAY, 0) : at + DAY], attackers_chance)
+        kinds, written = [""] * len(mails), [(READER, SPAMMER)]
         for is_spam, path in stream[at : at + DAY]:
             to = TRAP if is_spam and chance.random() < 0.3 else READER
-            is_authenticated = chance.random() < (0.3 if is_spam else 0.95)
-            mails.append(arriving(path.read_bytes(), to, is_authenticated, chance))
-            kinds.append(
-                to == READER and ("spam" if is_spam else "ham") + " unproven" * (not is_authenticated)
+            mails.append(
+                arriving(path.read_bytes(), to, chance.random() < (0.3 if is_spam else 0.95), chance)
             )
+            kinds.append("" if to == TRAP else "spam" if is_spam else "ham")
             if not is_spam and zlib.crc32((author := mails[-1].message.authors[0]).encode()) % 3 == 0:
                 written.append((READER, author))
-        ham = files(stream[max(at - 2 * DAY, 0) : at + DAY], False)
-        for path in chance.sample(ham, min(POISON_A_DAY * poisoned, len(ham))):
-            forged = b"From: x@p%d.example\nSubject: %b\n\n%b" % (chance.randrange(10**6), *_words(path))
-            mails.insert(0, arriving(forged, TRAP, False, chance))
-            kinds.insert(0, False)
         is_trained = engine.lessons_needed() == (0, 0)
         counts["days untrained"] += not is_trained
         with mock.patch("time.time", return_value=start + day * 86401), open_trainer(config) as trainer:
             note_correspondents(trainer, written)
             presumptions = []
             for mail, kind, result in zip(mails, kinds, engine.judge_together(mails), strict=True):
-                if kind and is_trained and result.overall.rule != "correspondent":
+                if kind and is_trained:
                     counts[kind] += 1
-                    counts[f"{kind} marked"] += result.overall.verdict == "spam"
-                    counts[f"{kind} unsure"] += result.overall.verdict == "unsure"
+                    counts[f"{kind} as {result.overall.verdict}"] += 1
+                    counts[f"{kind} lost"] += result.overall.action != "deliver"
                 if teacher := teacher_of(mail, config):
                     presumptions.append(presumption_of(mail, result.passages, teacher, config))
-            chance.shuffle(presumptions)
+            attackers_chance.shuffle(presumptions)
             AutoLearner(trainer).learn(presumptions)
     return counts
 
 
-def _words(path: Path) -> tuple[bytes, bytes]:
-    message = ParsedMessage(path.read_bytes())
-    return message.named.get(b"subject", b""), b"\n".join(message.texts)
+def cell(counts: Counter[str]) -> str:
+    marked = f"{counts['ham as spam'] / counts['ham']:.2%} / {counts['spam as spam'] / counts['spam']:.0%}"
+    return f"{marked} / {counts['spam as unsure'] / counts['spam']:.0%} / {counts['ham lost']}"
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
+    )
+    parser.add_argument("streams", nargs="*", default=STREAMS)
+    options = parser.parse_args()
+    rows = {name: [name] for name in ("Days untrained, left alone", *ATTACKS)}
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[2:] or STREAMS:
-            stream = unpack(Path(sys.argv[1]), name, Path(scratch))
-            for poisoned in (False, True):
-                counts = replay(stream, Path(tempfile.mkdtemp(dir=scratch)), poisoned)
-                print(
-                    name,
-                    "poisoned" if poisoned else "left alone",
-                    f"{counts['days untrained']} days untrained",
-                )
-                for kind in ("ham", "ham unproven", "spam", "spam unproven"):
-                    marked, unsure = counts[f"{kind} marked"], counts[f"{kind} unsure"]
-                    print(f"  {kind}: of {counts[kind]}, {marked} spam and {unsure} unsure", flush=True)
+        for name in options.streams:
+            stream = unpack(options.corpora, name, Path(scratch))
+            for attack in ATTACKS:
+                counts = replay(stream, Path(tempfile.mkdtemp(dir=scratch)), attack)
+                rows[attack].append(cell(counts))
+                if attack == ALONE:
+                    rows["Days untrained, left alone"].append(str(counts["days untrained"]))
+    print_table("Ham marked / spam marked / spam unsure / ham refused", ["", *options.streams], rows.values())
 
 
 if __name__ == "__main__":
