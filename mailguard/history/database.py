@@ -126,11 +126,6 @@ class History:
         """The version that chose the passages of a message that has some."""
         return int(self.database.query("SELECT features FROM verdict_texts WHERE id = ?", [mail_id])[0][0])
 
-    def amend(self, mail_id: str, **columns: str) -> None:
-        changes = ", ".join(f"{name} = ?" for name in columns)
-        with self.database.writing():
-            self.database.query(f"UPDATE verdicts SET {changes} WHERE id = ?", [*columns.values(), mail_id])
-
     def scan(self, columns: str, since: float = 0) -> Iterator[Row]:
         """(seen_at, id, *columns) of each entry, oldest first, a page in memory at a time."""
         sql = (

@@ -20,7 +20,7 @@ from mailguard.verdict import CheckResult, Label
 _SHOWN_BYTES = 2000
 _SHOWN_CHARACTERS = 300
 _MOST_AUTHORS = 3
-_RECEIVED_ID = re.compile(rb"\sid\s+([\w.-]{1,80})")
+_RECEIVED_ID = re.compile(rb"id(?<=\sid)\s+([\w.-]{1,80})")
 
 
 class Fate(msgspec.Struct, frozen=True):

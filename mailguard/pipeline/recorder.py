@@ -97,8 +97,6 @@ class Recorder:
             self._note_sent(mail, outcomes)
         if self.config.history.enabled and (result or envelope.login or not was_taken):
             record = Record(envelope, decision, outcome, outcomes)
-            if envelope.login or envelope.leaves:
-                record.excerpt = Excerpt(*headlines(split_fields(mail.raw[: header_end(mail.raw)])))
             if result:
                 record.by_recipient, record.checks = result.by_recipient, result.checks
                 record.excerpt = result.excerpt or record.excerpt

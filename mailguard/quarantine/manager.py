@@ -268,8 +268,6 @@ class Quarantine:
                 trainer.learn([Teaching(material, "ham", teacher="release")], layer)
         except (MailguardError, OSError) as error:
             return f"It could not be learned as ham: {error}"
-        with contextlib.suppress(MailguardError, OSError), open_history(self._config) as history:
-            history.amend(mail_id, taught="ham")
         return ""
 
     @contextlib.contextmanager

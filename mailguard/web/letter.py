@@ -42,7 +42,8 @@ _FRAME_POLICY = (
 _FRAME_START = (
     '<!doctype html><meta charset="utf-8"><style>html{background:#fff;color:#000}'
     "body{margin:12px;font:15px/1.45 system-ui,sans-serif;overflow-wrap:break-word}"
-    "a{color:#1d55b8;text-decoration:underline}img{max-width:100%}pre{white-space:pre-wrap}</style>"
+    "a{color:#1d55b8;text-decoration:underline}img,table{max-width:100%}pre{white-space:pre-wrap}"
+    "@media(max-width:500px){table[width]{width:100%}}</style>"
 )
 _HREF = re.compile(rb"""(?i)\bhref\s{0,9}=\s{0,9}["']?\s{0,9}([a-z]{3,10}:[^\s"'<>]{1,2000})""")
 

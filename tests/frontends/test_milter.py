@@ -11,6 +11,7 @@ from mailguard.frontends.milter.wire import Packets
 from mailguard.pipeline.gateway import Gateway, Setup
 from mailguard.quarantine.catalogue import HeldQuery
 from mailguard.quarantine.manager import Quarantine
+from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
 from tests.support.milter import EVERY_ACTION, EVERY_OPTION, MilterClient, edited, packet
@@ -129,6 +130,11 @@ def test_message_past_a_limit_is_refused_and_the_next_is_not(client, raw):
     ((command, text),) = client.send(raw)
     assert command == b"y" and text.startswith(b"552 5.3.4 The limit")
     assert verdict_of(edited(HAM, client.send(HAM))) == "ham"
+
+
+def test_mail_that_is_too_large_is_named_in_the_history(daemon, client):
+    client.send(message("x" * 2_000_000, "Holiday photos"))
+    wait_until(lambda: b"Holiday" in mailguard("history", "holiday", "--state-dir", daemon.state_dir, succeed=None).stdout)
 
 
 def test_recipient_limit(client):
