@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mailguard.checks.check import Mail
 from mailguard.config import Config
 from mailguard.envelope import Envelope
-from mailguard.history.entry import Excerpt, headlines
+from mailguard.history.entry import Excerpt
 from mailguard.history.recording import Record, Rows, rows_for, write_rows
 from mailguard.message.fields import split_fields
 from mailguard.message.marking import header_end

@@ -134,7 +134,7 @@ class Quarantine:
             if any(map(is_virus, rules)):
                 warning = "It was held as a virus, so it was not learned."
             else:
-                warning = self._teach(mail_id, material_of(held, message), recipient if by_recipient else "")
+                warning = self._teach(material_of(held, message), recipient if by_recipient else "")
         if len(reached) < len(answers):
             is_down = any(told.cause for told in replies)
             raise (NextHopError if is_down else NotDeliveredError)(_failure(mail_id, answers))
@@ -260,7 +260,7 @@ class Quarantine:
                 claim = stack.enter_context(shared.claim(mail_id))
             yield claim
 
-    def _teach(self, mail_id: str, material: Material, recipient: str) -> str:
+    def _teach(self, material: Material, recipient: str) -> str:
         """Mail must get through while the store is down, so a failure is only a warning."""
         layer = layer_of(self._config.people.person(recipient))
         try:

@@ -4,14 +4,15 @@ import struct
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from mailguard.config import load_config
 from mailguard.frontends.milter.session import Session
 from mailguard.frontends.milter.wire import Packets
+from mailguard.history.database import Query, open_history
 from mailguard.pipeline.gateway import Gateway, Setup
 from mailguard.quarantine.catalogue import HeldQuery
 from mailguard.quarantine.manager import Quarantine
-from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
 from tests.support.milter import EVERY_ACTION, EVERY_OPTION, MilterClient, edited, packet
@@ -134,7 +135,8 @@ def test_message_past_a_limit_is_refused_and_the_next_is_not(client, raw):
 
 def test_mail_that_is_too_large_is_named_in_the_history(daemon, client):
     client.send(message("x" * 2_000_000, "Holiday photos"))
-    wait_until(lambda: b"Holiday" in mailguard("history", "holiday", "--state-dir", daemon.state_dir, succeed=None).stdout)
+    with open_history(replace(load_config(None), state_dir=daemon.state_dir), create=True) as history:
+        assert wait_until(lambda: history.search(Query("holiday")))[0].subject == "Holiday photos"
 
 
 def test_recipient_limit(client):
