@@ -60,7 +60,7 @@ def trends(config: Config, history: History, count: int) -> Trends:
 
 
 def last_tries(history: History, since: float) -> list[tuple[float, str, float]]:
-    """The time, verdict and score of each message. One that was deferred and came again counts once."""
+    """The time, verdict and score of each incoming message. One that came again counts once."""
     deferred: dict[str, set[str]] = {}
     for mail_id, recipient in history.database.query(
         "SELECT id, recipient FROM fates WHERE status = 'deferred'"
@@ -68,10 +68,12 @@ def last_tries(history: History, since: float) -> list[tuple[float, str, float]]
         deferred.setdefault(mail_id, set()).add(recipient)
     tries: dict[str, tuple[float, str, float]] = {}
     awaited: dict[tuple[object, str], str] = {}
-    columns = "verdict, score, digest, sender, subject, recipients, status"
-    for seen_at, mail_id, verdict, score, digest, sender, subject, joined, status in history.scan(
+    columns = "verdict, score, digest, sender, subject, recipients, status, login"
+    for seen_at, mail_id, verdict, score, digest, sender, subject, joined, status, login in history.scan(
         columns, since
     ):
+        if login:
+            continue
         # A try that was not scored has no digest.
         names, recipients = (digest or (sender, subject), (sender, subject)), joined.split("\n")
         earlier = [awaited.pop((names[0], to), "") or awaited.pop((names[1], to), "") for to in recipients]

@@ -35,8 +35,6 @@ class Wired:
     def __init__(self, stack, folder, mode, dns, **settings):
         self.mode, self.sink = mode, stack.enter_context(Sink())
         server = {"milter": f"127.0.0.1:{free_port()}", "relay": f"127.0.0.1:{free_port()}"}
-        if mode == "milter":
-            server["relay"] = f"127.0.0.1:{self.sink.port}"
         server["local_domains"] = ["example.test"]
         self._config = {"server": server, "dns": {"servers": [dns.address]}, **LIMITS, **settings}
         self._changes = {}
@@ -44,14 +42,7 @@ class Wired:
         main = "smtpd_authorized_xclient_hosts = 127.0.0.1\nrelay_domains = example.test, elsewhere.example\n"
         self.postfix = Postfix(self.sink.port, main=main)
         options = ["--config", self.daemon.config_file, "--listen", f"127.0.0.1:{self.daemon.port}"]
-        paste_into(
-            self.postfix,
-            "--mode",
-            mode,
-            *options,
-            "--relay",
-            f"127.0.0.1:{free_port()}" if mode == "milter" else server["relay"],
-        )
+        paste_into(self.postfix, "--mode", mode, *options)
         stack.enter_context(self.daemon)
         stack.enter_context(self.postfix)
 
@@ -260,24 +251,12 @@ def test_the_console_shows_and_lifts_a_suspension(sites):
     )
 
 
-def test_what_the_next_hop_defers_uses_up_no_limit(sites):
-    site, login = sites("milter"), fresh()
-    site.sink.script["."] = b"451 4.3.0 Not now"
-    received = f"Received: from a (a [{STRANGER}]) (Authenticated sender: {login}) by mx with ESMTPSA\r\n"
-
-    def proxied():
-        with Client(site.daemon.port) as smtp:
-            smtp.ask(f"XFORWARD ADDR={STRANGER}")
-            return smtp.send(
-                received.encode() + message(), recipients=[f"{n}@elsewhere.example" for n in range(5)]
-            )
-
-    try:
-        assert "Not now" in proxied()
-    finally:
-        site.sink.script.clear()
-    wait_until(lambda: proxied().startswith("250"))
-    assert "limit" in proxied()
+def test_mail_that_is_not_taken_uses_up_no_limit(sites):
+    site, login = sites("before-queue"), fresh()
+    site.configure({"filter": {"reject_above": 0.99}})
+    assert site.submit(login, message(GTUBE), 5).startswith("550")
+    wait_until(lambda: site.submit(login, count=5).startswith("250"))
+    assert "limit" in site.submit(login)
 
 
 def test_a_trained_site_across_a_restart_and_with_its_store_stuck(tmp_path, dns):

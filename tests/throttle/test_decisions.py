@@ -2,6 +2,7 @@
 
 import pytest
 
+from mailguard.admin.doctor.connections import check_next_hop
 from mailguard.checks.check import Mail
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
@@ -11,6 +12,7 @@ from mailguard.pipeline.decide import WordScore, decide, mildest
 from mailguard.pipeline.outgoing import leaves
 from mailguard.verdict import CheckResult
 from tests.support.mail import GTUBE, message
+from tests.support.network import free_port
 from tests.support.site import Site
 
 HAM, UNSURE, SPAM, UNTRAINED = (
@@ -101,3 +103,10 @@ def test_cutoffs_do_not_stop_a_users_mail_at_the_milter_but_rules_do(tmp_path):
         site.judge(message(GTUBE), via="milter", login=login).action for login in ("ann", "intern", "")
     ]
     assert actions == ["deliver", "reject", "reject"]
+
+
+def test_doctor_finds_that_the_postmaster_is_out_of_reach(tmp_path):
+    server = {"milter": f"127.0.0.1:{free_port()}", "relay": f"127.0.0.1:{free_port()}"}
+    assert not list(check_next_hop(Site(tmp_path, server=server).config))
+    [finding] = check_next_hop(Site(tmp_path, server=server, outbound={"suspend_after_spam": 5}).config)
+    assert "the postmaster cannot be told" in str(finding)

@@ -97,14 +97,16 @@ def _connect(endpoint: Endpoint) -> socket.socket:
 def check_next_hop(config: Config) -> Iterator[Finding]:
     server = config.server
     relays = any(protocol.name in ("smtp", "lmtp") for protocol in _listeners(config))
-    if not (relays or (server.milter and (may_hold(config) or count_at_hand(config)))):
+    releases = server.milter and (may_hold(config) or count_at_hand(config))
+    if not (relays or releases or config.outbound.suspend_after_spam):
         return
     if server.maildir:
         obstacle = obstacle_to_writing(server.maildir, "server.maildir")
         yield Finding("next hop", *obstacle or (f"the Maildir {server.maildir} can be written", ""))
     elif fault := asyncio.run(_greet_next_hop(config)):
         remedy = "start it, or correct server.relay; `mailguard setup postfix` prints Postfix's side"
-        yield Finding("next hop", fault if relays else f"held mail cannot be released: {fault}", remedy)
+        harm = "held mail cannot be released" if releases else "the postmaster cannot be told of a suspension"
+        yield Finding("next hop", fault if relays else f"{harm}: {fault}", remedy)
     else:
         yield Finding("next hop", f"{server.relay} answers")
 

@@ -61,7 +61,7 @@ def _add_release_port(server: ServerSettings, recipe: Recipe) -> None:
     )
     recipe.add(
         _MASTER,
-        "# Mail that is released from the quarantine comes back here. Keep it on loopback.\n" + way_back,
+        "# Released mail and mailguard's own notices come in here. Keep it on loopback.\n" + way_back,
     )
 
 
