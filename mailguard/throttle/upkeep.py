@@ -8,7 +8,6 @@ import threading
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError
 from mailguard.db.sqlite import DamagedStoreError, set_aside
-from mailguard.delivery.notices import postmaster, send_notice
 from mailguard.errors import MailguardError
 from mailguard.throttle.table import NAME, TELLING, UNTOLD, open_table
 
@@ -56,6 +55,8 @@ def tell_postmaster(config: Config) -> None:
     """Of each suspension that they have not heard of. Any number of processes may try at once."""
     if not (most := config.outbound.suspend_after_spam):
         return
+    from mailguard.delivery.notices import postmaster, send_notice
+
     with contextlib.suppress(NoStoreError), open_table(config, create=False) as table:
         with table.reading():
             untold = table.tallies(UNTOLD)
