@@ -21,9 +21,9 @@ _TICK_SECONDS = 0.5
 def expire_mail(config: Config, stop: threading.Event) -> None:
     clock = WatchedClock(config.state_dir, max(config.quarantine.days, config.history.days))
     tasks: dict[str, Callable[[], None]] = {
-        "the quarantine": lambda: Quarantine(config).expire(clock.horizon(config.quarantine.days)),
         "the history": lambda: expire_history(config, clock.horizon(config.history.days)),
         "the state directory": lambda: remove_leftovers(config.state_dir),
+        "the quarantine": lambda: Quarantine(config).expire(clock.horizon(config.quarantine.days)),
     }
     # The clock is watched by a thread that no slow database can hold up.
     threading.Thread(target=_watch, args=(clock, stop), daemon=True).start()

@@ -50,6 +50,11 @@ class Errand:
         self.stopping, self.finished = threading.Event(), threading.Event()
         self._config, self._recipient = config, recipient
 
+    def covers(self, deed: Deed, ids: Sequence[str], recipient: str) -> bool:
+        """Whether that only asks again for what this is doing, or has done."""
+        is_sound = not self.finished.is_set() or self.done == len(self.ids)
+        return is_sound and (deed, list(ids), recipient) == (self.deed, self.ids, self._recipient)
+
     def wait_a_moment(self) -> None:
         if _waiting_requests.acquire(blocking=False):
             self.finished.wait(_PATIENCE_SECONDS)
@@ -108,10 +113,12 @@ class Errands:
 
     def start(self, config: Config, deed: Deed, ids: Sequence[str], recipient: str) -> Errand:
         with self._lock:
+            if twin := next((one for one in self._errands if one.covers(deed, ids, recipient)), None):
+                return twin
             running = self.running()
             if len(running) >= _MOST_ERRANDS:
                 raise BusyError("Too much is under way already. Try again when some of it is done.")
-            # A second click must not become a second copy when the first ends in doubt.
+            # Another button must not send a second copy when the first ends in doubt.
             taken = {one for errand in running for one in errand.ids}
             if not (ids := [one for one in dict.fromkeys(ids) if one not in taken]):
                 raise BusyError("That is under way already.")

@@ -13,6 +13,7 @@ from selenium.webdriver.support.select import Select
 
 from tests.support.browser import chromium, emulate
 from tests.support.command import MAILGUARD
+from tests.support.held import hold
 from tests.support.mail import GTUBE, message, sample
 from tests.support.network import wait_until
 
@@ -127,6 +128,46 @@ def test_releasing_and_deleting(web, browser):
     browser.switch_to.alert.accept()
     sees(browser, "Deleted.")
     assert [sum(copy.endswith(raw) for copy in web.delivered()) for raw in raws] == [1, 0]
+
+
+def test_one_persons_mail_is_settled_in_bulk_and_the_place_is_kept(web, browser):
+    ann, others = "ann@bulk.test", [f"{name}@bulk.test" for name in ("bob", "cy", "di")]
+    ids = [hold(web.state_dir, *others, ann, subject=f"Offer {number}") for number in range(80)][::-1]
+    browser.get(f"{web.url}/quarantine?q=offer")
+    browser.find_element(By.LINK_TEXT, ann).click()
+    sees(browser, f"80 messages for {ann}")
+    browser.find_element(By.LINK_TEXT, "Older").click()
+    sees(browser, "Page 2 of 2")
+    place = browser.current_url
+    for mail_id in ids[50:52]:
+        find(browser, f"[value='{mail_id}']")[0].click()
+    press(browser, "Release selected")
+    assert browser.switch_to.alert.text == f"Release 2 messages for {ann}?"
+    browser.switch_to.alert.accept()
+    sees(browser, f"78 messages for {ann}")
+    assert browser.current_url == place and "Delivered 2 messages" in text(browser)
+
+    allow = find(armed(browser), f"[formaction*='{ids[70]}/allow']")[0]
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", allow)
+    scrolled = browser.execute_script("return scrollY")
+    allow.click()
+    sees(browser, "shop@example.org is now allowed")
+    wait_until(lambda: browser.execute_script("return scrollY") == scrolled > 0)
+
+    late = hold(web.state_dir, ann)
+    browser.execute_script("scrollTo(0, 0)")
+    find(browser, "[name=all]")[0].click()
+    press(browser, "Delete selected")
+    browser.switch_to.alert.accept()
+    sees(browser, "Deleted 77 messages")
+    assert [one["id"] for one in web.api(f"/quarantine?recipient={ann}").json] == [late]
+    assert web.api(f"/quarantine/{ids[0]}").json["recipients"] == others
+    web.run("quarantine", "delete", late, *ids)
+
+    browser.find_element(By.LINK_TEXT, "Allowed and blocked senders").click()
+    sees(browser, f"for {ann}")
+    press(browser, "Remove")
+    sees(browser, "No sender has been allowed")
 
 
 def test_a_double_click_releases_one_message(web, any_browser):
