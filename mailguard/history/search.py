@@ -23,7 +23,7 @@ def searchable(
     for address in envelope:
         forms += address, canonical_address(address), people.person(address)
     forms += [without_detail(canonical_address(address)) for address in authors]
-    text = _plain(" ".join(dict.fromkeys([form.casefold() for form in forms])))
+    text = as_typed(" ".join(dict.fromkeys([form.casefold() for form in forms])))
     return printable(text, len(text))
 
 
@@ -36,7 +36,7 @@ def words_in(query: str) -> list[str]:
 
 def spellings(word: str, people: PeopleSettings) -> set[str]:
     """An entry that has any of these has the word. Older entries have their text as it came."""
-    forms = {word, plain := _plain(word.casefold()), plain.replace("'", "’")}
+    forms = {word, plain := as_typed(word.casefold()), plain.replace("'", "’")}
     if "@" in word.strip("@"):
         forms |= {canonical_address(word), people.person(word)}
     elif "." in word and not word.isascii():
@@ -54,5 +54,5 @@ def _bare(word: str) -> str:
     return re.sub(_LABEL, "", word.strip(marks)).strip(marks)
 
 
-def _plain(text: str) -> str:
+def as_typed(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text).casefold().translate(_AS_TYPED)

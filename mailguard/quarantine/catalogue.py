@@ -14,15 +14,13 @@ from mailguard.addresses import canonical_address, canonical_domain, domain_of
 from mailguard.config import Config
 from mailguard.config.people import PeopleSettings
 from mailguard.history.database import BadQueryError
-from mailguard.history.search import spellings
+from mailguard.history.search import as_typed, spellings, words_in
 from mailguard.plumbing.safetext import printable
 from mailguard.quarantine.held import IN_DOUBT, Held
 from mailguard.quarantine.shelf import Shelf, is_id
 from mailguard.verdict import BY_RULE
 
 _MOST_WORDS = 20
-_APOSTROPHES = str.maketrans("\u2018\u2019\u02bc", "'''")
-_BETWEEN_WORDS = re.compile('[\\s"<>,\u201c\u201d\u201e]+')
 
 
 class Hold(msgspec.Struct, frozen=True):
@@ -83,7 +81,7 @@ class Card(NamedTuple):
             addresses.append(address := held.recipients[place].text)
             holds.append(Hold(printable(address, 320), *held.reasons[place], held.states[place] == IN_DOUBT))
         shown = printable(held.sender.text, 320), printable(held.author), printable(held.subject)
-        words = _folded(" ".join((held.id, held.origin.get("ADDR", ""), *shown)))
+        words = as_typed(" ".join((held.id, held.origin.get("ADDR", ""), *shown)).casefold())
         return cls((held.id[:8], held.held_at, held.id), *shown, holds, addresses, words)
 
     @property
@@ -159,15 +157,14 @@ def find(shelves: Iterable[Shelf], query: HeldQuery, people: PeopleSettings) -> 
     if query.recipient:
         is_theirs = recipient_test(query.recipient, people)
         cards = [theirs for card in cards if (theirs := card.only(is_theirs))]
-    for word in _BETWEEN_WORDS.split(_folded(query.text))[:_MOST_WORDS]:
-        if word := word.strip("'"):
-            cards = list(filter(_word_test(word, people), cards))
+    for word in words_in(query.text)[:_MOST_WORDS]:
+        cards = list(filter(_word_test(word, people), cards))
     return sorted(cards, key=lambda card: card.order, reverse=True)
 
 
 def _word_test(word: str, people: PeopleSettings) -> Callable[[Card], bool]:
     occurs = re.compile("|".join(map(re.escape, spellings(word, people)))).search
-    is_in_address = cache(lambda address: bool(occurs(_folded(f"{address} {people.person(address)}"))))
+    is_in_address = cache(lambda address: bool(occurs(f"{address} {people.person(address)}".casefold())))
     return lambda card: bool(occurs(card.words)) or any(map(is_in_address, card.addresses))
 
 
@@ -179,7 +176,3 @@ def _cards_on(shelf: Shelf) -> list[Card]:
     known.update({held.id: (stamps[held.id], Card.of(held)) for held in shelf.envelopes(changed)})
     _remembered[shelf.location] = known
     return [card for _, card in known.values() if card.holds]
-
-
-def _folded(text: str) -> str:
-    return text.casefold() if text.isascii() else text.translate(_APOSTROPHES).casefold()
