@@ -9,7 +9,18 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from benchmarks import mailing_lists, peers
-from benchmarks.streams import STREAMS, Stream, files, halves, padded, ten_to_one, unpack
+from benchmarks.streams import (
+    FOREIGN,
+    STREAMS,
+    Stream,
+    files,
+    halves,
+    html_ham,
+    padded,
+    split_at,
+    ten_to_one,
+    unpack,
+)
 from mailguard.config.filter import FilterSettings
 from mailguard.evaluation.metrics import Ranking
 
@@ -31,6 +42,10 @@ def mailguard(*arguments: object) -> list[dict]:
     return [json.loads(line) for line in output.splitlines()] if "--json" in arguments else []
 
 
+def train_options(lessons: Stream) -> list[str]:
+    return [f"--{'spam' if is_spam else 'ham'}={path}" for is_spam, path in lessons]
+
+
 def ranking(stream: Stream, scores: Sequence[float]) -> Ranking:
     return Ranking([is_spam for is_spam, _ in stream], scores)
 
@@ -44,6 +59,7 @@ class Benchmark:
     def __init__(self, archives: Path, scratch: Path, kept: Path) -> None:
         self.scratch, self.kept = scratch, kept
         self.streams = {name: unpack(archives, name, scratch) for name in STREAMS}
+        self.foreign = unpack(archives, FOREIGN, scratch)
 
     def evaluate(self, name: str, *options: object) -> list[dict]:
         return mailguard("evaluate", "--index", self.scratch / name / "index", "--json", *options)[0][
@@ -79,6 +95,30 @@ class Benchmark:
             rows.append([title, *cells])
         intervals = ["{:.3f} to {:.3f}".format(*scorers[0]["roca_error_interval"]) for scorers in found]
         print_table("Replay", ["Filter", *STREAMS], [*rows, ["95% interval of `corrected`", *intervals]])
+
+    def foreign_replay(self) -> None:
+        [found] = self.evaluate(FOREIGN)
+        cells = [f"{found['roca_error']:.2f}", f"{found['ham_marked']:.1f}%", f"{found['recall']:.0f}%"]
+        print_table(
+            "Another language", ["Stream", "(1-ROCA)%", "Ham marked", "Spam caught"], [[FOREIGN, *cells]]
+        )
+
+    def unfamiliar(self) -> None:
+        newsletters, rows = html_ham(self.streams["spamassassin"]), []
+        cases = {name: (stream, set()) for name, stream in self.streams.items()}
+        cases["spamassassin, less its HTML ham"] = self.streams["spamassassin"], set(newsletters)
+        for title, (stream, withheld) in cases.items():
+            lessons, later = (
+                [one for one in part if one[1] not in withheld] for part in split_at(stream, 70)
+            )
+            with tempfile.TemporaryDirectory(dir=self.scratch) as state:
+                mailguard("train", "--state-dir", state, *train_options(lessons))
+                bulk = "" if title == "spamassassin" else _marked(state, newsletters)
+                own = _marked(state, files(later, False)), _marked(state, files(later, True))
+                rows.append([title, _marked(state, files(self.foreign, False)), bulk, *own])
+        print_table(
+            "Unfamiliar mail", ["Lessons", "Turkish ham", "HTML ham", "Later ham", "Later spam"], rows
+        )
 
     def cutoffs(self) -> None:
         rankings = []
@@ -144,8 +184,7 @@ class Benchmark:
     def _train_then_check(self, lessons: Stream, checks: dict[str, Stream]) -> dict[tuple[str, str], str]:
         cells = {}
         with tempfile.TemporaryDirectory(dir=self.scratch) as state, peers.Bogofilter() as bogofilter:
-            options = [f"--{'spam' if is_spam else 'ham'}={path}" for is_spam, path in lessons]
-            mailguard("train", "--state-dir", state, *options)
+            mailguard("train", "--state-dir", state, *train_options(lessons))
             for is_spam in (True, False):
                 bogofilter.learn_files(files(lessons, is_spam), is_spam)
             for title, stream in checks.items():
@@ -177,12 +216,17 @@ class Benchmark:
         )
 
 
+def _marked(state: str, paths: Sequence[Path]) -> str:
+    lines = mailguard("check", "--json", "--state-dir", state, *paths)
+    return f"{100 * sum(line['verdict'] == 'spam' for line in lines) / len(lines):.1f}%"
+
+
 def _bogofilter_erred(is_spam: bool, score: float) -> bool:
     return score < BOGOFILTER_SPAM_ABOVE if is_spam else score > BOGOFILTER_HAM_BELOW
 
 
 def main() -> None:
-    tables = ("replay", "cutoffs", "later_mail", "mistakes", "categories")
+    tables = ("replay", "foreign_replay", "cutoffs", "unfamiliar", "later_mail", "mistakes", "categories")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=tables, help="print just this table")
     parser.add_argument(
@@ -192,7 +236,7 @@ def main() -> None:
         "--keep", type=Path, metavar="DIR", help="keep the peers' scores here, and reuse them"
     )
     options = parser.parse_args()
-    if absent := [name for name in STREAMS if not (options.corpora / f"{name}.tar.xz").exists()]:
+    if absent := [name for name in (*STREAMS, FOREIGN) if not (options.corpora / f"{name}.tar.xz").exists()]:
         parser.error(f"{options.corpora} has no {absent[0]}.tar.xz; name its folder with --corpora")
     if peers.Bogofilter.missing():
         parser.error("bogofilter-bdb is not installed")

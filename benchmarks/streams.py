@@ -17,7 +17,8 @@ from mailguard.features.passages import BODY, passages_of
 from mailguard.message.parsed import ParsedMessage
 
 STREAMS = ("spamassassin", "enron-farmer", "enron-kaminski")
-PADDING_WORDS = 300
+FOREIGN = "turkish"
+PADDING_BYTES = 3072
 
 Stream = list[tuple[bool, Path]]
 """Whether each message is spam, and its file."""
@@ -38,6 +39,15 @@ def halves(stream: Stream) -> tuple[Stream, Stream]:
     return stream[: len(stream) // 2], stream[len(stream) // 2 :]
 
 
+def split_at(stream: Stream, percent: int) -> tuple[Stream, Stream]:
+    return stream[: len(stream) * percent // 100], stream[len(stream) * percent // 100 :]
+
+
+def html_ham(stream: Stream) -> list[Path]:
+    """In the spamassassin stream, nearly all of it is newsletters."""
+    return [path for path in files(stream, False) if ParsedMessage(path.read_bytes()).pages]
+
+
 def files(stream: Stream, is_spam: bool) -> list[Path]:
     return [path for label, path in stream if label == is_spam]
 
@@ -51,24 +61,25 @@ def ten_to_one(stream: Stream, mostly_spam: bool) -> Stream:
 
 
 def padded(stream: Stream, placement: Placement, folder: Path, donor: Stream | None = None) -> Stream:
-    """Each spam gets a run of words from the donor's ham, or else from this stream's own."""
-    words = [word for path in files(donor or stream, False) for word in _prose(path.read_bytes())]
+    """Each spam gets a run of text from the donor's ham, or else from this stream's own."""
+    text = b" ".join(word for path in files(donor or stream, False) for word in _words(path.read_bytes()))
     chance = random.Random(0)
     folder.mkdir(parents=True, exist_ok=True)
     result = []
     for is_spam, path in stream:
         if is_spam:
-            start = chance.randrange(len(words) - PADDING_WORDS)
-            raw = _pad(path.read_bytes(), words[start : start + PADDING_WORDS], placement)
+            start = chance.randrange(len(text) - PADDING_BYTES)
+            raw = _pad(path.read_bytes(), text[start : start + PADDING_BYTES].split(), placement)
             path = folder / path.name
             path.write_bytes(raw)
         result.append((is_spam, path))
     return result
 
 
-def _prose(raw: bytes) -> list[bytes]:
+def _words(raw: bytes) -> list[bytes]:
+    """Those that mean the same in any charset, and in HTML."""
     text = b" ".join(text for place, text in passages_of(ParsedMessage(raw)) if place == BODY)
-    return [word for word in text.split() if re.fullmatch(rb"[A-Za-z']+[.,;?!]?", word)]
+    return [word for word in text.split() if word.isascii() and not re.search(rb"[<>&]", word)]
 
 
 def _pad(raw: bytes, words: Sequence[bytes], placement: Placement) -> bytes:

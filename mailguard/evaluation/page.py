@@ -67,11 +67,11 @@ def _section(found: Findings) -> str:
 
 def _roc(report: Report) -> str:
     axes = Axis.logarithmic("ham marked, %", 0.01, 100), Axis.logarithmic("spam missed, %", 0.01, 100)
-    chart = charts.lines("ROC", {found.scorer: _steps(found.roc) for found in report.scorers}, *axes)
+    chart = charts.lines("ROC", {found.scorer: as_steps(found.roc) for found in report.scorers}, *axes)
     return _figure("ROC", "Every possible cutoff. Lower is better, and zero is drawn at the edge.", chart)
 
 
-def _steps(corners: list[tuple[float, float]]) -> list[tuple[float, float]]:
+def as_steps(corners: list[tuple[float, float]]) -> list[tuple[float, float]]:
     """No cutoff parts mail that ties, so a slope between two corners would show rates that cannot be had."""
     points = corners[:1]
     for (marked, missed), (next_marked, next_missed) in pairwise(corners):

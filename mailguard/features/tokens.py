@@ -22,7 +22,7 @@ from mailguard.message.memo import Memo
 
 MAX_WORD_BYTES = 60
 PAIRED_WORDS = 400
-OPENING_WORDS = 25
+OPENING_WORDS = 40
 """Of the subject and the text after it. They make no keys of their own, so this is not part of the format."""
 
 Keys = NDArray[np.uint64]
@@ -39,7 +39,7 @@ _BASE = 0x9FB21C651E98DF25
 # As arrays of the right type, these cost NumPy half as much in each operation as plain numbers.
 _PAIRER, _SCRAMBLER, _HALF = (np.array(n, np.uint64) for n in (_BASE, 0x9E3779B97F4A7C15, 32))
 _LONGEST = np.array(MAX_WORD_BYTES)
-_OPENING = np.arange(OPENING_WORDS)
+_OPENING, _NO_OPENINGS = np.arange(OPENING_WORDS), np.empty((0, 0), np.uint64)
 _IS_UPPER, _IS_LOWER = (
     np.array([test(bytes([code])) for code in range(256)]) for test in (bytes.isupper, bytes.islower)
 )
@@ -52,8 +52,8 @@ class Bags:
     keys: Keys
     uses: Indexes
     bounds: Indexes
-    in_opening: NDArray[np.bool] = field(default_factory=lambda: np.empty(0, bool))
-    """For each token, whether it is one of its message's first words or their pairs."""
+    openings: Keys = field(default_factory=lambda: _NO_OPENINGS)
+    """A row for each message: its first words and their pairs, sorted, with zeros for any that it lacks."""
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -62,8 +62,8 @@ class Bags:
         return [slice(start, end) for start, end in pairwise(self.bounds.tolist())]
 
     def only(self, span: slice) -> "Bags":
-        bounds = np.array([0, span.stop - span.start])
-        return Bags(self.keys[span], self.uses[span], bounds, self.in_opening[span])
+        bounds, number = np.array([0, span.stop - span.start]), self.bounds.searchsorted(span.start)
+        return Bags(self.keys[span], self.uses[span], bounds, self.openings[number : number + 1])
 
 
 class Scan:
@@ -89,7 +89,7 @@ class Scan:
             first, end = first_word[number : number + 2]
             in_body[first:end] = ends_pair[first + 1 : min(end, first + PAIRED_WORDS)] = True
 
-        self._in_body = in_body
+        self._in_body, self._ends_pair = in_body, ends_pair
 
         codes = np.frombuffer(text, np.uint8)
         self._cased_words = (in_body & _IS_UPPER.take(codes[1:].take(self._starts))).nonzero()[0]
@@ -131,26 +131,22 @@ class Scan:
             is_first[start] = True
         firsts = is_first.nonzero()[0]
         distinct = firsts[:-1]
-        keys, bag_bounds = keys.take(distinct), firsts.searchsorted(bounds)
-        return Bags(keys, firsts[1:] - distinct, bag_bounds, self._openings(first_word, keys, bag_bounds))
+        uses = firsts[1:] - distinct
+        return Bags(keys.take(distinct), uses, firsts.searchsorted(bounds), self._openings(first_word))
 
-    def _openings(self, first_word: Indexes, keys: Keys, bounds: Indexes) -> NDArray[np.bool]:
-        """Marks the keys of each message's first words in the body, and of the pairs among them."""
-        marks = np.zeros(len(keys), bool)
+    def _openings(self, first_word: Indexes) -> Keys:
         if not len(body_words := self._in_body.nonzero()[0]):
-            return marks
+            return np.zeros((len(first_word) - 1, 1), np.uint64)
         firsts = body_words.searchsorted(first_word)[:, None]
         ranks = firsts[:-1] + _OPENING
-        words = self._word_keys.take(body_words.take(ranks, mode="clip"))
-        # A short message's row runs on into the next message, and two passages' words make no pair.
-        wanted = np.concatenate((words, words[:, :-1] * _PAIRER + words[:, 1:]), axis=1)
-        is_own = ranks < firsts[1:]
-        spans = zip(pairwise(bounds.tolist()), wanted, strict=True)
-        places = np.array([keys[start:end].searchsorted(row) for (start, end), row in spans])
-        places = np.minimum(places + bounds[:-1, None], bounds[1:, None] - 1)
-        is_there = (keys.take(places) == wanted) & np.concatenate((is_own, is_own[:, 1:]), axis=1)
-        marks[places[is_there]] = True
-        return marks
+        # A short message's row runs on into the next message.
+        is_own, chosen = ranks < firsts[1:], body_words.take(ranks, mode="clip")
+        words = self._word_keys.take(chosen)
+        pairs = words[:, :-1] * _PAIRER + words[:, 1:]
+        pairs *= (is_own & self._ends_pair.take(chosen))[:, 1:]
+        rows = np.concatenate((words * is_own, pairs), axis=1)
+        rows.sort()
+        return rows
 
     @property
     def word_keys(self) -> Keys:

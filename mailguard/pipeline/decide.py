@@ -90,7 +90,7 @@ def _in_mode(decision: Decision, settings: FilterSettings, envelope: Envelope) -
 
 def _decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
     rules, settings = _rules(results) if results else {}, policy.settings
-    if words.doubt and words.lessons >= settings.min_lessons:
+    if words.doubt and words.score >= settings.spam_above and words.lessons >= settings.min_lessons:
         words = with_doubt(words, settings)
     if not rules:
         decision = _by_words(rules, words, settings)

@@ -75,6 +75,12 @@ def scales(say: float) -> tuple[float, float]:
     return SLOPE * STEP_UNIT / total**LENGTH_POWER, SLOPE * ODDS_SHARE / total
 
 
+def log_odds(say: float, odds: float, corrections: float) -> float:
+    """From the sums of h, h * L and h * c, and without the starting point."""
+    for_corrections, for_odds = scales(say)
+    return for_corrections * corrections + for_odds * odds
+
+
 def score(layer: Layer, bags: Bags) -> Scores:
     counts = layer.lookup(bags.keys)
     odds, say = evidence(counts, layer.spam, layer.ham)

@@ -1,74 +1,104 @@
-"""What the views need to know of a message: a few numbers for each token, and their sums."""
+"""What the views need to know of a message: a few numbers for each token, and their sums.
 
+L, h and c are a token's log-odds, say and correction, as in `corrected.py`.
+"""
+
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mailguard.features.tokens import Bags, Indexes
+from mailguard.features.tokens import Bags
 from mailguard.scoring import corrected
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats
 from mailguard.scoring.table import CORRECTION, HAM, SPAM
 
+# A token is particular unless more spam lessons hold it than both this share and this number.
+COMMON_SHARE, COMMON_LESSONS = 0.02, 25
+TRIED_LESSONS = 4
+"""A token in this many lessons has odds that are no accident."""
 
-class Sums(NamedTuple):
-    """Over some of a message's tokens. L, h and c are a token's log-odds, say and correction."""
+SAY, ODDS, CORRECTIONS = range(3)
+"""The rows h, h * L and h * c, which are all that a clear case needs."""
 
-    say: float
-    """h"""
-    odds: float
-    """h * L"""
-    corrections: float
-    """h * c"""
+
+class Details(NamedTuple):
+    """Sums over the tokens of a message, or of its opening."""
+
+    particular_say: float
+    particular_corrections: float
     strength: float
-    """L ** 4"""
+    """L ** 4, of the tried tokens."""
     strong_odds: float
-    """L ** 5"""
-    known: float
-    """1 if any lesson holds it."""
+    """L ** 5, of the same."""
     in_spam: float
+    """How many some spam lesson holds."""
     in_ham: float
+    known: float
+    echoes: float
+    """How many are particular to a few spam lessons, and in no ham."""
     tokens: float
 
+    @property
+    def only_in_ham(self) -> float:
+        return self.known - self.in_spam
 
-SAY, ODDS, CORRECTIONS, STRENGTH, STRONG_ODDS, KNOWN, IN_SPAM, IN_HAM, TOKENS = range(len(Sums._fields))
-_NOTHING = Sums._make([0.0] * len(Sums._fields))
+
+_, PARTICULAR_CORRECTIONS, _, STRONG_ODDS, IN_SPAM, _, KNOWN, _, _ = range(len(Details._fields))
 
 
 class Tally:
-    """The tokens of some messages as a layer knows them. `rows` has a row for each field of `Sums`."""
+    """Some messages as a layer knows them. Of n messages, bag i is the whole of one and n + i its opening."""
 
     def __init__(self, layer: Layer, bags: Bags) -> None:
-        self.bags, self.counts = bags, layer.lookup(bags.keys)
-        self.rows = rows = np.empty((len(Sums._fields), len(bags.keys)), np.float32)
-        say, odds, corrections, strength, strong_odds, known, in_spam, in_ham, tokens = rows
-        in_spam[:], in_ham[:] = self.counts[:, SPAM], self.counts[:, HAM]
-        corrections[:] = self.counts[:, CORRECTION]
-        plain_odds, say[:] = corrected.odds_and_say(in_spam, in_ham, layer.spam, layer.ham)
-        np.multiply(plain_odds, say, out=odds)
-        corrections *= say
-        np.square(np.square(plain_odds, out=strength), out=strength)
-        np.multiply(strength, plain_odds, out=strong_odds)
+        is_first = np.ones(bags.openings.shape, bool)
+        np.not_equal(bags.openings[:, 1:], bags.openings[:, :-1], out=is_first[:, 1:])
+        self.layer, self.messages = layer, len(bags)
+        self.keys = np.concatenate((bags.keys, bags.openings[is_first]))
+        self.bounds = np.concatenate((bags.bounds, is_first.sum(axis=1).cumsum() + len(bags.keys)))
+        counts = layer.lookup(self.keys)
+        self.spam, self.ham = counts[:, SPAM].astype(np.float32), counts[:, HAM].astype(np.float32)
+        self._odds, say = corrected.odds_and_say(self.spam, self.ham, layer.spam, layer.ham)
+        self.rows = rows = np.empty((3, len(say)), np.float32)
+        rows[SAY], rows[CORRECTIONS] = say, counts[:, CORRECTION]
+        rows[CORRECTIONS] *= say
+        np.multiply(self._odds, say, out=rows[ODDS])
+        self.sums = self._summed(rows)
+
+    def span(self, bag: int) -> slice:
+        return slice(self.bounds.item(bag), self.bounds.item(bag + 1))
+
+    def details(self, bag: int) -> Details:
+        return Details._make(self._detail_sums[bag])
+
+    @cached_property
+    def is_particular(self) -> NDArray[np.bool]:
+        return self.spam <= np.float32(max(COMMON_SHARE * self.layer.spam, COMMON_LESSONS))
+
+    @cached_property
+    def detail_rows(self) -> Floats:
+        """One for each field of `Details`. They are made for all the bags at once, if any needs them."""
+        rows = np.empty((len(Details._fields), len(self.keys)), np.float32)
+        say, corrections, strength, strong_odds, in_spam, in_ham, known, echoes, tokens = rows
+        echoes[:] = self.is_particular
+        np.multiply(self.rows[SAY], echoes, out=say)
+        np.multiply(self.rows[CORRECTIONS], echoes, out=corrections)
+        np.square(np.square(self._odds, out=strength), out=strength)
+        strength *= (self.spam + self.ham >= TRIED_LESSONS).astype(np.float32)
+        np.multiply(strength, self._odds, out=strong_odds)
         tokens.fill(1)
-        np.minimum(in_spam, tokens, out=in_spam)
-        np.minimum(in_ham, tokens, out=in_ham)
+        np.minimum(self.spam, tokens, out=in_spam)
+        np.minimum(self.ham, tokens, out=in_ham)
         np.maximum(in_spam, in_ham, out=known)
+        echoes *= known - in_ham
+        return rows
 
-    def of_messages(self) -> list[Sums]:
-        return _sums(self.rows, self.bags.bounds[:-1])
+    @cached_property
+    def _detail_sums(self) -> list[list[float]]:
+        return self._summed(self.detail_rows)
 
-    def of_openings(self) -> list[Sums]:
-        chosen = self.bags.in_opening.nonzero()[0]
-        bounds = chosen.searchsorted(self.bags.bounds)
-        # `reduceat` needs something at the last bound, and gives a stray item for an empty stretch.
-        sums = _sums(self.rows.take(np.append(chosen, 0), axis=1), bounds)
-        sizes = (bounds[1:] - bounds[:-1]).tolist()
-        return [one if size else _NOTHING for one, size in zip(sums, sizes, strict=False)]
-
-    def of_rare_tokens(self, span: slice, most_spam: float) -> Sums:
-        """For one message, over the tokens that no more than so many spam lessons hold."""
-        return Sums._make(self.rows[:, span][:, self.counts[span, SPAM] <= most_spam].sum(axis=1).tolist())
-
-
-def _sums(rows: Floats, starts: Indexes) -> list[Sums]:
-    return list(map(Sums._make, np.add.reduceat(rows, starts, axis=1).T.tolist()))
+    def _summed(self, rows: Floats) -> list[list[float]]:
+        sums: list[list[float]] = np.add.reduceat(rows, self.bounds[:-1], axis=1).T.tolist()
+        return sums

@@ -1,109 +1,171 @@
-"""The default scorer's opinion: three views of one message, added in log-odds.
+"""The default scorer's opinion: four views of one message, added in log-odds.
 
-The whole message is weighed as `corrected.py` says. Its opening is weighed again, as that is what a reader
-sees first and what padding does not reach. Its strongest tokens are heard apart from the many weak ones.
-All three read the same counts, so they add nothing to the store, and each is a sum over tokens.
+The whole message is weighed as `corrected.py` says, and that settles clear ham. For other mail, three parts
+are heard again: the opening, which a reader sees first; the strongest of the well tried tokens, apart from
+the many weak ones; and the particular tokens, apart from what all spam shares. All read the same counts, so
+they add nothing to the store, and each is a sum over tokens.
 """
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
+
+import numpy as np
 
 from mailguard.features.tokens import Bags
 from mailguard.scoring import corrected, familiarity
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.opinion import Opinion
+from mailguard.scoring.opinion import Opinion, Term
 from mailguard.scoring.scores import Floats, logistic
-from mailguard.scoring.sums import CORRECTIONS, IN_SPAM, KNOWN, ODDS, STRONG_ODDS, Sums, Tally
+from mailguard.scoring.sums import (
+    CORRECTIONS,
+    IN_SPAM,
+    KNOWN,
+    ODDS,
+    PARTICULAR_CORRECTIONS,
+    SAY,
+    STRONG_ODDS,
+    Details,
+    Tally,
+)
+
+CLEAR_HAM = -6.0
+
+WHOLE, OPENING, STRONGEST, PARTICULAR = 0.61, 0.12, 0.31, 0.67
+OWN_WORDS = -7.7
+"""For the share of the opening that only ham has used: the site's names and its trade."""
+LEAST_OPENING = -2.55
+"""A spammer can put any good words in front."""
+# Added to the divisors, so that a few tokens, or only weak ones, say little.
+SILENT_TOKENS, SILENT_STRENGTH = 5, 200.0
+INTERCEPT, SCARCE_SPAM, SCARCE_HAM = 1.35, 0.87, 0.62
+
+REPEAT_SHARE = 0.97
+"""With this share of its tokens in one class, a message is all but a lesson. Its step has settled the whole
+view, so the others may not weaken that one, and a correction always mends the message that it was made on."""
+
+PLAIN_SPAM = math.log(9)
+PADDED_TOKENS = 300
+# Good mail, too, can begin like spam, and more often to a young model.
+HANDICAP, YOUNG_HANDICAP = 2.6, 4.4
+# Padding shows as words that only ham has used, after an opening without them.
+PADDING, MOST_PADDING, OWN_OPENING = 21.0, 0.15, -64.0
+PAST_PLAIN = 0.3
+"""An opening alone makes mail only just spam, so that it is not refused for so little."""
 
 
-class Blend(NamedTuple):
-    """How much each view counts."""
+class Factors(NamedTuple):
+    """What turns the rows of a `Tally` into one message's log-odds."""
 
     whole: float = 0.0
     opening: float = 0.0
     own_words: float = 0.0
-    """For the share of the opening that only ham has used: the site's names and its trade."""
     strongest: float = 0.0
+    particular: float = 0.0
 
 
-ALL_VIEWS = Blend(whole=0.74, opening=0.14, own_words=-6.5, strongest=0.21)
-WHOLE_ALONE, OPENING_ALONE = Blend(whole=1.0), Blend(opening=1.0)
-# Added to the divisors, so that a few tokens, or only weak ones, say little.
-SILENT_TOKENS, SILENT_STRENGTH = 5, 200.0
-INTERCEPT, SCARCE_SPAM, SCARCE_HAM = 1.25, 0.6, 0.9
-
-REPEAT_SHARE = 0.97
-"""With this share of its tokens in one class, a message is all but a lesson. Its step has settled the whole
-view, so that one decides, and a correction always mends the message that it was made on."""
-
-# A message may be padded if it is this long, and ham has used less than this share of its opening.
-PADDED_TOKENS, PADDED_HAM_SHARE = 250, 0.9
-OPENING_HANDICAP = 4.2
-"""Taken from an opening that is judged alone. Good mail, too, can begin like spam."""
-PLAIN_SPAM = math.log(9)
+_WHOLE_ALONE, _OPENING_ALONE = Factors(whole=1.0), Factors(opening=1.0)
 
 
 def opinions(layer: Layer, bags: Bags) -> list[Opinion]:
     tally = Tally(layer, bags)
-    usual_start, repeat_start = starting_log_odds(layer), corrected.starting_log_odds(layer.spam, layer.ham)
-    in_new_forms = familiarity.in_new_forms(layer, tally)
-    found: list[Opinion] = []
-    for span, whole, opening in zip(bags.spans(), tally.of_messages(), tally.of_openings(), strict=True):
-        of_whole, of_opening = _log_odds(whole), _log_odds(opening)
-        held = whole.in_spam if repeat_start + of_whole > 0 else whole.in_ham
-        if is_repeat := held >= REPEAT_SHARE * whole.tokens:
-            blend, start, log_odds = WHOLE_ALONE, repeat_start, repeat_start + of_whole
+    start, closer = corrected.starting_log_odds(layer.spam, layer.ham), _CloserLook(tally)
+    log_odds = [corrected.log_odds(*sums) for sums in tally.sums]
+    return [
+        Opinion(layer, logistic(start + whole), start, partial(_weights, tally, number, _WHOLE_ALONE))
+        if start + whole < CLEAR_HAM and opening <= 0
+        else closer.opinion(number, start, whole, opening)
+        for number, (whole, opening) in enumerate(zip(log_odds, log_odds[len(bags) :], strict=False))
+    ]
+
+
+class _CloserLook:
+    def __init__(self, tally: Tally) -> None:
+        self._tally, layer = tally, tally.layer
+        self._maturity, self._scarcity = familiarity.maturity(layer), familiarity.scarcity(layer)
+        # It undoes the lean towards whichever class has far more lessons.
+        few_spam = math.log(max(1 / corrected.class_ratio(layer.spam, layer.ham), 1))
+        self._start = INTERCEPT + SCARCE_SPAM * few_spam - SCARCE_HAM * self._scarcity
+
+    @cached_property
+    def _in_new_forms(self) -> set[int]:
+        return familiarity.in_new_forms(self._tally)
+
+    def opinion(self, number: int, own_start: float, of_whole: float, of_opening: float) -> Opinion:
+        """`own_start` is that of the whole view, where it stands alone."""
+        tally, start = self._tally, self._start
+        whole, opening = tally.details(number), tally.details(tally.messages + number)
+        factors, log_odds = self._blend(whole, opening, of_whole, of_opening)
+        alone, doubt = own_start + of_whole, 0.0
+        is_repeat = (whole.in_spam if alone > 0 else whole.in_ham) >= REPEAT_SHARE * whole.tokens
+        if is_repeat:
+            if (alone > log_odds) == (alone > 0):
+                factors, start, log_odds = _WHOLE_ALONE, own_start, alone
         else:
-            blend, start = ALL_VIEWS, usual_start
-            log_odds = (
-                start
-                + blend.whole * of_whole
-                + blend.opening * of_opening
-                + blend.own_words * (opening.known - opening.in_spam) / (opening.tokens + SILENT_TOKENS)
-                + blend.strongest * whole.strong_odds / (whole.strength + SILENT_STRENGTH)
-            )
-        rule, doubt = "score", 0.0
-        alone = usual_start - OPENING_HANDICAP + of_opening
-        if log_odds < PLAIN_SPAM < alone and _may_be_padded(whole, opening):
-            rule, blend, start, log_odds = "opening", OPENING_ALONE, usual_start - OPENING_HANDICAP, alone
-        if log_odds > -6 and not is_repeat:
-            doubt = familiarity.doubt(layer, whole, opening)
-            if len(found) in in_new_forms:
-                proven = usual_start + _log_odds(familiarity.apart_from_form(layer, tally, span))
-                doubt = max(doubt, log_odds - proven + familiarity.FORM_DOUBT)
-        weights = partial(_weights, tally, span, blend, whole, opening)
-        found.append(Opinion(layer, logistic(log_odds), start, weights, doubt, rule, (), is_repeat))
-    return found
+            novelty, no_echo = familiarity.doubts(whole, opening, self._maturity, self._scarcity)
+            doubt = novelty + no_echo
+            if number in self._in_new_forms:
+                doubt = max(doubt, log_odds - self._apart_from_form(number) + familiarity.FORM_DOUBT)
+            elif log_odds < PLAIN_SPAM and of_opening > 0 and whole.tokens > PADDED_TOKENS:
+                excess = start + of_opening + self._padding(whole, opening) - novelty - PLAIN_SPAM
+                if excess > 0:
+                    return self._by_opening(number, of_opening, excess)
+        weights = partial(_weights, tally, number, factors)
+        return Opinion(tally.layer, logistic(log_odds), start, weights, doubt, "score", (), is_repeat)
+
+    def _blend(
+        self, whole: Details, opening: Details, of_whole: float, of_opening: float
+    ) -> tuple[Factors, float]:
+        own_words = OWN_WORDS * self._maturity / (opening.tokens + SILENT_TOKENS)
+        strongest = STRONGEST / (whole.strength + SILENT_STRENGTH)
+        particular = PARTICULAR * self._maturity * corrected.scales(whole.particular_say)[0]
+        from_opening = OPENING * of_opening + own_words * opening.only_in_ham
+        kept = LEAST_OPENING / min(from_opening, LEAST_OPENING)
+        return Factors(WHOLE, OPENING * kept, own_words * kept, strongest, particular), (
+            self._start
+            + WHOLE * of_whole
+            + from_opening * kept
+            + strongest * whole.strong_odds
+            + particular * whole.particular_corrections
+        )
+
+    def _apart_from_form(self, number: int) -> float:
+        """The log-odds without the tokens that much spam has, as those may have come with the form."""
+        tally = self._tally
+        span = tally.span(number)
+        sums = tally.rows[:, span].sum(axis=1, where=tally.is_particular[span])
+        return self._start + corrected.log_odds(*sums.tolist())
+
+    def _padding(self, whole: Details, opening: Details) -> float:
+        """What to add to the opening's log-odds, to judge by it alone."""
+        return (
+            PADDING * min(whole.only_in_ham / whole.tokens, MOST_PADDING)
+            + OWN_OPENING * opening.only_in_ham / (opening.tokens + SILENT_TOKENS)
+            - HANDICAP
+            - YOUNG_HANDICAP * (1 - self._maturity)
+        )
+
+    def _by_opening(self, number: int, of_opening: float, excess: float) -> Opinion:
+        log_odds = PLAIN_SPAM + PAST_PLAIN * math.log1p(excess)
+        caution = Term("judged by its opening alone", log_odds - self._start - of_opening)
+        weights = partial(_weights, self._tally, number, _OPENING_ALONE)
+        return Opinion(self._tally.layer, logistic(log_odds), self._start, weights, 0, "opening", (caution,))
 
 
-def starting_log_odds(layer: Layer) -> float:
-    """It undoes the lean towards whichever class has far more lessons."""
-    few_spam = math.log(max(1 / corrected.class_ratio(layer.spam, layer.ham), 1))
-    return INTERCEPT + SCARCE_SPAM * few_spam - SCARCE_HAM * familiarity.scarcity(layer)
+def _weights(tally: Tally, number: int, factors: Factors) -> Floats:
+    """A message's log-odds, token by token."""
 
+    def pulls(bag: int, factor: float) -> tuple[slice, Floats]:
+        span, (for_corrections, for_odds) = tally.span(bag), corrected.scales(tally.sums[bag][SAY])
+        corrections, odds = tally.rows[CORRECTIONS, span], tally.rows[ODDS, span]
+        return span, corrections * (factor * for_corrections) + odds * (factor * for_odds)
 
-def _may_be_padded(whole: Sums, opening: Sums) -> bool:
-    return whole.tokens > PADDED_TOKENS and opening.in_ham < PADDED_HAM_SHARE * opening.tokens
-
-
-def _log_odds(sums: Sums) -> float:
-    for_corrections, for_odds = corrected.scales(sums.say)
-    return for_corrections * sums.corrections + for_odds * sums.odds
-
-
-def _weights(tally: Tally, span: slice, blend: Blend, whole: Sums, opening: Sums) -> Floats:
-    """The sum in `opinions`, token by token."""
-    rows = tally.rows[:, span]
-
-    def pulls(view: Sums, share: float) -> Floats:
-        for_corrections, for_odds = corrected.scales(view.say)
-        terms: Floats = rows[CORRECTIONS] * (share * for_corrections) + rows[ODDS] * (share * for_odds)
-        return terms
-
-    weights = pulls(whole, blend.whole)
-    if blend is not WHOLE_ALONE:
-        own_words = (rows[KNOWN] - rows[IN_SPAM]) * (blend.own_words / (opening.tokens + SILENT_TOKENS))
-        weights += (pulls(opening, blend.opening) + own_words) * tally.bags.in_opening[span]
-        weights += rows[STRONG_ODDS] * (blend.strongest / (whole.strength + SILENT_STRENGTH))
+    whole, weights = pulls(number, factors.whole)
+    if factors is not _WHOLE_ALONE:
+        opening, its_weights = pulls(tally.messages + number, factors.opening)
+        rows = tally.detail_rows
+        its_weights += (rows[KNOWN, opening] - rows[IN_SPAM, opening]) * factors.own_words
+        np.add.at(weights, tally.keys[whole].searchsorted(tally.keys[opening]), its_weights)
+        weights += rows[STRONG_ODDS, whole] * factors.strongest
+        weights += rows[PARTICULAR_CORRECTIONS, whole] * factors.particular
     return weights

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.peers import Bogofilter
-from benchmarks.streams import files, halves, padded, ten_to_one
+from benchmarks.streams import files, halves, html_ham, padded, split_at, ten_to_one
 from mailguard.evaluation.metrics import Ranking
 from mailguard.evaluation.stream import read_index
 from tests.support.command import json_lines, mailguard
@@ -13,13 +13,13 @@ ENRON = ["enron-farmer", "enron-kaminski"]
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("spamassassin", 0.10), ("enron-farmer", 0.07), ("enron-kaminski", 0.03)]
+    ("name", "most"), [("spamassassin", 0.075), ("enron-farmer", 0.032), ("enron-kaminski", 0.017)]
 )
 def test_replay(corpus, name, most):
     [report] = json_lines("evaluate", "--index", corpus(name) / "index")
     [found] = report["scorers"]
     assert found["roca_error"] <= most
-    assert found["ham_marked"] <= 0.3
+    assert found["ham_marked"] <= 0.2
     assert found["recall"] >= 92
 
 
@@ -36,6 +36,11 @@ def error(stream, scores):
 def our_error(state, stream):
     lines = json_lines("check", "--state-dir", state, *(path for _, path in stream))
     return error(stream, [line["score"] for line in lines])
+
+
+def marked(state, paths):
+    verdicts = [line["verdict"] for line in json_lines("check", "--state-dir", state, *paths)]
+    return 100 * verdicts.count("spam") / len(verdicts)
 
 
 def bogofilters_error(lessons, stream):
@@ -67,6 +72,7 @@ def test_the_lead_holds_with_ten_lessons_to_one(corpus, tmp_path, name, mostly_s
     lessons = ten_to_one(earlier, mostly_spam)
     teach(tmp_path, lessons)
     assert our_error(tmp_path, later) <= bogofilters_error(lessons, later) / 2
+    assert marked(tmp_path, files(later, False)) <= 0.5
 
 
 def test_the_lead_holds_when_spam_is_padded_with_the_recipients_own_ham(corpus, tmp_path):
@@ -74,3 +80,12 @@ def test_the_lead_holds_when_spam_is_padded_with_the_recipients_own_ham(corpus, 
     later = padded(later, "before", tmp_path / "padded")
     teach(tmp_path / "state", earlier)
     assert our_error(tmp_path / "state", later) <= bogofilters_error(earlier, later)
+
+
+def test_unfamiliar_ham_is_spared_while_later_spam_is_caught_even_if_padded(corpus, tmp_path):
+    earlier, later = split_at(read_index(corpus("enron-farmer") / "index"), 70)
+    teach(state := tmp_path / "state", earlier)
+    assert marked(state, files(read_index(corpus("turkish") / "index"), False)) <= 4
+    assert marked(state, html_ham(read_index(corpus("spamassassin") / "index"))) <= 4
+    assert marked(state, files(later, True)) >= 92
+    assert marked(state, files(padded(later, "after", tmp_path / "padded"), True)) >= 50

@@ -3,6 +3,8 @@ from html.parser import HTMLParser
 
 import pytest
 
+from mailguard.evaluation.metrics import Ranking
+from mailguard.evaluation.page import as_steps
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import sample, train_on_samples, write_samples
 
@@ -82,6 +84,20 @@ def test_the_reports_stand_alone_and_keep_names_as_text(mail, folders, tmp_path,
     assert name in text and name in page.texts
     assert (page.tags.count("svg"), page.tags.count("polyline"), page.tags.count("style")) == (4, 4, 1)
     assert not {"script", "img", "link"} & set(page.tags) and not {"src", "href", "style"} & page.attributes
+
+
+def test_the_reports_say_which_figures_leave_out_untrained_mail(folders, tmp_path):
+    [found] = json_lines("evaluate", *folders)[0]["scorers"]
+    untrained = sum(row["untrained"] for row in found["confusion"].values())
+    text = mailguard("evaluate", *folders, "--html", tmp_path / "report.html").stdout.decode()
+    for report in (text, " ".join(Page(tmp_path / "report.html").texts)):
+        assert f"leave out the {untrained} that were untrained" in " ".join(report.split())
+
+
+def test_tied_scores_are_drawn_as_a_step():
+    # One ham in two ties with all the spam, so no cutoff catches any without marking it.
+    corners = Ranking([True, True, False, False], [1, 1, 1, 0]).roc()
+    assert as_steps(corners) == [(0, 100), (50, 100), (50, 0), (100, 0)]
 
 
 def test_too_little_mail_is_still_ranked(mail, tmp_path):

@@ -33,7 +33,7 @@ def test_one_personal_lesson_helps_its_teacher_and_changes_nobody_else(site):
     before = site.judge(offer(201)).score
     site.teach(("ham", offer(200)), user=SALES)
     assert site.judge(offer(200), SALES).verdict == "ham"
-    assert log_odds_of(site.judge(offer(201), SALES).score) < log_odds_of(before) / 2
+    assert log_odds_of(site.judge(offer(201), SALES).score) < log_odds_of(before) - 3
     assert site.judge(offer(201), LEGAL).score == site.judge(offer(201)).score == before
 
 
