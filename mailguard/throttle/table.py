@@ -22,6 +22,8 @@ _MIGRATIONS = [
     )
 ]
 _SERVERS_CLOCK = "SELECT CAST(1000 * extract(epoch FROM clock_timestamp()) AS BIGINT)"
+# With a plain `kind = ?`, PostgreSQL may read all of a kind that was rare when it last took statistics.
+_KIND_OF_NAMED = "kind || '' = ?"
 _END_OF_TIME = 2**62
 _SWEPT_AT_ONCE = 2000
 
@@ -77,14 +79,14 @@ class Table:
 
     def tallies(self, kind: Kind, names: Sequence[str] | None = None) -> dict[str, Tally]:
         """By name, of those named or of all."""
-        select = "SELECT name, sum(amount), min(stamp), max(stamp) FROM entries WHERE kind = ? AND "
-        if names is None:
-            where = "stamp BETWEEN ? AND ?"
-        else:
-            # The sum keeps the planner from the index by age, which would have it read the whole kind.
-            where = f"stamp + 0 BETWEEN ? AND ? AND name IN ({', '.join('?' * len(names))})"
-        values = [kind.code, *self._lifetime(kind), *(names or ())]
-        rows = self._database.query(f"{select}{where} GROUP BY name", values)
+        where = (
+            "kind = ?" if names is None else f"{_KIND_OF_NAMED} AND name IN ({', '.join('?' * len(names))})"
+        )
+        rows = self._database.query(
+            f"SELECT name, sum(amount), min(stamp), max(stamp) FROM entries WHERE {where} "
+            "AND stamp BETWEEN ? AND ? GROUP BY name",
+            [kind.code, *(names or ()), *self._lifetime(kind)],
+        )
         return {name: Tally(*rest) for name, *rest in rows}
 
     def amount(self, kind: Kind, name: str) -> int:
@@ -100,14 +102,14 @@ class Table:
 
     def take_back(self, kind: Kind, name: str, amount: int) -> None:
         """From the latest row that has so much."""
-        latest = "SELECT max(stamp) FROM entries WHERE name = ? AND kind = ? AND amount >= ?"
+        latest = f"SELECT max(stamp) FROM entries WHERE name = ? AND {_KIND_OF_NAMED} AND amount >= ?"
         self._database.query(
             f"UPDATE entries SET amount = amount - ? WHERE name = ? AND kind = ? AND stamp = ({latest})",
             [amount, name, kind.code, name, kind.code, amount],
         )
 
     def remove(self, kind: Kind, names: Sequence[str]) -> None:
-        sql = "DELETE FROM entries WHERE name = ? AND kind = ?"
+        sql = f"DELETE FROM entries WHERE name = ? AND {_KIND_OF_NAMED}"
         self._database.execute_many(sql, [(name, kind.code) for name in names])
 
     def sweep(self) -> None:
