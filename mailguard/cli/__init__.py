@@ -36,6 +36,7 @@ COMMANDS = (
     "import",
     "outbound",
     "quarantine",
+    "report",
     "restore",
     "retrain",
     "rules",

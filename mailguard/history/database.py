@@ -111,6 +111,11 @@ class History:
         where, values = _conditions(query, self.config.people)
         return int(self.database.query(f"SELECT count(*) FROM verdicts WHERE {where}", values)[0][0])
 
+    def first_seen(self) -> float | None:
+        """The time of the oldest entry."""
+        oldest = self.database.query("SELECT min(seen_at) FROM verdicts")[0][0]
+        return None if oldest is None else oldest / 1000
+
     def entry(self, mail_id: str) -> Entry:
         if rows := self.database.query(f"SELECT {_SHOWN} FROM verdicts WHERE id = ?", [printable(mail_id)]):
             return self._entries(rows)[0]

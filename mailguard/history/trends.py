@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.db.database import StoreError
@@ -29,6 +30,22 @@ class Trends:
     """By label: how many of the present lessons had been taught by the end of each day."""
 
 
+class Try(NamedTuple):
+    """A message, as it fared when it last came."""
+
+    time: float
+    id: str
+    verdict: str
+    score: float
+    rule: str
+    status: str
+    sender: str
+    author: str
+    login: str
+    recipients: str
+    """Those of every try, a line each."""
+
+
 def trends(config: Config, history: History, count: int) -> Trends:
     """Over the last `count` days. A correction is a later lesson, from anywhere, against the verdict."""
     days = [date.today() - timedelta(ago) for ago in reversed(range(count))]
@@ -45,11 +62,13 @@ def trends(config: Config, history: History, count: int) -> Trends:
             added[label, day_of(taught_at)] += 1
     volume, corrections = ({name: [0] * count for name in names} for names in (VERDICTS, VERDICTS[:2]))
     scores = {name: [0] * SCORE_BINS for name in VERDICTS[:-1]}
-    for seen_at, verdict, score in last_tries(history, starts[0]):
-        volume[verdict][day_of(seen_at)] += 1
-        if verdict in scores:
-            scores[verdict][min(int(score * SCORE_BINS), SCORE_BINS - 1)] += 1
-    for label, taught_at in corrections_in(history):
+    for one in last_tries(history, starts[0]):
+        if one.login:
+            continue
+        volume[one.verdict][day_of(one.time)] += 1
+        if one.verdict in scores:
+            scores[one.verdict][min(int(one.score * SCORE_BINS), SCORE_BINS - 1)] += 1
+    for label, taught_at in corrections_in(history, differing_verdicts(history)):
         if taught_at >= starts[0]:
             corrections[label][day_of(taught_at)] += 1
     lessons = {
@@ -59,33 +78,36 @@ def trends(config: Config, history: History, count: int) -> Trends:
     return Trends(days, volume, scores, corrections, lessons)
 
 
-def last_tries(history: History, since: float) -> list[tuple[float, str, float]]:
-    """The time, verdict and score of each incoming message. One that came again counts once."""
+def last_tries(history: History, since: float) -> list[Try]:
+    """A message that was deferred and came again counts once. Outgoing mail is that with a login."""
     deferred: dict[str, set[str]] = {}
     for mail_id, recipient in history.database.query(
         "SELECT id, recipient FROM fates WHERE status = 'deferred'"
     ):
         deferred.setdefault(mail_id, set()).add(recipient)
-    tries: dict[str, tuple[float, str, float]] = {}
+    tries: dict[str, Try] = {}
     awaited: dict[tuple[object, str], str] = {}
-    columns = "verdict, score, digest, sender, subject, recipients, status, login"
-    for seen_at, mail_id, verdict, score, digest, sender, subject, joined, status, login in history.scan(
-        columns, since
-    ):
-        if login:
-            continue
+    for row in history.scan(f"{', '.join(Try._fields[2:])}, digest, subject", since):
+        one, digest, subject = Try(row[0] / 1000, *row[1:-2]), row[-2], row[-1]
         # A try that was not scored has no digest.
-        names, recipients = (digest or (sender, subject), (sender, subject)), joined.split("\n")
+        names, recipients = (
+            (digest or (one.sender, subject), (one.sender, subject)),
+            one.recipients.split("\n"),
+        )
         earlier = [awaited.pop((names[0], to), "") or awaited.pop((names[1], to), "") for to in recipients]
-        first = earlier[0] if all(earlier) else mail_id
-        tries[first] = seen_at / 1000, verdict, score
-        for recipient in deferred.get(mail_id, recipients if status == "deferred" else ()):
+        if all(earlier):
+            first = earlier[0]
+            everybody = {*tries[first].recipients.split("\n"), *recipients}
+            tries[first] = one._replace(recipients="\n".join(everybody))
+        else:
+            tries[first := one.id] = one
+        for recipient in deferred.get(one.id, recipients if one.status == "deferred" else ()):
             awaited[names[0], recipient] = first
     return list(tries.values())
 
 
-def corrections_in(history: History) -> Iterator[tuple[str, float]]:
-    """The label and time of each lesson against a verdict that any copy had got, once for a message."""
+def differing_verdicts(history: History) -> dict[str, dict[str, str]]:
+    """By id and person, the verdicts that are not the entry's own."""
     differing: dict[str, dict[str, str]] = {}
     sql = (
         "SELECT id, recipient, fates.verdict FROM fates JOIN verdicts USING (id) "
@@ -93,7 +115,12 @@ def corrections_in(history: History) -> Iterator[tuple[str, float]]:
     )
     for mail_id, recipient, verdict in history.database.query(sql):
         differing.setdefault(mail_id, {})[history.config.people.person(recipient)] = verdict
-    rows = list(history.scan("verdict, digest"))
+    return differing
+
+
+def corrections_in(history: History, differing: dict[str, dict[str, str]]) -> Iterator[tuple[str, float]]:
+    """The label and time of each lesson against a verdict that any incoming copy got, once for a message."""
+    rows = history.database.query("SELECT seen_at, id, verdict, digest FROM verdicts WHERE login = ''")
     lessons, counted = lessons_of(history.config, [row[-1] for row in rows]), set()
     for seen_at, mail_id, verdict, digest in rows:
         for lesson in lessons.get(digest, ()):

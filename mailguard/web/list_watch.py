@@ -1,21 +1,12 @@
 """The DNS lists' health, for the metrics and the console. Workers test a list only as mail comes."""
 
-import asyncio
 import threading
 
 from mailguard.config import Config
-from mailguard.dns import Resolver
-from mailguard.dns.lists import CONFIRM_AFTER_SECONDS, DnsList, Health
-from mailguard.errors import MailguardError
+from mailguard.dns.lists import CONFIRM_AFTER_SECONDS
+from mailguard.reporting.dns_lists import configured_lists, probe_lists
 
 _FIRST_TEST_SECONDS = 0.5
-
-
-def configured_lists(config: Config) -> list[DnsList]:
-    return [
-        *(DnsList(zone.entry, "addresses") for zone in config.checks.client_lists),
-        *(DnsList(zone.entry, "domains") for zone in config.checks.domain_lists),
-    ]
 
 
 class ListWatch:
@@ -23,7 +14,7 @@ class ListWatch:
 
     def __init__(self, config: Config) -> None:
         self.lists = configured_lists(config)
-        self._servers = [str(server) for server in config.dns.servers]
+        self._config = config
         self._tested, self._stopped = threading.Event(), threading.Event()
         if self.lists:
             threading.Thread(target=self._watch, daemon=True).start()
@@ -35,15 +26,6 @@ class ListWatch:
 
     def _watch(self) -> None:
         while not self._stopped.is_set():
-            try:
-                asyncio.run(self._test_all())
-            except (MailguardError, OSError) as error:
-                for dns_list in self.lists:
-                    dns_list.health = Health("failing", str(error))
+            probe_lists(self._config, self.lists)
             self._tested.set()
             self._stopped.wait(CONFIRM_AFTER_SECONDS)
-
-    async def _test_all(self) -> None:
-        resolver = Resolver(self._servers)
-        await asyncio.gather(*(dns_list.test(resolver) for dns_list in self.lists))
-        resolver.close()

@@ -61,15 +61,6 @@ def health(config: Config, daemon: DaemonStatus) -> Health:
     )
 
 
-def lists_set_aside(daemon: DaemonStatus) -> list[str]:
-    """No part of `health`: a list fails for every host at once, and mail flows without it."""
-    return [
-        f"the DNS list {one.name} is set aside: {one.health.reason}. `mailguard doctor` says how to mend it"
-        for one in daemon.lists
-        if one.health.state == "failing"
-    ]
-
-
 def metrics(config: Config, daemon: DaemonStatus) -> str:
     lines = []
     for name, kind, meaning, samples in _families(config, daemon):

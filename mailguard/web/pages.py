@@ -16,6 +16,7 @@ from mailguard.plumbing import charts
 from mailguard.plumbing.safetext import printable
 from mailguard.quarantine.manager import Quarantine
 from mailguard.quarantine.sharing import count_at_hand
+from mailguard.reporting.dns_lists import lists_set_aside
 from mailguard.store import inspection
 from mailguard.web.context import (
     config,
@@ -23,7 +24,7 @@ from mailguard.web.context import (
     history_query,
 )
 from mailguard.web.letter import Letter, download, frame
-from mailguard.web.monitoring import health, lists_set_aside
+from mailguard.web.monitoring import health
 from mailguard.web.plots import plots
 from mailguard.web.trying import examine
 
@@ -42,7 +43,7 @@ def mode() -> dict[str, bool]:
 def overview() -> ResponseReturnValue:
     settings, summary, recent, undecided = config(), None, None, 0
     daemon = context().daemon_status()
-    problems = health(settings, daemon).problems + lists_set_aside(daemon)
+    problems = health(settings, daemon).problems + lists_set_aside(daemon.lists)
     # Signing in leads here, so the page must come up and say what is wrong when a database is down.
     with contextlib.suppress(StoreError):
         summary = inspection.summarise(settings)

@@ -21,7 +21,7 @@ from mailguard.pipeline.engine import Engine
 from mailguard.quarantine.held import DamagedError
 from mailguard.quarantine.manager import NextHopError, NotAllowedError, NotDeliveredError
 from mailguard.quarantine.shelf import BusyError
-from mailguard.web import api, held_pages, monitoring, outbound, pages, rules, teaching, trying
+from mailguard.web import api, held_pages, monitoring, outbound, pages, report, rules, teaching, trying
 from mailguard.web.context import Context, context, too_large
 from mailguard.web.errands import errands
 from mailguard.web.filters import add_filters
@@ -97,6 +97,7 @@ def _application() -> Flask:
     add_filters(app)
     app.extensions["guard"] = Guard(app)
     app.register_blueprint(pages.blueprint)
+    app.register_blueprint(report.blueprint)
     app.register_blueprint(rules.blueprint)
     app.register_blueprint(held_pages.blueprint)
     app.register_blueprint(outbound.blueprint)

@@ -9,7 +9,9 @@ from mailguard.quarantine.spool import Spool
 from tests.support.mail import message
 
 
-def hold(state_dir, *recipients, subject="Hello", author="Shop <shop@example.org>", rule="score", at=None):
+def hold(
+    state_dir, *recipients, subject="Hello", author="Shop <shop@example.org>", rule="score", at=None, text=""
+):
     """Returns its id."""
     at = at or time.time()
     held = Held(
@@ -25,6 +27,6 @@ def hold(state_dir, *recipients, subject="Hello", author="Shop <shop@example.org
         subject=subject,
         reasons=[Reason(0.9 + place / 100, rule) for place in range(len(recipients))],
     )
-    body = message(f"Number {held.id}.", subject).partition(b"\r\n\r\n")[2]
+    body = message(text or f"Number {held.id}.", subject).partition(b"\r\n\r\n")[2]
     Spool(state_dir).put(held, f"From: {author}\r\nSubject: {subject}\r\n\r\n".encode() + body)
     return held.id

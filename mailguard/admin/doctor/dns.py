@@ -9,7 +9,7 @@ from mailguard.config import Config
 from mailguard.dns import DnsError, Resolver, lists
 from mailguard.dns.servers import Server, find_servers
 from mailguard.errors import MailguardError
-from mailguard.web.list_watch import configured_lists
+from mailguard.reporting.dns_lists import configured_lists
 
 # A resolver must ask others for it. That it does not exist is as good an answer as any.
 _PROBE = "example.com"
