@@ -30,6 +30,7 @@ from mailguard.verdict import CheckResult
 NAME = "meaning"
 # People's are kept apart from the site's, so that they never push those out.
 _SITE_FILES, _PEOPLES_FILES = 2, 16
+_NAMED = 3
 _NOTHING = Nearest([], 0), Nearest([], 0)
 
 log = logging.getLogger(__name__)
@@ -150,5 +151,7 @@ def _result(spam: Nearest, ham: Nearest) -> CheckResult:
 
 
 def _named(nearest: Nearest) -> str:
-    names = ((f'"{one.subject}"' if one.subject else "unnamed", one.cosine) for one in nearest.neighbours)
+    names = (
+        (f'"{one.subject}"' if one.subject else "unnamed", one.cosine) for one in nearest.neighbours[:_NAMED]
+    )
     return ", ".join(f"{name} ({cosine:.2f})" for name, cosine in names)

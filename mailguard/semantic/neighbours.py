@@ -8,14 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailguard.scoring.opinion import Opinion, Term
-from mailguard.scoring.scores import logistic
+from mailguard.scoring.scores import log_odds_of
 
-NEAREST = 3
+NEAREST = 8
 LOG_ODDS_PER_COSINE = 12.0
 CROWDING = 0.04
 """How much nearer a class's nearest lessons are by chance alone, when it has e times as many."""
 ENOUGH_LESSONS = 25
-_DOUBTFUL_FROM, _DOUBTFUL_TO = logistic(-6), logistic(6)
+DOUBTFUL_LOG_ODDS = 6.0
+LEAN_TO_HAM = 0.5
+"""Good mail that looks like spam to the words often does so by meaning too, and would be counted twice."""
+ADDED_DOUBT = 0.3
 
 
 class Neighbour(NamedTuple):
@@ -64,10 +67,9 @@ class Points(NamedTuple):
 
 def is_doubtful(opinion: Opinion) -> bool:
     """A message that is all but a lesson is not, so a correction always mends the one that it was made on."""
-    layer = opinion.layer
-    return (
-        _DOUBTFUL_FROM < opinion.score < _DOUBTFUL_TO and not opinion.is_repeat and layer.spam * layer.ham > 0
-    )
+    if opinion.is_repeat or not (opinion.layer.spam and opinion.layer.ham):
+        return False
+    return -DOUBTFUL_LOG_ODDS < log_odds_of(opinion.score) < DOUBTFUL_LOG_ODDS + opinion.doubt
 
 
 def lessons_wanted(opinion: Opinion) -> tuple[int, int]:
@@ -76,11 +78,10 @@ def lessons_wanted(opinion: Opinion) -> tuple[int, int]:
 
 
 def weight_of(spam: Nearest, ham: Nearest) -> float:
-    return LOG_ODDS_PER_COSINE * (spam.closeness - ham.closeness)
+    return LOG_ODDS_PER_COSINE * (spam.closeness - ham.closeness) - LEAN_TO_HAM
 
 
 def with_meaning(opinion: Opinion, weight: float) -> Opinion:
-    """Whatever is strange to the site is nearest to its spam, so that proves nothing of unfamiliar mail."""
-    if opinion.doubt and weight > 0:
-        opinion = opinion._replace(doubt=opinion.doubt + weight)
-    return opinion.plus(Term("meaning", weight))
+    """Whatever is strange to the site is nearest to its spam, so that proves less of unfamiliar mail."""
+    added = min(max(weight, 0), ADDED_DOUBT * opinion.doubt)
+    return opinion._replace(doubt=opinion.doubt + added).plus(Term("meaning", weight))

@@ -10,7 +10,6 @@ from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, opened
 from mailguard.scoring.table import Block, WordTable, sum_blocks
 from mailguard.store import packed
 from mailguard.store.list_entries import ListEntries
-from mailguard.store.recent_embeddings import publish_recent, read_recent
 from mailguard.store.snapshot import (
     EMBEDDINGS_SUFFIX,
     SEAL_NS,
@@ -56,7 +55,10 @@ def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
                 new.layers[name] = (
                     files if files and is_current else _write_layer(store, folder, name, row, files)
                 )
-            new.layers |= publish_recent(store.embeddings, rows, folder, old.layers)
+            if store.embeddings.stamps():
+                from mailguard.store.recent_embeddings import publish_recent
+
+                new.layers |= publish_recent(store.embeddings, rows, folder, old.layers)
             entries = ListEntries(store.database)
             new.lists_stamp = entries.stamp()
             new.lists = old.lists if old.lists_stamp == new.lists_stamp else entries.as_text()
@@ -112,6 +114,8 @@ def _is_sound(path: Path, size: int, thorough: bool) -> bool:
     try:
         status = path.stat()
         if thorough and path.suffix == EMBEDDINGS_SUFFIX:
+            from mailguard.store.recent_embeddings import read_recent
+
             read_recent(path)
         elif thorough:
             open_table(path, thorough=True)

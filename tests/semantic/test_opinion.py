@@ -13,7 +13,7 @@ from mailguard.evaluation.model import ScratchModel
 from mailguard.evaluation.stream import labelled_mail
 from mailguard.mailboxes import Message
 from mailguard.pipeline.decide import WordScore, decide
-from mailguard.scoring.scores import log_odds_of
+from mailguard.scoring.scores import log_odds_of, logistic
 from mailguard.semantic import encoder
 from mailguard.semantic.neighbours import with_meaning
 from mailguard.store import recent_embeddings
@@ -51,11 +51,11 @@ def test_clear_mail_is_not_asked_about(taught, raw):
     assert meaning(taught.result(raw)) is None
 
 
-def test_meaning_never_makes_spam_of_unfamiliar_mail(taught):
-    unfamiliar = taught.result(LIKE_SPAM).evidence.opinion._replace(score=0.8, doubt=0.1)
-    policy, envelope = Policy(taught.config.filter), Envelope()
-    for opinion, verdict in ((unfamiliar, "unsure"), (unfamiliar._replace(doubt=0.0), "spam")):
-        assert decide([], WordScore.of(with_meaning(opinion, 4.0)), policy, envelope).verdict == verdict
+@pytest.mark.parametrize(("doubt", "verdict"), [(0.0, "spam"), (0.5, "spam"), (5.0, "unsure")])
+def test_meaning_proves_less_of_unfamiliar_mail(taught, doubt, verdict):
+    by_words = taught.result(LIKE_SPAM).evidence.opinion._replace(score=logistic(doubt + 2), doubt=doubt)
+    words = WordScore.of(with_meaning(by_words, 1.0))
+    assert decide([], words, Policy(taught.config.filter), Envelope()).verdict == verdict
 
 
 def test_a_correction_is_not_argued_with(site):
