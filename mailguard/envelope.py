@@ -50,5 +50,7 @@ class Envelope:
     """Whether it can be held for some, though the rest share one copy and one answer."""
     leaves: bool = False
     """It is on its way out, where our headers would count against it."""
+    local_recipients: tuple[str, ...] = ()
+    """Of held mail: those whose mailboxes the mail server says that it keeps."""
     other_action: str = ""
     """What another filter advised the mail server, where its headers are not in the message yet."""

@@ -49,6 +49,7 @@ COMMANDS = (
     "tokens",
     "train",
     "units",
+    "users",
     "verify",
     "words",
 )

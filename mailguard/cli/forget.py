@@ -55,7 +55,9 @@ def _is_named_outright(config: "Config", user: str, person: str) -> bool:
 def _erase_records(config: "Config", person: str) -> None:
     from mailguard.history.retention import erase_person
     from mailguard.quarantine.manager import Quarantine
+    from mailguard.selfservice.links import erase_mailings
 
+    erase_mailings(config, person)
     held = Quarantine(config).disown(person)
     entries = erase_person(config, person)
     click.echo(f"Erased {entries} entries of the history, and their claim to {held} held messages.")

@@ -1,7 +1,8 @@
 """The cutoffs that apply to one recipient, and the order that they must be in."""
 
+import math
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import structs
 
@@ -13,12 +14,29 @@ if TYPE_CHECKING:
     from mailguard.config.schema import Config
 
 _LOWEST_FIRST = ("ham_below", "spam_above", "quarantine_above", "reject_above")
+Filtering = Literal["stricter", "usual", "laxer", "none"]
+"""What a person can choose on their own page."""
+# Stricter filtering has no more mail refused, as its owner could not get that back.
+_LOG_ODDS: dict[Filtering, dict[str, float]] = {
+    "stricter": dict.fromkeys(("spam_above", "quarantine_above"), -1.0),
+    "laxer": dict.fromkeys(("spam_above", "quarantine_above", "reject_above"), 2.0),
+}
 
 
 class Policy(NamedTuple):
     settings: FilterSettings
     at_most: Harshest = "reject"
     """The harshest action that the recipient allows."""
+    is_unfiltered: bool = False
+    """They want their spam. What the administrator bars still is barred."""
+
+    def as_chosen(self, filtering: Filtering) -> "Policy":
+        moved = {
+            key: cutoff / (cutoff + (1 - cutoff) * math.exp(-log_odds))
+            for key, log_odds in _LOG_ODDS.get(filtering, {}).items()
+            if (cutoff := getattr(self.settings, key))
+        }
+        return Policy(structs.replace(self.settings, **moved), self.at_most, filtering == "none")
 
 
 def policy_for(person: str, config: "Config") -> Policy:

@@ -17,6 +17,7 @@ from mailguard.config.people import PeopleSettings
 from mailguard.config.quarantine import QuarantineSettings
 from mailguard.config.rules import Rules, check_names
 from mailguard.config.section import ConflictError, Section
+from mailguard.config.self_service import SelfServiceSettings
 from mailguard.config.semantic import SemanticSettings
 from mailguard.config.server import Limits, ServerSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
@@ -56,6 +57,7 @@ class Config(Section, frozen=True):
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()
     console: ConsoleSettings = ConsoleSettings()
+    self_service: SelfServiceSettings = SelfServiceSettings()
     log: LogSettings = LogSettings()
     sources: Annotated[tuple[Source, ...], Meta(description="The mail that `retrain` learns from.")] = ()
     following: FollowingSettings = FollowingSettings()

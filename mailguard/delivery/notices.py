@@ -7,6 +7,7 @@ from email.utils import formatdate
 
 from mailguard.config import Config
 from mailguard.delivery.passes import issue_pass
+from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
 from mailguard.envelope import new_id
@@ -19,6 +20,14 @@ from mailguard.verdict import NOTICE
 
 class NoticeError(MailguardError):
     """The next hop did not take it."""
+
+    def __init__(self, problem: str, reply: Reply | None = None) -> None:
+        super().__init__(problem)
+        self.reply = reply
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        return bool(self.reply and self.reply.temporary and not self.reply.in_doubt)
 
 
 def postmaster(config: Config) -> str:
@@ -39,7 +48,9 @@ def send_notice(config: Config, recipient: str, subject: str, text: str, html: s
     sender = Address("", () if raw.isascii() else ("SMTPUTF8",))
     [reply] = asyncio.run(submit(config, sender, [Address(recipient)], head, rest))
     if not reply.accepted:
-        raise NoticeError(f"the next hop did not take a message for <{recipient}>: {printable(str(reply))}")
+        raise NoticeError(
+            f"the next hop did not take a message for <{recipient}>: {printable(str(reply))}", reply
+        )
 
 
 def _composed(config: Config, mail_id: str, recipient: str, subject: str, text: str, html: str) -> bytes:

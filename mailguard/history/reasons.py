@@ -45,6 +45,7 @@ _RULES = {
     "greylist": "It was doubtful and from a stranger, who was asked to try again.",
     "limited": "It would have taken its login past the limit of recipients in an hour.",
     "suspended": "Its login is suspended for sending spam.",
+    "unfiltered": "Its recipient has chosen to have no filtering.",
     "notice": "mailguard wrote it.",
     "scoring": "A fault stopped it from being scored. The log has the cause.",
 }

@@ -26,6 +26,7 @@ REPLY_LOG_ODDS = -3.0
 DOMAIN_LOG_ODDS = 1.0
 """How far a domain's record leans. It is little, as a shared domain may not have shown itself yet."""
 UNFAMILIAR = "unfamiliar"
+UNFILTERED = "unfiltered"
 
 _LEAST_UNDER, _MOST_UNDER = 0.05, 0.1
 _GTUBE_POINTS, _CERTAIN_POINTS = 1000.0, 100.0
@@ -39,6 +40,8 @@ _RULINGS: dict[Effect, Action] = {
     "rule-quarantine": "quarantine",
     "rule-reject": "reject",
 }
+_IMPOSED: tuple[Effect, ...] = ("virus", "defer", "deny", *_RULINGS)
+_PROTECTIONS = ("own-domain", "protected-name")
 _LEANED = ("score", UNFAMILIAR, "untrained", "self-taught", "reply", "good-domain", "bad-domain")
 """The codes of decisions that rest on a score, and so can be leaned."""
 
@@ -76,7 +79,17 @@ def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, env
     decision = _decide(results, words, policy, envelope)
     if results:
         decision = _greylisted(overruled(decision, results, policy, envelope), results, policy)
+    if policy.is_unfiltered and decision.verdict != "ham" and not _is_imposed(decision, results):
+        decision = Decision("ham", 0.0, "deliver", UNFILTERED, 0.0, decision.category)
     return _in_mode(decision, policy.settings, envelope)
+
+
+def _is_imposed(decision: Decision, results: Sequence[CheckResult]) -> bool:
+    """Whether it rests on something that a recipient cannot turn off."""
+    if any(one.effect in _IMPOSED for one in results):
+        return True
+    is_protected = any(one.effect == "suspect" and one.rule in _PROTECTIONS for one in results)
+    return decision.verdict == "spam" and (is_protected or sum(one.lean for one in results) > 0)
 
 
 def _in_mode(decision: Decision, settings: FilterSettings, envelope: Envelope) -> Decision:
@@ -327,7 +340,7 @@ def _by_score(score: float, rule: str, category: str, settings: FilterSettings) 
 
 def _action(score: float, policy: Policy, can_reject: bool, can_hold: bool) -> Action:
     """For spam: the harshest that the cutoffs ask for, the recipient allows and the front end can do."""
-    settings, at_most = policy
+    settings, at_most = policy.settings, policy.at_most
     if at_most == "deliver":
         return "deliver"
     rejects = score >= (settings.reject_above or math.inf)

@@ -13,7 +13,7 @@ from mailguard.attachments.reading import files_of, must_wait, read_files
 from mailguard.checks import LOCAL_CHECKS
 from mailguard.checks.check import Mail, Site
 from mailguard.config import Config
-from mailguard.config.cutoffs import Policy, policy_for
+from mailguard.config.cutoffs import Filtering, Policy, policy_for
 from mailguard.envelope import Envelope
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
@@ -79,7 +79,8 @@ class Engine:
         self._checks = enabled_checks(LOCAL_CHECKS, self.site)
         self._model = Model(self._snapshot, config)
         self.second_opinion = _second_opinion(config, self._snapshot)
-        self._policies = lru_cache(1024)(partial(_layer_and_policy, config))
+        self._choices: dict[str, Filtering] = {}
+        self._policies = lru_cache(1024)(partial(_layer_and_policy, config, {}))
         self._rulebook = _rulebook(config)
 
     def judge(self, mail: Mail) -> FilterResult:
@@ -157,11 +158,20 @@ class Engine:
     def _recipient(self, address: str, envelope: Envelope) -> tuple[str, Policy]:
         return self._policies(address, envelope.via, bool(envelope.login))
 
+    def _follow_choices(self) -> None:
+        choices, config = self._snapshot.manifest.filtering, self.config
+        if choices != self._choices:
+            by_person = {config.people.person(name): filtering for name, filtering in choices.items()}
+            self._policies = lru_cache(1024)(partial(_layer_and_policy, config, by_person))
+        self._choices = choices
+
     def _judge(self, mails: list[Mail]) -> list[FilterResult]:
         # One step at a time for the whole batch is quicker than one message at a time.
         for mail in mails:
             self.parse(mail)
         self._snapshot.refresh()
+        if self._snapshot.manifest.filtering is not self._choices:
+            self._follow_choices()
         for mail in mails:
             if mail.meaning is None:
                 run_local_checks(self._checks, mail)
@@ -228,12 +238,18 @@ def _second_opinion(config: Config, snapshot: Snapshot) -> "SecondOpinion | None
     return SecondOpinion(config.semantic.model, snapshot, config)
 
 
-def _layer_and_policy(config: Config, address: str, via: str, has_login: bool) -> tuple[str, Policy]:
+def _layer_and_policy(
+    config: Config, choices: dict[str, Filtering], address: str, via: str, has_login: bool
+) -> tuple[str, Policy]:
     person = config.people.person(address)
-    settings, at_most = policy_for(person, config)
+    policy, filtering = policy_for(person, config), choices.get(person)
+    # One recipient's strictness must not get a colleague's account suspended.
+    if filtering and not (has_login and filtering == "stricter"):
+        policy = policy.as_chosen(filtering)
+    settings = policy.settings
     if via == "milter" and config.server.milter_quarantine_spam:
         settings = structs.replace(settings, quarantine_above=settings.spam_above)
     if has_login and (via == "spamd" or (via == "milter" and not config.server.milter_score_authenticated)):
         # Here a user's mail is scored to find a stolen account, and is not stopped for its score alone.
         settings = structs.replace(settings, quarantine_above=None, reject_above=None)
-    return layer_of(person), Policy(settings, at_most)
+    return layer_of(person), policy._replace(settings=settings)

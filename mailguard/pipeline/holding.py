@@ -60,7 +60,10 @@ def envelope_to_hold(
             for result in mail.all_results()
             for place, text in result.passages
         ],
-        reasons=[Reason(decision.score, decision.rule) for _, decision in recipients],
+        reasons=[
+            Reason(decision.score, decision.rule, to.path in mail.envelope.local_recipients)
+            for to, decision in recipients
+        ],
     )
 
 

@@ -6,9 +6,14 @@ from mailguard.training.listing import BadEntryError, add_entry
 
 def allow_author(config: Config, authors: list[str], recipient: str) -> str:
     """For that recipient, or with none for the site. Returns the address that is allowed."""
-    # A sender chooses its From, which must not be able to name a whole domain or a network.
-    if len(authors) != 1 or not authors[0].rpartition("@")[0].strip("*@ ") or set("<>*") & set(authors[0]):
-        raise BadEntryError("its From header does not name one address")
+    author = sole_author(authors)
     if recipient and "@" not in recipient.strip()[1:]:
         raise BadEntryError("a sender is allowed for one person or for the whole site, not for a domain")
-    return add_entry(config, "allow", authors[0], recipient).sender
+    return add_entry(config, "allow", author, recipient).sender
+
+
+def sole_author(authors: list[str]) -> str:
+    """A sender chooses its From, which must not be able to name a whole domain or a network."""
+    if len(authors) != 1 or not authors[0].rpartition("@")[0].strip("*@ ") or set("<>*") & set(authors[0]):
+        raise BadEntryError("its From header does not name one address")
+    return authors[0]

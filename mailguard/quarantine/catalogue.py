@@ -29,6 +29,7 @@ class Hold(msgspec.Struct, frozen=True):
     recipient: str
     score: float
     rule: str
+    is_local: bool
     maybe_delivered: bool
 
     @property
@@ -48,6 +49,10 @@ class HeldMessage(msgspec.Struct, frozen=True):
     subject: str
     score: float
     holds: list[Hold]
+
+    @property
+    def needs_administrator(self) -> bool:
+        return any(hold.needs_administrator for hold in self.holds)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ class Reason(NamedTuple):
 
     score: float
     rule: str
+    is_local: bool = False
+    """The mail server said that it keeps this recipient's mailbox."""
 
 
 class Held(msgspec.Struct, frozen=True):

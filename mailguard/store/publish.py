@@ -62,6 +62,9 @@ def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
             entries = ListEntries(store.database)
             new.lists_stamp = entries.stamp()
             new.lists = old.lists if old.lists_stamp == new.lists_stamp else entries.as_text()
+            from mailguard.store.preferences import Preferences
+
+            new.filtering = Preferences(store.database).filtering()
             write_manifest(folder, new)
         finally:
             # Also after a failure, or each try on a full disk would leave less room for the next.

@@ -64,6 +64,12 @@ CREATE TABLE list_entries (
 )
 """
 
+_PREFERENCES = """
+CREATE TABLE preferences (
+    person TEXT PRIMARY KEY, filtering TEXT NOT NULL, wants_digest INTEGER NOT NULL, chosen_at BIGINT NOT NULL
+)
+"""
+
 TABLES = {
     "layers": "name, spam, ham, stamp, fitted, checksum",
     "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step, "
@@ -75,6 +81,7 @@ TABLES = {
     "embeddings": "id, layer, label, taught_at, model, vector, subject, checksum",
     "embedded_layers": "layer, model, stamp",
     "list_entries": "id, person, sender, action, added_at",
+    "preferences": "person, filtering, wants_digest, chosen_at",
 }
 """What a copy of the store is made of, with each table's key first."""
 
@@ -85,4 +92,5 @@ MIGRATIONS = [
     statements(_SHARES),
     statements(_EMBEDDINGS),
     statements(_LIST_ENTRIES),
+    statements(_PREFERENCES),
 ]

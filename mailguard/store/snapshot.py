@@ -19,6 +19,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from mailguard.config.cutoffs import Filtering
 from mailguard.db.database import StoreError
 from mailguard.features.tokens import Keys
 from mailguard.plumbing.statedir import replace_durably
@@ -50,6 +51,8 @@ class Manifest(msgspec.Struct):
     lists: dict[str, str] = {}
     """For each person, and the site under no name, lines such as `allow ann@example.org`."""
     lists_stamp: str = ""
+    filtering: dict[str, Filtering] = {}
+    """What people have chosen, oldest first."""
     checksum: int = 0
 
 
@@ -69,7 +72,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 def _checksum(manifest: Manifest) -> int:
     lists = (manifest.lists, manifest.lists_stamp) if manifest.lists_stamp else ()
-    return zlib.crc32(msgspec.json.encode((manifest.stamp, manifest.layers, *lists)))
+    choices = (manifest.filtering,) if manifest.filtering else ()
+    return zlib.crc32(msgspec.json.encode((manifest.stamp, manifest.layers, *lists, *choices)))
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -15,6 +15,7 @@ from mailguard.store.lessons import AGREED, SENT, SITE, USER_PREFIX, Note, chunk
 from mailguard.store.list_entries import ListEntries
 from mailguard.store.merging import move_lessons
 from mailguard.store.personal import PersonalLayers
+from mailguard.store.preferences import Preferences
 from mailguard.store.publish import publish, publish_committed, store_is_lost
 from mailguard.store.sent import sent_lessons
 from mailguard.store.shares import Shares
@@ -202,7 +203,7 @@ class Trainer:
         return len(forgotten)
 
     def forget_person(self, person: str) -> int:
-        """Erase their lists, lessons and the record of what they sent. Returns how many of the last two."""
+        """Erase their choices, lists, lessons and record of sent mail. Returns how many of the last two."""
         if not person:
             raise ValueError("the empty name is the site's, not a person's")
         lessons, erased = self.store.lessons, 0
@@ -217,6 +218,7 @@ class Trainer:
                     erased += len(sent)
             entries = ListEntries(self.store.database)
             entries.remove([one for one in entries.all() if self.config.people.person(one.person) == person])
+            Preferences(self.store.database).erase(person, self.config.people)
         self.seek_agreement(at_once=True)
         self.store.database.reclaim_space()
         return erased

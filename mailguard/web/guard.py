@@ -53,7 +53,7 @@ class Guard:
         app.secret_key, app.session_interface = secrets.token_bytes(32), _Cookies()
         app.config["SESSION_COOKIE_SAMESITE"] = "Lax"
         app.before_request(self._admit)
-        app.after_request(_add_headers)
+        app.after_request(add_headers)
         app.add_url_rule("/sign-in", "sign_in", self._sign_in, methods=["GET", "POST"])
         app.add_url_rule("/sign-out", "sign_out", self._sign_out, methods=["POST"])
 
@@ -162,7 +162,7 @@ def _is_our_host() -> bool:
     return _host() in filter(None, names)
 
 
-def _add_headers(response: Response) -> Response:
+def add_headers(response: Response) -> Response:
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
     if request.endpoint != "static":

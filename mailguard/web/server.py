@@ -4,8 +4,9 @@ import contextlib
 import logging
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 from flask import Flask, Response, render_template, request
@@ -21,12 +22,14 @@ from mailguard.pipeline.engine import Engine
 from mailguard.quarantine.held import DamagedError
 from mailguard.quarantine.manager import NextHopError, NotAllowedError, NotDeliveredError
 from mailguard.quarantine.shelf import BusyError
+from mailguard.selfservice.links import PREFIX
 from mailguard.web import api, held_pages, monitoring, outbound, pages, report, rules, teaching, trying
 from mailguard.web.context import Context, context, too_large
 from mailguard.web.errands import errands
 from mailguard.web.filters import add_filters
 from mailguard.web.guard import Guard
 from mailguard.web.monitoring import DaemonStatus
+from mailguard.web.self_service.application import users_application
 from mailguard.web.uploads import MOST_READ_BYTES, SMALL_BYTES, limit_uploads
 
 log = logging.getLogger(__name__)
@@ -52,11 +55,12 @@ class WebServer:
         self, config: Config, sockets: list[socket.socket], daemon_status: Callable[[], DaemonStatus]
     ) -> None:
         self._app, self._daemon_status = _application(), daemon_status
+        self._users_app = users_application()
         self.reload(config)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._servers: list[Any] = [
             create_server(
-                self._app,
+                self._dispatch,
                 sockets=[sock],
                 threads=_THREADS,
                 ident="mailguard",
@@ -72,9 +76,14 @@ class WebServer:
             threading.Thread(target=server.run, daemon=True).start()
 
     def reload(self, config: Config) -> None:
-        self._app.extensions["mailguard"] = Context(config, Engine(config), self._daemon_status)
+        shared = Context(config, Engine(config), self._daemon_status)
+        self._app.extensions["mailguard"] = self._users_app.extensions["mailguard"] = shared
         for limit in ("MAX_CONTENT_LENGTH", "MAX_FORM_MEMORY_SIZE"):
             self._app.config[limit] = config.limits.message_bytes + _FORM_BYTES
+
+    def _dispatch(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        is_for_users = environ["PATH_INFO"].startswith(f"{PREFIX}/")
+        return (self._users_app if is_for_users else self._app)(environ, start_response)
 
     def _allowance(self, headers: Mapping[str, str], client: str) -> int:
         environ = {f"HTTP_{name}": value for name, value in headers.items()} | {"REMOTE_ADDR": client}

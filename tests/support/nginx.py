@@ -10,7 +10,7 @@ from tests.support.shared import program
 
 
 @contextlib.contextmanager
-def tls_proxy(folder, port, upstream):
+def tls_proxy(folder, port, upstream, path="/"):
     """Set up as the guide says, with a certificate that nobody trusts."""
     folder.mkdir()
     trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "tls.pem")
@@ -22,8 +22,8 @@ def tls_proxy(folder, port, upstream):
             access_log off; {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
             server {{
                 listen 127.0.0.1:{port} ssl; ssl_certificate tls.pem; ssl_certificate_key tls.pem;
-                location / {{
-                    proxy_pass {upstream};
+                location {path} {{
+                    proxy_pass {upstream}{path.rstrip("/") and path};
                     proxy_set_header Host $http_host;
                     client_max_body_size 60m;
                 }}

@@ -6,7 +6,7 @@ from pathlib import Path
 from mailguard.admin.doctor.connections import check_certificate, check_listeners, check_next_hop
 from mailguard.admin.doctor.dns import check_dns
 from mailguard.admin.doctor.finding import Finding
-from mailguard.admin.doctor.kept_mail import check_history, check_quarantine
+from mailguard.admin.doctor.kept_mail import check_digests, check_history, check_quarantine
 from mailguard.admin.doctor.postfix import check_way_back
 from mailguard.admin.doctor.scanning import check_attachments, check_clamav
 from mailguard.admin.doctor.semantic import check_semantic
@@ -15,7 +15,7 @@ from mailguard.config import Config
 from mailguard.config.filter import OBSERVING
 from mailguard.errors import MailguardError
 
-_STATE_CHECKS = (check_store, check_history, check_quarantine, check_semantic)
+_STATE_CHECKS = (check_store, check_history, check_quarantine, check_digests, check_semantic)
 _CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop, check_way_back, check_dns)
 _CONTENT_CHECKS = (check_clamav, check_attachments)
 

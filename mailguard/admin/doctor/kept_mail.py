@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from mailguard.admin.doctor.finding import Finding
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError, UnreachableError
+from mailguard.delivery.notices import postmaster
 from mailguard.errors import MailguardError
 from mailguard.history.database import Query, open_history
 from mailguard.quarantine.manager import Quarantine
 from mailguard.quarantine.spool import Spool
+from mailguard.selfservice.audience import knows_recipients
+from mailguard.selfservice.digest import holdings_by_person
+from mailguard.selfservice.links import public_url
 
 _LARGE_MESSAGE_BYTES = 256 * 1024
 
@@ -46,6 +50,24 @@ def check_quarantine(config: Config) -> Iterator[Finding]:
         yield Finding("quarantine", fact, "look at the files, then `mailguard quarantine delete ID`")
     elif count:
         yield Finding("quarantine", f"messages held: {count:,}")
+
+
+def check_digests(config: Config) -> Iterator[Finding]:
+    if config.self_service.digest == "never":
+        return
+    try:
+        everybody = holdings_by_person(config)
+    except (MailguardError, OSError):
+        # The quarantine's check gives the cause.
+        return
+    untold = [person for person, theirs in everybody.items() if not theirs.address]
+    # A milter may yet be told by the mail server whose mailboxes it keeps.
+    if not knows_recipients(config) and (untold or (may_hold(config) and not config.server.milter)):
+        fact = "it is not known which recipients are your own, so they are not told of their held mail"
+        yield Finding("digest", fact, "set server.local_domains, or self_service.digest: never")
+    elif everybody or may_hold(config):
+        way = f"links to {url}/my/" if (url := public_url(config)) else f"says to ask {postmaster(config)}"
+        yield Finding("digest", f"it is sent {config.self_service.digest}, and {way}")
 
 
 def may_hold(config: Config) -> bool:

@@ -25,6 +25,8 @@ class Draft:
         self.mail_arguments = b""
         self.rcpt_arguments: list[bytes] = []
         """As the server sent them, for the envelope of a message that is held."""
+        self.mailers: dict[int, bytes] = {}
+        """By a recipient's place, the transport by which the server will deliver to them."""
         config = gateway.config
         self.is_scored = (
             not envelope.login or config.server.milter_score_authenticated or config.judges_outgoing

@@ -11,6 +11,9 @@ from mailguard.pipeline.gateway import Gateway
 from mailguard.pipeline.holding import hold
 from mailguard.verdict import Decision
 
+# Not `relay`, which to Sendmail is the way out.
+_MAILBOX_MAILERS = (b"local", b"virtual", b"lmtp", b"dovecot", b"cyrus", b"maildrop")
+
 
 async def hold_for(gateway: Gateway, draft: Draft, decisions: dict[int, Decision]) -> Reply:
     """`decisions` has those for whom it is to be held, by their places among the recipients."""
@@ -23,6 +26,8 @@ async def hold_for(gateway: Gateway, draft: Draft, decisions: dict[int, Decision
     # The mail server does not show a milter the Received header that it has made.
     trace = received_header(envelope, helo, envelope.client, gateway.setup.hostname, "ESMTP")
     recipients = [(_address(draft.rcpt_arguments[place]), its) for place, its in decisions.items()]
+    local = [place for place in decisions if draft.mailers.get(place) in _MAILBOX_MAILERS]
+    envelope.local_recipients = tuple(_address(draft.rcpt_arguments[place]).path for place in local)
     return await hold(gateway, mail, _address(draft.mail_arguments), recipients, origin, trace)
 
 

@@ -162,6 +162,8 @@ class Session:
         macros = {name.strip(b"{}"): value for name, value in zip(words[::2], words[1::2], strict=False)}
         if data.startswith(wire.MAIL):
             self._login = _text(macros.get(b"auth_authen", b""))
+        elif data.startswith(wire.RECIPIENT) and self._draft:
+            self._draft.mailers[len(self._draft.recipients)] = macros.get(b"rcpt_mailer", b"")
         self._queue_id = _text(macros.get(b"i", b"")) or self._queue_id
 
     def _message(self) -> Draft:

@@ -1,0 +1,31 @@
+"""The digest of held mail, and users' own pages."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from mailguard.config.checks import Mailbox
+from mailguard.config.section import Section
+
+
+class SelfServiceSettings(Section, frozen=True):
+    url: Annotated[
+        str,
+        Meta(
+            pattern=r"^(https?://[A-Za-z0-9_.:\[\]-]+/?)?\Z",
+            description="Where users' browsers reach `server.http`, without a path. Unset, `console.url`. "
+            "With neither, the digest has no link and says to ask `server.postmaster`.",
+        ),
+    ] = ""
+    digest: Annotated[
+        Literal["daily", "weekly", "never"],
+        Meta(
+            description="How often people are told of mail that is newly held for them. Weekly is on Monday."
+        ),
+    ] = "daily"
+    digest_hour: Annotated[int, Meta(ge=0, le=23, description="The hour of the digest, in local time.")] = 7
+    link_days: Annotated[int, Meta(ge=1, le=90, description="How long a link to a user's page works.")] = 14
+    shared_addresses: Annotated[
+        tuple[Mailbox, ...],
+        Meta(description="Lists, ticket queues and other addresses that must get no digest and no link."),
+    ] = ()

@@ -1,0 +1,39 @@
+"""What people have chosen on their own pages."""
+
+from typing import NamedTuple
+
+from mailguard.config.cutoffs import Filtering
+from mailguard.config.people import PeopleSettings
+from mailguard.db.database import Database
+
+
+class Preference(NamedTuple):
+    filtering: Filtering = "usual"
+    wants_digest: bool = True
+
+
+class Preferences:
+    """A row may be under an address that has since become an alias. The person's latest counts."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def by_person(self, people: PeopleSettings) -> dict[str, Preference]:
+        sql = "SELECT person, filtering, wants_digest FROM preferences ORDER BY chosen_at, person"
+        rows = self._database.query(sql)
+        return {people.person(name): Preference(filtering, bool(wants)) for name, filtering, wants in rows}
+
+    def filtering(self) -> dict[str, Filtering]:
+        """As the snapshot has it: oldest first."""
+        sql = "SELECT person, filtering FROM preferences ORDER BY chosen_at, person"
+        return dict(self._database.query(sql))
+
+    def put(self, person: str, preference: Preference, chosen_at: int, people: PeopleSettings) -> None:
+        self.erase(person, people)
+        if preference != Preference():
+            row = [person, preference.filtering, int(preference.wants_digest), chosen_at]
+            self._database.query("INSERT INTO preferences VALUES (?, ?, ?, ?)", row)
+
+    def erase(self, person: str, people: PeopleSettings) -> None:
+        theirs = [(name,) for name in self.filtering() if person in (name, people.person(name))]
+        self._database.execute_many("DELETE FROM preferences WHERE person = ?", theirs)
