@@ -34,11 +34,11 @@ PLACEMENTS = {
 }
 
 
-def mailguard(*arguments: object) -> list[dict]:
+def mailguard(*arguments: object, python: object = sys.executable) -> list[dict]:
     """The lines of JSON that the real command prints with its default settings."""
     with tempfile.NamedTemporaryFile(suffix=".yaml") as empty:
-        command = [sys.executable, "-m", "mailguard", *map(str, arguments), "--config", empty.name]
-        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+        command = [str(python), "-m", "mailguard", *map(str, arguments), "--config", empty.name]
+        output = subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=tempfile.gettempdir()).stdout
     return [json.loads(line) for line in output.splitlines()] if "--json" in arguments else []
 
 
@@ -194,11 +194,25 @@ class Benchmark:
                     ("mailguard", ours, SETTINGS.spam_above),
                     ("bogofilter", bogofilter.score_files(paths), BOGOFILTER_SPAM_ABOVE),
                 ):
-                    ranked = ranking(stream, scores)
-                    cells[title, who] = "{:.3f} / {:.2f} / {:.0f}".format(
-                        ranked.error(), *ranked.rates_at(cutoff)
-                    )
+                    cells[title, who] = _cell(ranking(stream, scores), cutoff)
         return cells
+
+    def upgrade(self, older: Path) -> None:
+        columns = []
+        for stream in self.streams.values():
+            (earlier, later), cells = halves(stream), []
+            with tempfile.TemporaryDirectory(dir=self.scratch) as state:
+                mailguard("train", "--state-dir", state, *train_options(earlier), python=older)
+                for python in (older, sys.executable):
+                    lines = mailguard(
+                        "check", "--json", "--state-dir", state, *(path for _, path in later), python=python
+                    )
+                    cells.append(
+                        _cell(ranking(later, [line["score"] for line in lines]), SETTINGS.spam_above)
+                    )
+            columns.append(cells)
+        rows = zip(("The older release", "This one"), *columns, strict=True)
+        print_table("An older store", ["Checked by", *STREAMS], rows)
 
     def categories(self) -> None:
         earlier, later = halves(mailing_lists.by_list(self.streams["spamassassin"], self.scratch / "lists"))
@@ -214,6 +228,10 @@ class Benchmark:
         print_table(
             "Categories", ["Lessons for each list", "All mail sorted right", "Recall", "Precision"], rows
         )
+
+
+def _cell(ranked: Ranking, cutoff: float) -> str:
+    return "{:.3f} / {:.2f} / {:.0f}".format(ranked.error(), *ranked.rates_at(cutoff))
 
 
 def _marked(state: str, paths: Sequence[Path]) -> str:
@@ -235,6 +253,9 @@ def main() -> None:
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="keep the peers' scores here, and reuse them"
     )
+    parser.add_argument(
+        "--older", type=Path, metavar="PYTHON", help="also try a store of the release that this runs"
+    )
     options = parser.parse_args()
     if absent := [name for name in (*STREAMS, FOREIGN) if not (options.corpora / f"{name}.tar.xz").exists()]:
         parser.error(f"{options.corpora} has no {absent[0]}.tar.xz; name its folder with --corpora")
@@ -246,6 +267,8 @@ def main() -> None:
         benchmark = Benchmark(options.corpora, Path(scratch), kept)
         for table in options.only or tables:
             getattr(benchmark, table)()
+        if options.older:
+            benchmark.upgrade(options.older.absolute())
 
 
 if __name__ == "__main__":
