@@ -51,9 +51,11 @@ OUTCOMES = {
     "outbound": ("counted", "limited", "suspended", "unnamed", "error"),
     "stranger": ("authenticated", "unauthenticated"),
     "greylist": ("new", "early", "retried", "error"),
+    "release": ("released", "notice"),
+    "meaning": ("spam", "ham", "personal", "untrained", "error"),
     "other-filter": ("spam", "unsure", "ham", "none"),
 }
-"""The checks that a rule can name, and what each can find."""
+"""The checks that a rule can name, and what each can find. The metrics start with these at zero."""
 _SENDERS_HEADERS = ("from", "sender", "return-path", "reply-to")
 
 

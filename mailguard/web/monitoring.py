@@ -9,7 +9,10 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from mailguard import __version__
+from mailguard.checks import LOCAL_CHECKS
+from mailguard.checks.network import NETWORK_CHECKS
 from mailguard.config import Config
+from mailguard.config.rules import OUTCOMES
 from mailguard.dns.lists import DnsList
 from mailguard.errors import MailguardError
 from mailguard.pipeline.counters import DELAY_BOUNDS, KINDS
@@ -20,6 +23,15 @@ from mailguard.store.snapshot import read_manifest, snapshot_dir
 
 Samples = dict[str, float]
 """Values by what follows the metric's name."""
+# Prometheus's rate() misses the first rise of a series that was not there before.
+_NO_OUTCOMES = dict.fromkeys(
+    [
+        *((check, outcome) for check, outcomes in OUTCOMES.items() for outcome in outcomes),
+        *((check.name, "error") for check in (*LOCAL_CHECKS, *NETWORK_CHECKS) if check.name in OUTCOMES),
+        *((check.name, "timeout") for check in NETWORK_CHECKS),
+    ],
+    0,
+)
 
 
 class DaemonStatus(NamedTuple):
@@ -103,7 +115,7 @@ def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, 
 def _check_families(daemon: DaemonStatus) -> Iterator[tuple[str, str, str, Samples]]:
     outcomes: Samples = {
         f'{{check="{check}",outcome="{outcome}"}}': count
-        for (check, outcome), count in sorted(daemon.outcomes.items())
+        for (check, outcome), count in sorted((_NO_OUTCOMES | daemon.outcomes).items())
     }
     yield "check_results_total", "counter", "What the checks found", outcomes
     totals = daemon.totals

@@ -25,7 +25,7 @@ filter: {{spam_above: 1, ham_below: {1e-30:.30f}}}
 people: {{recipients: {{held.test: {{quarantine_above: 1}}}}}}
 """
 HELD = {"recipients": ["reader@held.test"]}
-PAGES = ["/", "/history", "/unsure", "/quarantine", "/senders", "/test", "/words"]
+PAGES = ["/", "/report", "/history", "/unsure", "/quarantine", "/senders", "/test", "/words"]
 PLOT_TEXT_SIZES = """return [...document.querySelectorAll(".chart")].map(
     (chart) => parseFloat(getComputedStyle(chart).fontSize) * chart.getScreenCTM().a)"""
 GAPS = [0.2, 0.33, 0.45]

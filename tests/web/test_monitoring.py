@@ -23,6 +23,15 @@ def total(web, name, **labels):
 
 def test_metrics_are_summed_over_workers_and_outlive_them(tmp_path):
     with WebDaemon(tmp_path, "--reject-above", "0.9", workers=2) as web:
+        fresh = web.request("/metrics").text
+        for check, outcome in (
+            ("gtube", "found"),
+            ("virus", "error"),
+            ("spf", "timeout"),
+            ("lists", "error"),
+        ):
+            assert f'mailguard_check_results_total{{check="{check}",outcome="{outcome}"}} 0\n' in fresh
+        assert 'mailguard_messages_total{via="milter",verdict="none",status="deferred"} 0\n' in fresh
         _, *workers, console = web.children()
         # With one worker stopped, the other must take the mail.
         for resting in workers:
@@ -35,6 +44,7 @@ def test_metrics_are_summed_over_workers_and_outlive_them(tmp_path):
         web.wait_for_log("starting another", 2)
         assert total(web, "messages_total") == total(web, "message_seconds_bucket", le="+Inf") == 6
         assert total(web, "messages_total", via="smtp", verdict="spam", status="rejected") == 2
+        assert total(web, "check_results_total", check="gtube", outcome="found") == 2
         wait_until(lambda: total(web, "workers_alive") == 2)
         assert not any(private in web.request("/metrics").text for private in ("@", "example", "127.0"))
 
