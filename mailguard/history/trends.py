@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import NamedTuple
+
+import msgspec
 
 from mailguard.config import Config
 from mailguard.db.database import StoreError
@@ -30,7 +31,7 @@ class Trends:
     """By label: how many of the present lessons had been taught by the end of each day."""
 
 
-class Try(NamedTuple):
+class Try(msgspec.Struct, gc=False):
     """A message, as it fared when it last came."""
 
     time: float
@@ -86,23 +87,20 @@ def last_tries(history: History, since: float) -> list[Try]:
     ):
         deferred.setdefault(mail_id, set()).add(recipient)
     tries: dict[str, Try] = {}
-    awaited: dict[tuple[object, str], str] = {}
-    for row in history.scan(f"{', '.join(Try._fields[2:])}, digest, subject", since):
-        one, digest, subject = Try(row[0] / 1000, *row[1:-2]), row[-2], row[-1]
+    awaited: dict[object, dict[str, str]] = {}
+    for row in history.scan(f"{', '.join(Try.__struct_fields__[2:])}, digest, subject", since):
+        one = Try(row[0] / 1000, *row[1:-2])
         # A try that was not scored has no digest.
-        names, recipients = (
-            (digest or (one.sender, subject), (one.sender, subject)),
-            one.recipients.split("\n"),
-        )
-        earlier = [awaited.pop((names[0], to), "") or awaited.pop((names[1], to), "") for to in recipients]
-        if all(earlier):
-            first = earlier[0]
-            everybody = {*tries[first].recipients.split("\n"), *recipients}
-            tries[first] = one._replace(recipients="\n".join(everybody))
-        else:
-            tries[first := one.id] = one
-        for recipient in deferred.get(one.id, recipients if one.status == "deferred" else ()):
-            awaited[names[0], recipient] = first
+        heading = one.sender, row[-1]
+        name, first = row[-2] or heading, one.id
+        if name in awaited or heading in awaited:
+            recipients, waits = one.recipients.split("\n"), (awaited.get(name, {}), awaited.get(heading, {}))
+            if all(earlier := [waits[0].pop(to, "") or waits[1].pop(to, "") for to in recipients]):
+                first = earlier[0]
+                one.recipients = "\n".join({*tries[first].recipients.split("\n"), *recipients})
+        tries[first] = one
+        if one.id in deferred or one.status == "deferred":
+            awaited.setdefault(name, {}).update(dict.fromkeys(deferred.get(one.id, [""]), first))
     return list(tries.values())
 
 

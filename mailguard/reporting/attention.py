@@ -50,7 +50,7 @@ def concerns_in(figures: Figures, undecided: int) -> Iterator[Concern]:
     if figures.faults:
         yield Concern("faults", f"A fault left {counted(figures.faults, 'message')} unscored. See the log.")
     if undecided:
-        sentence = f"Waiting for your verdict in the console: {counted(undecided, 'message')}."
+        sentence = f"Waiting for your verdict: {counted(undecided, 'message')}."
         yield Concern("unsure", sentence, "console")
 
 

@@ -17,7 +17,7 @@ from mailguard.verdict import FAULT, GREYLIST, MATCHED
 _TOP, _TOP_DOMAINS = 10, 50
 
 
-class Tally(msgspec.Struct, frozen=True):
+class Tally(msgspec.Struct, frozen=True, gc=False):
     name: str
     messages: int
     spam: int
