@@ -113,6 +113,13 @@ class ServerSettings(Section, frozen=True, dict=True):
             "Unset, `postmaster` at the first of `local_domains` or `protect.domains`.",
         ),
     ] = ""
+    weekly_report: Annotated[
+        bool | None,
+        Meta(
+            description="Mail last week's report to the postmaster on Mondays at 07:00. Unset, it is sent "
+            "only if `postmaster` is set."
+        ),
+    ] = None
     socket_owner: Annotated[
         str, Meta(description="The owner of our Unix sockets: `user`, `user:group` or `:group`.")
     ] = ""
@@ -152,6 +159,11 @@ class ServerSettings(Section, frozen=True, dict=True):
             raise ValueError("relay_tls_ca and relay_tls_name need relay_tls: true")
         if self.relay_tls and self.relay.path and not self.relay_tls_name:
             raise ValueError("relay_tls over a Unix socket needs relay_tls_name")
+
+    @property
+    def mails_report(self) -> bool:
+        """An address that was only guessed may not exist, or be somebody's who never asked."""
+        return bool(self.postmaster) if self.weekly_report is None else self.weekly_report
 
     @cached_property
     def name(self) -> str:

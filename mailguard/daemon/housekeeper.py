@@ -12,6 +12,7 @@ from mailguard.config import Config
 from mailguard.daemon.child import end_within
 from mailguard.daemon.expiry import expire_mail, share_held_mail
 from mailguard.following.job import follow_sources
+from mailguard.reporting.weekly import send_reports
 from mailguard.selfservice.digest import send_digests
 from mailguard.store.follower import follow_store
 from mailguard.throttle.upkeep import keep_throttle
@@ -28,6 +29,7 @@ JOBS: tuple[Job, ...] = (
     share_held_mail,
     keep_throttle,
     send_digests,
+    send_reports,
 )
 """Each runs in a thread of its own until the event is set."""
 

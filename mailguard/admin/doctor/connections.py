@@ -98,7 +98,7 @@ def check_next_hop(config: Config) -> Iterator[Finding]:
     server = config.server
     relays = any(protocol.name in ("smtp", "lmtp") for protocol in _listeners(config))
     releases = server.milter and (may_hold(config) or count_at_hand(config))
-    if not (relays or releases or config.outbound.suspend_after_spam):
+    if not (relays or releases or server.mails_report or config.outbound.suspend_after_spam):
         return
     if server.maildir:
         obstacle = obstacle_to_writing(server.maildir, "server.maildir")
@@ -106,6 +106,8 @@ def check_next_hop(config: Config) -> Iterator[Finding]:
     elif fault := asyncio.run(_greet_next_hop(config)):
         remedy = "start it, or correct server.relay; `mailguard setup postfix` prints Postfix's side"
         harm = "held mail cannot be released" if releases else "the postmaster cannot be told of a suspension"
+        if not (releases or config.outbound.suspend_after_spam):
+            harm = "the weekly report cannot be sent"
         yield Finding("next hop", fault if relays else f"{harm}: {fault}", remedy)
     else:
         yield Finding("next hop", f"{server.relay} answers")
