@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import struct
 
 import pytest
@@ -207,4 +208,6 @@ def test_stopping_finishes_the_message_under_way(tmp_path):
         daemon.process.terminate()
         assert idle.read() == (b"", b"") and not is_listening(path)
         assert verdict_of(edited(HAM, busy.finish())) == "untrained"
+        with contextlib.suppress(ConnectionError):
+            assert busy.send(HAM) == [(b"", b"")], "a daemon that is stopping took a new message"
         assert daemon.process.wait(10) == 0

@@ -60,6 +60,9 @@ async def _converse(gateway: Gateway, client: Client, stream: Stream, session: S
                 answer = session.obey(command, data)
             if answer:
                 await stream.write(answer, limits.idle_seconds)
+            if command == wire.END_OF_MESSAGE and client.stopping:
+                # A busy mail server never pauses, and the ports stay closed until we have ended.
+                return
             last_packet = packet_begun = time.monotonic()
             if not session.in_transaction:
                 message_begun = math.inf
