@@ -14,7 +14,7 @@ help:
 	@echo 'make docs   write docs/reference/configuration.md from the config schema'
 	@echo 'make accuracy   print the accuracy tables of docs/reference/figures.md, peers included'
 	@echo 'make speed      print the speed tables of docs/reference/figures.md, peers included'
-	@echo 'make soak       send 100,000 messages through 200 faults, as docs/reference/figures.md describes'
+	@echo 'make soak       send 1,000,000 messages through 2,000 faults, as docs/reference/figures.md describes'
 	@echo 'make deb        build a Debian package in dist/ (with other extras: EXTRAS=postgres,attachments,semantic)'
 	@echo 'make deb-test   as root, try that package in a booted virtual machine'
 
@@ -44,7 +44,7 @@ speed: $(VENV)/.installed-dev
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 soak: $(VENV)/.installed-dev
-	@$(BIN)/python -m tests.soak --messages 100000 --faults 200 --leaks $(ARGS)
+	@$(BIN)/python -m tests.soak --messages 1000000 --faults 2000 $(ARGS)
 
 deb:
 	packaging/build-deb

@@ -1,129 +1,128 @@
 """Mail through the real daemon while things go wrong. docs/reference/figures.md has the method."""
 
 import argparse
-import contextlib
+import json
 import os
 import random
 import signal
-import statistics
+import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter
 from pathlib import Path
 
-from mailguard.errors import MailguardError
 from tests.soak.faults import FAULTS, HOUSEKEEPER, NOBODY, WORKERS
-from tests.soak.rig import Rig, footprint
+from tests.soak.rig import STORES
 
-_IN_NAMESPACE = "MAILGUARD_SOAK_NAMESPACE"
-_SAMPLE_EVERY = 5
-_MOST_GROWTH_MB, _MOST_GROWTH_DESCRIPTORS = 5, 4
-# Over fewer messages, a process is still warming up.
-_LEAK_MESSAGES = 10_000
-
-
-def schedule(names, count, seed):
-    """Each fault once at least. Those that end processes come first, so that the last ones live long."""
-    chance, acts = random.Random(seed), []
-    for ends in (WORKERS, HOUSEKEEPER, NOBODY):
-        allowed = [name for name in names if FAULTS[name].ends <= ends]
-        acts.append((allowed, [name for name in allowed if FAULTS[name].ends == ends]))
-    for extra in range(count - len(names)):
-        allowed, act = acts[extra % 3]
-        # There are many ways for the next hop to fail, and they should not crowd out the rest.
-        act += (
-            chance.choices(allowed, [1 if "next hop" in name else 5 for name in allowed]) if allowed else []
-        )
-    return [name for _, act in acts for name in chance.sample(act, len(act))]
+# Which processes an act's faults may end, whether the scanner is on, and the act's share of the faults.
+# Those that end processes come first, so that the last processes live long.
+_ACTS = (
+    (WORKERS, False, 8),
+    (WORKERS, True, 4),
+    (HOUSEKEEPER, False, 13),
+    (NOBODY, False, 71),
+    (NOBODY, True, 4),
+)
 
 
-def measure(rig, samples):
-    rig.traffic.pause()
-    # Connections to the next hop are kept for two seconds.
-    time.sleep(2.2)
-    housekeeper, workers = rig.daemon.roles()
-    roles = {
-        rig.daemon.process.pid: "supervisor",
-        housekeeper: "housekeeper",
-        **dict.fromkeys(workers, "worker"),
+def schedule(names, once, count, chance):
+    """Each fault of `once`, and others from `names` up to `count`, with whether the scanner is on for it."""
+    acts = {(ends, is_scanned): [] for ends, is_scanned, _ in _ACTS}
+    for name in once:
+        acts[FAULTS[name].ends, FAULTS[name].needs_scanner].append(name)
+    allowed = {
+        (ends, is_scanned): [
+            name for name in names if FAULTS[name].ends <= ends and FAULTS[name].needs_scanner <= is_scanned
+        ]
+        for ends, is_scanned in acts
     }
-    for pid, role in roles.items():
-        samples[role, pid].append((len(rig.ledger.acknowledged), *footprint(pid)))
-    rig.traffic.resume()
-    return [(role, samples[role, pid]) for pid, role in roles.items()]
+    shares = [share if allowed[ends, is_scanned] else 0 for ends, is_scanned, share in _ACTS]
+    for act in chance.choices(list(acts), shares, k=max(0, count - len(once))):
+        # What only this act allows should not be crowded out by the rest.
+        weights = [
+            FAULTS[name].weight * (5 if FAULTS[name].ends or FAULTS[name].needs_scanner else 1)
+            for name in allowed[act]
+        ]
+        acts[act] += chance.choices(allowed[act], weights)
+    return [(name, act[1]) for act, faults in acts.items() for name in chance.sample(faults, len(faults))]
 
 
-def judge_growth(role, samples):
-    """Compares the medians of the second and the last quarter of a process's life."""
-    messages, quarter = samples[-1][0] - samples[0][0], len(samples) // 4
-    assert messages >= _LEAK_MESSAGES and quarter, f"the {role} did not live long enough to show a leak"
-    (_, early_mb, early_open), (_, late_mb, late_open) = (
-        map(statistics.median, zip(*part, strict=True))
-        for part in (samples[quarter : 2 * quarter], samples[-quarter:])
-    )
+def orders_for(options):
+    """Without `--faults`, the sites share out the kinds of fault. With it, each meets them all."""
+    chance, names = random.Random(options.seed), options.only or list(FAULTS)
+    stores = [one for one in options.store or STORES if any(one in FAULTS[name].stores for name in names)]
+    dealt = {
+        name: chance.choice([one for one in stores if one in FAULTS[name].stores] or [""]) for name in names
+    }
+    for store in stores:
+        possible = [name for name in names if store in FAULTS[name].stores]
+        once = [name for name in possible if options.faults or dealt[name] == store]
+        if plan := schedule(possible, once, -(-options.faults // len(stores)), chance):
+            messages = -(-options.messages // len(stores))
+            yield {"store": store, "seed": options.seed, "plan": plan, "messages": messages}
+
+
+def run_sites(all_orders, folder, minutes):
+    """Side by side, each with its own mounts, and out of reach of the terminal's signals."""
+    unshare = ["unshare", "--mount", *["--map-current-user", "--keep-caps"] * (os.geteuid() != 0)]
+    # Hundreds of commands are started, and each would compile the product again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sites = {}
+    for orders in all_orders:
+        (file := folder / orders["store"]).write_text(json.dumps(orders))
+        command = [*unshare, sys.executable, "-m", "tests.soak.site", file]
+        sites[file] = subprocess.Popen(command, start_new_session=True)
+
+    def tell_sites(number, _frame=None):
+        for site in sites.values():
+            site.send_signal(signal.SIGTERM if number == signal.SIGTERM else signal.SIGINT)
+
+    for number in (signal.SIGINT, signal.SIGALRM, signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, tell_sites)
+    signal.setitimer(signal.ITIMER_REAL, minutes * 60)
+    for site in sites.values():
+        site.wait()
+    return {file.name: json.loads(file.read_text()) for file in sites}
+
+
+def report(outcomes, seconds):
+    figures, events, problems = Counter(), Counter(), []
+    for store, outcome in outcomes.items():
+        figures.update(outcome.get("figures", {}))
+        events.update(outcome.get("events", {}))
+        events[f"with {store}"] = outcome.get("figures", {}).get("acknowledged", 0)
+        problems += [f"{store}: {one}" for one in outcome.get("problems", ["the ledger was not settled"])]
+    in_faults, times = figures.pop("seconds in faults", 0), os.times()
+    print("\n" + ", ".join(f"{count} {name}" for name, count in figures.items()))
+    print(", ".join(f"{event}: {count}" for event, count in sorted(events.items())))
     print(
-        f"{role}, over {messages} messages: {early_mb:.1f} to {late_mb:.1f} MB, "
-        f"{early_open:g} to {late_open:g} descriptors"
+        f"{seconds:.0f} s in all, {in_faults / max(1, figures['faults']):.2f} s for each fault, "
+        f"{times.children_user + times.children_system:.0f} s of CPU time"
     )
-    return late_mb - early_mb <= _MOST_GROWTH_MB and late_open - early_open <= _MOST_GROWTH_DESCRIPTORS
-
-
-def soak(rig, plan, messages, leaks):
-    ledger, samples, last = rig.ledger, defaultdict(list), []
-    rig.traffic.resume()
-    rig.expect_service()
-    for done, name in enumerate(plan, 1):
-        started = time.monotonic()
-        print(f"{done:3} {name}", end="", flush=True)
-        FAULTS[name].cause(rig)
-        rig.expect_service()
-        rig.traffic.flat_out = True
-        rig.expect("passed on", "held", times=messages * done // len(plan) - len(ledger.acknowledged))
-        rig.traffic.flat_out = False
-        rig.collect()
-        print(f": {time.monotonic() - started:.1f} s, {len(ledger.acknowledged)} acknowledged", flush=True)
-        if leaks and (len(plan) - done) % _SAMPLE_EVERY == 0:
-            last = measure(rig, samples)
-    rig.traffic.pause()
-    rig.stop()
-    rig.collect()
-    ledger.balance()
-    rig.run("store", "verify")
-    rig.check_store(0)
-    copies = ledger.arrived.total() - len(ledger.arrived)
-    print(f"{len(plan)} faults, {len(ledger.acknowledged)} acknowledged, {copies} second copies")
-    print(", ".join(f"{event}: {count}" for event, count in sorted(ledger.events.items())))
-    print(f"the store's counts equal its {rig.lessons} lessons")
-    ledger.problems += [f"the {role} grows" for role, series in last if not judge_growth(role, series)]
-    assert "Traceback" not in rig.daemon.log, rig.daemon.log[rig.daemon.log.find("Traceback") :][:3000]
-    assert not ledger.problems, "; ".join(ledger.problems[:5])
+    if problems:
+        sys.exit(f"FAILED: {'; '.join(problems)}")
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--messages", type=int, default=0, help="the least number to have acknowledged")
-    parser.add_argument(
-        "--faults", type=int, default=0, help="how many in all; each kind comes at least once"
-    )
+    parser.add_argument("--faults", type=int, default=0, help="how many; each kind comes at least once")
     parser.add_argument("--only", action="append", choices=FAULTS, metavar="FAULT", help="just this kind")
-    parser.add_argument("--leaks", action="store_true", help="also measure memory and descriptors")
-    options = parser.parse_args()
-    if not os.environ.get(_IN_NAMESPACE):
-        unshare = ["unshare", "--mount", *["--map-root-user"] * (os.geteuid() != 0)]
-        os.execvpe(
-            "unshare", [*unshare, sys.executable, *sys.orig_argv[1:]], {**os.environ, _IN_NAMESPACE: "1"}
-        )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    plan = schedule(options.only or list(FAULTS), options.faults, options.seed)
-    with tempfile.TemporaryDirectory(prefix="mailguard-soak-") as folder, contextlib.ExitStack() as stack:
-        rig = Rig(Path(folder), options.seed, stack)
-        try:
-            soak(rig, plan, options.messages, options.leaks)
-        except (AssertionError, MailguardError) as error:
-            sys.exit(f"\nThe log ends:\n{''.join(rig.daemon.remarks[-10:])}FAILED: {error}")
-    print("passed")
+    parser.add_argument("--store", action="append", choices=STORES, help="just this store")
+    parser.add_argument("--minutes", type=float, default=0, help="then stop and settle, as Ctrl-C does")
+    options, started = parser.parse_args(), time.monotonic()
+    if not (orders := list(orders_for(options))):
+        parser.error("none of those faults can befall that store")
+    with tempfile.TemporaryDirectory(prefix="mailguard-soak-") as folder:
+        outcomes = run_sites(orders, Path(folder), options.minutes)
+    report(outcomes, time.monotonic() - started)
+    done = Counter()
+    for outcome in outcomes.values():
+        done.update(outcome["figures"])
+    is_whole = done["faults"] == sum(len(one["plan"]) for one in orders)
+    print("passed" if is_whole and done["acknowledged"] >= options.messages else "passed, but stopped early")
 
 
 if __name__ == "__main__":

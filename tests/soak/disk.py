@@ -4,16 +4,16 @@ import contextlib
 import ctypes
 import os
 
-from tests.support.network import wait_until
+from tests.soak.patience import wait_until
 
 _READ_ONLY, _REMOUNT, _DETACH = 1, 32, 2
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class Disk:
-    def __init__(self, path, megabytes):
-        self.path, self._options = path, f"size={megabytes}m,mode=700".encode()
-        path.mkdir()
+    def __init__(self, path, megabytes, mode="700"):
+        self.path, self._options = path, f"size={megabytes}m,mode={mode}".encode()
+        path.mkdir(exist_ok=True)
         assert self._mount(0), f"cannot mount a tmpfs: {os.strerror(ctypes.get_errno())}"
 
     def close(self):

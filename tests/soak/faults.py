@@ -13,8 +13,12 @@ from functools import partial
 from typing import NamedTuple
 
 from mailguard.store.snapshot import read_manifest
+from tests.soak import service_faults
 from tests.soak.hop import MANNERS, STAGES
-from tests.support.network import is_listening, wait_until
+from tests.soak.patience import wait_until
+from tests.soak.rig import POSTGRESQL, SQLITE, STORES
+from tests.soak.surroundings import DNS_MANNERS
+from tests.support.network import is_listening
 from tests.support.smtp import Client, stuffed
 
 NOBODY, HOUSEKEEPER, WORKERS = range(3)
@@ -24,10 +28,14 @@ class Fault(NamedTuple):
     cause: Callable
     ends: int = NOBODY
     """Which processes may not outlive it."""
+    weight: float = 1
+    """How often it is drawn. Those that take long are rare."""
+    stores: tuple = STORES
+    needs_scanner: bool = False
 
 
 def kill_worker(rig):
-    with rig.daemon.logging("killed by signal 9"), busy(rig):
+    with rig.daemon.logging("killed by signal 9"):
         os.kill(rig.chance.choice(rig.daemon.roles()[1]), signal.SIGKILL)
 
 
@@ -38,38 +46,25 @@ def kill_housekeeper(rig):
 
 
 def kill_daemon(rig):
-    with busy(rig):
-        rig.daemon.kill()
+    rig.daemon.kill()
     wait_until(lambda: not is_listening(rig.daemon.port), "the port to close")
     rig.start()
 
 
 def kill_supervisor(rig):
-    with busy(rig):
-        rig.daemon.process.kill()
+    rig.daemon.process.kill()
     rig.daemon.process.wait()
     wait_until(lambda: not rig.daemon.survivors(), "the orphans to end")
     rig.start()
 
 
 def terminate(rig):
-    with busy(rig):
-        rig.stop()
+    rig.stop()
     rig.start()
 
 
-@contextlib.contextmanager
-def busy(rig):
-    """So that a signal finds messages at every stage."""
-    rig.traffic.flat_out = True
-    rig.expect("passed on", times=20)
-    yield
-    rig.traffic.flat_out = False
-
-
 def reload_good(rig):
-    with busy(rig):
-        rig.reload(rig.settings())
+    rig.reload(rig.settings())
 
 
 def reload_bad(rig):
@@ -81,7 +76,7 @@ def reload_bad(rig):
 
 def hop_fails(manner, stage, rig):
     with rig.hop.failing(manner, stage):
-        rig.expect("next hop faults", times=3 if manner == "stalls" else 12)
+        rig.expect("next hop faults", times=3 if manner == "stalls" else 6)
 
 
 def hop_is_down(rig):
@@ -91,10 +86,10 @@ def hop_is_down(rig):
 
 
 def clients_vanish(rig):
-    for attempt in range(20):
+    for attempt in range(8):
         number, raw = rig.ledger.compose()
         rig.ledger.abandoned.add(number)
-        with Client(rig.daemon.port) as client:
+        with contextlib.suppress(OSError), Client(rig.daemon.port) as client:
             if client.begin().startswith("354"):
                 data = stuffed(raw)
                 client.write(data[: -attempt - 1 if attempt < 5 else rig.chance.randrange(len(data))])
@@ -108,7 +103,7 @@ def state_disk(condition, rig):
     with getattr(rig.disks["state directory"], condition)():
         learned = rig.finish(rig.spawn("train", *lessons))
         rig.expect_service()
-    rig.check_store(40 if learned else 0)
+    rig.check_store(40 if learned or "saved" in rig.said else 0)
 
 
 def quarantine_disk(condition, rig):
@@ -118,10 +113,10 @@ def quarantine_disk(condition, rig):
 
 def maildir_disk(condition, rig):
     rig.reload(rig.settings(maildir=str(rig.daemon.maildir)))
-    rig.expect("passed on", times=20)
+    rig.expect("relayed", times=20)
     with getattr(rig.disks["Maildir"], condition)():
         rig.expect("turned away", times=6)
-    rig.expect("passed on", times=20)
+    rig.expect("relayed", times=20)
     rig.reload(rig.settings())
 
 
@@ -131,7 +126,7 @@ def log_disk_is_full(rig):
     with path.open("wb") as log:
         rig.daemon.launch(log)
     rig.expect_service()
-    with rig.disks["log"].full(), busy(rig):
+    with rig.disks["log"].full():
         rig.expect("passed on", times=60)
         os.kill(rig.daemon.roles()[1][0], signal.SIGKILL)
         rig.expect_service()
@@ -141,7 +136,7 @@ def log_disk_is_full(rig):
 
 
 def log_is_not_read(rig):
-    with rig.daemon.logging("could not be written"), busy(rig):
+    with rig.daemon.logging("could not be written"):
         rig.daemon.reading.clear()
         # Twice what a pipe holds.
         rig.expect("passed on", times=700)
@@ -159,7 +154,7 @@ def store_is_locked(rig):
     with contextlib.closing(sqlite3.connect(rig.state / "store.sqlite", timeout=30)) as other_program:
         other_program.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
         trainer = rig.spawn("train", *lessons)
-        rig.expect("passed on", times=100)
+        rig.expect("passed on", times=50)
         assert trainer.poll() is None, "train did not wait for the lock"
     assert rig.finish(trainer), rig.said
     rig.check_store(4)
@@ -203,8 +198,7 @@ def swap_classes(_rig, path):
 def snapshot_is_damaged(damage, rig):
     folder = rig.state / "snapshot"
     table = folder / next(iter(read_manifest(folder).layers[""].files))
-    with busy(rig):
-        damage(rig, table)
+    damage(rig, table)
     wait_until(lambda: not table.exists(), "the table to be replaced")
 
 
@@ -225,6 +219,7 @@ def train_is_killed(rig):
     time.sleep(rig.chance.uniform(0, 0.03))
     trainer.kill()
     trainer.communicate()
+    rig.traffic.commands.discard(trainer)
     before = rig.lessons
     rig.check_store(0, 300)
     if rig.lessons == before:
@@ -241,39 +236,61 @@ def several_trainers(rig):
 
 
 FAULTS = {
-    "worker killed": Fault(kill_worker, WORKERS),
-    "housekeeper killed": Fault(kill_housekeeper, HOUSEKEEPER),
+    "worker killed": Fault(kill_worker, WORKERS, 10),
+    "housekeeper killed": Fault(kill_housekeeper, HOUSEKEEPER, 3),
     "supervisor killed": Fault(kill_supervisor, WORKERS),
-    "daemon killed": Fault(kill_daemon, WORKERS),
+    "daemon killed": Fault(kill_daemon, WORKERS, 2),
     "SIGTERM": Fault(terminate, WORKERS),
-    "good reload": Fault(reload_good, HOUSEKEEPER),
-    "bad reload": Fault(reload_bad),
-    "next hop down": Fault(hop_is_down),
+    "good reload": Fault(reload_good, HOUSEKEEPER, 3),
+    "bad reload": Fault(reload_bad, weight=5),
+    "next hop down": Fault(hop_is_down, weight=20),
     **{
-        f"next hop {manner} at {stage}": Fault(partial(hop_fails, manner, stage))
+        f"next hop {manner} at {stage}": Fault(
+            partial(hop_fails, manner, stage), weight=1 if manner == "stalls" else 8
+        )
         for manner in MANNERS
         for stage in STAGES
     },
-    "clients vanish": Fault(clients_vanish),
+    "clients vanish": Fault(clients_vanish, weight=10),
     **{
-        f"{name} {condition.replace('_', '-')}": Fault(partial(cause, condition), ends)
-        for name, cause, ends in (
-            ("state directory", state_disk, NOBODY),
-            ("quarantine", quarantine_disk, NOBODY),
-            ("Maildir", maildir_disk, HOUSEKEEPER),
+        f"{name} {condition.replace('_', '-')}": Fault(partial(cause, condition), ends, weight)
+        for name, cause, ends, weight in (
+            ("state directory", state_disk, NOBODY, 1),
+            ("quarantine", quarantine_disk, NOBODY, 15),
+            ("Maildir", maildir_disk, HOUSEKEEPER, 1),
         )
         for condition in ("full", "read_only")
     },
-    "log full": Fault(log_disk_is_full, WORKERS),
+    "log full": Fault(log_disk_is_full, WORKERS, 0.5),
     "log not read": Fault(log_is_not_read),
-    "log closed": Fault(log_is_closed, WORKERS),
-    "store locked": Fault(store_is_locked),
-    "store deleted": Fault(partial(store_is_lost, delete)),
-    "store overwritten": Fault(partial(store_is_lost, overwrite)),
+    "log closed": Fault(log_is_closed, WORKERS, 0.5),
+    "store locked": Fault(store_is_locked, stores=(SQLITE,)),
+    "store deleted": Fault(partial(store_is_lost, delete), weight=0.3, stores=(SQLITE,)),
+    "store overwritten": Fault(partial(store_is_lost, overwrite), weight=0.3, stores=(SQLITE,)),
     "snapshot overwritten": Fault(partial(snapshot_is_damaged, overwrite)),
     "snapshot inverted": Fault(partial(snapshot_is_damaged, swap_classes)),
     "snapshot truncated": Fault(partial(snapshot_is_damaged, truncate), WORKERS),
     "manifest overwritten": Fault(manifest_is_damaged),
-    "train killed": Fault(train_is_killed),
-    "several trainers": Fault(several_trainers),
+    "train killed": Fault(train_is_killed, weight=0.3, stores=(SQLITE,)),
+    "several trainers": Fault(several_trainers, weight=0.3),
+    **{
+        f"resolver {manner}": Fault(partial(service_faults.resolver_flaps, manner), weight=10)
+        for manner in DNS_MANNERS
+    },
+    "viruses everywhere": Fault(service_faults.viruses_everywhere, weight=2, needs_scanner=True),
+    "scanner killed": Fault(service_faults.scanner_is_killed, weight=40, needs_scanner=True),
+    "scanner frozen": Fault(service_faults.scanner_freezes, weight=8, needs_scanner=True),
+    **{
+        name: fault
+        for way, days in (("ahead", 40), ("behind", -40))
+        for name, fault in {
+            f"clock {way}": Fault(partial(service_faults.clock_jumps, days), weight=2),
+            f"clock {way} at expiry": Fault(partial(service_faults.clock_jumps_at_expiry, days), HOUSEKEEPER),
+        }.items()
+    },
+    "database killed": Fault(service_faults.database_is_killed, weight=3, stores=(POSTGRESQL,)),
+    "database frozen": Fault(service_faults.database_freezes, weight=8, stores=(POSTGRESQL,)),
+    "database hangs up": Fault(service_faults.database_hangs_up, weight=8, stores=(POSTGRESQL,)),
+    "release to a failing hop": Fault(service_faults.release_meets_failing_hop, weight=4),
+    "two releases at once": Fault(service_faults.commands_race_to_release, weight=0.5),
 }

@@ -69,15 +69,15 @@ class Hop:
             stage = _STAGE_OF.get(verb, "other")
 
     def _take_message(self, connection, file):
-        lines = [file.readline()]
+        data = bytearray(b"\r\n" + file.read1())
         if self._goes_wrong("body", connection, file):
             return False
-        while (line := file.readline()) != b".\r\n":
-            if not line:
+        while not data.endswith(b"\r\n.\r\n"):
+            if not (more := file.read1()):
                 return False
-            lines.append(line.removeprefix(b"."))
+            data += more
         failed = self._goes_wrong("end", connection, file)
-        self._ledger.delivered(b"".join(lines), kept=not failed)
+        self._ledger.delivered(bytes(data[:-3].replace(b"\r\n.", b"\r\n")[2:]), kept=not failed)
         if not failed:
             connection.sendall(b"250 2.0.0 Queued\r\n")
         return not failed

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.soak.faults import FAULTS
+from tests.soak.ledger import HAM, Ledger
+from tests.soak.surroundings import Clock
+from tests.soak.traffic import FRONT_ENDS
+from tests.support.postgres import Postgres
+from tests.support.shared import program
 
 ROOT = Path(__file__).parents[2]
 # For each: the fault that exposes it, what the run must say, and the change to the product.
@@ -27,7 +33,7 @@ SABOTAGE = {
     "bounces mail when its disk is full": (
         "quarantine full",
         "refused for good",
-        ("pipeline/acting.py", "Reply(451,", "Reply(554,"),
+        ("pipeline/holding.py", "Reply(451,", "Reply(554,"),
     ),
     "trusts a damaged snapshot": (
         "snapshot inverted",
@@ -39,14 +45,43 @@ SABOTAGE = {
         "differ from its lessons",
         ("store/words.py", "LayerRow(old.spam + spam,", "LayerRow(old.spam + spam + 1,"),
     ),
+    "lets mail by while the scanner is down": (
+        "scanner killed",
+        "is infected, and was delivered",
+        ("checks/network/virus.py", ', "defer", "unscanned")', ")"),
+    ),
+    "believes a wrong clock": (
+        "clock ahead at expiry",
+        "were lost",
+        ("plumbing/clock.py", "return Horizon(before, ", "return Horizon(now - days * _DAY) or ("),
+    ),
+    "drops what it is told to release": (
+        "release to a failing hop",
+        "released messages were lost",
+        ("quarantine/release.py", "replies = asyncio.run(", 'replies = [Reply(250, "Ok")] or ('),
+    ),
+    "keeps something of each message": (
+        "next hop down",
+        "the worker grows",
+        (
+            "pipeline/acting.py",
+            "    decision = decisions[0]\n",
+            "    decision = decisions[0]\n    _TEXTS[mail.envelope.id] = 'x' * 100_000\n",
+        ),
+    ),
 }
 
 
 @pytest.fixture(autouse=True)
-def _mount_namespaces():
-    tries = ["unshare", "--mount", "true"], ["unshare", "--mount", "--map-root-user", "true"]
+def _what_it_needs(tmp_path):
+    unshare = ["unshare", "--mount"]
+    tries = [*unshare, "true"], [*unshare, "--map-current-user", "--keep-caps", "true"]
     if not shutil.which("unshare") or all(subprocess.run(command).returncode for command in tries):
         pytest.skip("needs Linux and the right to make a mount namespace")
+    # Each of these skips the test if what it runs is absent.
+    program("clamd")
+    Postgres()
+    Clock(tmp_path)
 
 
 def soak(*options, folder=ROOT):
@@ -58,6 +93,25 @@ def test_no_fault_costs_a_message():
     done = soak()
     assert done.returncode == 0, done.stdout
     assert f"\n{len(FAULTS)} faults" in done.stdout
+    ways = [f"{what} {name}" for name in FRONT_ENDS for what in ("by", "viruses stopped at")]
+    for event in (*ways, "with sqlite", "with postgresql", "released", "deleted"):
+        assert re.search(rf"\b{event}: [1-9]", done.stdout), event
+
+
+def test_a_run_that_is_stopped_early_is_settled():
+    done = soak("--store", "sqlite", "--only", "next hop down", "--messages", "1000000", "--minutes", "0.1")
+    assert done.returncode == 0 and done.stdout.endswith("passed, but stopped early\n"), done.stdout
+    assert re.search(r"[1-9]\d* acknowledged, 0 lost", done.stdout)
+
+
+def test_second_copies_are_counted():
+    ledger = Ledger(seed=1)
+    for copies in (1, 3):
+        number, raw = ledger.compose(HAM)
+        ledger.acknowledge(number)
+        for _ in range(copies):
+            ledger.delivered(b"X-Mailguard: ham; score=0\r\nX-Spam-Status: No\r\n" + raw)
+    assert ledger.balance()["second copies"] == 2 and not ledger.problems
 
 
 @pytest.mark.parametrize("flaw", SABOTAGE)
@@ -68,5 +122,6 @@ def test_the_run_fails_a_product_that(flaw, tmp_path):
     source = tmp_path / "mailguard" / file
     assert sound in source.read_text()
     source.write_text(source.read_text().replace(sound, broken))
-    done = soak("--only", fault, "--faults", "3", folder=tmp_path)
+    size = ("--faults", "12", "--messages", "3000") if "grows" in complaint else ("--faults", "2")
+    done = soak("--store", "sqlite", "--only", fault, *size, folder=tmp_path)
     assert done.returncode == 1 and complaint in done.stdout.rpartition("FAILED: ")[2], done.stdout

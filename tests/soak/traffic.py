@@ -3,69 +3,86 @@
 import contextlib
 import threading
 import time
+import traceback
 
-from tests.soak.hop import OWN_REFUSAL
-from tests.support.network import wait_until
-from tests.support.smtp import Client
+from tests.soak.clients import HELD, LATER, VIRUS, BounceError, Lmtp, Milter, Pipe, Smtp, Spamd
+from tests.soak.ledger import INFECTED
+from tests.soak.patience import SECONDS, wait_until
 
-CLIENTS = 6
-_MESSAGES_PER_CONNECTION = 50
-# While a fault lasts, the commands that it runs need some of the processor.
-_PACE_SECONDS = 0.03
+FRONT_ENDS = {"smtp": Smtp, "lmtp": Lmtp, "milter": Milter, "spamd": Spamd, "pipe": Pipe}
+# The milter costs least, and a worker judges the messages that come together more cheaply.
+CLIENTS = (*["smtp"] * 4, *["milter"] * 10, "lmtp", "spamd", "pipe")
+_MESSAGES_PER_CONNECTION = 500
+_RETRY_SECONDS = 0.03
+# A process for one message costs as much as hundreds of the others.
+_PIPE_EVERY = 5000
 
 
 class Traffic:
-    def __init__(self, port, ledger):
-        self._port, self._ledger = port, ledger
-        self.flat_out = False
-        self._wanted, self._connected = threading.Event(), set()
-        for number in range(CLIENTS):
-            threading.Thread(target=self._run, args=(number,), daemon=True).start()
+    def __init__(self, addresses, ledger):
+        self._addresses, self._ledger = addresses, ledger
+        self.for_the_pipe = []
+        """Kinds of message that it is to take out of turn."""
+        self.commands = set()
+        """While there are any, it slows down: they run at a low priority, and would starve."""
+        self._wanted, self._busy, self._pipe_due = threading.Event(), set(), 0
+        for me, name in enumerate(CLIENTS):
+            threading.Thread(target=self._run, args=(me, name), daemon=True).start()
 
     def resume(self):
         self._wanted.set()
 
-    def pause(self):
+    def pause(self, seconds=None):
         """Returns when every message that was begun is acknowledged."""
         self._wanted.clear()
-        wait_until(lambda: not self._connected, "the clients to be rid of their mail")
+        wait_until(lambda: not self._busy, "the clients to be rid of their mail", seconds=seconds or SECONDS)
 
-    def _run(self, me):
-        waiting = []
+    def _run(self, me, name):
+        ledger, waiting = self._ledger, []
         while waiting or self._wanted.wait():
-            self._connected.add(me)
+            self._busy.add(me)
             try:
-                with Client(self._port) as client:
-                    self._send_some(client, waiting)
+                with contextlib.closing(FRONT_ENDS[name](self._addresses[name], ledger)) as client:
+                    self._send_some(name, client, waiting)
             except OSError:
-                self._ledger.note("cut off")
-                time.sleep(_PACE_SECONDS)
-            if waiting:
-                time.sleep(_PACE_SECONDS)
-            else:
-                self._connected.discard(me)
+                ledger.note("cut off")
+            except BounceError as error:
+                ledger.problems.append(f"message {waiting.pop()[0]} was refused for good by {name}: {error}")
+            except Exception:
+                ledger.problems.append(f"the {name} client failed: {traceback.format_exc()}")
+                waiting.clear()
+            if not waiting:
+                self._busy.discard(me)
+            time.sleep(_RETRY_SECONDS)
 
-    def _send_some(self, client, waiting):
+    def _next_message(self, name):
+        if not self._wanted.is_set():
+            return None
+        if name == "pipe":
+            if self.for_the_pipe:
+                return self._ledger.compose(self.for_the_pipe.pop())
+            if len(self._ledger.acknowledged) < self._pipe_due:
+                return None
+            self._pipe_due += _PIPE_EVERY
+        return self._ledger.compose()
+
+    def _send_some(self, name, client, waiting):
+        ledger = self._ledger
         for _ in range(_MESSAGES_PER_CONNECTION):
             if not waiting:
-                if not self._wanted.is_set():
-                    break
-                waiting.append(self._ledger.compose())
+                if not (message := self._next_message(name)):
+                    return
+                waiting.append(message)
             number, raw = waiting[0]
-            if not self._is_taken(number, client.send(raw)):
+            if (fate := client.send(raw)) == LATER:
+                ledger.note(LATER)
                 return
+            if ledger.kinds[number] == INFECTED:
+                ledger.note(f"viruses stopped at {name}")
+            elif fate == VIRUS:
+                raise BounceError("it was taken for a virus")
+            if fate != VIRUS:
+                ledger.acknowledge(number, f"by {name}", fate, *["passed on"] * (fate != HELD))
             waiting.clear()
-            if not self.flat_out:
-                time.sleep(_PACE_SECONDS)
-        with contextlib.suppress(OSError):
-            client.ask("QUIT")
-
-    def _is_taken(self, number, reply):
-        if reply.startswith("2"):
-            self._ledger.acknowledged.add(number)
-            self._ledger.note("held" if "Quarantined" in reply else "passed on")
-            return True
-        if reply.startswith("5") and reply != OWN_REFUSAL:
-            self._ledger.problems.append(f"message {number} was refused for good: {reply}")
-        self._ledger.note("turned away" if reply else "cut off")
-        return False
+            if self.commands:
+                time.sleep(_RETRY_SECONDS)
