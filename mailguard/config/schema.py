@@ -72,6 +72,12 @@ class Config(Section, frozen=True):
                 ("store", "max_lessons"),
                 ("filter", "min_lessons"),
             )
+        if self.self_service.digest == "weekly" and self.quarantine.days <= 7:
+            raise ConflictError(
+                "with a weekly digest, expected days to be over 7, or mail would be deleted untold",
+                ("quarantine", "days"),
+                ("self_service", "digest"),
+            )
         check_labels(self.sources)
         check_names(self.rules)
         if not self.checks.authenticates and not self.people.authentication_servers:

@@ -9,6 +9,7 @@ import pytest
 
 from mailguard.delivery.mailings import DAY_SECONDS, Round
 from mailguard.delivery.notices import NoticeError
+from mailguard.errors import MailguardError
 from mailguard.selfservice import digest
 from mailguard.selfservice.audience import digest_address
 from mailguard.selfservice.choices import choose
@@ -170,6 +171,11 @@ def test_a_link_ends_when_it_is_revoked_or_its_address_changes_hands(site, sink)
     assert revoke_links(site.config, ANN) == 1
     assert not visitor_of(site.config, ann) and visitor_of(site.config, bob)
     assert not visitor_of(site.configure(people={"aliases": {BOB: "eve@example.test"}}).config, bob)
+
+
+def test_mail_must_be_held_until_its_digest(tmp_path):
+    with pytest.raises(MailguardError, match="deleted untold"):
+        Site(tmp_path, self_service={"digest": "weekly"}, quarantine={"days": 7})
 
 
 @pytest.mark.parametrize("weekday", [None, *range(7)])

@@ -164,7 +164,7 @@ def test_the_proxy_gives_nothing_but_the_users_pages(site, phone):
 def test_a_link_is_nothing_to_the_console_and_a_session_nothing_to_a_page(site):
     web, path = site.first, path_for(site, "di@example.test")
     token = path.split("/")[2]
-    assert web.request(path).status == site.second.request(path).status == 200
+    assert web.request(path).status == site.second.request(path.rstrip("/")).status == 200
     assert "Set-Cookie" not in web.request(path).headers and token not in web.log
     assert web.request("/api/v1/verdicts", Authorization=f"Bearer {token}").status == 401
     assert web.request(f"/sign-in?token={token}").status == 401

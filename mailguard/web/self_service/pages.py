@@ -34,7 +34,8 @@ PAGE_ROWS = 50
 _RENEWAL_SECONDS = 3600
 
 
-@blueprint.get("/")
+# Mail programs may drop the last slash, and a redirect would name the address behind the proxy.
+@blueprint.get("/", strict_slashes=False)
 def held() -> ResponseReturnValue:
     quarantine = Quarantine(config())
     messages = sorted(quarantine.search(HeldQuery(recipient=_visitor().address))[0], key=likeness_to_spam)
