@@ -66,6 +66,19 @@ def _no_outside_config(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True, scope="session")
+def _no_outside_postfix(tmp_path_factory):
+    """`doctor` reads Postfix's settings. These have no SMTP server."""
+    folder = tmp_path_factory.mktemp("postfix")
+    for name, text in {"main.cf": "", "master.cf": "showq unix n - n - - showq\n"}.items():
+        (folder / name).write_text(text)
+        # Postfix waits for a file that has just changed.
+        os.utime(folder / name, (0, 0))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MAIL_CONFIG", str(folder))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
 def _no_outside_resolver():
     """A daemon whose config names no DNS server asks this one, for which no name exists."""
     with EmptyServer() as server, pytest.MonkeyPatch.context() as patch:

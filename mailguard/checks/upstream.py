@@ -6,6 +6,8 @@ from mailguard.envelope import Arrival, Envelope
 from mailguard.message.authresults import NO_ANSWER, AuthResult, genuine_headers, results_in, stored_results
 from mailguard.verdict import CheckResult
 
+SENTENCE_START = "Your server's Authentication-Results has"
+
 
 class Upstream(Check):
     name = "upstream"
@@ -39,5 +41,5 @@ class Upstream(Check):
 
 def _as_result(found: AuthResult) -> CheckResult:
     about = f" for {readable(found.domain)}" if found.domain else ""
-    sentence = f"Your server's Authentication-Results has {found.method}={found.result}{about}."
+    sentence = f"{SENTENCE_START} {found.method}={found.result}{about}."
     return evidence(found.method, found.result, found.domain, sentence, found.rule)

@@ -66,7 +66,7 @@ scorer_option = overrides_setting(
 )
 
 
-def _mail_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
+def mail_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
     try:
         return "" if text is None else parse_user(text)
     except ValueError as error:
@@ -74,7 +74,7 @@ def _mail_address(_context: click.Context, _option: click.Parameter, text: str |
 
 
 user_option = click.option(
-    "--user", metavar="ADDRESS", callback=_mail_address, help="Use this person's own lessons and settings."
+    "--user", metavar="ADDRESS", callback=mail_address, help="Use this person's own lessons and settings."
 )
 
 

@@ -54,12 +54,21 @@ def exim(settings: ConfigSource) -> None:
     default="sieve",
     help="sieve (the default) files spam into Junk; learn teaches what users move in and out of it.",
 )
+@click.option("--dovecot-version", type=click.Choice(["2.3", "2.4"]), help="Unset, the one installed here.")
+@click.option(
+    "--prefix",
+    metavar="TEXT",
+    help="The prefix of the inbox's namespace, such as `INBOX.`. Unset, what doveconf says.",
+)
 @address_options
-def dovecot(settings: ConfigSource, mode: str) -> None:
+def dovecot(settings: ConfigSource, mode: str, dovecot_version: str | None, prefix: str | None) -> None:
     """Dovecot's settings and Sieve rules."""
     from mailguard.admin.setup.dovecot import learn, sieve
 
-    click.echo((learn if mode == "learn" else sieve)(settings.load()), nl=False)
+    config = settings.load()
+    click.echo(
+        learn(config, dovecot_version) if mode == "learn" else sieve(dovecot_version, prefix), nl=False
+    )
 
 
 @setup.command()

@@ -22,6 +22,10 @@ class UnreachableError(StoreError):
     """The database server is down, cut off, or does not let us in."""
 
 
+class PoolFullError(UnreachableError):
+    """A pooler let us in, and has no connection to the server for us."""
+
+
 def checksum(*blobs: bytes) -> int:
     """Stored beside what scores are made of, as a database does not notice changed bits in a value."""
     total = 0

@@ -1,5 +1,6 @@
 """Opens one of the site's databases, in SQLite or PostgreSQL as the config says."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
 from mailguard.config import Config
@@ -18,6 +19,16 @@ def open_database(config: Config, name: str, create: bool) -> Database:
 
 
 def open_postgres(config: Config, name: str, create: bool) -> "PostgresDatabase":
+    return _unopened(config, name).open(create)
+
+
+def shares_sessions(config: Config) -> bool:
+    """It needs no schema, so a site that has learned nothing can ask too."""
+    with contextlib.closing(_unopened(config, "store")) as database:
+        return database.shares_sessions()
+
+
+def _unopened(config: Config, name: str) -> "PostgresDatabase":
     try:
         from mailguard.db.postgres import PostgresDatabase
     except ImportError as error:
@@ -25,4 +36,4 @@ def open_postgres(config: Config, name: str, create: bool) -> "PostgresDatabase"
         raise UnreachableError(
             f"store.url needs the PostgreSQL driver: pip install 'mailguard[postgres]' ({cause})"
         ) from None
-    return PostgresDatabase(config.store, name, create)
+    return PostgresDatabase(config.store, name)

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import psycopg
 
 from mailguard.config.store import StoreSettings
-from mailguard.db.database import NoStoreError, Row, StoreError, UnreachableError
-from mailguard.db.postgres_link import Link
+from mailguard.db.database import NoStoreError, PoolFullError, Row, StoreError, UnreachableError
+from mailguard.db.postgres_link import Link, QueuedError
 from mailguard.errors import MailguardError
 from mailguard.plumbing.passwords import read_password
 from mailguard.plumbing.safetext import printable
@@ -25,7 +25,7 @@ _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = ?"
 class PostgresDatabase:
     """After a lost connection, the next use outside a transaction connects again."""
 
-    def __init__(self, settings: StoreSettings, name: str, create: bool) -> None:
+    def __init__(self, settings: StoreSettings, name: str) -> None:
         assert settings.url
         self.location, self._schema = str(settings.url), f"mailguard_{name}"
         self.column_types = {"id": "BIGINT", "blob": "BYTEA"}
@@ -37,6 +37,8 @@ class PostgresDatabase:
                 raise UnreachableError(f"{self.location}: no password: {error}") from None
             self._settings["password"] = password
         self._link: Link | None = None
+
+    def open(self, create: bool) -> "PostgresDatabase":
         try:
             if not self._exists():
                 if not create:
@@ -45,6 +47,17 @@ class PostgresDatabase:
         except BaseException:
             self.close()
             raise
+        return self
+
+    def shares_sessions(self) -> bool:
+        """Whether a pooler moves clients between the server's sessions, as in transaction mode."""
+        with self._linked() as link:
+            if not link.is_pooled:
+                return False
+            with contextlib.closing(Link.open(self._settings)) as second:
+                ask = "SELECT pg_backend_pid()"
+                ours, theirs = ({one.execute(ask).fetchall()[0] for _ in range(3)} for one in (link, second))
+        return len(ours) > 1 or len(theirs) > 1 or ours == theirs
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         with self._linked() as link:
@@ -150,6 +163,8 @@ class PostgresDatabase:
                 self._link = Link.open(self._settings)
                 self._link.execute(f"SET search_path = {self._schema}")
             yield self._link
+        except QueuedError as error:
+            raise PoolFullError(f"{self.location}: {error}") from None
         except psycopg.Error as error:
             # The details of a statement's error can quote rows, and so mail.
             cause = printable(" ".join((error.diag.message_primary or str(error)).split()))

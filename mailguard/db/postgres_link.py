@@ -16,6 +16,10 @@ from mailguard.db.database import Row
 T = TypeVar("T")
 
 _SILENCE_SECONDS = 2
+# A pooler lets a client in at once, and queues its first statement until it has a connection to spare.
+_QUEUE_SECONDS = 15
+# While its pool is full, nobody can ask whether the server behind it is still at work.
+_UNCONFIRMED_SECONDS = 300
 _CLIENT_DEFAULTS = {
     "application_name": "mailguard",
     "connect_timeout": "3",
@@ -39,6 +43,13 @@ class SilenceError(psycopg.OperationalError):
     """The server, or the way to it, is gone without a word."""
 
 
+class QueuedError(SilenceError):
+    """The login was answered, and the first statement is not."""
+
+    def __init__(self) -> None:
+        super().__init__("the pooler has no connection for us: its pool is full, or its server is silent")
+
+
 class Link(psycopg.Connection[Row]):
     """TCP's limits miss a frozen server, whose kernel still answers, and a deadline would end honest work.
 
@@ -47,10 +58,12 @@ class Link(psycopg.Connection[Row]):
 
     _settings: Mapping[str, str]
     _server_pid = 0
+    _queue_seconds: float = _SILENCE_SECONDS
 
     @classmethod
     def open(cls, settings: Mapping[str, str]) -> "Link":
         link = cls._bare(settings)
+        link._queue_seconds = _QUEUE_SECONDS
         try:
             link._server_pid = link.execute(_SESSION).fetchall()[0][0]
         except BaseException:
@@ -76,6 +89,11 @@ class Link(psycopg.Connection[Row]):
             link.adapters.register_loader(kind, _TextLoader)
         return link
 
+    @property
+    def is_pooled(self) -> bool:
+        """A pooler makes up the process id that it gives at login."""
+        return self.info.backend_pid != self._server_pid
+
     def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
         try:
             return super().wait(self._watched(gen), *arguments, **options)
@@ -85,17 +103,27 @@ class Link(psycopg.Connection[Row]):
 
     def _watched(self, steps: PQGen[T]) -> PQGen[T]:
         """psycopg resumes this ten times a second, with a false value if the socket has not stirred."""
-        heard_at, is_given_up = time.monotonic(), False
+        heard_at = confirmed_at = time.monotonic()
+        is_given_up = False
         try:
             wanted = next(steps)
             while True:
                 if ready := (yield wanted):
-                    heard_at, is_given_up = time.monotonic(), False
+                    heard_at = confirmed_at = time.monotonic()
+                    is_given_up = False
+                elif not self._server_pid:
+                    if time.monotonic() - heard_at > self._queue_seconds:
+                        raise QueuedError
                 elif time.monotonic() - heard_at > _SILENCE_SECONDS:
-                    if is_given_up or not self._server_pid:
+                    if is_given_up:
                         raise SilenceError("the server does not answer")
-                    # If it is not at work, the answer may be on its way, and gets one more wait.
-                    is_given_up, heard_at = not self._may_be_at_work(), time.monotonic()
+                    try:
+                        # If it is not at work, the answer may be on its way, and gets one more wait.
+                        is_given_up, confirmed_at = not self._may_be_at_work(), time.monotonic()
+                    except QueuedError:
+                        if time.monotonic() - confirmed_at > _UNCONFIRMED_SECONDS:
+                            raise
+                    heard_at = time.monotonic()
                 wanted = steps.send(ready)
         except StopIteration as end:
             result: T = end.value

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import ssl
 import time
 from collections.abc import Mapping, Sequence
 
@@ -13,6 +12,7 @@ from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address, Destination, Transaction
 from mailguard.delivery.xclient import speak_for_client
 from mailguard.errors import MailguardError
+from mailguard.plumbing.tls import client_context
 
 # Drawn before the workers fork and shown in our greeting, so that we know when the next hop is ourselves.
 INSTANCE = os.urandom(6).hex()
@@ -56,7 +56,7 @@ class Relay(Destination):
         self._tls = None
         if config.server.relay_tls:
             try:
-                self._tls = ssl.create_default_context(cafile=config.server.relay_tls_ca)
+                self._tls = client_context(config.server.relay_tls_ca)
             except OSError as error:
                 raise MailguardError(f"server.relay_tls_ca: {config.server.relay_tls_ca}: {error}") from None
         self._kept: list[_Link] = []

@@ -1,30 +1,25 @@
 """One poll of all the configured sources. A source that fails is named, and the others go on."""
 
 import contextlib
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, field
 from itertools import chain
 
-from mailguard.addresses import parse_user
-from mailguard.config.sources import PLACEHOLDER, Source
+from mailguard.config.sources import Source
 from mailguard.db.database import StoreError
 from mailguard.errors import MailguardError
 from mailguard.following.account import KEY_PREFIX, AccountPoll, bookmark_keys, our_header
 from mailguard.following.rereading import Reembedding, Rereading, messages_in
+from mailguard.following.sources import FollowedAccount, accounts_of, described, layer_taught
 from mailguard.following.state import AccountSummary
-from mailguard.mailboxes.account import Account, Roles
 from mailguard.mailboxes.bookmarks import Bookmark, Bookmarks, NewMessages
 from mailguard.mailboxes.folders import Skipped
 from mailguard.mailboxes.formats import ENCRYPTED
-from mailguard.mailboxes.maildirs import MaildirAccount, find_maildirs
-from mailguard.mailboxes.reader import Advance, Message, Reader, ignore
+from mailguard.mailboxes.reader import Advance, Message, ignore
 from mailguard.mailboxes.screening import HamScreen
-from mailguard.plumbing.safetext import printable
 from mailguard.plumbing.statedir import exclusive_lock, make_private_dir
-from mailguard.store.lessons import SITE, layer_of
 from mailguard.training.messages import Unwrapping
 from mailguard.training.trainer import LearnResult, Teaching, Trainer
 
@@ -44,15 +39,7 @@ class PollReport:
             self.changes[layer] += changed
 
     def fail(self, name: str, error: Exception) -> None:
-        reason = getattr(error, "strerror", None) or str(error)
-        self.failures.append(printable(reason if reason.startswith(f"{name}: ") else f"{name}: {reason}"))
-
-
-@dataclass(frozen=True)
-class FollowedAccount:
-    name: str
-    layer: str
-    open: Callable[[], AbstractContextManager[Account]]
+        self.failures.append(described(name, error))
 
 
 class Poll:
@@ -64,20 +51,23 @@ class Poll:
         self._tell_skipped, self._check_stop = skipped, check_stop
         self._has_encrypted = False
         self._bookmarks = Bookmarks(self._config.state_dir)
-        self._roles = Roles(self._config.following)
 
     def learn_paths(self, advance: Advance = ignore) -> None:
         by_layer = defaultdict(list)
         for source in self._config.sources:
             if source.path:
                 with self._reporting_failure(str(source.path)):
-                    by_layer[self._layer(source, source.user)].append(source)
+                    by_layer[layer_taught(self._config, source, source.user)].append(source)
         with self._lock():
             for layer, sources in by_layer.items():
                 self._learn_paths(sources, layer, advance)
 
     def find_accounts(self) -> list[FollowedAccount]:
-        return [account for source in self._config.sources for account in self._accounts_of(source)]
+        return [
+            account
+            for source in self._config.sources
+            for account in accounts_of(self._config, source, self._skipped, self.report.fail)
+        ]
 
     def learn_accounts(
         self, accounts: Sequence[FollowedAccount], done: Callable[[], object] = ignore
@@ -108,7 +98,7 @@ class Poll:
         with self._lock():
             for name, source in ((str(one.path), one) for one in self._config.sources if one.path):
                 with self._reporting_new_failure(name):
-                    if rereading.is_due(name, layer := self._layer(source, source.user)):
+                    if rereading.is_due(name, layer := layer_taught(self._config, source, source.user)):
                         messages = NewMessages(
                             name, Bookmark(), ignore, ignore, self._config.limits.message_bytes
                         )
@@ -145,39 +135,6 @@ class Poll:
             raise
         except (MailguardError, OSError) as error:
             self.report.fail(name, error)
-
-    def _layer(self, source: Source, owner: str) -> str:
-        if source.teaches == "site" or not owner:
-            return SITE
-        try:
-            person = self._config.people.person(parse_user(owner))
-        except ValueError as error:
-            raise MailguardError(f"{owner} names nobody: {error}; set this source's user") from None
-        if "@" not in person:
-            # No recipient would ever match it.
-            raise MailguardError(f"{person} is not an address; set this source's user, or add an alias")
-        return layer_of(person)
-
-    def _accounts_of(self, source: Source) -> Iterator[FollowedAccount]:
-        max_bytes = self._config.limits.message_bytes
-        if source.imap:
-            from mailguard.mailboxes.imap import open_imap
-
-            opener = functools.partial(open_imap, source, self._roles, self._skipped, max_bytes)
-            name = f"{source.login} at {source.imap}"
-            with self._reporting_failure(name):
-                yield FollowedAccount(name, self._layer(source, source.user or source.login), opener)
-        elif source.maildir:
-            reader, failures = Reader(self._skipped, ignore, max_bytes), len(self.report.failures)
-            found = find_maildirs(source.maildir, self.report.fail)
-            if not found and failures == len(self.report.failures):
-                self.report.fail(str(source.maildir), MailguardError("no directory matches"))
-            for path, names in found:
-                with self._reporting_failure(path):
-                    layer = self._layer(source, _owner(source, names))
-                    yield FollowedAccount(
-                        path, layer, functools.partial(MaildirAccount, path, self._roles, reader)
-                    )
 
     def _learn_paths(self, sources: Sequence[Source], layer: str, advance: Advance) -> None:
         def key(source: Source) -> str:
@@ -227,10 +184,3 @@ class Poll:
                     not note.presumed and note.teacher != _PATH_TEACHER for _, note in known.values()
                 )
                 yield Teaching(material, source.label, teacher=_PATH_TEACHER, presumed=is_overruled)
-
-
-def _owner(source: Source, names: dict[str, str]) -> str:
-    template = source.user or ("{user}@{domain}" if "domain" in names else "{user}")
-    owner = PLACEHOLDER.sub(lambda match: names.get(match[1], ""), template)
-    # Some servers name the user's directory by the whole address, within the domain's.
-    return names["user"] if not source.user and "@" in names.get("user", "") else printable(owner)

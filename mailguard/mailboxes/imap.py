@@ -16,6 +16,7 @@ from mailguard.mailboxes.folders import Skipped
 from mailguard.mailboxes.imap_client import Client
 from mailguard.mailboxes.keywords import label_of_keyword
 from mailguard.plumbing.passwords import read_password
+from mailguard.plumbing.tls import client_context
 from mailguard.verdict import Label
 
 _TIMEOUT_SECONDS = 60
@@ -32,7 +33,7 @@ def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) ->
     password = read_password(source.password_file, source.password_credential)
     tls = source.tls or ("starttls" if source.imap.port == 143 else "implicit")
     try:
-        context = None if tls == "none" else ssl.create_default_context(cafile=source.tls_ca)
+        context = None if tls == "none" else client_context(source.tls_ca)
     except OSError as error:
         raise MailguardError(f"tls_ca: {source.tls_ca}: {error.strerror}") from None
     host, port = source.imap.host, source.imap.port

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from mailguard.errors import MailguardError
+from mailguard.plumbing.tls import client_context
 from mailguard.semantic.encoder import NEEDS_EXTRA, NETWORKS, TOKENIZER, sha256_of
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -46,9 +47,16 @@ def _make_public_dir(path: Path) -> None:
 def _download(name: str, scratch: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import get_session, hf_hub_download, set_client_factory
     except ImportError:
         raise MailguardError(NEEDS_EXTRA) from None
+    # The hub's own kind of client, which differs between its versions, with our rules for certificates.
+    usual = get_session()
+    set_client_factory(
+        lambda: type(usual)(
+            verify=client_context(None), event_hooks=usual.event_hooks, follow_redirects=True, timeout=None
+        )
+    )
     try:
         path = Path(hf_hub_download(REPOSITORY, name, revision=REVISION, local_dir=scratch))
     except Exception as error:  # The client passes on the errors of whichever transport it uses.

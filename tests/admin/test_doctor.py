@@ -1,13 +1,16 @@
+import contextlib
 import re
 import shutil
+import sqlite3
 import subprocess
 
 from tests.support.command import MAILGUARD, mailguard
 from tests.support.daemon import Daemon
-from tests.support.mail import train_on_samples
+from tests.support.mail import message, train_on_samples
 from tests.support.network import free_port
 from tests.support.shared import need_root, program
 from tests.support.sink import Sink
+from tests.support.smtp import send
 
 
 def problems(*options):
@@ -92,3 +95,36 @@ def test_full_disk_is_not_taken_for_damage(tmp_path):
     )
     assert re.findall(r"(?m)^PROBLEM (.+?):", done.stdout) == ["permissions", "milter"], done.stderr
     assert "is full" in done.stdout and "make room" in done.stdout
+
+
+def test_each_source_that_retrain_could_not_read_is_named(tmp_path):
+    (tmp_path / "mail/ann@example.test/Box/cur").mkdir(parents=True)
+    (tmp_path / "other/ann@example.test/empty").mkdir(parents=True)
+    (tmp_path / "password").write_text("secret")
+    (config := tmp_path / "config").write_text(f"""sources:
+      - {{maildir: "mail/{{user}}/Box"}}
+      - {{path: mail/ann@example.test/Box, label: ham}}
+      - {{maildir: "mail/{{user}}/Bxo"}}
+      - {{maildir: "other/{{user}}"}}
+      - {{path: spma.mbox, label: spam}}
+      - {{imap: "127.0.0.1:{free_port()}", login: ann@example.test, password_file: password}}
+    """)
+    options = ("--config", config, "--state-dir", tmp_path / "state", "--milter", f"unix:{tmp_path}/absent")
+    report = mailguard("doctor", *options, succeed=False).stdout.decode()
+    assert re.findall(r"(?m)^(\w+) +source: ", report) == ["ok"] * 2 + ["PROBLEM"] * 4
+    assert re.findall(r"entry (\d) of sources", report) == list("3456") and "spma.mbox: No such" in report
+
+
+def test_zeroed_page_of_the_history_is_found(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        assert send(daemon.port, message()).startswith("250")
+    options = ("--state-dir", daemon.state_dir, "--milter", f"unix:{tmp_path}/absent")
+    assert "history" not in problems(*options)
+    with contextlib.closing(sqlite3.connect(file := daemon.state_dir / "history.sqlite")) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        [(page,)] = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'verdict_texts'")
+        [(size,)] = database.execute("PRAGMA page_size")
+    with file.open("r+b") as history:
+        history.seek((page - 1) * size)
+        history.write(bytes(size))
+    assert "history" in problems(*options)

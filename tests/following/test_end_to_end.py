@@ -2,19 +2,16 @@
 
 import contextlib
 import itertools
-import re
 import smtplib
-import subprocess
 
 import pytest
 
-from mailguard.admin.setup import imapsieve
-from mailguard.config import load_config
 from tests.following.site import Site, tagged
 from tests.support.daemon import Daemon
 from tests.support.imap import MailServer, Person
 from tests.support.mail import message, sample, train_on_samples
 from tests.support.network import free_port, wait_until
+from tests.support.recipes import paste_into_dovecot
 from tests.support.shared import program
 from tests.support.smtp import verdict_of
 
@@ -28,17 +25,10 @@ _NEWSLETTER = (
 _numbers = itertools.count()
 
 
-def paste_setup(server, config):
-    """Do what the printed text says, with the server's own folder for /etc/dovecot."""
+def paste_setup(server, daemon):
     program("spamc")
-    text = imapsieve.setup_text(config).replace("/etc/dovecot", str(server.folder))
-    *files, (_, commands) = re.findall(r"^# ---- (.*)\n((?:(?!# ---- ).*\n)*)", text, re.MULTILINE)
-    for name, content in files:
-        (path := server.folder / name).parent.mkdir(exist_ok=True)
-        path.write_text(content)
-    server.config += f"!include {files[0][0]}\n"
-    commands = re.sub("sievec|doveadm", rf"\g<0> -c {server.config_file}", commands.removeprefix("# "))
-    return lambda: subprocess.run(commands, shell=True, check=True)
+    commands = paste_into_dovecot(server, "--mode", "learn", "--config", daemon.config_file)
+    return lambda: server.finish(commands)
 
 
 @contextlib.contextmanager
@@ -49,7 +39,7 @@ def running(tmp_path, way, users=(ANN, BOB)):
     else:
         config = {"sources": [server.source(way, ANN)], "following": {"daemon": True, "poll_seconds": 0.2}}
     daemon = Daemon(tmp_path, relay=f"lmtp:127.0.0.1:{server.lmtp_port}", config=config)
-    finish = paste_setup(server, load_config(daemon.config_file)) if way == "imapsieve" else lambda: None
+    finish = paste_setup(server, daemon) if way == "imapsieve" else lambda: None
     train_on_samples(daemon.state_dir, tmp_path)
     with server:
         finish()
@@ -139,7 +129,7 @@ def test_moves_alone_train_a_new_site(tmp_path):
     config = {"server": {"spamd": f"127.0.0.1:{free_port()}", "spamd_allow_tell": True}}
     config["filter"] = {"min_lessons": 5}
     daemon = Daemon(tmp_path, relay=f"lmtp:127.0.0.1:{server.lmtp_port}", config=config)
-    finish = paste_setup(server, load_config(daemon.config_file))
+    finish = paste_setup(server, daemon)
     with server:
         finish()
         with daemon:

@@ -7,6 +7,8 @@ import subprocess
 import sysconfig
 import textwrap
 
+import pytest
+
 from tests.support.dovecot import Dovecot
 from tests.support.mail import GTUBE, message, sample, train_on_samples
 from tests.support.recipes import printed
@@ -63,11 +65,13 @@ def test_maildrop_files_spam_and_a_failure_defers(tmp_path):
     assert (verdict_of(spam), verdict_of(kept)) == ("spam", "untrained") and kept.endswith(wanted)
 
 
-def test_sieve_scores_with_the_private_store_and_a_failure_loses_nothing(tmp_path):
-    dovecot, config = Dovecot({ANN: ""}), tmp_path / "config"
+@pytest.mark.parametrize(("version", "plugins"), [("2.3", "plugin"), ("2.4", "sieve_plugins")])
+def test_sieve_scores_with_the_private_store_and_a_failure_loses_nothing(tmp_path, version, plugins):
+    dovecot, config = Dovecot({ANN: ""}, version=version), tmp_path / "config"
     config.write_text(f"state_dir: {train_on_samples(tmp_path / 'state', tmp_path)}")
     (script := dovecot.folder / "junk.sieve").write_text(recipe("require"))
-    dovecot.config = printed("dovecot")["/etc/dovecot/conf.d/95-mailguard.conf"] + recipe("plugin")
+    dovecot.config = printed("dovecot", env=dovecot.env)["/etc/dovecot/conf.d/95-mailguard.conf"]
+    dovecot.config += recipe("service mailguard") + recipe(plugins)
     for theirs, ours in {
         "/etc/dovecot/mailguard": str(dovecot.folder),
         "/opt/mailguard/bin/mailguard filter": f"{SCRIPTS}/mailguard filter --config {config}",
@@ -77,9 +81,9 @@ def test_sieve_scores_with_the_private_store_and_a_failure_loses_nothing(tmp_pat
         dovecot.config = dovecot.config.replace(theirs, ours)
     spam, ham = sample("spam", 100), sample("ham", 100) + b"meeting agenda notes\r\n" * 20_000
     with dovecot, Client(dovecot.lmtp_port, "LHLO") as client:
-        subprocess.run([program("sievec"), "-c", dovecot.config_file, script], check=True)
+        dovecot.run(f"sievec {script}")
         for raw in (spam, b"X-Spam-Flag: YES\r\n" + ham):
-            assert client.send(raw, recipients=[ANN]).startswith("250")
+            assert client.send(raw, recipients=[ANN]).startswith("250"), dovecot.log
         config.write_text("filter: [")
         assert client.send(b"X-Spam-Flag: YES\r\n" + ham, recipients=[ANN]).startswith("250"), dovecot.log
         filed, kept = dovecot.messages(ANN, ".Junk"), dovecot.messages(ANN)

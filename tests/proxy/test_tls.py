@@ -5,6 +5,7 @@ import ssl
 import pytest
 import trustme
 
+from tests.support.authority import issue
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import message
@@ -86,3 +87,21 @@ def test_next_hop_is_verified(tmp_path, authority, case):
         assert reply.startswith("451")
         assert ("STARTTLS" if case == "no STARTTLS" else "certificate verify failed") in daemon.log
         assert not any(command.startswith(b"MAIL") for command in sink.commands)
+
+
+@pytest.mark.parametrize("named_in", ["the config", "the system's store"])
+def test_ordinary_private_authority_is_trusted(tmp_path, named_in):
+    issue(tmp_path, f"DNS:{NAME}")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "server.pem")
+    server, env = {"relay_tls": True, "relay_tls_name": NAME}, {}
+    if named_in == "the config":
+        server["relay_tls_ca"] = str(tmp_path / "ca.pem")
+    else:
+        env["SSL_CERT_FILE"] = str(tmp_path / "ca.pem")
+    with (
+        Sink(tls=context) as sink,
+        Daemon(tmp_path, relay=sink.port, config={"server": server}, env=env) as daemon,
+    ):
+        assert send(daemon.port, message()).startswith("250"), daemon.log
+    assert [got.tls for got in sink.messages] == [True]

@@ -2,9 +2,9 @@
 
 import smtplib
 
-import trustme
 from imapclient import IMAPClient
 
+from tests.support.authority import issue
 from tests.support.dovecot import PASSWORD, Dovecot
 from tests.support.network import free_port
 
@@ -55,10 +55,7 @@ class MailServer(Dovecot):
     def __init__(self, users):
         super().__init__(dict.fromkeys(users, ""))
         self.imaps_port, self.ca_file = free_port(), self.folder / "ca.pem"
-        authority = trustme.CA()
-        authority.cert_pem.write_to_path(self.ca_file)
-        certificate = authority.issue_cert("127.0.0.1")
-        certificate.private_key_and_cert_chain_pem.write_to_path(self.folder / "server.pem")
+        issue(self.folder, "IP:127.0.0.1")
         (self.folder / "file-spam.sieve").write_text(_FILE_SPAM)
         self.password_file = self.folder / "password"
         self.password_file.write_text(PASSWORD + "\n")

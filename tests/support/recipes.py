@@ -1,13 +1,15 @@
 """What `mailguard setup` prints, for tests to paste."""
 
 import re
+from pathlib import Path
 
 from tests.support.command import mailguard
 
 
-def printed(*arguments):
+def printed(*arguments, **options):
     """The lines for each place that the recipe names."""
-    _, *parts = re.split(r"^# ---- (.*)\n", mailguard("setup", *arguments).stdout.decode(), flags=re.M)
+    text = mailguard("setup", *arguments, **options).stdout.decode()
+    _, *parts = re.split(r"^# ---- (.*)\n", text, flags=re.M)
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
@@ -19,3 +21,17 @@ def paste_into(postfix, *arguments):
     postfix.master += lines.pop("/etc/postfix/master.cf", "")
     assert not lines
     return postfix
+
+
+def paste_into_dovecot(dovecot, *arguments):
+    """Ask beside that Dovecot, and write the files in its folder. Returns what to run once it is up."""
+    text = mailguard("setup", "dovecot", *arguments, env=dovecot.env).stdout.decode()
+    text, commands = re.split(
+        r"# (?:---- )?Then run:\s#? ?", text.replace("/etc/dovecot", str(dovecot.folder))
+    )
+    files = re.findall(r"(?m)^# ---- (.*)\n((?:(?!# ---- ).*\n)*)", text)
+    for name, content in files:
+        (path := Path(name)).parent.mkdir(exist_ok=True)
+        path.write_text(content)
+    dovecot.config += f"!include {files[0][0]}\n"
+    return commands

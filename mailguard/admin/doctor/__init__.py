@@ -6,21 +6,41 @@ from pathlib import Path
 from mailguard.admin.doctor.connections import check_certificate, check_listeners, check_next_hop
 from mailguard.admin.doctor.dns import check_dns
 from mailguard.admin.doctor.finding import Finding
+from mailguard.admin.doctor.journey import Journey, follow
 from mailguard.admin.doctor.kept_mail import check_digests, check_history, check_quarantine
-from mailguard.admin.doctor.postfix import check_way_back
+from mailguard.admin.doctor.other_servers import check_past_results
+from mailguard.admin.doctor.pooler import pooler_problem
+from mailguard.admin.doctor.postfix import check_milter_is_asked, check_way_back
 from mailguard.admin.doctor.scanning import check_attachments, check_clamav
 from mailguard.admin.doctor.semantic import check_semantic
+from mailguard.admin.doctor.sources import check_sources
 from mailguard.admin.doctor.state import check_permissions, check_store, obstacle_to_writing
 from mailguard.config import Config
 from mailguard.config.filter import OBSERVING
 from mailguard.errors import MailguardError
 
-_STATE_CHECKS = (check_store, check_history, check_quarantine, check_digests, check_semantic)
-_CONNECTION_CHECKS = (check_certificate, check_listeners, check_next_hop, check_way_back, check_dns)
-_CONTENT_CHECKS = (check_clamav, check_attachments)
+_STATE_CHECKS = (
+    check_store,
+    check_history,
+    check_quarantine,
+    check_digests,
+    check_past_results,
+    check_semantic,
+)
+_CONNECTION_CHECKS = (
+    check_certificate,
+    check_listeners,
+    check_next_hop,
+    check_milter_is_asked,
+    check_way_back,
+    check_dns,
+)
+_CONTENT_CHECKS = (check_sources, check_clamav, check_attachments)
 
 
-def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Finding]:
+def examine(
+    load_config: Callable[[], Config], file: Path | None, journey: Journey | None = None
+) -> Iterator[Finding]:
     try:
         config = load_config()
     except (MailguardError, OSError) as error:
@@ -33,5 +53,10 @@ def examine(load_config: Callable[[], Config], file: Path | None) -> Iterator[Fi
     yield from check_permissions(config)
     # Sound files look damaged on a full disk or to the wrong user, and the remedy for damage would lose them.
     can_look = not obstacle_to_writing(config.state_dir)
+    if problem := pooler_problem(config):
+        can_look = False
+        yield problem
     for check in _STATE_CHECKS * can_look + _CONNECTION_CHECKS + _CONTENT_CHECKS:
         yield from check(config)
+    if journey:
+        yield from follow(config, journey)

@@ -22,6 +22,7 @@ def check_history(config: Config) -> Iterator[Finding]:
         return
     try:
         with open_history(config) as history:
+            history.database.check_integrity()
             count = history.count(Query())
         yield Finding("history", f"verdicts kept: {count:,}")
     except NoStoreError:

@@ -1,22 +1,57 @@
-"""Wiring of this host's Postfix that makes a DKIM milter sign the wrong mail."""
+"""Wiring of this host's Postfix that leaves mail unfiltered, or makes a DKIM milter sign the wrong mail."""
 
-import os
-import shutil
-import subprocess
+import re
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from mailguard.admin.doctor.finding import Finding
+from mailguard.admin.programs import output_of
 from mailguard.config import Config
+from mailguard.config.endpoint import Endpoint
 from mailguard.delivery.xclient import INVITATION
 
 _SETTINGS = (
     "receive_override_options",
     "smtpd_banner",
+    "smtpd_milter_maps",
     "smtpd_milters",
     "smtpd_proxy_filter",
     "smtpd_sasl_auth_enable",
 )
+# With postscreen, port 25's smtpd is the service of that name.
+_DOORS = ("25", "smtp", "smtpd")
+
+
+def check_milter_is_asked(config: Config) -> Iterator[Finding]:
+    server = config.server
+    # With another way in, or a milter that other hosts can reach, this Postfix need not be the one that asks.
+    if not server.milter or not server.milter.is_local or server.listen or server.lmtp:
+        return
+    servers = _smtp_servers()
+    asking = [name for name, settings in servers.items() if _asks(settings, server.milter)]
+    doors = [name for name in servers if name.split(":")[-1] in _DOORS]
+    if deaf := [name for name in doors or ([] if asking else servers) if name not in asking]:
+        yield Finding(
+            "postfix",
+            f"smtpd_milters of the service {deaf[0]} does not name {server.milter}, or is turned off there, "
+            "so its mail is not filtered",
+            "paste what `mailguard setup postfix` prints, and look for overrides in master.cf",
+        )
+    elif asking:
+        yield Finding("postfix", f"it asks the milter about mail on {', '.join(asking)}")
+
+
+def _asks(settings: Mapping[str, str], milter: Endpoint) -> bool:
+    if "no_milters" in settings["receive_override_options"]:
+        return False
+    # A socket's path may be written from within the chroot, and loopback has several names.
+    ending = (
+        rf"(unix|local):(\S*/)?{re.escape(Path(milter.path).name)}" if milter.path else rf":{milter.port}"
+    )
+    return bool(
+        settings["smtpd_milter_maps"] or re.search(rf"{ending}(?![^\s,}}])", settings["smtpd_milters"])
+    )
 
 
 def check_way_back(config: Config) -> Iterator[Finding]:
@@ -64,9 +99,5 @@ def _smtp_servers() -> dict[str, Mapping[str, str]]:
 
 
 def _postconf(*arguments: str) -> dict[str, str]:
-    program = shutil.which("postconf", path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/usr/local/sbin")
-    if not program:
-        return {}
-    done = subprocess.run([program, "-x", *arguments], capture_output=True, text=True, errors="replace")
-    lines = [line.partition(" =") for line in done.stdout.splitlines()]
+    lines = [line.partition(" =") for line in output_of("postconf", "-x", *arguments).splitlines()]
     return {name: value.strip() for name, _, value in lines}

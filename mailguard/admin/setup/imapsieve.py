@@ -11,7 +11,7 @@ SCRIPT_DIR = "/etc/dovecot/mailguard"
 _USUAL_SPAMD = Endpoint("127.0.0.1:10783")
 _SPAMC_MAX_BYTES = 256 * 1024 * 1024
 
-_DOVECOT = f"""\
+_DOVECOT_2_3 = f"""\
 protocol imap {{
   mail_plugins = $mail_plugins imap_sieve
 }}
@@ -24,6 +24,27 @@ plugin {{
   imapsieve_mailbox1_before = file:{SCRIPT_DIR}/learn.sieve
 }}
 """
+_DOVECOT_2_4 = f"""\
+protocol imap {{
+  mail_plugins {{
+    imap_sieve = yes
+  }}
+}}
+sieve_plugins {{
+  sieve_imapsieve = yes
+  sieve_extprograms = yes
+}}
+sieve_global_extensions {{
+  vnd.dovecot.pipe = yes
+}}
+sieve_pipe_bin_dir = {SCRIPT_DIR}
+sieve_script mailguard-learn {{
+  type = before
+  cause = copy
+  path = {SCRIPT_DIR}/learn.sieve
+}}
+"""
+_DOVECOT = {"2.3": _DOVECOT_2_3, "2.4": _DOVECOT_2_4}
 
 _SIEVE = """\
 require ["copy", "environment", "imapsieve", "variables", "vnd.dovecot.imapsieve", "vnd.dovecot.pipe"];
@@ -54,7 +75,7 @@ exit 1
 """
 
 
-def setup_files(config: Config) -> dict[str, str]:
+def setup_files(config: Config, version: str) -> dict[str, str]:
     """The text of each file, by its path."""
     spamd = config.server.spamd or _USUAL_SPAMD
     address = ["-U", spamd.path] if spamd.path else ["-d", spamd.host, "-p", str(spamd.port)]
@@ -66,7 +87,7 @@ def setup_files(config: Config) -> dict[str, str]:
     ham = ("INBOX", *config.following.ham_folders)
     logins = sorted(shlex.quote(alias) for alias in config.people.aliases if "@" not in alias)
     return {
-        CONFIG_FILE: _DOVECOT,
+        CONFIG_FILE: _DOVECOT[version],
         f"{SCRIPT_DIR}/learn.sieve": _SIEVE.format(
             junk=_string_list(junk), ignored=_string_list((*ignored, *junk)), ham=_string_list(ham)
         ),
@@ -74,27 +95,33 @@ def setup_files(config: Config) -> dict[str, str]:
     }
 
 
-def setup_text(config: Config) -> str:
+def setup_text(config: Config, version: str) -> str:
     """The files and what to do with them, for an administrator to paste."""
-    lines = ["# Learn from moves into and out of Junk. This needs Dovecot 2.3, its Sieve plugin, and spamc."]
+    lines = [
+        f"# Learn from moves into and out of Junk. This needs Dovecot {version}, its Sieve plugin, and spamc."
+    ]
     if not config.server.spamd:
         lines.append(f"# In mailguard's config, set server.spamd: {_USUAL_SPAMD}")
     elif config.server.spamd.path:
         lines.append("# Dovecot's mail user must be able to write to the socket: see server.socket_owner.")
     if not config.server.spamd_allow_tell:
         lines.append("# In mailguard's config, set server.spamd_allow_tell: true")
-    for path, text in setup_files(config).items():
+    for path, text in setup_files(config, version).items():
         lines += ["", f"# ---- {path}", text.rstrip()]
     finish = f"chmod 755 {SCRIPT_DIR}/learn && sievec {SCRIPT_DIR}/learn.sieve && doveadm reload"
     return "\n".join([*lines, "", "# ---- Then run:", f"# {finish}", ""])
 
 
+def quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
 def _string_list(texts: Iterable[str]) -> str:
     lines = [""]
     for text in texts:
-        quoted = '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '", '
-        if len(lines[-1]) + len(quoted) > 90:
+        item = f"{quoted(text)}, "
+        if len(lines[-1]) + len(item) > 90:
             lines.append("")
-        lines[-1] += quoted
+        lines[-1] += item
     # Sieve has no empty list, and no folder has an empty name.
     return "[\n  " + ("\n  ".join(line.rstrip() for line in lines).removesuffix(",") or '""') + "\n]"
