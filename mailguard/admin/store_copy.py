@@ -6,11 +6,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mailguard.config import Config
-from mailguard.db.copying import copy_tables
+from mailguard.db.copying import copy_tables, tables_of
 from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
 from mailguard.history.database import Query, open_history
-from mailguard.history.schema import TABLES
+from mailguard.history.schema import MIGRATIONS
 from mailguard.quarantine.sharing import copy_to_folder
 from mailguard.store.publish import publish
 from mailguard.store.store import open_store
@@ -58,5 +58,5 @@ def _copy_history(source: Config, target: Config) -> int:
         old.database.reading(),
         new.database.writing(),
     ):
-        copy_tables(old.database, new.database, TABLES)
+        copy_tables(old.database, new.database, tables_of(MIGRATIONS))
         return new.count(Query())

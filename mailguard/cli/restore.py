@@ -12,9 +12,10 @@ from mailguard.cli.options import ConfigSource, with_settings
 @click.option("--replace", is_flag=True, help="Discard the lessons that the store now has.")
 @with_settings
 def restore(source: ConfigSource, file: Path, replace: bool) -> None:
-    """Check a backup, and make it the store. Mail keeps flowing."""
+    """Check a backup, and bring back all that it holds. Mail keeps flowing."""
+    from mailguard.admin.backup import restoring
     from mailguard.store.store import store_location
-    from mailguard.training import backup as backups
 
-    config = source.load()
-    click.echo(f"Restored {backups.restore(config, file, replace)} lessons to {store_location(config)}.")
+    contents = restoring.restore(config := source.load(), file, replace)
+    click.echo(f"Restored {contents.lessons} lessons to {store_location(config)}.")
+    click.echo(f"Added missing history entries ({contents.entries}) and held messages ({contents.held}).")

@@ -19,9 +19,6 @@ class DamagedStoreError(StoreError):
 
 class SqliteDatabase:
     def __init__(self, path: Path, create: bool) -> None:
-        self.location, self._lock_path = str(path), path.with_suffix(".lock")
-        self.column_types = {"id": "INTEGER", "blob": "BLOB"}
-        self._changes_before = 0
         if path.is_symlink():
             raise StoreError(f"{path}: is a symbolic link; point state_dir at the real place instead")
         if create:
@@ -29,8 +26,25 @@ class SqliteDatabase:
             touch_private(path)
         elif not path.exists():
             raise NoStoreError(f"{path}: nothing has been learned here yet")
+        self._connect(path, "mode=rw")
+
+    @classmethod
+    def unchanging(cls, path: Path) -> "SqliteDatabase":
+        """For reading a file that nobody writes. It needs no lock, and no room beside it."""
+        (database := cls.__new__(cls))._connect(path, "mode=ro&immutable=1")
+        return database
+
+    @classmethod
+    def in_memory(cls) -> "SqliteDatabase":
+        (database := cls.__new__(cls))._connect(Path("memory"), "mode=memory")
+        return database
+
+    def _connect(self, path: Path, options: str) -> None:
+        self.location, self._lock_path = str(path), path.with_suffix(".lock")
+        self.column_types = {"id": "INTEGER", "blob": "BLOB"}
+        self._changes_before = 0
         with self._errors():
-            uri = f"{path.absolute().as_uri()}?mode=rw"
+            uri = f"{path.absolute().as_uri()}?{options}"
             self._connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:

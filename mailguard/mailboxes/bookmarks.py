@@ -94,6 +94,23 @@ class Bookmarks:
                     del table[key]
                 table.commit()
 
+    def everything(self) -> list[tuple[str, str]]:
+        """Each key and record as JSON. It writes nothing, and a damaged file gives none."""
+        if self._path.is_symlink() or not self._path.exists():
+            return []
+        uri = f"{self._path.absolute().as_uri()}?mode=ro"
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(uri, uri=True)) as file:
+            return file.execute("SELECT key, CAST(value AS TEXT) FROM bookmarks").fetchall()
+        return []
+
+    def replace_everything(self, records: Iterable[tuple[str, str]]) -> None:
+        with self._open() as table:
+            table.clear()
+            for key, record in records:
+                with contextlib.suppress(ValueError):
+                    table[json.loads(key)] = json.loads(record)
+            table.commit()
+
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:
         make_private_dir(self._path.parent)

@@ -78,6 +78,7 @@ class Card(NamedTuple):
     addresses: list[str]
     """Of the holds, as they were written."""
     words: str
+    kept_since: float
 
     @classmethod
     def of(cls, held: Held) -> "Card":
@@ -87,7 +88,14 @@ class Card(NamedTuple):
             holds.append(Hold(printable(address, 320), *held.reasons[place], held.states[place] == IN_DOUBT))
         shown = printable(held.sender.text, 320), printable(held.author), printable(held.subject)
         words = as_typed(" ".join((held.id, held.origin.get("ADDR", ""), *shown)).casefold())
-        return cls((held.id[:8], held.held_at, held.id), *shown, holds, addresses, words)
+        return cls(
+            (held.id[:8], held.held_at, held.id),
+            *shown,
+            holds,
+            addresses,
+            words,
+            held.restored_at or held.held_at,
+        )
 
     @property
     def id(self) -> str:
@@ -106,7 +114,7 @@ class Card(NamedTuple):
         return HeldMessage(
             self.id,
             since,
-            since + timedelta(config.quarantine.days),
+            datetime.fromtimestamp(int(self.kept_since), UTC) + timedelta(config.quarantine.days),
             self.sender,
             [hold.recipient for hold in self.holds],
             self.author,

@@ -53,6 +53,8 @@ class Held(msgspec.Struct, frozen=True):
     """A letter for each recipient."""
     size: int | None = None
     checksum: int | None = None
+    restored_at: float = 0
+    """When it came back from a backup. Its days count from then."""
     version: int = VERSION
 
     def __post_init__(self) -> None:

@@ -40,23 +40,27 @@ def open_shared(config: Config, create: bool = False) -> Iterator["SharedShelf"]
 
 class SharedShelf:
     def __init__(self, database: Database) -> None:
-        self._database, self.location = database, database.location
+        self.database, self.location = database, database.location
 
     def put(self, held: Held, raw: bytes) -> None:
-        sql = f"INSERT INTO held VALUES (?, {_SERVERS_TIME}, 0, ?, ?, ?) ON CONFLICT DO NOTHING"
-        with self._database.writing():
-            self._database.query(sql, [held.id, held.states, held.sealed(raw).packed(), raw])
+        with self.database.writing():
+            self.add(held, raw)
+
+    def add(self, held: Held, raw: bytes) -> bool:
+        """Inside a transaction. Returns whether it was new here."""
+        sql = f"INSERT INTO held VALUES (?, {_SERVERS_TIME}, 0, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        return bool(self.database.query(sql, [held.id, held.states, held.sealed(raw).packed(), raw]))
 
     def count(self) -> int:
-        return int(self._database.query("SELECT count(*) FROM held WHERE states != ''")[0][0])
+        return int(self.database.query("SELECT count(*) FROM held WHERE states != ''")[0][0])
 
     def stamps(self) -> dict[str, Hashable]:
-        return dict(self._database.query("SELECT id, revision FROM held WHERE states != ''"))
+        return dict(self.database.query("SELECT id, revision FROM held WHERE states != ''"))
 
     def envelopes(self, ids: Sequence[str]) -> Iterator[Held]:
         sql = "SELECT id, states, envelope FROM held WHERE id = ANY(?) AND states != ''"
         for some in chunks(ids, 1000):
-            for row in self._database.query(sql, [list(some)]):
+            for row in self.database.query(sql, [list(some)]):
                 try:
                     held = self._unpack(*row)
                 except MailguardError as error:
@@ -66,7 +70,7 @@ class SharedShelf:
 
     def has(self, mail_id: str) -> bool:
         sql = "SELECT 1 FROM held WHERE id = ? AND states != ''"
-        return bool(is_id(mail_id) and self._database.query(sql, [mail_id]))
+        return bool(is_id(mail_id) and self.database.query(sql, [mail_id]))
 
     def read(self, mail_id: str) -> tuple[Held, bytes]:
         states, envelope, raw = self.columns(mail_id, "states, envelope, message")
@@ -77,15 +81,15 @@ class SharedShelf:
 
     def columns(self, mail_id: str, names: str) -> Row:
         sql = f"SELECT {names} FROM held WHERE id = ? AND states != ''"
-        if is_id(mail_id) and (rows := self._database.query(sql, [mail_id])):
+        if is_id(mail_id) and (rows := self.database.query(sql, [mail_id])):
             return rows[0]
         raise not_held(mail_id)
 
     def change(self, mail_id: str, **columns: object) -> None:
         changes = ", ".join(f"{name} = ?" for name in columns)
         sql = f"UPDATE held SET {changes}, revision = revision + 1 WHERE id = ? AND states != ''"
-        with self._database.writing():
-            self._database.query(sql, [*columns.values(), mail_id])
+        with self.database.writing():
+            self.database.query(sql, [*columns.values(), mail_id])
 
     @contextlib.contextmanager
     def claim(self, mail_id: str) -> Iterator["_Claim"]:
@@ -94,19 +98,19 @@ class SharedShelf:
         # The lock belongs to the connection, so it goes with a host that dies.
         key = [int(mail_id[-15:], 16)]
         wait_for_turn(
-            lambda: self._database.query("SELECT pg_try_advisory_lock(?::bigint)", key)[0][0], mail_id
+            lambda: self.database.query("SELECT pg_try_advisory_lock(?::bigint)", key)[0][0], mail_id
         )
         try:
             self.columns(mail_id, "id")
             yield _Claim(self, mail_id)
         finally:
             with contextlib.suppress(StoreError):
-                self._database.query("SELECT pg_advisory_unlock(?::bigint)", key)
+                self.database.query("SELECT pg_advisory_unlock(?::bigint)", key)
 
     def due(self, horizon: Horizon) -> list[str]:
         """The host that held it may have had a wrong clock, so the database's must agree."""
         sql = "SELECT id, shared_at FROM held WHERE states != '' AND shared_at < ? ORDER BY id"
-        rows = self._database.query(sql, [int(horizon.before)])
+        rows = self.database.query(sql, [int(horizon.before)])
         return [
             one for one, shared_at in rows if horizon.is_past(shared_at) and horizon.is_past(moment_of(one))
         ]
@@ -115,10 +119,8 @@ class SharedShelf:
         """Each change is a durable transaction."""
 
     def tidy(self, horizon: Horizon) -> None:
-        with self._database.writing():
-            self._database.query(
-                "DELETE FROM held WHERE states = '' AND shared_at < ?", [int(horizon.before)]
-            )
+        with self.database.writing():
+            self.database.query("DELETE FROM held WHERE states = '' AND shared_at < ?", [int(horizon.before)])
 
     def _unpack(self, mail_id: str, states: str, envelope: bytes) -> Held:
         return msgspec.structs.replace(

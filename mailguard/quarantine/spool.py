@@ -93,8 +93,12 @@ class Spool:
             yield claim
 
     def due(self, horizon: Horizon) -> list[str]:
-        """By their names alone, so that a damaged envelope expires too."""
-        return [mail_id for mail_id in self.ids() if horizon.is_past(moment_of(mail_id))]
+        """By their names, so that a damaged envelope expires too."""
+        old = [mail_id for mail_id in self.ids() if horizon.is_past(moment_of(mail_id))]
+        spared = {
+            one.id for one in self.envelopes(old) if one.restored_at and not horizon.is_past(one.restored_at)
+        }
+        return [mail_id for mail_id in old if mail_id not in spared]
 
     def sync(self) -> None:
         with contextlib.suppress(FileNotFoundError):

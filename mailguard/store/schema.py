@@ -70,21 +70,6 @@ CREATE TABLE preferences (
 )
 """
 
-TABLES = {
-    "layers": "name, spam, ham, stamp, fitted, checksum",
-    "lessons": "id, layer, digest, label, category, teacher, presumed, taught_at, step, "
-    "features, moment, in_bulk, sender_address, sender_domain, sender_route, accused",
-    "lesson_words": "id, keys, uses, checksum",
-    "words": "id, layer, stamp, size, keys, counts, checksum",
-    "spellings": "id, keys, texts",
-    "shares": "id, layer, digest, label, features",
-    "embeddings": "id, layer, label, taught_at, model, vector, subject, checksum",
-    "embedded_layers": "layer, model, stamp",
-    "list_entries": "id, person, sender, action, added_at",
-    "preferences": "person, filtering, wants_digest, chosen_at",
-}
-"""What a copy of the store is made of, with each table's key first."""
-
 MIGRATIONS = [
     statements(_FIRST_TABLES),
     respell_people,

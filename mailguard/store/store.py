@@ -33,6 +33,16 @@ class Store:
         return self._meta("identity")
 
     @property
+    def site(self) -> str:
+        """The first identity that it had, which its copies and backups keep."""
+        return self._meta("site") or self.identity
+
+    def drop_identity(self) -> None:
+        """Inside `changing`, which gives it a new one."""
+        self._set_meta("site", self.site)
+        self._set_meta("identity", "")
+
+    @property
     def stamp(self) -> str:
         """Changes with every transaction that changes anything."""
         return self._meta("stamp")

@@ -14,7 +14,7 @@ NAME = "throttle"
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 """Times here are in milliseconds."""
 
-_MIGRATIONS = [
+MIGRATIONS = [
     statements(
         "CREATE TABLE entries (kind TEXT NOT NULL, name TEXT NOT NULL, stamp BIGINT NOT NULL, "
         "amount BIGINT NOT NULL, PRIMARY KEY (name, kind, stamp));"
@@ -60,7 +60,7 @@ class Tally(NamedTuple):
 @contextlib.contextmanager
 def open_table(config: Config, create: bool = True) -> Iterator["Table"]:
     with contextlib.closing(open_database(config, NAME, create)) as database:
-        bring_up_to_date(database, _MIGRATIONS, create)
+        bring_up_to_date(database, MIGRATIONS, create)
         yield Table(database, is_remote=bool(config.store.url))
 
 

@@ -16,6 +16,7 @@ from mailguard.config.rules import OUTCOMES
 from mailguard.dns.lists import DnsList
 from mailguard.errors import MailguardError
 from mailguard.pipeline.counters import DELAY_BOUNDS, KINDS
+from mailguard.plumbing.troubles import troubles
 from mailguard.quarantine.sharing import count_at_hand
 from mailguard.store.follower import store_health
 from mailguard.store.personal import site_lessons
@@ -62,6 +63,7 @@ def health(config: Config, daemon: DaemonStatus) -> Health:
     if daemon.reload_failed:
         # Never "down": a bad file that is sent to every host must not take them all from a load balancer.
         problems.append("the last reload failed, so mail is still handled with the settings from before it")
+    problems += troubles(config.state_dir)
     trained = min(_lessons(config).values()) >= config.filter.min_lessons
     return Health(
         "down" if not daemon.alive else "degraded" if problems else "ok",

@@ -9,7 +9,7 @@ from pathlib import Path
 from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, open_private, replace_durably
 
 FILE_NAME = "console-secret"
-_SPENT_NAME = "console-spent-links"
+SPENT_NAME = "console-spent-links"
 LINK_SECONDS = 3600
 
 
@@ -39,7 +39,7 @@ def spend_token(state_dir: Path, secret: str, token: str) -> bool:
     """Whether it is valid and unused. Its use is on disk first, so that no restart brings it back."""
     if not is_valid_token(secret, token):
         return False
-    path, name = state_dir / _SPENT_NAME, token.partition("-")[0]
+    path, name = state_dir / SPENT_NAME, token.partition("-")[0]
     with exclusive_lock(state_dir / f"{FILE_NAME}.lock"):
         if name in (spent := _read(path).split()):
             return False

@@ -6,13 +6,14 @@ import re
 
 import pytest
 
+from mailguard.admin.backup.restoring import restore
+from mailguard.admin.backup.writing import back_up
 from mailguard.config.cutoffs import policy_for
 from mailguard.envelope import Envelope
 from mailguard.history.teaching import teach
 from mailguard.pipeline.decide import WordScore, decide
 from mailguard.store.senders import SENDERS
 from mailguard.store.store import open_store
-from mailguard.training.backup import back_up, restore
 from mailguard.training.correspondents import note_correspondents
 from mailguard.training.trainer import Teaching, open_trainer
 from mailguard.training.transfer import export, import_lessons

@@ -2,8 +2,9 @@
 
 import pytest
 
+from mailguard.admin.backup.restoring import restore
+from mailguard.admin.backup.writing import back_up
 from mailguard.quarantine.allowing import allow_author
-from mailguard.training.backup import back_up, restore
 from mailguard.training.listing import BadEntryError, add_entry, listed_entries, remove_entry
 from mailguard.training.trainer import open_trainer
 from tests.support.site import Site

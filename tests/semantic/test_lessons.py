@@ -4,9 +4,10 @@ import io
 
 import pytest
 
+from mailguard.admin.backup.restoring import restore
+from mailguard.admin.backup.writing import back_up
 from mailguard.db.database import StoreError
 from mailguard.store.store import open_store
-from mailguard.training.backup import back_up, restore
 from mailguard.training.trainer import open_trainer
 from mailguard.training.transfer import export, import_lessons
 from tests.support.command import mailguard

@@ -3,12 +3,12 @@ import time
 import pytest
 
 from mailguard.admin.doctor.state import check_store
-from mailguard.db.copying import copy_tables
+from mailguard.db.copying import copy_tables, tables_of
 from mailguard.db.database import StoreError
 from mailguard.history.database import Query, open_history
 from mailguard.plumbing.clock import Horizon
 from mailguard.store.follower import catch_up
-from mailguard.store.schema import TABLES
+from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
@@ -59,7 +59,7 @@ def test_a_copy_that_comes_out_different_is_refused(tmp_path, new_site, monkeypa
         insert = new.database.insert
         monkeypatch.setattr(new.database, "insert", lambda table, names, rows: insert(table, names, rows[:5]))
         with pytest.raises(StoreError, match="copy of lessons differs"), new.database.writing():
-            copy_tables(old.database, new.database, TABLES)
+            copy_tables(old.database, new.database, tables_of(MIGRATIONS))
     assert target.counts() == (0, 0, {})
 
 

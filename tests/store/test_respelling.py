@@ -20,6 +20,7 @@ from pathlib import Path
 
 import pytest
 
+from mailguard.admin.backup.restoring import restore
 from mailguard.db.copying import copy_tables
 from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_database
@@ -28,7 +29,6 @@ from mailguard.store.follower import catch_up
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.snapshot import read_manifest
 from mailguard.store.store import open_store
-from mailguard.training.backup import restore
 from mailguard.training.trainer import open_trainer
 from mailguard.training.transfer import import_lessons
 from tests.support.stores import only_sqlite
@@ -70,7 +70,7 @@ def in_place(site, old):
 
 
 def restored(site, old):
-    assert restore(site.config, old / "backup.sqlite", replace=False) == 26
+    assert restore(site.config, old / "backup.sqlite", replace=False).lessons == 26
 
 
 def imported(site, old):
@@ -118,5 +118,5 @@ def test_a_backup_can_be_restored_over_a_damaged_old_store(site, old):
         database.execute("UPDATE lesson_words SET checksum = 0")
     with open_store(site.config) as store:
         assert "user:eva@müller.example" in store.lessons.layers()
-    assert restore(site.config, old / "backup.sqlite", replace=True) == 26
+    assert restore(site.config, old / "backup.sqlite", replace=True).lessons == 26
     assert site.counts(f"user:{EVA}")[:2] == (2, 5)

@@ -5,11 +5,12 @@ import threading
 
 import pytest
 
+from mailguard.admin.backup.restoring import restore
+from mailguard.admin.backup.writing import back_up
 from mailguard.features.tokens import Scan
 from mailguard.store.inspection import look_up, summarise
 from mailguard.store.lessons import AGREED, layer_of
 from mailguard.training import job, review
-from mailguard.training.backup import back_up, restore
 from mailguard.training.trainer import open_trainer
 from mailguard.training.transfer import export, import_lessons
 from tests.support.command import json_lines, mailguard
