@@ -80,7 +80,9 @@ class _Worker:
         if self._gateway.config.filter.observes:
             log.info(OBSERVING)
         spam, ham = self._gateway.engine.lessons_needed()
-        if spam or ham:
+        if self._gateway.engine.awaits_snapshot():
+            log.info("mail is not judged by its words until the snapshot has been made from the store")
+        elif spam or ham:
             log.info("mail passes as untrained until %d more spam and %d more ham are learned", spam, ham)
 
     def _read_control(self) -> None:

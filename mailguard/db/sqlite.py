@@ -11,10 +11,15 @@ from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, touch_
 
 # Our own writers queue on a lock file for as long as it takes. This is the patience for other programs.
 _BUSY_SECONDS = 15
+_PAGES_AT_ONCE = 256
 
 
 class DamagedStoreError(StoreError):
     """The file is not a sound SQLite database."""
+
+
+class DiskFullError(StoreError):
+    """There is no room for a change."""
 
 
 class SqliteDatabase:
@@ -90,8 +95,28 @@ class SqliteDatabase:
             raise DamagedStoreError(f"{self.location}: {' '.join(finding.split())}")
 
     def reclaim_space(self) -> None:
-        with self._errors(), exclusive_lock(self._lock_path):
-            self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        """In steps, since each page that is moved goes through the log, and other writers want a turn."""
+        left, step = self._pragma("freelist_count"), _PAGES_AT_ONCE
+        # While a long read keeps the log from being emptied, further steps would only fill it.
+        while self._empty_log() and left > 0:
+            try:
+                with self._errors(), exclusive_lock(self._lock_path):
+                    self._connection.executescript(f"PRAGMA incremental_vacuum({step})")
+                left -= step
+            except DiskFullError:
+                if step == 1:
+                    raise
+                step //= 4
+
+    def unused_share(self) -> float:
+        return self._pragma("freelist_count") / self._pragma("page_count")
+
+    def _empty_log(self) -> bool:
+        with exclusive_lock(self._lock_path):
+            return not self._pragma("wal_checkpoint(TRUNCATE)")
+
+    def _pragma(self, name: str) -> int:
+        return int(self.query(f"PRAGMA {name}")[0][0])
 
     def close(self) -> None:
         self._connection.close()
@@ -111,6 +136,8 @@ class SqliteDatabase:
         try:
             yield
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+                raise DiskFullError(f"{self.location}: {error}") from None
             damaged = type(error) is sqlite3.DatabaseError
             raise (DamagedStoreError if damaged else StoreError)(f"{self.location}: {error}") from None
 

@@ -12,6 +12,7 @@ from mailguard.config.people import PeopleSettings
 from mailguard.db.database import Database, NoStoreError, Row
 from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_database
+from mailguard.db.sqlite import DiskFullError, SqliteDatabase
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage
 from mailguard.history.entry import Entry, Fate, Taught, unpack_checks, unpack_passages
@@ -26,6 +27,7 @@ from mailguard.verdict import Status, Verdict
 _SHOWN = TABLES["verdicts"].partition(", search")[0]
 _ROWS_A_STATEMENT = 50
 _ROWS_A_PAGE = 5000
+_REMOVED_AT_ONCE = 900
 _MOST_TERMS = 20
 
 COMPARED = "other_verdict != '' AND verdict != 'untrained' AND rule != 'scoring-error'"
@@ -153,7 +155,8 @@ class History:
                 break
         self._remove(doomed)
         # After a smaller loss, new entries soon fill the room.
-        if left < 0.8 * total:
+        is_hollow = isinstance(self.database, SqliteDatabase) and self.database.unused_share() > 0.2
+        if left < 0.8 * total or is_hollow:
             self.database.reclaim_space()
 
     def erase(self, is_theirs: Callable[[str], bool]) -> int:
@@ -191,10 +194,20 @@ class History:
         return [mail_id for _, mail_id in sorted(places, reverse=True)]
 
     def _remove(self, ids: list[str]) -> None:
-        for some in chunks(ids, 900):
-            with self.database.writing():
-                for table in TABLES:
-                    self.database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+        """Deleting takes room in SQLite's log, so on a tight disk it goes in smaller steps."""
+        done, step = 0, _REMOVED_AT_ONCE
+        while some := ids[done : done + step]:
+            try:
+                with self.database.writing():
+                    for table in TABLES:
+                        self.database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+                done += len(some)
+            except DiskFullError:
+                if step == 1:
+                    raise
+                step = max(len(some) // 4, 1)
+            if step < _REMOVED_AT_ONCE:
+                self.database.reclaim_space()
 
 
 def milliseconds(seconds: float) -> int:

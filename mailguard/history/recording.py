@@ -1,6 +1,5 @@
 """From a message's outcome to rows of the history, and from there to the database."""
 
-import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,19 +8,15 @@ from typing import NamedTuple
 from mailguard.config import Config
 from mailguard.config.people import PeopleSettings
 from mailguard.db.database import Row
-from mailguard.db.sqlite import DamagedStoreError, set_aside
 from mailguard.envelope import Envelope
 from mailguard.features.version import FEATURES
 from mailguard.history.database import milliseconds, open_history
 from mailguard.history.entry import Excerpt, pack_checks
+from mailguard.history.repair import despite_damage
 from mailguard.history.search import searchable
 from mailguard.plumbing.safetext import printable
-from mailguard.plumbing.statedir import exclusive_lock
 from mailguard.verdict import OTHER_FILTER, CheckResult, Decision, Outcome
 
-log = logging.getLogger(__name__)
-
-FILE_NAME = "history.sqlite"
 # The fixed columns, the indexes and the unused ends of pages.
 _OVERHEAD_BYTES, _OVERHEAD_SHARE, _FATE_BYTES = 300, 1.2, 130
 _NO_EXCERPT = Excerpt()
@@ -111,17 +106,7 @@ def _would(decision: Decision | None) -> str:
 
 def write_rows(config: Config, batch: Sequence[Rows]) -> None:
     """The database is opened for each batch, so one that was deleted or damaged is simply replaced."""
-    try:
-        _add(config, batch)
-    except DamagedStoreError:
-        with exclusive_lock(config.state_dir / "history-repair.lock"):
-            try:
-                # Another worker may have replaced it by now.
-                _add(config, batch)
-            except DamagedStoreError as error:
-                log.error("%s; setting it aside and starting a new history", error)
-                set_aside(config.state_dir / FILE_NAME)
-                _add(config, batch)
+    despite_damage(config, lambda: _add(config, batch))
 
 
 def _add(config: Config, batch: Sequence[Rows]) -> None:

@@ -120,6 +120,16 @@ class Engine:
             if results := attachment_results(files_of(message)):
                 mail.results[NAME] = results
 
+    def awaits_snapshot(self) -> bool:
+        """After `lessons_needed`: whether the store may have them, and only the snapshot is lacking."""
+        if self._snapshot.was_read:
+            return False
+        if self.config.store.url:
+            from mailguard.store.health import store_health
+
+            return not store_health(self.config).reachable
+        return (self.config.state_dir / "store.sqlite").exists()
+
     def lessons_needed(self) -> tuple[int, int]:
         """How many more spam and ham messages must be learned before mail is judged by its words."""
         try:

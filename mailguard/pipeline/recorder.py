@@ -134,7 +134,9 @@ class Recorder:
             if decision.would:
                 judged["would"] = decision.would
             if decision.verdict == "untrained":
-                judged["needs_spam"], judged["needs_ham"] = self.engine.lessons_needed()
+                needed = self.engine.lessons_needed()
+                if not self.engine.awaits_snapshot():
+                    judged["needs_spam"], judged["needs_ham"] = needed
         sender, recipients = envelope.sender or "", envelope.recipients
         if self.config.log.format == "json":
             parties = {"client": envelope.client, "login": envelope.login, "from": sender, "to": recipients}

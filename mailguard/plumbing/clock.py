@@ -37,7 +37,8 @@ class WatchedClock:
     `tick` must be called every second or so. Readings are kept for `days`, and across restarts.
     """
 
-    def __init__(self, state_dir: Path, days: int) -> None:
+    def __init__(self, state_dir: Path, days: int | None = None) -> None:
+        """Without `days` it only looks at what the process that watches the clock has saved."""
         self._path, self._days, self._lock = state_dir / _FILE_NAME, days, threading.Lock()
         self._spans: list[Span] = []
         self._saved_at = 0.0
@@ -51,8 +52,8 @@ class WatchedClock:
                 self._spans[-1] = self._spans[-1][0], max(now, self._spans[-1][1])
             else:
                 self._spans.append((now, now))
-            if not runs_on or abs(now - self._saved_at) >= _SAVE_SECONDS:
-                self._save()
+            if self._days is not None and (not runs_on or abs(now - self._saved_at) >= _SAVE_SECONDS):
+                self._save(self._days)
 
     def horizon(self, days: float) -> Horizon:
         """Whatever the clock read in the last `days` that were watched is too young."""
@@ -74,8 +75,8 @@ class WatchedClock:
             seconds -= end - start
         return found[::-1]
 
-    def _save(self) -> None:
-        self._spans = self._spans[-len(self._last(self._days * _DAY)) :]
+    def _save(self, days: int) -> None:
+        self._spans = self._spans[-len(self._last(days * _DAY)) :]
         self._saved_at = self._spans[-1][1]
         # A full disk must not stop the expiry that would make room.
         with contextlib.suppress(OSError):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from mailguard.features.version import FEATURES
 from mailguard.scoring.learner import Example
 from mailguard.store.embeddings import Embeddings
 from mailguard.verdict import Label
+
+if TYPE_CHECKING:
+    from mailguard.plumbing.clock import Horizon
 
 T = TypeVar("T")
 
@@ -89,13 +92,15 @@ class Lessons:
     def layers(self) -> list[str]:
         return sorted(row[0] for row in self._database.query("SELECT DISTINCT layer FROM lessons"))
 
-    def oldest_first(self, layer: str, label: Label | None = None, before: int = 2**62) -> list[int]:
+    def oldest_first(self, layer: str, label: Label | None = None) -> list[int]:
         # Lessons of one moment go by digest, which mixes the classes of a bulk `train`.
-        sql = (
-            "SELECT id FROM lessons WHERE layer = ? AND label IN (?, ?) AND taught_at < ? "
-            "ORDER BY taught_at, digest"
-        )
-        return [row[0] for row in self._database.query(sql, [layer, label or "spam", label or "ham", before])]
+        sql = "SELECT id FROM lessons WHERE layer = ? AND label IN (?, ?) ORDER BY taught_at, digest"
+        return [row[0] for row in self._database.query(sql, [layer, label or "spam", label or "ham"])]
+
+    def past(self, layer: str, horizon: "Horizon") -> list[int]:
+        sql = "SELECT id, taught_at FROM lessons WHERE layer = ? AND taught_at < ? ORDER BY taught_at, digest"
+        rows = self._database.query(sql, [layer, int(horizon.before)])
+        return [number for number, taught_at in rows if horizon.is_past(taught_at)]
 
     def taught_by(self, layer: str, teacher: str) -> list[int]:
         sql = "SELECT id FROM lessons WHERE layer = ? AND teacher = ?"

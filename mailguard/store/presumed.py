@@ -6,6 +6,7 @@ from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import SPAM
 
 TRAP, CHECKS, CORRESPONDENT = TEACHERS = "trap", "checks", "correspondent"
+PRESUMED_DAYS = 90
 
 MARK = (b"auth-presumed", b"spam")
 """A passage that each presumed spam lesson has and no message can, so that the snapshot counts them."""

@@ -3,12 +3,16 @@
 import contextlib
 import logging
 import os
+from collections.abc import Iterable
 from pathlib import Path
+
+import msgspec
 
 from mailguard.db.database import StoreError
 from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.scoring.table import Block, WordTable, sum_blocks
 from mailguard.store import packed
+from mailguard.store.lessons import SHARE_PREFIX, USER_PREFIX
 from mailguard.store.list_entries import ListEntries
 from mailguard.store.snapshot import (
     EMBEDDINGS_SUFFIX,
@@ -32,6 +36,7 @@ log = logging.getLogger(__name__)
 _LOCK = "lock"
 # Changes gather in a small second file, and join the first only when they are a fair share of it.
 _BASE_TO_CHANGES = 16
+_FEW_LAYERS = 20
 
 
 def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
@@ -48,23 +53,33 @@ def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
         old, new = _sound_part(folder, thorough), Manifest(stamp=store.stamp)
         if old.stamp == new.stamp and old.layers:
             return
-        try:
-            for name, row in (rows := store.words.layers()).items():
-                files = old.layers.get(name)
+
+        def write_layers(names: Iterable[str]) -> None:
+            for name in names:
+                files, row = old.layers.get(name), rows[name]
                 is_current = files and files.stamp == row.stamp
                 new.layers[name] = (
                     files if files and is_current else _write_layer(store, folder, name, row, files)
                 )
-            if store.embeddings.stamps():
-                from mailguard.store.recent_embeddings import publish_recent
 
-                new.layers |= publish_recent(store.embeddings, rows, folder, old.layers)
+        try:
             entries = ListEntries(store.database)
             new.lists_stamp = entries.stamp()
             new.lists = old.lists if old.lists_stamp == new.lists_stamp else entries.as_text()
             from mailguard.store.preferences import Preferences
 
             new.filtering = Preferences(store.database).filtering()
+            rows = store.words.layers()
+            personal = {name for name in rows if name.startswith((USER_PREFIX, SHARE_PREFIX))}
+            write_layers(rows.keys() - personal)
+            if new.layers.keys() - old.layers.keys() and len(personal - old.layers.keys()) > _FEW_LAYERS:
+                # The site's lessons judge mail while the users' are written. It has no stamp till then.
+                write_manifest(folder, msgspec.structs.replace(new, stamp="", layers=old.layers | new.layers))
+            write_layers(personal)
+            if store.embeddings.stamps():
+                from mailguard.store.recent_embeddings import publish_recent
+
+                new.layers |= publish_recent(store.embeddings, rows, folder, old.layers)
             write_manifest(folder, new)
         finally:
             # Also after a failure, or each try on a full disk would leave less room for the next.

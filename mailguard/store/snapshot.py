@@ -182,6 +182,10 @@ class Snapshot:
         self._tables: weakref.WeakValueDictionary[str, Table] = weakref.WeakValueDictionary()
         self.manifest = Manifest()
 
+    @property
+    def was_read(self) -> bool:
+        return self._manifest_version is not None
+
     def refresh(self) -> None:
         try:
             status = os.stat(self._manifest_path)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError, StoreError
+from mailguard.plumbing.clock import WatchedClock
 from mailguard.plumbing.statedir import make_private_dir
 from mailguard.scoring.layer import Layer
 from mailguard.store.lessons import AGREED, SENT, SITE, USER_PREFIX, Note, chunks, layer_of
@@ -285,8 +286,8 @@ class Trainer:
         """Returns whether words were taken out of lessons."""
         limits = self.config.store
         with self.changing():
-            too_old = int(time.time()) - self.config.people.reply_days * 86400
-            tally(self.store, SENT, self.store.lessons.oldest_first(SENT, before=too_old), -1)
+            horizon = WatchedClock(self.config.state_dir).horizon(self.config.people.reply_days)
+            tally(self.store, SENT, self.store.lessons.past(SENT, horizon), -1)
             layers = [SITE, *self._people()]
             expire_lessons(self.store, layers, limits.max_lessons)
         with self.changing():

@@ -21,7 +21,7 @@ from pathlib import Path
 import pytest
 
 from mailguard.admin.backup.restoring import restore
-from mailguard.db.copying import copy_tables
+from mailguard.db.copying import copy_tables, tables_of
 from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_database
 from mailguard.db.sqlite import SqliteDatabase
@@ -64,9 +64,7 @@ def in_place(site, old):
         ):
             bring_up_to_date(target, MIGRATIONS[:1], create=True)
             with source.reading(), target.writing():
-                names = source.query("SELECT name FROM sqlite_master WHERE type = 'table'")
-                sql = "SELECT group_concat(name, ', ') FROM pragma_table_info(?)"
-                copy_tables(source, target, {name: source.query(sql, [name])[0][0] for (name,) in names})
+                copy_tables(source, target, tables_of(MIGRATIONS[:1]))
 
 
 def restored(site, old):

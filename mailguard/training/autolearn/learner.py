@@ -1,14 +1,14 @@
 """Learns those presumptions that the caps and the balance admit, and withdraws those whose time is over."""
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from mailguard.features.tokens import Scan
+from mailguard.plumbing.clock import WatchedClock
 from mailguard.scoring import corrected
 from mailguard.store.lessons import LABELS, SITE, USER_PREFIX, chunks
 from mailguard.store.personal import site_lessons
-from mailguard.store.presumed import MARK, TEACHERS
+from mailguard.store.presumed import MARK, PRESUMED_DAYS, TEACHERS
 from mailguard.store.snapshot import Snapshot
 from mailguard.training.autolearn.balance import Census, allowance, room
 from mailguard.training.autolearn.ledger import DAY, Ledger, Quota, open_ledger, unforgotten
@@ -16,7 +16,7 @@ from mailguard.training.intake import Material
 from mailguard.training.trainer import Teaching, Trainer
 from mailguard.verdict import Label
 
-_KEPT_SECONDS = 90 * DAY
+_KEPT_SECONDS = PRESUMED_DAYS * DAY
 # In 30 days a sender gets this many days' worth, so that patience gains little.
 _DAYS_A_MONTH = 4
 _AUTHORS_A_DOMAIN = 4
@@ -120,14 +120,17 @@ class AutoLearner:
 
     def _withdraw(self) -> None:
         query = self._store.database.query
+        horizon = WatchedClock(self._config.state_dir).horizon(PRESUMED_DAYS)
+        sql = f"SELECT digest, taught_at FROM lessons WHERE {_IS_PRESUMED} AND taught_at < ?"
+        over = [digest for digest, moment in query(sql, [int(horizon.before)]) if horizon.is_past(moment)]
         # Also those of which somebody has since said the opposite, for themselves.
         sql = (
-            f"SELECT digest FROM lessons WHERE {_IS_PRESUMED} AND (taught_at < ? OR (digest, label) IN "
+            f"SELECT digest FROM lessons WHERE {_IS_PRESUMED} AND (digest, label) IN "
             "(SELECT digest, CASE label WHEN 'ham' THEN 'spam' ELSE 'ham' END FROM lessons "
-            "WHERE layer LIKE ? AND presumed = 0))"
+            "WHERE layer LIKE ? AND presumed = 0)"
         )
-        if over := query(sql, [int(time.time()) - _KEPT_SECONDS, USER_PREFIX + "%"]):
-            self._trainer.forget([row[0] for row in over])
+        if over := over + [row[0] for row in query(sql, [USER_PREFIX + "%"])]:
+            self._trainer.forget(list(dict.fromkeys(over)))
         for label in LABELS:
             census = self._census()
             if (excess := census.presumed[label] - allowance(census, label, self._config)) > 0:

@@ -11,11 +11,12 @@ from mailguard.config import Config
 from mailguard.db.database import Database, StoreError
 from mailguard.db.migration import bring_up_to_date, statements
 from mailguard.db.opening import open_database
+from mailguard.plumbing.clock import Horizon, WatchedClock
 
 log = logging.getLogger(__name__)
 
 DAY = 86400
-_FORGOTTEN_SECONDS = 365 * DAY
+_MONTHS, _FORGOTTEN_SECONDS = 60 * DAY, 365 * DAY
 _TABLES = """
 CREATE TABLE uses (name {blob} NOT NULL, expires BIGINT NOT NULL);
 CREATE INDEX uses_by_name ON uses (name);
@@ -41,13 +42,16 @@ def unforgotten(digest: bytes) -> Quota:
 
 
 class Ledger:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, horizon: Horizon) -> None:
+        """Uses that have run out stay until `horizon`, in case it is the clock that is ahead."""
         self._database, self._now = database, int(time.time())
-        database.query("DELETE FROM uses WHERE expires <= ?", [self._now])
+        database.query("DELETE FROM uses WHERE expires < ?", [int(horizon.before)])
 
     def left(self, quota: Quota) -> int:
-        used = self._database.query("SELECT count(*) FROM uses WHERE name = ?", [quota.key])[0][0]
-        return max(quota.limit - int(used), 0)
+        # A use from the future was a wrong clock's, and must not stop a daily cap for weeks.
+        latest = self._now + quota.seconds + (DAY if quota.seconds < _MONTHS else _FORGOTTEN_SECONDS)
+        sql = "SELECT count(*) FROM uses WHERE name = ? AND expires > ? AND expires <= ?"
+        return max(quota.limit - int(self._database.query(sql, [quota.key, self._now, latest])[0][0]), 0)
 
     def use(self, quotas: Iterable[Quota]) -> None:
         self._database.insert("uses", "name, expires", [(one.key, self._now + one.seconds) for one in quotas])
@@ -59,7 +63,7 @@ def open_ledger(config: Config) -> Iterator[Ledger]:
     with contextlib.closing(open_database(config, "autolearn", create=True)) as database:
         bring_up_to_date(database, MIGRATIONS, create=True)
         with database.writing():
-            yield Ledger(database)
+            yield Ledger(database, WatchedClock(config.state_dir).horizon(days=1))
 
 
 def never_presume(config: Config, digests: Iterable[bytes]) -> None:
