@@ -8,7 +8,8 @@ import quopri
 import random
 import re
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +19,7 @@ from mailguard.message.parsed import ParsedMessage
 
 STREAMS = ("spamassassin", "enron-farmer", "enron-kaminski")
 FOREIGN = "turkish"
-PADDING_BYTES = 3072
+PADDING_BYTES, PROSE_WORDS = 3072, 300
 
 Stream = list[tuple[bool, Path]]
 """Whether each message is spam, and its file."""
@@ -61,25 +62,35 @@ def ten_to_one(stream: Stream, mostly_spam: bool) -> Stream:
 
 
 def padded(stream: Stream, placement: Placement, folder: Path, donor: Stream | None = None) -> Stream:
-    """Each spam gets a run of text from the donor's ham, or else from this stream's own."""
-    text = b" ".join(word for path in files(donor or stream, False) for word in _words(path.read_bytes()))
-    chance = random.Random(0)
+    """Each spam gets 3 KB of the donor's ham, or else of this stream's own."""
+    # Only what means the same in any charset, and in HTML.
+    text = b" ".join(_words(donor or stream, rb"[^<>&\x80-\xff]+"))
+    starts = _starts(len(text) - PADDING_BYTES)
+    return _padded(stream, placement, folder, (text[at : at + PADDING_BYTES].split() for at in starts))
+
+
+def padded_with_prose(stream: Stream, placement: Placement, folder: Path) -> Stream:
+    """A milder kind: fewer words of its own ham, without the numbers, addresses and marks."""
+    words = _words(stream, rb"[A-Za-z']+[.,;?!]?")
+    starts = _starts(len(words) - PROSE_WORDS)
+    return _padded(stream, placement, folder, (words[at : at + PROSE_WORDS] for at in starts))
+
+
+def _starts(below: int) -> Iterator[int]:
+    return map(random.Random(0).randrange, repeat(below))
+
+
+def _padded(stream: Stream, placement: Placement, folder: Path, paddings: Iterator[list[bytes]]) -> Stream:
     folder.mkdir(parents=True, exist_ok=True)
-    result = []
-    for is_spam, path in stream:
-        if is_spam:
-            start = chance.randrange(len(text) - PADDING_BYTES)
-            raw = _pad(path.read_bytes(), text[start : start + PADDING_BYTES].split(), placement)
-            path = folder / path.name
-            path.write_bytes(raw)
-        result.append((is_spam, path))
-    return result
+    for path in files(stream, True):
+        (folder / path.name).write_bytes(_pad(path.read_bytes(), next(paddings), placement))
+    return [(is_spam, folder / path.name if is_spam else path) for is_spam, path in stream]
 
 
-def _words(raw: bytes) -> list[bytes]:
-    """Those that mean the same in any charset, and in HTML."""
-    text = b" ".join(text for place, text in passages_of(ParsedMessage(raw)) if place == BODY)
-    return [word for word in text.split() if word.isascii() and not re.search(rb"[<>&]", word)]
+def _words(stream: Stream, pattern: bytes) -> list[bytes]:
+    messages = (ParsedMessage(path.read_bytes()) for path in files(stream, False))
+    texts = (text for message in messages for place, text in passages_of(message) if place == BODY)
+    return list(filter(re.compile(pattern).fullmatch, b" ".join(texts).split()))
 
 
 def _pad(raw: bytes, words: Sequence[bytes], placement: Placement) -> bytes:

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.peers import Bogofilter
-from benchmarks.streams import files, halves, html_ham, padded, split_at, ten_to_one
+from benchmarks.streams import files, halves, html_ham, padded, padded_with_prose, split_at, ten_to_one
 from mailguard.evaluation.metrics import Ranking
 from mailguard.evaluation.stream import read_index
 from tests.support.command import json_lines, mailguard
@@ -62,7 +62,10 @@ def test_train_then_check_has_at_most_half_of_bogofilters_error(corpus, tmp_path
         teach(tmp_path / "apart", [(wanted, path) for path in files(earlier, wanted)])
     assert our_error(tmp_path / "apart", later) <= theirs / 2
     # Hidden text must not help spam at all, so the bar stays that of the plain mail.
-    assert our_error(tmp_path / "together", padded(later, "hidden", tmp_path / "padded")) <= theirs / 2
+    assert (
+        our_error(tmp_path / "together", padded_with_prose(later, "hidden", tmp_path / "padded"))
+        <= theirs / 2
+    )
 
 
 @pytest.mark.parametrize("name", ENRON)
@@ -77,7 +80,7 @@ def test_the_lead_holds_with_ten_lessons_to_one(corpus, tmp_path, name, mostly_s
 
 def test_the_lead_holds_when_spam_is_padded_with_the_recipients_own_ham(corpus, tmp_path):
     earlier, later = halves(read_index(corpus("enron-kaminski") / "index"))
-    later = padded(later, "before", tmp_path / "padded")
+    later = padded_with_prose(later, "before", tmp_path / "padded")
     teach(tmp_path / "state", earlier)
     assert our_error(tmp_path / "state", later) <= bogofilters_error(earlier, later)
 
