@@ -34,7 +34,7 @@ CLEAR_HAM = -6.0
 WHOLE, OPENING, STRONGEST, PARTICULAR = 0.61, 0.12, 0.31, 0.67
 OWN_WORDS = -7.7
 """For the share of the opening that only ham has used: the site's names and its trade."""
-LEAST_OPENING = -2.55
+LEAST_OPENING = -1.2
 """A spammer can put any good words in front."""
 # Added to the divisors, so that a few tokens, or only weak ones, say little.
 SILENT_TOKENS, SILENT_STRENGTH = 5, 200.0
