@@ -1,11 +1,12 @@
 import pytest
 
+from mailguard.admin.backup.restoring import restore
+from mailguard.admin.backup.writing import back_up
 from mailguard.config.cutoffs import policy_for
 from mailguard.envelope import Envelope
 from mailguard.pipeline.decide import WordScore, decide
 from mailguard.selfservice.choices import all_preferences, choose
 from mailguard.store.preferences import Preference
-from mailguard.training.backup import back_up, restore
 from mailguard.training.listing import add_entry
 from mailguard.training.trainer import open_trainer
 from mailguard.verdict import CheckResult
