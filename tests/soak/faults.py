@@ -35,14 +35,25 @@ class Fault(NamedTuple):
 
 
 def kill_worker(rig):
-    with rig.daemon.logging("killed by signal 9"):
-        os.kill(rig.chance.choice(rig.daemon.roles()[1]), signal.SIGKILL)
+    _kill_until_missed(rig, lambda: rig.chance.choice(rig.daemon.roles()[1]))
 
 
 def kill_housekeeper(rig):
-    with rig.daemon.logging("killed by signal 9"):
-        os.kill(rig.daemon.roles()[0], signal.SIGKILL)
+    _kill_until_missed(rig, lambda: rig.daemon.roles()[0])
     rig.daemon.roles()
+
+
+def _kill_until_missed(rig, choose):
+    """One that was on its way out, as after a reload, is not missed."""
+    before = len(rig.daemon.remarks)
+
+    def kill():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(choose(), signal.SIGKILL)
+        with contextlib.suppress(AssertionError):
+            return wait_until(lambda: "killed by signal 9" in "".join(rig.daemon.remarks[before:]), seconds=3)
+
+    wait_until(kill, "the log to tell of a killed process")
 
 
 def kill_daemon(rig):

@@ -78,6 +78,9 @@ class Ledger:
         if not (ours := _OUR_HEADERS.match(data)):
             self.problems.append(f"a message came without our headers: {data[:100]!r}")
             return
+        if b"; rule=notice" in ours[0] and b"X-Soak" not in data:
+            self.note("notices")
+            return
         if (number := self._identify(data[ours.end() :])) is None:
             return
         kind, verdict = self.kinds[number], ours[1]

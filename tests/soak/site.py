@@ -43,8 +43,8 @@ class Site:
             try:
                 FAULTS[name].cause(rig)
                 rig.expect_service()
-            except BaseException:
-                self.say(f"{done:4} {name}: failed")
+            except Exception as error:
+                self.say(f"{done:4} {name}: failed: {error}")
                 raise
             seconds = time.monotonic() - started
             self._figures.update({"faults": 1, "seconds in faults": seconds})
