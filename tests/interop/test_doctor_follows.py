@@ -1,5 +1,6 @@
 """`doctor --follow`, through a real Postfix to a real Dovecot."""
 
+import os
 import re
 import subprocess
 from types import SimpleNamespace
@@ -7,6 +8,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from mailguard.admin.doctor.postfix import check_milter_is_asked
+from mailguard.config import load_config
 from tests.support.command import MAILGUARD
 from tests.support.daemon import Daemon
 from tests.support.dovecot import PASSWORD, Dovecot
@@ -15,6 +18,7 @@ from tests.support.network import free_port, wait_until
 from tests.support.opendkim import OpenDkim
 from tests.support.postfix import Postfix, smtpd
 from tests.support.recipes import paste_into, paste_into_dovecot
+from tests.support.shared import program
 from tests.support.sink import Sink
 from tests.support.smtp import Client
 
@@ -48,11 +52,11 @@ def site(tmp_path_factory):
         assert not bounces.messages
 
 
-def doctor(site, *options, env=None, **settings):
+def doctor(site, *options, **settings):
     """(`ok` or `PROBLEM`, all that is said) by topic. The last of a topic's findings stands."""
     (file := site.folder / "doctor.yaml").write_text(yaml.safe_dump(site.config | settings))
     command = [*MAILGUARD, "doctor", "--config", file, *map(str, options)]
-    done = subprocess.run(command, capture_output=True, text=True, env=env or site.postfix.env)
+    done = subprocess.run(command, capture_output=True, text=True, env=site.postfix.env)
     assert "Traceback" not in done.stderr, done.stderr
     found = re.findall(r"(?m)^(ok|PROBLEM) +(.+?): (.*(?:\n +To mend.*)?)", done.stdout)
     return {topic: f"{state} {text}" for state, topic, text in found}
@@ -99,6 +103,7 @@ def test_sound_site(site, way):
 
 
 def test_door_that_skips_the_filter(site):
+    assert doctor(site, server={"milter": f"127.0.0.1:{free_port()}"})["postfix"].startswith("PROBLEM")
     report = follow(site, ANN, port=site.unfiltered)
     assert states(report) == ["ok", "PROBLEM", "ok"] and "without passing through" in report["filter"]
 
@@ -123,14 +128,21 @@ def test_journeys_that_end_early(site):
     ("milters", "override", "state"),
     [
         ("", "", "PROBLEM"),
-        ("inet:localhost:{port}0", "", "PROBLEM"),
-        ("inet:localhost:{port}", "-o smtpd_milters=", "PROBLEM"),
-        ("inet:localhost:{port}", "-o receive_override_options=no_milters", "PROBLEM"),
-        ("inet:localhost:8891, inet:localhost:{port}", "", "ok"),
+        ("inet:localhost:10270", "", "PROBLEM"),
+        ("inet:localhost:1027", "-o smtpd_milters=", "PROBLEM"),
+        ("inet:localhost:1027", "-o receive_override_options=no_milters", "PROBLEM"),
+        ("inet:localhost:8891, inet:localhost:1027", "", "ok"),
     ],
 )
-def test_port_25_must_ask_the_milter(site, tmp_path, milters, override, state):
-    port = site.server["milter"].split(":")[1]
-    (tmp_path / "main.cf").write_text(f"smtpd_milters = {milters.format(port=port)}\n")
-    (tmp_path / "master.cf").write_text(f"smtp inet n - n - - smtpd {override}\n")
-    assert doctor(site, env=site.postfix.env | {"MAIL_CONFIG": str(tmp_path)})["postfix"].startswith(state)
+def test_port_25_must_ask_the_milter(tmp_path, monkeypatch, milters, override, state):
+    program("postconf")
+    files = {
+        "main.cf": f"smtpd_milters = {milters}\n",
+        "master.cf": f"smtp inet n - n - - smtpd {override}\n",
+    }
+    for name, text in (files | {"config": "server: {milter: '127.0.0.1:1027'}"}).items():
+        (tmp_path / name).write_text(text)
+        os.utime(tmp_path / name, (0, 0))
+    monkeypatch.setenv("MAIL_CONFIG", str(tmp_path))
+    [finding] = check_milter_is_asked(load_config(tmp_path / "config"))
+    assert bool(finding.remedy) == (state == "PROBLEM")
