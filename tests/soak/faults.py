@@ -15,6 +15,7 @@ from typing import NamedTuple
 from mailguard.store.snapshot import read_manifest
 from tests.soak import service_faults
 from tests.soak.hop import MANNERS, STAGES
+from tests.soak.ledger import SPAM
 from tests.soak.patience import wait_until
 from tests.soak.rig import POSTGRESQL, SQLITE, STORES
 from tests.soak.surroundings import DNS_MANNERS
@@ -98,7 +99,8 @@ def hop_is_down(rig):
 
 def clients_vanish(rig):
     for attempt in range(8):
-        number, raw = rig.ledger.compose()
+        # Holding, unlike relaying, goes on when the client has gone.
+        number, raw = rig.ledger.compose(SPAM if attempt % 4 < 2 else None)
         rig.ledger.abandoned.add(number)
         with contextlib.suppress(OSError), Client(rig.daemon.port) as client:
             if client.begin().startswith("354"):

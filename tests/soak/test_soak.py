@@ -122,8 +122,8 @@ def test_the_run_fails_a_product_that(flaw, tmp_path):
     source = tmp_path / "mailguard" / file
     assert sound in source.read_text()
     source.write_text(source.read_text().replace(sound, broken))
-    # A run ends at the first problem, but loss and growth show only when it is settled.
-    size = ["--faults", "2" if "lost" in complaint else "40"]
+    # A run ends at the first problem, but loss, growth and what is held may show only when it is settled.
+    size = ["--faults", "2" if "lost" in complaint or "short" in complaint else "40"]
     if "grows" in complaint:
         size = ["--faults", "12", "--messages", "3000"]
     done = soak("--store", "sqlite", "--only", fault, *size, folder=tmp_path)
