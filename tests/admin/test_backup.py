@@ -15,6 +15,7 @@ from mailguard.db.copying import tables_of
 from mailguard.db.database import NoStoreError
 from mailguard.db.migration import statements
 from mailguard.db.opening import open_database
+from mailguard.delivery.mailings import open_mailings
 from mailguard.errors import MailguardError
 from mailguard.following.poll import Poll
 from mailguard.history.database import Query, open_history
@@ -45,6 +46,8 @@ def busy(site):
     never_presume(site.config, [b"forgotten"])
     with open_table(site.config) as table, table.writing():
         table.add(SUSPENDED, ["thief"])
+    with open_mailings(site.config) as mailings, mailings.database.writing():
+        mailings.database.insert("link_keys", "person, secret, used_at", [(ANN, "key", 0)])
     hold(site.state, ANN, BOB)
     if site.url:
         Sharer(site.config).share()
