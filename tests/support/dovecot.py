@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.network import free_port, is_listening, wait_until
+from tests.support.network import free_port, wait_until
 from tests.support.shared import need_root, program
 
 PASSWORD = "secret"
@@ -113,7 +113,8 @@ class Dovecot:
         )
         self._write_config()
         self.process = subprocess.Popen(["dovecot", "-F"], env=self.env)
-        wait_until(lambda: is_listening(self.lmtp_port) or self.process.poll() is not None, lambda: self.log)
+        # It says so once all its ports are open.
+        wait_until(lambda: "starting up" in self.log or self.process.poll() is not None, lambda: self.log)
         assert self.process.poll() is None, self.log
         return self
 
