@@ -10,8 +10,11 @@ class ReleaseCheck(Check):
     name = "release"
 
     async def run(self, mail: Mail) -> Results:
-        token = mail.message.named.get(PASS_HEADER)
-        if not token or not has_pass(self.config.state_dir, mail.message.digest, token):
+        token, envelope = mail.message.named.get(PASS_HEADER), mail.envelope
+        # We never log in. This is somebody who was delivered a pass, and is sending it on.
+        if not token or envelope.login:
+            return ()
+        if not has_pass(self.config.state_dir, mail.message.digest, token, envelope.recipients):
             return ()
         if is_notice(mail.message.named.get(b"x-mailguard", b"")):
             return [CheckResult(self.name, "notice", "mailguard wrote it.", "release", NOTICE.rule)]

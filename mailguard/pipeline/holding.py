@@ -60,6 +60,7 @@ def envelope_to_hold(
             for result in mail.all_results()
             for place, text in result.passages
         ],
+        leaves=mail.envelope.leaves,
         reasons=[
             Reason(decision.score, decision.rule, to.path in mail.envelope.local_recipients)
             for to, decision in recipients

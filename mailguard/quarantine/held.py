@@ -48,6 +48,8 @@ class Held(msgspec.Struct, frozen=True):
     """The value of our own Authentication-Results."""
     check_passages: list[tuple[str, str]] = []
     """What the checks added to its words, so that a lesson has the answers of the day that it came."""
+    leaves: bool = False
+    """It is outgoing mail, which gets none of our marks."""
     reasons: list[Reason] = []
     states: str = ""
     """A letter for each recipient."""

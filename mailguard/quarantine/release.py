@@ -36,15 +36,17 @@ def deliver(config: Config, claim: Claim, held: Held, places: list[int]) -> tupl
     if objection := objection_to_release(config, raw):
         raise NotDeliveredError(f"{held.id} is still held: {objection}")
     message = ParsedMessage(raw, config.filter.subject_tag)
-    trace = issue_pass(config.state_dir, message.digest) + held.trace.encode()
+    recipients = [held.recipients[place] for place in places]
+    # Our own recipients' addresses may be rewritten on the way. An outsider must not get a pass to them.
+    only_to = [one.text for one in recipients] if held.leaves else []
+    trace = issue_pass(config.state_dir, message.digest, only_to) + held.trace.encode()
     edit = ResultsEdit(
         config.people.server_names,
         0 if held.from_stranger else held.genuine_results,
         config.server.name.lower() if held.results_header else "",
         held.results_header,
     )
-    head, rest = mark(raw, RELEASED, held.id, "", trace, edit)
-    recipients = [held.recipients[place] for place in places]
+    head, rest = mark(raw, RELEASED._replace(leaves=held.leaves), held.id, "", trace, edit)
     _note_attempt(claim, held, places)
     replies = asyncio.run(submit(config, held.sender, recipients, head, rest, held.origin))
     answered = list(zip(places, replies, strict=True))
