@@ -67,13 +67,15 @@ class AllowAndDeny(Check):
         self._parsed = lru_cache(1024)(_Lists.of)
 
     async def run(self, mail: Mail) -> Results:
-        """A person's own entry goes before the site's."""
+        """A person's own entry goes before the site's allow list, and never before its deny list."""
         if (manifest := self.site.snapshot.manifest).lists_stamp != self._stamp:
             self._follow(manifest)
         if not (self._for_site or self._by_person):
             return ()
         author, by_person = authenticated_author(mail), self._by_person
         results = self._look_up(self._for_site, mail, author, "") if self._for_site else []
+        if results and results[0].effect == "deny":
+            return results
         site_is_silent = not results
         for person in dict.fromkeys(map(self.config.people.person, mail.envelope.recipients)):
             if stored := by_person.get(person):

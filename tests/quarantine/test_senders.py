@@ -23,10 +23,11 @@ def rules(site, raw):
 def test_entries_apply_at_once_to_their_owner_and_need_proof(new_site, tmp_path):
     site = new_site(tmp_path, people=PEOPLE)
     assert rules(site, PROVEN) == ["untrained"] * 2
-    add_entry(site.config, "block", "*@Shop.Example")
     add_entry(site.config, "allow", "Kim <KIM@shop.example>", "boss@example.test")
-    assert rules(site, PROVEN) == ["allow-address", "deny-domain"]
-    assert rules(site, FORGED) == ["deny-domain"] * 2
+    assert rules(site, PROVEN) == ["allow-address", "untrained"]
+    assert rules(site, FORGED) == ["untrained"] * 2
+    add_entry(site.config, "block", "*@Shop.Example")
+    assert rules(site, PROVEN) == rules(site, FORGED) == ["deny-domain"] * 2
     add_entry(site.config, "allow", "shop.example")
     add_entry(site.config, "block", "kim@shop.example", ANN)
     assert rules(site, PROVEN) == ["deny-address", "allow-domain"]
