@@ -30,12 +30,19 @@ async def carry_out(
     # Each group needs its own headers, so the next hop gets a transaction for each.
     transaction.close()
     replies: dict[int, Reply] = {}
-    for kind in dict.fromkeys(kinds):
+    for kind in sorted(dict.fromkeys(kinds), key=lambda kind: kind is not held):
         group = [place for place, theirs in enumerate(kinds) if theirs == kind]
         recipients = [(transaction.recipients[place], decisions[place]) for place in group]
         answers = await _act_on_copy(gateway, mail, transaction, recipients, trace)
+        # With one answer for all, the client will send it again, and the others would get it at every try.
+        if kind is held and not mail.envelope.answers_each and (failed := _first_temporary(answers)):
+            return [failed] * len(decisions)
         replies.update(zip(group, answers, strict=True))
     return [replies[place] for place in range(len(decisions))]
+
+
+def _first_temporary(replies: list[Reply]) -> Reply | None:
+    return next((reply for reply in replies if reply.temporary), None)
 
 
 def outcome_of(reply: Reply, mail: Mail) -> Outcome:
