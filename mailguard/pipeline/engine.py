@@ -17,7 +17,7 @@ from mailguard.config.cutoffs import Filtering, Policy, policy_for
 from mailguard.envelope import Envelope
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
-from mailguard.features.tokens import Scan
+from mailguard.features.tokens import Bags, Scan
 from mailguard.message.parsed import ParsedMessage
 from mailguard.pipeline.decide import (
     UNFAMILIAR,
@@ -38,12 +38,12 @@ from mailguard.scoring.scores import log_odds_of
 from mailguard.store.lessons import USER_PREFIX, layer_of
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import Snapshot
-from mailguard.verdict import CheckResult, Decision
+from mailguard.verdict import VIRUS, CheckResult, Decision
 
 if TYPE_CHECKING:
     from mailguard.history.entry import Excerpt
     from mailguard.pipeline.second_opinion import Question, SecondOpinion
-    from mailguard.rules.rulebook import Rulebook
+    from mailguard.rules.rulebook import Findings, Rulebook
 
 log = logging.getLogger(__name__)
 
@@ -64,9 +64,27 @@ class FilterResult:
     """What the history keeps in place of the passages and the evidence."""
     question: "Question | None" = None
     """If it is set, give the mail an answer and have it judged again."""
+    counts_against_login: bool = False
+    """A login sent it, and it is spam whatever its recipients' own tastes."""
 
     def for_recipient(self, recipient: str) -> Decision:
         return self.by_recipient.get(recipient, self.overall)
+
+
+@dataclass(slots=True)
+class _Case:
+    """What is known of one message, whoever it is for."""
+
+    mail: Mail
+    results: list[CheckResult]
+    passages: list[Passage]
+    scan: Scan
+    bags: Bags
+    span: slice
+    """Where its tokens lie among those of the batch."""
+    of_site: Opinion
+    category: str
+    findings: "Findings | None"
 
 
 class Engine:
@@ -155,7 +173,8 @@ class Engine:
             decisions[address] = decide_unscored([*results, *ruled.get(address, ())], policy, envelope)
         results += dict.fromkeys(one for theirs in ruled.values() for one in theirs)
         shared = mildest(decisions.values())
-        return FilterResult(shared, self._apart(decisions, shared, envelope), results)
+        by_recipient = self._apart(decisions, shared, envelope)
+        return FilterResult(shared, by_recipient, results, counts_against_login=shared.rule == VIRUS)
 
     def _apart(self, own: dict[str, Decision], shared: Decision, envelope: Envelope) -> dict[str, Decision]:
         return apart(own, shared, lambda address: self._recipient(address, envelope)[1], envelope)
@@ -185,6 +204,9 @@ class Engine:
         for mail in mails:
             if mail.meaning is None:
                 run_local_checks(self._checks, mail)
+        return [self._judge_case(case) for case in self._scored(mails)]
+
+    def _scored(self, mails: list[Mail]) -> Iterator[_Case]:
         checks = [mail.all_results() if mail.results else [] for mail in mails]
         passages = [passages_of(mail.message) for mail in mails]
         for own, results in zip(passages, checks, strict=True):
@@ -192,44 +214,63 @@ class Engine:
                 own += result.passages
         scan = Scan(passages)
         bags, model = scan.bags(), self._model
-        columns = mails, checks, passages, model.site_opinions(bags), model.categories(bags), bags.spans()
-        judged, second = [], self.second_opinion
-        for mail, results, own, of_site, category, span in zip(*columns, strict=True):
-            envelope, by_recipient = mail.envelope, {}
-            opinions: dict[Decision, Opinion] = {}
+        columns = mails, checks, passages, bags.spans(), model.site_opinions(bags), model.categories(bags)
+        for mail, results, own, span, of_site, category in zip(*columns, strict=True):
             findings = self._rulebook.examine(mail) if self._rulebook else None
-            ruled: tuple[CheckResult, ...] = ()
-            by_layer: dict[str, Opinion] = {}
-            for address in envelope.recipients or ("",):
-                layer_name, policy = self._recipient(address, envelope)
-                opinion = model.personal_opinion(layer_name, of_site, bags, span)
-                if second:
-                    by_layer[layer_name] = opinion = second.heard(mail, layer_name, opinion)
-                words = WordScore.of(opinion, category)
-                theirs = results and results_for(layer_name.removeprefix(USER_PREFIX), results)
-                if self._rulebook and findings:
-                    matched = self._rulebook.results(
-                        findings, address, score_for_rules(theirs, words, policy)
-                    )
-                    theirs, ruled = [*theirs, *matched], ruled + matched
-                decision = by_recipient[address] = decide(theirs, words, policy, envelope)
-                opinions[decision] = opinion
-            if len(opinions) > 1:
-                opinion = opinions[decision := mildest(opinions)]
-                by_recipient = self._apart(by_recipient, decision, envelope)
-            elif not (envelope.answers_each or envelope.can_drop_recipients):
-                by_recipient = {}
-            if decision.rule == UNFAMILIAR:
-                held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
-                opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
-            evidence = Evidence(scan, bags.keys[span], opinion)
-            if ruled:
-                results += dict.fromkeys(ruled)
-            judged.append(FilterResult(decision, by_recipient, results, own, evidence))
-            # Where a list has decided, the score no longer matters. A site's own rule may depend on it.
-            if second and mail.meaning is None and (ruled or any(0 < one.score < 1 for one in opinions)):
-                judged[-1].question = second.question(own, by_layer)
-        return judged
+            yield _Case(mail, results, own, scan, bags, span, of_site, category, findings)
+
+    def _judge_case(self, case: _Case) -> FilterResult:
+        """Each recipient's decision, and the one that they share where they cannot be kept apart."""
+        mail, envelope = case.mail, case.mail.envelope
+        by_recipient: dict[str, Decision] = {}
+        by_layer: dict[str, Opinion] = {}
+        opinions: dict[Decision, Opinion] = {}
+        ruled: tuple[CheckResult, ...] = ()
+        for address in envelope.recipients or ("",):
+            decision, layer_name, opinion, matched = self._judge_for(address, case)
+            by_recipient[address] = decision
+            by_layer[layer_name] = opinions[decision] = opinion
+            ruled += matched
+        if len(opinions) > 1:
+            opinion = opinions[decision := mildest(opinions)]
+            by_recipient = self._apart(by_recipient, decision, envelope)
+        elif not (envelope.answers_each or envelope.can_drop_recipients):
+            by_recipient = {}
+        if decision.rule == UNFAMILIAR:
+            held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
+            opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
+        checks = [*case.results, *dict.fromkeys(ruled)] if ruled else case.results
+        evidence = Evidence(case.scan, case.bags.keys[case.span], opinion)
+        result = FilterResult(decision, by_recipient, checks, case.passages, evidence)
+        if envelope.login and decision.verdict == "spam":
+            result.counts_against_login = self._counts_against_login(decision, case)
+        # Where a list has decided, the score no longer matters. A site's own rule may depend on it.
+        second = self.second_opinion
+        if second and mail.meaning is None and (ruled or any(0 < one.score < 1 for one in opinions)):
+            result.question = second.question(case.passages, by_layer)
+        return result
+
+    def _judge_for(self, address: str, case: _Case) -> tuple[Decision, str, Opinion, tuple[CheckResult, ...]]:
+        """With the name of their layer, what that makes of the words, and the rules that bear on them."""
+        layer_name, policy = self._recipient(address, case.mail.envelope)
+        opinion = self._model.personal_opinion(layer_name, case.of_site, case.bags, case.span)
+        if self.second_opinion:
+            opinion = self.second_opinion.heard(case.mail, layer_name, opinion)
+        words = WordScore.of(opinion, case.category)
+        results = case.results and results_for(layer_name.removeprefix(USER_PREFIX), case.results)
+        matched: tuple[CheckResult, ...] = ()
+        if self._rulebook and case.findings:
+            matched = self._rulebook.results(case.findings, address, score_for_rules(results, words, policy))
+            results = [*results, *matched]
+        return decide(results, words, policy, case.mail.envelope), layer_name, opinion, matched
+
+    def _counts_against_login(self, spam: Decision, case: _Case) -> bool:
+        if spam.is_by_rule:
+            # Whoever tries several times to send a barred file has not had their account stolen.
+            return spam.action == "deliver"
+        # A recipient's own blocks, lessons or strictness must not get a colleague suspended.
+        for_anybody, *_ = self._judge_for("", case)
+        return for_anybody.verdict == "spam"
 
 
 def _rulebook(config: Config) -> "Rulebook | None":
@@ -253,8 +294,7 @@ def _layer_and_policy(
 ) -> tuple[str, Policy]:
     person = config.people.person(address)
     policy, filtering = policy_for(person, config), choices.get(person)
-    # One recipient's strictness must not get a colleague's account suspended.
-    if filtering and not (has_login and filtering == "stricter"):
+    if filtering:
         policy = policy.as_chosen(filtering)
     settings = policy.settings
     if via == "milter" and config.server.milter_quarantine_spam:

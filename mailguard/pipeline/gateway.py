@@ -109,8 +109,8 @@ class Gateway:
             if self._model_queue:
                 (await self._model_queue.ask(result.question)).give_to(mail)
             result = await self._score(mail)
-        if mail.envelope.login:
-            await outgoing.note_verdict(self.engine.site, mail, result.overall)
+        if result.counts_against_login:
+            await outgoing.note_spam(self.engine.site, mail)
         return result
 
     def _score(self, mail: Mail) -> Awaitable[FilterResult]:

@@ -46,14 +46,11 @@ def _began_here(mail: Mail, config: Config) -> bool:
     return not outside_hop(split_fields(mail.raw[: header_end(mail.raw[:MAX_HEADER_BYTES])]), trusted)
 
 
-async def note_verdict(site: Site, mail: Mail, decision: Decision) -> None:
+async def note_spam(site: Site, mail: Mail) -> None:
     """The client waits for this, so that its next message meets the suspension."""
     config, envelope = site.config, mail.envelope
     most = config.outbound.suspend_after_spam
-    if not (most and decision.verdict == "spam" and _was_counted(mail)) or config.filter.observes:
-        return
-    # Whoever tries several times to send a barred file has not had their account stolen.
-    if decision.is_by_rule and decision.action != "deliver":
+    if not (most and _was_counted(mail)) or config.filter.observes:
         return
     name, queue_id = account_name(envelope.login, config), envelope.queue_id if envelope.via == "smtp" else ""
     if await site.throttle.ask(lambda table: count_spam(table, name, queue_id, most)):
