@@ -17,6 +17,7 @@ Effect = Literal[
     "",
     "virus",
     "defer",
+    "too-large",
     "release",
     "deny",
     "allow",
@@ -40,6 +41,7 @@ Effect = Literal[
 ]
 """What a check's result asks of `decide()`, which weighs them in this order.
 
+`too-large` is for mail that can never be scanned, and so would wait in vain.
 `pardon` sets aside the `suspect` results that have its rule.
 `keep` leaves the verdict alone, and asks only that the message not be refused.
 `greylist` defers a message that is `unsure` or `untrained`, and `greylist-unsure` only the first.
@@ -53,6 +55,8 @@ MATCHED, UNJUDGED, UNPROVEN = "rule", "unjudged", "unproven"
 """The checks whose outcome is a rule's name: it matched, turns on something unknown, or doubts the sender."""
 VIRUS = "virus"
 """The check that asks ClamAV, and the rule of infected mail."""
+TOO_LARGE = "too-large"
+"""The rule of mail that ClamAV will not take."""
 GREYLIST = "greylist"
 """The check, and the rule of the mail that it defers."""
 OTHER_FILTER = "other-filter"

@@ -9,7 +9,8 @@ from mailguard.db.database import checksum
 from mailguard.envelope import Envelope
 from mailguard.evaluation.meaning import ScratchMeaning
 from mailguard.evaluation.stream import LabelledMail
-from mailguard.pipeline.decide import WordScore, decide
+from mailguard.pipeline.decide import decide
+from mailguard.pipeline.word_score import WordScore
 from mailguard.scoring.bayes import BayesScorer
 from mailguard.scoring.census import Census
 from mailguard.scoring.choice import judge_for, scorer_for

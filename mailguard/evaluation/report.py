@@ -9,7 +9,7 @@ from mailguard.config.filter import FilterSettings
 from mailguard.evaluation.metrics import Band, Ranking
 from mailguard.evaluation.model import Result
 from mailguard.evaluation.modes import Curve, has_both_classes, ranking_of
-from mailguard.pipeline.decide import UNFAMILIAR
+from mailguard.pipeline.word_score import UNFAMILIAR
 from mailguard.verdict import Verdict
 
 HAM_LOSSES = (1.0, 0.3, 0.1, 0.0)

@@ -41,6 +41,7 @@ _RULES = {
     "self": "Its words look like spam, but the site's spam lessons are presumed, so it is at most tagged.",
     "virus": "ClamAV found a virus in it, so nothing else counts.",
     "unscanned": "It could not be scanned for viruses, so it has to wait.",
+    "too-large": "It is larger than ClamAV takes, so it could not be scanned for viruses.",
     "released": "It was released from the quarantine.",
     "greylist": "It was doubtful and from a stranger, who was asked to try again.",
     "limited": "It would have taken its login past the limit of recipients in an hour.",

@@ -5,7 +5,7 @@ from mailguard.delivery.transaction import Address, Transaction
 from mailguard.message.marking import mark
 from mailguard.pipeline.gateway import Gateway, Mail
 from mailguard.pipeline.holding import held_reply, hold
-from mailguard.verdict import Decision, Outcome
+from mailguard.verdict import TOO_LARGE, Decision, Outcome
 
 _REFUSALS = {"reject": (550, "5.7.1 Message rejected as spam"), "defer": (451, "4.7.1 Try again later")}
 _TEXTS = {
@@ -59,6 +59,8 @@ def refusal(mail: Mail, decision: Decision) -> Reply | None:
     """What the client is told, if the message is not to be taken."""
     if decision.action not in _REFUSALS:
         return None
+    if (decision.action, decision.rule) == ("reject", TOO_LARGE):
+        return Reply(552, f"5.3.4 Message too large to be scanned for viruses (id {mail.envelope.id})")
     code, text = _REFUSALS[decision.action]
     first_word = decision.rule.replace(":", "-").partition("-")[0]
     return Reply(code, f"{_TEXTS.get((decision.action, first_word), text)} (id {mail.envelope.id})")

@@ -15,7 +15,7 @@ from mailguard.message.received import is_ours, outside_hop
 from mailguard.throttle.accounts import account_name, count_spam
 from mailguard.throttle.table import RECIPIENTS
 from mailguard.throttle.upkeep import tell_postmaster
-from mailguard.verdict import NOT_TAKEN, Decision, Outcome
+from mailguard.verdict import NOT_TAKEN, Outcome
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from mailguard.history.search import as_typed, spellings, words_in
 from mailguard.plumbing.safetext import printable
 from mailguard.quarantine.held import IN_DOUBT, Held
 from mailguard.quarantine.shelf import Shelf, is_id
-from mailguard.verdict import BY_RULE
+from mailguard.verdict import BY_RULE, TOO_LARGE
 
 _MOST_WORDS = 20
 
@@ -129,7 +129,7 @@ _remembered: dict[str, dict[str, tuple[Hashable, Card]]] = {}
 
 def needs_administrator(rule: str) -> bool:
     """Whether what this rule held is beyond its recipient's power to release."""
-    return is_virus(rule) or rule.startswith(BY_RULE)
+    return is_virus(rule) or rule == TOO_LARGE or rule.startswith(BY_RULE)
 
 
 def is_virus(rule: str) -> bool:

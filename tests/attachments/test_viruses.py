@@ -11,6 +11,7 @@ from mailguard.admin.doctor.scanning import check_attachments, check_clamav
 from mailguard.envelope import Envelope
 from mailguard.pipeline.gateway import Gateway, Mail, Setup
 from mailguard.pipeline.network_checks import check_now
+from mailguard.quarantine.manager import NotDeliveredError, Quarantine
 from mailguard.quarantine.spool import Spool
 from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES, NAME
 from tests.support.command import mailguard
@@ -85,9 +86,19 @@ def test_exim(daemon, tmp_path):
         assert exim.send(message(), log_in=True)[0].startswith("451")
 
 
-def test_mail_too_large_for_clamd_waits(daemon):
-    assert send(daemon.port, with_file("a", bytes(2 * MAX_STREAM_BYTES))).startswith("451")
+def test_mail_too_large_for_clamd_is_refused_at_once_or_held(daemon):
+    raw = with_file("a", bytes(2 * MAX_STREAM_BYTES))
+    assert send(daemon.port, raw).startswith("552 5.3.4 Message too large to be scanned")
     assert "raise its StreamMaxLength" in daemon.log
+    with Client(daemon.lmtp, "LHLO") as client:
+        mail_id = client.send(raw).removeprefix("250 2.0.0 Quarantined (id ").removesuffix(")")
+    quarantine = Quarantine(
+        Site(daemon.folder / "site", state_dir=str(daemon.state_dir), checks=daemon.checks).config
+    )
+    assert quarantine.read(mail_id)[0].needs_administrator
+    with pytest.raises(NotDeliveredError, match="raise its StreamMaxLength"):
+        quarantine.release(mail_id)
+    assert all(b" 75 " in ask(daemon.spamd, request(verb, raw)) for verb in ("CHECK", "PROCESS"))
 
 
 def test_a_scanner_that_hangs(daemon, clamd):

@@ -11,7 +11,8 @@ from mailguard.admin.backup.writing import back_up
 from mailguard.config.cutoffs import policy_for
 from mailguard.envelope import Envelope
 from mailguard.history.teaching import teach
-from mailguard.pipeline.decide import WordScore, decide
+from mailguard.pipeline.decide import decide
+from mailguard.pipeline.word_score import WordScore
 from mailguard.store.senders import SENDERS
 from mailguard.store.store import open_store
 from mailguard.training.correspondents import note_correspondents

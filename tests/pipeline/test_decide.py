@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.envelope import Envelope
-from mailguard.pipeline.decide import WordScore, decide
+from mailguard.pipeline.decide import decide
+from mailguard.pipeline.word_score import WordScore
 from mailguard.verdict import CheckResult
 from tests.support.mail import sample
 from tests.support.site import Site
@@ -25,6 +26,7 @@ def decided(score, *effects, lessons=25, at_most="reject", envelope=None, **sett
         (["allow", "deny", "release"], 1, ("ham", "deliver", "release-rule")),
         (["reply", "release", "allow", "defer", "virus"], 0, ("spam", "reject", "virus-rule")),
         (["allow", "defer"], 0, ("unsure", "defer", "defer-rule")),
+        (["allow", "rule-ham", "too-large"], 0, ("unsure", "defer", "too-large-rule")),
         (["allow", "deny"], 0, ("spam", "reject", "deny-rule")),
         (["reply", "allow"], 1, ("ham", "deliver", "allow-rule")),
         (["reply", "deny"], 0, ("spam", "deliver", "deny-rule")),
@@ -67,6 +69,20 @@ def test_the_action_is_one_that_can_and_may_be_taken(cutoffs, at_most, envelope,
 def test_each_cutoff_counts_from_its_own_value(score, verdict, action):
     decision = decided(score, **HARSH)
     assert (decision.verdict, decision.action) == (verdict, action)
+
+
+@pytest.mark.parametrize(
+    ("envelope", "action"),
+    [
+        ({"via": "milter"}, "reject"),
+        ({"via": "smtp", "leaves": True}, "reject"),
+        ({"via": "smtp", "queue_id": "1A"}, "quarantine"),
+        ({"via": "smtp", "can_reject": False, "leaves": True}, "defer"),
+        ({"via": "pipe", "can_replace": True}, "defer"),
+    ],
+)
+def test_somebody_hears_of_mail_that_is_too_large_to_scan(envelope, action):
+    assert decided(0, "too-large", at_most="deliver", envelope=envelope).action == action
 
 
 def test_untrained_mail_is_never_refused():

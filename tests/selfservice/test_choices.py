@@ -4,7 +4,8 @@ from mailguard.admin.backup.restoring import restore
 from mailguard.admin.backup.writing import back_up
 from mailguard.config.cutoffs import policy_for
 from mailguard.envelope import Envelope
-from mailguard.pipeline.decide import WordScore, decide
+from mailguard.pipeline.decide import decide
+from mailguard.pipeline.word_score import WordScore
 from mailguard.selfservice.choices import all_preferences, choose
 from mailguard.store.preferences import Preference
 from mailguard.training.listing import add_entry
@@ -43,6 +44,7 @@ def test_what_each_choice_makes_of_a_score(tmp_path, filtering, fates):
     [
         ("virus", "virus", True),
         ("defer", "unscanned", True),
+        ("too-large", "too-large", True),
         ("deny", "deny-domain", True),
         ("rule-spam", "rule:coins", True),
         ("rule-quarantine", "rule:coins", True),

@@ -12,7 +12,8 @@ from mailguard.envelope import Envelope
 from mailguard.evaluation.model import ScratchModel
 from mailguard.evaluation.stream import labelled_mail
 from mailguard.mailboxes import Message
-from mailguard.pipeline.decide import WordScore, decide
+from mailguard.pipeline.decide import decide
+from mailguard.pipeline.word_score import WordScore
 from mailguard.scoring.scores import log_odds_of, logistic
 from mailguard.semantic import encoder
 from mailguard.semantic.neighbours import with_meaning

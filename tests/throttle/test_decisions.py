@@ -8,8 +8,9 @@ from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.envelope import UNNAMED_LOGIN, Envelope
 from mailguard.message.received import topmost_login
-from mailguard.pipeline.decide import WordScore, decide, mildest
+from mailguard.pipeline.decide import decide, mildest
 from mailguard.pipeline.outgoing import leaves
+from mailguard.pipeline.word_score import WordScore
 from mailguard.verdict import CheckResult
 from tests.support.mail import GTUBE, message
 from tests.support.network import free_port

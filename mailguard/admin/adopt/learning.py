@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from mailguard.admin.adopt.reading import Specimen
 from mailguard.features.tokens import Scan
-from mailguard.pipeline.decide import WordScore, verdict_of, with_doubt
 from mailguard.pipeline.model import Model
+from mailguard.pipeline.word_score import WordScore, verdict_of, with_doubt
 from mailguard.store.lessons import SITE, chunks
 from mailguard.store.snapshot import Snapshot
 from mailguard.training.trainer import LearnResult, Teaching, Trainer

@@ -21,7 +21,7 @@ def check_clamav(config: Config) -> Iterator[Finding]:
         name = asyncio.run(clamd.version(address, seconds))
         asyncio.run(clamd.scan(address, bytes(most), seconds))
     except clamd.TooLargeError:
-        fact = f"{name} at {address} does not take a message of {most} bytes, so the largest mail is deferred"
+        fact = f"{name} at {address} does not take a message of {most} bytes, so larger mail is stopped"
         remedy = (
             f"set StreamMaxLength and MaxFileSize to {most // 2**20 + 1}M in clamd.conf, "
             "or lower limits.message_bytes"

@@ -4,7 +4,8 @@ import asyncio
 import logging
 
 from mailguard.checks.check import Check, Mail, Results, Site
-from mailguard.verdict import VIRUS, CheckResult
+from mailguard.config.endpoint import Endpoint
+from mailguard.verdict import TOO_LARGE, VIRUS, CheckResult
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +33,21 @@ class Virus(Check):
         address, seconds = self.config.checks.clamav, self.config.checks.clamav_timeout_seconds
         assert address
         try:
-            from mailguard.attachments.clamd import scan
-
             async with asyncio.timeout(seconds), self._turns:
-                found = await scan(address, mail.raw, seconds)
+                return await self._scan(mail, address, seconds)
         except TimeoutError:
             return self._unscanned(mail, f"clamd at {address} gave no answer in {seconds:g} seconds")
         except Exception as error:
             return self._unscanned(mail, str(error) or repr(error))
+
+    async def _scan(self, mail: Mail, address: Endpoint, seconds: float) -> Results:
+        from mailguard.attachments.clamd import TooLargeError, scan
+
+        try:
+            found = await scan(address, mail.raw, seconds)
+        except TooLargeError as error:
+            [unscanned] = self._unscanned(mail, str(error))
+            return [unscanned._replace(effect="too-large", rule=TOO_LARGE)]
         if not found:
             return [CheckResult(self.name, "clean", "ClamAV found nothing.")]
         log.info("id=%s is infected: %s", mail.envelope.id, found)
