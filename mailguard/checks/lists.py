@@ -1,58 +1,15 @@
 """The allow and deny lists: the site's, from the config and the store, and each person's own."""
 
-from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
 
-from mailguard.addresses import canonical_address, original_senders, parse_ip, readable, without_detail
+from mailguard.addresses import original_senders, readable
 from mailguard.checks.author import authenticated_author
 from mailguard.checks.check import Check, Mail, Results, Site
-from mailguard.config.people import Party
+from mailguard.config.sender_lists import SenderLists
 from mailguard.store.snapshot import Manifest
 from mailguard.verdict import CheckResult, Effect
 
 _KINDS = ("", "network", "domain", "address")
-_MOST_LABELS = 20
-
-
-class _Match(NamedTuple):
-    """The greater match is the narrower."""
-
-    kind: int = 0
-    length: int = 0
-    entry: str = ""
-
-
-class _List:
-    def __init__(self, parties: Iterable[Party]) -> None:
-        self._names = {name for party in parties for name in party.names}
-        self._networks = [party.network for party in parties if party.network]
-
-    def closest(self, addresses: list[str], client: str) -> _Match:
-        matches = [_Match()]
-        for address in map(canonical_address, addresses):
-            if "@" in address:
-                matches += [_Match(3, 0, form) for form in {address, without_detail(address)} & self._names]
-            labels = address.rpartition("@")[2].split(".")[-_MOST_LABELS:]
-            domains = (".".join(labels[start:]) for start in range(len(labels)))
-            matches += [_Match(2, len(domain), domain) for domain in domains if domain in self._names]
-        if client:
-            host = parse_ip(client)
-            matches += [_Match(1, one.prefixlen, str(one)) for one in self._networks if host in one]
-        return max(matches)
-
-
-class _Lists(NamedTuple):
-    allow: _List
-    deny: _List
-
-    @classmethod
-    def of(cls, stored: str, allow: Iterable[Party] = (), deny: Iterable[Party] = ()) -> "_Lists":
-        parties = {"allow": list(allow), "block": list(deny)}
-        for line in stored.splitlines():
-            action, _, sender = line.partition(" ")
-            parties[action].append(Party(sender))
-        return cls(_List(parties["allow"]), _List(parties["block"]))
 
 
 class AllowAndDeny(Check):
@@ -62,9 +19,9 @@ class AllowAndDeny(Check):
         super().__init__(site)
         self._in_config = self.config.people.allow, self.config.people.deny
         self._stamp = ""
-        self._for_site = _Lists.of("", *self._in_config) if any(self._in_config) else None
+        self._for_site = SenderLists.of("", *self._in_config) if any(self._in_config) else None
         self._by_person: dict[str, str] = {}
-        self._parsed = lru_cache(1024)(_Lists.of)
+        self._parsed = lru_cache(1024)(SenderLists.of)
 
     async def run(self, mail: Mail) -> Results:
         """A person's own entry goes before the site's allow list, and never before its deny list."""
@@ -90,16 +47,16 @@ class AllowAndDeny(Check):
             person = self.config.people.person(name)
             by_person[person] = by_person.get(person, "") + stored
         stored = by_person.pop("", "")
-        self._for_site = _Lists.of(stored, *self._in_config) if stored or any(self._in_config) else None
+        self._for_site = SenderLists.of(stored, *self._in_config) if stored or any(self._in_config) else None
         self._by_person, self._stamp = by_person, manifest.lists_stamp
 
-    def _look_up(self, lists: _Lists, mail: Mail, author: str, person: str) -> list[CheckResult]:
+    def _look_up(self, lists: SenderLists, mail: Mail, author: str, person: str) -> list[CheckResult]:
         """The narrower entry wins, and allow a tie."""
         envelope, whose = mail.envelope, f"{readable(person)}'s own" if person else "The"
         allowed = lists.allow.closest([author] if author else [], envelope.client)
         senders = [*mail.message.authors, *(original_senders(envelope.sender) if envelope.sender else ())]
         denied = lists.deny.closest(senders, envelope.client)
-        effect: Effect = "deny" if denied[:2] > allowed[:2] else "allow"
+        effect: Effect = "deny" if denied.outranks(allowed) else "allow"
         kind, _, entry = denied if effect == "deny" else allowed
         if kind:
             sentence = f"{whose} {effect} list has {readable(entry)}."

@@ -5,6 +5,7 @@ import contextlib
 from mailguard.addresses import parse_user, readable
 from mailguard.config import Config
 from mailguard.config.people import Party
+from mailguard.config.sender_lists import SenderLists
 from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
 from mailguard.plumbing.safetext import printable
@@ -38,6 +39,8 @@ def add_entry(config: Config, action: ListAction, sender: str, user: str = "") -
         )
     with open_trainer(config) as trainer, trainer.changing():
         owned = _owned(entries := ListEntries(trainer.store.database), config, person)
+        if person and action == "allow" and _site_lists(entries, config).denies(name):
+            raise BadEntryError(f"{readable(name)} is blocked for the whole site")
         replaced = [entry for entry in owned if entry.sender == name]
         if person and len(owned) - len(replaced) >= MOST_FOR_A_PERSON:
             raise BadEntryError(f"one person can have {MOST_FOR_A_PERSON:,} entries; remove some first")
@@ -55,6 +58,10 @@ def remove_entry(config: Config, sender: str, user: str = "") -> ListEntry:
     in_config = not person and name in map(_spelling, (*config.people.allow, *config.people.deny))
     where = "it is in the config file, so remove it there" if in_config else "there is no such entry"
     raise BadEntryError(f"{name} for {readable(person) or 'the whole site'}: {where}")
+
+
+def _site_lists(entries: ListEntries, config: Config) -> SenderLists:
+    return SenderLists.of(entries.as_text().get("", ""), config.people.allow, config.people.deny)
 
 
 def _owned(entries: ListEntries, config: Config, person: str) -> list[ListEntry]:

@@ -15,7 +15,7 @@ from mailguard.quarantine.manager import Quarantine
 from mailguard.selfservice.choices import choose
 from mailguard.store.preferences import Preference
 from mailguard.throttle.accounts import stopped_accounts
-from mailguard.training.listing import add_entry
+from mailguard.training.listing import BadEntryError, add_entry
 from tests.support.mail import GTUBE, message, sample
 from tests.support.sink import Sink
 from tests.support.site import Site
@@ -106,10 +106,20 @@ def test_one_recipients_taste_suspends_no_colleague(site, monkeypatch, taste):
 
 @pytest.mark.parametrize("entry", ["sender@example.org", "example.org", "0.0.0.0/0"])
 def test_a_users_entry_does_not_lift_the_sites_deny_list(tmp_path, entry):
-    people = {"deny": ["example.org"], "authentication_servers": ["mx.example.test"]}
+    people = {"authentication_servers": ["mx.example.test"]}
     site = Site(tmp_path, people=people)
     add_entry(site.config, "allow", entry, ANN)
     raw = message(headers="Authentication-Results: mx.example.test; dkim=pass header.d=example.org\n")
-    assert site.judge(raw, ANN, client="192.0.2.1").rule == "deny-domain"
-    site.configure(people=people | {"deny": []})
     assert site.judge(raw, ANN, client="192.0.2.1").rule.startswith("allow-")
+    site.configure(people=people | {"deny": ["example.org"]})
+    assert site.judge(raw, ANN, client="192.0.2.1").rule == "deny-domain"
+
+
+def test_a_user_is_told_that_the_site_blocks_whom_they_would_allow(tmp_path):
+    config = Site(tmp_path, people={"deny": ["example.org"], "allow": ["kim@example.org"]}).config
+    add_entry(config, "block", "pest@far.example")
+    for sender in ("lee@example.org", "shop.example.org", "pest@far.example"):
+        with pytest.raises(BadEntryError, match="blocked for the whole site"):
+            add_entry(config, "allow", sender, ANN)
+    for sender in ("kim@example.org", "far.example", "192.0.2.0/24"):
+        assert add_entry(config, "allow", sender, ANN).sender == sender
