@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo quick test lint docs accuracy speed soak deb deb-test
+.PHONY: help demo quick test compiled lint docs accuracy speed soak deb deb-test
 
 help:
 	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
@@ -21,11 +21,15 @@ help:
 demo: $(VENV)/.installed
 	@$(BIN)/python -m mailguard demo $(ARGS)
 
-quick: $(VENV)/.installed-dev
+quick: compiled
 	$(BIN)/python -m pytest -n 2 -m 'not slow' $(ARGS)
 
-test: $(VENV)/.installed-dev
+test: compiled
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+# The tests start thousands of processes, and Python may have been told not to save what it compiles.
+compiled: $(VENV)/.installed-dev
+	@$(BIN)/python -m compileall -q mailguard tests
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -25,6 +25,8 @@ from mailguard.db.copying import copy_tables, tables_of
 from mailguard.db.migration import bring_up_to_date
 from mailguard.db.opening import open_database
 from mailguard.db.sqlite import SqliteDatabase
+from mailguard.scoring import corrected, views
+from mailguard.scoring.opinion import opinions_of
 from mailguard.store.follower import catch_up
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.snapshot import read_manifest
@@ -74,6 +76,14 @@ def restored(site, old):
 def imported(site, old):
     with open_trainer(site.config) as trainer:
         assert import_lessons(trainer, (old / "export.jsonl").read_bytes().splitlines(), "") == (26, 4)
+
+
+@pytest.fixture(autouse=True)
+def _whole_view_alone(monkeypatch):
+    """The first release had no other, so this one shows that the counts are as it left them."""
+    monkeypatch.setattr(
+        views, "opinions", lambda layer, bags: opinions_of(corrected.score(layer, bags), layer, bags)
+    )
 
 
 def assert_scores_as_before(site, old):
