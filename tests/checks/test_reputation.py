@@ -277,7 +277,8 @@ def test_a_replay_with_an_unsigned_subject_neither_gains_nor_harms(daemon):
     assert "reputation" not in results_of(marked)
     where = ("--config", daemon.config_file, "--state-dir", daemon.state_dir)
     [explained] = json_lines("explain", "-", *where, stdin=marked)
-    assert explained["checks"][-1]["sentence"] == "By the site's lessons, r@bank.example sends good mail."
+    sentences = [one["sentence"] for one in explained["checks"] if one["check"] == "reputation"]
+    assert sentences == ["By the site's lessons, r@bank.example sends good mail."]
     assert b"Rule good-sender: Its authenticated" in mailguard("explain", "-", *where, stdin=marked).stdout
 
 
