@@ -46,6 +46,8 @@ def settings(server, timeout=2, **more):
         },
         "protect": {"domains": ["ours.example"], "names": {"Chief Executive": "boss@ours.example"}},
         "people": {"allow": ["billing@supplier.example"]},
+        # Tests share a daemon, which must not learn from the forgeries of those that came before.
+        "learning": {"self_start": False},
         **more,
     }
 

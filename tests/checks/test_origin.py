@@ -46,7 +46,8 @@ def received(client, protocol="ESMTP", by="mx.ours.example"):
 
 
 def test_a_user_whom_the_mail_server_let_in_is_not_held_to_spf(daemon):
-    assert rule_of(by_proxy(daemon, received(STRANGER, "ESMTPSA") + FORGED)) == "untrained"
+    assert b"X-Mailguard" not in by_proxy(daemon, received(STRANGER, "ESMTPSA") + FORGED)
+    assert " verdict=untrained " in daemon.log.splitlines()[-1]
     assert rule_of(by_proxy(daemon, received(STRANGER) + received(STRANGER, "ESMTPSA") + FORGED)) == "dmarc"
     # A milter is not shown its mail server's header, so this one is the sender's.
     assert rule_of(by_milter(daemon, received(STRANGER, "ESMTPSA") + FORGED)) == "dmarc"

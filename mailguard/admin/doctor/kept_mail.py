@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from mailguard.admin.doctor.finding import Finding
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError, UnreachableError
+from mailguard.db.sqlite import DamagedStoreError
 from mailguard.delivery.notices import postmaster
 from mailguard.errors import MailguardError
 from mailguard.history.database import Query, open_history
@@ -30,6 +31,10 @@ def check_history(config: Config) -> Iterator[Finding]:
     except UnreachableError:
         # It is in the store's database, whose check gives the cause.
         return
+    except DamagedStoreError as error:
+        yield Finding(
+            "history", str(error), "restart the daemon, which keeps what can be read; mail is unaffected"
+        )
     except (MailguardError, OSError) as error:
         yield Finding("history", str(error), "make it readable, or remove it; mail is unaffected")
 
