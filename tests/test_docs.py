@@ -2,13 +2,16 @@
 
 import re
 
+import click
 import pytest
 
 from mailguard.checks import LOCAL_CHECKS
 from mailguard.checks.check import Mail
+from mailguard.cli import cli
 from mailguard.config import load_config
 from mailguard.envelope import Envelope
 from mailguard.features.tokens import Scan
+from mailguard.history.reasons import _RULES
 from mailguard.pipeline.engine import Engine
 from tests.support.mail import message
 from tests.support.shared import PROJECT
@@ -50,6 +53,17 @@ def test_links_and_anchors_resolve(page):
 
 def test_the_readme_links_to_every_page():
     assert set(MANUAL) <= {file for file, _ in links(PROJECT / "README.md")}
+
+
+def test_the_reference_lists_every_command():
+    table = prose(PROJECT / "docs/reference/commands.md").partition("\n## ")[0]
+    assert set(cli.list_commands(click.Context(cli))) <= set(re.findall(r"`(\w+)", table))
+
+
+def test_the_reference_lists_every_rule_code():
+    section = prose(PROJECT / "docs/reference/protocols.md").partition("### Rules")[2].partition("\n#")[0]
+    codes = re.findall(r"`([\w-]+)`", section)
+    assert set(_RULES) <= {*codes, *(code.partition("-")[0] for code in codes)}
 
 
 def test_pages_that_the_code_names_exist():
