@@ -8,7 +8,11 @@ server:
   # Where mail comes in: host:port, "[v6]:port" or unix:PATH.
   #listen: 127.0.0.1:10025
 
-  # Where it goes next. Put lmtp: in front for LMTP, or set maildir: DIR instead.
+  # Or have the mail server ask about each message. `mailguard setup` prints its side.
+  #milter: 127.0.0.1:10027
+
+  # Where mail goes next, released mail too. Put lmtp: in front for LMTP, or set
+  # maildir: DIR instead.
   #relay: 127.0.0.1:10026
 
   # The web console, the API, health and metrics. Only listeners that are
@@ -19,7 +23,17 @@ server:
   # SPF takes it for the sender.
   #trusted_networks: [127.0.0.0/8, "::1"]
 
+  # Your own domains. Any SMTP client may send to them, and their users get a
+  # digest of their held mail.
+  #local_domains: [example.org]
+
+  # Who gets the weekly report, and is told of a suspended login.
+  #postmaster: help@example.org
+
 filter:
+  # To run beside another filter, and act on nothing.
+  #mode: observe
+
   # Scores run from 0 to 1. Mail that scores this or more is tagged as spam.
   # Each of these three cutoffs must be at least the one before it.
   #spam_above: 0.9
@@ -44,6 +58,8 @@ filter:
 #  # No DNS list is on by default. `mailguard setup lists` shows how to choose.
 #  client_lists: [bl.example]
 #  domain_lists: [dbl.example]
+#  # Scan for viruses. Mail waits while clamd is down.
+#  clamav: unix:/run/clamav/clamd.ctl
 
 # Outside mail that poses as your domains or your people is spam.
 #protect:
@@ -51,9 +67,41 @@ filter:
 #  names:
 #    Chief Executive: boss@example.org
 
+#people:
+#  allow: [billing@example.com]
+#  deny: [offers.example.com]
+
+# Your own rules. `mailguard rules test` tries them first.
+#rules:
+#  - {name: programs, attachment: ["*.exe", "*.iso"], action: reject}
+#  - {name: coins, subject: "(?i)bitcoin", action: spam}
+
+# Have strangers whose mail is doubtful try again.
+#greylist:
+#  enabled: true
+
+# Stop a stolen account.
+#outbound:
+#  recipients_per_hour: 200
+#  suspend_after_spam: 5
+
+# Where users reach their own pages, through a TLS proxy to server.http.
+#self_service:
+#  url: https://spam.example.org
+
+# A second opinion by meaning. `mailguard semantic fetch` makes the folder.
+#semantic:
+#  model: /var/lib/mailguard-model
+
 # Each verdict is kept with the text that was scored.
 #history:
 #  days: 14
+
+# Addresses to which users forward mistakes, and ones that only spam goes to.
+#learning:
+#  report_spam: spam@example.org
+#  report_ham: not-spam@example.org
+#  traps: [hidden@example.org]
 
 # The mail that `mailguard retrain` learns from.
 #sources:
