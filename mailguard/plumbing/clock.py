@@ -64,6 +64,13 @@ class WatchedClock:
         spared = [(start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in recent]
         return Horizon(before, tuple(span for span in spared if span[0] < before))
 
+    def extremes(self, seconds: float) -> Span:
+        """The lowest and the highest that the clock read in the last `seconds` that were watched."""
+        self.tick()
+        with self._lock:
+            starts, ends = zip(*self._last(seconds), strict=True)
+        return min(starts), max(ends)
+
     def _last(self, seconds: float) -> list[Span]:
         """The spans that make up so much time. The clock is taken to have been steady before the first."""
         found = []

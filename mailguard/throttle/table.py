@@ -9,6 +9,7 @@ from mailguard.config import Config
 from mailguard.db.database import Database
 from mailguard.db.migration import bring_up_to_date, statements
 from mailguard.db.opening import open_database
+from mailguard.plumbing.clock import WatchedClock
 
 NAME = "throttle"
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
@@ -112,12 +113,16 @@ class Table:
         sql = f"DELETE FROM entries WHERE name = ? AND {_KIND_OF_NAMED}"
         self._database.execute_many(sql, [(name, kind.code) for name in names])
 
-    def sweep(self) -> None:
+    def sweep(self, clock: WatchedClock) -> None:
         """Delete what has expired, and the oldest of any kind that is past its room. Not in a transaction."""
         beyond_room = "SELECT stamp FROM entries WHERE kind = ? ORDER BY stamp DESC LIMIT 1 OFFSET ?"
         for kind in KINDS:
             with self.reading():
                 oldest, newest = self._lifetime(kind)
+            if kind.life:
+                # What a jump has put out of date counts again once the clock is put right.
+                lowest, highest = clock.extremes(kind.life / 1000)
+                oldest, newest = min(oldest, int(lowest * 1000)), max(newest, int(highest * 1000))
             # The margin spares what is added while this runs.
             self._delete(kind, "stamp > ?", newest + HOUR)
             crowded = [stamp + 1 for (stamp,) in self._database.query(beyond_room, [kind.code, kind.room])]

@@ -9,6 +9,7 @@ from mailguard.config import Config
 from mailguard.db.database import NoStoreError
 from mailguard.db.sqlite import DamagedStoreError, set_aside
 from mailguard.errors import MailguardError
+from mailguard.plumbing.clock import WatchedClock
 from mailguard.throttle.table import NAME, TELLING, UNTOLD, open_table
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ def tell_postmaster(config: Config) -> None:
 def sweep_table(config: Config) -> None:
     try:
         with contextlib.suppress(NoStoreError), open_table(config, create=False) as table:
-            table.sweep()
+            table.sweep(WatchedClock(config.state_dir))
     except DamagedStoreError as error:
         log.error("%s; setting it aside, which empties the greylist and lifts all suspensions", error)
         set_aside(config.state_dir / f"{NAME}.sqlite")

@@ -8,6 +8,7 @@ import pytest
 
 from mailguard.config.throttle import OutboundSettings
 from mailguard.delivery.notices import NoticeError
+from mailguard.plumbing.clock import WatchedClock
 from mailguard.plumbing.statedir import exclusive_lock
 from mailguard.throttle import client, table
 from mailguard.throttle.accounts import admit, count_spam
@@ -79,6 +80,25 @@ def test_a_clock_that_was_ahead_holds_nobody_up_and_lifts_no_suspension(at):
     assert at(-YEAR, admit, "thief", 1, LIMITS) == at(9 * YEAR, admit, "thief", 1, LIMITS) == "suspended"
     at(-YEAR, admit, "thief", 1, LIMITS)
     assert rows(at.config) == [("suspended", "thief")]
+
+
+@pytest.mark.parametrize("jump", [YEAR, -YEAR])
+def test_a_jump_of_the_clock_sweeps_nothing_but_time_that_passes_does(at, jump):
+    clock = WatchedClock(at.config.state_dir, days=60)
+
+    def watch(moment):
+        at(moment, lambda _: clock.tick())
+
+    watch(0)
+    at(0, note_attempt, ["a"], 300)
+    at(0, admit, "ann", 10, LIMITS)
+    watch(jump)
+    sweep_table(at.config)
+    assert at(5 * MINUTE, note_attempt, ["a"], 300) == "retried"
+    assert at(5 * MINUTE, admit, "ann", 1, LIMITS) == "limited"
+    for moment in range(5 * MINUTE, 70 * MINUTE, MINUTE // 2):
+        watch(moment)
+    assert rows(at.config) == [("retried", "a")]
 
 
 def test_hosts_go_by_their_databases_clock(tmp_path, postgres, monkeypatch):
