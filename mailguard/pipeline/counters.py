@@ -12,7 +12,10 @@ from mailguard.verdict import Status, Verdict
 if TYPE_CHECKING:
     from mailguard.dns import Resolver
 
-KINDS = list(product(("smtp", "lmtp", "milter", "spamd"), (*get_args(Verdict), "none"), get_args(Status)))
+GREYLISTED = "greylisted"
+"""Counted apart from `deferred`, so that an alert on that means trouble."""
+_STATUSES = (*get_args(Status), GREYLISTED)
+KINDS = list(product(("smtp", "lmtp", "milter", "spamd"), (*get_args(Verdict), "none"), _STATUSES))
 """(protocol, verdict, status)"""
 DELAY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0)
 _NAMES = [

@@ -14,14 +14,14 @@ from mailguard.history.recording import Record, Rows, rows_for, write_rows
 from mailguard.message.fields import split_fields
 from mailguard.message.marking import header_end
 from mailguard.message.senders import own_message_id
-from mailguard.pipeline.counters import Counters
+from mailguard.pipeline.counters import GREYLISTED, Counters
 from mailguard.pipeline.engine import Engine, FilterResult
 from mailguard.plumbing.backlog import Backlog
 from mailguard.plumbing.safetext import printable
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
 from mailguard.training.correspondents import MAX_RECIPIENTS, is_automatic, note_correspondents
 from mailguard.training.trainer import open_trainer
-from mailguard.verdict import FAULT, NOT_TAKEN, Decision, Outcome, Status
+from mailguard.verdict import FAULT, GREYLIST, NOT_TAKEN, Decision, Outcome, Status
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Recorder:
     ) -> None:
         envelope, outcome, decision = mail.envelope, _summary(outcomes), result.overall if result else None
         self._counters.count_message(
-            envelope.via, decision.verdict if decision else "none", outcome.status, seconds
+            envelope.via, decision.verdict if decision else "none", _counted_as(outcome, decision), seconds
         )
         if decision and decision.rule == FAULT.rule:
             self._counters.add("faults")
@@ -166,6 +166,13 @@ def _summary(outcomes: Sequence[Outcome]) -> Outcome:
     status = next(status for status in _MOST_NOTABLE_FIRST if status in statuses)
     replies = " | ".join(dict.fromkeys([outcome.reply for outcome in outcomes]))
     return Outcome("partial" if status == "delivered" and len(statuses) > 1 else status, replies)
+
+
+def _counted_as(outcome: Outcome, decision: Decision | None) -> str:
+    # While observing, the rule is the same, but whatever deferred the message was not the greylist.
+    if outcome.status == "deferred" and decision and (decision.action, decision.rule) == ("defer", GREYLIST):
+        return GREYLISTED
+    return outcome.status
 
 
 def _field(text: str) -> str:

@@ -131,6 +131,23 @@ def test_a_stranger_is_deferred_until_it_retries_late_enough_and_from_nearby(sit
 
 
 @before_the_queue
+def test_greylisting_sets_off_no_alert_but_a_stopped_login_does(sites, mode):
+    def counts():
+        lines = site.daemon.request("/metrics").text.splitlines()
+        return [
+            sum(int(line.split()[-1]) for line in lines if f'status="{status}"' in line)
+            for status in ("greylisted", "deferred")
+        ]
+
+    site = sites(mode)
+    greylisted, deferred = counts()
+    assert site.send().startswith("451 4.7.1 Greylisted")
+    wait_until(lambda: counts() == [greylisted + 1, deferred])
+    assert site.submit(fresh(), count=6).startswith("451")
+    wait_until(lambda: counts() == [greylisted + 1, deferred + 1])
+
+
+@before_the_queue
 def test_who_is_never_greylisted(sites, mode):
     site = sites(mode)
     authenticated = message().replace(b"sender@example.org", b"news@pool.example")
