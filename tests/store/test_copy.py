@@ -5,11 +5,14 @@ import pytest
 from mailguard.admin.doctor.state import check_store
 from mailguard.db.copying import copy_tables, tables_of
 from mailguard.db.database import StoreError
+from mailguard.delivery.mailings import Round, open_mailings
 from mailguard.history.database import Query, open_history
 from mailguard.plumbing.clock import Horizon
 from mailguard.store.follower import catch_up
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
+from mailguard.throttle.table import SUSPENDED, open_table
+from mailguard.training.autolearn.ledger import Quota, open_ledger
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.site import Site
@@ -51,6 +54,32 @@ def test_a_site_moves_there_and_back(postgres, tmp_path):
     assert everything(Site(tmp_path / "first")) == before
     copy(Site(tmp_path / "first", url), "sqlite", "--replace")
     assert everything(Site(tmp_path / "first")) == after
+
+
+def test_suspensions_digests_and_caps_move_too(postgres, tmp_path):
+    def standing(site):
+        with open_table(site.config) as table, table.reading():
+            suspended = set(table.tallies(SUSPENDED))
+        with open_mailings(site.config) as mailings, mailings.turn("digest", USER, Round(0, 9)) as is_due:
+            pass
+        with open_ledger(site.config) as ledger:
+            return suspended, is_due, [ledger.left(quota) for quota in quotas]
+
+    logins, quotas = ["ann", "Bob", "a-z", USER], [Quota(name, 5) for name in "abc"]
+    first, url = Site(tmp_path / "first").trained(3), postgres.new_url()
+    with open_table(first.config) as table, table.writing():
+        table.add(SUSPENDED, logins)
+    with open_ledger(first.config) as ledger:
+        ledger.use(quotas * 2)
+    assert standing(first) == (set(logins), True, [3, 3, 3])
+    copy(shared := Site(tmp_path / "first", url), "postgresql")
+    assert standing(shared) == (set(logins), False, [3, 3, 3])
+
+    with open_table(shared.config) as table, table.writing():
+        table.remove(SUSPENDED, logins)
+    assert b"throttle" in copy(shared, "sqlite", succeed=False).stderr
+    copy(shared, "sqlite", "--replace")
+    assert standing(Site(tmp_path / "first")) == (set(), False, [3, 3, 3])
 
 
 def test_a_copy_that_comes_out_different_is_refused(tmp_path, new_site, monkeypatch):
