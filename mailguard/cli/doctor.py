@@ -53,8 +53,9 @@ def _door(_context: click.Context, _option: click.Parameter, text: str) -> Endpo
 def doctor(settings: ConfigSource, follow: str, door: Endpoint, mailbox: Path | None, wait: int) -> None:
     """Check the installation, and say how to mend each problem.
 
-    It looks at the config, permissions, the store, the amount of training, the listeners, the next hop,
-    the sources, the resolver and the DNS lists. It sends mail only with --follow.
+    It looks at the config, permissions, the store, the amount of training, the history, the quarantine,
+    digests, the second opinion, the listeners, the next hop, Postfix's settings, the resolver, the DNS lists,
+    the sources, clamd and the opening of attachments. It sends mail only with --follow.
     The exit status is 1 if there is a problem.
     """
     from mailguard.admin.doctor import examine

@@ -39,8 +39,8 @@ def history(
 ) -> None:
     """Find out what became of a message, and why.
 
-    Lists, newest first, the mail that has all the WORDS in its id, client, login, addresses, subject or
-    Message-ID. `train --id ID --as spam|ham` corrects a verdict.
+    Lists, newest first, the mail that has all the WORDS in its id, queue id, client, login, addresses,
+    subject or Message-ID. `train --id ID --as spam|ham` corrects a verdict.
     """
     import msgspec
 

@@ -25,10 +25,14 @@ def verify(source: ConfigSource) -> None:
 @click.option(
     "--to", type=click.Choice(["postgresql", "sqlite"]), required=True, help="The side that is written."
 )
-@click.option("--replace", is_flag=True, help="Discard the lessons and history that it now has.")
+@click.option("--replace", is_flag=True, help="Discard what it now has, except held mail.")
 @with_settings
 def copy(source: ConfigSource, to: str, replace: bool) -> None:
-    """Copy lessons and history between the state directory and store.url, and verify the copy."""
+    """Copy the site between the state directory and store.url, and verify the copy.
+
+    That is the lessons, the history, held mail, the greylist, logins' counts and suspensions,
+    the caps on presumed lessons, and the record of digests with the keys to users' links.
+    """
     from mailguard.admin.store_copy import copy_site
 
     copied = copy_site(source.load(), to == "postgresql", replace)
