@@ -1,4 +1,4 @@
-"""Which readers need the libraries of `mailguard[attachments]`."""
+"""Which readers need the libraries of the `attachments` extra."""
 
 from functools import cache
 from importlib.util import find_spec

@@ -13,7 +13,7 @@ class SemanticSettings(Section, frozen=True):
         Path | None,
         Meta(
             description="A folder with a sentence-embedding model, which is asked about doubtful mail. "
-            "`semantic fetch` makes one. Needs `mailguard[semantic]`."
+            "`semantic fetch` makes one. Needs the `semantic` extra."
         ),
     ] = None
     timeout_seconds: Annotated[

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from mailguard.config import Config
 from mailguard.db.database import Database, UnreachableError
 from mailguard.db.sqlite import SqliteDatabase
+from mailguard.plumbing.extras import how_to_install
 
 if TYPE_CHECKING:
     from mailguard.db.postgres import PostgresDatabase
@@ -34,6 +35,6 @@ def _unopened(config: Config, name: str) -> "PostgresDatabase":
     except ImportError as error:
         cause = str(error).partition("\n")[0]
         raise UnreachableError(
-            f"store.url needs the PostgreSQL driver: pip install 'mailguard[postgres]' ({cause})"
+            f"store.url needs the PostgreSQL driver ({cause}): {how_to_install('postgres')}"
         ) from None
     return PostgresDatabase(config.store, name)

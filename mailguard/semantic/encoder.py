@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from mailguard.errors import MailguardError
+from mailguard.plumbing.extras import how_to_install
 
 TOKENIZER = "tokenizer.json"
 NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 """The first that the folder has is used."""
 MOST_TOKENS = 128
-NEEDS_EXTRA = "the second opinion needs an extra: pip install 'mailguard[semantic]'"
+NEEDS_EXTRA = f"the second opinion needs an extra: {how_to_install('semantic')}"
 
 _LOADING = threading.Lock()
 

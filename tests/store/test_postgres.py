@@ -188,4 +188,5 @@ def test_a_missing_driver_is_named(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", program, "stats", "--config", site.file], capture_output=True
     )
-    assert done.stderr.startswith(b"mailguard: store.url needs the PostgreSQL driver: pip install")
+    assert done.stderr.startswith(b"mailguard: store.url needs the PostgreSQL driver (")
+    assert b"pip install '.[postgres]'" in done.stderr

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from mailguard.admin.doctor.finding import Finding
 from mailguard.attachments import clamd, extra, sandbox
 from mailguard.config import Config
+from mailguard.plumbing.extras import how_to_install
 
-_INSTALL = "install mailguard[attachments], and your system's libarchive (on Debian, libarchive13)"
+_INSTALL = "install your system's libarchive (on Debian, libarchive13)"
 # An archive of nothing, which only libarchive opens.
 _EMPTY_7Z = b"7z\xbc\xaf\x27\x1c\x00\x04\x8d\x9b\xd5\x0f" + bytes(20)
 
@@ -41,8 +42,8 @@ def check_attachments(config: Config) -> Iterator[Finding]:
         remedy = "let mailguard's user start Python, and raise any limit on its processes or memory"
         yield Finding("attachments", "the process that opens them does not work", remedy)
     elif not extra.has_extra():
-        fact = "zip, tar and office files are opened; PDF, QR, 7z, RAR and ISO need mailguard[attachments]"
-        yield Finding("attachments", fact)
+        fact = "zip, tar and office files are opened; PDF, QR, 7z, RAR and ISO need an extra"
+        yield Finding("attachments", f"{fact}: {how_to_install('attachments')}")
     elif not _opens(_EMPTY_7Z, "archives"):
         yield Finding("attachments", "7z, RAR and ISO files cannot be opened", _INSTALL)
     else:
