@@ -20,16 +20,16 @@ from tests.support.sink import Sink
 from tests.support.site import Site
 
 LIMITS = OutboundSettings(recipients_per_hour=10, suspend_after_spam=2)
-YEAR = 365 * DAY
+START, YEAR = 1_800_000_000, 365 * DAY
 
 
 @pytest.fixture
 def at(tmp_path, monkeypatch):
     """at(time, work, *arguments) works on the table with the clock so many milliseconds ahead."""
-    config, start = Site(tmp_path).config, 1_800_000_000
+    config = Site(tmp_path).config
 
     def at(ahead, work, *arguments):
-        monkeypatch.setattr(time, "time", lambda: start + ahead / 1000)
+        monkeypatch.setattr(time, "time", lambda: START + ahead / 1000)
         with open_table(config) as entries, entries.writing():
             return work(entries, *arguments)
 
@@ -83,11 +83,12 @@ def test_a_clock_that_was_ahead_holds_nobody_up_and_lifts_no_suspension(at):
 
 
 @pytest.mark.parametrize("jump", [YEAR, -YEAR])
-def test_a_jump_of_the_clock_sweeps_nothing_but_time_that_passes_does(at, jump):
+def test_a_jump_of_the_clock_sweeps_nothing_but_time_that_passes_does(at, jump, monkeypatch):
     clock = WatchedClock(at.config.state_dir, days=60)
 
     def watch(moment):
-        at(moment, lambda _: clock.tick())
+        monkeypatch.setattr(time, "time", lambda: START + moment / 1000)
+        clock.tick()
 
     watch(0)
     at(0, note_attempt, ["a"], 300)
