@@ -53,9 +53,9 @@ def behind_postfix(folder, mode, config):
         if mode == "lmtp":
             postfix.main += "relay_domains =\nvirtual_mailbox_domains = example.test\n"
         daemon = Daemon(folder, relay=config["server"]["relay"], config=config)
-        paste_into(
-            postfix, "--mode", mode, "--config", daemon.config_file, f"--listen=127.0.0.1:{daemon.port}"
-        )
+        options = ["--mode", mode, "--config", daemon.config_file, f"--listen=127.0.0.1:{daemon.port}"]
+        # The recipe's way back must not take the place of that port.
+        paste_into(postfix, *options, *[f"--relay=127.0.0.1:{free_port()}"] * (mode == "milter"))
 
         def hand_in(raw, client, sender=AUTHOR):
             sink.reset()

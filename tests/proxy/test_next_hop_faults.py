@@ -92,10 +92,10 @@ def test_pipelined_envelope_reaches_the_next_hop_before_it_answers(client, sink)
 
 def test_kept_connection_that_has_gone_is_replaced(client, sink):
     client.send(message())
-    answers = [HANG_UP]
+    answers, sink.connections = [HANG_UP], 0
     sink.script["MAIL"] = lambda _: answers.pop() if answers else None
     assert client.send(message()).startswith("250")
-    assert (len(sink.messages), sink.connections) == (2, 2)
+    assert (len(sink.messages), sink.connections) == (2, 1)
 
 
 def test_next_hop_that_is_down_defers_every_pipelined_command(tmp_path):
