@@ -6,7 +6,7 @@ from imapclient import IMAPClient
 
 from tests.support.authority import issue
 from tests.support.dovecot import PASSWORD, Dovecot
-from tests.support.network import free_port
+from tests.support.network import free_port, is_listening, wait_until
 
 _CONFIG = """
 ssl = yes
@@ -63,6 +63,12 @@ class MailServer(Dovecot):
             f"mailbox {name} {{\n special_use = {use}\n auto = create\n}}" for name, use in _MAILBOXES.items()
         )
         self.config = _CONFIG.format(mailboxes=mailboxes, **vars(self))
+
+    def __enter__(self):
+        super().__enter__()
+        # On a busy machine its log can say that it has started before these take connections.
+        wait_until(lambda: is_listening(self.imap_port) and is_listening(self.lmtp_port), lambda: self.log)
+        return self
 
     def source(self, kind, user):
         """The config's entry for this user's account."""

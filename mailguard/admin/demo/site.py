@@ -42,7 +42,12 @@ class Site:
         self.maildir = folder / "Maildir"
         # A file of its own keeps the machine's config out.
         config = folder / "mailguard.yaml"
-        config.write_text(f"server:\n  hostname: mx.example.org\ndns:\n  servers: [{dns_server}]\n")
+        config.write_text(
+            "server: {hostname: mx.example.org}\n"
+            f"dns:\n  servers: [{dns_server}]\n"
+            # The forgery that it is shown would become a lesson.
+            "learning: {self_start: false}\n"
+        )
         self._settings = ["--config", str(config), "--state-dir", str(folder / "state")]
 
     def train(self, spam: Path, ham: Path) -> None:
