@@ -128,7 +128,10 @@ class MappedTable(WordTable):
         try:
             with open(path, "rb") as file:
                 self._data = data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                self._modified = os.fstat(file.fileno()).st_mtime_ns
+                # A damaged file soon loses its name to a new one, and must still be known for damaged.
+                self._descriptor = os.dup(file.fileno())
+            weakref.finalize(self, os.close, self._descriptor)
+            self._modified = os.fstat(self._descriptor).st_mtime_ns
             # A copy of the state directory has lost its seals, and may be sound all the same.
             if thorough or self._modified != SEAL_NS:
                 # Reading rather than touching the map survives a file that shrinks, and a bad sector.
@@ -150,12 +153,10 @@ class MappedTable(WordTable):
         try:
             counts = super().lookup(keys)
             # This comes last, so that a write during the look-up is seen too.
-            if os.stat(self._path).st_mtime_ns != self._modified:
+            if os.fstat(self._descriptor).st_mtime_ns != self._modified:
                 raise self._damaged()
         except IndexError:
             raise self._damaged() from None
-        except FileNotFoundError:
-            pass
         return counts
 
     def _verify(self) -> None:

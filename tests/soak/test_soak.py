@@ -38,7 +38,7 @@ SABOTAGE = {
     "trusts a damaged snapshot": (
         "snapshot inverted",
         "got the verdict",
-        ("store/snapshot.py", "os.stat(self._path).st_mtime_ns != self._modified", "False"),
+        ("store/snapshot.py", "os.fstat(self._descriptor).st_mtime_ns != self._modified", "False"),
     ),
     "counts lessons that it does not keep": (
         "several trainers",

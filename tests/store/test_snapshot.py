@@ -1,13 +1,17 @@
+import contextlib
 import shutil
 
+import numpy as np
 import pytest
 
 from mailguard.checks.check import Mail
+from mailguard.db.database import StoreError
 from mailguard.envelope import Envelope
 from mailguard.pipeline.engine import Engine
+from mailguard.scoring.table import WordTable
 from mailguard.store import words
 from mailguard.store.follower import catch_up
-from mailguard.store.snapshot import read_manifest
+from mailguard.store.snapshot import MappedTable, read_manifest, write_table
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.stores import only_sqlite
@@ -77,3 +81,17 @@ def test_without_its_store_the_last_snapshot_still_scores(site, content):
     done = mailguard("check", "--config", site.file, "-", stdin=sample("spam", 999))
     assert done.stdout.startswith(b"spam")
     assert b"store.sqlite" in done.stderr and b"last snapshot" in done.stderr
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_table_that_has_been_replaced_serves_only_if_it_was_sound(tmp_path, is_damaged):
+    keys, counts = np.array([7], np.uint64), np.ones((1, 5), np.int32)
+    size = write_table(path := tmp_path / "table.words", WordTable.of((keys, counts)))
+    table = MappedTable(path)
+    if is_damaged:
+        with path.open("r+b") as file:
+            file.seek(size - 4)
+            file.write(b"\x09")
+    path.unlink()
+    with pytest.raises(StoreError, match="damaged") if is_damaged else contextlib.nullcontext():
+        assert table.lookup(keys).tolist() == counts.tolist()
