@@ -2,8 +2,9 @@
 
 import os
 import time
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 Arrival = Literal["direct", "unchecked", "checked", "stored"]
 """How far a message had come, which says whose word its topmost headers are.
@@ -23,9 +24,7 @@ def new_id() -> str:
     return f"{int(time.time()):08x}{os.urandom(6).hex()}"
 
 
-# Made for every message, and a frozen dataclass takes five times as long to make.
-@dataclass(slots=True)
-class Envelope:
+class Envelope(Struct):
     via: str = ""
     """The front end: smtp, lmtp, milter, spamd or pipe. Empty if somebody only asks for a verdict."""
     client: str = ""

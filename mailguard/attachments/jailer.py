@@ -1,37 +1,38 @@
-"""A process that forks a capped child for each attachment, and parses nothing itself.
+"""A process that forks a capped child for each request, and parses nothing itself.
 
-So libraries are loaded once, and no file meets what another has left in memory. It ends with its parent.
+So libraries are loaded once, and no message meets what another has left in memory. It ends with its parent.
+`filter` starts one for a single message, so it imports as little as it can.
 """
 
 import contextlib
+import marshal
 import os
 import resource
 import signal
 from importlib import import_module
-from multiprocessing.connection import Connection
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
-import msgspec
-
-from mailguard.attachments.report import MAX_REPORT_BYTES, Line, encode
+from mailguard.attachments.report import END_OF_FILE, MAX_REPORT_BYTES, Line, encode
 from mailguard.attachments.walk import Walk
 
 _OUT_OF_TIME = (-signal.SIGXCPU, -signal.SIGALRM, -signal.SIGKILL)
 
 
-def serve(connection: Connection) -> None:
+def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     while True:
-        name, reader, *caps = msgspec.json.decode(connection.recv_bytes())
+        files, reader, *caps = marshal.load(requests)
         # A library that cannot be loaded fails again in the child, which reports it.
         with contextlib.suppress(Exception):
             import_module(f"mailguard.attachments.readers.{reader}")
-        connection.send_bytes(_report(name, connection.recv_bytes(), caps))
+        marshal.dump(_report(files, caps), replies)
+        replies.flush()
+        del files
 
 
-def _report(name: str, data: bytes, caps: list[int]) -> bytes:
+def _report(files: list[tuple[str, bytes]], caps: list[int]) -> bytes:
     reading, writing = os.pipe()
     if not (child := os.fork()):
-        _open(name, data, writing, *caps)
+        _open(files, writing, *caps)
     os.close(writing)
     with open(reading, "rb") as pipe:
         report = pipe.read(MAX_REPORT_BYTES)
@@ -40,11 +41,13 @@ def _report(name: str, data: bytes, caps: list[int]) -> bytes:
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if not status:
         return report
-    whole_lines = report[: report.rfind(b"\n") + 1]
+    whole_lines = report[: max(report.rfind(b"\n"), report.rfind(END_OF_FILE)) + 1]
     return whole_lines + encode(Line(problem="limit" if status in _OUT_OF_TIME else "unreadable"))
 
 
-def _open(name: str, data: bytes, output: int, cpu_seconds: int, seconds: int, memory: int) -> NoReturn:
+def _open(
+    files: list[tuple[str, bytes]], output: int, cpu_seconds: int, seconds: int, memory: int
+) -> NoReturn:
     try:
         os.close(0)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -58,7 +61,9 @@ def _open(name: str, data: bytes, output: int, cpu_seconds: int, seconds: int, m
             # A cap can only be lowered, and the service may have a lower one already.
             with contextlib.suppress(ValueError):
                 resource.setrlimit(kind, (cap, cap))
-        Walk(lambda line: os.write(output, encode(line))).run(name, data)
+        for name, data in files:
+            Walk(lambda line: os.write(output, encode(line))).run(name, data)
+            os.write(output, END_OF_FILE)
         os._exit(0)
     finally:
         os._exit(1)
@@ -66,4 +71,4 @@ def _open(name: str, data: bytes, output: int, cpu_seconds: int, seconds: int, m
 
 if __name__ == "__main__":
     with contextlib.suppress(EOFError, ConnectionError):
-        serve(Connection(0))
+        serve(open(0, "rb"), open(0, "wb", closefd=False))  # noqa: SIM115

@@ -6,6 +6,7 @@ from mailguard.attachments.attachment import Attachment, Problem
 from mailguard.attachments.extra import is_installed
 from mailguard.attachments.formats import Format
 from mailguard.attachments.parts import content_of, format_of_file, names_of
+from mailguard.attachments.report import Line
 from mailguard.message.content import File
 
 MAX_OPENED, MAX_IMAGES = 50, 20
@@ -32,27 +33,29 @@ class Files:
 
         numbers, self.unopened = self.unopened, []
         deadline = time.monotonic() + MESSAGE_SECONDS
-        texts: list[str] = []
-        links: list[str] = []
-        for number in numbers:
-            if time.monotonic() >= deadline:
-                break
-            file, format = self._files[number], self._formats[number]
-            name = names_of(file)[0]
-            found = {0: format.attachment(name)}
-            lines = examine(name, content_of(file), format.reader)
-            if any(line.text.strip() or line.link for line in lines):
-                self.with_text.append(found[0].name)
-            for line in lines:
-                if line.attachment:
-                    found[line.number] = line.attachment
-                if line.problem and format.reader != "images":
-                    found[0] = found[0]._replace(problem=found[0].problem or line.problem)
-                texts.append(line.text)
-                links.append(line.link)
-            self._found[number] = list(found.values())
-        texts.append("\n".join(filter(None, dict.fromkeys(links))))
+        told: list[Line] = []
+        while numbers and time.monotonic() < deadline:
+            # Pictures come last, and share a process: making one costs more than reading most of them.
+            reader = self._formats[numbers[0]].reader
+            files = [self._files[number] for number in (numbers if reader == "images" else numbers[:1])]
+            for lines in examine([(names_of(file)[0], content_of(file)) for file in files], reader):
+                self._note(numbers.pop(0), lines)
+                told += lines
+        links = "\n".join(filter(None, dict.fromkeys(line.link for line in told)))
+        texts = [*(line.text for line in told), links]
         return [text.encode() for text in dict.fromkeys(texts) if text.strip()]
+
+    def _note(self, number: int, lines: list[Line]) -> None:
+        format = self._formats[number]
+        found = {0: format.attachment(names_of(self._files[number])[0])}
+        if any(line.text.strip() or line.link for line in lines):
+            self.with_text.append(found[0].name)
+        for line in lines:
+            if line.attachment:
+                found[line.number] = line.attachment
+            if line.problem and format.reader != "images":
+                found[0] = found[0]._replace(problem=found[0].problem or line.problem)
+        self._found[number] = list(found.values())
 
     def attachments(self) -> list[Attachment]:
         listed = []

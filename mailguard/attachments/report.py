@@ -1,13 +1,16 @@
 """What the process that opens a file tells of it. Each line stands alone, since a crash may follow it."""
 
-import msgspec
+import json
+from typing import NamedTuple
 
 from mailguard.attachments.attachment import Attachment, Problem
 
 MAX_REPORT_BYTES = 2 * 1024 * 1024
+END_OF_FILE = b"\f"
+"""Follows the lines about each attachment that was gone through to its end. JSON never holds it."""
 
 
-class Line(msgspec.Struct, omit_defaults=True):
+class Line(NamedTuple):
     number: int = 0
     """Of the file that it is about: 0 for the attachment itself, and then its members."""
     attachment: Attachment | None = None
@@ -19,14 +22,4 @@ class Line(msgspec.Struct, omit_defaults=True):
 
 
 def encode(line: Line) -> bytes:
-    return msgspec.json.encode(line) + b"\n"
-
-
-def decode(report: bytes) -> list[Line]:
-    lines = []
-    for text in filter(None, report.split(b"\n")):
-        try:
-            lines.append(msgspec.json.decode(text, type=Line))
-        except (msgspec.DecodeError, UnicodeError):
-            lines.append(Line(problem="unreadable"))
-    return lines
+    return json.dumps(line, ensure_ascii=False).encode() + b"\n"

@@ -3,28 +3,30 @@
 import atexit
 import contextlib
 import logging
+import marshal
 import os
 import signal
+import socket
 import subprocess
 import sys
-from multiprocessing.connection import Pipe
 
 import msgspec
 
-from mailguard.attachments.report import Line, decode
+from mailguard.attachments.report import END_OF_FILE, Line
 
 log = logging.getLogger(__name__)
 
 CPU_SECONDS, WAIT_SECONDS = 3, 15
-"""For one attachment. The first is the real cap, so that a busy host reads what an idle one does."""
+"""For one process. The first is the real cap, so that a busy host reads what an idle one does."""
 MEMORY_BYTES = 512 * 1024 * 1024
 _START_SECONDS = 10
 
 
 class _Jailer:
     def __init__(self) -> None:
-        self._connection, theirs = Pipe()
-        with theirs:
+        ours, theirs = socket.socketpair()
+        ours.settimeout(WAIT_SECONDS + _START_SECONDS)
+        with ours, theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "mailguard.attachments.jailer"],
                 stdin=theirs.fileno(),
@@ -34,18 +36,17 @@ class _Jailer:
                 env={"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
                 start_new_session=True,
             )
+            self._channel = ours.makefile("rwb")
 
-    def ask(self, name: str, data: bytes, reader: str) -> bytes:
-        self._connection.send_bytes(
-            msgspec.json.encode((name, reader, CPU_SECONDS, WAIT_SECONDS, MEMORY_BYTES))
-        )
-        self._connection.send_bytes(data)
-        if not self._connection.poll(WAIT_SECONDS + _START_SECONDS):
-            raise TimeoutError
-        return self._connection.recv_bytes()
+    def ask(self, files: list[tuple[str, bytes]], reader: str) -> bytes:
+        marshal.dump((files, reader, CPU_SECONDS, WAIT_SECONDS, MEMORY_BYTES), self._channel)
+        self._channel.flush()
+        report: bytes = marshal.load(self._channel)
+        return report
 
     def end(self) -> None:
-        self._connection.close()
+        with contextlib.suppress(OSError):
+            self._channel.close()
         if self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
@@ -61,19 +62,33 @@ def _end_all() -> None:
         _idle.pop().end()
 
 
-def examine(name: str, data: bytes, reader: str) -> list[Line]:
-    """Never raises. May be called from several threads."""
+def examine(files: list[tuple[str, bytes]], reader: str) -> list[list[Line]]:
+    """The reports on the first of these names and contents, and on as many more as one process got through.
+
+    Ask again about the rest, so that none pays for another. Never raises. May be called from several threads.
+    """
     jailer = None
     try:
         jailer = _free_jailer()
-        report = jailer.ask(name, data, reader)
+        output = jailer.ask(files, reader)
     except (OSError, EOFError) as error:
         log.warning("the process that opens attachments failed: %r", error)
         if jailer:
             jailer.end()
-        return [Line(problem="unreadable")]
+        return [[Line(problem="unreadable")]]
     _idle.append(jailer)
-    return decode(report)
+    *finished, unfinished = output.split(END_OF_FILE, len(files))
+    return list(map(_decoded, finished or [unfinished]))
+
+
+def _decoded(report: bytes) -> list[Line]:
+    lines = []
+    for text in filter(None, report.split(b"\n")):
+        try:
+            lines.append(msgspec.json.decode(text, type=Line))
+        except (msgspec.DecodeError, UnicodeError):
+            lines.append(Line(problem="unreadable"))
+    return lines
 
 
 def _free_jailer() -> _Jailer:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from importlib import import_module
 
 from mailguard.attachments.attachment import Problem
@@ -17,15 +16,12 @@ MAX_TEXT_LETTERS, MAX_LINKS, MAX_DOCUMENTS = 64 * 1024, 200, 20
 _LINK_LETTERS = 2000
 
 
-@dataclass
 class _File:
-    number: int
-    name: str
-    format: Format
-    data: bytes = b""
-    depth: int = 0
     problem: Problem = ""
-    is_listed: bool = True
+    is_listed = True
+
+    def __init__(self, number: int, name: str, format: Format, data: bytes, depth: int = 0) -> None:
+        self.number, self.name, self.format, self.data, self.depth = number, name, format, data, depth
 
 
 class Walk:

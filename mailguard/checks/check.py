@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from mailguard.config import Config
 from mailguard.envelope import Envelope
@@ -37,16 +39,15 @@ class Stage(IntEnum):
     MESSAGE = 4
 
 
-@dataclass(slots=True)
-class Mail:
+class Mail(Struct):
     """One message on its way through the pipeline."""
 
     envelope: Envelope
     raw: bytes = b""
     parsed: ParsedMessage | None = None
-    results: dict[str, Results] = field(default_factory=dict)
+    results: dict[str, Results] = {}
     """By the name of the check, for those that have finished and had something to say."""
-    started: dict[str, "Task[Results]"] = field(default_factory=dict)
+    started: dict[str, "Task[Results]"] = {}
     """The network checks by name. One may wait for another, through `asyncio.shield`."""
     origin: "Origin | None" = None
     """Kept by `origin_of`."""

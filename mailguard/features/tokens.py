@@ -10,11 +10,12 @@ arithmetic in plain Python: read that first.
 
 import functools
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, pairwise
+from operator import itemgetter
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from mailguard.features.passages import BODY, Passage
@@ -28,25 +29,24 @@ OPENING_WORDS = 40
 Keys = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
 
+# Bits, so that a mask can turn marks into blanks.
 _BLANK, _LETTER, _MARK = range(3)
 _KIND = bytes(
     _LETTER if code > 127 or chr(code).isalnum() else _MARK if 32 < code < 127 else _BLANK
     for code in range(256)
 )
-# Outside the body, punctuation is syntax and tells nothing.
-_WITHOUT_MARKS = bytes(ord(" ") if _KIND[code] == _MARK else code for code in range(256))
 _BASE = 0x9FB21C651E98DF25
 # As arrays of the right type, these cost NumPy half as much in each operation as plain numbers.
 _PAIRER, _SCRAMBLER, _HALF = (np.array(n, np.uint64) for n in (_BASE, 0x9E3779B97F4A7C15, 32))
 _LONGEST = np.array(MAX_WORD_BYTES)
+_PLACE, _TEXT = itemgetter(0), itemgetter(1)
 _OPENING, _NO_OPENINGS = np.arange(OPENING_WORDS), np.empty((0, 0), np.uint64)
 _IS_UPPER, _IS_LOWER = (
     np.array([test(bytes([code])) for code in range(256)]) for test in (bytes.isupper, bytes.islower)
 )
 
 
-@dataclass(slots=True)
-class Bags:
+class Bags(Struct):
     """The distinct tokens of some messages, end to end. Message i has bounds[i] to bounds[i + 1]."""
 
     keys: Keys
@@ -71,24 +71,26 @@ class Scan:
 
     def __init__(self, messages: Sequence[Sequence[Passage]]) -> None:
         passages = list(chain.from_iterable(messages))
-        self._places = [place for place, _ in passages]
-        texts = [text if place == BODY else text.translate(_WITHOUT_MARKS) for place, text in passages]
+        self._places, texts = list(map(_PLACE, passages)), list(map(_TEXT, passages))
+        self._place_keys = place_keys(self._places)
+        is_body = self._place_keys == _BODY_KEY
         text = b" ".join((b"", *texts, b""))
         self._lower = text.lower()
-        self._starts, self._ends = _word_spans(text)
-        self._first_word = self._starts.searchsorted([0, *accumulate([len(text) + 1 for text in texts])])
-        first_word = self._first_word.tolist()
+        offsets = np.fromiter(accumulate(map(len, texts), initial=0), np.intp) + np.arange(len(texts) + 1)
+        bodies = is_body.nonzero()[0]
+        body_spans = zip(offsets.take(bodies).tolist(), offsets[1:].take(bodies).tolist(), strict=True)
+        self._starts, self._ends = _word_spans(text, body_spans)
+        self._first_word = self._starts.searchsorted(offsets)
+        word_counts = self._first_word[1:] - self._first_word[:-1]
 
-        self._place_keys = place_keys(self._places)
         self._word_keys = _hash_spans(self._lower, self._starts, self._ends)
-        self._word_keys += self._place_keys.repeat(self._first_word[1:] - self._first_word[:-1])
+        self._word_keys += self._place_keys.repeat(word_counts)
         _scramble(self._word_keys)
 
         in_body, ends_pair = np.zeros(len(self._starts), bool), np.zeros(len(self._starts), bool)
-        for number in [number for number, place in enumerate(self._places) if place == BODY]:
-            first, end = first_word[number : number + 2]
-            in_body[first:end] = ends_pair[first + 1 : min(end, first + PAIRED_WORDS)] = True
-
+        firsts, counts = self._first_word.take(bodies).tolist(), word_counts.take(bodies).tolist()
+        for first, count in zip(firsts, counts, strict=True):
+            in_body[first : first + count] = ends_pair[first + 1 : first + min(count, PAIRED_WORDS)] = True
         self._in_body, self._ends_pair = in_body, ends_pair
 
         codes = np.frombuffer(text, np.uint8)
@@ -203,9 +205,13 @@ def _texts(words: list[bytes]) -> list[str]:
     return b"\n".join(words).decode(errors="replace").split("\n") if words else []
 
 
-def _word_spans(text: bytes) -> tuple[Indexes, Indexes]:
+def _word_spans(text: bytes, bodies: Iterable[tuple[int, int]]) -> tuple[Indexes, Indexes]:
     """The offsets are one short of the words: each start is of the byte before, each end of the last one."""
-    kinds = np.frombuffer(text.translate(_KIND), np.uint8)
+    # Outside the body, punctuation is syntax and tells nothing.
+    kinds = np.full(len(text), _LETTER, np.uint8)
+    for start, end in bodies:
+        kinds[start + 1 : end] = _LETTER | _MARK
+    kinds &= np.frombuffer(text.translate(_KIND), np.uint8)
     edges = (kinds[1:] != kinds[:-1]).nonzero()[0]
     starts, ends = edges[:-1], edges[1:]
     words = (kinds.take(ends).astype(bool) & (ends - starts <= _LONGEST)).nonzero()[0]
@@ -238,3 +244,4 @@ def _scramble(keys: Keys) -> None:
 
 
 _PLACE_KEYS = Memo(lambda place: hashlib.blake2b(place, digest_size=8).digest())
+_BODY_KEY = place_keys([BODY])

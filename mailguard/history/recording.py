@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from mailguard.config import Config
 from mailguard.config.people import PeopleSettings
@@ -23,8 +24,7 @@ _NO_EXCERPT = Excerpt()
 _NOT_JUDGED = ("none", 0.5, "", "")
 
 
-@dataclass(slots=True)
-class Record:
+class Record(Struct):
     """All that the history is told about a message."""
 
     envelope: Envelope
@@ -33,7 +33,7 @@ class Record:
     outcome: Outcome
     outcomes: Sequence[Outcome] = ()
     """One for each recipient, where they differ."""
-    by_recipient: Mapping[str, Decision] = field(default_factory=dict)
+    by_recipient: Mapping[str, Decision] = {}
     checks: Sequence[CheckResult] = ()
     excerpt: Excerpt = _NO_EXCERPT
 

@@ -1,7 +1,8 @@
 """What taking a message apart gives."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from mailguard.message.fields import Field
 
@@ -9,8 +10,7 @@ _MAX_ALTERNATIVES = 50
 _PLAIN_TYPES = (b"text/plain", b"text/enriched", b"text/richtext", b"text", b"")
 
 
-@dataclass(slots=True)
-class Text:
+class Text(Struct):
     utf8: bytes
     is_html: bool = False
     type: bytes | None = None
@@ -29,23 +29,22 @@ class File(NamedTuple):
     encoding: bytes = b""
 
 
-@dataclass(slots=True)
-class Content:
+class Content(Struct):
     """Everything in a message that a reader could be shown."""
 
-    fields: list[Field] = field(default_factory=list)
-    named: dict[bytes, bytes] = field(default_factory=dict)
+    fields: list[Field] = []
+    named: dict[bytes, bytes] = {}
     """The value of the first field of each name."""
-    texts: list[Text] = field(default_factory=list)
-    file_names: list[bytes] = field(default_factory=list)
-    files: list[File] = field(default_factory=list)
-    part_types: list[bytes] = field(default_factory=list)
+    texts: list[Text] = []
+    file_names: list[bytes] = []
+    files: list[File] = []
+    part_types: list[bytes] = []
     """The media type, charset and transfer encoding of each part below the top."""
-    margins: list[bytes] = field(default_factory=list)
+    margins: list[bytes] = []
     """Text before the first part and after the last, which few clients show."""
     charset: bytes = b""
     """The first that a text declares."""
-    oddities: list[bytes] = field(default_factory=list)
+    oddities: list[bytes] = []
     """What was broken or past a limit. That is evidence too."""
 
     def choose_alternative(self, first: int) -> None:

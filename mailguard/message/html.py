@@ -5,7 +5,8 @@ Tree builders take quadratic time and memory on deep or misnested markup, so thi
 
 import re
 from html import unescape
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mailguard.message import markup
 from mailguard.message.hints import suspect_tags
@@ -22,7 +23,7 @@ _TAGS_AT_ONCE = 8192
 _BLOCK_TAGS = frozenset(start + name.encode() for name in markup.BLOCKS for start in (b"", b"/"))
 
 
-class Page(NamedTuple):
+class Page(Struct, frozen=True):
     visible: bytes
     hidden: bytes
     links: list[bytes]

@@ -1,7 +1,8 @@
 """How to read a part, from its Content-Type and its file name."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mailguard.message.fields import parameters
 from mailguard.message.grammar import FOLD, LINE_END, optional
@@ -41,7 +42,7 @@ _ENDINGS = {
 }
 
 
-class Media(NamedTuple):
+class Media(Struct, frozen=True):
     kind: int
     type: bytes
     charset: bytes

@@ -3,11 +3,10 @@
 import contextlib
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from mailguard.attachments.reading import files_of, must_wait, read_files
 from mailguard.checks import LOCAL_CHECKS
@@ -40,16 +39,15 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class FilterResult:
+class FilterResult(Struct):
     """The decisions on one message, and what they rest on."""
 
     overall: Decision
     """The mildest of the recipients' decisions."""
-    by_recipient: dict[str, Decision] = field(default_factory=dict)
+    by_recipient: dict[str, Decision] = {}
     """Empty unless the front end can answer each recipient, or hold the message for some."""
-    checks: list[CheckResult] = field(default_factory=list)
-    passages: list[Passage] = field(default_factory=list)
+    checks: list[CheckResult] = []
+    passages: list[Passage] = []
     evidence: Evidence | None = None
     """For the overall decision. There is none after a fault."""
     excerpt: "Excerpt | None" = None
@@ -63,20 +61,24 @@ class FilterResult:
         return self.by_recipient.get(recipient, self.overall)
 
 
-@dataclass(slots=True)
-class _Case:
-    """What is known of one message, whoever it is for."""
+class _Case(Struct):
+    """What is known of one message before its words are scored, whoever it is for."""
 
     mail: Mail
     results: list[CheckResult]
     passages: list[Passage]
+    findings: "Findings | None"
+
+
+class _Words(Struct):
+    """Its tokens, and what the site's lessons make of them."""
+
     scan: Scan
     bags: Bags
     span: slice
-    """Where its tokens lie among those of the batch."""
+    """Where they lie among those of the batch."""
     of_site: Opinion
     category: str
-    findings: "Findings | None"
 
 
 class Engine:
@@ -101,7 +103,8 @@ class Engine:
     def judge_together(self, mails: list[Mail]) -> list[FilterResult]:
         """As `judge` would each, at less cost, but leaving their questions unanswered."""
         try:
-            return self._judge(mails)
+            self._refresh()
+            return self._judge([self._examine(mail) for mail in mails])
         except Exception as error:
             if len(mails) > 1:
                 return [self.judge_together([mail])[0] for mail in mails]
@@ -110,15 +113,24 @@ class Engine:
             return [self._judge_unscored(mails[0])]
 
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[FilterResult]:
-        """For a stream of any length. Here a fault is raised."""
+        """For a stream of any length. Here a fault is raised, and the mail may not be left parsed."""
         for batch in in_batches(mails, lambda mail: len(mail.raw)):
-            results = self._judge(batch)
-            if self.second_opinion:
-                doubtful = [at for at, mail in enumerate(batch) if self._answered(mail, results[at])]
-                again = self._judge([batch[at] for at in doubtful]) if doubtful else []
-                for at, result in zip(doubtful, again, strict=True):
-                    results[at] = result
-            yield from results
+            yield from self._judge_batch(batch)
+
+    def _judge_batch(self, mails: list[Mail]) -> list[FilterResult]:
+        self._refresh()
+        cases = []
+        for mail in mails:
+            cases.append(self._examine(mail))
+            if not self.second_opinion:
+                # The next message then reuses its memory, while that is still in the processor's cache.
+                mail.parsed = mail.signed = None
+        results = self._judge(cases)
+        if doubtful := [at for at, mail in enumerate(mails) if self._answered(mail, results[at])]:
+            again = self._judge([self._examine(mails[at]) for at in doubtful])
+            for at, result in zip(doubtful, again, strict=True):
+                results[at] = result
+        return results
 
     def parse(self, mail: Mail, with_files: bool = True) -> None:
         """Reading the files may wait for another process."""
@@ -179,39 +191,30 @@ class Engine:
     def _recipient(self, address: str, envelope: Envelope) -> tuple[str, Policy]:
         return self._policies(address, envelope.via, bool(envelope.login))
 
-    def _follow_choices(self) -> None:
+    def _refresh(self) -> None:
+        self._snapshot.refresh()
         choices, config = self._snapshot.manifest.filtering, self.config
-        if choices != self._choices:
+        if choices is not self._choices and choices != self._choices:
             by_person = {config.people.person(name): filtering for name, filtering in choices.items()}
             self._policies = lru_cache(1024)(partial(_layer_and_policy, config, by_person))
         self._choices = choices
 
-    def _judge(self, mails: list[Mail]) -> list[FilterResult]:
-        # One step at a time for the whole batch is quicker than one message at a time.
-        for mail in mails:
-            self.parse(mail)
-        self._snapshot.refresh()
-        if self._snapshot.manifest.filtering is not self._choices:
-            self._follow_choices()
-        for mail in mails:
-            if mail.meaning is None:
-                run_local_checks(self._checks, mail)
-        return [self._judge_case(case) for case in self._scored(mails)]
+    def _examine(self, mail: Mail) -> _Case:
+        self.parse(mail)
+        if mail.meaning is None:
+            run_local_checks(self._checks, mail)
+        results, passages = mail.all_results() if mail.results else [], passages_of(mail.message)
+        for result in results:
+            passages += result.passages
+        return _Case(mail, results, passages, self._rulebook.examine(mail) if self._rulebook else None)
 
-    def _scored(self, mails: list[Mail]) -> Iterator[_Case]:
-        checks = [mail.all_results() if mail.results else [] for mail in mails]
-        passages = [passages_of(mail.message) for mail in mails]
-        for own, results in zip(passages, checks, strict=True):
-            for result in results:
-                own += result.passages
-        scan = Scan(passages)
+    def _judge(self, cases: list[_Case]) -> list[FilterResult]:
+        scan = Scan([case.passages for case in cases])
         bags, model = scan.bags(), self._model
-        columns = mails, checks, passages, bags.spans(), model.site_opinions(bags), model.categories(bags)
-        for mail, results, own, span, of_site, category in zip(*columns, strict=True):
-            findings = self._rulebook.examine(mail) if self._rulebook else None
-            yield _Case(mail, results, own, scan, bags, span, of_site, category, findings)
+        columns = bags.spans(), model.site_opinions(bags), model.categories(bags)
+        return list(map(self._judge_case, cases, map(partial(_Words, scan, bags), *columns)))
 
-    def _judge_case(self, case: _Case) -> FilterResult:
+    def _judge_case(self, case: _Case, words: _Words) -> FilterResult:
         """Each recipient's decision, and the one that they share where they cannot be kept apart."""
         mail, envelope = case.mail, case.mail.envelope
         by_recipient: dict[str, Decision] = {}
@@ -219,7 +222,7 @@ class Engine:
         opinions: dict[Decision, Opinion] = {}
         ruled: tuple[CheckResult, ...] = ()
         for address in envelope.recipients or ("",):
-            decision, layer_name, opinion, matched = self._judge_for(address, case)
+            decision, layer_name, opinion, matched = self._judge_for(address, case, words)
             by_recipient[address] = decision
             by_layer[layer_name] = opinions[decision] = opinion
             ruled += matched
@@ -232,36 +235,39 @@ class Engine:
             held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
             opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
         checks = [*case.results, *dict.fromkeys(ruled)] if ruled else case.results
-        evidence = Evidence(case.scan, case.bags.keys[case.span], opinion)
+        evidence = Evidence(words.scan, words.bags.keys[words.span], opinion)
         result = FilterResult(decision, by_recipient, checks, case.passages, evidence)
         if envelope.login and decision.verdict == "spam":
-            result.counts_against_login = self._counts_against_login(decision, case)
+            result.counts_against_login = self._counts_against_login(decision, case, words)
         # Where a list has decided, the score no longer matters. A site's own rule may depend on it.
         second = self.second_opinion
         if second and mail.meaning is None and (ruled or any(0 < one.score < 1 for one in opinions)):
             result.question = second.question(case.passages, by_layer)
         return result
 
-    def _judge_for(self, address: str, case: _Case) -> tuple[Decision, str, Opinion, tuple[CheckResult, ...]]:
+    def _judge_for(
+        self, address: str, case: _Case, words: _Words
+    ) -> tuple[Decision, str, Opinion, tuple[CheckResult, ...]]:
         """With the name of their layer, what that makes of the words, and the rules that bear on them."""
-        layer_name, policy = self._recipient(address, case.mail.envelope)
-        opinion = self._model.personal_opinion(layer_name, case.of_site, case.bags, case.span)
+        envelope = case.mail.envelope
+        layer_name, policy = self._recipient(address, envelope)
+        opinion = self._model.personal_opinion(layer_name, words.of_site, words.bags, words.span)
         if self.second_opinion:
             opinion = self.second_opinion.heard(case.mail, layer_name, opinion)
-        words = WordScore.of(opinion, case.category)
+        score = WordScore.of(opinion, words.category)
         results = case.results and results_for(layer_name.removeprefix(USER_PREFIX), case.results)
         matched: tuple[CheckResult, ...] = ()
         if self._rulebook and case.findings:
-            matched = self._rulebook.results(case.findings, address, score_for_rules(results, words, policy))
+            matched = self._rulebook.results(case.findings, address, score_for_rules(results, score, policy))
             results = [*results, *matched]
-        return decide(results, words, policy, case.mail.envelope), layer_name, opinion, matched
+        return decide(results, score, policy, envelope), layer_name, opinion, matched
 
-    def _counts_against_login(self, spam: Decision, case: _Case) -> bool:
+    def _counts_against_login(self, spam: Decision, case: _Case, words: _Words) -> bool:
         if spam.is_by_rule:
             # Whoever tries several times to send a barred file has not had their account stolen.
             return spam.action == "deliver"
         # A recipient's own blocks, lessons or strictness must not get a colleague suspended.
-        for_anybody, *_ = self._judge_for("", case)
+        for_anybody, *_ = self._judge_for("", case, words)
         return for_anybody.verdict == "spam"
 
 

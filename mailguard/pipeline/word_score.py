@@ -1,7 +1,8 @@
 """A score against the cutoffs: its verdict, its points and its action. `decide.py` says when they count."""
 
 import math
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
@@ -13,7 +14,7 @@ UNFAMILIAR = "unfamiliar"
 _LEAST_UNDER, _MOST_UNDER = 0.05, 0.1
 
 
-class WordScore(NamedTuple):
+class WordScore(Struct, frozen=True):
     """What one recipient's model makes of a message."""
 
     score: float
@@ -42,7 +43,7 @@ def with_doubt(words: WordScore, settings: FilterSettings) -> WordScore:
         if proven < cutoff <= words.score:
             # The further past the cutoff, the closer under it, so that such mail keeps its order.
             under = _LEAST_UNDER + _MOST_UNDER / (1 + _log_odds(words.score) - _log_odds(cutoff))
-            return words._replace(score=max(leaned(cutoff, -under), cleared), rule=UNFAMILIAR)
+            return structs.replace(words, score=max(leaned(cutoff, -under), cleared), rule=UNFAMILIAR)
         cleared = cutoff
     return words
 

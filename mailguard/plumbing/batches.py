@@ -8,7 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_MAX_ITEMS, _MAX_BYTES = 48, 384 * 1024
+_MAX_ITEMS, _MAX_BYTES = 128, 1024 * 1024
 
 
 def in_batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:

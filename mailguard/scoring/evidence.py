@@ -1,9 +1,9 @@
 """The reasons for one message's score, worked out only when someone asks."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from mailguard.features.tokens import Keys, Scan
 from mailguard.scoring.opinion import Opinion
@@ -20,8 +20,7 @@ class Clue(NamedTuple):
     """How many lessons of each class hold it."""
 
 
-@dataclass(slots=True)
-class Evidence:
+class Evidence(Struct):
     scan: Scan
     keys: Keys
     opinion: Opinion

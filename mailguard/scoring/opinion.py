@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import Struct, structs
+
 from mailguard.features.tokens import Bags
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats, Scores, log_odds_of, logistic
@@ -16,7 +18,7 @@ class Term(NamedTuple):
     weight: float
 
 
-class Opinion(NamedTuple):
+class Opinion(Struct, frozen=True):
     """The start, the weights and the terms add up to the score's log-odds."""
 
     layer: Layer
@@ -34,7 +36,9 @@ class Opinion(NamedTuple):
 
     def plus(self, term: Term) -> "Opinion":
         """The one way for other evidence to join the log-odds, so that `explain` shows it."""
-        return self._replace(score=logistic(log_odds_of(self.score) + term.weight), terms=(*self.terms, term))
+        return structs.replace(
+            self, score=logistic(log_odds_of(self.score) + term.weight), terms=(*self.terms, term)
+        )
 
 
 Judge = Callable[[Layer, Bags], list[Opinion]]

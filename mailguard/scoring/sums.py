@@ -4,9 +4,9 @@ L, h and c are a token's log-odds, say and correction, as in `corrected.py`.
 """
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from mailguard.features.tokens import Bags
@@ -24,7 +24,7 @@ SAY, ODDS, CORRECTIONS = range(3)
 """The rows h, h * L and h * c, which are all that a clear case needs."""
 
 
-class Details(NamedTuple):
+class Details(Struct, frozen=True):
     """Sums over the tokens of a message, or of its opening."""
 
     particular_say: float
@@ -46,7 +46,7 @@ class Details(NamedTuple):
         return self.known - self.in_spam
 
 
-_, PARTICULAR_CORRECTIONS, _, STRONG_ODDS, IN_SPAM, _, KNOWN, _, _ = range(len(Details._fields))
+_, PARTICULAR_CORRECTIONS, _, STRONG_ODDS, IN_SPAM, _, KNOWN, _, _ = range(len(Details.__struct_fields__))
 
 
 class Tally:
@@ -71,7 +71,7 @@ class Tally:
         return slice(self.bounds.item(bag), self.bounds.item(bag + 1))
 
     def details(self, bag: int) -> Details:
-        return Details._make(self._detail_sums[bag])
+        return Details(*self._detail_sums[bag])
 
     @cached_property
     def is_particular(self) -> NDArray[np.bool]:
@@ -80,7 +80,7 @@ class Tally:
     @cached_property
     def detail_rows(self) -> Floats:
         """One for each field of `Details`. They are made for all the bags at once, if any needs them."""
-        rows = np.empty((len(Details._fields), len(self.keys)), np.float32)
+        rows = np.empty((len(Details.__struct_fields__), len(self.keys)), np.float32)
         say, corrections, strength, strong_odds, in_spam, in_ham, known, echoes, tokens = rows
         echoes[:] = self.is_particular
         np.multiply(self.rows[SAY], echoes, out=say)

@@ -8,9 +8,9 @@ they add nothing to the store, and each is a sum over tokens.
 
 import math
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from mailguard.features.tokens import Bags
 from mailguard.scoring import corrected, familiarity
@@ -54,7 +54,7 @@ PAST_PLAIN = 0.3
 """An opening alone makes mail only just spam, so that it is not refused for so little."""
 
 
-class Factors(NamedTuple):
+class Factors(Struct, frozen=True):
     """What turns the rows of a `Tally` into one message's log-odds."""
 
     whole: float = 0.0

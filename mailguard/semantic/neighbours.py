@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from mailguard.scoring.opinion import Opinion, Term
@@ -84,4 +85,4 @@ def weight_of(spam: Nearest, ham: Nearest) -> float:
 def with_meaning(opinion: Opinion, weight: float) -> Opinion:
     """Whatever is strange to the site is nearest to its spam, so that proves less of unfamiliar mail."""
     added = min(max(weight, 0), ADDED_DOUBT * opinion.doubt)
-    return opinion._replace(doubt=opinion.doubt + added).plus(Term("meaning", weight))
+    return structs.replace(opinion, doubt=opinion.doubt + added).plus(Term("meaning", weight))

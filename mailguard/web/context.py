@@ -15,6 +15,7 @@ from mailguard.envelope import Envelope
 from mailguard.history.database import Query
 from mailguard.mailboxes.formats import UnreadableError
 from mailguard.mailboxes.reader import Reader, ignore
+from mailguard.message.parsed import ParsedMessage
 from mailguard.pipeline.engine import Engine, FilterResult
 from mailguard.verdict import Label
 from mailguard.web.monitoring import DaemonStatus
@@ -81,10 +82,11 @@ def label_from(text: str | None) -> Label:
     return "spam" if text == "spam" else "ham"
 
 
-def judge(raw: bytes, user: str) -> tuple[Mail, FilterResult]:
+def judge(raw: bytes, user: str) -> tuple[ParsedMessage, FilterResult]:
     person = person_from(user)
     mail = Mail(Envelope(recipients=(person,) if person else ()), raw)
-    return mail, next(context().engine.judge_all([mail]))
+    context().engine.parse(mail)
+    return mail.message, next(context().engine.judge_all([mail]))
 
 
 def row_limit() -> int:

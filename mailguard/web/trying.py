@@ -38,9 +38,9 @@ def refuse(_error: HTTPException) -> ResponseReturnValue:
 
 
 def examine(raw: bytes, user: str) -> dict[str, object]:
-    mail, result = judge(raw, user)
+    message, result = judge(raw, user)
     assert result.evidence
-    excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
+    excerpt = Excerpt.of(message, result.passages, result.evidence)
     return {
         "decision": result.overall,
         "subject": excerpt.subject,

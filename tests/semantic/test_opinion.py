@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from msgspec import structs
 
 from mailguard.config.cutoffs import Policy
 from mailguard.envelope import Envelope
@@ -54,7 +55,9 @@ def test_clear_mail_is_not_asked_about(taught, raw):
 
 @pytest.mark.parametrize(("doubt", "verdict"), [(0.0, "spam"), (0.5, "spam"), (5.0, "unsure")])
 def test_meaning_proves_less_of_unfamiliar_mail(taught, doubt, verdict):
-    by_words = taught.result(LIKE_SPAM).evidence.opinion._replace(score=logistic(doubt + 2), doubt=doubt)
+    by_words = structs.replace(
+        taught.result(LIKE_SPAM).evidence.opinion, score=logistic(doubt + 2), doubt=doubt
+    )
     words = WordScore.of(with_meaning(by_words, 1.0))
     assert decide([], words, Policy(taught.config.filter), Envelope()).verdict == verdict
 

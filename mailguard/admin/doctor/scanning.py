@@ -51,5 +51,5 @@ def check_attachments(config: Config) -> Iterator[Finding]:
 
 
 def _opens(data: bytes, reader: str) -> bool:
-    lines = sandbox.examine("", data, reader)
+    [lines] = sandbox.examine([("", data)], reader)
     return not any(line.problem or (line.attachment and line.attachment.problem) for line in lines)
