@@ -172,6 +172,8 @@ def _without_wrapping(text: str) -> str:
     return unquote(text[7:].partition("?")[0]) if text.lower().startswith("mailto:") else text
 
 
+# The lists, the settings and the history each ask about the same few addresses of a message.
+@functools.lru_cache(maxsize=64)
 def _parts(text: str) -> tuple[str, str | None]:
     """The local part without its quoting, and the domain. A login name has none."""
     local, at, domain = _SOURCE_ROUTE.sub("", text.strip().strip("<> \t")).rpartition("@")

@@ -50,6 +50,9 @@ class Connection(asyncio.Protocol):
         self._awaited = 1  # the greeting
         self._write_paused = False
         self._progress: asyncio.Future[None] | None = None
+        self._deadline = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._usual_timeout = timeout
 
     async def greeting(self) -> Reply:
         return (await self._collect(1))[0]
@@ -75,11 +78,11 @@ class Connection(asyncio.Protocol):
             await pause_after(number * SLICE_BYTES)
             while self._write_paused and not self.fault:
                 await self._wait()
-        usual, self._timeout = self._timeout, seconds
+        self._timeout = seconds
         try:
             return await self._exchange(piece + b".\r\n", replies)
         finally:
-            self._timeout = usual
+            self._timeout = self._usual_timeout
 
     async def start_tls(self, context: ssl.SSLContext, name: str) -> None:
         if self._reply_bytes or self._unfinished_line:
@@ -121,14 +124,32 @@ class Connection(asyncio.Protocol):
 
     async def _wait(self) -> None:
         self._progress = self._loop.create_future()
-        timer = self._loop.call_later(self._timeout, self.fail, "timed out")
+        self._deadline = self._loop.time() + self._timeout
+        if not self._timer or self._timeout < self._usual_timeout:
+            self._watch_deadline(self._timeout)
         try:
             await self._progress
         except asyncio.CancelledError:
             self.fail("was abandoned")
             raise
-        finally:
-            timer.cancel()
+
+    def _watch_deadline(self, seconds: float) -> None:
+        # One timer that looks at the deadline is cheaper than a new timer for each reply.
+        self._stop_watching()
+        self._timer = self._loop.call_later(min(seconds, self._usual_timeout), self._check_deadline)
+
+    def _check_deadline(self) -> None:
+        self._timer = None
+        if self._progress and not self._progress.done():
+            if (left := self._deadline - self._loop.time()) > 0:
+                self._watch_deadline(max(left, 0.01))
+            else:
+                self.fail("timed out")
+
+    def _stop_watching(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
 
     def _wake(self) -> None:
         if self._progress and not self._progress.done():
@@ -138,6 +159,7 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_watching()
         self.fail(f"hung up: {exc}" if exc else "hung up")
 
     def pause_writing(self) -> None:

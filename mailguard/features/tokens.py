@@ -208,7 +208,8 @@ def _texts(words: list[bytes]) -> list[str]:
 def _word_spans(text: bytes, bodies: Iterable[tuple[int, int]]) -> tuple[Indexes, Indexes]:
     """The offsets are one short of the words: each start is of the byte before, each end of the last one."""
     # Outside the body, punctuation is syntax and tells nothing.
-    kinds = np.full(len(text), _LETTER, np.uint8)
+    kinds = np.empty(len(text), np.uint8)
+    kinds.fill(_LETTER)
     for start, end in bodies:
         kinds[start + 1 : end] = _LETTER | _MARK
     kinds &= np.frombuffer(text.translate(_KIND), np.uint8)

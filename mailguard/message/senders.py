@@ -25,6 +25,9 @@ _BRACKETED = rb'<(?:[^<>"\\]|%b|%b)*+>' % (_QUOTED, _ESCAPED)
 _PIECE = re.compile(
     rb"(?P<comment>%b)|(?P<bracketed>%b)|(?P<comma>[,;])|(?P<word>%b)" % (_COMMENT, _BRACKETED, _WORD), re.S
 )
+# Only for speed: Ann <ann@example.org>, with nothing in it that needs the whole grammar.
+_PLAIN_NAME = rb'[^"\\<>()\[@]*+'
+_USUAL_FROM = re.compile(rb'(%b(?:"[^"\\]*+"%b)?)<([\w.+=-]++@[\w.-]++)>\s*+' % (_PLAIN_NAME, _PLAIN_NAME))
 _QUOTED_TEXT = re.compile(_QUOTED, re.S)
 _COMMENTS = re.compile(_COMMENT, re.S)
 _QUOTING = re.compile(rb'\\(.)|"', re.S)
@@ -73,6 +76,8 @@ def from_texts(fields: list[Field]) -> list[str]:
 
 def _mailboxes(value: bytes) -> list[_Mailbox]:
     """All before `<address>` is its display name, back to a comma that follows another address."""
+    if usual := _USUAL_FROM.fullmatch(value):
+        return [(usual[1], usual[2])]
     found: list[_Mailbox] = []
     bare: list[bytes] = []
     name_start, comment = 0, b""

@@ -31,17 +31,20 @@ _ENCLOSED_TAG = re.compile(_ENCLOSED, re.IGNORECASE)
 _LEADING_TAG = re.compile(rb"(?:%b:\s+){1,5}" % _WORDS, re.IGNORECASE)
 _MOST_TAGS = 20
 _SEARCHED_BYTES = 8192
-# All but the bytes with which a tag can start or end. Most subjects have none of those.
-_ORDINARY_BYTES = bytes(range(256)).translate(None, b"[{(<*:" + "【".encode()[:1])
+# Most subjects have none of the bytes with which an enclosed tag can start.
+_NO_OPENING = bytes(range(256)).translate(None, b"[{(<*" + "【".encode()[:1])
+_COLON = ord(":")
 
 
 def without_tag(subject: bytes, subject_tag: str) -> bytes:
     """A subject as it was before we, or another filter, marked it as spam or as coming from outside."""
     ours = subject_tag.strip().encode()
     subject = subject.lstrip().removeprefix(ours).lstrip()
-    if not subject.translate(None, _ORDINARY_BYTES):
+    may_be_enclosed = subject.translate(None, _NO_OPENING)
+    if not may_be_enclosed and _COLON not in subject:
         return subject
-    subject = _ENCLOSED_TAG.sub(b"", subject[:_SEARCHED_BYTES], _MOST_TAGS) + subject[_SEARCHED_BYTES:]
+    if may_be_enclosed:
+        subject = _ENCLOSED_TAG.sub(b"", subject[:_SEARCHED_BYTES], _MOST_TAGS) + subject[_SEARCHED_BYTES:]
     if tag := _LEADING_TAG.match(subject):
         subject = subject[tag.end() :]
     return subject.removeprefix(ours).lstrip()

@@ -14,16 +14,21 @@ def enabled_checks(kinds: Iterable[type[Check]], site: Site) -> list[Check]:
 
 
 def run_local_checks(checks: Sequence[Check], mail: Mail) -> None:
+    steps = _run_each(checks, mail)
+    try:
+        # A coroutine that does not wait ends at its first step.
+        steps.send(None)
+        while True:
+            steps.throw(RuntimeError("a check that waits belongs in NETWORK_CHECKS"))
+    except StopIteration:
+        return
+
+
+async def _run_each(checks: Sequence[Check], mail: Mail) -> None:
     for check in checks:
-        steps = check.run(mail)
         try:
-            # A coroutine that does not wait ends at its first step.
-            steps.send(None)
-            steps.close()
-            raise RuntimeError("a check that waits belongs in NETWORK_CHECKS")
-        except StopIteration as end:
-            if end.value:
-                mail.results[check.name] = end.value
+            if results := await check.run(mail):
+                mail.results[check.name] = results
         except Exception:
             mail.results[check.name] = failure_of(check, mail)
 

@@ -1,7 +1,7 @@
 """Lets clients that are ready at the same moment share one piece of work."""
 
 import asyncio
-import time
+from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -9,31 +9,34 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST = 8
-# When busy, wait this long for company. A turn of the loop serves whoever is ready, and never sleeps.
-_TURNS, _SECONDS = 24, 0.001
+_PATIENCE_SECONDS = 0.002
+_REMEMBERED = 8
 
 
 class Batcher(Generic[Item, Result]):
+    """It waits a moment for as many as have lately come together. So a client that is alone never waits."""
+
     def __init__(self, work: Callable[[list[Item]], list[Result]]) -> None:
         self._work = work
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
-        self._had_company = False
+        self._recent_sizes = deque([1], _REMEMBERED)
+        self._start: asyncio.Handle | None = None
 
     def join(self, item: Item) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._turn, _TURNS if self._had_company else 0, time.monotonic() + _SECONDS)
         self._waiting.append((item, future := loop.create_future()))
+        if len(self._waiting) == max(self._recent_sizes):
+            if self._start:
+                self._start.cancel()
+            self._start = loop.call_soon(self._run)
+        elif not self._start:
+            self._start = loop.call_later(_PATIENCE_SECONDS, self._run)
         return future
 
-    def _turn(self, left: int, deadline: float) -> None:
-        if left and len(self._waiting) < _MOST and time.monotonic() < deadline:
-            asyncio.get_running_loop().call_soon(self._turn, left - 1, deadline)
-            return
+    def _run(self) -> None:
         gathered, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
-        self._had_company = len(gathered) > 1
-        if self._waiting:
-            asyncio.get_running_loop().call_soon(self._turn, 0, deadline)
+        self._recent_sizes.append(len(gathered))
+        self._start = asyncio.get_running_loop().call_soon(self._run) if self._waiting else None
         try:
             for (_, future), result in zip(gathered, self._work([item for item, _ in gathered]), strict=True):
                 if not future.done():

@@ -10,8 +10,9 @@ import pytest
 
 from mailguard.attachments import sandbox
 from mailguard.attachments.listing import attachments_of
+from mailguard.attachments.report import Line
 from mailguard.message.parsed import ParsedMessage
-from tests.support.files import part, pdf, with_parts, word, zipped
+from tests.support.files import part, pdf, qr_code, with_parts, word, zipped
 
 # A page of many large, crossing shapes, which takes minutes to draw.
 SLOW = pdf("first) Tj ET " + "0 0 m 595 842 l 595 0 l 0 842 l b* " * 60_000 + "BT (")
@@ -48,6 +49,28 @@ def test_a_crash(victim):
         os.kill(child, signal.SIGSEGV)
         problems, texts = running.result()
     assert (problems, texts[-1]) == (["unreadable", ""], b"second")
+
+
+def test_a_picture_that_ends_the_shared_process_costs_the_others_nothing(monkeypatch):
+    monkeypatch.setattr(sandbox, "CPU_SECONDS", 1)
+    links = [f"https://example.org/{number}" for number in range(2)]
+    files = [("", qr_code(links[0])), ("", SLOW), ("", qr_code(links[1]))]
+    [first] = sandbox.examine(files, "images")
+    assert first == [Line(link=links[0])]
+    [slow] = sandbox.examine(files[1:], "images")
+    assert slow[-1].problem == "limit"
+    assert sandbox.examine(files[::2], "images") == [[Line(link=link)] for link in links]
+
+
+def test_each_picture_is_known_by_what_it_held():
+    pictures = (
+        part(qr_code("x")[:60], "a"),
+        part(qr_code("https://example.org/"), "b"),
+        part(qr_code("hi"), "c"),
+    )
+    message = ParsedMessage(with_parts(*pictures))
+    attachments_of(message)
+    assert (message.files.with_text, message.texts[1:]) == (["b", "c"], [b"hi", b"https://example.org/"])
 
 
 def test_a_process_that_died_while_idle_costs_nothing():

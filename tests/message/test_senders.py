@@ -1,7 +1,10 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mailguard.message import senders
 from mailguard.message.senders import PAST_LIMITS, from_addresses, from_mailboxes
 
 GOOD, EVIL = "good@example.com", "evil@example.net"
@@ -49,3 +52,16 @@ def test_a_second_author_cannot_be_hidden():
 @given(st.lists(st.sampled_from([*(bytes([c]) for c in b'a@<>()"\\,;: []\xff'), b"=?x?q?a?="])).map(b"".join))
 def test_any_header_has_an_author(value):
     assert from_mailboxes([(b"from", value)])
+
+
+NAME_PIECES = st.lists(st.sampled_from([*'"\\<>()[]@,;:. \t\nü', "Ann", '"a, <b@c>"', "x@y"]), max_size=5)
+
+
+@settings(max_examples=500, derandomize=True, deadline=None)
+@given(NAME_PIECES, st.text("a.+=-_@ ", min_size=1, max_size=4), st.sampled_from(["", " ", "\r\n", " x"]))
+def test_the_short_cut_for_a_usual_from_agrees_with_the_grammar(name, local, after):
+    fields = header(f"{''.join(name)}<{local}@example.com>{after}")
+    by_short_cut = from_mailboxes(fields)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(senders, "_USUAL_FROM", re.compile(b"(?!)"))
+        assert from_mailboxes(fields) == by_short_cut

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from mailguard.plumbing import batcher
 from mailguard.plumbing.batcher import Batcher
 
 
@@ -20,6 +21,20 @@ def test_each_gets_its_own_result_and_few_calls_are_made():
 
     assert asyncio.run(ask()) == ([2 * number for number in range(20) if number != 3], 100)
     assert sizes == [8, 8, 4, 1]
+
+
+def test_it_waits_for_company_only_after_it_has_had_some(monkeypatch):
+    monkeypatch.setattr(batcher, "_PATIENCE_SECONDS", 3600)
+
+    async def ask():
+        gathering = Batcher(lambda numbers: [len(numbers)] * len(numbers))
+        alone = await gathering.join(0)
+        together = await asyncio.gather(gathering.join(0), gathering.join(0))
+        early = gathering.join(0)
+        await asyncio.sleep(0.01)
+        return alone, together, await asyncio.gather(early, gathering.join(0))
+
+    assert asyncio.run(ask()) == (1, [2, 2], [2, 2])
 
 
 def test_a_fault_reaches_those_who_wait():
