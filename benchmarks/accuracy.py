@@ -13,6 +13,7 @@ from benchmarks.streams import (
     FOREIGN,
     STREAMS,
     Stream,
+    add_corpora_option,
     files,
     halves,
     html_ham,
@@ -247,9 +248,7 @@ def main() -> None:
     tables = ("replay", "foreign_replay", "cutoffs", "unfamiliar", "later_mail", "mistakes", "categories")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=tables, help="print just this table")
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="keep the peers' scores here, and reuse them"
     )
@@ -257,8 +256,6 @@ def main() -> None:
         "--older", type=Path, metavar="PYTHON", help="also try a store of the release that this runs"
     )
     options = parser.parse_args()
-    if absent := [name for name in (*STREAMS, FOREIGN) if not (options.corpora / f"{name}.tar.xz").exists()]:
-        parser.error(f"{options.corpora} has no {absent[0]}.tar.xz; name its folder with --corpora")
     if peers.Bogofilter.missing():
         parser.error("bogofilter-bdb is not installed")
     with tempfile.TemporaryDirectory() as scratch:

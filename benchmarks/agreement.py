@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.accuracy import print_table, ranking
 from benchmarks.people import new_site, teach
-from benchmarks.streams import STREAMS, Stream, halves, unpack
+from benchmarks.streams import STREAMS, Stream, add_corpora_option, halves, unpack
 from mailguard.checks.check import Mail
 from mailguard.config import Config
 from mailguard.envelope import Envelope
@@ -91,9 +91,7 @@ def site_figures(taught: Stream, later: Stream, scratch: Path) -> dict[str, str]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     parser.add_argument("streams", nargs="*", default=STREAMS)
     options = parser.parse_args()
     tables = defaultdict(list)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.accuracy import print_table, ranking
-from benchmarks.streams import STREAMS, Stream, halves, unpack
+from benchmarks.streams import STREAMS, Stream, add_corpora_option, halves, unpack
 from mailguard.checks.check import Mail
 from mailguard.config import Config, load_config
 from mailguard.envelope import Envelope
@@ -121,9 +121,7 @@ def size(streams: dict[str, Stream], scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         streams = {stream: unpack(options.corpora, stream, Path(name)) for stream in STREAMS}

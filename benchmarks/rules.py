@@ -13,7 +13,7 @@ from benchmarks import peers, traffic
 from benchmarks.meter import cpu_so_far, row
 from benchmarks.servers import default_settings, server
 from benchmarks.speed import Benchmark, smtp_sink
-from benchmarks.streams import unpack
+from benchmarks.streams import add_corpora_option, unpack
 from tests.support.daemon import Daemon
 
 RULES, TURN = 200, 250
@@ -85,9 +85,7 @@ def compare(work: str, daemons: list[Daemon], messages: list[bytes]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, default_settings(), contextlib.ExitStack() as stack:
         scratch, sink, daemons = Path(name), peers.free_port(), []

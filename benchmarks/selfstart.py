@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks.accuracy import print_table
-from benchmarks.streams import STREAMS, Stream, files, unpack
+from benchmarks.streams import STREAMS, Stream, add_corpora_option, files, unpack
 from mailguard.addresses import domain_of
 from mailguard.checks.check import Mail, evidence
 from mailguard.config import load_config
@@ -102,9 +102,7 @@ def cell(counts: Counter[str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     parser.add_argument("streams", nargs="*", default=STREAMS)
     options = parser.parse_args()
     rows = {name: [name] for name in ("Days untrained, left alone", *ATTACKS)}

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.meter import MAILGUARD, cost_of, in_turns, row
-from benchmarks.streams import STREAMS, Stream, files, halves, unpack
+from benchmarks.streams import STREAMS, Stream, add_corpora_option, files, halves, unpack
 from mailguard.checks.check import Mail
 from mailguard.config import Config, load_config
 from mailguard.envelope import Envelope
@@ -148,9 +148,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="the folder that `semantic fetch` filled")
     parser.add_argument("--only", choices=PARTS, action="append")
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     options = parser.parse_args()
     model, parts = options.model.absolute(), options.only or PARTS
     with tempfile.TemporaryDirectory() as name:

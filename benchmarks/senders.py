@@ -14,7 +14,7 @@ from benchmarks import peers, traffic
 from benchmarks.meter import MAILGUARD, cost_of, cpu_so_far, peak_megabytes, row
 from benchmarks.servers import default_settings
 from benchmarks.signed_mail import CLIENT_LIST, DOMAIN_LIST, Arrival, SignedMail
-from benchmarks.streams import Stream, files, halves, unpack
+from benchmarks.streams import Stream, add_corpora_option, files, halves, unpack
 from mailguard.config import load_config
 from mailguard.history.database import open_history
 from mailguard.history.entry import unpack_checks
@@ -221,9 +221,7 @@ class Senders:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, default=MESSAGES, help="how many to learn, and to judge")
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     options = parser.parse_args()
     if options.messages < 500:
         parser.error("--messages must be 500 or more")

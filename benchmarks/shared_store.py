@@ -10,7 +10,7 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from benchmarks.servers import default_settings
-from benchmarks.streams import halves, unpack
+from benchmarks.streams import add_corpora_option, halves, unpack
 from mailguard.db.database import NoStoreError
 from mailguard.history.database import Query, open_history
 from mailguard.history.recording import write_rows
@@ -185,9 +185,7 @@ def print_needs(row: dict[str, float]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     with default_settings(), tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         run(parser.parse_args().corpora, Path(scratch), stack)
 

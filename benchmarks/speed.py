@@ -19,12 +19,20 @@ from benchmarks import peers, traffic
 from benchmarks.meter import MAILGUARD, Cost, cost_of, cpu_so_far, family, in_turns, megabytes, row
 from benchmarks.senders import Senders
 from benchmarks.servers import default_settings, server
-from benchmarks.streams import Stream, files, halves, unpack
+from benchmarks.streams import Stream, add_corpora_option, files, halves, unpack
 
 RUNS = 7
 PROXIED_MESSAGES = 8000
 PACED_SECONDS = 6
 SPAMD_MESSAGES = 150
+# To Python, a module that is None is not installed.
+WITHOUT_EXTRAS = [
+    sys.executable,
+    "-c",
+    "import sys\n"
+    "sys.modules.update(dict.fromkeys(['PIL', 'libarchive', 'pypdfium2', 'rarfile', 'zxingcpp']))\n"
+    "from mailguard.__main__ import main; main()",
+]
 _WORD = re.compile(rb"(?<= )[A-Za-z]{4,}(?= )")
 
 
@@ -60,8 +68,8 @@ class Benchmark:
         shutil.rmtree(state, ignore_errors=True)
         return cost_of([*MAILGUARD, "train", "--state-dir", state, *options])
 
-    def check(self, state: Path, path: Path) -> Cost:
-        return cost_of([*MAILGUARD, "check", "--json", "--state-dir", state, path])
+    def check(self, state: Path, path: Path, program: Sequence[str] = MAILGUARD) -> Cost:
+        return cost_of([*program, "check", "--json", "--state-dir", state, path])
 
     def commands(self) -> None:
         state, wordlist, count = self.scratch / "state", self.scratch / "wordlist", len(self.stream)
@@ -76,14 +84,21 @@ class Benchmark:
             costs = bogofilter("-s", files(self.stream, True)), bogofilter("-n", files(self.stream, False))
             return [sum(figure) for figure in zip(*costs, strict=True)]
 
-        def compare(work: str, *contestants: Callable[[], Sequence[float]]) -> None:
-            (ours, _), (theirs, _) = in_turns(RUNS, *contestants)
-            row(work, f"{count / ours:,.0f}", f"bogofilter {count / theirs:,.0f}", f"{theirs / ours:.2f}")
+        def compare(work: str, ours: Sequence[float], theirs: Sequence[float]) -> None:
+            rates = f"{count / ours[0]:,.0f}", f"bogofilter {count / theirs[0]:,.0f}"
+            row(work, *rates, f"{theirs[0] / ours[0]:.2f}")
 
-        compare("`train`, messages per CPU second", lambda: self.train(state, self.whole), bogofilter_trains)
+        training = in_turns(RUNS, lambda: self.train(state, self.whole), bogofilter_trains)
+        compare("`train`, messages per CPU second", *training)
         everything = [path for _, path in self.stream]
-        checks = lambda: self.check(state, self.folder), lambda: bogofilter("-T", everything)
-        compare("`check`, messages per CPU second", *checks)
+        plain, with_files, theirs = in_turns(
+            2 * RUNS + 1,
+            lambda: self.check(state, self.folder, WITHOUT_EXTRAS),
+            lambda: self.check(state, self.folder),
+            lambda: bogofilter("-T", everything),
+        )
+        compare("`check`, messages per CPU second", plain, theirs)
+        compare("The same with `mailguard[attachments]`", with_files, theirs)
         help_cost, one = in_turns(
             2 * RUNS, lambda: cost_of([*MAILGUARD, "--help"]), lambda: self.check(state, everything[0])
         )
@@ -152,7 +167,7 @@ class Benchmark:
             server(stock, sys.executable, *discard),
             self.daemon(port, *through) as daemon,
         ):
-            [ours], [theirs] = in_turns(3, lambda: flood(port), lambda: flood(stock))
+            [ours], [theirs] = in_turns(RUNS, lambda: flood(port), lambda: flood(stock))
             memory = max(map(megabytes, family(daemon.pid)[1:]), key=lambda sizes: sizes["Rss"])
         discarded = f"aiosmtpd, discarding, {theirs:,.0f}"
         row("The whole proxy, messages a second", f"{ours:,.0f}", discarded, f"{ours / theirs:.2f}")
@@ -247,12 +262,8 @@ def main() -> None:
     parts = ("commands", "sockets", "senders", "proxy", "scale")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="measure just this part")
-    parser.add_argument(
-        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
-    )
+    add_corpora_option(parser)
     options = parser.parse_args()
-    if not (options.corpora / "spamassassin.tar.xz").exists():
-        parser.error(f"{options.corpora} has no spamassassin.tar.xz; name its folder with --corpora")
     missing = [name for peer in (peers.Bogofilter, peers.RspamdBayes, peers.Spamd) for name in peer.missing()]
     if missing or not all(
         os.path.exists(system_tool(name)) for name in ("smtp-source", "unbound", "rbldnsd")

@@ -1,5 +1,6 @@
 """The corpora as streams of files, and the variations of them that accuracy is measured on."""
 
+import argparse
 import base64
 import email
 import email.policy
@@ -28,9 +29,17 @@ Placement = Literal["before", "after", "hidden"]
 _AS_WRITTEN = email.policy.compat32.clone(max_line_length=None)
 
 
+def add_corpora_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--corpora", type=Path, default=Path("../shared/corpora"), help="the archives' folder"
+    )
+
+
 def unpack(archives: Path, name: str, folder: Path) -> Stream:
     if not (folder / name / "index").exists():
-        with tarfile.open(archives / f"{name}.tar.xz") as tar:
+        if not (archive := archives / f"{name}.tar.xz").exists():
+            raise SystemExit(f"{archives} has no {archive.name}; name its folder with --corpora")
+        with tarfile.open(archive) as tar:
             tar.extraction_filter = getattr(tarfile, "data_filter", None)
             tar.extractall(folder)
     return read_index(folder / name / "index")
