@@ -25,27 +25,41 @@ SLOW_PATHS = (
     "tests/daemon/",
     "tests/evaluation/test_command.py",
     "tests/evaluation/test_same_as_the_product.py",
+    "tests/following/test_maildirs.py",
     "tests/frontends/",
     "tests/history/test_history.py",
     "tests/history/test_on_postgres.py",
+    "tests/pipeline/test_people.py",
     "tests/proxy/",
     "tests/quarantine/test_daemon.py",
     "tests/quarantine/test_room.py",
+    "tests/scoring/test_categories.py",
+    "tests/scoring/test_explanations.py",
     "tests/semantic/",
     "tests/store/test_damage.py",
     "tests/store/test_version_1.py",
     "tests/test_demo.py",
     "tests/training/test_commands.py",
+    "tests/training/test_reports.py",
     "tests/training/test_slips.py",
     "tests/training/test_upkeep.py",
+    "tests/training/test_users.py",
     "tests/web/",
     # These fit a model many times over.
     "tests/training/test_agreement.py",
     "tests/training/test_exactness.py",
     "tests/training/test_refreshing.py",
+    "tests/training/test_self_start.py",
     # These build messages of many megabytes.
     "tests/message/test_limits.py",
 )
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Merely loading the slow tests takes seconds."""
+    if config.option.markexpr == "not slow" and collection_path.is_relative_to(config.rootpath):
+        return str(collection_path.relative_to(config.rootpath)).startswith(SLOW_PATHS) or None
+    return None
 
 
 @pytest.hookimpl(tryfirst=True)
