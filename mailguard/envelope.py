@@ -53,3 +53,8 @@ class Envelope(Struct):
     """Of held mail: those whose mailboxes the mail server says that it keeps."""
     other_action: str = ""
     """What another filter advised the mail server, where its headers are not in the message yet."""
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether a mail server has shown that this comes from its queue, and would bounce a refusal."""
+        return self.via == "lmtp" or (self.via == "smtp" and (bool(self.queue_id) or not self.can_reject))

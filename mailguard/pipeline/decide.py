@@ -104,9 +104,8 @@ def _barred(effects: Effects, envelope: Envelope) -> Decision | None:
 
 def _stopping(envelope: Envelope) -> Action:
     """For mail that must not be delivered, whatever its recipient allows."""
-    # Whether or not the mail server says so, these come from a queue, and a bounce could carry a virus.
-    is_queued = envelope.via == "lmtp" or (envelope.via == "smtp" and envelope.queue_id)
-    if envelope.can_reject and not is_queued:
+    # A bounce could carry a virus.
+    if envelope.can_reject and not envelope.is_queued:
         return "reject"
     return "quarantine" if envelope.can_hold or envelope.can_replace else "defer"
 

@@ -32,6 +32,12 @@ def test_size_is_no_reason_to_bounce_queued_mail(proxy, sink, hello):
         assert client.ask("MAIL FROM:<> SIZE=20000").startswith("250")
 
 
+def test_mail_with_a_queue_id_counts_as_queued(client):
+    assert client.ask("MAIL FROM:<> SIZE=20000").startswith("552")
+    client.ask("XFORWARD IDENT=4F2A91C0")
+    assert client.ask("MAIL FROM:<> SIZE=20000").startswith("250")
+
+
 def test_notices_are_offered_only_while_the_next_hop_sends_them(tmp_path):
     with Sink() as sink, Daemon(tmp_path, relay=sink.port) as daemon:
         with Client(daemon.port) as client:

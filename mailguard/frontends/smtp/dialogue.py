@@ -71,10 +71,12 @@ class SmtpDialogue(Session):
 
     def _size_offer(self) -> str:
         # A mail server bounces by itself what is over a limit that we name.
-        return "SIZE" if self._has_queued() else f"SIZE {self.gateway.config.limits.message_bytes}"
+        if self.PROTOCOL == "lmtp" or self._is_after_queue():
+            return "SIZE"
+        return f"SIZE {self.gateway.config.limits.message_bytes}"
 
-    def _has_queued(self) -> bool:
-        """Whether the client has accepted its mail already, so that a refusal would become a bounce."""
+    def _is_after_queue(self) -> bool:
+        """Whether the client has said so, by the name that our after-queue recipe gives it."""
         return self._helo() == AFTER_QUEUE_HELO and self.client.is_trusted(self.gateway.config.server)
 
     async def smtp_STARTTLS(self, arg: str) -> None:
@@ -117,12 +119,13 @@ class SmtpDialogue(Session):
         sender = arguments.parse_address("FROM", argument, self._trusted)
         if isinstance(sender, Reply):
             return sender, []
-        self.allowance.is_queued = self._has_queued()
+        envelope = self._envelope(sender)
+        self.allowance.is_queued = envelope.is_queued
         if refusal := self.allowance.refusal_for(arguments.declared_size(sender)):
             return self._logged("sender", sender, refusal), []
         self.deadline = math.inf
         self._transaction = self.gateway.setup.destination.transaction(sender, self._origin(), self.ONE_REPLY)
-        self._mail = Mail(self._envelope(sender))
+        self._mail = Mail(envelope)
         self.gateway.reach(self._mail, Stage.SENDER)
         reply, answers = await self._transaction.begin(recipients)
         return self._logged("sender", sender, reply), answers
@@ -261,7 +264,7 @@ class SmtpDialogue(Session):
         return [one_for_all(replies)] if self.ONE_REPLY else replies
 
     def _envelope(self, sender: Address) -> Envelope:
-        forwarded, after_queue = self._forwarded, self._trusted and self._helo() == AFTER_QUEUE_HELO
+        forwarded, after_queue = self._forwarded, self._is_after_queue()
         # Postfix has a queue id to name only once the message has been through its milters.
         before_queue = (
             bool(forwarded) and not after_queue and not arguments.forwarded_text(forwarded, "IDENT")
@@ -307,6 +310,3 @@ class LmtpDialogue(SmtpDialogue):
     ONE_REPLY = False
 
     smtp_LHLO = SmtpDialogue.smtp_EHLO
-
-    def _has_queued(self) -> bool:
-        return True
