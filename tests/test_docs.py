@@ -1,21 +1,18 @@
 """The manual's links lead somewhere, and its examples work."""
 
 import re
+import shutil
+import subprocess
+import sys
 
 import click
 import pytest
 
-from mailguard.checks import LOCAL_CHECKS
-from mailguard.checks.check import Mail
 from mailguard.cli import cli
 from mailguard.config import load_config
-from mailguard.envelope import Envelope
-from mailguard.features.tokens import Scan
 from mailguard.history.reasons import _RULES
-from mailguard.pipeline.engine import Engine
 from tests.support.mail import message
 from tests.support.shared import PROJECT
-from tests.support.site import Site
 
 MANUAL = sorted(PROJECT.glob("docs/**/*.md"))
 PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *MANUAL]
@@ -85,15 +82,20 @@ def test_yaml_examples_load(example, tmp_path):
     assert load_config(file) != load_config(empty)
 
 
-def test_the_example_check_works(tmp_path):
-    (file,) = examples(PROJECT / "docs/internals/overview.md", "python")
-    exec(file, module := {})
-    LOCAL_CHECKS.append(module["Shouting"])
-    try:
-        engine = Engine(Site(tmp_path).config)
-    finally:
-        LOCAL_CHECKS.pop()
-    loud, quiet = (engine.judge(Mail(Envelope(), message("agenda", subject))) for subject in ("HI", "Hi"))
-    assert [result.sentence for result in loud.checks] == ["The subject is all in capitals."]
-    assert "shouting:subject" in Scan([loud.passages]).spellings().values()
-    assert quiet.checks == []
+def test_the_example_check_takes_one_file_and_one_line(tmp_path):
+    page = PROJECT / "docs/internals/overview.md"
+    (file,), (line,) = examples(page, "python"), re.findall(r'(?m)^    "shouting".*\n', page.read_text())
+    package = shutil.copytree(PROJECT / "mailguard", tmp_path / "mailguard")
+    (package / "checks/shouting.py").write_text(file)
+    known, start = package / "config/known_checks.py", "LOCAL: dict[str, Outcomes] = {\n"
+    known.write_text(known.read_text().replace(start, start + line))
+    (tmp_path / "site.yaml").write_text("rules: [{name: loud, check: {shouting: found}, action: spam}]")
+
+    def explained(subject):
+        options = ["--config", "site.yaml", "--state-dir", "state", "-"]
+        command = [sys.executable, "-m", "mailguard", "explain", *options]
+        return subprocess.check_output(command, input=message("agenda", subject), cwd=tmp_path).decode()
+
+    loud, quiet = explained("HI"), explained("Hi")
+    assert "The subject is all in capitals." in loud and "your rule loud" in loud
+    assert "capitals" not in quiet and "loud" not in quiet

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -131,6 +132,13 @@ class Check(ABC):
     @abstractmethod
     async def run(self, mail: Mail) -> Results:
         """Only a network check may wait. It must not block, nor change the message."""
+
+
+def check_in(module: str) -> type[Check]:
+    """The one check that this module defines."""
+    classes = [one for one in vars(import_module(module)).values() if isinstance(one, type)]
+    [check] = [one for one in classes if issubclass(one, Check) and one.__module__ == module]
+    return check
 
 
 def evidence(

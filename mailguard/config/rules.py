@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
+from mailguard.config.known_checks import OUTCOMES
 from mailguard.config.patterns import (
     AddressPattern,
     ClientNetwork,
@@ -20,42 +21,6 @@ from mailguard.config.section import ConflictError, KeyPath, Section
 RuleAction = Literal["ham", "spam", "quarantine", "reject"]
 MAX_RULES = 5000
 
-_AUTHENTICATION = ("pass", "fail", "softfail", "neutral", "none", "policy", "permerror", "temperror")
-OUTCOMES = {
-    **dict.fromkeys(("spf", "dkim", "dmarc", "arc"), _AUTHENTICATION),
-    "aligned": ("pass",),
-    "forwarder": ("pass",),
-    "list": ("possible",),
-    "route": ("pass",),
-    **dict.fromkeys(("client-list", "domain-list"), ("listed", "clear", "error", "skipped")),
-    "lists": ("allow", "deny", "unproven"),
-    "gtube": ("found",),
-    "from": ("padded",),
-    "own-domain": ("forged",),
-    "name": ("forged",),
-    "reply": ("found",),
-    "reputation": (
-        "good",
-        "bad",
-        "mixed",
-        "correspondent",
-        "good-domain",
-        "bad-domain",
-        "pardoned",
-        "unknown",
-    ),
-    "self-taught": ("spared", "tag-only"),
-    "report": ("spam", "ham", "ignored"),
-    "attachments": ("read", "encrypted", "limit", "unreadable"),
-    "virus": ("clean", "infected", "error"),
-    "outbound": ("counted", "limited", "suspended", "unnamed", "error"),
-    "stranger": ("authenticated", "unauthenticated"),
-    "greylist": ("new", "early", "retried", "error"),
-    "release": ("released", "notice"),
-    "meaning": ("spam", "ham", "personal", "untrained", "error"),
-    "other-filter": ("spam", "unsure", "ham", "none"),
-}
-"""The checks that a rule can name, and what each can find. The metrics start with these at zero."""
 _SENDERS_HEADERS = ("from", "sender", "return-path", "reply-to")
 
 

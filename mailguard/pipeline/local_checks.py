@@ -19,7 +19,7 @@ def run_local_checks(checks: Sequence[Check], mail: Mail) -> None:
         # A coroutine that does not wait ends at its first step.
         steps.send(None)
         while True:
-            steps.throw(RuntimeError("a check that waits belongs in NETWORK_CHECKS"))
+            steps.throw(RuntimeError("a check that waits belongs in checks/network"))
     except StopIteration:
         return
 

@@ -12,7 +12,7 @@ from mailguard import __version__
 from mailguard.checks import LOCAL_CHECKS
 from mailguard.checks.network import NETWORK_CHECKS
 from mailguard.config import Config
-from mailguard.config.rules import OUTCOMES
+from mailguard.config.known_checks import OUTCOMES
 from mailguard.dns.lists import DnsList
 from mailguard.errors import MailguardError
 from mailguard.pipeline.counters import DELAY_BOUNDS, KINDS

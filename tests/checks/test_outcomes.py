@@ -10,7 +10,7 @@ from mailguard.authentication.arc import ArcResult
 from mailguard.authentication.tags import DkimWord
 from mailguard.checks import attachments
 from mailguard.checks.check import Check
-from mailguard.config.rules import OUTCOMES
+from mailguard.config.known_checks import OUTCOMES
 from mailguard.dns.lists import ListResult
 from mailguard.message.other_filters import Said
 from mailguard.throttle.accounts import State
