@@ -12,6 +12,7 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.:\[\]-]")
 _PLAIN_MAILBOX = re.compile(r"[A-Za-z0-9_.+=-]{1,64}@[A-Za-z0-9.-]{1,253}")
 
 
+@functools.lru_cache(maxsize=64)
 def safe_name(helo: str) -> str:
     """What a client called itself, fit for a header or an XFORWARD attribute."""
     return _NOT_IN_A_NAME.sub("_", helo[:253])

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from mailguard.config import Config
 from mailguard.config.people import PeopleSettings
@@ -20,6 +20,7 @@ from mailguard.verdict import OTHER_FILTER, CheckResult, Decision, Outcome
 
 # The fixed columns, the indexes and the unused ends of pages.
 _OVERHEAD_BYTES, _OVERHEAD_SHARE, _FATE_BYTES = 300, 1.2, 130
+_BYTES_FOR_A_DETAIL = 500
 _NO_EXCERPT = Excerpt()
 _NOT_JUDGED = ("none", 0.5, "", "")
 
@@ -36,6 +37,13 @@ class Record(Struct):
     by_recipient: Mapping[str, Decision] = {}
     checks: Sequence[CheckResult] = ()
     excerpt: Excerpt = _NO_EXCERPT
+    seen_at: float = field(default_factory=time.time)
+
+    @property
+    def memory_bytes(self) -> int:
+        """Roughly."""
+        details = 1 + len(self.envelope.recipients) + len(self.checks)
+        return len(self.excerpt.passages) + len(self.excerpt.weights) + _BYTES_FOR_A_DETAIL * details
 
 
 class Rows(NamedTuple):
@@ -44,8 +52,8 @@ class Rows(NamedTuple):
     text: Row | None
 
 
-def rows_for(record: Record, host: str, people: PeopleSettings) -> tuple[Rows, int]:
-    """With about how many bytes they take. `printable` leaves no NUL or surrogate."""
+def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
+    """`printable` leaves no NUL or surrogate."""
     envelope, excerpt = record.envelope, record.excerpt
     sender, author = printable(envelope.sender or "", 320), printable(excerpt.author)
     recipients = [printable(address, 320) for address in envelope.recipients]
@@ -69,13 +77,13 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> tuple[Rows, i
     status, reply = record.outcome.status, printable(record.outcome.reply)
     size = 2 * len(search) + len(reply) + len(checks) + len(excerpt.passages) + len(excerpt.weights)
     size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES + len(fates) * (_FATE_BYTES + len(reply))
-    arrival = envelope.id, milliseconds(time.time()), host, envelope.via, envelope.client
+    arrival = envelope.id, milliseconds(record.seen_at), host, envelope.via, envelope.client
     headers = sender, "\n".join(recipients), author, subject
     other_verdict = next((one.outcome for one in record.checks if one.check == OTHER_FILTER), "")
     fate = *_decided(record.decision), status, reply, "", _would(record.decision), other_verdict
     verdict = (*arrival, *headers, *fate, login, checks, excerpt.digest, search, size)
     text = (envelope.id, excerpt.passages, excerpt.weights, FEATURES) if excerpt.passages else None
-    return Rows(verdict, fates, text), size
+    return Rows(verdict, fates, text)
 
 
 def _fates(record: Record, shown: list[str]) -> list[Row]:

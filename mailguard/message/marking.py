@@ -121,6 +121,8 @@ def _without_forged_results(headers: bytes, results: ResultsEdit) -> bytes:
         following = search_in_steps(_FIELD_END, headers, name.end(), len(headers))
         at = following.start() if following else len(headers)
         fields.append((name.start(), name.end(), at))
+    if not fields:
+        return headers
     if len(fields) == _MOST_RESULTS:
         headers = headers[:at] + _without(re.compile(_RESULTS), headers[at:])
     kept, at = [], 0

@@ -47,7 +47,8 @@ def _first_temporary(replies: list[Reply]) -> Reply | None:
 
 def outcome_of(reply: Reply, mail: Mail) -> Outcome:
     if reply.accepted:
-        return Outcome("quarantined" if reply == held_reply(mail) else "delivered", str(reply))
+        is_held = mail.envelope.id in reply.text and reply == held_reply(mail)
+        return Outcome("quarantined" if is_held else "delivered", str(reply))
     if reply.temporary:
         return Outcome("deferred", str(reply))
     return Outcome(

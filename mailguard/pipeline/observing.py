@@ -22,6 +22,6 @@ def record_now(config: Config, mail: Mail, result: FilterResult) -> None:
         if result.evidence:
             record.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
         with lock_patience(_LOCK_SECONDS):
-            write_rows(config, [rows_for(record, config.server.name, config.people)[0]])
+            write_rows(config, [rows_for(record, config.server.name, config.people)])
     except Exception as error:
         log.warning("the verdict could not be recorded: %s", error)

@@ -26,6 +26,8 @@ _LABEL = rb"[\w.+=-]"
 
 def teacher_of(mail: Mail, config: Config) -> str:
     """Empty if nothing may be presumed."""
+    if not mail.results and not config.learning.traps:
+        return ""
     results, recipients, traps = mail.all_results(), mail.envelope.recipients, config.learning.traps
     rules = {result.rule for result in results if not result.person}
     to_traps = bool(traps and recipients) and all(is_among(one, traps, config) for one in recipients)

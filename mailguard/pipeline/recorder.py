@@ -50,9 +50,9 @@ class Recorder:
 
     def __init__(self, config: Config, host: str, engine: Engine, counters: Counters) -> None:
         self.config, self.host, self.engine, self._counters = config, host, engine, counters
-        self._history: Backlog[Rows] = Backlog(
+        self._history: Backlog[Record] = Backlog(
             "the history",
-            lambda batch: write_rows(self.config, batch),
+            self._write_history,
             functools.partial(counters.add, "history"),
             _WAITING_HISTORY_BYTES,
         )
@@ -102,7 +102,17 @@ class Recorder:
                 record.excerpt = result.excerpt or record.excerpt
             if not record.excerpt.digest:
                 record.excerpt = Excerpt.of_unscored(split_fields(mail.raw[: header_end(mail.raw)]))
-            self._history.add(*rows_for(record, self.host, self.config.people))
+            self._history.add(record, record.memory_bytes)
+
+    def _write_history(self, batch: list[Record]) -> None:
+        # Making many rows at once costs less than making each as its message passes.
+        rows: list[Rows] = []
+        for record in batch:
+            try:
+                rows.append(rows_for(record, self.host, self.config.people))
+            except Exception:
+                log.exception("id=%s could not be recorded", record.envelope.id)
+        write_rows(self.config, rows)
 
     def _note_sent(self, mail: Mail, outcomes: Sequence[Outcome]) -> None:
         people, envelope, fields = (

@@ -26,7 +26,7 @@ def record(site, raw, reply="250 OK", **statuses):
     outcomes = [Outcome(status, reply) for status in statuses.values()]
     excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
     entry = Record(mail.envelope, result.overall, outcomes[0], outcomes, excerpt=excerpt)
-    write_rows(site.config, [rows_for(entry, "mx", site.config.people)[0]])
+    write_rows(site.config, [rows_for(entry, "mx", site.config.people)])
 
 
 def totals(site, name):

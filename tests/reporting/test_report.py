@@ -37,7 +37,7 @@ def record(site, raw, decision, statuses, ago=0, own=None, login=""):
     outcomes = [Outcome(status, f"it was {status}") for status in statuses.values()]
     excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
     entry = Record(mail.envelope, decision, outcomes[0], outcomes, own or {}, result.checks, excerpt)
-    rows = rows_for(entry, "mx", site.config.people)[0]
+    rows = rows_for(entry, "mx", site.config.people)
     seen_at = int((time.time() - ago) * 1000)
     write_rows(site.config, [rows._replace(verdict=(rows.verdict[0], seen_at, *rows.verdict[2:]))])
 

@@ -125,7 +125,7 @@ def test_the_history_knows_whether_the_sender_was_authenticated(tmp_path):
     record = Record(
         mail.envelope, result.overall, Outcome("delivered", ""), checks=result.checks, excerpt=excerpt
     )
-    write_rows(site.config, [rows_for(record, "mx", site.config.people)[0]])
+    write_rows(site.config, [rows_for(record, "mx", site.config.people)])
     changes = trial(site, "{name: ours, sender: example.org, action: ham}").changes
     assert [change.entry.id for change in changes] == [mail.envelope.id]
 

@@ -66,7 +66,7 @@ class Site:
             checks=result.checks,
             excerpt=excerpt,
         )
-        return rows_for(record, host, self.config.people)[0]
+        return rows_for(record, host, self.config.people)
 
     def record(self, *raws, **envelope):
         """Returns their ids."""

@@ -8,10 +8,13 @@ import ssl
 from collections import defaultdict
 from typing import Any, cast
 
+import aiosmtpd.smtp
 from aiosmtpd.smtp import SMTP
 
 # aiosmtpd warns of every stray command from the Internet.
 logging.getLogger("mail.log").setLevel(logging.ERROR)
+# It would still prepare two lines about each command, only for them to be dropped.
+aiosmtpd.smtp.sanitized_log = lambda *_: None
 
 COMMAND_BYTES = 2048
 BLOCK_BYTES = 64 * 1024

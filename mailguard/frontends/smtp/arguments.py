@@ -21,6 +21,7 @@ _PARAMETER = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*+(?:=[^ ]++)?")
 # RFC 5321's atext without % and !, by which servers route mail onwards. Quoting hides nothing from them.
 _PLAIN = rb"A-Za-z0-9#$&'*+/=?^_`{|}~.\x80-\xff-"
 _UNROUTED_MAILBOX = re.compile(rb'(?:[%b]+|"[ %b]+")@([^@]+)' % (_PLAIN, _PLAIN))
+_XTEXT_ESCAPE = re.compile(r"\+([0-9A-F]{2})")
 _XFORWARD_VALUE = re.compile(r"[!-~]{1,255}")
 
 
@@ -88,5 +89,7 @@ def forwarded_ip(attribute: str) -> str:
 
 def forwarded_text(attributes: Mapping[str, str], name: str) -> str:
     """Without its xtext escapes (RFC 3461); empty if the server does not know it."""
-    text = re.sub(r"\+([0-9A-F]{2})", lambda escape: chr(int(escape[1], 16)), attributes.get(name, ""))
+    if name not in attributes:
+        return ""
+    text = _XTEXT_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), attributes[name])
     return "" if text.upper() in ("[UNAVAILABLE]", "[TEMPUNAVAIL]") else text

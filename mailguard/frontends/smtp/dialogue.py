@@ -106,7 +106,7 @@ class SmtpDialogue(Session):
             return await self.push("503 5.5.1 A message is already under way")
         self._trusted = self.client.is_trusted(self.gateway.config.server)
         room = self.gateway.config.limits.recipients
-        screened = [self._screen(argument) for argument in self._pipelined_recipients(room)]
+        screened = list(map(self._screen, self._pipelined_recipients(room)))
         reply, answers = await self._begin(arg, [one for one in screened if isinstance(one, Address)])
         if not reply.accepted:
             self.reset()
@@ -169,7 +169,7 @@ class SmtpDialogue(Session):
 
     async def _push_all(self, replies: list[Reply]) -> None:
         self.replies_since_message += len(replies) - 1
-        await self.push("\r\n".join([reply.wire() for reply in replies]))
+        await self.push("\r\n".join(map(Reply.wire, replies)))
 
     def _pipelined_recipients(self, room: int) -> list[str]:
         """Take the RCPT commands that are already waiting, so that they travel to the next hop together."""
@@ -213,7 +213,7 @@ class SmtpDialogue(Session):
         replies = await self._pass_on(transaction, raw, refusal)
         self.reset()
         self.replies_since_message = 0
-        return await self.push("\r\n".join([reply.wire() for reply in replies]))
+        return await self.push("\r\n".join(map(Reply.wire, replies)))
 
     def _withdraw_dsn(self) -> NoReturn:
         """The next hop has changed since our greeting. The client must hear a new one."""
