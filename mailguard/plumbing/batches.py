@@ -1,4 +1,4 @@
-"""Bulk work goes a batch at a time, and within a batch one step at a time.
+"""Bulk work goes a batch at a time: all of a batch is read, then parsed, then scored or learned.
 
 That spreads the cost of each array operation, and keeps each step's code in the processor's caches.
 """

@@ -46,8 +46,7 @@ class Material:
     @classmethod
     def of_each(cls, raws: Iterable[bytes], config: Config) -> Iterator["Material"]:
         for batch in in_batches(raws, len):
-            messages = [ParsedMessage(raw, config.filter.subject_tag) for raw in batch]
-            yield from [cls.of_stored(message, config) for message in messages]
+            yield from [cls.of_stored(ParsedMessage(raw, config.filter.subject_tag), config) for raw in batch]
 
     @classmethod
     def of_stored(cls, message: ParsedMessage, config: Config) -> "Material":
