@@ -103,6 +103,9 @@ class Engine:
     def judge_together(self, mails: list[Mail]) -> list[FilterResult]:
         """As `judge` would each, at less cost, but leaving their questions unanswered."""
         try:
+            # First, so that the rules still apply if the snapshot cannot be read.
+            for mail in mails:
+                self.parse(mail)
             self._refresh()
             return self._judge([self._examine(mail) for mail in mails])
         except Exception as error:

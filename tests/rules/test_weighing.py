@@ -8,6 +8,7 @@ from mailguard.checks.check import Mail
 from mailguard.envelope import Envelope
 from mailguard.message.marking import verdict_fields
 from mailguard.pipeline.model import Model
+from mailguard.store.snapshot import Snapshot
 from mailguard.verdict import CheckResult
 from tests.support.mail import GTUBE, message, sample
 from tests.support.site import Site
@@ -126,8 +127,9 @@ def test_an_observer_only_notes_the_action(tmp_path):
     assert (decision.action, decision.would, decision.flags_spam) == ("deliver", "reject", False)
 
 
-def test_a_fault_in_scoring_does_not_lift_a_rule(tmp_path, monkeypatch):
+@pytest.mark.parametrize("broken", [(Model, "categories"), (Snapshot, "refresh")])
+def test_a_fault_in_scoring_does_not_lift_a_rule(tmp_path, monkeypatch, broken):
     site = Site(tmp_path, rules=[rule("reject", subject="coin")])
-    monkeypatch.setattr(Model, "categories", None)
+    monkeypatch.setattr(*broken, None)
     assert fate(site.judge(message(subject="coin"), ANN)) == ("spam", "reject", "rule:it")
     assert fate(site.judge(message(), ANN)) == ("unsure", "deliver", "scoring-error")
