@@ -37,7 +37,7 @@ class Record(Struct):
     by_recipient: Mapping[str, Decision] = {}
     checks: Sequence[CheckResult] = ()
     excerpt: Excerpt = _NO_EXCERPT
-    seen_at: float = field(default_factory=time.time)
+    seen_at: float = field(default_factory=lambda: time.time())
 
     @property
     def memory_bytes(self) -> int:
