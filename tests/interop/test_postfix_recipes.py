@@ -20,7 +20,7 @@ MODES = ["milter", "unix-milter", "before-queue", "after-queue"]
 
 
 @contextlib.contextmanager
-def wired(folder, mode):
+def wired(folder, mode, script=""):
     with Sink() as sink:
         postfix = Postfix(sink.port, main="smtpd_authorized_xclient_hosts = 127.0.0.1\n")
         milter = f"unix:{postfix.folder}/milter" if mode == "unix-milter" else f"127.0.0.1:{free_port()}"
@@ -28,6 +28,7 @@ def wired(folder, mode):
         daemon = Daemon(folder, relay=server["relay"], config={"server": server})
         options = ("--config", daemon.config_file, "--listen", f"127.0.0.1:{daemon.port}")
         paste_into(postfix, "--mode", mode.removeprefix("unix-"), *options)
+        postfix.script += script
 
         def configure(config):
             daemon.reload({**config, "server": server | config.get("server", {})})
@@ -89,8 +90,9 @@ def test_spam_is_rejected_only_while_its_sender_waits(site):
         assert reply.startswith("550 5.7.1 Message rejected as spam (id ")
 
 
-def test_mail_past_our_limit_is_not_bounced_after_the_queue(tmp_path):
-    with wired(tmp_path, "after-queue") as site:
+@pytest.mark.parametrize("script", ["", "\npostconf -PX mailguard/unix/smtp_helo_name"])
+def test_mail_past_our_limit_is_not_bounced_after_the_queue(tmp_path, script):
+    with wired(tmp_path, "after-queue", script) as site:
         site.configure({"limits": {"message_bytes": 1000, "buffered_bytes": 1000}})
         assert send(site.postfix.port, message("long\n" * 1000)).startswith("250")
         wait_until(lambda: site.postfix.queued(["deferred"]), lambda: site.postfix.log)

@@ -18,12 +18,19 @@ CONFIG = {"limits": {"message_bytes": 1000, "recipients": 3}}
 
 def test_size(client, sink):
     largest = b"\r\n." + b"x" * 995 + b"\r\n"
-    assert "250-SIZE 1000\r\n" in client.offers
     assert client.ask("MAIL FROM:<> size=1001").startswith("552 5.3.4")
     assert client.send(b"x" + largest).startswith("552 5.3.4")
     assert client.send(b"x\r\n" * 1_000_000).startswith("552 5.3.4")
     assert client.send(largest).startswith("250")
     assert [without_our_headers(got.data) for got in sink.messages] == [largest]
+
+
+def test_only_strangers_are_told_the_size(tmp_path):
+    config = {**CONFIG, "server": {"trusted_networks": ["127.0.0.1"], "local_domains": ["example.test"]}}
+    with Daemon(tmp_path, config=config) as daemon:
+        for source, offer in ("127.0.0.9", "SIZE 1000"), ("127.0.0.1", "SIZE"):
+            with Client(daemon.port, source=source) as client:
+                assert f"250-{offer}\r\n" in client.offers
 
 
 def test_recipients(client, sink):

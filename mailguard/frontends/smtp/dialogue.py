@@ -70,8 +70,8 @@ class SmtpDialogue(Session):
         return await self.push("".join(f"250-{offer}\r\n" for offer in offers) + "250 SMTPUTF8")
 
     def _size_offer(self) -> str:
-        # A mail server bounces by itself what is over a limit that we name.
-        if self.PROTOCOL == "lmtp" or self._is_after_queue():
+        # A mail server bounces by itself what is over a limit that we name, before XFORWARD shows it queued.
+        if self.PROTOCOL == "lmtp" or self.client.is_trusted(self.gateway.config.server):
             return "SIZE"
         return f"SIZE {self.gateway.config.limits.message_bytes}"
 
