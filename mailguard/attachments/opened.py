@@ -1,6 +1,7 @@
 """The files of one message, opened within limits that they share."""
 
 import time
+from itertools import accumulate
 
 from mailguard.attachments.attachment import Attachment, Problem
 from mailguard.attachments.extra import is_installed
@@ -11,6 +12,7 @@ from mailguard.message.content import File
 
 MAX_OPENED, MAX_IMAGES = 50, 20
 MESSAGE_SECONDS = 30.0
+_SHARED_BYTES = 1024 * 1024
 
 
 class Files:
@@ -35,9 +37,10 @@ class Files:
         deadline = time.monotonic() + MESSAGE_SECONDS
         told: list[Line] = []
         while numbers and time.monotonic() < deadline:
-            # Pictures come last, and share a process: making one costs more than reading most of them.
             reader = self._formats[numbers[0]].reader
-            files = [self._files[number] for number in (numbers if reader == "images" else numbers[:1])]
+            files = [self._files[number] for number in numbers]
+            # Pictures come last, and share a process: making one costs more than reading most of them.
+            files = _small_batch(files) if reader == "images" else files[:1]
             for lines in examine([(names_of(file)[0], content_of(file)) for file in files], reader):
                 self._note(numbers.pop(0), lines)
                 told += lines
@@ -68,6 +71,12 @@ class Files:
                 *members,
             ]
         return listed
+
+
+def _small_batch(files: list[File]) -> list[File]:
+    """The first, and as many more as can be decoded beside it in little memory."""
+    totals = accumulate(file.end - file.start for file in files)
+    return files[: sum(total <= _SHARED_BYTES for total in totals) or 1]
 
 
 def _why_unopened(format: Format) -> Problem:

@@ -73,6 +73,18 @@ def test_each_picture_is_known_by_what_it_held():
     assert (message.files.with_text, message.texts[1:]) == (["b", "c"], [b"hi", b"https://example.org/"])
 
 
+def test_only_small_pictures_share_a_process(monkeypatch):
+    requests, examine = [], sandbox.examine
+    monkeypatch.setattr(
+        sandbox, "examine", lambda files, reader: requests.append(len(files)) or examine(files, reader)
+    )
+    paddings = (0, 0, 1_000_000, 500_000, 500_000, 0)
+    pictures = [part(qr_code(f"word{at}") + bytes(size), str(at)) for at, size in enumerate(paddings)]
+    message = ParsedMessage(with_parts(*pictures))
+    attachments_of(message)
+    assert (requests, message.files.with_text) == ([2, 1, 1, 2], list("012345"))
+
+
 def test_a_process_that_died_while_idle_costs_nothing():
     outcome(pdf("warm"))
     (process := sandbox._idle[-1].process).kill()
