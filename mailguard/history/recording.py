@@ -42,8 +42,11 @@ class Record(Struct):
     @property
     def memory_bytes(self) -> int:
         """Roughly."""
-        details = 1 + len(self.envelope.recipients) + len(self.checks)
-        return len(self.excerpt.passages) + len(self.excerpt.weights) + _BYTES_FOR_A_DETAIL * details
+        envelope, excerpt = self.envelope, self.excerpt
+        replies = (outcome.reply for outcome in (self.outcome, *self.outcomes))
+        texts = (*excerpt, *excerpt.authors, envelope.sender or "", *envelope.recipients, *replies)
+        details = 1 + len(envelope.recipients) + len(self.checks)
+        return sum(map(len, texts)) + _BYTES_FOR_A_DETAIL * details
 
 
 class Rows(NamedTuple):

@@ -14,7 +14,7 @@ _REMEMBERED = 8
 
 
 class Batcher(Generic[Item, Result]):
-    """It waits a moment for as many as have lately come together. So a client that is alone never waits."""
+    """It waits a moment for as many as were in its largest recent batch, so lone clients seldom wait."""
 
     def __init__(self, work: Callable[[list[Item]], list[Result]]) -> None:
         self._work = work

@@ -1,8 +1,10 @@
 import contextlib
+import os
 import re
 import sqlite3
 import threading
 import time
+import tracemalloc
 
 import pytest
 
@@ -11,10 +13,12 @@ from mailguard.envelope import Envelope
 from mailguard.history.database import Query, open_history
 from mailguard.history.entry import Excerpt
 from mailguard.history.reasons import Reasons
+from mailguard.history.recording import Record
 from mailguard.history.retention import expire_history
 from mailguard.history.trends import trends
 from mailguard.plumbing.backlog import Backlog
 from mailguard.plumbing.clock import Horizon
+from mailguard.verdict import Outcome
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.http import WebDaemon
@@ -129,6 +133,26 @@ def test_backlog_drops_what_does_not_fit_and_writes_the_rest_on_closing():
     go_on.set()
     backlog.close(30)
     assert (written, sum(lost)) == ([0, 1, 2, 3], 2)
+
+
+@pytest.mark.parametrize(("recipients", "letters"), [(1, 20), (1, 2000), (100, 20), (100, 1900)])
+def test_a_waiting_record_is_counted_at_about_the_memory_that_it_holds(recipients, letters):
+    def text():
+        return os.urandom(letters // 2).hex()
+
+    tracemalloc.start()
+    try:
+        record = Record(
+            Envelope(sender=text(), recipients=[text() for _ in range(recipients)]),
+            None,
+            Outcome("delivered", text()),
+            [Outcome("delivered", text()) for _ in range(recipients)],
+            excerpt=Excerpt(mentions=text(), authors=(text(),)),
+        )
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held * 0.8 < record.memory_bytes < held * 4
 
 
 def test_age_and_size_are_limited(site, monkeypatch):
