@@ -1,10 +1,9 @@
 """The one place where a message's fate is decided. No I/O.
 
-`decide()` gives the order. Below are the evidence, the administrator's rules, and copies that are shared.
+`decide()` gives the order. Below are the evidence and the administrator's rules.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import get_args
+from collections.abc import Sequence
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
@@ -28,7 +27,6 @@ from mailguard.verdict import (
     Decision,
     Effect,
     Harshest,
-    Verdict,
 )
 
 Effects = dict[Effect, str]
@@ -42,8 +40,6 @@ UNFILTERED = "unfiltered"
 
 _GTUBE_POINTS, _CERTAIN_POINTS = 1000.0, 100.0
 _FURTHEST_TO_HAM = -100.0
-_ACTIONS = get_args(Action)
-_VERDICTS: tuple[Verdict, ...] = ("ham", "untrained", "unsure", "spam")
 _PRESUMING: tuple[Effect, ...] = ("spare", "tag-only")
 _FINAL: tuple[Effect, ...] = ("virus", "defer", "too-large", "release")
 _RULINGS: tuple[Effect, ...] = ("rule-ham", "rule-spam", "rule-quarantine", "rule-reject")
@@ -283,46 +279,3 @@ def _in_mode(decision: Decision, settings: FilterSettings, envelope: Envelope) -
     if not settings.observes:
         return decision
     return decision._replace(action="deliver", points=0.0, category="", would=decision.action)
-
-
-def mildest(decisions: Iterable[Decision]) -> Decision:
-    """For one copy to all: nobody's wanted mail is flagged or refused for another's taste."""
-    return min(decisions, key=_harshness)
-
-
-def _harshness(decision: Decision) -> tuple[int, bool, int, bool, float]:
-    # The greylist's short wait is milder than a spam flag, and harsher than any other delivery.
-    waits = decision.rule == GREYLIST
-    action = "deliver" if waits else decision.would or decision.action
-    # A copy that is held for all must show that a rule held it for some, or they could release it.
-    hides_rule = action == "quarantine" and not decision.is_by_rule
-    return _ACTIONS.index(action), hides_rule, _VERDICTS.index(decision.verdict), waits, decision.score
-
-
-def apart(
-    own: dict[str, Decision], shared: Decision, policy_of: Callable[[str], Policy], envelope: Envelope
-) -> dict[str, Decision]:
-    """The recipients' fates, as far as the front end can keep them apart. Empty if all get `shared`."""
-    if envelope.answers_each:
-        return own
-    # The proxy pays for a second transaction only so that adding a recipient is no way round a rule.
-    if envelope.can_drop_recipients or (
-        envelope.via == "smtp" and any(one.is_by_rule and one.action != shared.action for one in own.values())
-    ):
-        return {
-            to: its if its == shared else beside_one_copy(its, shared, policy_of(to))
-            for to, its in own.items()
-        }
-    return {}
-
-
-def beside_one_copy(own: Decision, shared: Decision, policy: Policy) -> Decision:
-    """For a recipient who can be taken off a message, but who cannot refuse it while the others take it."""
-    if shared.action not in ("deliver", "quarantine"):
-        return shared
-    if own.action == "reject":
-        instead = (
-            "quarantine" if own.is_by_rule else action_for(own.score, policy, can_reject=False, can_hold=True)
-        )
-        own = own._replace(action=instead)
-    return own if own.action == "quarantine" else shared

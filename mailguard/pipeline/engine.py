@@ -18,7 +18,8 @@ from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Bags, Scan
 from mailguard.message.parsed import ParsedMessage
-from mailguard.pipeline.decide import apart, decide, decide_unscored, mildest, results_for, score_for_rules
+from mailguard.pipeline.copies import apart, mildest
+from mailguard.pipeline.decide import decide, decide_unscored, results_for, score_for_rules
 from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
 from mailguard.pipeline.model import Model
 from mailguard.pipeline.word_score import UNFAMILIAR, WordScore

@@ -12,7 +12,8 @@ from mailguard.config.rules import Rule
 from mailguard.envelope import Envelope
 from mailguard.history.database import History, Query, open_history
 from mailguard.history.entry import Entry, Fate
-from mailguard.pipeline.decide import apart, mildest, overruled
+from mailguard.pipeline.copies import apart, mildest
+from mailguard.pipeline.decide import overruled
 from mailguard.pipeline.word_score import UNFAMILIAR
 from mailguard.rules.remembered import remembered_facts
 from mailguard.rules.rulebook import Findings, Rulebook, unknown_topics

@@ -8,7 +8,8 @@ from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.envelope import UNNAMED_LOGIN, Envelope
 from mailguard.message.received import topmost_login
-from mailguard.pipeline.decide import decide, mildest
+from mailguard.pipeline.copies import mildest
+from mailguard.pipeline.decide import decide
 from mailguard.pipeline.outgoing import leaves
 from mailguard.pipeline.word_score import WordScore
 from mailguard.verdict import CheckResult
