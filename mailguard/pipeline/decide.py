@@ -32,8 +32,12 @@ from mailguard.verdict import (
 Effects = dict[Effect, str]
 """What the results ask for, each with the code that names it if it decides."""
 
+TRUST_LOG_ODDS = -4.6
+"""How far a sender's good record leans to ham: it divides the odds by 100, so 0.999 is still spam."""
+PLAIN_HAM = 0.01
+"""Words that score less than this outweigh a sender's bad record."""
 REPLY_LOG_ODDS = -3.0
-"""How far a reply to our own mail leans to ham."""
+"""How far a reply to the recipient's own mail leans to ham."""
 DOMAIN_LOG_ODDS = 1.0
 """How far a domain's record leans. It is little, as a shared domain may not have shown itself yet."""
 UNFILTERED = "unfiltered"
@@ -45,27 +49,34 @@ _FINAL: tuple[Effect, ...] = ("virus", "defer", "too-large", "release")
 _RULINGS: tuple[Effect, ...] = ("rule-ham", "rule-spam", "rule-quarantine", "rule-reject")
 _IMPOSED: tuple[Effect, ...] = ("deny", *_RULINGS)
 _PROTECTIONS = ("own-domain", "protected-name")
-_LEANED = ("score", UNFAMILIAR, "untrained", "self-taught", "reply", "good-domain", "bad-domain")
+_LISTINGS = ("listed-client", "listed-domain")
+_LEANS_TO_HAM: dict[Effect, float] = {
+    "good": TRUST_LOG_ODDS,
+    "reply": REPLY_LOG_ODDS,
+    "lean-ham": -DOMAIN_LOG_ODDS,
+}
+"""The strongest first. Only one counts, since a stolen account has them all."""
+_LEANED = (
+    *("score", UNFAMILIAR, "untrained", "self-taught"),
+    *("good-sender", "correspondent", "reply", "good-domain", "bad-domain"),
+)
 """The codes of decisions that rest on a score, and so can be leaned."""
+_UNKNOWN = WordScore(FAULT.score, 0, rule=FAULT.rule)
 
 
-def decide(results: Sequence[CheckResult], words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
-    """For one recipient."""
+def decide(
+    results: Sequence[CheckResult], words: WordScore | None, policy: Policy, envelope: Envelope
+) -> Decision:
+    """For one recipient. `words` is None after a fault in scoring, and all other evidence still counts."""
     effects = _effects(results) if results else {}
     if effects and (final := _final(effects, envelope)):
         return _in_mode(final, policy.settings, envelope)
-    decision = _by_evidence(effects, words, policy, envelope)
+    decision = _by_evidence(results, effects, words or _UNKNOWN, policy, envelope)
     if effects:
         decision = overruled(decision, results, policy, envelope)
         decision = _greylisted(decision, effects, policy)
     if policy.is_unfiltered:
         decision = _unfiltered(decision, results)
-    return _in_mode(decision, policy.settings, envelope)
-
-
-def decide_unscored(results: Sequence[CheckResult], policy: Policy, envelope: Envelope) -> Decision:
-    """After a fault in scoring, which must not let a virus through, nor what a rule bars."""
-    decision = _barred(_effects(results), envelope) or overruled(FAULT, results, policy, envelope)
     return _in_mode(decision, policy.settings, envelope)
 
 
@@ -83,19 +94,13 @@ def _effects(results: Sequence[CheckResult]) -> Effects:
 
 def _final(effects: Effects, envelope: Envelope) -> Decision | None:
     """What no rule, list, score or recipient's setting can overrule."""
-    if barred := _barred(effects, envelope):
-        return barred
-    return RELEASED._replace(rule=effects["release"]) if "release" in effects else None
-
-
-def _barred(effects: Effects, envelope: Envelope) -> Decision | None:
     if rule := effects.get("virus"):
         return Decision("spam", 1.0, _stopping(envelope), rule, _GTUBE_POINTS)
     if rule := effects.get("defer"):
         return Decision("unsure", 0.5, "defer", rule)
     if rule := effects.get("too-large"):
         return Decision("unsure", 0.5, _for_too_large(envelope), rule)
-    return None
+    return RELEASED._replace(rule=effects["release"]) if "release" in effects else None
 
 
 def _stopping(envelope: Envelope) -> Action:
@@ -115,28 +120,45 @@ def _for_too_large(envelope: Envelope) -> Action:
     return "defer" if action == "quarantine" and envelope.leaves else action
 
 
-def _by_evidence(effects: Effects, words: WordScore, policy: Policy, envelope: Envelope) -> Decision:
+def _by_evidence(
+    results: Sequence[CheckResult], effects: Effects, words: WordScore, policy: Policy, envelope: Envelope
+) -> Decision:
     """The strongest evidence gives the verdict, and the cutoffs then give the action."""
     settings = policy.settings
-    if words.doubt and words.score >= settings.spam_above and words.lessons >= settings.min_lessons:
-        words = with_doubt(words, settings)
     if not effects:
         decision = _by_words(effects, words, settings)
     else:
         decision = (
             _certain(effects, words)
-            or _by_record(effects, words, settings)
+            or _by_bad_record(effects, words, settings)
             or _by_presumed_words(effects, words, settings)
             or _by_words(effects, words, settings)
         )
     # Somebody is waiting for a reply, so it always reaches them.
     if decision.verdict != "spam" or "reply" in effects or decision.rule == effects.get("tag-only"):
         return decision
-    # A sender's record makes mail only just spam, and never has it refused.
-    is_by_record = decision.rule in (effects.get("bad"), effects.get("lean-spam"))
-    can_reject = envelope.can_reject and "keep" not in effects and not is_by_record
+    can_reject = envelope.can_reject and "keep" not in effects
+    if decision.rule in (effects.get("good"), effects.get("bad"), effects.get("lean-spam")):
+        # Mail whose score rests on its sender's record is never refused.
+        can_reject = False
+    elif decision.rule == effects.get("suspect") and not _is_borne_out(results, effects, words, settings):
+        # Forwarding makes honest mail look forged. The points stay low, as a client may reject by them.
+        decision, can_reject = decision._replace(points=SPAM_POINTS), False
     action = action_for(decision.score, policy, can_reject, envelope.can_hold)
     return decision if action == "deliver" else decision._replace(action=action)
+
+
+def _is_borne_out(
+    results: Sequence[CheckResult], effects: Effects, words: WordScore, settings: FilterSettings
+) -> bool:
+    """Whether there is more against a suspect than a sign of forgery: a listing, or its words."""
+    is_listed = any(_effects([r for r in results if r.rule == rule]).get("suspect") for rule in _LISTINGS)
+    return is_listed or _words_are_spam(effects, words, settings)
+
+
+def _words_are_spam(effects: Effects, words: WordScore, settings: FilterSettings) -> bool:
+    is_taught = words.lessons >= settings.min_lessons and effects.keys().isdisjoint(_PRESUMING)
+    return is_taught and words.proven >= settings.spam_above
 
 
 def _certain(effects: Effects, words: WordScore) -> Decision | None:
@@ -150,14 +172,13 @@ def _certain(effects: Effects, words: WordScore) -> Decision | None:
     return None
 
 
-def _by_record(effects: Effects, words: WordScore, settings: FilterSettings) -> Decision | None:
-    """The verdict of what people have taught about the sender."""
-    if rule := effects.get("good"):
-        return by_score(0.0, rule, words.category, settings)
-    is_spam_anyway = words.lessons >= settings.min_lessons and words.score >= settings.spam_above
-    if (rule := effects.get("bad")) and not (is_spam_anyway and effects.keys().isdisjoint(_PRESUMING)):
-        return by_score(settings.spam_above, rule, "", settings)
-    return None
+def _by_bad_record(effects: Effects, words: WordScore, settings: FilterSettings) -> Decision | None:
+    """Mail from a sender who was taught as spam is just spam, unless its words are plain either way."""
+    if not (rule := effects.get("bad")) or _words_are_spam(effects, words, settings):
+        return None
+    if words.lessons >= settings.min_lessons and words.score < PLAIN_HAM:
+        return None
+    return by_score(settings.spam_above, rule, "", settings)
 
 
 def _by_presumed_words(effects: Effects, words: WordScore, settings: FilterSettings) -> Decision | None:
@@ -174,19 +195,27 @@ def _by_presumed_words(effects: Effects, words: WordScore, settings: FilterSetti
 def _by_words(effects: Effects, words: WordScore, settings: FilterSettings) -> Decision:
     """The verdict of the words, as leaned by weaker evidence."""
     if words.lessons < settings.min_lessons:
+        if rule := effects.get("good"):
+            return by_score(leaned(0.5, TRUST_LOG_ODDS), rule, words.category, settings)
+        if words is _UNKNOWN:
+            return FAULT
         return Decision("untrained", words.score, "deliver", "untrained", 0.0, words.category)
-    if "bad" not in effects and (rule := effects.get("reply") or effects.get("lean-ham")):
-        lean = REPLY_LOG_ODDS if "reply" in effects else -DOMAIN_LOG_ODDS
-        return by_score(leaned(words.score, lean), rule, words.category, settings)
-    if (rule := effects.get("lean-spam")) and verdict_of(words.score, settings) == "unsure":
+    if effects and "bad" not in effects and (effect := next(filter(effects.get, _LEANS_TO_HAM), None)):
+        words = words.leaned_to_ham(_LEANS_TO_HAM[effect], effects[effect])
+    if words.doubt and words.score >= settings.spam_above:
+        words = with_doubt(words, settings)
+    leans_to_spam = "reply" not in effects and "good" not in effects
+    if leans_to_spam and (rule := effects.get("lean-spam")) and verdict_of(words.score, settings) == "unsure":
         score = min(leaned(words.score, DOMAIN_LOG_ODDS), settings.spam_above)
         return by_score(score, rule, words.category, settings)
     return by_score(words.score, words.rule, words.category, settings)
 
 
-def score_for_rules(results: Sequence[CheckResult], words: WordScore, policy: Policy) -> float | None:
+def score_for_rules(results: Sequence[CheckResult], words: WordScore | None, policy: Policy) -> float | None:
     """None where the words are not to be acted on."""
-    if words.lessons < policy.settings.min_lessons or any(one.effect in _PRESUMING for one in results):
+    if not words or words.lessons < policy.settings.min_lessons:
+        return None
+    if any(result.effect in _PRESUMING for result in results):
         return None
     return with_doubt(words, policy.settings).score if words.doubt else words.score
 
@@ -238,7 +267,7 @@ def _by_leans(
     if not effects.keys().isdisjoint(_PRESUMING):
         moved = moved._replace(points=min(moved.points, SPAM_POINTS))
     elif moved.verdict == "spam" and "reply" not in effects:
-        can_reject = envelope.can_reject and "keep" not in effects
+        can_reject = envelope.can_reject and effects.keys().isdisjoint(("keep", "good"))
         moved = moved._replace(action=action_for(score, policy, can_reject, envelope.can_hold))
     if (moved.verdict, moved.action) == (decision.verdict, decision.action):
         return moved

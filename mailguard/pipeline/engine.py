@@ -19,7 +19,7 @@ from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Bags, Scan
 from mailguard.message.parsed import ParsedMessage
 from mailguard.pipeline.copies import apart, mildest
-from mailguard.pipeline.decide import decide, decide_unscored, results_for, score_for_rules
+from mailguard.pipeline.decide import decide, results_for, score_for_rules
 from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
 from mailguard.pipeline.model import Model
 from mailguard.pipeline.word_score import UNFAMILIAR, WordScore
@@ -178,7 +178,7 @@ class Engine:
                 }
         for address in envelope.recipients or ("",):
             policy = self._recipient(address, envelope)[1]
-            decisions[address] = decide_unscored([*results, *ruled.get(address, ())], policy, envelope)
+            decisions[address] = decide([*results, *ruled.get(address, ())], None, policy, envelope)
         results += dict.fromkeys(one for theirs in ruled.values() for one in theirs)
         shared = mildest(decisions.values())
         by_recipient = self._apart(decisions, shared, envelope)

@@ -35,6 +35,11 @@ class WordScore(Struct, frozen=True):
         """The highest cutoff that it clears."""
         return leaned(self.score, -self.doubt) if self.doubt else self.score
 
+    def leaned_to_ham(self, log_odds: float, rule: str) -> "WordScore":
+        """The lean uses up as much of the doubt, or the two together would excuse plain spam."""
+        doubt = max(self.doubt + log_odds, 0.0)
+        return structs.replace(self, score=leaned(self.score, log_odds), doubt=doubt, rule=rule)
+
 
 def with_doubt(words: WordScore, settings: FilterSettings) -> WordScore:
     """Unfamiliar mail stays just under the first cutoff that it passes only by what is in doubt."""

@@ -101,3 +101,51 @@ def test_mail_is_untrained_until_each_class_has_25(tmp_path):
     assert (site.judge(sample("spam", 99)).verdict, site.engine.lessons_needed()) == ("untrained", (0, 1))
     site.teach(("ham", sample("ham", 24)))
     assert site.judge(sample("spam", 99)).verdict == "spam"
+
+
+@pytest.mark.parametrize(
+    ("effects", "score", "doubt", "expected"),
+    [
+        (["good"], 0.95, 0, ("ham", "deliver")),
+        (["good"], 0.995, 0, ("unsure", "deliver")),
+        (["good"], 0.999, 0, ("spam", "deliver")),
+        (["good"], 0.9999, 4, ("spam", "quarantine")),
+        (["good", "reply", "lean-ham"], 0.999, 0, ("spam", "deliver")),
+        (["good"], 1, 0, ("spam", "quarantine")),
+        (["bad"], 0.1, 0, ("spam", "deliver")),
+        (["bad"], 0.001, 0, ("ham", "deliver")),
+        (["bad"], 0.999, 0, ("spam", "reject")),
+    ],
+)
+def test_a_record_mends_doubtful_mail_and_gives_way_to_plain_words(effects, score, doubt, expected):
+    results = [CheckResult("test", "found", "", effect, f"{effect}-rule") for effect in effects]
+    decision = decide(results, WordScore(score, 25, doubt=doubt), Policy(FilterSettings(**HARSH)), Envelope())
+    assert (decision.verdict, decision.action) == expected
+
+
+@pytest.mark.parametrize(
+    ("rules", "words", "action"),
+    [
+        (["dmarc"], WordScore(0.5, 25), "quarantine"),
+        (["dmarc"], WordScore(0.999, 24), "quarantine"),
+        (["dmarc"], WordScore(0.95, 25, doubt=2), "quarantine"),
+        (["dmarc"], None, "quarantine"),
+        (["dmarc", "own-domain", "protected-name"], WordScore(0.5, 25), "quarantine"),
+        (["dmarc"], WordScore(0.95, 25), "reject"),
+        (["dmarc", "listed-client"], WordScore(0.5, 0), "reject"),
+        (["listed-domain"], WordScore(0.5, 0), "reject"),
+    ],
+)
+def test_a_sign_of_forgery_is_refused_only_if_other_evidence_agrees(rules, words, action):
+    results = [CheckResult("test", "found", "", "suspect", rule) for rule in rules]
+    decision = decide(results, words, Policy(FilterSettings(**HARSH)), Envelope())
+    assert (decision.verdict, decision.action) == ("spam", action)
+    assert (decision.points > 5) == (action == "reject")
+
+
+@pytest.mark.parametrize(
+    ("effect", "verdict"), [("", "unsure"), ("deny", "spam"), ("suspect", "spam"), ("allow", "ham")]
+)
+def test_other_evidence_counts_without_a_score(effect, verdict):
+    results = [CheckResult("test", "found", "", effect, "rule")]
+    assert decide(results, None, Policy(FilterSettings()), Envelope()).verdict == verdict

@@ -64,7 +64,7 @@ def test_an_action_goes_as_far_as_it_can_and_may(tmp_path, action, envelope, at_
         ("spam", "deny", ("spam", "reject", "other")),
         ("spam", "reply", ("spam", "deliver", "rule:it")),
         (40, "allow", ("ham", "deliver", "other")),
-        (-40, "suspect", ("spam", "reject", "other")),
+        (-40, "suspect", ("spam", "quarantine", "other")),
     ],
 )
 def test_a_rule_against_other_evidence(tmp_path, action, effect, expected):
