@@ -1,9 +1,8 @@
 """What is known of one file in a message."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Problem = Literal["", "encrypted", "limit", "unreadable"]
-"""Why not all that is inside a file is known."""
+from mailguard.message.unread import Problem
 
 
 class Attachment(NamedTuple):

@@ -8,7 +8,8 @@ import re
 import struct
 from typing import Literal, NamedTuple
 
-from mailguard.attachments.attachment import Attachment, Problem, saved_name
+from mailguard.attachments.attachment import Attachment, saved_name
+from mailguard.message.unread import Problem
 
 HEAD_BYTES = 40 * 1024
 """As much as `format_of` looks at. A disk image has its signature after 32 KB."""

@@ -3,12 +3,13 @@
 import time
 from itertools import accumulate
 
-from mailguard.attachments.attachment import Attachment, Problem
+from mailguard.attachments.attachment import Attachment
 from mailguard.attachments.extra import is_installed
-from mailguard.attachments.formats import Format
+from mailguard.attachments.formats import UNKNOWN, Format
 from mailguard.attachments.parts import content_of, format_of_file, names_of
 from mailguard.attachments.report import Line
-from mailguard.message.content import File
+from mailguard.message.content import Content, File
+from mailguard.message.unread import Guard, Problem
 
 MAX_OPENED, MAX_IMAGES = 50, 20
 MESSAGE_SECONDS = 30.0
@@ -16,23 +17,36 @@ _SHARED_BYTES = 1024 * 1024
 
 
 class Files:
-    def __init__(self, files: list[File]) -> None:
-        self._files = files
-        self._formats = list(map(format_of_file, files))
+    def __init__(self, content: Content) -> None:
+        self._files, self._unread = content.files, content.unread
+        self._formats = list(map(self._format_of, self._files))
         self._found: dict[int, list[Attachment]] = {}
         """By a file's number: itself, and then its members."""
         self.with_text: list[str] = []
         """The names of those in which text or links were found."""
-        readers = [one.reader for one in self._formats]
+        readers = [format.reader for format in self._formats]
         readable = [at for at, reader in enumerate(readers) if reader and is_installed(reader)]
         others = [at for at in readable if readers[at] != "images"]
         images = [at for at in readable if readers[at] == "images"]
         self.unopened = others[:MAX_OPENED] + images[:MAX_IMAGES]
 
+    def _guard(self, file: File) -> Guard:
+        return Guard(self._unread, file.names[0] if file.names else b"")
+
+    def _format_of(self, file: File) -> Format:
+        with self._guard(file):
+            return format_of_file(file)
+        return UNKNOWN
+
+    def _examine(self, files: list[File], reader: str) -> list[list[Line]]:
+        with self._guard(files[0]):
+            from mailguard.attachments.sandbox import examine
+
+            return examine([(names_of(file)[0], content_of(file)) for file in files], reader)
+        return [[]]
+
     def open(self) -> list[bytes]:
         """Returns their texts, and their links as one more, so that no long text crowds a link out."""
-        from mailguard.attachments.sandbox import examine
-
         numbers, self.unopened = self.unopened, []
         deadline = time.monotonic() + MESSAGE_SECONDS
         told: list[Line] = []
@@ -41,7 +55,7 @@ class Files:
             files = [self._files[number] for number in numbers]
             # Pictures come last, and share a process: making one costs more than reading most of them.
             files = _small_batch(files) if reader == "images" else files[:1]
-            for lines in examine([(names_of(file)[0], content_of(file)) for file in files], reader):
+            for lines in self._examine(files, reader):
                 self._note(numbers.pop(0), lines)
                 told += lines
         links = "\n".join(filter(None, dict.fromkeys(line.link for line in told)))

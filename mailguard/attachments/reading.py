@@ -12,7 +12,7 @@ def files_of(message: ParsedMessage) -> "Files":
     if message.files is None:
         from mailguard.attachments.opened import Files
 
-        message.files = Files(message.content.files)
+        message.files = Files(message.content)
     return message.files
 
 

@@ -3,7 +3,8 @@
 import json
 from typing import NamedTuple
 
-from mailguard.attachments.attachment import Attachment, Problem
+from mailguard.attachments.attachment import Attachment
+from mailguard.message.unread import Problem
 
 MAX_REPORT_BYTES = 2 * 1024 * 1024
 END_OF_FILE = b"\f"

@@ -71,7 +71,7 @@ def examine(files: list[tuple[str, bytes]], reader: str) -> list[list[Line]]:
     try:
         jailer = _free_jailer()
         output = jailer.ask(files, reader)
-    except (OSError, EOFError) as error:
+    except Exception as error:
         log.warning("the process that opens attachments failed: %r", error)
         if jailer:
             jailer.end()

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from importlib import import_module
 
-from mailguard.attachments.attachment import Problem
 from mailguard.attachments.extra import is_installed
 from mailguard.attachments.formats import HEAD_BYTES, MESSAGE, Format, format_of
-from mailguard.attachments.readers import Finding, Link, Member, ProblemError
+from mailguard.attachments.readers import Finding, Link, Member
 from mailguard.attachments.report import Line
+from mailguard.message.unread import Problem, ProblemError, problem_of
 
 MAX_DEPTH, MAX_MEMBERS = 5, 1000
 MAX_UNPACKED_BYTES = 100 * 1024 * 1024
@@ -54,12 +54,8 @@ class Walk:
         try:
             reader = import_module(f"mailguard.attachments.readers.{file.format.reader}")
             self._take(file, reader.read(file.name, data))
-        except ProblemError as error:
-            self._note(file, error.problem)
-        except MemoryError:
-            self._note(file, "limit")
-        except Exception:
-            self._note(file, "unreadable")
+        except Exception as error:
+            self._note(file, problem_of(error))
 
     def _take(self, file: _File, findings: Iterable[Finding]) -> None:
         for found in findings:
@@ -105,12 +101,8 @@ class Walk:
                 data += block
                 if len(data) > self._bytes_left:
                     raise ProblemError("limit")
-        except ProblemError as error:
-            return format, b"", error.problem
-        except MemoryError:
-            return format, b"", "limit"
-        except Exception:
-            return format, b"", "unreadable"
+        except Exception as error:
+            return format, b"", problem_of(error)
         self._bytes_left -= len(data)
         return format, bytes(data), ""
 

@@ -11,6 +11,7 @@ from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
 from mailguard.message.media import CALENDAR, FOLDED_LINE_BREAK, HTML, OTHER, SIGNED, TEXT, TNEF, kind_by_name
 from mailguard.message.smime import signed_content
 from mailguard.message.tnef import SIGNATURE, read_tnef
+from mailguard.message.unread import Guard, Unread
 
 _MAX_BYTES, _MAX_CONTAINERS = 8 * 1024 * 1024, 20
 _MAX_CALENDAR_BYTES, _MAX_RTF_BYTES = 128 * 1024, 64 * 1024
@@ -61,11 +62,14 @@ class Containers:
 
     def _tnef(self, data: bytes) -> list[Inner]:
         found = read_tnef(data)
+        if found.problem:
+            self._content.unread.append(Unread(b"", found.problem))
         body, is_html = found.html, True
         if not body and found.compressed_rtf and self._rtf_left > 0 and not self._has_text():
             from mailguard.message.rtf import read_rtf
 
-            body, is_html = read_rtf(found.compressed_rtf, self._rtf_left)
+            with Guard(self._content.unread):
+                body, is_html = read_rtf(found.compressed_rtf, self._rtf_left)
             self._rtf_left -= len(found.compressed_rtf)
         inner: list[Inner] = [(body, HTML if is_html else TEXT) if body.strip() else (found.plain, TEXT)]
         for file in found.files[:_MAX_FILES]:

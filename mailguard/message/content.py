@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from mailguard.message.fields import Field
+from mailguard.message.unread import Unread
 
 _MAX_ALTERNATIVES = 50
 _PLAIN_TYPES = (b"text/plain", b"text/enriched", b"text/richtext", b"text", b"")
@@ -46,6 +47,8 @@ class Content(Struct):
     """The first that a text declares."""
     oddities: list[bytes] = []
     """What was broken or past a limit. That is evidence too."""
+    unread: list[Unread] = []
+    """The parts that could not be read to their end, and so may hide files."""
 
     def choose_alternative(self, first: int) -> None:
         """The texts from this index on are those of a multipart/alternative.

@@ -32,6 +32,7 @@ from mailguard.message.media import (
     Media,
     kind_by_name,
 )
+from mailguard.message.unread import Guard, Unread
 
 if TYPE_CHECKING:
     from mailguard.message.containers import Containers
@@ -75,7 +76,7 @@ _NEEDS_DECODING = rb"(?i)\ncontent-t" + either(_BASE64_OR_QUOTED, _HTML_TYPE)
 def take_apart(raw: bytes) -> Content:
     parser = _Parser()
     content = parser.content
-    content.fields = parser.entity(raw, 0, len(raw), 0)
+    parser.entity(raw, 0, len(raw), 0)
     if content.margins and not content.texts:
         content.texts, content.margins = [Text(margin) for margin in content.margins], []
     return content
@@ -94,6 +95,11 @@ class _Parser:
 
     def entity(self, raw: bytes, start: int, end: int, depth: int, default: bytes = b"") -> list[Field]:
         """Read the headers and body between the offsets. Returns the fields, their names in lower case."""
+        with Guard(self.content.unread):
+            return self._entity(raw, start, end, depth, default)
+        return []
+
+    def _entity(self, raw: bytes, start: int, end: int, depth: int, default: bytes) -> list[Field]:
         header_end, body = _header_span(raw, start, end)
         if depth:
             self.part_headers_left -= header_end - start
@@ -102,21 +108,25 @@ class _Parser:
         fields = split_fields(raw, start, header_end) if header_end > start else []
         # Clients go by the first of two fields with one name.
         named = dict(reversed(fields))
+        if not depth:
+            self.content.fields, self.content.named = fields, named
         if b"" in named:
             fields, body = self._repair_header(raw, start, header_end, body, fields)
             named = dict(reversed(fields))
-        if not depth:
-            self.content.named = named
+            if not depth:
+                self.content.fields, self.content.named = fields, named
         media = CONTENT_TYPES[named.get(b"content-type", default)]
         encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
-        kind = media.kind
+        kind, name = media.kind, b""
         if kind == OTHER or media.name or b"content-disposition" in named:
             kind, names = self._attachment(media, named, depth)
             if names or kind == OTHER:
                 self.content.files.append(File(names, raw, body, end, encoding))
+                name = names[0] if names else b""
         if depth:
             self.content.part_types.append(b" ".join((media.type, media.charset, encoding)))
-        self._body(raw, body, end, depth, kind, media, encoding)
+        with Guard(self.content.unread, name):
+            self._body(raw, body, end, depth, kind, media, encoding)
         return fields
 
     def _body(
@@ -141,14 +151,15 @@ class _Parser:
         self.containers = self.containers or Containers(self.content)
         found = self.containers.open(kind, memoryview(raw)[body:end], encoding, media.charset)
         if found is None:
-            self.content.oddities.append(b"too-many-parts")
+            self._note_limit(b"too-many-parts")
             if kind == CALENDAR:
                 self._text(raw, body, end, encoding, media)
         for inner, inner_kind in found or ():
             if inner_kind is None:
                 self.entity(inner, 0, len(inner), depth + 1)
             else:
-                self._body(inner, 0, len(inner), depth + 1, inner_kind, _CONTAINED, b"")
+                with Guard(self.content.unread):
+                    self._body(inner, 0, len(inner), depth + 1, inner_kind, _CONTAINED, b"")
 
     def _repair_header(
         self, raw: bytes, start: int, end: int, body: int, fields: list[Field]
@@ -232,9 +243,13 @@ class _Parser:
         if text and b"MIME" not in text:
             self.content.margins.append(to_utf8(text))
 
+    def _note_limit(self, oddity: bytes) -> None:
+        self.content.oddities.append(oddity)
+        self.content.unread.append(Unread(b"", "limit"))
+
     def _fall_back_to_text(self, raw: bytes, start: int, end: int, oddity: bytes) -> None:
         """Past a limit, all is taken for text, and the first and last encoded parts are picked out of it."""
-        self.content.oddities.append(oddity)
+        self._note_limit(oddity)
         self.fallbacks_left -= 1
         if self.fallbacks_left >= 0:
             find = re.compile(_NEEDS_DECODING).finditer

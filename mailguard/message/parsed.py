@@ -7,6 +7,7 @@ from mailguard.message.html import EFFORT, Page, read_html
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
 from mailguard.message.senders import from_addresses
+from mailguard.message.unread import Guard
 
 if TYPE_CHECKING:
     from mailguard.attachments.opened import Files
@@ -46,10 +47,13 @@ class ParsedMessage:
                 self.unshown.append(text.utf8)
                 continue
             shown = text.utf8
-            if text.is_html:
-                self.pages.append(page := read_html(shown, effort))
-                shown, effort = page.visible, page.effort_left
-            self.texts.append(armour.without_armour(shown) if shown.find(armour.BEGIN) >= 0 else shown)
+            with Guard(self.content.unread):
+                if text.is_html:
+                    self.pages.append(page := read_html(shown, effort))
+                    shown, effort = page.visible, page.effort_left
+                if shown.find(armour.BEGIN) >= 0:
+                    shown = armour.without_armour(shown)
+            self.texts.append(shown)
         if self.unshown and not any(page.visible.strip() or page.links for page in self.pages):
             # Some clients fall back on the plain text where the page is blank.
             self.texts, self.unshown = self.unshown + self.texts, []

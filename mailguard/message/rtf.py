@@ -25,10 +25,14 @@ def read_rtf(compressed: bytes, most_bytes: int) -> tuple[bytes, bool]:
         return b"", False
     _, size, method, _ = _HEADER.unpack_from(compressed)
     data = compressed[_HEADER.size : most_bytes]
-    # The library refuses a wrong checksum, as that of a shortened input would be.
-    checksum = zlib.crc32(data, 0xFFFFFFFF) ^ 0xFFFFFFFF
     if method == b"LZFu":
-        data = decompress(_HEADER.pack(len(data) + 12, size, method, checksum) + data)
+        try:
+            data = _decompressed(data, size)
+        except struct.error:
+            if len(compressed) <= most_bytes:
+                raise
+            # Our own cut fell between the two bytes of a reference.
+            data = _decompressed(data[:-1], size)
     rtf = data[:MAX_RTF_BYTES].decode("latin-1")
     if is_html := "\\fromhtml" in rtf[:200]:
         rtf = _HTML_TAG_GROUP.sub("", _ADDED_FOR_RTF.sub("", rtf))
@@ -41,3 +45,10 @@ def read_rtf(compressed: bytes, most_bytes: int) -> tuple[bytes, bool]:
     text = " ".join((text, *_LINK_FIELD.findall(rtf)))
     # Characters past U+FFFF come as two halves.
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode(), is_html
+
+
+def _decompressed(data: bytes, size: int) -> bytes:
+    # The library refuses a wrong checksum, as that of a shortened input would be.
+    checksum = zlib.crc32(data, 0xFFFFFFFF) ^ 0xFFFFFFFF
+    rtf: bytes = decompress(_HEADER.pack(len(data) + 12, size, b"LZFu", checksum) + data)
+    return rtf

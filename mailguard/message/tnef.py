@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mailguard.message.charsets import to_utf8
+from mailguard.message.unread import Problem
 
 SIGNATURE = b"\x78\x9f\x3e\x22"
-_MAX_STEPS = 5000
+_MAX_STEPS = 20_000
 # Attributes.
 _PLAIN_BODY, _FILE_DATA, _FILE_TITLE = 0x800C, 0x800F, 0x8010
 _NEXT_FILE, _PROPERTIES, _FILE_PROPERTIES, _CODE_PAGE = 0x9002, 0x9003, 0x9005, 0x9007
@@ -44,13 +45,13 @@ class Winmail:
     html: bytes = b""
     compressed_rtf: bytes = b""
     files: list[File] = field(default_factory=list)
+    problem: Problem = ""
 
 
 def read_tnef(data: bytes) -> Winmail:
     reader = _Reader()
     if data.startswith(SIGNATURE):
-        with contextlib.suppress(struct.error):
-            reader.read(data)
+        reader.read(data)
     found, charset = reader.found, reader.charset
     found.plain, found.html = (
         to_utf8(found.plain, charset),
@@ -70,7 +71,12 @@ class _Reader:
     def read(self, data: bytes) -> None:
         found, at = self.found, len(SIGNATURE) + 2
         for _ in self._steps:
+            # Some programs leave a line end after the last attribute.
+            if at + 9 > len(data):
+                return
             _, attribute, _, size = struct.unpack_from("<BHHI", data, at)
+            if at + 9 + size > len(data):
+                found.problem = "unreadable"
             value, at = data[at + 9 : at + 9 + size], at + 9 + size + 2
             if attribute == _CODE_PAGE:
                 self.charset = _charset(value)
@@ -84,8 +90,9 @@ class _Reader:
                 found.files[-1].data = value
             elif attribute in (_PROPERTIES, _FILE_PROPERTIES):
                 with contextlib.suppress(struct.error):
-                    for name, one in self._properties(value):
-                        self._keep(name, one)
+                    for name, content in self._properties(value):
+                        self._keep(name, content)
+        found.problem = "limit"
 
     def _keep(self, name: int, value: bytes) -> None:
         found = self.found

@@ -6,8 +6,8 @@ They parse what strangers send, so only the capped process imports them.
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, NamedTuple
 
-from mailguard.attachments.attachment import Problem
 from mailguard.attachments.formats import Format
+from mailguard.message.unread import ProblemError
 
 _BLOCK_BYTES = 64 * 1024
 
@@ -26,11 +26,6 @@ class Link(NamedTuple):
 
 Finding = Format | Member | Link | str
 """What the file turns out to be, a file in it, a link, or text."""
-
-
-class ProblemError(Exception):
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
 
 
 def blocks_of(open_file: Callable[[], IO[bytes]]) -> Iterator[bytes]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import libarchive
 
-from mailguard.attachments.readers import Member, ProblemError
+from mailguard.attachments.readers import Member
+from mailguard.message.unread import ProblemError
 
 
 def read(name: str, data: bytes) -> Iterator[Member]:

@@ -7,7 +7,8 @@ from io import BytesIO
 import olefile
 
 from mailguard.attachments.formats import application
-from mailguard.attachments.readers import Finding, Link, Member, ProblemError
+from mailguard.attachments.readers import Finding, Link, Member
+from mailguard.message.unread import ProblemError
 
 # By the stream that holds the text.
 _DOCUMENTS = {

@@ -7,7 +7,8 @@ from zipfile import ZipFile, ZipInfo
 
 from mailguard.attachments import formats
 from mailguard.attachments.formats import Format, application
-from mailguard.attachments.readers import Finding, Link, ProblemError
+from mailguard.attachments.readers import Finding, Link
+from mailguard.message.unread import ProblemError
 
 _OPEN_XML = "vnd.openxmlformats-officedocument."
 # By their folder: without macros, and with them.

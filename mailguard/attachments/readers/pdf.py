@@ -7,8 +7,9 @@ from typing import Any
 import pypdfium2
 from pypdfium2 import raw
 
-from mailguard.attachments.readers import Finding, Link, ProblemError
+from mailguard.attachments.readers import Finding, Link
 from mailguard.attachments.readers.images import codes_in
+from mailguard.message.unread import ProblemError
 
 MAX_PAGES, MAX_DRAWN_PAGES = 20, 2
 _DRAWN_SIDE = 1600

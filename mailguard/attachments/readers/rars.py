@@ -5,7 +5,8 @@ from io import BytesIO
 
 import rarfile
 
-from mailguard.attachments.readers import Finding, Member, ProblemError, archives
+from mailguard.attachments.readers import Finding, Member, archives
+from mailguard.message.unread import ProblemError
 
 
 def read(name: str, data: bytes) -> Iterator[Finding]:
