@@ -30,7 +30,8 @@ _BATV_FORMS = (
 _MAX_WRAPPINGS = 5
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_WITH_NAME = re.compile(rf'(?:{_QUOTED}|[^<>"])*<(?P<address>[^<>]*)>')  # Ann <ann@example.org>
+# Ann <ann@example.org>, but not as the last of a list.
+_WITH_NAME = re.compile(rf'(?:{_QUOTED}|(?!@[^<>"@,;]*[,;])[^<>"])*<(?P<address>[^<>]*)>')
 _WITH_COMMENT = re.compile(r"(?P<address>\S+@\S+)\s+\([^()]*\)")  # ann@example.org (Ann)
 _ONE_ADDRESS = re.compile(rf'(?P<local>{_QUOTED}|[^\s"<>,;:@]+)@(?:[\w-]+(?:\.[\w-]+)*|\[[\w.:]+\])')
 _LOGIN = re.compile(r'[^"<>,;:@]+')
@@ -151,7 +152,7 @@ def parse_user(text: str) -> str:
 
     Raises ValueError if it names nobody. The result is never the empty name, which is the site's.
     """
-    name = canonical_address(_without_wrapping(text)) if len(text) <= 2 * MAX_ADDRESS else ""
+    name = canonical_address(without_wrapping(text)) if len(text) <= 2 * MAX_ADDRESS else ""
     if match := _ONE_ADDRESS.fullmatch(name):
         is_somebody = bool(match["local"].strip('".+* '))
     else:
@@ -163,7 +164,8 @@ def parse_user(text: str) -> str:
     return name
 
 
-def _without_wrapping(text: str) -> str:
+def without_wrapping(text: str) -> str:
+    """What was pasted, less a name, a comment, quotes or `mailto:` around it."""
     text = text.strip().strip(",;\ufeff\u200b").strip()
     if match := _WITH_NAME.fullmatch(text) or _WITH_COMMENT.fullmatch(text):
         text = match["address"].strip()

@@ -15,6 +15,7 @@ from mailguard.config.server import Domain
 from mailguard.verdict import Harshest
 
 _TOP_LEVEL = re.compile(r"\*?\.[^.*]+\.?")  # .example or *.example
+_LOCAL_PART = re.compile(r'[^ <>*,"]*|"(?:[^"\\]|\\.)+"')
 
 
 class Party:
@@ -27,13 +28,14 @@ class Party:
         self.network: IPv4Network | IPv6Network | None = None
         self.names: set[str] = set()
         """The canonical domain, or the canonical address without its +detail."""
-        local, at, domain = self.text.removeprefix("*@").removeprefix("@").rpartition("@")
+        bare = self.text.removeprefix("mailto:")
+        local, at, domain = bare.removeprefix("*@").removeprefix("@").rpartition("@")
         is_top_level = not at and bool(_TOP_LEVEL.fullmatch(domain))
         try:
             if not at and (":" in domain or "/" in domain or domain.replace(".", "").isdigit()):
                 self.network = parse_network(domain)
                 return
-            if any(char in local for char in ' <>*,"'):
+            if not _LOCAL_PART.fullmatch(local):
                 raise ValueError
             name = Domain(domain.lstrip("*.") if is_top_level else domain).name
         except ValueError:
@@ -44,6 +46,14 @@ class Party:
                 f"an @? If you do mean every domain that ends in it, write .{domain}"
             )
         self.names = {without_detail(local + at + name)}
+
+    @property
+    def spelling(self) -> str:
+        """The one way in which a sender is stored."""
+        if self.network:
+            return str(self.network)
+        [name] = self.names
+        return name if "." in name or "@" in name else f".{name}"
 
     def __str__(self) -> str:
         return self.text

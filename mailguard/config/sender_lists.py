@@ -1,12 +1,30 @@
 """An allow list and a deny list, and the entries in them that are closest to a sender."""
 
+import contextlib
+import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mailguard.addresses import canonical_address, parse_ip, without_detail
+from mailguard.addresses import MAX_ADDRESS, canonical_address, parse_ip, without_detail, without_wrapping
 from mailguard.config.people import Party
+from mailguard.plumbing.safetext import printable
+
+log = logging.getLogger(__name__)
 
 _MOST_LABELS = 20
+
+
+def parse_sender(text: str) -> str:
+    """The spelling to store for what somebody typed or pasted. It reads back as itself. Raises ValueError."""
+    bare = without_wrapping(text) if len(text) <= 2 * MAX_ADDRESS else ""
+    name = Party(bare).spelling
+    # Quotes that were not typed would make one address of a list, or of a label and an address.
+    was_quoted_here = name.startswith('"') and not bare.startswith('"')
+    if (bare + name).isprintable() and len(name) <= MAX_ADDRESS and not was_quoted_here:
+        with contextlib.suppress(ValueError):
+            if Party(without_wrapping(name)).spelling == name:
+                return name
+    raise ValueError(f"expected {Party.FORM}")
 
 
 class _Match(NamedTuple):
@@ -48,7 +66,12 @@ class SenderLists(NamedTuple):
         parties = {"allow": list(allow), "block": list(deny)}
         for line in stored.splitlines():
             action, _, sender = line.partition(" ")
-            parties[action].append(Party(sender))
+            try:
+                parties[action].append(Party(sender))
+            except (KeyError, ValueError):
+                log.warning(
+                    "the entry `%s` names no sender; remove it with `mailguard senders`", printable(line)
+                )
         return cls(_List(parties["allow"]), _List(parties["block"]))
 
     def denies(self, address: str) -> bool:

@@ -1,6 +1,10 @@
 """The second half of "Release and always allow"."""
 
+import contextlib
+
+from mailguard.addresses import canonical_address, without_detail
 from mailguard.config import Config
+from mailguard.config.sender_lists import parse_sender
 from mailguard.training.listing import BadEntryError, add_entry
 
 
@@ -14,6 +18,8 @@ def allow_author(config: Config, authors: list[str], recipient: str) -> str:
 
 def sole_author(authors: list[str]) -> str:
     """A sender chooses its From, which must not be able to name a whole domain or a network."""
-    if len(authors) != 1 or not authors[0].rpartition("@")[0].strip("*@ ") or set("<>*") & set(authors[0]):
-        raise BadEntryError("its From header does not name one address")
-    return authors[0]
+    with contextlib.suppress(ValueError):
+        [author] = map(canonical_address, authors)
+        if "@" in author and "<" not in author and parse_sender(author) == without_detail(author):
+            return author
+    raise BadEntryError("its From header does not name one address")

@@ -1,11 +1,15 @@
 """Senders who were allowed or blocked by a command or a page, beside those in the config."""
 
+import contextlib
 import os
 import time
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from mailguard.config.sender_lists import parse_sender
 from mailguard.db.database import Database
+from mailguard.plumbing.safetext import printable
+from mailguard.store.words import new_stamp
 
 ListAction = Literal["allow", "block"]
 
@@ -34,7 +38,10 @@ class ListEntries:
     def as_text(self) -> dict[str, str]:
         """As the snapshot has them."""
         by_person = groupby(self.all(), lambda entry: entry.person)
-        return {person: "".join([f"{one.action} {one.sender}\n" for one in own]) for person, own in by_person}
+        return {
+            person: "".join([printable(f"{entry.action} {entry.sender}") + "\n" for entry in own])
+            for person, own in by_person
+        }
 
     def stamp(self) -> str:
         """Ids are random and rows never change, so this changes with the entries. Empty if there are none."""
@@ -42,7 +49,9 @@ class ListEntries:
         return f"{count}-{total}" if count else ""
 
     def add(self, person: str, sender: str, action: ListAction) -> ListEntry:
-        entry = ListEntry(person, sender, action, int(time.time()))
+        return self.put(ListEntry(person, sender, action, int(time.time())))
+
+    def put(self, entry: ListEntry) -> ListEntry:
         self._database.insert(
             "list_entries", "id, person, sender, action, added_at", [(int.from_bytes(os.urandom(7)), *entry)]
         )
@@ -51,3 +60,26 @@ class ListEntries:
     def remove(self, entries: list[ListEntry]) -> None:
         sql = "DELETE FROM list_entries WHERE person = ? AND sender = ?"
         self._database.execute_many(sql, [entry[:2] for entry in entries])
+
+
+def mend_entries(database: Database) -> None:
+    """The migration that respells slips such as `mailto:`. Of two that become one, the later stays."""
+    entries = ListEntries(database)
+    stored = {entry[:2]: entry for entry in entries.all()}
+    for slip in list(stored.values()):
+        if (mended := slip._replace(sender=_as_meant(slip.sender))) != slip:
+            rival = stored.get(mended[:2], mended)
+            entries.remove([slip, rival])
+            stored[mended[:2]] = entries.put(max(rival, mended, key=lambda entry: entry.added_at))
+    # This has every host bring its snapshot up to date.
+    database.query("UPDATE meta SET value = ? WHERE name = 'stamp'", [new_stamp()])
+
+
+def _as_meant(sender: str) -> str:
+    with contextlib.suppress(ValueError):
+        if not sender.startswith('"mailto:'):
+            return parse_sender(sender)
+        # A From header may have been its source, and must not come to name a whole domain.
+        if "@" in (address := parse_sender(sender.replace('"', ""))):
+            return address
+    return sender

@@ -1,6 +1,7 @@
 """The store's tables, as the steps that build them. docs/internals/storage.md describes the format."""
 
 from mailguard.db.migration import statements
+from mailguard.store.list_entries import mend_entries
 from mailguard.store.merging import respell_people
 
 _FIRST_TABLES = """
@@ -78,4 +79,5 @@ MIGRATIONS = [
     statements(_EMBEDDINGS),
     statements(_LIST_ENTRIES),
     statements(_PREFERENCES),
+    mend_entries,
 ]

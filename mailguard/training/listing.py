@@ -5,7 +5,7 @@ import contextlib
 from mailguard.addresses import parse_user, readable
 from mailguard.config import Config
 from mailguard.config.people import Party
-from mailguard.config.sender_lists import SenderLists
+from mailguard.config.sender_lists import SenderLists, parse_sender
 from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
 from mailguard.plumbing.safetext import printable
@@ -14,7 +14,6 @@ from mailguard.store.store import open_store
 from mailguard.training.trainer import open_trainer
 
 MOST_FOR_A_PERSON = 1000
-_LONGEST = 320
 
 
 class BadEntryError(MailguardError):
@@ -49,13 +48,19 @@ def add_entry(config: Config, action: ListAction, sender: str, user: str = "") -
 
 
 def remove_entry(config: Config, sender: str, user: str = "") -> ListEntry:
-    name, person = _name(sender), _person(config, user)
+    """An entry can always be named as it is listed, even one that could not be added today."""
+    listed = listed_entries(config)
+    name = sender if any(entry.sender == sender for entry in listed) else _name(sender)
+    is_owner = any(entry.person == user for entry in listed)
+    person = config.people.person(user) if is_owner else _person(config, user)
     with open_trainer(config) as trainer, trainer.changing():
         owned = _owned(entries := ListEntries(trainer.store.database), config, person)
         entries.remove(found := [entry for entry in owned if entry.sender == name])
     if found:
         return found[0]
-    in_config = not person and name in map(_spelling, (*config.people.allow, *config.people.deny))
+    in_config = not person and name in [
+        party.spelling for party in (*config.people.allow, *config.people.deny)
+    ]
     where = "it is in the config file, so remove it there" if in_config else "there is no such entry"
     raise BadEntryError(f"{name} for {readable(person) or 'the whole site'}: {where}")
 
@@ -72,21 +77,10 @@ def _owned(entries: ListEntries, config: Config, person: str) -> list[ListEntry]
 
 
 def _name(sender: str) -> str:
-    bare = sender.strip().rpartition("<")[2].removesuffix(">")
     try:
-        if len(bare) > _LONGEST or not bare.isprintable():
-            raise ValueError(f"expected {Party.FORM}")
-        return _spelling(Party(bare))
+        return parse_sender(sender)
     except ValueError as error:
         raise BadEntryError(f"{printable(sender, 100)}: {error}") from None
-
-
-def _spelling(party: Party) -> str:
-    """The one way in which a sender is stored."""
-    if party.network:
-        return str(party.network)
-    [name] = party.names
-    return name if "." in name or "@" in name else f".{name}"
 
 
 def _person(config: Config, user: str) -> str:

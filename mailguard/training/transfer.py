@@ -40,7 +40,7 @@ class _Sender(msgspec.Struct, forbid_unknown_fields=True):
 class _Embedding(msgspec.Struct, forbid_unknown_fields=True):
     model: _Key
     vector: Annotated[bytes, Meta(min_length=1, max_length=2**14)]
-    subject: _Text
+    subject: str
 
 
 class _Line(msgspec.Struct, tag_field="type", forbid_unknown_fields=True):
@@ -56,7 +56,8 @@ class _Lesson(_Line, tag="lesson"):
     digest: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
     label: Label
     category: Annotated[str, Meta(pattern=rf"^(?:{CATEGORY_NAME})?\Z")]
-    teacher: _Text
+    teacher: str
+    """For sent mail a login, which is whatever the mail server said."""
     presumed: bool
     taught_at: Annotated[int, Meta(ge=0, lt=2**62)]
     step: Annotated[int, Meta(gt=-(2**30), lt=2**30)]
