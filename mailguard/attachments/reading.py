@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from mailguard.message.content import Text
 from mailguard.message.parsed import ParsedMessage
 
 if TYPE_CHECKING:
@@ -24,4 +25,4 @@ def must_wait(message: ParsedMessage) -> bool:
 def read_files(message: ParsedMessage) -> None:
     """Doing it again changes nothing."""
     if must_wait(message):
-        message.texts += files_of(message).open()
+        message.add_texts(map(Text, files_of(message).open()))

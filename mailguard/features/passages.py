@@ -42,7 +42,7 @@ def passages_of(message: ParsedMessage) -> list[Passage]:
         # Here, so that no way of teaching can leave out what was judged.
         read_files(message)
     passages = header_passages(content.fields, message.subject_tag, content.charset)
-    links = [link for page in pages for link in page.links] if pages else []
+    links = [link for page in pages for link in page.addresses] if pages else []
     room, waiting = BODY_BYTES, len(texts)
     if waiting > BODY_BYTES // PART_BYTES:
         # The short ones go first and leave what they do not need, so that decoys cannot use up the room.

@@ -1,52 +1,119 @@
-"""The hosts that a message links to."""
+"""A link as a browser would open it, and the links that mail programs make of plain text."""
 
 import re
-from urllib.parse import unquote_to_bytes
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
 
-from mailguard.message.html import without_entities
+from ada_url import URL
+from msgspec import Struct
+
 from mailguard.message.lines import STEP, give_way
-from mailguard.message.parsed import ParsedMessage
 from mailguard.message.redirects import IN_BASE64_SIGN, may_be_wrapped, unwrapped
 
-_MAX_LINKS = 50_000
-# Browsers take a backslash for a slash.
-_AUTHORITY = rb"""[^\0- /\\?"'<>]{1,600}"""
-_AFTER_SCHEME = re.compile(rb"://(%b)" % _AUTHORITY)
-# Mail programs make a link of this too.
-_WITHOUT_SCHEME = re.compile(rb"www\.(?<![\w./@-]www\.)%b" % _AUTHORITY)
-_LINK = re.compile(rb"""://([^\0- "'<>]{1,2000})""")
-_MAX_WRAPPED = 2000
-_HOST = re.compile(rb"[\w.\x80-\xff-]*")
-_OVERLAP = 700
+MAX_LINKS = 50_000
+_MAX_UNWRAPPED, _UNWRAPPED_BYTES = 2000, 4000
+_LINKS_AT_ONCE = 1000
+_TEXT_CHARACTERS = 300
+_HOST_BYTES = 253
+_BROWSER_SCHEMES = ("http:", "https:", "ftp:", "file:")
+
+# Where a link in plain text starts and ends is the mail program's choice, and no standard's.
+_PUNCTUATION = r"\x80-\xac\xbb\u2000-\u200a\u2010-\u205f\u3000\u3001\u3003-\u303f\uff01-\uff0c\uff1a-\uff1f"
+_HOST_CHARACTER = rf"[^\0-$&-,/:-@\[-^`{{-\x7f{_PUNCTUATION}]"
+# Chinese and Japanese put no blank between a link and the next word.
+_BEFORE_UNSPACED_TEXT = r"[a-z0-9._-]++(?<=[a-z]{2})(?=[\u3002-\ud7ff])(?![\u3041-\ud7ff]++\.[a-z])"
+_HOST = rf"(?:\[[0-9a-f:.]++\]|(?=[\w-]++\.){_BEFORE_UNSPACED_TEXT}|{_HOST_CHARACTER}++)"
+_PORT_AND_PATH = r"(?::\d{1,5}\b)?(?:[/\\?#][^\s<>\"]*+)?"
+_USER = r"(?:(?!tps?:)[^\s/\\?#<>\"@])*+@"
+_WITH_SCHEME = rf"(?:https?|ftp):[/\\]*+(?:{_USER})*+{_HOST}"
+# Files are named like domains (setup.py, notes.md), so a bare name needs a path or one of these endings.
+_COMMON_ENDING = "com|net|org|info|biz"
+_BARE_NAME = rf"(?:[a-z0-9-]{{1,63}}+\.){{1,8}}(?:[a-z]{{2,24}}(?=/)|(?:{_COMMON_ENDING})(?!\.?[\w@=+-]))"
+_WITHOUT_SCHEME = rf"(?<![a-z0-9/\\@-])(?<![a-z0-9][._])(?:www\.{_HOST}|{_BARE_NAME})"
+_IN_TEXT = rf"(?i)(?:({_WITH_SCHEME})|{_WITHOUT_SCHEME}){_PORT_AND_PATH}"
+# Only for speed: a word with a link in it, from the colon or the dot that gives it away.
+_SIGN = re.compile(
+    rf"[:.](?:(?<=tp:)|(?<=tps:)|(?<=\.)(?:(?<=www\.)|[a-z]{{2,24}}+/|(?:{_COMMON_ENDING})\b))\S*+".encode()
+)
+_END_OF_SENTENCE = ".,;:!?'*"
+_BLANK = re.compile(rb"\s")
 
 
-def linked_hosts(message: ParsedMessage) -> list[str]:
-    """Once each: where wrapped links lead, then those of the visible text. Some may be no host at all."""
-    sources = [text.utf8 for text in message.content.texts if text.is_html]
-    authorities: dict[bytes, None] = {}
-    wrapped: dict[bytes, None] = {}
-    for text in (*message.texts, *sources, *message.unshown):
-        for start in range(0, len(text), STEP):
-            if start:
-                give_way()
-            piece = text[start : start + STEP + _OVERLAP]
-            if b"&#" in piece:
-                piece = without_entities(piece)[0]
-            if len(authorities) < _MAX_LINKS:
-                authorities |= dict.fromkeys(_AFTER_SCHEME.findall(piece) + _WITHOUT_SCHEME.findall(piece))
-            if len(wrapped) < _MAX_WRAPPED:
-                wrapped |= dict.fromkeys(filter(_may_be_wrapped, _LINK.findall(piece)))
-    steps = (step for link in list(wrapped)[:_MAX_WRAPPED] for step in unwrapped(link))
-    targets = [found[0] for step in steps if (found := re.match(_AUTHORITY, step))]
-    return list(dict.fromkeys(filter(None, map(_host, (*targets, *authorities)))))
+class Link(Struct, frozen=True):
+    url: str
+    """Where it leads, as a browser writes it."""
+    host: str
+    """In lower case and ASCII, with an IP address in its usual form. Empty for mailto: and the like."""
+    text: str
+    """What the reader sees in its place. Empty for a picture, a form or a redirect."""
 
 
-def _may_be_wrapped(link: bytes) -> bool:
-    return may_be_wrapped(link.lower()) or link.find(IN_BASE64_SIGN) > 0
+def link_to(target: str, text: str = "", base: str | None = None) -> Link | None:
+    """None if no browser could open it."""
+    try:
+        url = URL(target, base)
+    except ValueError:
+        return None
+    href = url.href
+    host = url.hostname.rstrip(".").strip("[]") if href.startswith(_BROWSER_SCHEMES) else ""
+    return Link(href, host, text[:_TEXT_CHARACTERS])
 
 
-def _host(authority: bytes) -> str:
-    """What stands before an @ is a user's name, however much it looks like a host."""
-    name = authority.partition(b"#")[0].rpartition(b"@")[2]
-    found = _HOST.match(unquote_to_bytes(name) if b"%" in name else name)
-    return found[0].decode(errors="ignore").lower().strip(".") if found else ""
+def links_in_text(utf8: bytes) -> Iterator[Link]:
+    for word in _words_with_links(utf8):
+        for found in re.finditer(_IN_TEXT, word.decode(errors="replace")):
+            written = found[0].rstrip(_END_OF_SENTENCE)
+            if written.endswith((")", "]")) and "(" not in written and "[" not in written:
+                written = written.rstrip(")]" + _END_OF_SENTENCE)
+            link = link_to(written if found[1] else "http://" + written, written)
+            # Without the slashes, one word after the colon is prose: "http:the protocol".
+            if link and ("." in link.host or "//" in written):
+                yield link
+
+
+def _words_with_links(utf8: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(utf8):
+        if start:
+            give_way()
+        blank = _BLANK.search(utf8, start + STEP)
+        piece = utf8[start : blank.end() if blank else None]
+        words, done = {}, 0
+        for sign in _SIGN.finditer(piece.lower()):
+            before = piece[max(done, sign.start() - _HOST_BYTES) : sign.start() + 1]
+            words[before.rsplit(None, 1)[-1] + piece[sign.start() + 1 : sign.end()]] = None
+            done = sign.end()
+        yield from words
+        start += len(piece)
+
+
+def with_their_targets(links: Iterable[Link]) -> list[Link]:
+    """Once each. A link through a redirector or a mail gateway is followed by those that it wraps."""
+    found: dict[Link, None] = {}
+    hosts: set[str] = set()
+    unwrappings_left = _MAX_UNWRAPPED
+    for count, link in enumerate(links, 1):
+        if count % _LINKS_AT_ONCE == 0:
+            give_way()
+        if len(hosts) >= MAX_LINKS:
+            break
+        # Endless links to one host must not crowd out another.
+        if link in found or (len(found) >= MAX_LINKS and link.host in hosts):
+            continue
+        found[link] = None
+        hosts.add(link.host)
+        if unwrappings_left and (targets := _wrapped_in(link)) is not None:
+            unwrappings_left -= 1
+            found |= dict.fromkeys(targets)
+    return list(found)
+
+
+def _wrapped_in(link: Link) -> list[Link] | None:
+    """None if there is no sign of any."""
+    if not link.host:
+        return None
+    address = link.url[link.url.find(link.host) :][:_UNWRAPPED_BYTES].encode()
+    if not may_be_wrapped(address.lower()) and IN_BASE64_SIGN not in address:
+        return None
+    steps = [unquote(step) for step in unwrapped(address) if not address.startswith(step)]
+    return [target for step in steps if (target := link_to("https://" + step, link.text))]

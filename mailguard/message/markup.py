@@ -52,7 +52,7 @@ _OPENING_QUOTE = rb"""\s*+["']?\s*+"""
 _SCHEME = either(rb"[a-z]{1,8}+://", b"")
 _TARGET = rb"""[^\0- "'>]{1,300}"""
 
-LINK = re.compile(_HREF_OR_SRC + _OPENING_QUOTE + _SCHEME + captured(_TARGET))
+ADDRESS = re.compile(_HREF_OR_SRC + _OPENING_QUOTE + _SCHEME + captured(_TARGET))
 """In attributes that are in lower case. Its group is the target without the scheme."""
 
 # A number may have any amount of leading zeros, and the semicolon may be missing.

@@ -1,8 +1,11 @@
 """A message as its reader would see it. It is made once, for the tokenizer, the checks and the history."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from mailguard.message import armour
+from mailguard.message.content import Text
 from mailguard.message.html import EFFORT, Page, read_html
 from mailguard.message.identity import digest
 from mailguard.message.mime import take_apart
@@ -11,12 +14,16 @@ from mailguard.message.unread import Guard
 
 if TYPE_CHECKING:
     from mailguard.attachments.opened import Files
+    from mailguard.message.links import Link
 
 
 class ParsedMessage:
     __slots__ = (
         "_authors",
         "_digest",
+        "_effort",
+        "_links",
+        "_plain_texts",
         "content",
         "fields",
         "files",
@@ -41,25 +48,52 @@ class ParsedMessage:
         """What each text part shows, in UTF-8. `read_files` adds what documents and QR codes say."""
         self.unshown: list[bytes] = []
         """The plain alternatives that clients pass over for a page."""
-        effort = EFFORT
-        for text in self.content.texts:
-            if text.is_replaced:
-                self.unshown.append(text.utf8)
-                continue
-            shown = text.utf8
-            with Guard(self.content.unread):
-                if text.is_html:
-                    self.pages.append(page := read_html(shown, effort))
-                    shown, effort = page.visible, page.effort_left
-                if shown.find(armour.BEGIN) >= 0:
-                    shown = armour.without_armour(shown)
-            self.texts.append(shown)
-        if self.unshown and not any(page.visible.strip() or page.links for page in self.pages):
+        self._plain_texts: list[bytes] = []
+        self._effort = EFFORT
+        self._links: list[Link] | None = None
+        self.add_texts(self.content.texts)
+        if self.unshown and not any(page.visible.strip() or page.addresses for page in self.pages):
             # Some clients fall back on the plain text where the page is blank.
+            self._plain_texts += self.unshown
             self.texts, self.unshown = self.unshown + self.texts, []
         self.files: Files | None = None
         self._digest = b""
         self._authors: list[str] | None = None
+
+    def add_texts(self, texts: Iterable[Text]) -> None:
+        """Their words and links count as the message's own."""
+        self._links = None
+        for text in texts:
+            if text.is_replaced:
+                self.unshown.append(text.utf8)
+                continue
+            shown, page = text.utf8, None
+            with Guard(self.content.unread):
+                if text.is_html:
+                    self.pages.append(page := read_html(shown, self._effort))
+                    shown, self._effort = page.visible, page.effort_left
+                if shown.find(armour.BEGIN) >= 0:
+                    shown = armour.without_armour(shown)
+            self.texts.append(shown)
+            if not page:
+                self._plain_texts.append(shown)
+
+    @property
+    def links(self) -> "list[Link]":
+        """Once each: those of the pages, of the plain texts, and of the alternatives that are passed over."""
+        if self._links is None:
+            from mailguard.message.links import links_in_text, with_their_targets
+            from mailguard.message.page_links import links_in_page
+
+            texts = self._plain_texts + self.unshown
+            self._links = with_their_targets(
+                chain(*map(links_in_page, self.pages), *map(links_in_text, texts))
+            )
+        return self._links
+
+    @property
+    def linked_hosts(self) -> list[str]:
+        return list(dict.fromkeys([link.host for link in self.links if link.host]))
 
     @property
     def digest(self) -> bytes:

@@ -107,7 +107,7 @@ def _note(cover: list[Part]) -> tuple[bytes, bool]:
         text, links = to_utf8(part.content()[:_NOTE_BYTES], part.media.charset), False
         if part.media.kind == HTML:
             page = read_html(text, EFFORT)
-            text, links = page.visible, bool(page.links)
+            text, links = page.visible, bool(page.addresses)
         note, *signature = _SIGNATURE.split(text, 1)
         notes.append(_RULED_LINE.sub(b"", note).replace("\xa0".encode(), b" "))
         has_link = has_link or bool(_LINK.search(note)) or (links and not signature)

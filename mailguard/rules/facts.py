@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mailguard.addresses import canonical_address, canonical_domain, original_senders
+from mailguard.addresses import canonical_address, original_senders
 from mailguard.attachments.attachment import Attachment
 from mailguard.checks.author import authenticated_author
 from mailguard.checks.check import Mail
 from mailguard.features.unicode import plain_text
 from mailguard.message.authresults import METHODS, NO_ANSWER
 from mailguard.message.fields import decode_field
-from mailguard.message.links import linked_hosts
 from mailguard.message.parsed import ParsedMessage
 
 AUTHOR = "authenticated sender"
@@ -103,7 +102,7 @@ def _one_line(text: bytes) -> bytes:
 
 
 def hosts_in(message: ParsedMessage) -> list[bytes]:
-    return encoded(map(canonical_domain, linked_hosts(message)))
+    return encoded(message.linked_hosts)
 
 
 def _subjects(mail: Mail) -> list[bytes]:

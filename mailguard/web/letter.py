@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
-from html import escape, unescape
+from html import escape
 from typing import NamedTuple
 
 from flask import Response, abort, request
@@ -19,8 +19,10 @@ from mailguard.message.decoding import undo_transfer_encoding
 from mailguard.message.fields import decode_field, split_fields
 from mailguard.message.html import read_html
 from mailguard.message.lines import blank_line, with_line_feeds
+from mailguard.message.links import Link
 from mailguard.message.media import HTML, TEXT
 from mailguard.message.mime import take_apart
+from mailguard.message.parsed import ParsedMessage
 
 MOST_TEXT_BYTES, MOST_HTML_BYTES = 200_000, 1_000_000
 _MOST_SECTIONS, _MOST_LISTED = 10, 100
@@ -45,7 +47,6 @@ _FRAME_START = (
     "a{color:#1d55b8;text-decoration:underline}img,table{max-width:100%}pre{white-space:pre-wrap}"
     "@media(max-width:500px){table[width]{width:100%}}</style>"
 )
-_HREF = re.compile(rb"""(?i)\bhref\s{0,9}=\s{0,9}["']?\s{0,9}([a-z]{3,10}:[^\s"'<>]{1,2000})""")
 
 
 class Section(NamedTuple):
@@ -71,20 +72,18 @@ class Letter:
     """It has more parts or text than `sections` account for."""
     attachments: list[Attachment]
     more_attachments: int
-    links: list[str]
-    """Where the links in its HTML lead."""
+    links: list[Link]
     more_links: int
 
     @classmethod
     def of(cls, raw: bytes, *, for_recipient: bool) -> "Letter":
         """A recipient is shown nothing of who else got it, beyond To and Cc."""
-        content = take_apart(raw)
+        message = ParsedMessage(raw)
+        content = message.content
         texts = _shown_texts(content)
         names = _SHOWN_FIELDS if for_recipient else _SHOWN_FIELDS + _HIDDEN_COPIES
         files = [part for part in parts_of(raw) if part.file_name or part.media.kind not in (TEXT, HTML)]
         files = [part for part in files if not part.media.type.startswith(b"multipart")]
-        pages = [text.utf8[:MOST_HTML_BYTES] for text in texts[:_MOST_SECTIONS] if text.is_html]
-        links = list(dict.fromkeys(link for page in pages for link in _HREF.findall(page)))
         return cls(
             _field(content, "Subject"),
             [(name, value) for name in names if (value := _field(content, name))],
@@ -92,8 +91,8 @@ class Letter:
             len(texts) > _MOST_SECTIONS or any(oddity.startswith(b"too-") for oddity in content.oddities),
             [_attachment(part) for part in files[:_MOST_LISTED]],
             max(len(files) - _MOST_LISTED, 0),
-            [unescape(_text(link)) for link in links[:_MOST_LISTED]],
-            max(len(links) - _MOST_LISTED, 0),
+            message.links[:_MOST_LISTED],
+            max(len(message.links) - _MOST_LISTED, 0),
         )
 
 

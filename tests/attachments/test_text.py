@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 from mailguard.attachments import extra, opened
 from mailguard.attachments.listing import attachments_of
 from mailguard.attachments.reading import read_files
-from mailguard.message.links import linked_hosts
 from mailguard.message.parsed import ParsedMessage
 from mailguard.training.intake import Material
 from tests.support.files import (
@@ -60,7 +59,7 @@ def read(raw):
 def test_text_and_links(extension):
     message = read(with_file("a.bin", DOCUMENTS[extension]))
     assert TEXT.encode() in b"\n".join(message.texts)
-    assert linked_hosts(message) == ["prize.example"]
+    assert message.linked_hosts == ["prize.example"]
     assert [(one.extensions, one.problem) for one in attachments_of(message)] == [((extension,), "")]
 
 
@@ -83,7 +82,7 @@ CODES = {
 @pytest.mark.parametrize("kind", CODES)
 def test_the_link_in_a_qr_code(kind):
     raw = with_parts(part(CODES[kind], headers="Content-Type: image/png"))
-    assert linked_hosts(read(raw)) == ["prize.example"]
+    assert read(raw).linked_hosts == ["prize.example"]
 
 
 def test_it_is_scored_and_taught_alike(tmp_path):

@@ -10,7 +10,6 @@ from mailguard.features.passages import passages_of
 from mailguard.features.tokens import Scan
 from mailguard.message.authresults import ResultsEdit, genuine_headers, results_in
 from mailguard.message.identity import digest
-from mailguard.message.links import linked_hosts
 from mailguard.message.marking import header_end, mark
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.senders import answered_message_ids, from_addresses
@@ -42,7 +41,7 @@ def go_through(raw):
     assert len(scan.spell(scan.bags().keys)) > 0
     assert len(digest(raw, content.fields)) == 16
     from_addresses(content.fields)
-    linked_hosts(content)
+    assert all(host.isascii() for host in content.linked_hosts)
     answered_message_ids(content.fields)
     head, rest = mark(raw, Decision("spam", 0.99), "1", "[SPAM]", results=ResultsEdit(["mx"]))
     assert head.startswith(b"X-Mailguard: spam")

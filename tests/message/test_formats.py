@@ -10,7 +10,6 @@ import pytest
 from compressed_rtf import compress
 
 from mailguard.checks.gtube import GTUBE, gtube_results
-from mailguard.message.links import linked_hosts
 from mailguard.message.parsed import ParsedMessage
 from tests.message.test_kinds import EMPTY, FILLER, IMAGE, TEXT, html, multi, part, tokens
 
@@ -127,7 +126,7 @@ def test_a_decoy_is_evidence_and_an_honest_alternative_is_not():
 def test_the_checks_still_see_a_plain_alternative():
     message = ParsedMessage(alternatives(part(GTUBE + b" http://a.example/"), html(TEXT)))
     assert gtube_results(message)
-    assert linked_hosts(message) == ["a.example"]
+    assert message.linked_hosts == ["a.example"]
 
 
 def test_tnef_gives_file_names_and_obeys_its_code_page():
@@ -174,14 +173,14 @@ def test_a_gateway_changes_no_word_of_a_link(link):
 def test_the_target_of_a_wrapped_link_counts(link):
     for entity in linking_to(link):
         assert "url:zebrafish" in tokens(entity)
-        assert "zebrafish.example" in linked_hosts(ParsedMessage(entity))
+        assert "zebrafish.example" in ParsedMessage(entity).linked_hosts
 
 
 def test_a_harmless_target_does_not_hide_the_link_itself():
     for target in (TARGET, b64encode(TARGET.encode()).decode()):
         for entity in linking_to(f"https://outlook.com.spam.example/?url={target}"):
             assert "url:spam" in tokens(entity)
-            assert set(linked_hosts(ParsedMessage(entity))) == {
+            assert set(ParsedMessage(entity).linked_hosts) == {
                 "outlook.com.spam.example",
                 "zebrafish.example",
             }

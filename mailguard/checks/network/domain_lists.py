@@ -8,7 +8,6 @@ from mailguard.checks.check import Mail, Results, Site
 from mailguard.checks.network.dns_check import DnsCheck, list_evidence, signed_message
 from mailguard.checks.origin import origin_of
 from mailguard.dns.lists import DnsList, check_domains
-from mailguard.message.links import linked_hosts
 
 _SIGNER = re.compile(rb"(?:\A|;)\s*+d\s*+=\s*+([\w.-]{1,253})")
 
@@ -40,4 +39,4 @@ def _hosts(mail: Mail, sender: str) -> list[str]:
     senders = [domain_of(address) for address in (sender, *message.authors[:3])]
     signatures = [value for name, value in message.fields if name == b"dkim-signature"][:MAX_SIGNATURES]
     signers = [found[1].decode() for found in map(_SIGNER.search, signatures) if found]
-    return list(filter(None, (*senders, *signers, *linked_hosts(message))))
+    return list(filter(None, (*senders, *signers, *message.linked_hosts)))
