@@ -1,4 +1,4 @@
-"""The links of an HTML or SVG page: all that a reader can follow from it, and not what it only loads or names."""
+"""The links of an HTML or SVG page: where it can take its reader, and not what it only loads or names."""
 
 import re
 from collections.abc import Iterator
@@ -34,9 +34,8 @@ _ENTITY = re.compile(r"&(?:#0*([0-9]{1,8}+);?|#[xX]0*([0-9a-fA-F]{1,8}+);?|(\w{2
 _REFRESH = r"""(?is)\s*+[\d.]*+\s*+[;,]?\s*+(?:url\s*+=\s*+)?(?:'([^']*)|"([^"]*)|(.*))"""
 # Mail programs put http:// before an href that starts like a host, and not like a file's name.
 _FILE_ENDING = r"(?:[sx]?html?|php|aspx?|jsp|cfm|cgi|pdf|gif|jpe?g|png|svg|txt|docx?)\b"
-_STARTS_WITH_HOST = (
-    rf"(?i)(?:(?:[\w%-]++\.)++(?!{_FILE_ENDING})[^\W\d][\w-]++|\d++(?:\.\d++){{3}})\.?(?:[:/\\?#]|$)"
-)
+_HOST_NAME = rf"(?:[\w%-]++\.)++(?!{_FILE_ENDING})[^\W\d][\w-]++"
+_STARTS_WITH_HOST = rf"(?i)(?:{_HOST_NAME}|\d++(?:\.\d++){{3}})\.?(?:[:/\\?#]|$)"
 _LEAVES_THE_PAGE = rb"location\s*[.=\[]|open\s*\("
 _MAY_LINK = rb"href|http|www"
 _EVENT_HANDLER = rb"(?i)[\s\"'/]on[a-z]{3,20}\s*="

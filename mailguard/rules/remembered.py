@@ -67,6 +67,8 @@ def _add_body(facts: Facts, places: Places) -> None:
     if len(text) >= _WHOLE_TEXT:
         facts.incomplete |= {"text", "link"}
     if places[b"html"]:
+        # A page's words do not tell its links from its pictures.
+        facts.texts["link"] = []
         facts.incomplete.add("link")
     kinds = [word for types in places[b"part"] + places[b"content-type"] for word in types.lower().split()]
     media = [kind for kind in kinds if b"/" in kind and not kind.startswith(b"boundary")]

@@ -93,12 +93,13 @@ def test_what_leads_from_a_page(source):
     [
         '<!DOCTYPE html PUBLIC "-//X//EN" "http://www.vocab.example/strict.dtd">',
         '<html xmlns="http://www.vocab.example/1999" itemtype="https://vocab.example/Mail">',
-        '<script type="application/ld+json">{"@context": "http://vocab.example", "location": "Rome"}</script>',
+        '<script type="application/ld+json">{"@context": "http://vocab.example", "location": 1}</script>',
         '<link rel=stylesheet href="https://a.example/s.css"><img src="https://a.example/p.gif">',
         "<style>p{background:url(https://a.example/p.gif)}</style>",
         '<!-- saved from http://a.example/ <a href="http://a.example/">x</a> -->',
         '<meta name="generator" content="0; url=http://a.example/">',
-        '<a href="index.html">x</a><a href="#top">x</a><a href="/a.example/">x</a><a href="mailto:a@b.com">x</a>',
+        '<a href="index.html">x</a><a href="#top">x</a><a href="/a.example/">x</a>',
+        '<a href="mailto:a@b.com">x</a>',
         '<a href="http://a b.example/">x</a><a href="http://1.2.3.4.5/">x</a>',
     ],
     ids=lambda source: source[:40],
@@ -135,7 +136,8 @@ def test_plain_text(text, found):
 
 
 def test_a_link_has_the_text_that_its_reader_sees():
-    page = '<a href="https://prizes.example/?a=1&copy=2&amp;b">https://<b>bank</b><i hidden>x</i>&#46;example\n now</a>'
+    shown = "https://<b>bank</b><i hidden>x</i>&#46;example\n now"
+    page = f'<a href="https://prizes.example/?a=1&copy=2&amp;b">{shown}</a>'
     assert ParsedMessage(html(page + " Bye")).links == [
         Link("https://prizes.example/?a=1&copy=2&b", HOST, "https://bank.example now")
     ]
