@@ -14,6 +14,7 @@ from benchmarks.streams import add_corpora_option, halves, unpack
 from mailguard.db.database import NoStoreError
 from mailguard.history.database import Query, open_history
 from mailguard.history.recording import write_rows
+from mailguard.store.sent import Letter
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 from mailguard.training.trainer import open_trainer
 from mailguard.verdict import Label
@@ -90,7 +91,9 @@ def learning(site: Site, bulk: Lessons, singles: Lessons, server: Postgres) -> d
 
     def note_sent(batch: int) -> None:
         with open_trainer(site.config) as trainer:
-            trainer.note_sent([(b"%d.%d@example.test" % (batch, n), "a@example.test") for n in range(BATCH)])
+            trainer.note_sent(
+                [Letter(b"%d.%d@example.test" % (batch, n), "a@example.test") for n in range(BATCH)]
+            )
 
     taken = seconds(lambda: [note_sent(batch) for batch in range(20)])
     return figures | {"Sent messages noted a second": 20 * BATCH / taken}

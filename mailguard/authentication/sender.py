@@ -11,7 +11,7 @@ from mailguard.features.headers import RESULT_PREFIX, Passage
 from mailguard.message.authresults import ALIGNED, AuthResult, vouched_author
 from mailguard.message.fields import OVERFLOW
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.senders import from_mailboxes
+from mailguard.message.senders import from_mailboxes, reply_address
 
 ROUTE = "route"
 """The result that names the forwarder of mail that failed by one of FORWARDING_RULES."""
@@ -64,17 +64,47 @@ def sender_in(passages: Iterable[Passage]) -> Sender:
     return Sender(*_PACKED.unpack(bytes.fromhex(packed.decode()))) if packed else NOBODY
 
 
+def with_sender(passages: Iterable[Passage], sender: Sender) -> list[Passage]:
+    return [*(passage for passage in passages if passage[0] != _PLACE), *sender.passages()]
+
+
 def sender_of(message: ParsedMessage, results: Sequence[AuthResult]) -> Sender:
     if not results:
         return NOBODY
     if not (author := vouched_author(message.authors, without_replays(message, results))):
         return Sender(route=next((name_hash(one.domain) for one in results if one.method == ROUTE), 0))
     accused = sum({PARDONS.get(result.rule, 0) for result in results})
-    if author.encode(errors="replace") in message.named.get(b"list-post", b"").lower():
-        # A list that puts its own address on its members' mail is not to be condemned for one of them.
-        return Sender(name_hash(f"{author} {from_mailboxes(message.fields)[0][0]}"), accused=accused)
     domain = domain_of(author)
-    return Sender(address_hash(author), 0 if is_shared_host(domain) else name_hash(domain), 0, accused)
+    is_shared = is_shared_host(domain) or _is_lists_address(message, author)
+    return Sender(record_names(message, author)[0], 0 if is_shared else name_hash(domain), 0, accused)
+
+
+def record_names(message: ParsedMessage, author: str) -> list[int]:
+    """The hashes under which the author may have a record, the closest first. A lesson is about the first.
+
+    A service writes for many people from one address, and shows whose mail it is in the name or in Reply-To.
+    """
+    address, name = without_detail(author), from_mailboxes(message.fields)[0][0]
+    if _is_lists_address(message, author):
+        return [name_hash(f"{author} {name}")]
+    replies_to = domain_of(reply_address(message.named))
+    if replies_to and not (
+        is_within(replies_to, domain_of(author)) or is_within(domain_of(author), replies_to)
+    ):
+        name = f"{name} @{replies_to}"
+    elif all(word in address for word in re.findall(r"\w+", name.casefold())):
+        return [name_hash(address)]
+    return [name_hash(f"{address} {name.casefold()}"), name_hash(address)]
+
+
+def _is_lists_address(message: ParsedMessage, author: str) -> bool:
+    """Some lists put their own address on their members' mail."""
+    return author.encode(errors="replace") in message.named.get(b"list-post", b"").lower()
+
+
+def as_released(name: int) -> int:
+    """The hash under which an administrator's releases are recorded, apart from the other lessons."""
+    return name and name_hash(f"released {name}")
 
 
 def without_replays(message: ParsedMessage, results: Sequence[AuthResult]) -> Sequence[AuthResult]:

@@ -1,9 +1,10 @@
-"""Replies to mail that our users sent."""
+"""Replies to mail that our users sent. One counts for its sender, and for the colleagues who had a copy."""
 
+from mailguard.addresses import readable
 from mailguard.checks.check import Check, Mail, Results
 from mailguard.message.senders import answered_message_ids
 from mailguard.store.lessons import SENT
-from mailguard.store.sent import sent_keys
+from mailguard.store.sent import reply_keys
 from mailguard.verdict import CheckResult
 
 
@@ -17,9 +18,19 @@ class ReplyCheck(Check):
         snapshot = self.site.snapshot
         if SENT not in snapshot.manifest.layers:
             return ()
-        answered = answered_message_ids(mail.message.fields)
-        if not answered or not snapshot.layer(SENT).lookup(sent_keys(answered)).any():
+        if not (answered := answered_message_ids(mail.message.fields)):
             return ()
+        sent, sentence = snapshot.layer(SENT), "It answers mail that {} sent or had a copy of."
+        people = dict.fromkeys(map(self.config.people.person, mail.envelope.recipients or ("",)))
         return [
-            CheckResult(self.name, "found", "It answers mail that one of your users sent.", "reply", "reply")
+            CheckResult(
+                self.name,
+                "found",
+                sentence.format(readable(person) or "a user"),
+                "reply",
+                "reply",
+                person=person,
+            )
+            for person in people
+            if sent.lookup(reply_keys(answered, person)).any()
         ]

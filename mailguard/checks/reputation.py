@@ -1,8 +1,15 @@
 """What the site, and each recipient, knows of an authenticated sender."""
 
 from mailguard.addresses import domain_of, readable
-from mailguard.authentication.sender import FORWARDING_RULES, PARDONS, Sender, sender_of
-from mailguard.checks.author import auth_results
+from mailguard.authentication.sender import (
+    FORWARDING_RULES,
+    PARDONS,
+    Sender,
+    as_released,
+    record_names,
+    sender_of,
+)
+from mailguard.checks.author import auth_results, authenticated_author
 from mailguard.checks.check import Check, Mail, Results, Site
 from mailguard.store.lessons import SENT, SITE, layer_of
 from mailguard.store.personal import PersonalLayers
@@ -26,20 +33,24 @@ class Reputation(Check):
             return ()
         if not mail.results or not any(sender := sender_of(mail.message, auth_results(mail))):
             return ()
-        first, *rest = for_all = self._results(mail, sender, "")
+        has_records = SENDERS in self.site.snapshot.manifest.layers
+        author = authenticated_author(mail) if has_records and sender.address else ""
+        names = record_names(mail.message, author) if author else [sender.route]
+        first, *rest = for_all = self._results(mail, sender, names, "")
         results = [first._replace(passages=sender.passages()), *rest]
-        if SENDERS in self.site.snapshot.manifest.layers:
-            for person in dict.fromkeys(map(self.config.people.person, mail.envelope.recipients)):
-                if (own := self._results(mail, sender, person)) != for_all:
-                    results += [
-                        one._replace(person=person, sentence=f"For {readable(person)}: {one.sentence}")
-                        for one in own
-                    ]
+        for person in (
+            dict.fromkeys(map(self.config.people.person, mail.envelope.recipients)) if has_records else ()
+        ):
+            if (own := self._results(mail, sender, names, person)) != for_all:
+                results += [
+                    result._replace(person=person, sentence=f"For {readable(person)}: {result.sentence}")
+                    for result in own
+                ]
         return results
 
-    def _results(self, mail: Mail, sender: Sender, person: str) -> list[CheckResult]:
+    def _results(self, mail: Mail, sender: Sender, names: list[int], person: str) -> list[CheckResult]:
         rules = list(dict.fromkeys(one.rule for one in mail.all_results() if one.effect == "suspect"))
-        own, site = self._records(sender.route or sender.address, person)
+        own, site = self._closest_records(names, person)
         record, whose = (own, "their own") if own.standing else (site, "the site's")
         if sender.route:
             if record.standing != Standing.HAM:
@@ -47,23 +58,47 @@ class Reputation(Check):
             sentence = f"By {whose} lessons, it came through an honest list or forwarder."
             return [_pardon(rule, sentence) for rule in rules if rule in FORWARDING_RULES]
         author = readable(mail.message.authors[0])
+        # The pipe and spamc may not be told the recipient, who can then be any user.
+        them = sent_by(person) if mail.envelope.recipients else SENT
+        released, released_to_them = self._look_up([SITE, them], as_released(names[0]))
+        if record.standing == Standing.SPAM and (own.standing or released.moment < site.moment):
+            released = Record()
         results = [
             _pardon(rule, f"By {whose} lessons, {author} is good in spite of this.")
             for rule in rules
-            if record.pardons & PARDONS.get(rule, 0)
+            if (record.pardons | released.pardons) & PARDONS.get(rule, 0)
         ]
-        anyone_wrote, they_wrote = self._look_up([SENT, sent_by(person)], sender.address)
+        they_wrote, anyone_wrote = self._look_up([them, SENT], names[-1])
         if record.standing == Standing.HAM:
             found = _result("good", f"By {whose} lessons, {author} sends good mail.", "good", "good-sender")
+        elif released.standing and released_to_them.standing:
+            found = _result(
+                "good", f"Mail from {author} was released to its recipient.", "good", "good-sender"
+            )
         elif record.standing == Standing.SPAM and (own.standing or they_wrote.moment < site.moment):
             found = _result("bad", f"By {whose} lessons, {author} sends spam.", "bad", "bad-sender")
-        elif anyone_wrote.standing and not own.standing:
-            found = _result("correspondent", f"Your users write to {author}.", "good", "correspondent")
+        elif they_wrote.standing and not own.standing:
+            found = _result("correspondent", f"Its recipient writes to {author}.", "good", "correspondent")
         elif record.standing:
             found = _result("mixed", f"By {whose} lessons, {author} sends both good mail and spam.")
         else:
             found = self._by_domain(sender, author, person)
+        if anyone_wrote.standing and not they_wrote.standing:
+            results.append(
+                _result("known", f"One of your users writes to {author}, which counts for them alone.")
+            )
         return [found, *results]
+
+    def _closest_records(self, names: list[int], person: str) -> tuple[Record, Record]:
+        """The person's and the site's, each under the first of the names that has one."""
+        own = site = Record()
+        for name in reversed(names):
+            closer_own, closer_site = self._records(name, person)
+            own, site = (
+                closer_own if closer_own.standing else own,
+                closer_site if closer_site.standing else site,
+            )
+        return own, site
 
     def _by_domain(self, sender: Sender, author: str, person: str) -> CheckResult:
         standings = {record.standing for record in self._records(sender.domain, person)} - {Standing.UNKNOWN}

@@ -7,7 +7,17 @@ Outcomes = dict[str, tuple[str, ...]]
 
 _AUTHENTICATION = ("pass", "fail", "softfail", "neutral", "none", "policy", "permerror", "temperror")
 _LISTING = ("listed", "clear", "error", "skipped")
-_RECORD = ("good", "bad", "mixed", "correspondent", "good-domain", "bad-domain", "pardoned", "unknown")
+_RECORD = (
+    "good",
+    "bad",
+    "mixed",
+    "correspondent",
+    "known",
+    "good-domain",
+    "bad-domain",
+    "pardoned",
+    "unknown",
+)
 
 NETWORK: dict[str, Outcomes] = {
     "virus": {"virus": ("clean", "infected", "error")},

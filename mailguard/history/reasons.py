@@ -24,12 +24,15 @@ _RULES = {
     "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
     "untrained": "Too little had been learned to judge it.",
     "gtube": "It holds the GTUBE test string.",
-    "good-sender": "Its authenticated sender's mail was last taught as ham, so its words do not count.",
-    "bad-sender": "Its authenticated sender's mail was last taught as spam, so it is spam whatever it says.",
-    "correspondent": "Your users write to its authenticated sender, so its words do not count.",
+    "good-sender": "Its authenticated sender's mail was last taught as ham, so it is spam only if its "
+    "words plainly are.",
+    "bad-sender": "Its authenticated sender's mail was last taught as spam, so it is spam unless its "
+    "words are plainly good.",
+    "correspondent": "Its recipient writes to its authenticated sender, so it is spam only if its words "
+    "plainly are.",
     "good-domain": "Its domain has sent only good mail, so it leans a little further to ham than its words.",
     "bad-domain": "Its words leave a doubt and its domain has sent only spam, so it leans a little to spam.",
-    "reply": "It answers mail that one of your users sent, so it leans further to ham than its words say.",
+    "reply": "It answers mail that its recipient sent, so it leans further to ham than its words say.",
     "allow": "Its sender is on the allow list.",
     "deny": "Its sender is on the deny list.",
     "dmarc": "It fails DMARC, and the domain that it claims asks that such mail be distrusted.",

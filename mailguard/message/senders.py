@@ -125,6 +125,18 @@ def addressees(fields: list[Field]) -> list[str]:
     return [address.decode(errors="replace") for value in values for _, address in _mailboxes(value)]
 
 
+def reply_address(named: dict[bytes, bytes]) -> str:
+    """The first address in Reply-To, if there is one."""
+    mailboxes = _mailboxes(value[:_MAX_FROM_BYTES]) if (value := named.get(b"reply-to")) else []
+    return mailboxes[0][1].decode(errors="replace").lower() if mailboxes else ""
+
+
+def parent_message_id(fields: list[Field]) -> bytes:
+    """Of the message that this one answers or forwards."""
+    in_reply_to = [field for field in fields if field[0] == b"in-reply-to"]
+    return (answered_message_ids(in_reply_to) or answered_message_ids(fields) or [b""])[-1]
+
+
 def own_message_id(fields: list[Field]) -> bytes:
     found = next((_MESSAGE_ID.search(value) for name, value in fields if name == b"message-id"), None)
     return found[1] if found else b""

@@ -32,8 +32,8 @@ from mailguard.verdict import (
 Effects = dict[Effect, str]
 """What the results ask for, each with the code that names it if it decides."""
 
-TRUST_LOG_ODDS = -4.6
-"""How far a sender's good record leans to ham: it divides the odds by 100, so 0.999 is still spam."""
+TRUST_LOG_ODDS = -5.7
+"""How far a sender's good record leans to ham: it divides the odds by 300, so 0.9997 is still spam."""
 PLAIN_HAM = 0.01
 """Words that score less than this outweigh a sender's bad record."""
 REPLY_LOG_ODDS = -3.0

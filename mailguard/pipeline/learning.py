@@ -90,6 +90,11 @@ class Learning:
         if not config.learning.self_start or not (teacher := teacher_of(mail, config)):
             return
         label = "ham" if teacher == CORRESPONDENT else "spam"
+        if label == "ham" and any(
+            its.verdict == "spam" for its in (result.overall, *result.by_recipient.values())
+        ):
+            # It is spam in spite of its sender's record, so their account may have been stolen.
+            return
         site = self.site.snapshot.manifest.layers.get(SITE)
         is_taught = site and site.spam >= config.filter.min_lessons and self_taught.NAME not in mail.results
         if self._waiting[label] < _WAITING_OF_A_CLASS and not (is_taught and label == "spam"):

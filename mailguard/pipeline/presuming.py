@@ -4,6 +4,7 @@ import re
 from ipaddress import ip_network
 
 from mailguard.addresses import domain_of, original_senders, without_detail
+from mailguard.authentication.sender import NOBODY, with_sender
 from mailguard.checks.author import authenticated_author
 from mailguard.checks.check import Mail
 from mailguard.checks.origin import Origin, origin_of
@@ -20,7 +21,6 @@ _VOUCHING = ("release", "allow", "pardon", "good", "reply", "keep")
 # Lists and forwarders break authentication for honest mail, and anybody can sign a trap up to a list.
 _PASSED_ON = (b"list-id", b"list-post", b"mailing-list", b"resent-from", b"x-forwarded-for")
 _CLAIMED_NAMES = (b"from", b"sender", b"reply-to")
-_SENDERS_RECORD = RESULT_PREFIX + b"sender"
 _LABEL = rb"[\w.+=-]"
 
 
@@ -29,7 +29,7 @@ def teacher_of(mail: Mail, config: Config) -> str:
     if not mail.results and not config.learning.traps:
         return ""
     results, recipients, traps = mail.all_results(), mail.envelope.recipients, config.learning.traps
-    rules = {result.rule for result in results if not result.person}
+    rules = {result.rule for result in results}
     to_traps = bool(traps and recipients) and all(is_among(one, traps, config) for one in recipients)
     effects = {result.effect for result in results}
     if not (to_traps or "suspect" in effects or "correspondent" in rules):
@@ -40,7 +40,8 @@ def teacher_of(mail: Mail, config: Config) -> str:
     if "correspondent" in rules:
         is_doubtful = to_traps or effects & {"suspect", "bad"} or is_automatic(mail.message.fields)
         return "" if is_doubtful else CORRESPONDENT
-    if effects.intersection(_VOUCHING) or any(name in mail.message.named for name in _PASSED_ON):
+    is_known = any(result.outcome == "known" for result in mail.results.get("reputation", ()))
+    if is_known or effects.intersection(_VOUCHING) or any(name in mail.message.named for name in _PASSED_ON):
         return ""
     if to_traps and not _names_a_user(mail, config):
         return TRAP
@@ -51,7 +52,7 @@ def presumption_of(mail: Mail, passages: list[Passage], teacher: str, config: Co
     digest = mail.message.digest
     if teacher == CORRESPONDENT:
         author = without_detail(authenticated_author(mail))
-        material = Material(digest, [one for one in passages if one[0] != _SENDERS_RECORD])
+        material = Material(digest, with_sender(passages, NOBODY))
         return Presumption(material, "ham", teacher, (author,), (_parent(domain_of(author)),))
     material = Material(digest, _without_circular(mail, passages, config))
     return Presumption(material, "spam", teacher, _names_of_sender(mail, origin_of(mail, config)))

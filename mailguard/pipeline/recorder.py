@@ -9,15 +9,17 @@ from typing import NamedTuple
 from mailguard.checks.check import Mail
 from mailguard.config import Config
 from mailguard.envelope import Envelope
+from mailguard.history.answered import spam_among
 from mailguard.history.entry import Excerpt
 from mailguard.history.recording import Record, Rows, rows_for, write_rows
 from mailguard.message.fields import split_fields
 from mailguard.message.marking import header_end
-from mailguard.message.senders import own_message_id
+from mailguard.message.senders import own_message_id, parent_message_id
 from mailguard.pipeline.counters import GREYLISTED, Counters
 from mailguard.pipeline.engine import Engine, FilterResult
 from mailguard.plumbing.backlog import Backlog
 from mailguard.plumbing.safetext import printable
+from mailguard.store.sent import Letter
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
 from mailguard.training.correspondents import MAX_RECIPIENTS, is_automatic, note_correspondents
 from mailguard.training.trainer import open_trainer
@@ -40,9 +42,10 @@ _MOST_NOTABLE_FIRST: tuple[Status, ...] = (
 
 
 class _Sent(NamedTuple):
-    person: str
-    message_id: bytes
+    letter: Letter
     correspondents: list[str]
+    parent: bytes
+    """The Message-ID of the mail that it answers."""
 
 
 class Recorder:
@@ -126,16 +129,25 @@ class Recorder:
         }
         reached = [address for address in envelope.recipients if address not in failed]
         is_letter = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)
-        sent = _Sent(printable(person, 320), own_message_id(fields), reached if is_letter else [])
-        if sent.message_id or sent.correspondents:
-            self._sent.add(sent, 1)
+        correspondents = reached if is_letter else []
+        letter = Letter(
+            own_message_id(fields), printable(person, 320), list(map(people.person, correspondents))
+        )
+        if letter.message_id or correspondents:
+            self._sent.add(_Sent(letter, correspondents, parent_message_id(fields)), 1)
 
     def _write_sent(self, batch: list[_Sent]) -> None:
+        # Whoever tells a scammer to stop writing has not vouched for them.
+        spam = spam_among(self.config, {(sent.parent, sent.letter.person) for sent in batch if sent.parent})
+        batch = [sent for sent in batch if (sent.parent, sent.letter.person) not in spam]
         # A store that has gone missing must not be replaced by an empty one, which scoring would follow.
         is_new_site = not (snapshot_dir(self.config.state_dir) / MANIFEST).exists()
         with open_trainer(self.config, create=is_new_site) as trainer:
-            note_correspondents(trainer, [(one.person, to) for one in batch for to in one.correspondents])
-            trainer.note_sent([(one.message_id, one.person) for one in batch if one.message_id])
+            for are_answers in (True, False):
+                some = [sent for sent in batch if bool(sent.parent) == are_answers]
+                written = [(sent.letter.person, to) for sent in some for to in sent.correspondents]
+                note_correspondents(trainer, written, are_answers)
+            trainer.note_sent([sent.letter for sent in batch if sent.letter.message_id])
 
     def _log(self, envelope: Envelope, decision: Decision | None, outcome: Outcome, seconds: float) -> None:
         judged: dict[str, object] = {"verdict": "none"}

@@ -33,6 +33,7 @@ from mailguard.quarantine.sharing import note_count
 from mailguard.quarantine.shelf import BusyError, Claim, Shelf, not_held
 from mailguard.quarantine.spool import Spool
 from mailguard.store.lessons import chunks, layer_of
+from mailguard.training.correspondents import learn_release
 from mailguard.training.intake import Material
 from mailguard.training.trainer import Teaching, open_trainer
 
@@ -134,7 +135,8 @@ class Quarantine:
             if any(map(is_virus, rules)):
                 warning = "It was held as a virus, so it was not learned."
             else:
-                warning = self._teach(material_of(held, message), recipient if by_recipient else "")
+                readers = [settlement.recipient for settlement in reached]
+                warning = self._teach(material_of(held, message), recipient if by_recipient else "", readers)
         if len(reached) < len(answers):
             is_down = any(told.cause for told in replies)
             raise (NextHopError if is_down else NotDeliveredError)(_failure(mail_id, answers))
@@ -260,12 +262,15 @@ class Quarantine:
                 claim = stack.enter_context(shared.claim(mail_id))
             yield claim
 
-    def _teach(self, material: Material, recipient: str) -> str:
+    def _teach(self, material: Material, releaser: str, readers: list[str]) -> str:
         """Mail must get through while the store is down, so a failure is only a warning."""
-        layer = layer_of(self._config.people.person(recipient))
+        person = self._config.people.person
         try:
             with open_trainer(self._config) as trainer:
-                trainer.learn([Teaching(material, "ham", teacher="release")], layer)
+                if releaser:
+                    trainer.learn([Teaching(material, "ham", teacher="release")], layer_of(person(releaser)))
+                else:
+                    learn_release(trainer, material, map(person, readers))
         except (MailguardError, OSError) as error:
             return f"It could not be learned as ham: {error}"
         return ""

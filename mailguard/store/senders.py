@@ -24,7 +24,10 @@ _HALF = 2**30
 
 
 def sent_by(person: str) -> str:
-    """The owner of the record of whom this person wrote to. SENT owns that of all users together."""
+    """The owner of the record of whom this person wrote to, and whose mail was released to them.
+
+    SENT owns that of all users together.
+    """
     return f"{SENT} {person}"
 
 

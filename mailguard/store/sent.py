@@ -1,12 +1,13 @@
 """The Message-IDs of mail that our users sent, so that replies to it are recognised.
 
-Each is kept as a lesson of one word in a layer of its own. That way it reaches every host's snapshot, is
-backed up and is erased by the same means as everything else.
+Each is kept as a lesson in a layer of its own, with a word for each person who may get the reply. That way
+it reaches every host's snapshot, is backed up and is erased by the same means as everything else.
 """
 
 import hashlib
 import time
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,19 +16,35 @@ from mailguard.scoring.learner import Example
 from mailguard.store.lessons import Lesson, Note
 
 
-def sent_keys(message_ids: Iterable[bytes]) -> Keys:
-    return np.frombuffer(b"".join([_digest(message_id)[:8] for message_id in message_ids]), "<u8")
+class Letter(NamedTuple):
+    message_id: bytes
+    person: str
+    """Who sent it."""
+    recipients: Sequence[str] = ()
+    """The people that it went to, since a reply to all reaches colleagues among them."""
 
 
-def sent_lessons(sent: Sequence[tuple[bytes, str]]) -> list[Lesson]:
-    """From (Message-ID, the person who sent it)."""
-    return [
-        Lesson(
-            Note(_digest(message_id), "ham", teacher=person, taught_at=int(time.time())),
-            Example(False, sent_keys([message_id]), np.ones(1, np.uint8)),
-        )
-        for message_id, person in dict(sent).items()
-    ]
+def reply_keys(message_ids: Sequence[bytes], person: str) -> Keys:
+    """Any of these makes a message a reply for that person. Stored letters that name nobody count for all."""
+    return _keys([*message_ids, *(_for_person(message_id, person) for message_id in message_ids)])
+
+
+def sent_lessons(letters: Sequence[Letter]) -> list[Lesson]:
+    lessons = []
+    for message_id, person, recipients in {letter.message_id: letter for letter in letters}.values():
+        # The empty name is for the pipe and spamc, which may not be told the recipient.
+        keys = np.unique(_keys([_for_person(message_id, name) for name in ("", person, *recipients)]))
+        note = Note(_digest(message_id), "ham", teacher=person, taught_at=int(time.time()))
+        lessons.append(Lesson(note, Example(False, keys, np.ones(len(keys), np.uint8))))
+    return lessons
+
+
+def _for_person(message_id: bytes, person: str) -> bytes:
+    return b"%b>%b" % (message_id, person.encode(errors="replace"))
+
+
+def _keys(texts: Iterable[bytes]) -> Keys:
+    return np.frombuffer(b"".join([_digest(text)[:8] for text in texts]), "<u8")
 
 
 def _digest(message_id: bytes) -> bytes:

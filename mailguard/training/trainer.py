@@ -18,7 +18,7 @@ from mailguard.store.merging import move_lessons
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.preferences import Preferences
 from mailguard.store.publish import publish, publish_committed, store_is_lost
-from mailguard.store.sent import sent_lessons
+from mailguard.store.sent import Letter, sent_lessons
 from mailguard.store.shares import Shares
 from mailguard.store.snapshot import Snapshot, has_words
 from mailguard.store.store import Store, open_store, store_location
@@ -224,9 +224,8 @@ class Trainer:
         self.store.database.reclaim_space()
         return erased
 
-    def note_sent(self, sent: Sequence[tuple[bytes, str]]) -> None:
-        """Record each (Message-ID, the person who sent it)."""
-        lessons = sent_lessons(sent)
+    def note_sent(self, letters: Sequence[Letter]) -> None:
+        lessons = sent_lessons(letters)
         with self.changing():
             known = self.store.lessons.find(SENT, [lesson.note.digest for lesson in lessons])
             new = [lesson for lesson in lessons if lesson.note.digest not in known]

@@ -14,6 +14,7 @@ from mailguard.history.teaching import teach
 from mailguard.pipeline.decide import decide
 from mailguard.pipeline.word_score import WordScore
 from mailguard.store.senders import SENDERS
+from mailguard.store.sent import Letter
 from mailguard.store.store import open_store
 from mailguard.training.correspondents import note_correspondents
 from mailguard.training.trainer import Teaching, open_trainer
@@ -35,7 +36,7 @@ from tests.checks.test_day_one import (
 )
 from tests.checks.test_origin import started
 from tests.support.command import json_lines, mailguard
-from tests.support.mail import sample
+from tests.support.mail import GTUBE, sample
 from tests.support.milter import MilterClient
 from tests.support.network import wait_until
 from tests.support.site import Site
@@ -78,18 +79,62 @@ def test_the_latest_judgement_stands_and_forget_undoes_it(site):
     assert site.counts(SENDERS) == (0, 0, {})
 
 
-def test_a_record_outranks_the_words_but_never_has_mail_refused(tmp_path):
+def test_a_record_mends_doubtful_mail_and_never_outweighs_plain_words(tmp_path):
     site = Site(tmp_path, **UPSTREAM, filter={"reject_above": 0.9}).trained()
     site.teach(("ham", mail(words="ham")))
-    site.teach(("spam", mail("max@supplier.example", words="spam")))
-    assert site.judge(mail(words="spam")).verdict == "ham"
-    assert site.judge(mail("eve@supplier.example", words="spam")).verdict == "spam"
+    results, policy = site.result(mail(), ANN).checks, policy_for("", site.config)
+    assert decide(results, WordScore(0.99, 99), policy, Envelope()).verdict == "ham"
+    fraud = decide(results, WordScore(0.9999, 99), policy, Envelope())
+    assert (fraud.verdict, fraud.action, fraud.rule) == ("spam", "deliver", "good-sender")
     site.teach(("spam", mail(words="spam")))
-    site.teach(*[("ham", mail(f"{name}@supplier.example", words="ham")) for name in "abc"])
-    decision = site.judge(mail(words="ham"))
-    assert (decision.verdict, decision.action, decision.rule) == ("spam", "deliver", "bad-sender")
-    results, policy = site.result(mail()).checks, policy_for("", site.config)
-    assert decide(results, WordScore(0.99, 99), policy, Envelope()).action == "reject"
+    results = site.result(mail(), ANN).checks
+    fates = [decide(results, WordScore(score, 99), policy, Envelope()) for score in (0.001, 0.2, 0.99)]
+    assert [(fate.verdict, fate.action) for fate in fates] == [
+        ("ham", "deliver"),
+        ("spam", "deliver"),
+        ("spam", "reject"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("taught", "other"),
+    [
+        (("Eve via Service <sign@service.example>", ""), ("Pat via Service <sign@service.example>", "")),
+        (("Eve (über Service) <sign@service.example>", ""), ("Service <sign@service.example>", "")),
+        (("Eve <sign@service.example>", ""), ("sign@service.example", "")),
+        (
+            ("Service <pay@service.example>", "Reply-To: eve@free.example\n"),
+            ("Service <pay@service.example>", ""),
+        ),
+    ],
+)
+@pytest.mark.parametrize(("label", "expected"), [("spam", "bad-sender"), ("ham", "good-sender")])
+def test_a_lesson_about_one_customer_is_not_about_the_whole_service(site, taught, other, label, expected):
+    site.teach((label, mail(taught[0], headers=taught[1])))
+    assert rule(site, author=taught[0], headers=taught[1]) == expected
+    assert rule(site, author=other[0], headers=other[1]) == "untrained"
+
+
+def test_another_name_does_not_shed_the_record_of_an_address(site):
+    site.teach(("spam", mail(f"Pat <{PAT}>")))
+    assert rule(site, author=f"Accounts Office <{PAT}>") == "bad-sender"
+
+
+def test_a_letter_and_its_replies_count_for_those_who_had_a_part_in_it(site):
+    write_to(site, ANN, PAT)
+    assert (rule(site, ANN), rule(site, BOB)) == ("correspondent", "untrained")
+    site.trained()
+    with open_trainer(site.config) as trainer:
+        trainer.note_sent([Letter(b"1@ours.example", ANN, ["kim@other.example", "cc@ours.example"])])
+    reply = {"author": "kim@other.example", "words": "ham", "headers": "In-Reply-To: <1@ours.example>\n"}
+    assert [rule(site, to, **reply) for to in (ANN, "cc@ours.example", BOB)] == ["reply", "reply", "score"]
+
+
+def test_an_answer_does_not_set_aside_the_sites_lesson(site):
+    site.teach(("spam", mail()))
+    with open_trainer(site.config) as trainer:
+        note_correspondents(trainer, [(ANN, PAT)], are_answers=True)
+    assert rule(site, ANN) == "bad-sender"
 
 
 def test_a_presumed_lesson_decides_nothing_until_it_is_confirmed(site):
@@ -123,10 +168,10 @@ def test_a_recipients_record_outranks_the_sites_and_is_theirs_alone(site):
 
 def test_forgetting_a_person_erases_their_records(site):
     site.teach(("ham", mail()), user=ANN)
-    write_to(site, ANN, PAT)
-    assert rule(site, BOB) == "correspondent"
+    write_to(site, ANN, "kim@other.example")
+    assert (rule(site, ANN), rule(site, ANN, author="kim@other.example")) == ("good-sender", "correspondent")
     mailguard("forget", "--user", ANN, "--all", "--config", site.file)
-    assert rule(site, ANN) == rule(site, BOB) == "untrained"
+    assert rule(site, ANN) == rule(site, ANN, author="kim@other.example") == "untrained"
     with open_store(site.config) as store:
         assert not store.database.query("SELECT * FROM words")
 
@@ -282,6 +327,29 @@ def test_a_replay_with_an_unsigned_subject_neither_gains_nor_harms(daemon):
     assert b"Rule good-sender: Its authenticated" in mailguard("explain", "-", *where, stdin=marked).stdout
 
 
+def rule_for(daemon, recipient, author):
+    return rule_of(by_milter(daemon, BANK.sign(fresh(author)), recipients=[recipient]))
+
+
+def test_an_answer_to_spam_vouches_for_nobody(daemon):
+    for name, words in [("scammer", GTUBE), ("pal", "Lunch?")]:
+        raw = letter("x@other.example", words, f"Message-ID: <{name}@elsewhere.example>\n")
+        by_milter(daemon, raw, recipients=[ANN])
+    where = ("--config", daemon.config_file, "--state-dir", daemon.state_dir)
+    wait_until(lambda: daemon.site.config.state_dir.joinpath("history.sqlite").exists())
+    wait_until(lambda: json_lines("history", "pal@elsewhere.example", *where))
+    with MilterClient(daemon.milter) as client:
+        for name in ("scammer", "pal"):
+            headers = f"Message-ID: <to-{name}@ours.example>\r\nIn-Reply-To: <{name}@elsewhere.example>\r\n"
+            raw = headers.encode() + letter(ANN, "Stop writing to me")
+            client.send(raw, sender=ANN, recipients=[f"{name}@bank.example"], login="ann")
+    wait_until(lambda: rule_for(daemon, ANN, "pal@bank.example") == "correspondent")
+    assert rule_for(daemon, BOB, "pal@bank.example") == "untrained"
+    answer = mail("scammer@bank.example", headers="In-Reply-To: <to-scammer@ours.example>\n")
+    assert rule_for(daemon, ANN, "scammer@bank.example") == "untrained"
+    assert "reply" not in [result.check for result in daemon.site.result(answer, ANN).checks]
+
+
 def test_a_users_letter_makes_a_correspondent_and_a_robots_does_not(daemon):
     sent = {
         "bounced": ("", ""),
@@ -293,7 +361,7 @@ def test_a_users_letter_makes_a_correspondent_and_a_robots_does_not(daemon):
             client.send(fresh(ANN, headers), sender=sender, recipients=[f"{name}@Bank.example"], login="ann")
 
     def answer(name):
-        return rule_of(by_proxy(daemon, BANK.sign(fresh(f"{name}@bank.example"))))
+        return rule_for(daemon, ANN, f"{name}@bank.example")
 
     wait_until(lambda: answer("friend") == "correspondent")
     assert answer("bounced") == answer("away") == "untrained"
@@ -310,6 +378,7 @@ def test_a_release_mends_the_senders_next_message(dns, tmp_path):  # noqa: F811
         where = ("--config", daemon.config_file, "--state-dir", daemon.state_dir)
         mailguard("quarantine", "release", held, *where)
         assert rule_of(by_proxy(daemon, impostor())) == "good-sender"
+        assert rule_of(by_milter(daemon, impostor(), GOOD, recipients=[BOB])) == "untrained"
 
 
 def test_one_move_to_junk_counts_though_the_same_poll_finds_much_read_mail(site):

@@ -8,6 +8,7 @@ import pytest
 from mailguard.delivery.passes import issue_pass
 from mailguard.history.database import Query, open_history
 from mailguard.message.parsed import ParsedMessage
+from mailguard.store.sent import Letter
 from mailguard.training.trainer import open_trainer
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
@@ -98,7 +99,7 @@ FRONT_ENDS = {
 def site(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("matrix"), people=PEOPLE).trained()
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([(b"sent@example.test", READER)])
+        trainer.note_sent([Letter(b"sent@example.test", READER, [LENIENT, CAUTIOUS])])
     (site.state / "quarantine").mkdir()
     site.messages = {name: raw for name, (raw, *_) in MESSAGES.items()}
     site.messages["released"] = issue_pass(site.state, ParsedMessage(SPAM).digest) + SPAM

@@ -107,10 +107,10 @@ def test_mail_is_untrained_until_each_class_has_25(tmp_path):
     ("effects", "score", "doubt", "expected"),
     [
         (["good"], 0.95, 0, ("ham", "deliver")),
-        (["good"], 0.995, 0, ("unsure", "deliver")),
-        (["good"], 0.999, 0, ("spam", "deliver")),
+        (["good"], 0.999, 0, ("unsure", "deliver")),
+        (["good"], 0.9997, 0, ("spam", "deliver")),
         (["good"], 0.9999, 4, ("spam", "quarantine")),
-        (["good", "reply", "lean-ham"], 0.999, 0, ("spam", "deliver")),
+        (["good", "reply", "lean-ham"], 0.9997, 0, ("spam", "deliver")),
         (["good"], 1, 0, ("spam", "quarantine")),
         (["bad"], 0.1, 0, ("spam", "deliver")),
         (["bad"], 0.001, 0, ("ham", "deliver")),

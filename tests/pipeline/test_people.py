@@ -6,6 +6,7 @@ from mailguard.errors import MailguardError
 from mailguard.features.tokens import Scan
 from mailguard.message.marking import verdict_fields
 from mailguard.scoring.scores import log_odds_of
+from mailguard.store.sent import Letter
 from mailguard.training.intake import Material
 from mailguard.training.trainer import open_trainer
 from tests.support.command import json_lines, mailguard
@@ -87,7 +88,7 @@ def test_a_reply_leans_to_ham_and_is_never_refused(site, field):
     before = site.judge(reply)
     assert before.action == "reject"
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([(b"ours@example.test", SALES)])
+        trainer.note_sent([Letter(b"ours@example.test", SALES)])
     after = site.judge(reply)
     assert (after.rule, after.action) == ("reply", "deliver")
     assert after.score < before.score

@@ -10,6 +10,7 @@ from mailguard.db.database import StoreError
 from mailguard.history.database import Query, open_history
 from mailguard.quarantine.spool import Spool
 from mailguard.store.follower import store_health
+from mailguard.store.sent import Letter
 from mailguard.training.trainer import open_trainer
 from tests.support.command import mailguard
 from tests.support.http import WebDaemon
@@ -79,7 +80,7 @@ def test_what_one_host_learns_counts_on_all(hosts, sink):
     reply = message("casino pills", headers="In-Reply-To: <sent@example.test>\n")
     rule = second.judge(reply).rule
     with open_trainer(third.config) as trainer:
-        trainer.note_sent([(b"sent@example.test", "reader@example.test")])
+        trainer.note_sent([Letter(b"sent@example.test", "reader@example.test")])
     assert third.judge(reply).rule != rule
     wait_until(lambda: second.judge(reply) == third.judge(reply), seconds=5)
 

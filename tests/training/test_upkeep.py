@@ -2,6 +2,7 @@ import sqlite3
 
 import pytest
 
+from mailguard.store.sent import Letter
 from mailguard.store.store import open_store
 from mailguard.training.expiry import fair_share
 from mailguard.training.trainer import open_trainer
@@ -18,7 +19,7 @@ def site(tmp_path, new_site):
     site.teach(("ham", sample("spam", 50)), user=USER)
     site.teach(("ham", sample("ham", 50)), category="news")
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([(b"sent@example.test", USER)])
+        trainer.note_sent([Letter(b"sent@example.test", USER)])
     return site
 
 

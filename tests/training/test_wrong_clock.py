@@ -6,6 +6,7 @@ import pytest
 from mailguard.plumbing.clock import WatchedClock
 from mailguard.store.lessons import SENT
 from mailguard.store.presumed import TRAP
+from mailguard.store.sent import Letter
 from mailguard.training.autolearn.learner import AutoLearner
 from mailguard.training.autolearn.ledger import DAY, Quota, open_ledger
 from mailguard.training.correspondents import note_correspondents
@@ -37,7 +38,7 @@ def set_clock(monkeypatch, site):
 
 def write(site, name):
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([(name.encode(), "ann@example.test")])
+        trainer.note_sent([Letter(name.encode(), "ann@example.test")])
         note_correspondents(trainer, [("ann@example.test", f"{name}@example.org")])
 
 
