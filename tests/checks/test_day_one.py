@@ -227,13 +227,14 @@ def test_a_delivered_copy_is_explained_and_learned_as_it_was_judged_without_the_
     assert len(dns.queries) == asked
 
 
-def test_forgeries_are_refused_only_where_the_site_has_chosen_that(dns, tmp_path):
+def test_a_forgery_is_refused_only_with_other_evidence(dns, tmp_path):
     with (
         Daemon(tmp_path, config=settings(dns, filter={"reject_above": 0.99})) as daemon,
         Client(daemon.port) as client,
     ):
-        client.ask(f"XFORWARD ADDR={STRANGER}")
-        assert client.send(FORGED).startswith("550")
+        for address, code in [(STRANGER, "250"), (LISTED, "550")]:
+            client.ask(f"XFORWARD ADDR={address}")
+            assert client.send(FORGED).startswith(code)
 
 
 def test_with_the_resolver_silent_mail_is_judged_on_its_words(tmp_path):
