@@ -1,5 +1,6 @@
 """What a check is, and what it is given."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from mailguard.envelope import Envelope
 from mailguard.features.passages import result_passages
 from mailguard.message.authresults import UNEDITED, AuthResult, ResultsEdit
 from mailguard.message.parsed import ParsedMessage
+from mailguard.plumbing.faults import cause_of
 from mailguard.store.snapshot import Snapshot
 from mailguard.verdict import CheckResult
 
@@ -28,7 +30,13 @@ if TYPE_CHECKING:
     from mailguard.dns.trace import Trace
     from mailguard.throttle.client import TableClient
 
+log = logging.getLogger(__name__)
+
 Results = Sequence[CheckResult]
+
+STEPS = "parsing", "attachments", "rules", "score", "category", "meaning"
+"""The other steps of judging. One that fails leaves an `error` under its name, as a check does."""
+PARSING, ATTACHMENTS, RULES, SCORE, CATEGORY, MEANING = STEPS
 
 
 class Stage(IntEnum):
@@ -112,8 +120,6 @@ class Check(ABC):
     name: str
     stage = Stage.MESSAGE
     deadline_seconds = 2.0
-    needs_parsing = True
-    """If not, a network check runs even on a message that could not be parsed."""
 
     def __init__(self, site: Site) -> None:
         self.site, self.config = site, site.config
@@ -129,9 +135,21 @@ class Check(ABC):
         """For a network check: whether it is sure to end before its deadline, and so needs no timer."""
         return False
 
+    @classmethod
+    def failure(cls, mail: Mail, config: Config, error: Exception) -> Results:
+        """What stands for its results if it raises, or cannot be made."""
+        return failure_of(cls.name, mail, error)
+
     @abstractmethod
     async def run(self, mail: Mail) -> Results:
         """Only a network check may wait. It must not block, nor change the message."""
+
+
+def failure_of(name: str, mail: Mail, error: Exception) -> Results:
+    """Logs the fault of a check or a step, and gives the result that shows it."""
+    whose = f"id={mail.envelope.id}: " if mail.envelope.id else ""
+    log.error("%sthe %s check failed: %s", whose, name, cause_of(error))
+    return [CheckResult(name, "error", f"The {name} check failed. The log has the cause.")]
 
 
 def check_in(module: str) -> type[Check]:

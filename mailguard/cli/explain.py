@@ -45,9 +45,10 @@ def explain(
 
     config = source.load()
     for name, result in judge_paths(config, (path,), user, network, client, helo, sender):
-        assert result.evidence
-        decision, opinion, clues = result.overall, result.evidence.opinion, result.evidence.clues()
-        start, from_terms = opinion.start, sum(term.weight for term in opinion.terms)
+        decision, evidence = result.overall, result.evidence
+        clues = evidence.clues() if evidence else []
+        start, terms = (evidence.opinion.start, evidence.opinion.terms) if evidence else (0.0, ())
+        from_terms = sum(term.weight for term in terms)
         shown, rest = (clues[:top], clues[top:]) if top else (clues, [])
         rest_weight = sum(clue.weight for clue in rest)
         summaries = list(map(CheckSummary.of, result.checks))
@@ -57,7 +58,7 @@ def explain(
                 "start": start,
                 "clues": [clue._asdict() for clue in shown],
                 "others": rest_weight + from_terms,
-                "terms": [term._asdict() for term in opinion.terms],
+                "terms": [term._asdict() for term in terms],
             }
             click.echo(
                 json.dumps(
@@ -75,6 +76,9 @@ def explain(
             click.echo(f"Rule {decision.rule}: {rule_sentence(decision.rule)}")
         for summary in summaries:
             click.echo(check_line(summary))
+        if not evidence:
+            click.echo()
+            continue
         click.echo(f"{'weight':>8} {'spam':>7} {'ham':>7}  token")
         for clue in shown:
             click.echo(f"{clue.weight:+8.3f} {clue.spam:7} {clue.ham:7}  {printable(clue.word)}")
@@ -82,7 +86,7 @@ def explain(
             click.echo(f"{rest_weight:+8.3f} {'':15}  ({len(rest)} weaker tokens)")
         if config.filter.scorer != "fisher":
             click.echo(f"{start:+8.3f} {'':15}  (starting point)")
-            for term in opinion.terms:
+            for term in terms:
                 click.echo(f"{term.weight:+8.3f} {'':15}  ({term.name})")
             total = start + sum(clue.weight for clue in clues) + from_terms
             click.echo(f"{total:+8.3f} {'':15}  = the log-odds of spam")

@@ -1,20 +1,24 @@
 """A message as its reader would see it. It is made once, for the tokenizer, the checks and the history."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from mailguard.message import armour
-from mailguard.message.content import Text
+from mailguard.message.content import Content, Text
+from mailguard.message.fields import split_fields
 from mailguard.message.html import EFFORT, Page, read_html
 from mailguard.message.identity import digest
+from mailguard.message.lines import blank_line
 from mailguard.message.mime import take_apart
 from mailguard.message.senders import from_addresses
-from mailguard.message.unread import Guard
+from mailguard.message.unread import Guard, Unread
 
 if TYPE_CHECKING:
     from mailguard.attachments.opened import Files
     from mailguard.message.links import Link
+
+Part = TypeVar("Part", Page, bytes)
 
 
 class ParsedMessage:
@@ -35,10 +39,10 @@ class ParsedMessage:
         "unshown",
     )
 
-    def __init__(self, raw: bytes, subject_tag: str = "") -> None:
+    def __init__(self, raw: bytes, subject_tag: str = "", content: Content | None = None) -> None:
         """`subject_tag` is what we put before the subject of spam, and so is no part of the message."""
         self.raw, self.subject_tag = raw, subject_tag
-        self.content = take_apart(raw)
+        self.content = content or take_apart(raw)
         self.fields = self.content.fields
         self.named = self.content.named
         """The value of the first field of each name."""
@@ -85,11 +89,14 @@ class ParsedMessage:
             from mailguard.message.links import links_in_text, with_their_targets
             from mailguard.message.page_links import links_in_page
 
-            texts = self._plain_texts + self.unshown
-            self._links = with_their_targets(
-                chain(*map(links_in_page, self.pages), *map(links_in_text, texts))
-            )
+            in_pages = [self._guarded(links_in_page, page) for page in self.pages]
+            in_texts = [self._guarded(links_in_text, text) for text in self._plain_texts + self.unshown]
+            self._links = with_their_targets(chain(*in_pages, *in_texts))
         return self._links
+
+    def _guarded(self, read: "Callable[[Part], Iterable[Link]]", part: Part) -> "Iterator[Link]":
+        with Guard(self.content.unread):
+            yield from read(part)
 
     @property
     def linked_hosts(self) -> list[str]:
@@ -105,5 +112,15 @@ class ParsedMessage:
     def authors(self) -> list[str]:
         """The addresses in From."""
         if self._authors is None:
-            self._authors = from_addresses(self.fields)
+            authors: list[str] = []
+            with Guard(self.content.unread):
+                authors = from_addresses(self.fields)
+            self._authors = authors
         return self._authors
+
+
+def header_only(raw: bytes, subject_tag: str) -> ParsedMessage:
+    """For a message whose body cannot be parsed at all. That still serves the lists, DMARC and most rules."""
+    fields = [field for field in split_fields(raw, 0, blank_line(raw, 0, len(raw))[0]) if field[0]]
+    content = Content(fields, dict(reversed(fields)), unread=[Unread(b"", "unreadable")])
+    return ParsedMessage(raw, subject_tag, content)

@@ -1,6 +1,8 @@
-"""The one way to judge a message: parse, run the local checks, score, decide."""
+"""The one way to judge a message: parse, run the local checks, score, decide.
 
-import contextlib
+A step that fails costs only its own evidence. It leaves an `error` among the results, and the rest go on.
+"""
+
 import logging
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
@@ -10,27 +12,39 @@ from msgspec import Struct, structs
 
 from mailguard.attachments.reading import files_of, must_wait, read_files
 from mailguard.checks import LOCAL_CHECKS
-from mailguard.checks.check import Mail, Site
+from mailguard.checks.check import (
+    ATTACHMENTS,
+    CATEGORY,
+    MEANING,
+    PARSING,
+    RULES,
+    SCORE,
+    Mail,
+    Site,
+    failure_of,
+)
 from mailguard.config import Config
 from mailguard.config.cutoffs import Filtering, Policy, policy_for
 from mailguard.envelope import Envelope
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Bags, Scan
-from mailguard.message.parsed import ParsedMessage
+from mailguard.message.parsed import ParsedMessage, header_only
+from mailguard.message.unread import Unread
 from mailguard.pipeline.copies import apart, mildest
 from mailguard.pipeline.decide import decide, results_for, score_for_rules
-from mailguard.pipeline.local_checks import enabled_checks, run_local_checks
+from mailguard.pipeline.local_checks import Checks, run_local_checks
 from mailguard.pipeline.model import Model
 from mailguard.pipeline.word_score import UNFAMILIAR, WordScore
 from mailguard.plumbing.batches import in_batches
+from mailguard.plumbing.faults import together_or_alone
 from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.opinion import Opinion, Term
 from mailguard.scoring.scores import log_odds_of
 from mailguard.store.lessons import USER_PREFIX, layer_of
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import Snapshot
-from mailguard.verdict import VIRUS, CheckResult, Decision
+from mailguard.verdict import CheckResult, Decision
 
 if TYPE_CHECKING:
     from mailguard.history.entry import Excerpt
@@ -50,13 +64,15 @@ class FilterResult(Struct):
     checks: list[CheckResult] = []
     passages: list[Passage] = []
     evidence: Evidence | None = None
-    """For the overall decision. There is none after a fault."""
+    """For the overall decision. There is none if its words could not be scored."""
     excerpt: "Excerpt | None" = None
     """What the history keeps in place of the passages and the evidence."""
     question: "Question | None" = None
     """If it is set, give the mail an answer and have it judged again."""
     counts_against_login: bool = False
     """A login sent it, and it is spam whatever its recipients' own tastes."""
+    fault: Exception | None = None
+    """Why its words could not be scored."""
 
     def for_recipient(self, recipient: str) -> Decision:
         return self.by_recipient.get(recipient, self.overall)
@@ -68,7 +84,18 @@ class _Case(Struct):
     mail: Mail
     results: list[CheckResult]
     passages: list[Passage]
-    findings: "Findings | None"
+    findings: "Findings | None" = None
+    fault: Exception | None = None
+    """Why its words cannot be scored, for some recipient or for all."""
+
+    def note_failure(self, step: str, error: Exception) -> None:
+        if step not in self.mail.results:
+            self.mail.results[step] = failure = failure_of(step, self.mail, error)
+            self.results += failure
+
+    def note_unscored(self, error: Exception) -> None:
+        self.fault = error
+        self.note_failure(SCORE, error)
 
 
 class _Words(Struct):
@@ -89,7 +116,7 @@ class Engine:
         self.config = config
         self._snapshot = Snapshot(config.state_dir)
         self.site = Site(config, self._snapshot)
-        self._checks = enabled_checks(LOCAL_CHECKS, self.site)
+        self._checks = Checks(LOCAL_CHECKS, self.site)
         self._model = Model(self._snapshot, config)
         self.second_opinion = _second_opinion(config, self._snapshot)
         self._choices: dict[str, Filtering] = {}
@@ -97,54 +124,58 @@ class Engine:
         self._rulebook = _rulebook(config)
 
     def judge(self, mail: Mail) -> FilterResult:
-        """Never raises: a fault gives an `unsure` verdict. May be called from several threads."""
+        """May be called from several threads."""
         [result] = self.judge_together([mail])
         return self.judge_together([mail])[0] if self._answered(mail, result) else result
 
     def judge_together(self, mails: list[Mail]) -> list[FilterResult]:
         """As `judge` would each, at less cost, but leaving their questions unanswered."""
-        try:
-            # First, so that the rules still apply if the snapshot cannot be read.
-            for mail in mails:
-                self.parse(mail)
-            self._refresh()
-            return self._judge([self._examine(mail) for mail in mails])
-        except Exception as error:
-            if len(mails) > 1:
-                return [self.judge_together([mail])[0] for mail in mails]
-            expected = isinstance(error, MailguardError | OSError)
-            log.error("id=%s could not be scored: %r", mails[0].envelope.id, error, exc_info=not expected)
-            return [self._judge_unscored(mails[0])]
+        fault = self._refresh()
+        return self._judge([self._examine(mail, fault) for mail in mails])
 
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[FilterResult]:
-        """For a stream of any length. Here a fault is raised, and the mail may not be left parsed."""
+        """For a stream of any length. An unreadable snapshot is raised, and mail may not be left parsed."""
         for batch in in_batches(mails, lambda mail: len(mail.raw)):
-            yield from self._judge_batch(batch)
+            for result in self._judge_batch(batch):
+                if isinstance(result.fault, MailguardError | OSError):
+                    raise result.fault
+                yield result
 
     def _judge_batch(self, mails: list[Mail]) -> list[FilterResult]:
-        self._refresh()
-        cases = []
+        fault, cases = self._refresh(), []
         for mail in mails:
-            cases.append(self._examine(mail))
+            cases.append(self._examine(mail, fault))
             if not self.second_opinion:
                 # The next message then reuses its memory, while that is still in the processor's cache.
                 mail.parsed = mail.signed = None
         results = self._judge(cases)
         if doubtful := [at for at, mail in enumerate(mails) if self._answered(mail, results[at])]:
-            again = self._judge([self._examine(mails[at]) for at in doubtful])
+            again = self._judge([self._examine(mails[at], fault) for at in doubtful])
             for at, result in zip(doubtful, again, strict=True):
                 results[at] = result
         return results
 
-    def parse(self, mail: Mail, with_files: bool = True) -> None:
-        """Reading the files may wait for another process."""
-        message = mail.parsed = mail.parsed or ParsedMessage(mail.raw, self.config.filter.subject_tag)
-        if with_files and message.content.files and must_wait(message):
-            from mailguard.checks.attachments import NAME, attachment_results
+    def parse(self, mail: Mail, with_files: bool = True) -> bool:
+        """Returns whether files are left to be read. Reading them may wait for another process."""
+        tag = self.config.filter.subject_tag
+        try:
+            message = mail.parsed = mail.parsed or ParsedMessage(mail.raw, tag)
+        except Exception as error:
+            mail.results[PARSING] = failure_of(PARSING, mail, error)
+            message = mail.parsed = header_only(mail.raw, tag)
+        try:
+            if message.content.files and must_wait(message):
+                if not with_files:
+                    return True
+                from mailguard.checks.attachments import attachment_results
 
-            read_files(message)
-            if results := attachment_results(files_of(message)):
-                mail.results[NAME] = results
+                read_files(message)
+                if results := attachment_results(files_of(message)):
+                    mail.results[ATTACHMENTS] = results
+        except Exception as error:
+            mail.results[ATTACHMENTS] = failure_of(ATTACHMENTS, mail, error)
+            message.content.unread.append(Unread(b"", "unreadable"))
+        return False
 
     def awaits_snapshot(self) -> bool:
         """After `lessons_needed`: whether the store may have them, and only the snapshot is lacking."""
@@ -166,24 +197,6 @@ class Engine:
         least = self.config.filter.min_lessons
         return max(least - spam, 0), max(least - ham, 0)
 
-    def _judge_unscored(self, mail: Mail) -> FilterResult:
-        envelope, results, decisions = mail.envelope, mail.all_results(), {}
-        ruled: dict[str, tuple[CheckResult, ...]] = {}
-        # The fault may lie here too, and is in the log.
-        with contextlib.suppress(Exception):
-            if self._rulebook:
-                findings = self._rulebook.examine(mail)
-                ruled = {
-                    to: self._rulebook.results(findings, to, None) for to in envelope.recipients or ("",)
-                }
-        for address in envelope.recipients or ("",):
-            policy = self._recipient(address, envelope)[1]
-            decisions[address] = decide([*results, *ruled.get(address, ())], None, policy, envelope)
-        results += dict.fromkeys(one for theirs in ruled.values() for one in theirs)
-        shared = mildest(decisions.values())
-        by_recipient = self._apart(decisions, shared, envelope)
-        return FilterResult(shared, by_recipient, results, counts_against_login=shared.rule == VIRUS)
-
     def _apart(self, own: dict[str, Decision], shared: Decision, envelope: Envelope) -> dict[str, Decision]:
         return apart(own, shared, lambda address: self._recipient(address, envelope)[1], envelope)
 
@@ -195,78 +208,133 @@ class Engine:
     def _recipient(self, address: str, envelope: Envelope) -> tuple[str, Policy]:
         return self._policies(address, envelope.via, bool(envelope.login))
 
-    def _refresh(self) -> None:
-        self._snapshot.refresh()
+    def _refresh(self) -> Exception | None:
+        """Returns the fault if the snapshot cannot be read. The checks then go by what was last read."""
+        try:
+            self._snapshot.refresh()
+        except Exception as error:
+            return error
         choices, config = self._snapshot.manifest.filtering, self.config
         if choices is not self._choices and choices != self._choices:
             by_person = {config.people.person(name): filtering for name, filtering in choices.items()}
             self._policies = lru_cache(1024)(partial(_layer_and_policy, config, by_person))
         self._choices = choices
+        return None
 
-    def _examine(self, mail: Mail) -> _Case:
+    def _examine(self, mail: Mail, snapshot_fault: Exception | None) -> _Case:
         self.parse(mail)
         if mail.meaning is None:
             run_local_checks(self._checks, mail)
-        results, passages = mail.all_results() if mail.results else [], passages_of(mail.message)
-        for result in results:
-            passages += result.passages
-        return _Case(mail, results, passages, self._rulebook.examine(mail) if self._rulebook else None)
+        findings = None
+        try:
+            findings = self._rulebook.examine(mail) if self._rulebook else None
+        except Exception as error:
+            mail.results[RULES] = failure_of(RULES, mail, error)
+        case = _Case(mail, mail.all_results() if mail.results else [], [], findings)
+        try:
+            case.passages = passages_of(mail.message)
+        except Exception as error:
+            case.note_unscored(error)
+        for result in case.results:
+            case.passages += result.passages
+        if snapshot_fault:
+            case.note_unscored(snapshot_fault)
+        elif PARSING in mail.results:
+            case.fault = ValueError("the message could not be parsed")
+        return case
 
     def _judge(self, cases: list[_Case]) -> list[FilterResult]:
-        scan = Scan([case.passages for case in cases])
-        bags, model = scan.bags(), self._model
-        columns = bags.spans(), model.site_opinions(bags), model.categories(bags)
-        return list(map(self._judge_case, cases, map(partial(_Words, scan, bags), *columns)))
+        scorable = [case for case in cases if not case.fault]
+        scored = together_or_alone(self._score, scorable, _Case.note_unscored) if scorable else []
+        words = dict(zip(map(id, scorable), scored, strict=True))
+        return [self._judge_case(case, words.get(id(case))) for case in cases]
 
-    def _judge_case(self, case: _Case, words: _Words) -> FilterResult:
+    def _score(self, cases: list[_Case]) -> list[_Words]:
+        scan = Scan([case.passages for case in cases])
+        bags = scan.bags()
+        opinions = self._model.site_opinions(bags)
+        try:
+            categories = self._model.categories(bags)
+        except Exception as error:
+            if len(cases) > 1:
+                raise
+            cases[0].note_failure(CATEGORY, error)
+            categories = [""]
+        return list(map(partial(_Words, scan, bags), bags.spans(), opinions, categories))
+
+    def _judge_case(self, case: _Case, words: _Words | None) -> FilterResult:
         """Each recipient's decision, and the one that they share where they cannot be kept apart."""
         mail, envelope = case.mail, case.mail.envelope
         by_recipient: dict[str, Decision] = {}
         by_layer: dict[str, Opinion] = {}
-        opinions: dict[Decision, Opinion] = {}
+        opinions: dict[Decision, Opinion | None] = {}
         ruled: tuple[CheckResult, ...] = ()
         for address in envelope.recipients or ("",):
             decision, layer_name, opinion, matched = self._judge_for(address, case, words)
             by_recipient[address] = decision
-            by_layer[layer_name] = opinions[decision] = opinion
+            opinions[decision] = opinion
+            if opinion:
+                by_layer[layer_name] = opinion
             ruled += matched
         if len(opinions) > 1:
             opinion = opinions[decision := mildest(opinions)]
             by_recipient = self._apart(by_recipient, decision, envelope)
         elif not (envelope.answers_each or envelope.can_drop_recipients):
             by_recipient = {}
-        if decision.rule == UNFAMILIAR:
+        if opinion and decision.rule == UNFAMILIAR:
             held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
             opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
-        checks = [*case.results, *dict.fromkeys(ruled)] if ruled else case.results
-        evidence = Evidence(words.scan, words.bags.keys[words.span], opinion)
-        result = FilterResult(decision, by_recipient, checks, case.passages, evidence)
+        result = FilterResult(decision, by_recipient, case.results, case.passages)
+        if words and opinion:
+            result.evidence = Evidence(words.scan, words.bags.keys[words.span], opinion)
         if envelope.login and decision.verdict == "spam":
             result.counts_against_login = self._counts_against_login(decision, case, words)
         # Where a list has decided, the score no longer matters. A site's own rule may depend on it.
         second = self.second_opinion
-        if second and mail.meaning is None and (ruled or any(0 < one.score < 1 for one in opinions)):
-            result.question = second.question(case.passages, by_layer)
+        if second and mail.meaning is None and (ruled or any(0 < its.score < 1 for its in opinions)):
+            try:
+                result.question = second.question(case.passages, by_layer)
+            except Exception as error:
+                case.note_failure(MEANING, error)
+        if ruled:
+            result.checks = [*case.results, *dict.fromkeys(ruled)]
+        result.fault = case.fault
         return result
 
     def _judge_for(
-        self, address: str, case: _Case, words: _Words
-    ) -> tuple[Decision, str, Opinion, tuple[CheckResult, ...]]:
+        self, address: str, case: _Case, words: _Words | None
+    ) -> tuple[Decision, str, Opinion | None, tuple[CheckResult, ...]]:
         """With the name of their layer, what that makes of the words, and the rules that bear on them."""
         envelope = case.mail.envelope
         layer_name, policy = self._recipient(address, envelope)
-        opinion = self._model.personal_opinion(layer_name, words.of_site, words.bags, words.span)
-        if self.second_opinion:
-            opinion = self.second_opinion.heard(case.mail, layer_name, opinion)
-        score = WordScore.of(opinion, words.category)
+        opinion = self._opinion(layer_name, case, words) if words else None
+        score = WordScore.of(opinion, words.category) if words and opinion else None
         results = case.results and results_for(layer_name.removeprefix(USER_PREFIX), case.results)
         matched: tuple[CheckResult, ...] = ()
         if self._rulebook and case.findings:
-            matched = self._rulebook.results(case.findings, address, score_for_rules(results, score, policy))
+            for_rules = score_for_rules(results, score, policy) if score else None
+            try:
+                matched = self._rulebook.results(case.findings, address, for_rules)
+            except Exception as error:
+                case.note_failure(RULES, error)
             results = [*results, *matched]
         return decide(results, score, policy, envelope), layer_name, opinion, matched
 
-    def _counts_against_login(self, spam: Decision, case: _Case, words: _Words) -> bool:
+    def _opinion(self, layer_name: str, case: _Case, words: _Words) -> Opinion | None:
+        try:
+            opinion = self._model.personal_opinion(layer_name, words.of_site, words.bags, words.span)
+        except Exception as error:
+            # The site's opinion will not do: it may be the very one that this person has corrected.
+            case.note_unscored(error)
+            return None
+        if second := self.second_opinion:
+            try:
+                return second.heard(case.mail, layer_name, opinion)
+            except Exception as error:
+                case.note_failure(MEANING, error)
+        return opinion
+
+    def _counts_against_login(self, spam: Decision, case: _Case, words: _Words | None) -> bool:
         if spam.is_by_rule:
             # Whoever tries several times to send a barred file has not had their account stolen.
             return spam.action == "deliver"

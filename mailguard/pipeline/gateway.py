@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
-from mailguard.attachments.reading import must_wait
 from mailguard.checks.check import Mail, Stage
 from mailguard.checks.report import report_labels
 from mailguard.config import Config
@@ -14,12 +13,14 @@ from mailguard.history.entry import Excerpt
 from mailguard.pipeline import outgoing
 from mailguard.pipeline.counters import Counters
 from mailguard.pipeline.engine import Engine, FilterResult
+from mailguard.pipeline.failing_checks import note_failures
 from mailguard.pipeline.learning import Learning
 from mailguard.pipeline.network_checks import NetworkChecks
 from mailguard.pipeline.recorder import Recorder
 from mailguard.pipeline.results_header import results_edit
 from mailguard.pipeline.setup import Setup
 from mailguard.plumbing.batcher import Batcher
+from mailguard.plumbing.faults import cause_of
 from mailguard.verdict import Outcome
 
 if TYPE_CHECKING:
@@ -89,19 +90,9 @@ class Gateway:
     async def judge(self, mail: Mail) -> FilterResult:
         if mail.envelope.login or self.config.server.local_domains:
             mail.envelope.leaves = outgoing.leaves(mail, self.config)
-        try:
-            if self._parse(mail) if len(mail.raw) <= INLINE_BYTES else await self._parse_large(mail):
-                await asyncio.get_running_loop().run_in_executor(self._file_threads, self.engine.parse, mail)
-        except Exception:
-            # The engine meets the same fault below, and passes the message on, marked.
-            pass
-        if self._network.checks:
-            try:
-                await self._network.finish(mail)
-            except Exception:
-                # Mail may go on without its sender checked, but not unscanned.
-                if self.config.checks.clamav and not self.config.filter.observes:
-                    raise
+        if self._parse(mail) if len(mail.raw) <= INLINE_BYTES else await self._parse_large(mail):
+            await asyncio.get_running_loop().run_in_executor(self._file_threads, self.engine.parse, mail)
+        await self._network.finish(mail)
         result = await self._score(mail)
         if result.question:
             # A reload may have taken the model away since.
@@ -111,6 +102,7 @@ class Gateway:
             result = await self._score(mail)
         if result.counts_against_login:
             await outgoing.note_spam(self.engine.site, mail)
+        note_failures(self.config.state_dir, mail, self._network.names_not_run(mail))
         return result
 
     def _score(self, mail: Mail) -> Awaitable[FilterResult]:
@@ -128,8 +120,7 @@ class Gateway:
 
     def _parse(self, mail: Mail) -> bool:
         """Whether it has files that are yet to be read."""
-        self.engine.parse(mail, with_files=False)
-        return must_wait(mail.message)
+        return self.engine.parse(mail, with_files=False)
 
     async def _parse_large(self, mail: Mail) -> bool:
         return await self.work_on(mail.raw, lambda: self._parse(mail))
@@ -145,8 +136,10 @@ class Gateway:
                 is_private = mail.envelope.leaves and result.overall.verdict != "spam"
                 if self.config.history.enabled and result.evidence and not is_private:
                     result.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
-            except Exception:
-                log.exception("id=%s goes into the history without its text", mail.envelope.id)
+            except Exception as error:
+                log.error(
+                    "id=%s goes into the history without its text: %s", mail.envelope.id, cause_of(error)
+                )
             self._learning.consider(mail, result)
             # These are large, and the next hop may be long in answering.
             mail.parsed, mail.signed, result.evidence, result.passages = None, None, None, []

@@ -1,27 +1,30 @@
 """Runs the checks that wait for other servers: side by side, each from its stage on and to its deadline."""
 
 import asyncio
-import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mailguard.checks.check import Check, Mail, Results, Site, Stage
 from mailguard.checks.network import NETWORK_CHECKS
 from mailguard.pipeline.engine import Engine
-from mailguard.pipeline.local_checks import enabled_checks, failure_of
+from mailguard.pipeline.local_checks import Broken, Checks
 from mailguard.verdict import CheckResult
 
 
 class NetworkChecks:
     def __init__(self, site: Site) -> None:
-        self.checks = enabled_checks(NETWORK_CHECKS, site)
+        self._checks = Checks(NETWORK_CHECKS, site)
 
     def start(self, mail: Mail, stage: Stage) -> None:
         """Those up to this stage, so that their answers arrive while the message does."""
-        is_unparsed = stage is Stage.MESSAGE and not mail.parsed
-        for check in self.checks:
-            if is_unparsed and check.needs_parsing:
+        for check in self._checks:
+            if check.name in mail.started:
                 continue
-            if check.name not in mail.started and check.is_due(mail, stage):
+            try:
+                is_due = check.is_due(mail, stage)
+            except Exception as error:
+                # It counts as started, or a check that waits for it would take its silence for an answer.
+                check, is_due = Broken(type(check), check.site, error), stage is Stage.MESSAGE
+            if is_due:
                 mail.started[check.name] = asyncio.create_task(_run(check, mail))
 
     async def finish(self, mail: Mail) -> None:
@@ -29,6 +32,10 @@ class NetworkChecks:
         for name, running in mail.started.items():
             if results := await running:
                 mail.results[name] = results
+
+    def names_not_run(self, mail: Mail) -> Iterator[str]:
+        """Of the checks that this message had no need of."""
+        return (check.name for check in self._checks if check.name not in mail.started)
 
     @staticmethod
     def abandon(mail: Mail) -> None:
@@ -44,8 +51,8 @@ async def _run(check: Check, mail: Mail) -> Results:
             return await check.run(mail)
     except TimeoutError:
         return [CheckResult(check.name, "timeout", f"The {check.name} check got no answer in time.")]
-    except Exception:
-        return failure_of(check, mail)
+    except Exception as error:
+        return check.failure(mail, check.config, error)
 
 
 def check_now(engine: Engine, mails: Sequence[Mail]) -> None:
@@ -54,9 +61,7 @@ def check_now(engine: Engine, mails: Sequence[Mail]) -> None:
     async def run_all() -> None:
         checks = NetworkChecks(engine.site)
         for mail in mails:
-            # The engine meets the same fault again.
-            with contextlib.suppress(Exception):
-                engine.parse(mail)
+            engine.parse(mail)
             await checks.finish(mail)
         engine.site.resolver.close()
 

@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from mailguard.plumbing.faults import together_or_alone
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -37,11 +39,16 @@ class Batcher(Generic[Item, Result]):
         gathered, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
         self._recent_sizes.append(len(gathered))
         self._start = asyncio.get_running_loop().call_soon(self._run) if self._waiting else None
-        try:
-            for (_, future), result in zip(gathered, self._work([item for item, _ in gathered]), strict=True):
-                if not future.done():
-                    future.set_result(result)
-        except Exception as error:
-            for _, future in gathered:
-                if not future.done():
-                    future.set_exception(error)
+        together_or_alone(self._answer, gathered, _fail)
+
+    def _answer(self, waiting: list[tuple[Item, asyncio.Future[Result]]]) -> list[Result]:
+        results = self._work([item for item, _ in waiting])
+        for (_, future), result in zip(waiting, results, strict=True):
+            if not future.done():
+                future.set_result(result)
+        return results
+
+
+def _fail(waiting: tuple[object, asyncio.Future[Result]], error: Exception) -> None:
+    if not (future := waiting[1]).done():
+        future.set_exception(error)

@@ -3,13 +3,14 @@
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from mailguard.addresses import canonical_address, original_senders
 from mailguard.attachments.attachment import Attachment
 from mailguard.checks.author import authenticated_author
-from mailguard.checks.check import Mail
+from mailguard.checks.check import PARSING, RULES, Mail, failure_of
 from mailguard.features.unicode import plain_text
 from mailguard.message.authresults import METHODS, NO_ANSWER
 from mailguard.message.fields import decode_field
@@ -19,6 +20,7 @@ AUTHOR = "authenticated sender"
 HEADER, CHECK = "header ", "check "
 """These start the subject of a condition on one header or check."""
 
+_OF_THE_BODY = ("text", "link", "attachment", "attachment_type")
 _BLANKS = bytes.maketrans(b"\t\n\v\f\r", b"     ")
 _FEW_WORDS_BYTES, _PLAIN_BYTES = 1000, 64 * 1024
 _SEARCHED_BYTES = 256 * 1024
@@ -56,27 +58,53 @@ class Facts:
 
 class FactFinder:
     def __init__(self, topics: Collection[str]) -> None:
-        self._readers = [(topic, read) for topic, read in _READERS.items() if topic in topics]
-        self._headers = {one.removeprefix(HEADER).encode(): one for one in topics if one.startswith(HEADER)}
-        self._reads_senders = "sender" in topics or AUTHOR in topics
-        self._reads_checks = any(topic.startswith(CHECK) for topic in topics)
+        self._finders: list[tuple[Collection[str], Callable[[Mail, Facts], None]]] = [
+            ([topic], partial(_add_texts, topic)) for topic in _READERS if topic in topics
+        ]
+        """Each with the topics that are unknown if it fails."""
+        self._finders += [
+            ([topic], partial(_add_header, topic)) for topic in topics if topic.startswith(HEADER)
+        ]
+        if "sender" in topics or AUTHOR in topics:
+            self._finders.append((["sender", AUTHOR], _add_senders))
+        if checks := [topic for topic in topics if topic.startswith(CHECK)]:
+            self._finders.append((checks, _add_checks))
 
     def facts_of(self, mail: Mail) -> Facts:
-        envelope, message = mail.envelope, mail.message
-        texts = {topic: read(mail) for topic, read in self._readers}
-        facts = Facts(texts, set(), envelope.client, len(mail.raw))
-        if (shown := texts.get("text")) and len(shown[0]) > _SEARCHED_BYTES:
-            shown[0] = shown[0][:_SEARCHED_BYTES]
-            facts.incomplete.add("text")
-        if not self._headers.keys().isdisjoint(message.named):
-            for name, value in message.fields:
-                if topic := self._headers.get(name):
-                    texts.setdefault(topic, []).extend(readings(decode_field(value, message.content.charset)))
-        if self._reads_senders:
-            facts.add_senders(message.authors, envelope.sender, authenticated_author(mail))
-        if self._reads_checks:
-            facts.add_checks([(result.check, result.outcome) for result in mail.all_results()])
+        facts = Facts({}, set(), mail.envelope.client, len(mail.raw))
+        for topics, add in self._finders:
+            try:
+                add(mail, facts)
+            except Exception as error:
+                facts.incomplete.update(topics)
+                mail.results[RULES] = failure_of(RULES, mail, error)
+        if PARSING in mail.results:
+            facts.incomplete.update(_OF_THE_BODY)
         return facts
+
+
+def _add_texts(topic: str, mail: Mail, facts: Facts) -> None:
+    texts = facts.texts[topic] = _READERS[topic](mail)
+    if topic == "text" and len(texts[0]) > _SEARCHED_BYTES:
+        texts[0] = texts[0][:_SEARCHED_BYTES]
+        facts.incomplete.add(topic)
+
+
+def _add_header(topic: str, mail: Mail, facts: Facts) -> None:
+    wanted, message = topic.removeprefix(HEADER).encode(), mail.message
+    if wanted in message.named:
+        values = [
+            decode_field(value, message.content.charset) for name, value in message.fields if name == wanted
+        ]
+        facts.texts[topic] = [text for value in values for text in readings(value)]
+
+
+def _add_senders(mail: Mail, facts: Facts) -> None:
+    facts.add_senders(mail.message.authors, mail.envelope.sender, authenticated_author(mail))
+
+
+def _add_checks(mail: Mail, facts: Facts) -> None:
+    facts.add_checks([(result.check, result.outcome) for result in mail.all_results()])
 
 
 def encoded(texts: Iterable[str]) -> list[bytes]:

@@ -66,8 +66,8 @@ class Deleted(msgspec.Struct):
 def check() -> Checked:
     """Score a message. Nothing is recorded."""
     _, result = judge(_message(), request.args.get("user", ""))
-    assert result.evidence
-    clues = [Pull(clue.word, clue.weight) for clue in result.evidence.clues(_CLUES)]
+    found = result.evidence.clues(_CLUES) if result.evidence else []
+    clues = [Pull(clue.word, clue.weight) for clue in found]
     its, checks = result.overall, list(map(CheckSummary.of, result.checks))
     return Checked(its.verdict, its.score, its.action, its.rule, its.category, checks, clues)
 

@@ -39,13 +39,15 @@ def refuse(_error: HTTPException) -> ResponseReturnValue:
 
 def examine(raw: bytes, user: str) -> dict[str, object]:
     message, result = judge(raw, user)
-    assert result.evidence
-    excerpt = Excerpt.of(message, result.passages, result.evidence)
+    if result.evidence:
+        passages, excerpt = result.passages, Excerpt.of(message, result.passages, result.evidence)
+    else:
+        passages, excerpt = [], Excerpt.of_unscored(message.fields)
     return {
         "decision": result.overall,
         "subject": excerpt.subject,
         "checks": list(map(CheckSummary.of, result.checks)),
-        "reasons": Reasons(result.passages, excerpt.weights),
+        "reasons": Reasons(passages, excerpt.weights),
     }
 
 

@@ -81,7 +81,7 @@ def test_the_milter_passes_what_is_too_large_for_it(daemon):
 
 
 def test_a_fault_leaves_the_other_filters_headers_too(site, monkeypatch):
-    monkeypatch.setattr(site.engine, "_judge", lambda mails: 1 / 0)
+    monkeypatch.setattr(site.engine, "_score", lambda mails: 1 / 0)
     decision = site.engine.judge(Mail(Envelope(), FLAGGED)).overall
     assert decision.rule == "scoring-error"
     assert b"".join(mark(FLAGGED, decision, "1")).partition(b"\r\n")[2] == FLAGGED

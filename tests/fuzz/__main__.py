@@ -5,6 +5,7 @@ import ast
 import ctypes
 import hashlib
 import multiprocessing
+import resource
 import sys
 import time
 import traceback
@@ -16,7 +17,7 @@ with atheris.instrument_imports(include=["mailguard"]):
     from tests.fuzz.targets import TARGETS
 
 FOLDER = Path("build/fuzz")
-SLOW_SECONDS = 2
+SLOW_SECONDS, MEMORY_BYTES = 2, 1024**3
 
 
 def dictionary(modules):
@@ -52,7 +53,9 @@ def fuzz(name, seconds, runs, finds):
                 file.write_bytes(data)
                 print(file, "".join(traceback.format_exception(error, limit=-4)), sep="\n", flush=True)
 
-    limits = [f"-max_total_time={seconds}", "-max_len=20000", "-timeout=120", "-rss_limit_mb=1500"]
+    # As in the sandbox, a parser that wants too much gets a MemoryError.
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+    limits = [f"-max_total_time={seconds}", "-max_len=20000", "-timeout=120", "-rss_limit_mb=0"]
     files = [f"-artifact_prefix={FOLDER}/finds/{name}-", f"-dict={words}", str(corpus)]
     atheris.Setup([name, "-verbosity=0", "-print_funcs=0", *limits, *files], attempt)
     atheris.Fuzz()

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gzip
 import io
-import logging
 import os
 import struct
 import tempfile
@@ -16,13 +15,14 @@ from ipaddress import ip_address
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple, get_args
+from unittest import mock
 
 import compressed_rtf
 import lz4.block
 
 from mailguard import addresses
 from mailguard.attachments import formats as file_formats
-from mailguard.attachments.readers import Member, ProblemError
+from mailguard.attachments.readers import Member
 from mailguard.authentication import arc, dkim, dmarc_record, keys, signature, spf_macros, spf_record, tags
 from mailguard.authentication.signed_message import SignedMessage
 from mailguard.config import convert, load_config, patterns, rules, schema, server, yamlfile
@@ -66,6 +66,7 @@ from mailguard.message import (
     tnef,
 )
 from mailguard.message.parsed import ParsedMessage
+from mailguard.message.unread import Guard, ProblemError
 from mailguard.verdict import Decision
 from tests.support import files
 from tests.support.mail import message
@@ -115,7 +116,9 @@ def config():
 
 
 def sample_mail():
-    return [file.read_bytes() for file in sorted(TESTS.glob("**/*.eml")) if file.stat().st_size < 20_000]
+    return [
+        file.read_bytes() for file in sorted(TESTS.glob("message/**/*.eml")) if file.stat().st_size < 20_000
+    ]
 
 
 def sample_parts(start):
@@ -123,29 +126,22 @@ def sample_parts(start):
     return [content for content in contents if content.startswith(start)]
 
 
-@contextlib.contextmanager
 def no_guard_used():
-    """A guard logs the exception that it catches, which this raises again."""
-    handler, caught = logging.Handler(), []
-    handler.emit = lambda record: caught.append(record.exc_info[1]) if record.exc_info else None
-    (logger := logging.getLogger("mailguard")).addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-    if caught:
-        raise caught[0]
+    """Within this, a part's guard takes only the problems that a reader reports on purpose."""
+    leave = Guard.__exit__
+    return mock.patch.object(
+        Guard, "__exit__", lambda guard, *fault: fault[0] is ProblemError and leave(guard, *fault)
+    )
 
 
 @target(mime, media, fields, charsets, headers, seeds=sample_mail)
 def fuzz_mime(data):
     with no_guard_used():
         parsed = ParsedMessage(data, "[SPAM]")
-    # The readers of attachments have targets of their own.
-    parsed.content.files.clear()
-    Scan([passages.passages_of(parsed)]).spellings()
-    links.linked_hosts(parsed)
-    assert parsed.digest
+        # The readers of attachments have targets of their own.
+        parsed.content.files.clear()
+        Scan([passages.passages_of(parsed)]).spellings()
+        return parsed.digest, parsed.authors, parsed.linked_hosts
 
 
 HEADER = (
@@ -191,7 +187,7 @@ def fuzz_addresses(data):
 
 RECEIVED = (
     b"Return-Path: <a@example.org>\nReceived: from a (localhost [127.0.0.1]) by mx.example.test (Postfix)\n"
-    b"Received: from helo (name [IPv6:2001:db8::1])\n\t(Authenticated sender: ann)\n\tby mx with ESMTPSA id 1\n"
+    b"Received: from helo (name [IPv6:2001:db8::1])\n\t(Authenticated sender: ann)\n by mx with ESMTPSA\n"
     b"Received: from [192.0.2.1] (port=25 helo=a) by mx with esmtp (Exim 4.96) (envelope-from <a@b>)\n\n"
 )
 
@@ -209,7 +205,7 @@ def fuzz_received(data):
     authresults,
     seeds=[
         b'Authentication-Results: mx.example.test 1; spf=pass (a (b)) smtp.mailfrom="a b"@example.org;\n'
-        b" dkim=fail header.d=example.org header.i=@a.example; dmarc=fail (p=reject) header.from=example.org\n"
+        b" dkim=fail header.d=a.example header.i=@a.example; dmarc=fail (p=reject) header.from=example.org\n"
         + RECEIVED
     ],
 )
@@ -225,15 +221,14 @@ def fuzz_authentication_results(data):
 PAGE = (
     b'<html><base href="http://a.example/"><body bgcolor="#fff"><font size=1 color=white>a&amp;&#x41;</font>'
     b'<!-- c --><table width="1"><td><a href="https://u@b.example/?u=http%3A//c.example" hidden>x</a></table>'
-    b'<p class="a" style="color:#fff;font-size:0">y<img src=x alt=z><svg><text>t</text></svg><script>s</script>'
+    b'<p class="a" style="color:#fff;font-size:0">y<img src=x alt=z><svg><text>t</text></svg><script>s'
 )
 
 
 @target(html, elements, styles, links, redirects, seeds=[PAGE])
 def fuzz_html(data):
-    html.read_html(charsets.to_utf8(data))
     with no_guard_used():
-        links.linked_hosts(ParsedMessage(b"Content-Type: text/html\n\n" + data))
+        return ParsedMessage(b"Content-Type: text/html\n\n" + data).linked_hosts
 
 
 @target(
@@ -242,9 +237,9 @@ def fuzz_html(data):
     styles,
     colours,
     seeds=[
-        b"@media screen and (max-width:9px){div>p.a:not(#b),[x~=y i]:nth-child(2n+1){display:none!important}}",
-        b"color:rgba(1,2,3,.5);background:hsl(1,2%,3%) url(a);font:0/0 a;opacity:1e-3;text-indent:-99em",
-        b"position:absolute;left:-999px;clip:rect(0,0,0,0);max-height:calc(1px);transform:scale(0);margin:-1in",
+        b"@media (max-width:9px){div>p.a:not(#b),[x~=y i]:nth-child(2n+1){display:none!important}}",
+        b"color:rgba(1,2,3,.5);background:hsl(1,2%,3%) url(a);font:0/0 a;opacity:0;text-indent:-99em",
+        b"position:absolute;left:-999px;clip:rect(0,0,0,0);height:calc(1px);transform:scale(0);margin:-1in",
     ],
 )
 def fuzz_css(data):
@@ -258,12 +253,13 @@ def fuzz_tnef(data):
     tnef.read_tnef(data)
 
 
-RTF = rb"{\rtf1\ansi\ansicpg1252\fromhtml1{\fonttbl{\f0\fcharset128 a;}}{\*\htmltag1 <p>}\f0\'82\u-10179?\bin1 a}"
+RTF = rb"{\rtf1\ansi\ansicpg1252\fromhtml1{\fonttbl{\f0\fcharset128 a;}}{\*\htmltag1 <p>}\f0\'82\u-99?}"
 
 
 @target(rtf, seeds=lambda: [compressed_rtf.compress(RTF, compressed) for compressed in (True, False)])
 def fuzz_rtf(data):
-    rtf.read_rtf(data, 4096)
+    with contextlib.suppress(ProblemError):
+        rtf.read_rtf(data, 4096)
 
 
 @target(smime, seeds=partial(sample_parts, b"\x30"))

@@ -127,7 +127,7 @@ def test_an_observer_only_notes_the_action(tmp_path):
     assert (decision.action, decision.would, decision.flags_spam) == ("deliver", "reject", False)
 
 
-@pytest.mark.parametrize("broken", [(Model, "categories"), (Snapshot, "refresh")])
+@pytest.mark.parametrize("broken", [(Model, "site_opinions"), (Snapshot, "refresh")])
 def test_a_fault_in_scoring_does_not_lift_a_rule(tmp_path, monkeypatch, broken):
     site = Site(tmp_path, rules=[rule("reject", subject="coin")])
     monkeypatch.setattr(*broken, None)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from mailguard.checks.check import Check, Mail, Results, Site
+from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
 from mailguard.verdict import TOO_LARGE, VIRUS, CheckResult
 
@@ -15,7 +16,6 @@ _SCANS_AT_ONCE = 4
 
 class Virus(Check):
     name = VIRUS
-    needs_parsing = False
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
@@ -27,6 +27,10 @@ class Virus(Check):
     def keeps_own_time(self, mail: Mail) -> bool:
         return True
 
+    @classmethod
+    def failure(cls, mail: Mail, config: Config, error: Exception) -> Results:
+        return cls._unscanned(mail, str(error) or repr(error)) if config.checks.clamav else ()
+
     async def run(self, mail: Mail) -> Results:
         if mail.is_cut_short:
             return self._unscanned(mail, "it is larger than limits.message_bytes")
@@ -37,8 +41,6 @@ class Virus(Check):
                 return await self._scan(mail, address, seconds)
         except TimeoutError:
             return self._unscanned(mail, f"clamd at {address} gave no answer in {seconds:g} seconds")
-        except Exception as error:
-            return self._unscanned(mail, str(error) or repr(error))
 
     async def _scan(self, mail: Mail, address: Endpoint, seconds: float) -> Results:
         from mailguard.attachments.clamd import TooLargeError, scan
@@ -53,6 +55,7 @@ class Virus(Check):
         log.info("id=%s is infected: %s", mail.envelope.id, found)
         return [CheckResult(self.name, "infected", f"ClamAV found {found}.", "virus", VIRUS)]
 
-    def _unscanned(self, mail: Mail, cause: str) -> Results:
+    @classmethod
+    def _unscanned(cls, mail: Mail, cause: str) -> Results:
         log.error("id=%s could not be scanned for viruses: %s", mail.envelope.id, cause)
-        return [CheckResult(self.name, "error", f"It could not be scanned: {cause}.", "defer", "unscanned")]
+        return [CheckResult(VIRUS, "error", f"It could not be scanned: {cause}.", "defer", "unscanned")]

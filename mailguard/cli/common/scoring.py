@@ -11,6 +11,7 @@ import click
 from mailguard.cli.common.mailboxes import Mailboxes
 from mailguard.cli.options import Command
 from mailguard.errors import MailguardError
+from mailguard.plumbing.safetext import printable
 
 if TYPE_CHECKING:
     from mailguard.checks.check import Mail
@@ -96,7 +97,10 @@ def judge_paths(
     with Mailboxes(config, paths, "Checking", bar=not sys.stdout.isatty()) as mailboxes:
         engine, stream = Engine(config), mails(mailboxes)
         for result in engine.judge_all(_with_network(engine, stream) if network else stream):
-            yield names.popleft(), result
+            name = names.popleft()
+            if failed := [found.check for found in result.checks if found.outcome == "error"]:
+                click.echo(printable(f"mailguard: {name} is judged without: {', '.join(failed)}"), err=True)
+            yield name, result
     if failures:
         raise failures[0]
 
