@@ -59,7 +59,9 @@ def _find_origin(mail: Mail, config: Config) -> Origin:
     told = parse_ip(envelope.client) if envelope.client else None
     if envelope.login:
         return _OURS
-    if told and (envelope.arrival == "direct" or not is_ours(told, trusted)):
+    if envelope.arrival == "direct":
+        return _as_told(mail, told, config) if told else _UNKNOWN
+    if told and not is_ours(told, trusted):
         return _as_told(mail, told, config)
     # The mail server names no client for what a program on its own host hands in.
     if told.is_loopback if told else envelope.via in _TOLD_THE_CLIENT:

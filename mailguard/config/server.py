@@ -3,7 +3,7 @@
 import re
 import socket
 from functools import cached_property
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path
 from typing import Annotated
 
@@ -70,6 +70,23 @@ class SocketMode:
         return f"{self.bits:o}"
 
 
+class Proxies(Section, frozen=True):
+    listen: Annotated[
+        tuple[Network, ...],
+        Meta(
+            description="Load balancers that open each SMTP connection with a PROXY header (version 1 or 2). "
+            "The client that it names is trusted only if it is in `server.trusted_networks`."
+        ),
+    ] = ()
+    lmtp: Annotated[tuple[Network, ...], Meta(description="The same for the LMTP listener.")] = ()
+    milter: Annotated[tuple[Network, ...], Meta(description="The same for the milter listener.")] = ()
+    spamd: Annotated[tuple[Network, ...], Meta(description="The same for the spamd listener.")] = ()
+
+    def has(self, listener: str, ip: IPv4Address | IPv6Address) -> bool:
+        """`listener` is its key under `server`."""
+        return any(ip in network.range for network in getattr(self, listener, ()))
+
+
 class ServerSettings(Section, frozen=True, dict=True):
     listen: Annotated[
         Endpoint | None,
@@ -101,6 +118,9 @@ class ServerSettings(Section, frozen=True, dict=True):
             "SMTP. Unset, the clients of a listener on loopback. Once set, loopback counts only if listed."
         ),
     ] = ()
+    proxies: Annotated[
+        Proxies, Meta(description="For each listener, the addresses that speak the PROXY protocol to it.")
+    ] = Proxies()
     local_domains: Annotated[
         tuple[Domain, ...],
         Meta(description="The domains that any SMTP client may send to. Subdomains must be listed too."),
@@ -150,9 +170,20 @@ class ServerSettings(Section, frozen=True, dict=True):
     ] = False
 
     def __post_init__(self) -> None:
-        for network in (entry.range for entry in self.trusted_networks):
-            if network.prefixlen < (8 if network.version == 4 else 7):
-                raise ValueError(f"trusted_networks: trusting all of {network} would make an open relay")
+        proxies = self.proxies
+        for_servers = (*proxies.lmtp, *proxies.milter, *proxies.spamd)
+        # A proxy can name any trusted client.
+        for key, entries in (
+            ("trusted_networks", self.trusted_networks),
+            ("proxies", proxies.listen + for_servers),
+        ):
+            for network in (entry.range for entry in entries):
+                if network.prefixlen < (8 if network.version == 4 else 7):
+                    raise ValueError(f"{key}: trusting all of {network} would make an open relay")
+        if not self.trusted_networks and (for_servers or (proxies.listen and not self.local_domains)):
+            raise ValueError(
+                "proxies: all their clients would be refused; set trusted_networks, or for SMTP local_domains"
+            )
         if self.tls_key and not self.tls_certificate:
             raise ValueError("tls_key needs tls_certificate")
         if (self.relay_tls_ca or self.relay_tls_name) and not self.relay_tls:

@@ -19,6 +19,7 @@ from mailguard.daemon.listeners import Listener
 from mailguard.daemon.logs import use_log_format
 from mailguard.daemon.worker_stats import WorkerStats
 from mailguard.frontends.client import Client
+from mailguard.frontends.proxy_header import BadHeaderError, read_client
 from mailguard.pipeline.gateway import Gateway, Setup
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,11 @@ def run_worker(
     # While a thread judges a large message, the loop waits this long each time that it wants to run.
     sys.setswitchinterval(0.0005)
     uvloop.run(_Worker(number, setup, listeners, worker_stats, control).run())
+
+
+def _turn_away(client: Client, last_words: bytes) -> None:
+    with client.socket, contextlib.suppress(OSError):
+        client.socket.send(last_words)
 
 
 class _Worker:
@@ -147,28 +153,53 @@ class _Worker:
         sock.setblocking(False)
         ip = None if listener.endpoint.path else parse_ip(peer[0])
         client = Client(sock, ip, listener.endpoint.is_local)
-        if (refusal := self._refusal(listener, client)) is not None:
-            with sock, contextlib.suppress(OSError):
-                sock.send(refusal)
+        config = self._gateway.config
+        if sum(self._worker_stats.connections()) >= config.limits.connections:
+            self._warn_throttled("turning clients away: limits.connections is reached")
+            _turn_away(client, listener.protocol.busy)
             return
-        self._worker_stats.count(self._number, ip, +1)
-        task = self._loop.create_task(self._serve(listener, client))
+        if ip and config.server.proxies.has(listener.protocol.setting, ip):
+            self._worker_stats.count(self._number, None, +1)
+            serving = self._serve_proxied(listener, client)
+        elif self._admit(listener, client):
+            serving = self._serve(listener, client)
+        else:
+            return
+        task = self._loop.create_task(serving)
         self._clients[task] = client
         task.add_done_callback(self._clients.pop)
 
-    def _refusal(self, listener: Listener, client: Client) -> bytes | None:
+    def _admit(self, listener: Listener, client: Client) -> bool:
+        """Count the client, or else turn it away."""
         config, protocol = self._gateway.config, listener.protocol
         if client.ip and not client.is_trusted(config.server):
             if not protocol.admits_untrusted:
-                self._warn_throttled(f"{protocol.name} client {client.ip} is not in server.trusted_networks")
-                return protocol.untrusted
+                # A proxy's health checks name nobody.
+                if not client.is_unnamed:
+                    self._warn_throttled(
+                        f"{protocol.name} client {client.ip} is not in server.trusted_networks"
+                    )
+                _turn_away(client, protocol.untrusted)
+                return False
             if self._worker_stats.connections_from(client.ip) >= config.limits.connections_per_client:
                 self._warn_throttled(f"{client.ip} has reached limits.connections_per_client")
-                return protocol.busy
-        if sum(self._worker_stats.connections()) >= config.limits.connections:
-            self._warn_throttled("turning clients away: limits.connections is reached")
-            return protocol.busy
-        return None
+                _turn_away(client, protocol.busy)
+                return False
+        self._worker_stats.count(self._number, client.ip, +1)
+        return True
+
+    async def _serve_proxied(self, listener: Listener, client: Client) -> None:
+        try:
+            client.name_by_proxy(await read_client(client.socket))
+        except (BadHeaderError, EOFError, OSError) as error:
+            if isinstance(error, BadHeaderError):
+                self._warn_throttled(f"{client.ip} is in server.proxies, but sent no valid PROXY header")
+            client.socket.close()
+            return
+        finally:
+            self._worker_stats.count(self._number, None, -1)
+        if self._admit(listener, client):
+            await self._serve(listener, client)
 
     async def _serve(self, listener: Listener, client: Client) -> None:
         try:

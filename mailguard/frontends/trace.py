@@ -20,6 +20,9 @@ def safe_name(helo: str) -> str:
 
 def received_header(envelope: Envelope, helo: str, address: str, hostname: str, protocol: str) -> bytes:
     source = f" ([{'IPv6:' if ':' in address else ''}{address}])" if address else ""
+    if not address and envelope.arrival == "direct":
+        # With no comment, a HELO such as [127.0.0.1] would be read as the client's address.
+        source = " (unknown)"
     # Naming one of several recipients would show a blind copy to the others.
     named = len(envelope.recipients) == 1 and _PLAIN_MAILBOX.fullmatch(envelope.recipients[0])
     recipient = f"\r\n\tfor <{envelope.recipients[0]}>" if named else ""

@@ -11,7 +11,7 @@ from mailguard.envelope import UNNAMED_LOGIN
 from mailguard.message.fields import Field
 
 _READ_BYTES = 1000
-_THIS_HOST = (IPv4Address("127.0.0.1"), IPv6Address("::1"))
+THIS_HOST = (IPv4Address("127.0.0.1"), IPv6Address("::1"))
 
 # A client chooses its HELO name, which may look like an address. So only these whole forms are read.
 _NAME = r"[^\s()]+"
@@ -55,7 +55,7 @@ class Hop(NamedTuple):
 
 
 def is_ours(ip: IPv4Address | IPv6Address, trusted: Sequence[Network]) -> bool:
-    return ip in _THIS_HOST or any(ip in network.range for network in trusted)
+    return ip in THIS_HOST or any(ip in network.range for network in trusted)
 
 
 def outside_hop(fields: list[Field], trusted: Sequence[Network]) -> Hop | None:

@@ -4,13 +4,14 @@ import asyncio
 import socket
 from collections.abc import Iterator
 
+from mailguard.addresses import parse_ip
 from mailguard.admin.doctor.finding import Finding
 from mailguard.admin.doctor.kept_mail import may_hold
 from mailguard.admin.doctor.state import obstacle_to_writing
 from mailguard.admin.setup.recipe import from_this_host
 from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
-from mailguard.config.server import DEFAULT_LISTENER
+from mailguard.config.server import DEFAULT_LISTENER, Proxies
 from mailguard.daemon.listeners import check_exposure, named_endpoints
 from mailguard.daemon.protocols import SMTP, Protocol
 from mailguard.delivery.relay import Relay
@@ -49,17 +50,19 @@ def check_listeners(config: Config) -> Iterator[Finding]:
         except MailguardError as error:
             yield Finding(protocol.name, str(error), "change that setting; the daemon will not start with it")
         else:
-            yield _probe(protocol, endpoint)
+            yield _probe(protocol, endpoint, config.server.proxies)
 
 
 def _listeners(config: Config) -> dict[Protocol, Endpoint]:
     return named_endpoints(config.server) or {SMTP: DEFAULT_LISTENER}
 
 
-def _probe(protocol: Protocol, endpoint: Endpoint) -> Finding:
+def _probe(protocol: Protocol, endpoint: Endpoint, proxies: Proxies) -> Finding:
     question, sign = _PROBES.get(protocol.name, (b"", b""))
     try:
         with _connect(from_this_host(endpoint)) as sock:
+            if not endpoint.path and proxies.has(protocol.setting, ip := parse_ip(sock.getsockname()[0])):
+                question = f"PROXY TCP{ip.version} {ip} {ip} 1 {endpoint.port}\r\n".encode() + question
             try:
                 sock.sendall(question)
                 answer = sock.recv(1024) if sign else b""

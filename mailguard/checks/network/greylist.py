@@ -5,7 +5,7 @@ from mailguard.checks.check import Mail, Results, Site, Stage
 from mailguard.checks.network.dns_check import DnsCheck, results_of
 from mailguard.checks.origin import origin_of
 from mailguard.throttle.client import PATIENCE_SECONDS
-from mailguard.throttle.greylist import attempt_names, note_attempt
+from mailguard.throttle.greylist import attempt_names, note_attempt, related_names
 from mailguard.verdict import GREYLIST, CheckResult
 
 _SENTENCES = {
@@ -40,9 +40,11 @@ class Greylist(DnsCheck):
         envelope, config = mail.envelope, self.config
         spf_domain = next((one.domain for one in await results_of(mail, "spf") if one.outcome == "pass"), "")
         people = [config.people.person(address) for address in envelope.recipients]
-        names = attempt_names(parse_ip(envelope.client), spf_domain, envelope.sender or "", people)
+        signers = {found.domain for found in await results_of(mail, "dkim") if found.outcome == "pass"}
+        attempt = parse_ip(envelope.client), spf_domain, envelope.sender or "", people, signers
+        names, related = attempt_names(*attempt), related_names(*attempt)
         # The attempt is noted before the verdict is known, so none is deferred and then forgotten.
         standing = await self.site.throttle.ask(
-            lambda table: note_attempt(table, names, config.greylist.delay_seconds)
+            lambda table: note_attempt(table, names, config.greylist.delay_seconds, related)
         )
         return [CheckResult(self.name, standing or "error", _SENTENCES[standing or "error"])]

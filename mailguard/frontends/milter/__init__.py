@@ -22,7 +22,7 @@ async def serve(gateway: Gateway, client: Client) -> None:
         try:
             await _converse(gateway, client, stream, session)
         except wire.ProtocolError as error:
-            log.warning("milter client %s: %s", client.address or "on the Unix socket", error)
+            log.warning("milter client %s: %s", client.ip or "on the Unix socket", error)
             session.reset()
             await stream.refuse(wire.reply(f"451 4.3.0 Milter protocol error: {error}"))
         finally:

@@ -23,7 +23,7 @@ from mailguard.plumbing.safetext import printable
 
 log = logging.getLogger(__name__)
 
-_COMMON_VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "STARTTLS", "XFORWARD")
+_COMMON_VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "STARTTLS", "XFORWARD", "PROXY")
 _RECIPIENTS_AT_ONCE = 100
 _LOOP = Reply(554, "5.4.6 Too many Received headers: the message is in a loop")
 
@@ -134,7 +134,7 @@ class SmtpDialogue(Session):
         ip = self.client.ip
         if self._forwarded or not ip or (self._trusted and ip.is_loopback):
             return self._forwarded
-        address = f"IPv6:{ip}" if ip.version == 6 else str(ip)
+        address = f"IPv6:{self.address}" if ":" in self.address else self.address or "[UNAVAILABLE]"
         return {"ADDR": address, "HELO": self._helo(), "SOURCE": "REMOTE"}
 
     async def smtp_RCPT(self, arg: str | None) -> None:
@@ -255,9 +255,7 @@ class SmtpDialogue(Session):
             result, replies = None, [refusal] * len(recipients)
         else:
             result = await gateway.judge(mail)
-            trace = received_header(
-                mail.envelope, self._helo(), self.client.address, self.hostname, self._with()
-            )
+            trace = received_header(mail.envelope, self._helo(), self.address, self.hostname, self._with())
             decisions = [result.for_recipient(recipient) for recipient in recipients]
             replies = await carry_out(gateway, mail, decisions, transaction, trace)
         gateway.record(mail, result, [outcome_of(reply, mail) for reply in replies], started)
@@ -283,7 +281,7 @@ class SmtpDialogue(Session):
     def _original_client(self) -> str:
         if "ADDR" in self._forwarded:
             return arguments.forwarded_ip(self._forwarded["ADDR"])
-        return self.client.address
+        return self.address
 
     def _helo(self) -> str:
         assert self.session
@@ -296,7 +294,7 @@ class SmtpDialogue(Session):
 
     def _logged(self, role: str, address: Address, reply: Reply) -> Reply:
         if not reply.accepted:
-            client = self._original_client() or "a local client"
+            client = self._original_client() or ("a local client" if self._trusted else "an unknown client")
             log.info(
                 f"{role} <{printable(address.text, 320)}> from {client} not taken: {printable(str(reply))}"
             )

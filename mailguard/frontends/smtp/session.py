@@ -10,6 +10,7 @@ from aiosmtpd.smtp import TLSSetupException
 from mailguard.delivery.relay import INSTANCE
 from mailguard.frontends.buffers import Allowance
 from mailguard.frontends.client import Client
+from mailguard.frontends.proxy_header import VERSION_2_SIGNATURE
 from mailguard.frontends.smtp.adapter import BLOCK_BYTES, CommandLoop
 from mailguard.pipeline.gateway import Gateway
 
@@ -28,6 +29,7 @@ class Session(CommandLoop):
     def __init__(self, gateway: Gateway, client: Client) -> None:
         self.gateway = gateway
         self.client = client
+        self.address = client.address(gateway.config.server)
         self.allowance = Allowance(gateway)
         self.deadline = math.inf
         self.replies_since_message = 0
@@ -84,7 +86,7 @@ class Session(CommandLoop):
         if isinstance(error, OSError | EOFError | TLSSetupException):
             self.hang_up()
         else:
-            log.error("fault in the session with %s", self.client.address or "a local client", exc_info=error)
+            log.error("fault in the session with %s", self.address or "a client", exc_info=error)
             self.hang_up("421 4.3.0 Internal error, try again later")
         # Pushing anything after a hang-up ends aiosmtpd's loop.
         return ""
@@ -93,7 +95,24 @@ class Session(CommandLoop):
         self.hang_up("221 2.0.0 Bye")
         raise ConnectionAbortedError
 
+    async def smtp_PROXY(self, arg: str) -> None:
+        self._refuse_proxy()
+        raise ConnectionAbortedError
+
+    def _refuse_proxy(self) -> None:
+        """To go on would give a stranger the proxy's rights, and a 5xx would have good mail bounced."""
+        log.warning(
+            "%s sent a PROXY header, but is not in server.proxies", self.client.ip or "a local client"
+        )
+        self.hang_up("421 4.3.5 A PROXY header is not expected from you")
+
     def data_received(self, data: bytes) -> None:
+        if (
+            self.replies_since_message <= 1
+            and not self.reading_message
+            and data.startswith(VERSION_2_SIGNATURE)
+        ):
+            self._refuse_proxy()
         if self._hung_up:
             return
         super().data_received(data)

@@ -38,7 +38,7 @@ async def serve(gateway: Gateway, client: Client) -> None:
                 await _serve_message(gateway, stream, request)
             return
         except RefusalError as refusal:
-            log.warning("spamd client %s refused: %s", client.address or "on the Unix socket", refusal)
+            log.warning("spamd client %s refused: %s", client.ip or "on the Unix socket", refusal)
             last_words = refusal.wire()
         except TimeoutError:
             last_words = RefusalError(EX_TEMPFAIL, "Timed out waiting for you").wire()
