@@ -23,7 +23,8 @@ from mailguard.dns import Lookups
 MAX_SETS = 50
 MAX_KEYS = 10
 
-_RESULTS, _MESSAGE_SIGNATURE, _SEAL = b"arc-authentication-results", b"arc-message-signature", b"arc-seal"
+_SEAL = b"arc-seal"
+SET_FIELDS = (b"arc-authentication-results", b"arc-message-signature", _SEAL)
 _RESULTS_INSTANCE = re.compile(rb"[^:]*+:\s*+i\s*+=\s*+([0-9]{1,2})\s*+;")
 
 
@@ -99,7 +100,7 @@ def _prepare(header: Header, now: float) -> tuple[tuple[ArcSet, ...], list[Signa
 
 
 def _chain(header: Header) -> list[_SetFields]:
-    kinds = [header.fields.get(name, []) for name in (_RESULTS, _MESSAGE_SIGNATURE, _SEAL)]
+    kinds = [header.fields.get(name, []) for name in SET_FIELDS]
     if (length := max(map(len, kinds))) > MAX_SETS:
         raise NotVerified("fail", f"The chain has more than {MAX_SETS} sets.")
     results = {_results_instance(field): field for field in kinds[0]}

@@ -5,7 +5,7 @@ import re
 import time
 from typing import NamedTuple, get_args
 
-from mailguard.authentication.keys import KeyRecords, fetch_records, verifying_key
+from mailguard.authentication.keys import KeyRecords, fetch_records, is_testing, verifying_key
 from mailguard.authentication.signature import (
     Signature,
     check_body,
@@ -33,8 +33,6 @@ class SignatureResult(NamedTuple):
     b_prefix: str
     """The first eight characters of b=, which tell signatures apart as header.b (RFC 6008)."""
     reason: str
-    is_testing: bool = False
-    """It passed with a key marked t=y, whose owner does not yet stand behind it."""
 
 
 class DkimResult(NamedTuple):
@@ -116,13 +114,15 @@ def _finish(
         return prepared
     tags, signature = prepared
     try:
+        if is_testing(signature, records):  # RFC 6376, section 3.6.1.
+            raise NotVerified("none", f"{signature.domain} is testing DKIM, so this counts as unsigned.")
         check_body(message, header, signature)
-        key = verifying_key(signature, records)
+        verifying_key(signature, records)
     except NotVerified as failure:
         return _failed(tags, failure)
-    reason = f"Signed by {signature.domain}{', which is testing DKIM' if key.is_testing else ''}."
+    reason = f"Signed by {signature.domain}."
     b_prefix = tags[b"b"][:8].decode()
-    return SignatureResult("pass", signature.domain, signature.selector, b_prefix, reason, key.is_testing)
+    return SignatureResult("pass", signature.domain, signature.selector, b_prefix, reason)
 
 
 def _failed(tags: Tags, failure: NotVerified) -> SignatureResult:

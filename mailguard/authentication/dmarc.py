@@ -48,10 +48,10 @@ class _Identifier(NamedTuple):
     """If not, it had a temporary error."""
 
 
-def start_dmarc(lookups: Lookups, from_domain: str) -> None:
-    """Sends the queries of `check_dmarc`, to travel while SPF and DKIM run. Use the same lookups for both."""
-    if is_host_name(domain := canonical_domain(from_domain)):
-        _start_walk(lookups, domain)
+async def fetch_policy(lookups: Lookups, from_domain: str) -> bool:
+    """Asks for the author's records while SPF and DKIM run. False if they could not be had."""
+    domain = canonical_domain(from_domain)
+    return is_host_name(domain) and not (await _walk(lookups, domain)).error
 
 
 async def check_dmarc(
@@ -160,7 +160,9 @@ async def _find_aligned(
             return identifier, ""
 
     # A stranger's domain is never looked up, so that its failures cannot turn a fail into a temperror.
-    family = registered_domain(author.domain) if author.error else author.organizational_domain
+    family = author.organizational_domain
+    if not _stands_apart(author):
+        family = min(family, registered_domain(author.domain), key=len)
     relatives = [
         identifier
         for identifier in identifiers
@@ -187,11 +189,16 @@ async def _find_aligned(
 def _share_an_organization(author: _Walk, other: _Walk) -> bool:
     if author.error or other.error:
         return False
-    if not author.records and other.records:
-        # The other's record must not count against it, unless it says that it stands apart.
-        stands_apart = any(record.psd != "u" for record in other.records.values())
-        return not stands_apart and registered_domain(other.domain) == author.organizational_domain
-    return other.organizational_domain == author.organizational_domain
+    if other.organizational_domain == author.organizational_domain:
+        return True
+    # RFC 9989 parts a subdomain from a parent that has no record. Senders rely on RFC 7489, which did not.
+    is_one_registration = registered_domain(other.domain) == registered_domain(author.domain)
+    return is_one_registration and not _stands_apart(author) and not _stands_apart(other)
+
+
+def _stands_apart(walk: _Walk) -> bool:
+    """Whether a record says, with psd=, where the organization begins."""
+    return any(record.psd != "u" for record in walk.records.values())
 
 
 def _is_strict(record: DmarcRecord | None, method: str) -> bool:

@@ -10,6 +10,7 @@ POLICIES = ("none", "quarantine", "reject")
 
 _VERSION = re.compile(rb"[vV][ \t]*=[ \t]*DMARC1[ \t]*(?:;|\Z)")
 _URI = re.compile(r"[a-z][a-z0-9+.-]*:\S+")
+_UNDER_HALF = re.compile(r"0*[1-4]?[0-9]")
 _MAX_CACHED_BYTES = 512
 
 
@@ -22,6 +23,7 @@ class DmarcRecord(NamedTuple):
     strict_dkim: bool
     strict_spf: bool
     is_testing: bool
+    """It has t=y, or the older pct= spares most of its mail. Either lowers the policy by a step."""
     psd: str
     """y for a public suffix, n for an organizational domain, and otherwise u."""
 
@@ -56,7 +58,7 @@ def _parse(text: bytes) -> DmarcRecord:
         nonexistent_policy,
         strict_dkim=tags.get("adkim") == "s",
         strict_spf=tags.get("aspf") == "s",
-        is_testing=tags.get("t") == "y",
+        is_testing=tags.get("t") == "y" or bool(_UNDER_HALF.fullmatch(tags.get("pct", ""))),
         psd=tags["psd"] if tags.get("psd") in ("y", "n") else "u",
     )
 

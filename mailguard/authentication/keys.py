@@ -1,6 +1,7 @@
 """Signers' public keys: fetching them, reading their records (RFC 6376, section 3.6.1), and using them."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -60,13 +61,25 @@ async def fetch_records(signatures: Iterable[Signature], lookups: Lookups) -> Ke
     return dict(zip(names, await asyncio.gather(*map(fetch, names)), strict=True))
 
 
+def is_testing(signature: Signature, fetched: KeyRecords) -> bool:
+    """Whether the key is marked t=y: its owner does not yet stand behind it."""
+    for record in _worth_reading(fetched[signature.key_name] or []):
+        with contextlib.suppress(NotVerified):
+            return _read_key(record).is_testing
+    return False
+
+
+def _worth_reading(records: list[bytes]) -> list[bytes]:
+    return [record for record in records if len(record) <= MAX_RECORD_BYTES][:MAX_RECORDS]
+
+
 def verifying_key(signature: Signature, fetched: KeyRecords) -> Key:
     """The published key that made the signature. Raises NotVerified if none did."""
     if (records := fetched[signature.key_name]) is None:
         raise NotVerified("temperror", f"DNS gave no answer for the key at {signature.key_name}.")
     result: DkimWord = "permerror"
     reason = f"There is no key at {signature.key_name}."
-    for record in [record for record in records if len(record) <= MAX_RECORD_BYTES][:MAX_RECORDS]:
+    for record in _worth_reading(records):
         try:
             key = _read_key(record)
             _verify(signature, key)
@@ -95,7 +108,8 @@ def _verify(signature: Signature, key: Key) -> None:
 # Cached by the record's text, so that a changed or revoked key counts as soon as DNS shows it.
 @lru_cache(CACHED_KEYS)
 def _read_key(record: bytes) -> Key:
-    tags = parse_tags(record)
+    # Other verifiers pass over an empty tag, so its owner never notices it.
+    tags = parse_tags(b";".join(filter(bytes.strip, record.split(b";"))))
     if tags is None or tags.get(b"v", b"DKIM1") != b"DKIM1" or b"p" not in tags:
         raise NotVerified("permerror", "The key's record is malformed.")
     if not tags[b"p"]:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mailguard.addresses import domain_of, is_within, without_detail
+from mailguard.authentication.replays import without_replays
+from mailguard.authentication.shared_hosts import is_shared_host
 from mailguard.features.headers import RESULT_PREFIX, Passage
-from mailguard.message.authresults import ALIGNED, AuthResult, vouched_author
-from mailguard.message.fields import OVERFLOW
+from mailguard.message.authresults import AuthResult, vouched_author
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.senders import from_mailboxes, reply_address
 
@@ -22,13 +23,6 @@ PARDONS = {"protected-name": 1, "listed-client": 2, "listed-domain": 4}
 _PLACE = RESULT_PREFIX + b"sender"
 # In hex this is longer than any word, so it travels with the passages and adds no token but its place.
 _PACKED = struct.Struct(">4q")
-# A head start only: `store/standing.py` tells a shared domain by its lessons.
-_SHARED_HOSTS = (
-    r"(?:.+\.)?(?:gmail|googlemail|google|outlook|hotmail|live|msn|microsoft|yahoo|ymail|aol|icloud|me|mac|gmx"
-    r"|web|mail|proton|protonmail|pm|zoho|yandex|qq|163|126|naver|fastmail|tuta|tutanota|t-online|orange"
-    r"|comcast|amazonses|sendgrid|mailgun|mandrillapp|mcsv|mcdlv|rsgsv|sparkpostmail|mailjet|mtasv)"
-    r"(?:\.com?)?\.[a-z]+"
-)
 
 
 class Sender(NamedTuple):
@@ -53,10 +47,6 @@ def name_hash(name: str) -> int:
 
 def address_hash(address: str) -> int:
     return name_hash(without_detail(address))
-
-
-def is_shared_host(domain: str) -> bool:
-    return bool(re.fullmatch(_SHARED_HOSTS, domain))
 
 
 def sender_in(passages: Iterable[Passage]) -> Sender:
@@ -105,28 +95,3 @@ def _is_lists_address(message: ParsedMessage, author: str) -> bool:
 def as_released(name: int) -> int:
     """The hash under which an administrator's releases are recorded, apart from the other lessons."""
     return name and name_hash(f"released {name}")
-
-
-def without_replays(message: ParsedMessage, results: Sequence[AuthResult]) -> Sequence[AuthResult]:
-    """Less what rests on a signature that leaves out a Subject, which anyone with a copy could have added."""
-    if OVERFLOW in message.named:
-        return ()
-    if b"dkim-signature" not in message.named:
-        return results
-    from mailguard.authentication.tags import as_dns_name, as_list, parse_tags
-
-    subjects = sum(name == b"subject" for name, _ in message.fields)
-    signatures = [parse_tags(value) or {} for name, value in message.fields if name == b"dkim-signature"]
-    loose = {
-        as_dns_name(tags.get(b"d", b""))
-        for tags in signatures
-        if as_list(tags.get(b"h", b"")).count(b"subject") < subjects
-    }
-
-    def is_doubtful(result: AuthResult) -> bool:
-        if result.method == "dkim":
-            return any(is_within(result.domain, signer) for signer in loose)
-        could_align = (signer.split(".")[-2:] == result.domain.split(".")[-2:] for signer in loose)
-        return result.method in ("dmarc", ALIGNED) and any(could_align)
-
-    return [result for result in results if result.result != "pass" or not is_doubtful(result)]

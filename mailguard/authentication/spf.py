@@ -211,6 +211,8 @@ class _Evaluation:
                 with contextlib.suppress(DnsError):
                     if self._client in (await self._lookups.answer(name, self._address_type)).records:
                         self._confirmed_names.append(name)
+            # The client's owner runs those servers, and must not use up the time for the domain's own.
+            self._lookups.renew()
         return self._confirmed_names
 
     async def _macro_values(self, text: str, domain: str) -> MacroValues:

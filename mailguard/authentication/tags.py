@@ -4,6 +4,8 @@ import binascii
 import re
 from typing import Literal
 
+from mailguard.addresses import canonical_domain
+
 Tags = dict[bytes, bytes]
 DkimWord = Literal["pass", "temperror", "fail", "policy", "permerror", "neutral", "none"]
 """The results of RFC 8601, from the one that says most for a message to the one that says least."""
@@ -56,7 +58,7 @@ def as_dns_name(value: bytes) -> str:
     if len(value) > MAX_NAME_LENGTH:
         return ""
     try:
-        name = (value if value.isascii() else value.decode().encode("idna")).lower().decode()
+        name = value.lower().decode() if value.isascii() else canonical_domain(value.decode())
     except UnicodeError:
         return ""
     return name if _DNS_NAME.fullmatch(name) else ""

@@ -1,12 +1,13 @@
 """What the results so far say about the sender."""
 
+from mailguard.authentication.replays import without_replays
 from mailguard.checks.check import Mail
 from mailguard.message.authresults import AuthResult, vouched_author
 
 
 def authenticated_author(mail: Mail) -> str:
     """The address in From, if it can be believed. Otherwise nothing."""
-    return vouched_author(mail.message.authors, auth_results(mail))
+    return vouched_author(mail.message.authors, without_replays(mail.message, auth_results(mail)))
 
 
 def auth_results(mail: Mail) -> list[AuthResult]:

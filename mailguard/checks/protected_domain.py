@@ -1,10 +1,11 @@
 """Outside mail that claims one of the site's own domains, and cannot show it."""
 
 from mailguard.addresses import domain_of, is_within, readable
-from mailguard.checks.author import authenticated_author, has_result
+from mailguard.authentication.replays import has_second_field
+from mailguard.checks.author import auth_results, authenticated_author, has_result
 from mailguard.checks.check import Check, Mail, Results, evidence
 from mailguard.checks.origin import origin_of
-from mailguard.message.authresults import NO_ANSWER
+from mailguard.message.authresults import NO_ANSWER, vouched_author
 
 
 class ProtectedDomain(Check):
@@ -23,10 +24,17 @@ class ProtectedDomain(Check):
         domain = next(claims, "")
         if not domain or has_result(mail, self.name) or not origin_of(mail, self.config).ip:
             return ()
-        if authenticated_author(mail) or has_result(mail, "forwarder") or not _was_checked(mail, domain):
+        if _is_authenticated(mail) or has_result(mail, "forwarder") or not _was_checked(mail, domain):
             return ()
         sentence = f"It claims your domain {readable(domain)}, but came from outside without authentication."
         return [evidence(self.name, "forged", domain, sentence, rule="own-domain")]
+
+
+def _is_authenticated(mail: Mail) -> bool:
+    """An unsigned field, such as a list's Reply-To, is too little to call the message a forgery."""
+    if has_second_field(mail.message):
+        return bool(authenticated_author(mail))
+    return bool(vouched_author(mail.message.authors, auth_results(mail)))
 
 
 def _was_checked(mail: Mail, domain: str) -> bool:

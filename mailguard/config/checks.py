@@ -119,6 +119,10 @@ class ProtectSettings(Section, frozen=True):
             description="People's names, each with their address or addresses. The name on any other is spam."
         ),
     ] = field(default_factory=dict)
+    services: Annotated[
+        tuple[Domain, ...],
+        Meta(description="Domains whose authenticated mail may show those names, such as a code forge's."),
+    ] = ()
 
     def __post_init__(self) -> None:
         for name, addresses in self.names.items():

@@ -50,9 +50,8 @@ class Resolver:
         self._in_flight: dict[_Key, Query] = {}
 
     def lookups(self, timeout_seconds: float, max_queries: int, *, trace: bool = False) -> "Lookups":
-        """The deadline runs from now."""
-        now = time.monotonic()
-        return Lookups(self, now, now + timeout_seconds, max_queries, Trace() if trace else None)
+        """The time runs from the first question that the cache cannot answer."""
+        return Lookups(self, time.monotonic(), timeout_seconds, max_queries, Trace() if trace else None)
 
     def forget(self, name: str, record_type: RecordType) -> None:
         self._cache.remove((name, record_type))
@@ -109,24 +108,29 @@ class Lookups:
     A cached answer is returned without yielding to the event loop.
     """
 
-    __slots__ = ("_asked", "_began", "_deadline", "queries_left", "resolver", "trace")
+    __slots__ = ("_asked", "_began", "_deadline", "_seconds", "queries_left", "resolver", "trace")
 
     def __init__(
-        self, resolver: Resolver, began: float, deadline: float, max_queries: int, trace: Trace | None
+        self, resolver: Resolver, began: float, seconds: float, max_queries: int, trace: Trace | None
     ) -> None:
         self.resolver, self.queries_left, self.trace = resolver, max_queries, trace
-        self._began, self._deadline = began, deadline
+        self._began, self._seconds, self._deadline = began, seconds, 0.0
         self._asked: set[_Key] = set()
 
     @property
     def seconds_left(self) -> float:
+        self._deadline = self._deadline or time.monotonic() + self._seconds
         return max(0, self._deadline - time.monotonic())
+
+    def renew(self) -> None:
+        """Gives the questions to come the whole time again."""
+        self._deadline = 0.0
 
     def share(self, max_queries: int) -> "Lookups":
         """Sets part of the budget aside for one check, which can spend no more, and which none can starve."""
         granted = min(max_queries, self.queries_left)
         self.queries_left -= granted
-        return Lookups(self.resolver, self._began, self._deadline, granted, self.trace)
+        return Lookups(self.resolver, self._began, self.seconds_left, granted, self.trace)
 
     async def txt(self, name: str) -> list[bytes]:
         """Each record, with its strings joined."""

@@ -48,6 +48,7 @@ _DRAWN_LETTER = re.compile(
 )
 _LONE_DASH_OR_BAR = re.compile(r"(?<= )[-|]|[-|](?= )|--")
 _ADDRESS = re.compile(r" (?=[^ @]++@[^ ])")
+_HOST_AFTER_AT = re.compile(r"(?<=\w)@([\w-]++(?:\.[\w-]++)++)")
 _PADDING = re.compile(r"[\W_]{12,}")
 _INITIAL = "(?:[a-z]|rn|vv)"
 _INITIAL_OR_NUMBER = re.compile(f"{_INITIAL}|[oi]*[2-9][oi2-9]*")
@@ -71,6 +72,25 @@ class ProtectedNames:
             for name, pattern in self._patterns.items()
             if any(_stands_alone(found) for skeleton in skeletons for found in pattern.finditer(skeleton))
         ]
+
+
+def domain_shown_in(display_name: str, author_domain: str, domains: Iterable[str]) -> str:
+    """The first of the domains at or below which a display name shows an address. All are in Unicode.
+
+    An author whose domain merely looks like one of them may show addresses of their own.
+    """
+    own = _visible(author_domain)
+    hosts = _HOST_AFTER_AT.findall(_visible(display_name)[:MAX_VISIBLE_LENGTH])
+    shown = [_labels(form) for host in hosts if host.lower() != own for form in (host, host.casefold())]
+    for domain in domains if shown else ():
+        labels = _labels(_visible(domain))
+        if any(host[-len(labels) :] == labels for host in shown):
+            return domain
+    return ""
+
+
+def _labels(host: str) -> list[str]:
+    return [_skeleton(label) for label in host.split(".")]
 
 
 def _name_pattern(name: str) -> re.Pattern[str] | None:

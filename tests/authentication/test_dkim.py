@@ -149,6 +149,7 @@ def test_tags_of_a_signature(tags, result, reason):
         (f"p={KEY}", "pass", ""),
         (f"v=DKIM1; h=sha1 : sha256; s=email; n=a note; t=s; p={KEY[:99]} {KEY[99:]}; ", "pass", ""),
         (f"p={encoded(RSA.key.public_key(), PublicFormat.PKCS1)}", "pass", ""),
+        (f"v=DKIM1;; k=rsa; ; p={KEY};;", "pass", ""),
         ("v=DKIM1; p=", "permerror", "revoked"),
         ("v=spf1 -all", "permerror", "malformed"),
         (f"v=DKIM2; p={KEY}", "permerror", "malformed"),
@@ -181,15 +182,14 @@ def test_only_an_rsa_key_reaches_the_loader(monkeypatch):
 
 
 def test_a_strict_key_does_not_sign_for_subdomains():
-    strict = {RSA.name: [f"t=y:s; p={KEY}"]}
+    strict = {RSA.name: [f"t=x:s; p={KEY}"]}
     assert verified(RSA.sign(MESSAGE, i="@news.example.org"), strict).result == "permerror"
     assert verified(RSA.sign(MESSAGE, i="ann@example.org"), strict).result == "pass"
 
 
-def test_a_key_under_test_passes_and_says_so():
-    signature = verified(RSA.sign(MESSAGE), {RSA.name: [f"t=y; p={KEY}"]})
-    assert (signature.result, signature.is_testing) == ("pass", True)
-    assert not verified(RSA.sign(MESSAGE)).is_testing
+def test_a_key_under_test_is_as_no_signature():
+    for raw in (RSA.sign(MESSAGE), RSA.sign(MESSAGE) + b"More."):
+        assert verified(raw, {RSA.name: [f"t=s:y; p={KEY}"]}).result == "none"
 
 
 def test_a_stray_record_beside_the_key_changes_nothing():
@@ -202,10 +202,11 @@ def test_a_dns_failure_is_temporary():
     assert verified(RSA.sign(MESSAGE), {RSA.name: None}).result == "temperror"
 
 
-def test_a_domain_in_utf_8_is_looked_up_and_reported_in_ascii():
-    signed = RSA.sign(MESSAGE, d="bücher.example")
-    signature = verified(signed, {"mail._domainkey.xn--bcher-kva.example": [RSA.record]})
-    assert signature[:2] == ("pass", "xn--bcher-kva.example")
+@pytest.mark.parametrize(("name", "label"), [("Bücher", "xn--bcher-kva"), ("straße", "xn--strae-oqa")])
+def test_a_domain_in_utf_8_is_looked_up_and_reported_in_ascii(name, label):
+    signed = RSA.sign(MESSAGE, d=f"{name}.example")
+    signature = verified(signed, {f"mail._domainkey.{label}.example": [RSA.record]})
+    assert signature[:2] == ("pass", f"{label}.example")
 
 
 def test_fields_are_taken_from_the_bottom_and_may_be_absent():

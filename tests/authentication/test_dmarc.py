@@ -3,7 +3,7 @@ import asyncio
 import pytest
 import uvloop
 
-from mailguard.authentication.dmarc import MAX_QUERIES, check_dmarc, start_dmarc
+from mailguard.authentication.dmarc import MAX_QUERIES, check_dmarc, fetch_policy
 from mailguard.authentication.dmarc_record import select_record
 from mailguard.dns import Resolver
 from tests.support.dns import DnsServer, Forwarder, SilentServer, txt
@@ -21,6 +21,10 @@ RECORDS = {
     "typo.example": "p=rejct",
     "reports.example": "p=reject; sp=rejct; rua=mailto:a@reports.example",
     "mail.bare.example": "p=none",
+    "sub.parent.example": "p=reject",
+    "strict.parent.example": "p=reject; adkim=s",
+    "ann.github.io": "p=reject",
+    **{f"pct{share}.example": f"p=quarantine; pct={share}" for share in (0, 10, 50, 100)},
     "kept.lame.example": "p=reject",
 }
 ZONE = {f"_dmarc.{domain}": txt("v=DMARC1; " + tags) for domain, tags in RECORDS.items()} | {
@@ -65,6 +69,10 @@ def check(server, author, spf=("none", ""), dkim=(), unsure=(), seconds=10):
         ("unreal.np.example", "fail", "np.example", "reject"),
         ("trial.example", "fail", "trial.example", "quarantine"),
         ("x.trial.example", "fail", "trial.example", "none"),
+        ("pct0.example", "fail", "pct0.example", "none"),
+        ("pct10.example", "fail", "pct10.example", "none"),
+        ("pct50.example", "fail", "pct50.example", "quarantine"),
+        ("pct100.example", "fail", "pct100.example", "quarantine"),
         ("bank.example", "fail", "bank.example", "reject"),
         ("x.first.bank.example", "fail", "first.bank.example", "none"),
         ("x.second.bank.example", "fail", "second.bank.example", "quarantine"),
@@ -98,6 +106,11 @@ def test_which_policy_applies(server, author, result, organization, policy):
         ("strict.example", {"spf": ("pass", "x.strict.example")}, "pass", True),
         ("strictspf.example", {"spf": ("pass", "x.strictspf.example")}, "fail", False),
         ("strictspf.example", {"spf": ("pass", "strictspf.example")}, "pass", True),
+        # A record on a subdomain alone.
+        ("sub.parent.example", {"dkim": ["parent.example"]}, "pass", True),
+        ("sub.parent.example", {"spf": ("pass", "bounce.parent.example")}, "pass", True),
+        ("strict.parent.example", {"dkim": ["parent.example"]}, "fail", False),
+        ("ann.github.io", {"dkim": ["bob.github.io", "github.io"]}, "fail", False),
         # A temporary error counts only for a domain that could have aligned.
         ("shop.example", {"unsure": ["x.shop.example"]}, "temperror", False),
         ("shop.example", {"spf": ("temperror", "shop.example")}, "temperror", False),
@@ -112,7 +125,7 @@ def test_which_policy_applies(server, author, result, organization, policy):
         ("bare.example", {"dkim": ["bare.example"]}, "none", True),
         ("bare.example", {"spf": ("pass", "bounce.bare.example")}, "none", True),
         ("bare.example", {"dkim": ["mail.bare.example"]}, "none", True),
-        ("ann.github.io", {"dkim": ["bob.github.io", "github.io"]}, "none", False),
+        ("kim.github.io", {"dkim": ["bob.github.io", "github.io"]}, "none", False),
         ("github.io", {"dkim": ["bob.github.io"]}, "none", False),
     ],
 )
@@ -140,7 +153,7 @@ def test_slow_answers_travel_side_by_side(server):
 def test_the_record_is_fetched_while_other_checks_use_up_the_time(server):
     async def scenario():
         lookups = Resolver([server.address]).lookups(0.3, MAX_QUERIES)
-        start_dmarc(lookups, "shop.example")
+        assert await fetch_policy(lookups, "shop.example")
         await asyncio.sleep(0.35)
         return await check_dmarc(lookups, "shop.example", "temperror", "evil.example", [])
 

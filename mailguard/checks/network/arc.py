@@ -1,7 +1,8 @@
 """ARC: what the mailing lists and forwarders on the way say that they saw."""
 
 from mailguard.addresses import is_within, readable
-from mailguard.authentication.arc import MAX_KEYS, ArcResult, verify_arc
+from mailguard.authentication.arc import MAX_KEYS, SET_FIELDS, ArcResult, verify_arc
+from mailguard.authentication.replays import has_second_field
 from mailguard.checks.check import Mail, Results, Stage, evidence
 from mailguard.checks.network.dns_check import AuthenticationCheck, signed_message
 from mailguard.message.authresults import results_in
@@ -12,14 +13,15 @@ class Arc(AuthenticationCheck):
     name = "arc"
 
     def is_due(self, mail: Mail, stage: Stage) -> bool:
-        return stage >= self.stage and b"arc-seal" in mail.message.named
+        return stage >= self.stage and not mail.message.named.keys().isdisjoint(SET_FIELDS)
 
     async def run(self, mail: Mail) -> Results:
         chain = await verify_arc(signed_message(mail), self.lookups(mail, MAX_KEYS))
         if chain.is_temporary:
             return [evidence(self.name, "temperror", "", chain.reason)]
         sealer = chain.sets[-1].sealer if chain.sets else ""
-        return [evidence(self.name, chain.result, sealer, chain.reason), *self._forwarder(chain)]
+        forwarder = [] if has_second_field(mail.message) else self._forwarder(chain)
+        return [evidence(self.name, chain.result, sealer, chain.reason), *forwarder]
 
     def _is_trusted(self, sealer: str) -> bool:
         return any(is_within(sealer, trusted.name) for trusted in self.config.checks.arc_sealers)

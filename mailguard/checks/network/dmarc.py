@@ -1,5 +1,7 @@
 """DMARC: whether SPF or DKIM vouches for the domain in From, and what that domain asks for if not."""
 
+import asyncio
+
 from mailguard.addresses import domain_of, readable
 from mailguard.authentication import dmarc
 from mailguard.checks.check import Mail, Results, Stage, evidence
@@ -20,25 +22,28 @@ class Dmarc(AuthenticationCheck):
         domains = list(dict.fromkeys(filter(None, map(_author_domain, mail.message.authors))))[
             :MAX_AUTHOR_DOMAINS
         ]
-        lookups = self.lookups(mail, dmarc.MAX_QUERIES * len(domains))
-        # First, or a name of the sender's that never answers could use up the time.
-        for domain in domains:
-            dmarc.start_dmarc(lookups, domain)
+        if len(domains) == 1:  # The usual case, which needs no task.
+            return await self._check(mail, domains[0])
+        by_domain = await asyncio.gather(*(self._check(mail, domain) for domain in domains))
+        return [result for results in by_domain for result in results]
+
+    async def _check(self, mail: Mail, domain: str) -> Results:
+        lookups = self.lookups(mail, dmarc.MAX_QUERIES)
+        has_answered = await dmarc.fetch_policy(lookups, domain)
         spf, dkim = await results_of(mail, "spf"), await results_of(mail, "dkim")
+        if has_answered:
+            # A name of the sender's that never answers may have used up the time.
+            lookups.renew()
         # Without the whole of both answers, a pass can be shown but a failure cannot.
-        is_whole = bool(spf) and not any(one.outcome in ("timeout", "error") for one in (*spf, *dkim))
+        is_whole = bool(spf) and not any(one.outcome == "error" for one in (*spf, *dkim))
         identifiers = (
             spf[0].outcome if spf else "none",
             spf[0].domain if spf else "",
             [one.domain for one in dkim if one.outcome == "pass"],
             [one.domain for one in dkim if one.outcome == "temperror"],
         )
-        results: list[CheckResult] = []
-        for domain in domains:
-            found = await dmarc.check_dmarc(lookups, domain, *identifiers)
-            if is_whole or found.result != "fail":
-                results += await self._results(mail, found)
-        return results
+        found = await dmarc.check_dmarc(lookups, domain, *identifiers)
+        return await self._results(mail, found) if is_whole or found.result != "fail" else ()
 
     async def _results(self, mail: Mail, found: dmarc.DmarcResult) -> Results:
         is_forged = found.result == "fail" and found.policy in ("quarantine", "reject")

@@ -31,6 +31,10 @@ class AuthenticationCheck(DnsCheck):
     def is_enabled(self) -> bool:
         return self.config.checks.authenticates
 
+    def keeps_own_time(self, mail: Mail) -> bool:
+        """Hashing is never cut short, or a forger could turn a failure into a doubt with a large body."""
+        return True
+
 
 def has_outside_client(check: Check, mail: Mail, stage: Stage) -> bool:
     """For a check of the client, which can start early unless the client must be read from the message."""
