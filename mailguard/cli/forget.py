@@ -41,8 +41,7 @@ def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: 
             _erase_records(config, person)
         else:
             with Mailboxes(config, paths, "Reading") as mailboxes:
-                raws = (message.raw for message in mailboxes.read_all())
-                forgotten, named = forget_messages(trainer, raws, layer_of(person))
+                forgotten, named = forget_messages(trainer, mailboxes.read_all(), layer_of(person))
             click.echo(f"Forgot {forgotten} of {named}; {named - forgotten} had not been learned.")
         report_store(trainer, person)
 

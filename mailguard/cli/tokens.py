@@ -1,15 +1,10 @@
 """`tokens`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from mailguard.cli.common.mailboxes import PATH, Mailboxes
 from mailguard.cli.options import ConfigSource, with_settings
 from mailguard.plumbing.safetext import printable
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()
@@ -18,10 +13,13 @@ if TYPE_CHECKING:
 def tokens(source: ConfigSource, path: str) -> None:
     """Print a message's tokens, one a line."""
     from mailguard.features.tokens import Scan
+    from mailguard.plumbing.faults import skipping_on_fault
     from mailguard.training.intake import Material
 
     config = source.load()
     with Mailboxes(config, [path], "Reading", bar=False) as mailboxes:
         for message in mailboxes.read_all():
-            scan = Scan([Material.of(message.raw, config).passages])
-            click.echo("\n".join(map(printable, scan.spellings().values())))
+            words = []
+            with skipping_on_fault(message.source):
+                words = list(Scan([Material.of(message.raw, config).passages]).spellings().values())
+            click.echo("\n".join(map(printable, words)))

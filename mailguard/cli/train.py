@@ -72,9 +72,7 @@ def train(
             outcome = unwrapping.learn(
                 Teaching(material, label, category)
                 for path, label, category in wanted
-                for material in unwrapping.materials(
-                    (message.raw for message in mailboxes.read_as(label, path)), label
-                )
+                for material in unwrapping.materials(mailboxes.read_as(label, path), label)
             )
         report_outcome(outcome)
         if unwrapping.reports:

@@ -2,7 +2,8 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +18,7 @@ from mailguard.mailboxes.folders import Skipped
 from mailguard.mailboxes.reader import reason_of
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.batches import in_batches
+from mailguard.plumbing.faults import log_skipped, together_or_alone
 from mailguard.plumbing.safetext import printable
 from mailguard.semantic.encoder import encoder_in
 from mailguard.semantic.text import opening_of
@@ -38,13 +40,23 @@ class LabelledMail:
 def labelled_mail(mail: Iterable[tuple[bool, Message]], config: Config) -> list[LabelledMail]:
     found = []
     for batch in in_batches(mail, lambda labelled: len(labelled[1].raw)):
-        messages = [ParsedMessage(message.raw, config.filter.subject_tag) for _, message in batch]
-        passages = [Material.of_stored(message, config).passages for message in messages]
-        bags = Scan(passages).bags()
-        for (is_spam, read), message, span, own in zip(batch, messages, bags.spans(), passages, strict=True):
-            evidence = gtube_results(message), bags.only(span), _embedding(own, config)
-            found.append(LabelledMail(read.source, is_spam, message.digest, *evidence))
+        read = together_or_alone(
+            partial(_read, config), batch, lambda bad, error: log_skipped(bad[1].source, error)
+        )
+        found += [
+            replace(labelled, embedding=_embedding(own, config)) for labelled, own in filter(None, read)
+        ]
     return found
+
+
+def _read(config: Config, batch: list[tuple[bool, Message]]) -> list[tuple[LabelledMail, list[Passage]]]:
+    messages = [ParsedMessage(message.raw, config.filter.subject_tag) for _, message in batch]
+    passages = [Material.of_stored(message, config).passages for message in messages]
+    bags = Scan(passages).bags()
+    return [
+        (LabelledMail(read.source, is_spam, message.digest, gtube_results(message), bags.only(span)), own)
+        for (is_spam, read), message, span, own in zip(batch, messages, bags.spans(), passages, strict=True)
+    ]
 
 
 def _embedding(passages: list[Passage], config: Config) -> bytes:

@@ -4,15 +4,17 @@ import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from mailguard.following.inference import InferredLesson, infer_lessons
 from mailguard.following.state import FLAGGED, READER, AccountState, AccountSummary, Copy, FolderState
-from mailguard.mailboxes.account import Account, FetchedMessage, Flags, Folder
+from mailguard.mailboxes.account import Account, FetchedMessage, Flags, Folder, message_name
 from mailguard.mailboxes.bookmarks import Bookmarks
 from mailguard.message.fields import split_fields
 from mailguard.message.marking import OBSERVED, header_end
 from mailguard.message.other_filters import other_verdict
+from mailguard.plumbing.faults import log_skipped, skipping_on_fault
 from mailguard.store.lessons import SITE
 from mailguard.training.intake import Material
 from mailguard.training.messages import Unwrapping
@@ -34,9 +36,10 @@ class AccountPoll:
     """`check_stop` is called for each message, and may raise to give up. Nothing is then changed."""
 
     def __init__(
-        self, trainer: Trainer, account: Account, layer: str, check_stop: Callable[[], None]
+        self, trainer: Trainer, account: Account, name: str, layer: str, check_stop: Callable[[], None]
     ) -> None:
         self._trainer, self._account, self._layer, self._check_stop = trainer, account, layer, check_stop
+        self._name = name
         self._cache: dict[tuple[str, str], tuple[FetchedMessage, Material]] = {}
         self._cache_room = _CACHE_BYTES
         self._stamps: dict[str, str] = {}
@@ -95,7 +98,14 @@ class AccountPoll:
         if others := [id for id in ids if (folder, id) not in self._cache]:
             for id, message in self._account.read(folder, others):
                 self._check_stop()
-                yield id, message, self._trainer.material(message.raw)
+                name = message_name(self._name, folder, id)
+                try:
+                    material = self._trainer.material(message.raw, name)
+                except Exception as error:
+                    log_skipped(name, error)
+                    # It is remembered as one that is never learned, and so is not read at every poll.
+                    message, material = replace(message, raw=b""), Material(b"", [])
+                yield id, message, material
 
     def _teach(
         self, lessons: list[InferredLesson], old: AccountState | None, state: AccountState
@@ -113,12 +123,16 @@ class AccountPoll:
                     if not message.raw or self._is_overruled(lesson, message, material.digest):
                         continue
                     # Whoever files a forward judges the forward, so only a filter's report is opened.
-                    (original,) = unwrapping.originals(message.raw, None)
-                    if original is not message.raw:
-                        material = self._trainer.material(original)
-                        if self._is_overruled(lesson, message, material.digest):
-                            continue
-                    yield Teaching(material, lesson.label, teacher=TEACHER, presumed=lesson.presumed)
+                    original = None
+                    with skipping_on_fault(material.name):
+                        (raw,) = unwrapping.originals(message.raw, None)
+                        original = (
+                            material if raw is message.raw else self._trainer.material(raw, material.name)
+                        )
+                    if original and (
+                        original is material or not self._is_overruled(lesson, message, original.digest)
+                    ):
+                        yield Teaching(original, lesson.label, teacher=TEACHER, presumed=lesson.presumed)
 
         # With nothing to teach, the store is not even locked.
         first = next(rest := teachings(), None)
@@ -169,7 +183,9 @@ def _filing_verdict(raw: bytes, header: bytes) -> str:
     ours = header.partition(b";")[0].decode("ascii", "replace")[:20]
     if header and OBSERVED.replace(" ", "").encode() not in header:
         return ours
-    other = other_verdict(dict(reversed(split_fields(raw[: header_end(raw)]))))
+    other = None
+    with skipping_on_fault("another filter's verdict"):
+        other = other_verdict(dict(reversed(split_fields(raw[: header_end(raw)]))))
     if other and other.verdict == "spam":
         return FLAGGED
     if ours in ("spam", "unsure"):

@@ -81,7 +81,9 @@ class Poll:
                 if (summary := summaries.get(its_keys[0])) and summary.store not in this_store:
                     summary = None
                 with self._reporting_failure(followed.name), followed.open() as account:
-                    account_poll = AccountPoll(self._trainer, account, followed.layer, self._check_stop)
+                    account_poll = AccountPoll(
+                        self._trainer, account, followed.name, followed.layer, self._check_stop
+                    )
                     self.report.add(account_poll.run(self._bookmarks, its_keys, summary), followed.layer)
                 done()
             if accounts and not self.report.failures:
@@ -102,11 +104,11 @@ class Poll:
                         messages = NewMessages(
                             name, Bookmark(), ignore, ignore, self._config.limits.message_bytes
                         )
-                        lessons += rereading.run(name, layer, (raw for _, raw in messages))
+                        lessons += rereading.run(name, layer, messages)
             for one in accounts:
                 if rereading.is_due(one.name, one.layer):
                     with self._reporting_new_failure(one.name), one.open() as account:
-                        lessons += rereading.run(one.name, one.layer, messages_in(account))
+                        lessons += rereading.run(one.name, one.layer, messages_in(account, one.name))
         return lessons
 
     @contextlib.contextmanager
@@ -170,10 +172,11 @@ class Poll:
         if source.label == "ham":
             messages = HamScreen(self._config.following, self._skipped).passed(messages)
         with self._reporting_failure(str(source.path)):
-            opened = ((raw, one) for _, raw in messages for one in unwrapping.originals(raw, source.label))
-            for raw, original in opened:
+            opened = (
+                (read.raw, found) for read in messages for found in unwrapping.materials([read], source.label)
+            )
+            for raw, material in opened:
                 self._check_stop()
-                material = self._trainer.material(original)
                 # It may have lain here since before somebody corrected it: there is no bookmark to tell, or
                 # delivery would have filed it here.
                 header = our_header(raw)

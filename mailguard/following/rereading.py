@@ -6,9 +6,11 @@ from pathlib import Path
 import msgspec
 
 from mailguard.features.version import FEATURES
-from mailguard.mailboxes.account import Account
+from mailguard.mailboxes import Message
+from mailguard.mailboxes.account import Account, message_name
 from mailguard.mailboxes.bookmarks import VERSION, Bookmarks
 from mailguard.message.reports import reported_messages
+from mailguard.plumbing.faults import skipping_on_fault
 from mailguard.training.intake import Material
 from mailguard.training.trainer import Trainer
 
@@ -31,9 +33,9 @@ class Rereading:
         last = self._bookmarks.load([key := self._key(name, layer)], _Reading).get(key, _Reading())
         return last.features != FEATURES or stale > last.stale
 
-    def run(self, name: str, layer: str, raws: Iterable[bytes]) -> int:
+    def run(self, name: str, layer: str, messages: Iterable[Message]) -> int:
         """Returns how many were refreshed. Nothing is taught, so what was forgotten stays so."""
-        refreshed = self._trainer.refresh(_materials(raws, self._trainer), layer)
+        refreshed = self._trainer.refresh(_materials(messages, self._trainer), layer)
         if refreshed:
             self._stale = self._trainer.store.lessons.stale()
         reading = _Reading(features=FEATURES, stale=self._count(layer))
@@ -69,8 +71,8 @@ class Reembedding:
         last = self._bookmarks.load([key := self._key(name, layer)], _Embedded).get(key, _Embedded())
         return last.model != self._model or due > last.left
 
-    def run(self, name: str, layer: str, raws: Iterable[bytes]) -> int:
-        embedded = self._trainer.embed(_materials(raws, self._trainer), layer)
+    def run(self, name: str, layer: str, messages: Iterable[Message]) -> int:
+        embedded = self._trainer.embed(_materials(messages, self._trainer), layer)
         self._due[layer] -= embedded
         reading = _Embedded(model=self._model, left=self._count(layer))
         self._bookmarks.save_together({self._key(name, layer): reading})
@@ -83,14 +85,17 @@ class Reembedding:
         return f"embed {self._trainer.store.identity} {layer} {name}"
 
 
-def _materials(raws: Iterable[bytes], trainer: Trainer) -> Iterator[Material]:
-    # A lesson may be on a message, or on one that was attached to it.
-    candidates = (one for raw in raws for one in (raw, *reported_messages(raw, "spam")))
-    return Material.of_each(candidates, trainer.config)
+def _materials(messages: Iterable[Message], trainer: Trainer) -> Iterator[Material]:
+    for name, raw in messages:
+        found = []
+        with skipping_on_fault(name):
+            # A lesson may be on a message, or on one that was attached to it.
+            found = [trainer.material(candidate) for candidate in (raw, *reported_messages(raw, "spam"))]
+        yield from found
 
 
-def messages_in(account: Account) -> Iterator[bytes]:
+def messages_in(account: Account, name: str) -> Iterator[Message]:
     for folder in account.folders():
-        for _, message in account.read(folder.name, list(account.listing(folder.name))):
+        for id, message in account.read(folder.name, list(account.listing(folder.name))):
             if message.raw:
-                yield message.raw
+                yield Message(message_name(name, folder.name, id), message.raw)

@@ -42,6 +42,10 @@ class FetchedMessage:
     """With `entered_after`, the bounds of when it entered this folder."""
 
 
+def message_name(account: str, folder: str, id: str) -> str:
+    return f"{account}, {folder or 'INBOX'}, {id}"
+
+
 class Account(Protocol):
     """Only ever reads. A failure of the whole is a MailguardError or an OSError."""
 

@@ -12,6 +12,7 @@ from mailguard.mailboxes.keywords import keyword_letters, marks_of
 from mailguard.mailboxes.reader import Message
 from mailguard.message.fields import decode_field, split_fields
 from mailguard.message.lines import blank_line
+from mailguard.plumbing.faults import log_skipped
 from mailguard.verdict import Label
 
 _LABELS_FIELD = b"X-Gmail-Labels:"
@@ -36,7 +37,12 @@ class HamScreen:
 
     def passed(self, messages: Iterable[Message]) -> Iterator[Message]:
         for message in messages:
-            if reason := self._by_keyword(message.source) or self._by_gmail_labels(message.raw):
+            try:
+                reason = self._by_keyword(message.source) or self._by_gmail_labels(message.raw)
+            except Exception as error:
+                log_skipped(message.source, error)
+                continue
+            if reason:
                 self._skipped(message.source, f"not learned as ham: {reason}")
             else:
                 yield message

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from mailguard.checks import report, self_taught
 from mailguard.checks.check import Mail, Site
+from mailguard.mailboxes import Message
 from mailguard.message.attached import attached_messages
 from mailguard.pipeline.counters import Counters
 from mailguard.pipeline.engine import FilterResult
 from mailguard.pipeline.presuming import presumption_of, teacher_of
 from mailguard.plumbing.backlog import Backlog
+from mailguard.plumbing.faults import skipping_on_fault
 from mailguard.plumbing.safetext import printable
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.presumed import CORRESPONDENT
@@ -131,7 +133,10 @@ class Learning:
         with self._open_trainer() as trainer:
             for mail_id, person, label, raw in batch:
                 unwrapping = Unwrapping(trainer, layer_of(person))
-                materials = unwrapping.materials(attached_messages(raw), label)
+                name, attached = f"the report id={mail_id}", []
+                with skipping_on_fault(name):
+                    attached = [Message(name, message) for message in attached_messages(raw)]
+                materials = unwrapping.materials(attached, label)
                 done = unwrapping.learn(Teaching(one, label, teacher=report.NAME) for one in materials)
                 counts = f"{done.new} new, {done.corrected} corrected, {done.known} known"
                 log.info("id=%s report of %s by %s: %s", mail_id, label, printable(person, 320), counts)

@@ -15,6 +15,7 @@ from mailguard.history.entry import Entry, Fate
 from mailguard.pipeline.copies import apart, mildest
 from mailguard.pipeline.decide import overruled
 from mailguard.pipeline.word_score import UNFAMILIAR
+from mailguard.plumbing.faults import log_skipped
 from mailguard.rules.remembered import remembered_facts
 from mailguard.rules.rulebook import Findings, Rulebook, unknown_topics
 from mailguard.verdict import BY_RULE, MATCHED, UNJUDGED, Action, CheckResult, Decision, Effect, Verdict
@@ -76,7 +77,11 @@ def try_on_history(config: Config, rules: Sequence[Rule], since: float, most: in
                 break
             trial.examined += 1
             passages = history.text(entry.id)[1]
-            findings = rulebook.search(remembered_facts(entry, passages, rulebook.topics))
+            try:
+                findings = rulebook.search(remembered_facts(entry, passages, rulebook.topics))
+            except Exception as error:
+                log_skipped(f"id={entry.id}", error)
+                continue
             results, change = _replay(entry, rulebook, findings, config)
             _count(results, trial)
             if change:

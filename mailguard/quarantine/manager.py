@@ -15,6 +15,7 @@ from mailguard.delivery.reply import Reply
 from mailguard.errors import MailguardError
 from mailguard.history.database import NotFoundError, open_history
 from mailguard.plumbing.clock import Horizon
+from mailguard.plumbing.faults import log_skipped
 from mailguard.plumbing.safetext import printable
 from mailguard.quarantine.catalogue import (
     Card,
@@ -136,7 +137,13 @@ class Quarantine:
                 warning = "It was held as a virus, so it was not learned."
             else:
                 readers = [settlement.recipient for settlement in reached]
-                warning = self._teach(material_of(held, message), recipient if by_recipient else "", readers)
+                try:
+                    material = material_of(held, message)
+                except Exception as error:
+                    log_skipped(f"the lesson of id={mail_id}", error)
+                    warning = "It could not be read, so it was not learned."
+                else:
+                    warning = self._teach(material, recipient if by_recipient else "", readers)
         if len(reached) < len(answers):
             is_down = any(told.cause for told in replies)
             raise (NextHopError if is_down else NotDeliveredError)(_failure(mail_id, answers))

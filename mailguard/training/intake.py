@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from mailguard.message.identity import digest_at_the_door
 from mailguard.message.marking import is_notice
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.batches import in_batches
+from mailguard.plumbing.faults import log_skipped
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Example, examples_in
 from mailguard.scoring.table import HAM, SPAM, WordTable
@@ -38,24 +39,25 @@ class Material:
     """The version that chose the passages."""
     is_notice: bool = False
     """mailguard wrote it. It may quote spam, so it is never learned."""
+    name: str = field(default="", compare=False)
+    """Where it was read, for the log."""
 
     @classmethod
-    def of(cls, raw: bytes, config: Config) -> "Material":
-        return next(cls.of_each([raw], config))
+    def of(cls, raw: bytes, config: Config, name: str = "") -> "Material":
+        return cls.of_stored(ParsedMessage(raw, config.filter.subject_tag), config, name)
 
     @classmethod
     def of_each(cls, raws: Iterable[bytes], config: Config) -> Iterator["Material"]:
-        for batch in in_batches(raws, len):
-            yield from [cls.of_stored(ParsedMessage(raw, config.filter.subject_tag), config) for raw in batch]
+        return (cls.of(raw, config) for raw in raws)
 
     @classmethod
-    def of_stored(cls, message: ParsedMessage, config: Config) -> "Material":
+    def of_stored(cls, message: ParsedMessage, config: Config, name: str = "") -> "Material":
         """Of mail from a mailbox or a file, where what the checks found is known from its headers alone."""
         results = stored_results(message, config)
         passages = [*passages_of(message), *result_passages(results), *sender_of(message, results).passages()]
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
         our_header = message.named.get(b"x-mailguard", b"")
-        return cls(digest or message.digest, passages, is_notice=is_notice(our_header))
+        return cls(digest or message.digest, passages, is_notice=is_notice(our_header), name=name)
 
 
 class Intake:
@@ -63,6 +65,8 @@ class Intake:
 
     def __init__(self, folder: Path, site: Layer | None) -> None:
         self.notes: dict[bytes, Note] = {}
+        self.names: dict[bytes, str] = {}
+        """By digest, for the log."""
         self.repeats = self.contradictions = 0
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._places: dict[bytes, tuple[int, int]] = {}
@@ -78,18 +82,29 @@ class Intake:
         named = ((replace(note, sender=sender_in(passages)), passages) for note, passages in teachings)
         admitted = (teaching for teaching in named if self._admit(teaching[0]))
         for batch in in_batches(admitted, lambda teaching: sum([len(text) for _, text in teaching[1]])):
-            scan = Scan([passages for _, passages in batch])
-            bags = scan.bags()
-            for (note, _), example in zip(batch, examples_in(bags, [False] * len(batch)), strict=True):
-                self._places[note.digest] = self._file.tell(), len(example.keys)
-                self._file.write(example.keys.tobytes() + example.uses.tobytes())
-            if self._site:
-                self._spell_common_words(self._site, scan, bags.keys)
+            self._take_batch(batch)
         moment = time.time_ns() // 1000
         in_bulk = sum(not note.presumed for note in self.notes.values()) >= BULK_LESSONS
         for digest, note in self.notes.items():
             if any(note.sender):
                 self.notes[digest] = replace(note, moment=moment, in_bulk=in_bulk)
+
+    def _take_batch(self, batch: list[tuple[Note, list[Passage]]]) -> None:
+        try:
+            scan = Scan([passages for _, passages in batch])
+            bags = scan.bags()
+        except Exception as error:
+            if len(batch) > 1:
+                for teaching in batch:
+                    self._take_batch([teaching])
+            elif note := self.notes.pop(batch[0][0].digest, None):
+                log_skipped(self.names.get(note.digest) or "a message", error)
+            return
+        for (note, _), example in zip(batch, examples_in(bags, [False] * len(batch)), strict=True):
+            self._places[note.digest] = self._file.tell(), len(example.keys)
+            self._file.write(example.keys.tobytes() + example.uses.tobytes())
+        if self._site:
+            self._spell_common_words(self._site, scan, bags.keys)
 
     def lessons(self, notes: Sequence[Note]) -> Iterator[Lesson]:
         for note in notes:

@@ -2,10 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
+from mailguard.errors import MailguardError
+from mailguard.mailboxes import Message
 from mailguard.message.reports import reported_messages
+from mailguard.plumbing.batches import in_batches
+from mailguard.plumbing.faults import skipping_on_fault
 from mailguard.training.intake import Material
 from mailguard.training.trainer import LearnResult, Teaching, Trainer
 from mailguard.verdict import Label
+
+
+class UnreadableMailError(MailguardError):
+    pass
 
 
 class Unwrapping:
@@ -24,9 +32,16 @@ class Unwrapping:
         self._covers.append(self._trainer.material(raw).digest)
         return reported
 
-    def materials(self, raws: Iterable[bytes], label: Label) -> Iterator[Material]:
-        originals = (original for raw in raws for original in self.originals(raw, label))
-        return Material.of_each(originals, self._trainer.config)
+    def materials(self, messages: Iterable[Message], label: Label) -> Iterator[Material]:
+        """Without the messages that cannot be read, which are named in the log."""
+        for batch in in_batches(messages, lambda message: len(message.raw)):
+            found = []
+            for name, raw in batch:
+                with skipping_on_fault(name):
+                    found += [
+                        self._trainer.material(original, name) for original in self.originals(raw, label)
+                    ]
+            yield from found
 
     def learn(self, teachings: Iterable[Teaching]) -> LearnResult:
         """A report that was once learned as a message of its own is then no lesson any more."""
@@ -38,22 +53,31 @@ class Unwrapping:
 
 def learn_message(trainer: Trainer, raw: bytes, label: Label, layer: str, teacher: str) -> LearnResult:
     unwrapping = Unwrapping(trainer, layer)
-    materials = unwrapping.materials([raw], label)
+    if not (materials := list(unwrapping.materials([Message(f"a lesson from {teacher}", raw)], label))):
+        raise UnreadableMailError("The message could not be read, so it was not learned")
     return unwrapping.learn(Teaching(material, label, teacher=teacher) for material in materials)
 
 
-def forget_messages(trainer: Trainer, raws: Iterable[bytes], layer: str) -> tuple[int, int]:
+def forget_messages(trainer: Trainer, messages: Iterable[Message], layer: str) -> tuple[int, int]:
     """How many lessons were forgotten, and how many distinct messages were named."""
     digests: set[bytes] = set()
-    for raw in raws:
-        own, reported = trainer.material(raw).digest, reported_messages(raw, "spam")
-        if not reported or trainer.find(layer, [own]):
-            digests.add(own)
-            continue
-        attached = {trainer.material(message).digest for message in reported}
-        if not reported_messages(raw, "ham"):
-            # A forward with a note can only have taught them as spam.
-            known = trainer.find(layer, list(attached))
-            attached -= {digest for digest, (_, note) in known.items() if note.label == "ham"}
-        digests |= attached or {own}
+    for name, raw in messages:
+        read = None
+        with skipping_on_fault(name):
+            attached = {trainer.material(message).digest for message in reported_messages(raw, "spam")}
+            read = trainer.material(raw).digest, attached, bool(attached and reported_messages(raw, "ham"))
+        if read:
+            digests |= _lessons_named(trainer, layer, *read)
     return trainer.forget(list(digests), layer), len(digests)
+
+
+def _lessons_named(
+    trainer: Trainer, layer: str, own: bytes, attached: set[bytes], may_be_ham: bool
+) -> set[bytes]:
+    if not attached or trainer.find(layer, [own]):
+        return {own}
+    if not may_be_ham:
+        # A forward with a note can only have taught them as spam.
+        known = trainer.find(layer, list(attached))
+        attached = attached - {digest for digest, (_, note) in known.items() if note.label == "ham"}
+    return attached or {own}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mailguard.config import Config
 from mailguard.db.database import NoStoreError, StoreError
+from mailguard.features.passages import Passage
 from mailguard.plumbing.clock import WatchedClock
 from mailguard.plumbing.statedir import make_private_dir
 from mailguard.scoring.layer import Layer
@@ -90,8 +91,8 @@ class Trainer:
         self._personal = PersonalLayers(self._snapshot, config.people, config.store.agreement)
         self._review = Review(config, store)
 
-    def material(self, raw: bytes) -> Material:
-        return Material.of(raw, self.config)
+    def material(self, raw: bytes, name: str = "") -> Material:
+        return Material.of(raw, self.config, name)
 
     def find(self, layer: str, digests: Sequence[bytes]) -> dict[bytes, tuple[int, Note]]:
         """The id and note of each that is a lesson. A person's may lie under any of their addresses."""
@@ -104,18 +105,20 @@ class Trainer:
 
     def learn(self, teachings: Iterable[Teaching], layer: str = SITE) -> LearnResult:
         now = int(time.time())
-        notes = (
-            (
-                Note(t.material.digest, t.label, t.category, t.teacher, t.presumed, now, t.material.features),
-                t.material.passages,
-            )
-            for t in teachings
-            if not t.material.is_notice
-        )
+
+        def notes_for(intake: Intake) -> Iterator[tuple[Note, list[Passage]]]:
+            for t in teachings:
+                if not (material := t.material).is_notice:
+                    intake.names[material.digest] = material.name
+                    note = Note(
+                        material.digest, t.label, t.category, t.teacher, t.presumed, now, material.features
+                    )
+                    yield note, material.passages
+
         self._catch_up()
         site = self._snapshot.layer(SITE) if layer == SITE else None
         with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
-            embedder = self._embedder(layer)
+            embedder, notes = self._embedder(layer), notes_for(intake)
             intake.take(embedder.passing(notes) if embedder else notes)
             refreshed = self._refresh(intake, layer)
             with self.changing():

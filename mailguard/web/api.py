@@ -15,7 +15,7 @@ from mailguard.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.quarantine.manager import Quarantine, Release
 from mailguard.store.inspection import Summary, summarise
 from mailguard.store.lessons import layer_of
-from mailguard.training.messages import learn_message
+from mailguard.training.messages import UnreadableMailError, learn_message
 from mailguard.training.trainer import LearnResult, open_trainer
 from mailguard.verdict import Action, Verdict
 from mailguard.web.context import (
@@ -81,7 +81,10 @@ def learn() -> LearnResult:
         _message(),
     )
     with open_trainer(config()) as trainer:
-        return learn_message(trainer, raw, label, layer_of(person), "api")
+        try:
+            return learn_message(trainer, raw, label, layer_of(person), "api")
+        except UnreadableMailError as error:
+            abort(400, f"{error}.")
 
 
 @api.operation("GET /verdicts", "q", "verdict", "status", "disagree", "before", "limit")

@@ -23,6 +23,7 @@ from mailguard.message.links import Link
 from mailguard.message.media import HTML, TEXT
 from mailguard.message.mime import take_apart
 from mailguard.message.parsed import ParsedMessage
+from mailguard.plumbing.faults import skipping_on_fault
 
 MOST_TEXT_BYTES, MOST_HTML_BYTES = 200_000, 1_000_000
 _MOST_SECTIONS, _MOST_LISTED = 10, 100
@@ -82,7 +83,7 @@ class Letter:
         content = message.content
         texts = _shown_texts(content)
         names = _SHOWN_FIELDS if for_recipient else _SHOWN_FIELDS + _HIDDEN_COPIES
-        files = [part for part in parts_of(raw) if part.file_name or part.media.kind not in (TEXT, HTML)]
+        files = [part for part in _parts(raw) if part.file_name or part.media.kind not in (TEXT, HTML)]
         files = [part for part in files if not part.media.type.startswith(b"multipart")]
         return cls(
             _field(content, "Subject"),
@@ -125,6 +126,13 @@ def download(raw: bytes, mail_id: str, *, for_recipient: bool) -> Response:
     return response
 
 
+def _parts(raw: bytes) -> list[Part]:
+    """The page must open whatever the message holds, or it could not be released from there."""
+    with skipping_on_fault("the list of a held message's files"):
+        return parts_of(raw)
+    return []
+
+
 def _shown_texts(content: Content) -> list[Text]:
     return [text for text in content.texts if not text.is_replaced and text.utf8.strip()]
 
@@ -153,7 +161,7 @@ def _decoded(part: Part) -> bytes:
 
 def _pictures(raw: bytes) -> dict[str, str]:
     pictures, room = {}, _MOST_PICTURE_BYTES
-    for part in parts_of(raw):
+    for part in _parts(raw):
         name = _text(part.named.get(b"content-id", b"")).strip().strip("<>")
         if name and part.media.type in _PICTURE_TYPES and len(part.encoded) <= room:
             room -= len(part.encoded)

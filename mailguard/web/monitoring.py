@@ -10,12 +10,14 @@ import msgspec
 
 from mailguard import __version__
 from mailguard.checks import LOCAL_CHECKS
+from mailguard.checks.check import STEPS
 from mailguard.checks.network import NETWORK_CHECKS
 from mailguard.config import Config
 from mailguard.config.known_checks import OUTCOMES
 from mailguard.dns.lists import DnsList
 from mailguard.errors import MailguardError
 from mailguard.pipeline.counters import DELAY_BOUNDS, KINDS
+from mailguard.pipeline.failing_checks import failing_checks
 from mailguard.plumbing.troubles import troubles
 from mailguard.quarantine.sharing import count_at_hand
 from mailguard.store.follower import store_health
@@ -24,11 +26,14 @@ from mailguard.store.snapshot import read_manifest, snapshot_dir
 
 Samples = dict[str, float]
 """Values by what follows the metric's name."""
+_FAILING_SECONDS = 900
+"""A check that no mail has needed for so long may have recovered unseen."""
+_CHECK_NAMES = [*(check.name for check in (*NETWORK_CHECKS, *LOCAL_CHECKS)), *STEPS]
 # Prometheus's rate() misses the first rise of a series that was not there before.
 _NO_OUTCOMES = dict.fromkeys(
     [
         *((check, outcome) for check, outcomes in OUTCOMES.items() for outcome in outcomes),
-        *((check.name, "error") for check in (*LOCAL_CHECKS, *NETWORK_CHECKS) if check.name in OUTCOMES),
+        *((name, "error") for name in _CHECK_NAMES),
         *((check.name, "timeout") for check in NETWORK_CHECKS),
     ],
     0,
@@ -64,6 +69,9 @@ def health(config: Config, daemon: DaemonStatus) -> Health:
         # Never "down": a bad file that is sent to every host must not take them all from a load balancer.
         problems.append("the last reload failed, so mail is still handled with the settings from before it")
     problems += troubles(config.state_dir)
+    # Never "down" either: a stranger who can make a check fail can do so on every host.
+    failing = failing_checks(config.state_dir, _FAILING_SECONDS)
+    problems += [f"the {name} check keeps failing; the log says why" for name in failing]
     trained = min(_lessons(config).values()) >= config.filter.min_lessons
     return Health(
         "down" if not daemon.alive else "degraded" if problems else "ok",
@@ -96,6 +104,9 @@ def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, 
     lost = {f'{{record="{name}"}}': totals[name] for name in ("history", "sent", "lessons")}
     yield "records_lost_total", "counter", "Entries that could not be written", lost
     yield from _check_families(daemon)
+    failing = failing_checks(config.state_dir, _FAILING_SECONDS)
+    states: Samples = {f'{{check="{name}"}}': name in failing for name in _CHECK_NAMES}
+    yield "check_failing", "gauge", "1 while a check fails on one message after another", states
     lessons = {f'{{label="{label}"}}': float(count) for label, count in _lessons(config).items()}
     yield "lessons", "gauge", "The site's lessons in this host's snapshot", lessons
     yield "build_info", "gauge", "The release", {f'{{version="{__version__}"}}': 1}

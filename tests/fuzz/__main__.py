@@ -22,7 +22,7 @@ SLOW_SECONDS, MEMORY_BYTES = 2, 1024**3
 
 def dictionary(modules):
     """Coverage cannot see into a regular expression, so the fuzzer is given the parser's own literals."""
-    words = set()
+    words = {b"\r\n"}
     for module in modules:
         for node in ast.walk(ast.parse(Path(module.__file__).read_text())):
             if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):

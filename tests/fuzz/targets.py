@@ -32,7 +32,7 @@ from mailguard.features import headers, passages
 from mailguard.features.tokens import Scan
 from mailguard.frontends.milter import wire as milter_wire
 from mailguard.frontends.smtp import arguments, paths
-from mailguard.frontends.smtp.data import DataDecoder
+from mailguard.frontends.smtp import data as smtp_data
 from mailguard.frontends.spamd import exim, request
 from mailguard.history import search
 from mailguard.history.database import Query, open_history
@@ -441,12 +441,12 @@ def fuzz_smtp_arguments(data):
         arguments.forwarded_ip(attributes.get("ADDR", "")), arguments.forwarded_text(attributes, "HELO")
 
 
-@target(seeds=[b"\5a\r\n..b\r\n\n.\n\r\n.\r\nQUIT"])
+@target(smtp_data, seeds=[b"\5a\r\n..b\r\n\n.\n\r\n.\r\nQUIT"])
 def fuzz_smtp_data(data):
     """The first byte says where the input is cut in two, which must make no difference."""
 
     def decoded(*blocks):
-        decoder = DataDecoder()
+        decoder = smtp_data.DataDecoder()
         return any(decoder.feed(block) is not None for block in blocks if block) and decoder.message()
 
     cut, data = sum(data[:1]), data[1:]

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from mailguard.admin.adopt.reading import Specimen
-from mailguard.features.tokens import Scan
+from mailguard.features.tokens import Bags, Scan
 from mailguard.pipeline.model import Model
 from mailguard.pipeline.word_score import WordScore, verdict_of, with_doubt
+from mailguard.plumbing.faults import log_skipped, together_or_alone
 from mailguard.store.lessons import SITE, chunks
 from mailguard.store.snapshot import Snapshot
 from mailguard.training.trainer import LearnResult, Teaching, Trainer
@@ -42,8 +43,16 @@ def try_on(trainer: Trainer, specimens: Sequence[Specimen]) -> Trial:
     snapshot.refresh()
     model = Model(snapshot, config)
     for some in chunks(specimens):
-        opinions = model.site_opinions(Scan([one.material.passages for one in some]).bags())
-        for specimen, opinion in zip(some, opinions, strict=True):
-            words = with_doubt(WordScore.of(opinion), config.filter)
-            trial[specimen.label, verdict_of(words.score, config.filter)] += 1
+        bags = together_or_alone(
+            _bags_of, list(some), lambda bad, error: log_skipped(bad.material.name, error)
+        )
+        for specimen, bag in zip(some, bags, strict=True):
+            if bag:
+                words = with_doubt(WordScore.of(model.site_opinions(bag)[0]), config.filter)
+                trial[specimen.label, verdict_of(words.score, config.filter)] += 1
     return trial
+
+
+def _bags_of(specimens: list[Specimen]) -> list[Bags]:
+    bags = Scan([specimen.material.passages for specimen in specimens]).bags()
+    return list(map(bags.only, bags.spans()))

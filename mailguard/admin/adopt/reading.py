@@ -10,9 +10,10 @@ from mailguard.config import Config
 from mailguard.following.account import copy_of
 from mailguard.following.inference import InferredLesson, infer_lessons
 from mailguard.following.state import FolderState
-from mailguard.mailboxes.account import Account
+from mailguard.mailboxes.account import Account, message_name
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.reports import reported_messages
+from mailguard.plumbing.faults import skipping_on_fault
 from mailguard.training.intake import Material
 from mailguard.verdict import Label
 
@@ -44,12 +45,14 @@ def read_account(
     for folder, candidates in by_folder.items():
         states[folder] = FolderState(survey.folders[folder].role)
         for id, fetched in account.read(folder, list(candidates)):
-            if fetched.raw:
+            if not fetched.raw:
+                continue
+            with skipping_on_fault(where := message_name(name, folder, id)):
                 (original,) = reported_messages(fetched.raw, None) or [fetched.raw]
                 message = ParsedMessage(original, config.filter.subject_tag)
-                material = Material.of_stored(message, config)
-                states[folder].copies[id] = copy_of(fetched, material.digest, candidates[id].flags)
+                material = Material.of_stored(message, config, where)
                 read[folder, id] = material, _likenesses(message)
+                states[folder].copies[id] = copy_of(fetched, material.digest, candidates[id].flags)
     specimens = []
     for lesson in infer_lessons(None, states, time.time(), config.following.wait_days * 86400).lessons:
         folder, id, _, copy = lesson.location

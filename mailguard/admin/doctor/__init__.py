@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mailguard.admin.doctor.connections import check_certificate, check_listeners, check_next_hop
 from mailguard.admin.doctor.dns import check_dns
+from mailguard.admin.doctor.failures import check_failures
 from mailguard.admin.doctor.finding import Finding
 from mailguard.admin.doctor.journey import Journey, follow
 from mailguard.admin.doctor.kept_mail import check_digests, check_history, check_quarantine
@@ -26,6 +27,7 @@ _STATE_CHECKS = (
     check_digests,
     check_past_results,
     check_semantic,
+    check_failures,
 )
 _CONNECTION_CHECKS = (
     check_certificate,

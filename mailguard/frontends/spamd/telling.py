@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from os import EX_PROTOCOL, EX_TEMPFAIL
+from os import EX_DATAERR, EX_PROTOCOL, EX_TEMPFAIL
 
 from mailguard.addresses import parse_user
 from mailguard.config import Config
@@ -11,9 +11,10 @@ from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
 from mailguard.frontends.spamd.answers import OK
 from mailguard.frontends.spamd.request import RefusalError, Request
+from mailguard.mailboxes import Message
 from mailguard.plumbing.safetext import printable
 from mailguard.store.lessons import layer_of
-from mailguard.training.messages import forget_messages, learn_message
+from mailguard.training.messages import UnreadableMailError, forget_messages, learn_message
 from mailguard.training.trainer import open_trainer
 from mailguard.verdict import Label
 
@@ -40,6 +41,8 @@ async def tell(config: Config, request: Request, raw: bytes) -> bytes:
     try:
         loop = asyncio.get_running_loop()
         changed = await loop.run_in_executor(_TEACHER, _teach, config, raw, label, layer_of(person))
+    except UnreadableMailError as error:
+        raise RefusalError(EX_DATAERR, str(error)) from None
     except (MailguardError, OSError) as error:
         log.error("a spamd client's lesson was not stored: %s", error)
         raise RefusalError(EX_TEMPFAIL, "The store cannot be changed now") from None
@@ -55,7 +58,7 @@ def _teach(config: Config, raw: bytes, label: Label | None, layer: str) -> bool:
     try:
         with open_trainer(config, create=label is not None) as trainer:
             if not label:
-                return forget_messages(trainer, [raw], layer)[0] > 0
+                return forget_messages(trainer, [Message("a request from spamd", raw)], layer)[0] > 0
             outcome = learn_message(trainer, raw, label, layer, "spamd")
             return outcome.new + outcome.corrected > 0
     except NoStoreError:
