@@ -2,6 +2,7 @@
 
 import functools
 import random
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_network
 from typing import NamedTuple, TypeVar
@@ -12,7 +13,11 @@ from mailguard.dns.wire import MAX_NAME
 
 MAX_DOMAINS = 30
 """New questions to each list for one message."""
+_KEPT_FOR_HOSTS = 6
+"""Of those, however many domains there are."""
 MAX_HOSTS = 20_000
+_MAX_HOST = 120
+"""A longer one may leave no room for a list's zone."""
 MAX_UNICODE_HOSTS = 30
 """Punycode can take milliseconds for one."""
 
@@ -42,9 +47,11 @@ Item = TypeVar("Item")
 
 class Subject(NamedTuple):
     text: str
-    """A domain or an address, for people."""
+    """A domain, a host or an address, for people."""
     labels: str
     """What goes in front of the list's zone."""
+    within: str = ""
+    """For a host, its registered domain."""
 
 
 @functools.lru_cache(maxsize=2048)
@@ -60,7 +67,7 @@ def address_subject(address: IPv4Address | IPv6Address) -> Subject | None:
 
 
 def host_subjects(hosts: Iterable[str]) -> tuple[list[Subject], int]:
-    """The registered domains and IPv4 addresses, in order and once each, and how many hosts were too many."""
+    """The domains, hosts and IPv4 addresses, in order and once each, and how many hosts were too many."""
     # Only the end matters, so nothing that is put in front of a domain can hide it.
     distinct = list(dict.fromkeys([host[-MAX_NAME:] for host in hosts]))
     kept = choose(distinct, MAX_HOSTS)
@@ -68,25 +75,47 @@ def host_subjects(hosts: Iterable[str]) -> tuple[list[Subject], int]:
     if len(in_unicode) > MAX_UNICODE_HOSTS:
         chosen = set(choose(in_unicode, MAX_UNICODE_HOSTS))
         kept = [host for host in kept if host.isascii() or host in chosen]
-    return list(dict.fromkeys(filter(None, map(_host_subject, kept)))), len(distinct) - len(kept)
+    subjects = [subject for host in kept for subject in _subjects_of(host)]
+    return list(dict.fromkeys(subjects)), len(distinct) - len(kept)
 
 
 @functools.lru_cache(maxsize=2048)
-def _host_subject(host: str) -> Subject | None:
+def _subjects_of(host: str) -> tuple[Subject, ...]:
+    """Lists name one customer of a shared host, such as x.weebly.com, and do not name the host's domain."""
     labels = canonical_domain(host).split(".")[-7:]
     if labels[-1].isdecimal():
         try:
-            return address_subject(IPv4Address(".".join(labels)))
+            subject = address_subject(IPv4Address(".".join(labels)))
         except ValueError:
-            return None
+            return ()
+        return (subject,) if subject else ()
     if labels[-1] in _PRIVATE_TOP_LABELS:
-        return None
+        return ()
     while labels and not is_host_name(".".join(labels)):
         del labels[0]
     if not labels:
-        return None
-    domain = registered_domain(".".join(labels))
-    return Subject(domain, domain)
+        return ()
+    domain = registered_domain(whole := ".".join(labels))
+    customer = ".".join(labels[-domain.count(".") - 2 :])
+    names = [name for name in (customer, whole.removeprefix("www.")) if name.removeprefix("www.") != domain]
+    hosts = [Subject(name, name, domain) for name in names if len(domain) < len(name) <= _MAX_HOST]
+    return Subject(domain, domain), *hosts
+
+
+def within_budget(subjects: Sequence[Subject]) -> list[Subject]:
+    """Domains come first. Hosts are drawn by lot, each domain's in turn, so that none takes every place."""
+    if len(subjects) <= MAX_DOMAINS:
+        return list(subjects)
+    hosts = [subject for subject in subjects if subject.within]
+    domains = [subject for subject in subjects if not subject.within]
+    domains = choose(domains, MAX_DOMAINS - min(len(hosts), _KEPT_FOR_HOSTS))
+    _random.shuffle(hosts)
+    drawn: Counter[str] = Counter()
+    turns = {}
+    for host in hosts:
+        drawn[host.within] += 1
+        turns[host] = drawn[host.within]
+    return domains + sorted(hosts, key=turns.__getitem__)[: MAX_DOMAINS - len(domains)]
 
 
 def choose(candidates: Sequence[Item], limit: int) -> list[Item]:

@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import Literal, NamedTuple
 
 from mailguard.dns.list_entry import ListEntry
-from mailguard.dns.list_subjects import MAX_DOMAINS, Subject, address_subject, choose, host_subjects
+from mailguard.dns.list_subjects import MAX_DOMAINS, Subject, address_subject, host_subjects, within_budget
 from mailguard.dns.resolver import DnsError, Lookups, Resolver
 from mailguard.dns.wire import RecordType
 
@@ -138,7 +138,7 @@ class DnsList:
     async def _complete(self, lookups: Lookups, answers: "_Answers") -> ListResult:
         if self.health.state == "untested" and (refusal := await self._confirm(lookups)):
             return refusal
-        chosen = choose(answers.missing, MAX_DOMAINS)
+        chosen = within_budget(answers.missing)
         answers.unasked += len(answers.missing) - len(chosen)
         for subject in chosen:
             lookups.start(subject.labels + self._suffix, RecordType.A)
@@ -173,6 +173,8 @@ class DnsList:
     def _result(self, answers: "_Answers") -> ListResult:
         listings, error, unasked = [], answers.error, answers.unasked
         for subject, codes in answers.codes.items():
+            if answers.codes.get(Subject(subject.within, subject.within)) == codes:
+                continue  # The list gives its domain's answer for every host.
             if fault := _error_in(codes):
                 error = fault
             elif counted := sorted(filter(self._entry.counts, codes)):

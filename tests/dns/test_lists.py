@@ -22,12 +22,20 @@ LISTS = {
         "dnset",
         [":127.0.1.2:", "dbltest.com", "spam.example", "abused.example :127.0.1.102:"],
     ),
-    "multi.surbl.org": ("dnset", [":127.0.0.64:", "test.surbl.org", "spam.example"]),
+    "rep.mailspike.net": ("ip4set", ["127.0.0.2", "192.0.2.2 :127.0.0.10:", "192.0.2.3 :127.0.0.20:"]),
+    "multi.surbl.org": (
+        "dnset",
+        [
+            *(":127.0.0.64:", "test.surbl.org", ".spam.example", "x.weebly.com", "a.b.shared.example"),
+            *(f"code{code}.example :127.0.0.{code}:" for code in (4, 32, 36, 68)),
+        ],
+    ),
     "multi.uribl.com": (
         "dnset",
         ["test.uribl.com :127.0.0.14:", "spam.example", "abused.example :127.0.0.4:"],
     ),
 }
+WELL_KNOWN = ["dbl.spamhaus.org", "multi.surbl.org", "multi.uribl.com"]
 ZONE = {
     "*.everything.example": "A 127.0.0.2",
     "*.refusing.example": "A 127.255.255.254",
@@ -78,10 +86,19 @@ def check(server, entries, subject, seconds=10):
         ("dbl.example", ["192.0.2.9"], "listed"),
         ("dbl.example", ["good.co.uk", "spam.example.good.example"], "clear"),
         ("everything.example", ["good.example"], "error"),
-        *[(zone, ["spam.example"], "listed") for zone in list(LISTS)[-3:]],
-        *[(zone, ["abused.example"], "clear") for zone in list(LISTS)[-3:]],
+        *[(zone, ["spam.example"], "listed") for zone in WELL_KNOWN],
+        *[(zone, ["abused.example"], "clear") for zone in WELL_KNOWN],
         ("dbl.spamhaus.org=127.0.1.102", ["abused.example"], "listed"),
         ("dbl.spamhaus.org", ["192.0.2.9"], "skipped"),
+        *[("multi.surbl.org", [f"code{code}.example"], "clear") for code in (4, 32, 36)],
+        ("multi.surbl.org", ["code68.example"], "listed"),
+        ("multi.surbl.org=127.0.0.[2..254]", ["code32.example"], "clear"),
+        ("multi.surbl.org=127.0.0.[4;8..31]", ["code4.example"], "listed"),
+        ("rep.mailspike.net", "192.0.2.2", "listed"),
+        ("rep.mailspike.net", "192.0.2.3", "clear"),
+        *[("multi.surbl.org", [host], "listed") for host in ("x.weebly.com", "www.a.x.weebly.com")],
+        ("multi.surbl.org", ["www.a.b.shared.example"], "listed"),
+        ("multi.surbl.org", ["y.weebly.com", "weebly.com", "b.shared.example"], "clear"),
     ],
 )
 def test_what_is_a_listing(server, entry, subject, outcome):
@@ -171,15 +188,33 @@ def test_ten_thousand_links_cost_few_queries_and_hide_no_known_listing(server):
     uvloop.run(scenario())
 
 
+def test_a_host_is_found_among_decoys_within_the_budget(server):
+    domains = [f"decoy{number}.example" for number in range(100)]
+    hosts = [f"h{number}.decoy.example" for number in range(100)]
+    for decoys in domains, hosts, domains + hosts:
+        with Forwarder(server) as counter:
+            [result] = check(counter, "multi.surbl.org", [*decoys[:50], "x.weebly.com", *decoys[50:]])
+            assert len(counter.queries) == MAX_DOMAINS + 2
+        assert [listing.subject for listing in result.listings] == ["x.weebly.com"]
+
+
+def test_a_listed_domain_is_named_once_for_all_its_hosts(server):
+    [result] = check(server, "multi.surbl.org", ["a.spam.example", "b.spam.example"])
+    assert result.sentence == "multi.surbl.org lists spam.example (127.0.0.64)."
+
+
 def test_no_place_among_decoys_is_safe():
     assert {place for _ in range(300) for place in choose(range(100), 30)} == set(range(100))
 
 
-def test_hosts_become_registered_domains():
+def test_hosts_are_asked_about_with_their_registered_domains():
     hosts = ["a.example.com", "b.example.com", "x.ann.github.io", "www.Bücher.example"]
     assert [each.text for each in host_subjects(hosts)[0]] == [
         "example.com",
+        "a.example.com",
+        "b.example.com",
         "ann.github.io",
+        "x.ann.github.io",
         "xn--bcher-kva.example",
     ]
 
