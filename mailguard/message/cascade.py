@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from mailguard.message import css
 from mailguard.message.elements import NAMES, Effort, Element, OpenElements, TooMuch
 from mailguard.message.hints import WHOLE_PAGE
-from mailguard.message.markup import NO_GAP
+from mailguard.message.markup import BLOCKS, NO_GAP
+from mailguard.message.offsets import Lines, Possible
 from mailguard.message.styles import (
     ATTRIBUTES,
     MAX_TAG_BYTES,
     UNKNOWN,
     Declarations,
     Look,
-    Possible,
     look_of,
     presentation,
 )
@@ -92,7 +92,7 @@ class _Cascade:
         return StyleSheets(sheets, b"".join(of_elements).lower(), self._effort)
 
     def walk(self, texts: list[bytes], suspects: set[int], hidden: list[bytes]) -> None:
-        elements, last = self._open, max(suspects)
+        elements, last, lines = self._open, max(suspects), Lines()
         if WHOLE_PAGE in suspects or any(self._names[at] in ("html", "body") for at in suspects):
             elements.stack[-1].is_suspect = True
         for at, text in enumerate(texts):
@@ -100,10 +100,11 @@ class _Cascade:
             if not current.is_suspect:
                 if at > last:
                     return
-            elif text and self._styled(elements.container()).hides:
-                hidden.append(text)
+                lines.come_into_view()
+            elif text and (unseen := _unseen(text, self._styled(elements.container()), lines)):
+                hidden.append(text[:unseen])
                 # Blanks part words, whatever their colour.
-                texts[at] = b" " * (text.isspace() and not _is_removed(current))
+                texts[at] = text[unseen:] or b" " * (text.isspace() and not _is_removed(current))
             if at == len(self._names):
                 return
             if (name := self._names[at])[0] == "/":
@@ -113,6 +114,8 @@ class _Cascade:
                 current.is_suspect |= at in suspects
             if current.is_suspect and _is_removed(self._styled(current)):
                 self._tag_names[at] = NO_GAP
+            elif current.is_suspect and _breaks_the_line(name, current):
+                lines.start_line(is_first=name[0] != "/" and name not in ("br", "hr"))
 
     def _styled(self, element: Element) -> Element:
         """The same element, with its look worked out."""
@@ -167,6 +170,20 @@ class _Cascade:
         if element.is_stray:
             return {key: values | {""} for key, values in possible.items()}
         return possible
+
+
+def _unseen(text: bytes, element: Element, lines: Lines) -> int:
+    """How many of the text's first bytes no reader sees."""
+    if element.look and element.look.place.may_be_away and not _is_removed(element):
+        off_screen = lines.unseen(text, element.look.place)
+        return len(text) if element.hides else off_screen
+    if not element.hides and not text.isspace():
+        lines.come_into_view()
+    return len(text) * element.hides
+
+
+def _breaks_the_line(tag_name: str, element: Element) -> bool:
+    return tag_name.lstrip("/") in BLOCKS or bool(element.look and element.look.is_block)
 
 
 def _is_removed(element: Element) -> bool:

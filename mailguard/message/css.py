@@ -16,7 +16,6 @@ TINY_SIZE = f"{ZERO}|{_UNDER_THREE_PIXELS}|{_UNDER_A_TENTH}r?em|\\d%"
 SIZE_FROM_PARENTS = r"|inherit|unset|smaller|larger|[\d.]+(?:em|ex|%)"
 NO_LARGER_THAN_PARENTS = r"|inherit|unset|smaller|(?:0?\.\d+|1)em|(?:\d\d|100)%"
 FAINT = f"{_NOUGHT}%?|{_UNDER_A_TENTH}|\\d%"
-OFF_SCREEN = r"-(?:[1-9]\d{3,}|999)(?:p[xt]|r?em|%)"
 # In the `font` shorthand, the size comes after the style and weight, and before the line height and family.
 _FONT_STYLE = r"(?:(?:normal|italic|bold|[1-9]00)\s+){0,3}"
 SIZE_IN_FONT = _FONT_STYLE + r"([^\s/]+)(?:\s*/\s*[\d.]+[a-z%]*)?\s+['\"a-z][-\w\s,'\"]*"

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 from mailguard.message import css
 from mailguard.message.colours import TRANSPARENT, WHITE, Colour, are_alike, colour_of
 from mailguard.message.memo import Memo
+from mailguard.message.offsets import ANYWHERE, PROPERTIES, Place, Possible, place_of
 
 Declarations = dict[str, tuple[str, bool]]
 """Each property's value in lower case, and whether it is important."""
-Possible = dict[str, set[str]]
-"""The values that each property may have, on one screen or another. "" is for no value."""
 
 UNKNOWN = "?"
 MAX_TAG_BYTES = 4000
@@ -22,8 +21,15 @@ _SIZES = ("height", "max-height", "width", "max-width")
 _OFFSETS = ("left", "top", "right", "text-indent", "margin-left", "margin-top")
 _READ = frozenset({
     "display", "visibility", "opacity", "font-size", "color", "background-color", "background-image",
-    "overflow", "position", *_SIZES, *_OFFSETS,
+    "overflow", "position", *_SIZES, *PROPERTIES,
 })  # fmt: skip
+_SHORTHANDS = {"margin": "margin-", "padding": "padding-", "inset": ""}
+_LOGICAL = {
+    prefix + logical: physical + side
+    for prefix, physical in (*_SHORTHANDS.items(), ("border", "border-"))
+    for axis, side in (("-inline", "left"), ("-block", "top"))
+    for logical in (axis, axis + "-start")
+}
 # Properties that we do not work out, by what they may do: draw text whatever its colour, keep a box open,
 # or change anything at all.
 _EFFECTS = {
@@ -31,6 +37,7 @@ _EFFECTS = {
     **dict.fromkeys(("background-clip", "box-shadow", "filter", "mix-blend-mode", "fill"), "painted"),
     **dict.fromkeys(("min-height", "min-width", "padding", "padding-top", "padding-bottom"), "propped"),
     **dict.fromkeys(("all", "animation", "animation-name", "zoom", "transform", "scale"), "changing"),
+    "translate": "changing",
 }
 _TABLE_PARTS = frozenset({"table", "tbody", "thead", "tfoot", "tr", "td", "th"})
 _BOXES = frozenset({"div", "p", "section", "center", "blockquote", "ul", "ol", "li", "h1", "h2", "h3"})
@@ -45,13 +52,15 @@ class Look(NamedTuple):
     is_invisible: bool = False
     is_tiny: bool = False
     has_no_size: bool = False
-    is_off_screen: bool = False
+    place: Place = Place()
+    is_block: bool = False
+    """It starts and ends a line, by its style."""
     colours: frozenset[Colour] = _ANY_COLOUR
     backgrounds: frozenset[Colour] = frozenset({WHITE})
     is_painted: bool = False
 
     def hides_text(self) -> bool:
-        if self.is_removed or self.is_invisible or self.is_tiny or self.is_off_screen:
+        if self.is_removed or self.is_invisible or self.is_tiny:
             return True
         return not self.is_painted and all(
             colour == TRANSPARENT or all(are_alike(colour, behind) for behind in self.backgrounds)
@@ -66,10 +75,10 @@ def look_of(name: str, possible: Possible, outer: Look) -> Look:
         outer = outer._replace(is_tiny=False, has_no_size=False, colours=_ANY_COLOUR, backgrounds=_ANY_COLOUR)
     elif name in ("a", "mark"):
         outer = outer._replace(colours=_ANY_COLOUR)
-    if not possible or outer.is_removed:
+    if outer.is_removed or (not possible and name not in ("center", "pre", "table") and not outer.is_block):
         return outer
     if "changing" in possible:
-        return Look(is_painted=True)
+        return Look(place=ANYWHERE, is_painted=True)
 
     def always(key: str, pattern: str) -> bool:
         return key in possible and all(re.fullmatch(pattern, value) for value in possible[key])
@@ -81,37 +90,31 @@ def look_of(name: str, possible: Possible, outer: Look) -> Look:
         name in _BOXES and "display" not in possible
     )
     is_clipped = is_box and always("overflow", "hidden") and "propped" not in possible
-    is_placed = always("position", "absolute|fixed|relative")
     offsets = [key for key in _OFFSETS if key in possible and not always(key, css.ZERO)]
     # What is moved may lie over anything.
-    is_moved = not inherits("position", "|static|relative") or any(
-        "-" not in key or value.startswith("-") for key in offsets for value in possible[key]
-    )
-    is_sent_away = any(
-        always(key, css.OFF_SCREEN) for key in offsets if _moves_away(key, name, is_placed, is_box)
+    is_moved = (
+        "overlapping" in possible
+        or not inherits("position", "|static|relative")
+        or any("-" not in key or value.startswith("-") for key in offsets for value in possible[key])
     )
     has_no_size = always("font-size", css.ZERO) or (
         outer.has_no_size and inherits("font-size", css.SIZE_FROM_PARENTS)
     )
     stays_tiny = outer.is_tiny and inherits("font-size", css.NO_LARGER_THAN_PARENTS)
+    is_tiny = has_no_size or always("font-size", css.TINY_SIZE) or stays_tiny
     is_shut = is_clipped and any(always(key, css.ZERO) for key in _SIZES)
     stays_invisible = outer.is_invisible and inherits("visibility")
     return Look(
         is_removed=always("display", "none") or always("opacity", css.FAINT) or is_shut,
         is_invisible=always("visibility", "hidden|collapse") or stays_invisible,
-        is_tiny=has_no_size or always("font-size", css.TINY_SIZE) or stays_tiny,
+        is_tiny=is_tiny,
         has_no_size=has_no_size,
-        is_off_screen=is_sent_away or (outer.is_off_screen and not offsets and not is_moved),
+        place=place_of(name, possible, outer.place, is_box, is_tiny),
+        is_block=not inherits("display", "|none|inline.*"),
         colours=_colours(possible.get("color", _UNSET), outer.colours),
         backgrounds=_backgrounds(possible, _ANY_COLOUR if is_moved else outer.backgrounds),
         is_painted=outer.is_painted or "painted" in possible,
     )
-
-
-def _moves_away(offset: str, name: str, is_placed: bool, is_box: bool) -> bool:
-    if offset in ("left", "top"):
-        return is_placed
-    return offset != "right" and (is_box or (offset == "text-indent" and name in ("td", "th")))
 
 
 def _colours(values: Iterable[str], inherited: frozenset[Colour]) -> frozenset[Colour]:
@@ -165,20 +168,31 @@ def _longhands(key: str, value: str) -> list[tuple[str, str]]:
     value = value if len(value) < 200 else UNKNOWN
     if not value:
         return []
+    if key in _LOGICAL:
+        key, value = _LOGICAL[key], value.split()[0] if value.split() else UNKNOWN
+    effect = _EFFECTS.get(key.removeprefix("-webkit-"))
+    effects = [(effect, value)] if effect and not re.fullmatch(f"none|{css.ZERO}", value) else []
     if key in _READ:
-        return [(key, value)]
+        return [(key, value), *effects]
+    if key in _SHORTHANDS:
+        return _sides(_SHORTHANDS[key], value) + effects
     if key == "font":
         size = re.fullmatch(css.SIZE_IN_FONT, value)
         return [("font-size", size[1] if size else UNKNOWN)]
     if key == "background":
         colour = re.sub(css.BACKGROUND_LAYOUT, "", value).strip() or "transparent"
         return [("background-color", colour), ("background-image", "none" if colour_of(colour) else UNKNOWN)]
-    if key == "margin" and "-" in value:
-        return [("margin-top", "-" + UNKNOWN)]
     if key in ("overflow-x", "overflow-y") and value != "hidden":
         return [("overflow", value)]
-    effect = _EFFECTS.get(key.removeprefix("-webkit-"))
-    return [(effect, value)] if effect and not re.fullmatch(f"none|{css.ZERO}", value) else []
+    return effects
+
+
+def _sides(prefix: str, value: str) -> list[tuple[str, str]]:
+    """A shorthand gives the top, right, bottom and left. A side that is left out is like its opposite."""
+    sides = [UNKNOWN] if "(" in value else value.split() or [UNKNOWN]
+    left = sides[3] if len(sides) > 3 else sides[:2][-1]
+    overlapping = [("overlapping", value)] if "-" in value else []
+    return [(prefix + "top", sides[0]), (prefix + "left", left), *overlapping]
 
 
 class Attributes(NamedTuple):
@@ -213,6 +227,10 @@ def presentation(name: str, named: dict[str, str]) -> Possible:
     if colour := named.get("bgcolor"):
         is_obeyed = name in _TABLE_PARTS or name == "body"
         possible["background-color"] = {attribute_colour(colour)} | (set() if is_obeyed else _UNSET)
+    if alignment := named.get("align"):
+        possible["text-align"] = {alignment.lower()}
+    if named.get("dir", "").lower() in ("rtl", "auto"):
+        possible["direction"] = {"rtl"}
     if named.get("background"):
         possible["background-image"] = {UNKNOWN}
     return possible
