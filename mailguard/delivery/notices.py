@@ -6,14 +6,13 @@ from email.policy import SMTP, SMTPUTF8
 from email.utils import formatdate
 
 from mailguard.config import Config
-from mailguard.delivery.passes import issue_pass
+from mailguard.delivery.passes import Pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
 from mailguard.envelope import new_id
 from mailguard.errors import MailguardError
 from mailguard.message.marking import mark
-from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.safetext import printable
 from mailguard.verdict import NOTICE
 
@@ -44,7 +43,9 @@ def send_notice(config: Config, recipient: str, subject: str, text: str, html: s
         raise NoticeError(f"<{printable(recipient)}> is not an address to send to")
     mail_id = new_id()
     raw = _composed(config, mail_id, recipient, subject, text, html)
-    head, rest = mark(raw, NOTICE, mail_id, trace=issue_pass(config.state_dir, ParsedMessage(raw).digest))
+    its_pass = Pass("notice")
+    head, rest = mark(raw, NOTICE, mail_id, trace=its_pass.header)
+    its_pass.issue(config, head + rest, [recipient])
     sender = Address("", () if raw.isascii() else ("SMTPUTF8",))
     [reply] = asyncio.run(submit(config, sender, [Address(recipient)], head, rest))
     if not reply.accepted:

@@ -1,40 +1,119 @@
-"""A header by which we know a released message or a notice, should the next hop send it through us again."""
+"""A header by which we know mail that we sent ourselves, should the next hop bring it to us again.
+
+The header holds a random token. What the token is good for is in the names of empty files, which a full
+disk still has room for.
+"""
 
 import hashlib
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
+from typing import Literal, get_args
 
+from mailguard.addresses import parse_ip
+from mailguard.config import Config
+from mailguard.envelope import Envelope
+from mailguard.message.fields import Field
+from mailguard.message.fingerprint import fingerprints
+from mailguard.message.marking import PASS_NAME
+from mailguard.message.parsed import ParsedMessage
+from mailguard.message.received import is_ours, outside_hop
 from mailguard.plumbing.statedir import make_private_dir, remove_leftovers, touch_private
 
+Purpose = Literal["release", "notice", "copy"]
+"""A copy is one that the milter made for some recipients, and bears their verdict already."""
+
 FOLDER = "quarantine"
-PASS_HEADER = b"x-mailguard-release"
-# As long as mail servers keep trying by default.
-_PASS_SECONDS = 5 * 86400
+PASS_HEADER = PASS_NAME.encode()
+RETRY_SECONDS = 5 * 86400
+"""As long as mail servers keep trying by default."""
+_SEVERAL, _UNNAMED = "\0several", "\0unnamed"
+_TAKEN_FOR = re.compile(rb"\sfor\s+<?([^\s<>;]+)>?;[^;]*\Z")
+_BY_LMTP = re.compile(rb"\swith LMTP\s[^()]*(?:\(envelope-from [^()]*\)[^()]*)?;[^;]*\Z")
 
 
-def issue_pass(state_dir: Path, digest: bytes, only_to: Sequence[str] = ()) -> bytes:
-    """The whole header. It is good for the message with this digest alone, and for any recipient or those."""
-    token = os.urandom(16).hex().encode()
-    make_private_dir(state_dir / FOLDER)
-    for recipient in only_to or ("",):
-        touch_private(_path(state_dir, digest, token, recipient))
-    return b"%b: %b\r\n" % (PASS_HEADER.title(), token)
+class Pass:
+    """Put `header` above the message, and then `issue` the pass."""
+
+    def __init__(self, purpose: Purpose) -> None:
+        self._purpose, self._token = purpose, os.urandom(16).hex().encode()
+        self.header = b"%b: %b\r\n" % (PASS_HEADER.title(), self._token)
+
+    def issue(self, config: Config, raw: bytes, recipients: Iterable[str], leaves: bool = False) -> None:
+        """For this message to these recipients alone. Mail that `leaves` must always name its recipients."""
+        people = set(map(config.people.person, recipients))
+        holders = [*people, *[_SEVERAL] * (len(people) > 1), *[_UNNAMED] * (not leaves)]
+        make_private_dir(config.state_dir / FOLDER)
+        fingerprint = next(fingerprints(raw, PASS_HEADER))
+        for holder in holders:
+            touch_private(_path(config, fingerprint + self._token, holder))
+        touch_private(_path(config, self._token, self._purpose))
 
 
-def has_pass(state_dir: Path, digest: bytes, token: bytes, recipients: Sequence[str]) -> bool:
-    def covers(recipient: str) -> bool:
-        return os.path.exists(_path(state_dir, digest, token.strip(), recipient))
-
-    return covers("") or (bool(recipients) and all(map(covers, recipients)))
+def purpose_of_pass(config: Config, message: ParsedMessage, envelope: Envelope) -> Purpose | None:
+    """None unless the message has a pass that fits it and all its recipients."""
+    # We never log in. A login with a pass was delivered it, and is sending it on.
+    if envelope.login or not (token := message.named.get(PASS_HEADER, b"").strip()):
+        return None
+    above = list(takewhile(lambda field: field[0] != PASS_HEADER, message.fields))
+    purposes: tuple[Purpose, ...] = get_args(Purpose)
+    purpose = next((name for name in purposes if _path(config, token, name).exists()), None)
+    if not purpose:
+        return "release" if _fits_earlier_pass(config, message, token, envelope, above) else None
+    if purpose == "copy" and not _is_from_us(config, envelope, above):
+        return None
+    readings = _readings_of_recipients(config, envelope, above)
+    for fingerprint in fingerprints(message.raw, PASS_HEADER):
+        for holders in readings:
+            if holders and all(_path(config, fingerprint + token, holder).exists() for holder in holders):
+                return purpose
+    return None
 
 
 def expire_passes(state_dir: Path) -> None:
-    remove_leftovers(state_dir / FOLDER, ".released-*", _PASS_SECONDS)
+    remove_leftovers(state_dir / FOLDER, ".released-*", RETRY_SECONDS)
 
 
-def _path(state_dir: Path, digest: bytes, token: bytes, recipient: str) -> Path:
-    name = hashlib.sha256(digest + token).hexdigest()
-    if recipient:
-        name += "-" + hashlib.sha256(recipient.lower().encode(errors="replace")).hexdigest()
-    return state_dir / FOLDER / f".released-{name}"
+def _readings_of_recipients(config: Config, envelope: Envelope, above: list[Field]) -> list[list[str]]:
+    """Whom the message is for: by the envelope, and as the mail server took it before it expanded aliases."""
+    named = list(map(config.people.person, envelope.recipients))
+    hops = [value for name, value in above if name == b"received" and not _BY_LMTP.search(value)]
+    if not hops:
+        return [named or [_UNNAMED]]
+    # Only behind a queue is the topmost header sure to be our own server's.
+    if not (envelope.is_queued or envelope.via in ("pipe", "spamd", "")):
+        return [named]
+    if taken_for := _TAKEN_FOR.search(hops[0]):
+        return [named, [config.people.person(taken_for[1].decode(errors="replace"))]]
+    # A server names none of several recipients, so it must have had the message straight from us.
+    is_direct = len(hops) == 1 and hops[0].split()[:2] == [b"from", config.server.name.encode()]
+    return [named, [_SEVERAL]] if is_direct and _is_from_us(config, envelope, above) else [named]
+
+
+def _is_from_us(config: Config, envelope: Envelope, above: list[Field]) -> bool:
+    trusted = config.server.trusted_networks
+    # Behind a queue, the client is the original one, whom we named ourselves with XFORWARD.
+    if envelope.client and not envelope.is_queued and not is_ours(parse_ip(envelope.client), trusted):
+        return False
+    return not outside_hop(above, trusted)
+
+
+def _fits_earlier_pass(
+    config: Config, message: ParsedMessage, token: bytes, envelope: Envelope, above: list[Field]
+) -> bool:
+    """The last release's passes go by the digest, so they count only on mail that has not left our hosts."""
+    if not _is_from_us(config, envelope, above):
+        return False
+    key, recipients = message.digest + token, envelope.recipients
+    return _path(config, key, "").exists() or (
+        bool(recipients) and all(_path(config, key, address.lower()).exists() for address in recipients)
+    )
+
+
+def _path(config: Config, key: bytes, holder: str) -> Path:
+    name = hashlib.sha256(key).hexdigest()
+    if holder:
+        name += "-" + hashlib.sha256(holder.encode(errors="replace")).hexdigest()
+    return config.state_dir / FOLDER / f".released-{name}"

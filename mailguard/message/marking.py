@@ -10,7 +10,8 @@ from mailguard.message.identity import identity_notes
 from mailguard.message.lines import blank_line, search_in_steps
 from mailguard.verdict import Decision
 
-OBSERVERS_HEADERS = ("x-mailguard", "x-mailguard-category")
+PASS_NAME = "x-mailguard-release"
+OBSERVERS_HEADERS = ("x-mailguard", "x-mailguard-category", PASS_NAME)
 """While observing, only these are removed. The rest are the other filter's."""
 OUR_HEADERS = (*OBSERVERS_HEADERS, "x-spam-status", "x-spam-flag")
 OBSERVED = "; mode=observe"

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from mailguard.config import Config
-from mailguard.delivery.passes import issue_pass
+from mailguard.delivery.passes import Pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.errors import MailguardError
@@ -37,9 +37,8 @@ def deliver(config: Config, claim: Claim, held: Held, places: list[int]) -> tupl
         raise NotDeliveredError(f"{held.id} is still held: {objection}")
     message = ParsedMessage(raw, config.filter.subject_tag)
     recipients = [held.recipients[place] for place in places]
-    # Our own recipients' addresses may be rewritten on the way. An outsider must not get a pass to them.
-    only_to = [one.text for one in recipients] if held.leaves else []
-    trace = issue_pass(config.state_dir, message.digest, only_to) + held.trace.encode()
+    its_pass = Pass("release")
+    trace = its_pass.header + held.trace.encode()
     edit = ResultsEdit(
         config.people.server_names,
         0 if held.from_stranger else held.genuine_results,
@@ -47,6 +46,7 @@ def deliver(config: Config, claim: Claim, held: Held, places: list[int]) -> tupl
         held.results_header,
     )
     head, rest = mark(raw, RELEASED._replace(leaves=held.leaves), held.id, "", trace, edit)
+    its_pass.issue(config, head + rest, [address.text for address in recipients], held.leaves)
     _note_attempt(claim, held, places)
     replies = asyncio.run(submit(config, held.sender, recipients, head, rest, held.origin))
     answered = list(zip(places, replies, strict=True))

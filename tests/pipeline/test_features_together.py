@@ -67,7 +67,7 @@ def test_released_outgoing_mail_is_unmarked_and_its_pass_is_no_use_to_an_outside
 
 def test_a_login_cannot_send_mail_on_under_its_pass(site):
     raw = released(site, ANN)
-    assert site.judge(raw, "ann@mailboxes.example.test").rule == "released"
+    assert site.judge(raw, ANN).rule == "released"
     assert site.judge(raw, OUTSIDER, login="ann").rule == "rule:secrets"
 
 
