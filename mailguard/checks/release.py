@@ -1,7 +1,7 @@
 """Mail that we released or wrote, and that the mail server sends through us again."""
 
 from mailguard.checks.check import Check, Mail, Results
-from mailguard.delivery.passes import purpose_of_pass
+from mailguard.delivery.passes import PASS_HEADER, purpose_of_pass
 from mailguard.verdict import NOTICE, RELEASED, CheckResult
 
 
@@ -9,7 +9,9 @@ class ReleaseCheck(Check):
     name = "release"
 
     async def run(self, mail: Mail) -> Results:
-        match purpose_of_pass(self.config, mail.message, mail.envelope):
+        if PASS_HEADER not in mail.message.named:
+            return ()
+        match purpose_of_pass(self.config, mail.raw, mail.envelope):
             case "notice":
                 return [CheckResult(self.name, "notice", "mailguard wrote it.", "release", NOTICE.rule)]
             case "release":

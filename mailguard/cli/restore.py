@@ -19,3 +19,6 @@ def restore(source: ConfigSource, file: Path, replace: bool) -> None:
     contents = restoring.restore(config := source.load(), file, replace)
     click.echo(f"Restored {contents.lessons} lessons to {store_location(config)}.")
     click.echo(f"Added missing history entries ({contents.entries}) and held messages ({contents.held}).")
+    if contents.held:
+        click.echo("This host has no record that those were released. If one was, it is now held again.")
+    click.echo("If you erased anybody with `forget --all` after the backup was made, erase them again.")

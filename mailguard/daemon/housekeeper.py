@@ -12,6 +12,7 @@ from mailguard.config import Config
 from mailguard.daemon.child import end_within
 from mailguard.daemon.expiry import expire_mail, share_held_mail
 from mailguard.following.job import follow_sources
+from mailguard.quarantine.telling import tell_senders
 from mailguard.reporting.weekly import send_reports
 from mailguard.selfservice.digest import send_digests
 from mailguard.store.follower import follow_store
@@ -27,6 +28,7 @@ JOBS: tuple[Job, ...] = (
     review_lessons,
     expire_mail,
     share_held_mail,
+    tell_senders,
     keep_throttle,
     send_digests,
     send_reports,

@@ -15,10 +15,10 @@ from typing import Literal, get_args
 from mailguard.addresses import parse_ip
 from mailguard.config import Config
 from mailguard.envelope import Envelope
-from mailguard.message.fields import Field
+from mailguard.message.fields import Field, split_fields
 from mailguard.message.fingerprint import fingerprints
-from mailguard.message.marking import PASS_NAME
-from mailguard.message.parsed import ParsedMessage
+from mailguard.message.identity import digest
+from mailguard.message.marking import PASS_NAME, header_end
 from mailguard.message.received import is_ours, outside_hop
 from mailguard.plumbing.statedir import make_private_dir, remove_leftovers, touch_private
 
@@ -52,20 +52,23 @@ class Pass:
         touch_private(_path(config, self._token, self._purpose))
 
 
-def purpose_of_pass(config: Config, message: ParsedMessage, envelope: Envelope) -> Purpose | None:
+def purpose_of_pass(config: Config, raw: bytes, envelope: Envelope) -> Purpose | None:
     """None unless the message has a pass that fits it and all its recipients."""
+    fields = split_fields(raw, 0, header_end(raw))
+    above = list(takewhile(lambda field: field[0] != PASS_HEADER, fields))
     # We never log in. A login with a pass was delivered it, and is sending it on.
-    if envelope.login or not (token := message.named.get(PASS_HEADER, b"").strip()):
+    if envelope.login or len(above) == len(fields):
         return None
-    above = list(takewhile(lambda field: field[0] != PASS_HEADER, message.fields))
+    token = fields[len(above)][1].strip()
     purposes: tuple[Purpose, ...] = get_args(Purpose)
     purpose = next((name for name in purposes if _path(config, token, name).exists()), None)
-    if not purpose:
-        return "release" if _fits_earlier_pass(config, message, token, envelope, above) else None
-    if purpose == "copy" and not _is_from_us(config, envelope, above):
+    if purpose in (None, "copy") and not _is_from_us(config, envelope, above):
         return None
+    if not purpose:
+        key = digest(raw, fields, config.filter.subject_tag) + token
+        return "release" if _is_earlier_pass(config, key, envelope.recipients) else None
     readings = _readings_of_recipients(config, envelope, above)
-    for fingerprint in fingerprints(message.raw, PASS_HEADER):
+    for fingerprint in fingerprints(raw, PASS_HEADER):
         for holders in readings:
             if holders and all(_path(config, fingerprint + token, holder).exists() for holder in holders):
                 return purpose
@@ -100,13 +103,8 @@ def _is_from_us(config: Config, envelope: Envelope, above: list[Field]) -> bool:
     return not outside_hop(above, trusted)
 
 
-def _fits_earlier_pass(
-    config: Config, message: ParsedMessage, token: bytes, envelope: Envelope, above: list[Field]
-) -> bool:
-    """The last release's passes go by the digest, so they count only on mail that has not left our hosts."""
-    if not _is_from_us(config, envelope, above):
-        return False
-    key, recipients = message.digest + token, envelope.recipients
+def _is_earlier_pass(config: Config, key: bytes, recipients: tuple[str, ...]) -> bool:
+    """Mail that was queued before an upgrade has a pass that goes by its digest."""
     return _path(config, key, "").exists() or (
         bool(recipients) and all(_path(config, key, address.lower()).exists() for address in recipients)
     )

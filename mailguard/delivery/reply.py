@@ -1,7 +1,7 @@
 """SMTP replies, ours and the next hop's."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _STATUS_CODE = re.compile(r"[245]\.\d{1,3}\.\d{1,3}(?: |$)")
 
@@ -14,6 +14,8 @@ class Reply(NamedTuple):
     """What went wrong, for the log alone."""
     in_doubt: bool = False
     """The next hop had the whole message when it failed, and so may deliver it."""
+    fate: Literal["", "quarantined", "rejected"] = ""
+    """Set where the reply is our own, and tells of a verdict."""
 
     @property
     def accepted(self) -> bool:

@@ -1,5 +1,6 @@
 """Hands the mail server a message that no client is waiting on, such as one released from the quarantine."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 
 from mailguard.config import Config
@@ -17,14 +18,5 @@ async def submit(
     origin: Mapping[str, str] | None = None,
 ) -> list[Reply]:
     """A reply for each recipient. The message is `head`, then `rest`, and its lines end in CRLF."""
-    destination = destination_for(config)
-    transaction = destination.transaction(sender, origin or {}, one_reply=False)
-    try:
-        begun, added = await transaction.begin(recipients)
-        if not begun.accepted:
-            return [begun] * len(recipients)
-        sent = iter(await transaction.send(head, memoryview(rest)) if transaction.recipients else ())
-        return [next(sent) if reply.accepted else reply for reply in added]
-    finally:
-        transaction.close()
-        destination.close()
+    with contextlib.closing(destination_for(config)) as destination:
+        return await destination.deliver(sender, origin or {}, recipients, head, memoryview(rest))

@@ -51,6 +51,25 @@ class Destination(ABC):
     def transaction(self, sender: Address, origin: Mapping[str, str], one_reply: bool) -> Transaction:
         """`one_reply` says that the client can be given only one answer for all recipients."""
 
+    async def deliver(
+        self,
+        sender: Address,
+        origin: Mapping[str, str],
+        recipients: Sequence[Address],
+        head: bytes,
+        rest: memoryview,
+    ) -> list[Reply]:
+        """A whole transaction, with a reply for each recipient."""
+        transaction = self.transaction(sender, origin, one_reply=False)
+        try:
+            begun, added = await transaction.begin(recipients)
+            if not begun.accepted:
+                return [begun] * len(recipients)
+            sent = iter(await transaction.send(head, rest) if transaction.recipients else ())
+            return [next(sent) if reply.accepted else reply for reply in added]
+        finally:
+            transaction.close()
+
     async def sends_notices(self) -> bool:
         """Whether it is known to honour a request for delivery notices (RFC 3461)."""
         return False

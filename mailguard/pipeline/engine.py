@@ -31,7 +31,7 @@ from mailguard.features.passages import Passage, passages_of
 from mailguard.features.tokens import Bags, Scan
 from mailguard.message.parsed import ParsedMessage, header_only
 from mailguard.message.unread import Unread
-from mailguard.pipeline.copies import apart, mildest
+from mailguard.pipeline.copies import apart, for_one_copy, mildest
 from mailguard.pipeline.decide import decide, results_for, score_for_rules
 from mailguard.pipeline.local_checks import Checks, run_local_checks
 from mailguard.pipeline.model import Model
@@ -41,7 +41,7 @@ from mailguard.plumbing.faults import together_or_alone
 from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.opinion import Opinion, Term
 from mailguard.scoring.scores import log_odds_of
-from mailguard.store.lessons import USER_PREFIX, layer_of
+from mailguard.store.lessons import SITE, USER_PREFIX, layer_of
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import Snapshot
 from mailguard.verdict import CheckResult, Decision
@@ -58,9 +58,9 @@ class FilterResult(Struct):
     """The decisions on one message, and what they rest on."""
 
     overall: Decision
-    """The mildest of the recipients' decisions."""
+    """The mildest of the recipients' decisions, or `shared` where they cannot be kept apart."""
     by_recipient: dict[str, Decision] = {}
-    """Empty unless the front end can answer each recipient, or hold the message for some."""
+    """Empty unless the front end can keep the recipients apart."""
     checks: list[CheckResult] = []
     passages: list[Passage] = []
     evidence: Evidence | None = None
@@ -73,6 +73,8 @@ class FilterResult(Struct):
     """A login sent it, and it is spam whatever its recipients' own tastes."""
     fault: Exception | None = None
     """Why its words could not be scored."""
+    shared: Decision | None = None
+    """Where the recipients' decisions differ, the one for a copy that they must share."""
 
     def for_recipient(self, recipient: str) -> Decision:
         return self.by_recipient.get(recipient, self.overall)
@@ -121,6 +123,7 @@ class Engine:
         self.second_opinion = _second_opinion(config, self._snapshot)
         self._choices: dict[str, Filtering] = {}
         self._policies = lru_cache(1024)(partial(_layer_and_policy, config, {}))
+        self._sites_policies = self._policies
         self._rulebook = _rulebook(config)
 
     def judge(self, mail: Mail) -> FilterResult:
@@ -197,8 +200,8 @@ class Engine:
         least = self.config.filter.min_lessons
         return max(least - spam, 0), max(least - ham, 0)
 
-    def _apart(self, own: dict[str, Decision], shared: Decision, envelope: Envelope) -> dict[str, Decision]:
-        return apart(own, shared, lambda address: self._recipient(address, envelope)[1], envelope)
+    def _apart(self, own: dict[str, Decision], lightest: Decision, envelope: Envelope) -> dict[str, Decision]:
+        return apart(own, lightest, lambda address: self._recipient(address, envelope)[1], envelope)
 
     def _answered(self, mail: Mail, result: FilterResult) -> bool:
         if result.question and self.second_opinion:
@@ -276,15 +279,24 @@ class Engine:
             if opinion:
                 by_layer[layer_name] = opinion
             ruled += matched
+        shared = None
         if len(opinions) > 1:
-            opinion = opinions[decision := mildest(opinions)]
-            by_recipient = self._apart(by_recipient, decision, envelope)
+            impersonal = {}
+            for address in by_recipient:
+                decision, _, opinion, _ = self._judge_for(address, case, words, is_personal=False)
+                impersonal[decision] = opinion
+            if opinion:
+                by_layer[SITE] = opinion
+            shared, lightest = for_one_copy(opinions, impersonal), mildest(opinions)
+            by_recipient = self._apart(by_recipient, lightest, envelope)
+            decision, opinions = lightest if by_recipient else shared, impersonal | opinions
+            opinion = opinions[decision]
         elif not (envelope.answers_each or envelope.can_drop_recipients):
             by_recipient = {}
         if opinion and decision.rule == UNFAMILIAR:
             held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
             opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
-        result = FilterResult(decision, by_recipient, case.results, case.passages)
+        result = FilterResult(decision, by_recipient, case.results, case.passages, shared=shared)
         if words and opinion:
             result.evidence = Evidence(words.scan, words.bags.keys[words.span], opinion)
         if envelope.login and decision.verdict == "spam":
@@ -302,11 +314,14 @@ class Engine:
         return result
 
     def _judge_for(
-        self, address: str, case: _Case, words: _Words | None
+        self, address: str, case: _Case, words: _Words | None, is_personal: bool = True
     ) -> tuple[Decision, str, Opinion | None, tuple[CheckResult, ...]]:
         """With the name of their layer, what that makes of the words, and the rules that bear on them."""
         envelope = case.mail.envelope
-        layer_name, policy = self._recipient(address, envelope)
+        if is_personal:
+            layer_name, policy = self._recipient(address, envelope)
+        else:
+            layer_name, policy = SITE, self._sites_policies(address, envelope.via, bool(envelope.login))[1]
         opinion = self._opinion(layer_name, case, words) if words else None
         score = WordScore.of(opinion, words.category) if words and opinion else None
         results = case.results and results_for(layer_name.removeprefix(USER_PREFIX), case.results)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
@@ -11,6 +11,7 @@ from mailguard.message.fields import split_fields
 from mailguard.message.marking import header_end
 from mailguard.pipeline.gateway import Gateway, Mail
 from mailguard.quarantine.held import Held, Reason
+from mailguard.quarantine.telling import note_untold
 from mailguard.verdict import Decision
 
 
@@ -23,15 +24,40 @@ async def hold(
     trace: bytes,
 ) -> Reply:
     """The reply accepts it only once it is on disk. `trace` is our Received header."""
+    reply = await stage(gateway, mail, sender, recipients, origin, trace)
+    return await commit(gateway, mail) if reply.accepted else reply
 
-    def put() -> None:
-        gateway.setup.spool.put(envelope_to_hold(mail, sender, recipients, origin, trace), mail.raw)
 
+async def stage(
+    gateway: Gateway,
+    mail: Mail,
+    sender: Address,
+    recipients: Sequence[tuple[Address, Decision]],
+    origin: Mapping[str, str],
+    trace: bytes,
+) -> Reply:
+    """The first half of `hold`, after which the message is on disk, but out of sight."""
+    spool = gateway.setup.spool
+    return await _stored(
+        mail, lambda: spool.stage(envelope_to_hold(mail, sender, recipients, origin, trace), mail.raw)
+    )
+
+
+async def commit(gateway: Gateway, mail: Mail) -> Reply:
+    def store() -> None:
+        gateway.setup.spool.commit(mail.envelope.id)
+        if mail.envelope.leaves:
+            note_untold(gateway.config, mail.envelope)
+
+    return await _stored(mail, store)
+
+
+async def _stored(mail: Mail, store: Callable[[], None]) -> Reply:
     try:
-        await asyncio.to_thread(put)
+        await asyncio.to_thread(store)
     except OSError as error:
         return Reply(451, "4.3.0 Cannot store the message, try again later", f"quarantine: {error}")
-    return held_reply(mail)
+    return Reply(250, f"2.0.0 Quarantined (id {mail.envelope.id})", fate="quarantined")
 
 
 def envelope_to_hold(
@@ -66,7 +92,3 @@ def envelope_to_hold(
             for to, decision in recipients
         ],
     )
-
-
-def held_reply(mail: Mail) -> Reply:
-    return Reply(250, f"2.0.0 Quarantined (id {mail.envelope.id})")

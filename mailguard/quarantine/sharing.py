@@ -36,7 +36,7 @@ class Sharer:
                 try:
                     with self._spool.claim(mail_id) as claim:
                         shared.put(claim.envelope(), claim.message())
-                        claim.remove()
+                        claim.hand_over()
                 except UnreachableError:
                     raise
                 except (MailguardError, OSError) as error:

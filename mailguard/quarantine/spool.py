@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mailguard.delivery.passes import FOLDER, expire_passes
+from mailguard.delivery.receipts import expire_receipts
 from mailguard.errors import MailguardError
 from mailguard.plumbing.clock import Horizon
 from mailguard.plumbing.statedir import (
@@ -20,6 +21,7 @@ from mailguard.plumbing.statedir import (
     remove_leftovers,
     replace_durably,
     sync_dir,
+    touch_private,
 )
 from mailguard.quarantine.held import STATES_AT, Held, moment_of, unpack
 from mailguard.quarantine.shelf import is_id, not_held, wait_for_turn
@@ -28,6 +30,8 @@ log = logging.getLogger(__name__)
 
 # Spam must not take the last of a disk that the store and the mail server's queue may share.
 _RESERVED_SHARE, _MOST_RESERVED_BYTES = 0.05, 1024**3
+_SETTLED_FOLDER = "settled"
+_SETTLED_SECONDS = 90 * 86400
 
 
 class Spool:
@@ -37,12 +41,35 @@ class Spool:
 
     def put(self, held: Held, raw: bytes) -> None:
         """The message is on disk when this returns."""
+        self._store(self._path(held.id), held, raw)
+
+    def stage(self, held: Held, raw: bytes) -> None:
+        """Put it on disk under a draft's name, until `commit` or `withdraw`."""
+        self._store(self._staged(held.id), held, raw)
+
+    def commit(self, mail_id: str) -> None:
+        self._staged(mail_id).replace(self._path(mail_id))
+        sync_dir(self.folder)
+
+    def withdraw(self, mail_id: str) -> None:
+        # `tidy` takes what is left.
+        with contextlib.suppress(OSError):
+            self._staged(mail_id).unlink()
+
+    def was_settled(self, mail_id: str) -> bool:
+        """Whether it left this folder for good: released, deleted, expired or erased."""
+        return bool(is_id(mail_id)) and (self.folder.parent / _SETTLED_FOLDER / mail_id).exists()
+
+    def _staged(self, mail_id: str) -> Path:
+        return self.folder / f".{mail_id}.tmp"
+
+    def _store(self, path: Path, held: Held, raw: bytes) -> None:
         for folder in (self.folder.parent, self.folder):
             if not folder.is_dir():
                 sync_dir(make_private_dir(folder).parent)
         if not self.has_room(len(raw)):
             raise OSError(errno.ENOSPC, "Too little of the disk is left", self.location)
-        with replace_durably(self._path(held.id)) as file:
+        with replace_durably(path) as file:
             _write(file, held, raw)
 
     def has_room(self, size: int) -> bool:
@@ -107,6 +134,8 @@ class Spool:
     def tidy(self) -> None:
         remove_leftovers(self.folder)
         expire_passes(self.folder.parent)
+        expire_receipts(self.folder.parent)
+        remove_leftovers(self.folder.parent / _SETTLED_FOLDER, "*", _SETTLED_SECONDS)
 
     def _path(self, mail_id: str) -> Path:
         if not is_id(mail_id):
@@ -163,6 +192,13 @@ class _Claim:
         self._file = successor
 
     def remove(self) -> None:
+        """It leaves an empty file, if there is room, so that a restore does not bring it back."""
+        self.hand_over()
+        with contextlib.suppress(OSError):
+            touch_private(make_private_dir(self._path.parent.parent / _SETTLED_FOLDER) / self._path.name)
+
+    def hand_over(self) -> None:
+        """Remove a message that is still held, on another shelf."""
         with opened_folder(self._path.parent) as folder:
             os.unlink(self._path.name, dir_fd=folder)
 

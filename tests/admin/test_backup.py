@@ -138,7 +138,8 @@ def test_restored_mail_is_held_for_its_full_time_again(tmp_path, new_site):
 
 def test_going_back_undoes_no_release_renewal_or_resumption(tmp_path, new_site):
     site = busy(new_site(tmp_path / "site", server={"maildir": str(tmp_path / "inbox")}))
-    gone, partly, unrecorded = (hold(site.state, ANN, BOB) for _ in range(3))
+    gone, partly, unrecorded, lost = (hold(site.state, ANN, BOB) for _ in range(4))
+    erased = hold(site.state, "cy@example.test")
     for mail_id in (gone, partly):
         site.record(sample("spam", 1), id=mail_id, recipients=(ANN, BOB))
     with open_history(site.config) as history, history.database.writing():
@@ -147,14 +148,18 @@ def test_going_back_undoes_no_release_renewal_or_resumption(tmp_path, new_site):
     (quarantine := Quarantine(site.config)).release(gone)
     quarantine.release(partly, ANN)
     quarantine.release(unrecorded)
+    quarantine.disown("cy@example.test")
+    assert not quarantine.has(erased)
+    # Neither the quarantine nor the history knows how this one left.
+    (site.state / "quarantine" / lost).unlink(missing_ok=True)
     secret = read_secret(site.state, renew=True)
     with open_table(site.config) as table, table.writing():
         table.remove(SUSPENDED, ["thief"])
     for _ in range(2):
         restore(site.config, tmp_path / "backup", replace=True)
-        assert not quarantine.has(gone)
+        assert not any(map(quarantine.has, (gone, unrecorded, erased)))
         assert quarantine.read(partly)[0].recipients == [BOB]
-        assert all(one.maybe_delivered for one in quarantine.read(unrecorded)[0].holds)
+        assert all(one.maybe_delivered for one in quarantine.read(lost)[0].holds)
         assert read_secret(site.state) == secret
         assert ("throttle", "entries") not in everything(site)
 

@@ -5,9 +5,8 @@ import re
 
 import pytest
 
-from mailguard.delivery.passes import issue_pass
+from mailguard.delivery.passes import Pass
 from mailguard.history.database import Query, open_history
-from mailguard.message.parsed import ParsedMessage
 from mailguard.store.sent import Letter
 from mailguard.training.trainer import open_trainer
 from tests.support.command import mailguard
@@ -102,7 +101,8 @@ def site(tmp_path_factory):
         trainer.note_sent([Letter(b"sent@example.test", READER, [LENIENT, CAUTIOUS])])
     (site.state / "quarantine").mkdir()
     site.messages = {name: raw for name, (raw, *_) in MESSAGES.items()}
-    site.messages["released"] = issue_pass(site.state, ParsedMessage(SPAM).digest) + SPAM
+    site.messages["released"] = (its_pass := Pass("release")).header + SPAM
+    its_pass.issue(site.config, site.messages["released"], (READER, LENIENT, CAUTIOUS))
     return site
 
 

@@ -24,7 +24,11 @@ def restoring_held_mail(
     """Gives how many messages were added. They go again if the block fails."""
     spool, added = Spool(config.state_dir), []
     ids = [name.removeprefix(HELD) for name in parts.names() if name.startswith(HELD)]
-    messages = (_message(parts, one, history, is_same_site) for one in ids if not spool.has(one))
+    messages = (
+        _message(parts, one, history, is_same_site)
+        for one in ids
+        if not (spool.has(one) or spool.was_settled(one))
+    )
     waiting = ((held, raw) for held, raw in messages if held.waiting)
     if config.store.url and ids:
         with open_shared(config, create=True) as shared, shared.database.writing():

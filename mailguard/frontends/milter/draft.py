@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from mailguard.delivery.passes import PASS_HEADER
 from mailguard.delivery.reply import Reply
 from mailguard.envelope import Envelope
 from mailguard.frontends.buffers import MessageBuffer
@@ -44,6 +45,10 @@ class Draft:
     def refusal(self) -> Reply | None:
         is_over = max(self._forged.total(), len(self._results)) > MAX_FORGED_HEADERS
         return _TOO_MANY_FORGED if is_over else self.buffer.refusal
+
+    @property
+    def has_pass(self) -> bool:
+        return PASS_HEADER in self._forged
 
     def add_recipient(self, address: str) -> None:
         self.recipients.append(address)

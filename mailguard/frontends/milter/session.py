@@ -1,18 +1,21 @@
 """What each milter command means, and what it is answered."""
 
+import asyncio
 import contextlib
 import logging
 import time
 
 from mailguard.addresses import parse_ip
+from mailguard.delivery.passes import PASS_HEADER, purpose_of_pass
 from mailguard.envelope import Envelope
 from mailguard.frontends.milter import wire
 from mailguard.frontends.milter.draft import Draft
-from mailguard.frontends.milter.holding import hold_for, removals
+from mailguard.frontends.milter.taking import hold_for, removals, send_copy
 from mailguard.pipeline.acting import outcome_of, refusal
+from mailguard.pipeline.copies import as_delivered, copies_to_deliver, mildest
 from mailguard.pipeline.engine import FilterResult
 from mailguard.pipeline.gateway import Gateway, Stage
-from mailguard.verdict import Outcome, Status
+from mailguard.verdict import Decision, Outcome, Status
 
 log = logging.getLogger(__name__)
 
@@ -102,14 +105,16 @@ class Session:
             if draft.refusal and draft.observes:
                 status, answer = "passed", wire.ACCEPT
             elif past_limit := draft.refusal:
-                status, told = outcome_of(past_limit, mail)
+                status, told = outcome_of(past_limit)
                 answer = wire.reply(told)
             elif not draft.is_scored:
                 status, answer = "passed", b"".join((*draft.deletions(), wire.ACCEPT))
+            elif draft.has_pass and await self._is_our_copy(draft):
+                status, answer = "passed", wire.change_header(PASS_HEADER.title(), 1, b"") + wire.ACCEPT
             else:
                 result = await gateway.judge(mail)
                 if reply := refusal(mail, result.overall):
-                    (status, told), answer = outcome_of(reply, mail), wire.reply(str(reply))
+                    (status, told), answer = outcome_of(reply), wire.reply(str(reply))
                 else:
                     status = "passed"
                     outcomes, answer = await self._accept(draft, result, Outcome(status, told))
@@ -121,26 +126,48 @@ class Session:
         gateway.record(mail, result, outcomes or [Outcome(status, told)], started)
         return answer
 
+    async def _is_our_copy(self, draft: Draft) -> bool:
+        config, raw, envelope = self._gateway.config, draft.mail.raw, draft.mail.envelope
+        return await self._gateway.work_on(raw, lambda: purpose_of_pass(config, raw, envelope)) == "copy"
+
     async def _accept(
         self, draft: Draft, result: FilterResult, passed: Outcome
     ) -> tuple[list[Outcome], bytes]:
-        gateway, mail = self._gateway, draft.mail
+        gateway = self._gateway
         decisions = list(map(result.for_recipient, draft.recipients))
-        held = {place: its for place, its in enumerate(decisions) if its.action == "quarantine"}
+        taken: dict[int, Outcome] = {}
+        if held := {place: its for place, its in enumerate(decisions) if its.action == "quarantine"}:
+            reply = await hold_for(gateway, draft, held)
+            if not reply.accepted or len(held) == len(decisions):
+                return [outcome_of(reply)], wire.DISCARD if reply.accepted else wire.reply(reply.wire())
+            taken = dict.fromkeys(held, outcome_of(reply))
+        marks, copied = await self._send_copies(draft, result, decisions)
+        taken |= copied
         tag = gateway.config.filter.subject_tag
         edits = await gateway.work_on(
-            mail.raw, lambda: b"".join(draft.deletions() + draft.markings(result.overall, tag))
+            draft.mail.raw, lambda: b"".join(draft.deletions() + draft.markings(marks, tag))
         )
-        if not held:
-            return [passed], edits + wire.ACCEPT
-        reply = await hold_for(gateway, draft, held)
-        outcome = outcome_of(reply, mail)
-        if not reply.accepted:
-            return [outcome], wire.reply(reply.wire())
-        if len(held) == len(decisions):
-            return [outcome], wire.DISCARD
-        outcomes = [outcome if place in held else passed for place in range(len(decisions))]
-        return outcomes, edits + removals(draft, held) + wire.ACCEPT
+        outcomes = [taken.get(place, passed) for place in range(len(decisions))] if taken else [passed]
+        return outcomes, edits + removals(draft, taken) + wire.ACCEPT
+
+    async def _send_copies(
+        self, draft: Draft, result: FilterResult, decisions: list[Decision]
+    ) -> tuple[Decision, dict[int, Outcome]]:
+        """How to mark the mail server's own message, and who got a copy in its place."""
+        copies, shared = copies_to_deliver(decisions, result.shared), result.shared or result.overall
+        if len(copies) < 2:
+            return copies[0].decision if copies else result.overall, {}
+        original = next((copy for copy in copies if copy.decision.verdict == shared.verdict), copies[0])
+        others = [copy for copy in copies if copy is not original]
+        copied: dict[int, Outcome] = {}
+        for replies in await asyncio.gather(*[send_copy(self._gateway, draft, copy) for copy in others]):
+            copied |= {place: outcome_of(reply) for place, reply in replies.items()}
+        if not (left := [place for copy in others for place in copy.places if place not in copied]):
+            return original.decision, copied
+        marks = as_delivered(shared)
+        result.by_recipient |= {draft.recipients[place]: marks for place in (*original.places, *left)}
+        result.overall = mildest(result.by_recipient.values())
+        return marks, copied
 
     def _negotiate(self, data: bytes) -> bytes:
         if len(data) < wire.OPTIONS.size:

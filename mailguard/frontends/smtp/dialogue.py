@@ -257,8 +257,8 @@ class SmtpDialogue(Session):
             result = await gateway.judge(mail)
             trace = received_header(mail.envelope, self._helo(), self.address, self.hostname, self._with())
             decisions = [result.for_recipient(recipient) for recipient in recipients]
-            replies = await carry_out(gateway, mail, decisions, transaction, trace)
-        gateway.record(mail, result, [outcome_of(reply, mail) for reply in replies], started)
+            replies = await carry_out(gateway, mail, decisions, transaction, trace, result.shared)
+        gateway.record(mail, result, [outcome_of(reply) for reply in replies], started)
         return [one_for_all(replies)] if self.ONE_REPLY else replies
 
     def _envelope(self, sender: Address) -> Envelope:
