@@ -109,7 +109,7 @@ def _verify(signature: Signature, key: Key) -> None:
 @lru_cache(CACHED_KEYS)
 def _read_key(record: bytes) -> Key:
     # Other verifiers pass over an empty tag, so its owner never notices it.
-    tags = parse_tags(b";".join(filter(bytes.strip, record.split(b";"))))
+    tags = parse_tags(b";".join(tag for tag in record.split(b";") if tag.strip()))
     if tags is None or tags.get(b"v", b"DKIM1") != b"DKIM1" or b"p" not in tags:
         raise NotVerified("permerror", "The key's record is malformed.")
     if not tags[b"p"]:
