@@ -28,6 +28,7 @@ from mailguard.daemon.worker import run_worker
 from mailguard.daemon.worker_stats import WorkerStats
 from mailguard.errors import MailguardError
 from mailguard.pipeline.gateway import Setup
+from mailguard.training.mending import mend_if_due
 from mailguard.web.secret import read_secret
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ class Supervisor:
         _allow_many_descriptors()
         self._catch_signals()
         self._write_run_file()
+        mend_if_due(self._config)
         if self._http:
             self._prepare_console()
         # The collector's bookkeeping would otherwise copy the pages that the children share.

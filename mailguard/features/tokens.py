@@ -18,7 +18,7 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from mailguard.features.passages import BODY, Passage
+from mailguard.features.headers import BODY, IS_EVIDENCE, Passage
 from mailguard.message.memo import Memo
 
 MAX_WORD_BYTES = 60
@@ -67,9 +67,14 @@ class Bags(Struct):
 
 
 class Scan:
-    """The tokens of one or more messages, each given as its passages. Each must have at least one."""
+    """The tokens of one or more messages, each given as its passages. At least one must be evidence.
 
-    def __init__(self, messages: Sequence[Sequence[Passage]]) -> None:
+    `every_place` also takes the places that are no evidence, to find the tokens that older features made.
+    """
+
+    def __init__(self, messages: Sequence[Sequence[Passage]], every_place: bool = False) -> None:
+        if not every_place:
+            messages = [[passage for passage in message if IS_EVIDENCE[passage[0]]] for message in messages]
         passages = list(chain.from_iterable(messages))
         self._places, texts = list(map(_PLACE, passages)), list(map(_TEXT, passages))
         self._place_keys = place_keys(self._places)
@@ -199,6 +204,16 @@ class Scan:
 def place_keys(places: Sequence[bytes]) -> Keys:
     """The tokens that stand for the presence of these places."""
     return np.frombuffer(b"".join(map(_PLACE_KEYS.__getitem__, places)), "<u8")
+
+
+def moved_keys(keys: Keys, old_place: bytes, new_place: bytes) -> Keys:
+    """The keys that these words of one place have in another. Other tokens come out as keys of nothing."""
+    moved = keys ^ (keys >> _HALF)
+    moved *= np.uint64(pow(int(_SCRAMBLER), -1, 1 << 64))
+    moved ^= moved >> _HALF
+    moved += place_keys([new_place]) - place_keys([old_place])
+    _scramble(moved)
+    return moved
 
 
 def _texts(words: list[bytes]) -> list[str]:

@@ -15,6 +15,7 @@ from mailguard.message.marking import header_end, mark
 from mailguard.pipeline.engine import Engine
 from mailguard.pipeline.results_header import results_edit
 from mailguard.store.follower import catch_up
+from mailguard.training.mending import mend_if_due
 from mailguard.verdict import VIRUS, Decision
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
     next_byte = source.read(1)
     try:
         catch_up(config)
+        mend_if_due(config)
     except Exception as error:
         log.warning("%s", error)
     envelope = Envelope(

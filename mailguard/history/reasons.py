@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from mailguard.features.excerpts import CUT
-from mailguard.features.passages import BODY, Passage
+from mailguard.features.headers import BODY, IS_EVIDENCE, Passage
 from mailguard.features.tokens import Scan
 from mailguard.features.unicode import UNSPACED
 from mailguard.history.entry import unpack_weights
@@ -86,14 +86,17 @@ class Stretch(NamedTuple):
 
 class Reasons:
     def __init__(self, passages: list[Passage], packed_weights: bytes) -> None:
-        self._passages = passages
+        self._passages = [passage for passage in passages if IS_EVIDENCE[passage[0]]]
         self._weights: dict[str, float] = {}
-        if passages:
-            scan = Scan([passages])
+        # An older release weighed every place. The weights' checksum tells which it was.
+        for every_place in (False, True) if self._passages else ():
+            scan = Scan([passages], every_place)
             keys = scan.bags().keys
             if (weights := unpack_weights(packed_weights, keys)) is not None:
                 order = (-np.abs(weights)).argsort(kind="stable")[: np.count_nonzero(weights)]
                 self._weights = dict(zip(scan.spell(keys[order]), weights[order].tolist(), strict=True))
+                self._passages = passages if every_place else self._passages
+                break
 
     def clues(self, most: int) -> list[Pull]:
         """Strongest first."""

@@ -12,7 +12,7 @@ from mailguard.config import Config
 from mailguard.db.database import NoStoreError
 from mailguard.errors import MailguardError
 from mailguard.features.passages import BODY, OWN_PLACES
-from mailguard.features.tokens import Keys, Scan
+from mailguard.features.tokens import Keys, Scan, place_keys
 from mailguard.features.unicode import plain_text
 from mailguard.scoring.corrected import evidence
 from mailguard.scoring.layer import Layer
@@ -111,7 +111,7 @@ def look_up(config: Config, texts: Iterable[str]) -> list[Word]:
     site, spelled = _site(config), dict[int, str]()
     for text in texts:
         if (placed := _PLACED.fullmatch(text)) and _is_place(site, place := placed[1].lower().encode()):
-            spelled |= _tokens(place, placed[2]) or Scan([[(place, b"")]]).spellings()
+            spelled |= _tokens(place, placed[2]) or Scan([[(place, b"")]], every_place=True).spellings()
         elif found := _tokens(BODY, text):
             # A link counts as one, and also as text.
             spelled |= _tokens(b"url", text.partition("://")[2]) | found
@@ -121,14 +121,14 @@ def look_up(config: Config, texts: Iterable[str]) -> list[Word]:
 
 
 def _tokens(place: bytes, text: str) -> dict[int, str]:
-    found = Scan([[(place, plain_text(text.encode(errors="replace")))]]).spellings()
+    found = Scan([[(place, plain_text(text.encode(errors="replace")))]], every_place=True).spellings()
     found.popitem()  # The last token is the place itself.
     return found
 
 
 def _is_place(site: Layer, name: bytes) -> bool:
     """Headers have any name, so the lessons tell `x-mailer:` from `Re:` and `mailto:`."""
-    keys = np.array(list(Scan([[(name, b"")]]).spellings()), np.uint64)
+    keys = place_keys([name])
     return name in (*OWN_PLACES, b"subject", b"from", b"to") or bool(site.lookup(keys)[:, [SPAM, HAM]].any())
 
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from mailguard.features.headers import PRESUMED
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import SPAM
 
 TRAP, CHECKS, CORRESPONDENT = TEACHERS = "trap", "checks", "correspondent"
 PRESUMED_DAYS = 90
 
-MARK = (b"auth-presumed", b"spam")
+MARK = (PRESUMED, b"spam")
 """A passage that each presumed spam lesson has and no message can, so that the snapshot counts them."""
 # Stored lessons hold this key. A tokenizer that gives the passage another must have both looked up.
 MARK_KEY = 0x059730FC65FDA588

@@ -50,7 +50,7 @@ def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
     with exclusive_lock(make_private_dir(folder) / _LOCK), store.database.reading():
         if not store.identity and has_words(state_dir):
             raise store_is_lost(store.location, state_dir)
-        old, new = _sound_part(folder, thorough), Manifest(stamp=store.stamp)
+        old, new = _sound_part(folder, thorough), Manifest(stamp=store.stamp, is_mended=store.is_mended)
         if old.stamp == new.stamp and old.layers:
             return
 

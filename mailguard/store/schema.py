@@ -71,6 +71,9 @@ CREATE TABLE preferences (
 )
 """
 
+# `Trainer.mend` does the work, since it takes a refit.
+_DUE_FOR_MENDING = "INSERT INTO meta SELECT 'unmended', 'yes' WHERE EXISTS (SELECT 1 FROM lessons)"
+
 MIGRATIONS = [
     statements(_FIRST_TABLES),
     respell_people,
@@ -80,4 +83,5 @@ MIGRATIONS = [
     statements(_LIST_ENTRIES),
     statements(_PREFERENCES),
     mend_entries,
+    statements(_DUE_FOR_MENDING),
 ]

@@ -53,6 +53,8 @@ class Manifest(msgspec.Struct):
     lists_stamp: str = ""
     filtering: dict[str, Filtering] = {}
     """What people have chosen, oldest first."""
+    is_mended: bool = False
+    """As `Store.is_mended`. Older releases wrote no such field."""
     checksum: int = 0
 
 
@@ -73,7 +75,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 def _checksum(manifest: Manifest) -> int:
     lists = (manifest.lists, manifest.lists_stamp) if manifest.lists_stamp else ()
     choices = (manifest.filtering,) if manifest.filtering else ()
-    return zlib.crc32(msgspec.json.encode((manifest.stamp, manifest.layers, *lists, *choices)))
+    mended = (True,) if manifest.is_mended else ()
+    return zlib.crc32(msgspec.json.encode((manifest.stamp, manifest.layers, *lists, *choices, *mended)))
 
 
 def read_manifest(folder: Path) -> Manifest:

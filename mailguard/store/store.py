@@ -47,6 +47,14 @@ class Store:
         """Changes with every transaction that changes anything."""
         return self._meta("stamp")
 
+    @property
+    def is_mended(self) -> bool:
+        """False while lessons may hold tokens that are no evidence any more."""
+        return not self._meta("unmended")
+
+    def mark_mended(self, is_mended: bool) -> None:
+        self._set_meta("unmended", "" if is_mended else "yes")
+
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
         with self.database.writing():

@@ -20,6 +20,8 @@ def review_lessons(config: Config, stop: threading.Event) -> None:
 
         try:
             with open_trainer(config, create=False) as trainer:
+                if not trainer.store.is_mended:
+                    trainer.mend()
                 trainer.seek_agreement()
             trouble = ""
         except NoStoreError:

@@ -31,6 +31,7 @@ from mailguard.training.intake import Intake, Material
 from mailguard.training.method import corrects
 from mailguard.training.refitting import due_for_refit
 from mailguard.training.refreshing import refresh, stale_among
+from mailguard.training.retired import RetiredTokens
 from mailguard.training.review import MAX_VOTES, Review
 from mailguard.verdict import Label
 
@@ -248,6 +249,19 @@ class Trainer:
                 self._review.run(self._snapshot.layer(SITE), afresh=has_lost_words)
         self._refit_people(due_for_refit(self.store.words.layers(), all_urgent=True))
         self.store.database.reclaim_space()
+
+    def mend(self) -> None:
+        """Take retired tokens out of an older release's lessons, and refit the layers that had any."""
+        with self.changing():
+            if self.store.is_mended:
+                return
+            retired = RetiredTokens(self.config, self.store)
+            changed = [layer for layer in (SITE, *self._people()) if retired.remove_from(layer)]
+            if changed:
+                site = self._refit(SITE) if SITE in changed else self._snapshot.layer(SITE)
+                self._review.run(site, afresh=True)
+            self.store.mark_mended(True)
+        self._refit_people([layer for layer in changed if layer != SITE], _LATEST_UPHELD)
 
     def seek_agreement(self, at_once: bool = False, teacher: str = SITE) -> None:
         """Review the users' lessons if that is due. `teacher` is a layer that has just been taught."""

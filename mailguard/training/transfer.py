@@ -13,6 +13,7 @@ from msgspec import Meta
 
 from mailguard.authentication.sender import NOBODY, Sender
 from mailguard.errors import MailguardError
+from mailguard.features.version import FEATURES
 from mailguard.scoring.learner import Example
 from mailguard.store.embeddings import Embedding
 from mailguard.store.lessons import CATEGORY_NAME, SENT, SITE, USER_PREFIX, Lesson, Note
@@ -110,7 +111,7 @@ def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple
     # For each layer, the ids of its new lessons, and how the file spelt the layer for each.
     added: defaultdict[str, dict[int, str]] = defaultdict(dict)
     spellings: dict[int, str] = {}
-    known = 0
+    known, is_stale = 0, False
     with trainer.changing():
         was_empty = not store.lessons.layers()
         for line in _checked(lines, name):
@@ -129,11 +130,16 @@ def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple
                 del added[layer][number]
             store.lessons.add(layer, [lesson])
             added[layer][lesson.id] = line.layer
+            is_stale = is_stale or lesson.note.features < FEATURES
             if its := line.embedding:
                 store.embeddings.put({lesson.id: Embedding(its.model, its.vector, its.subject)})
         for layer, ids in added.items():
             tally(store, layer, list(ids))
         store.spellings.add(np.array(list(spellings), np.uint64), list(spellings.values()))
+        if is_stale:
+            store.mark_mended(False)
+    if is_stale:
+        trainer.mend()
     # Steps that were fitted among other lessons do not suit these.
     if any(added.values()) and not was_empty:
         trainer.refit()

@@ -325,4 +325,4 @@ def test_signatures_and_tracking_blobs_add_no_tokens():
 
     signatures = b"DKIM-Signature", b"ARC-Seal", b"ARC-Message-Signature", b"X-Google-DKIM-Signature"
     assert signed(3) == signed(5)
-    assert {"dkim-signature:example", "dkim-signature:mail", "x-sg-eid:", "url:click"} <= signed(3)
+    assert {"x-sg-eid:", "url:click"} <= signed(3)

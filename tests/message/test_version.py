@@ -7,7 +7,7 @@ from mailguard.features.version import FEATURES
 from mailguard.training.intake import Material
 from tests.support.site import Site
 
-FINGERPRINTS = {2: "3e062a7fb9a0047b", 3: "fc3660e56d3d1378", 4: "c59790abf6912fb4"}
+FINGERPRINTS = {2: "3e062a7fb9a0047b", 3: "fc3660e56d3d1378", 4: "c59790abf6912fb4", 5: "22ec836be8bfffe8"}
 """Add one for each new version. Never change one."""
 
 HEAD = """\

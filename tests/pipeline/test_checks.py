@@ -8,7 +8,6 @@ from mailguard.checks import LOCAL_CHECKS
 from mailguard.checks.check import Check, Mail, Stage
 from mailguard.checks.network import NETWORK_CHECKS
 from mailguard.envelope import Envelope
-from mailguard.features.tokens import Scan
 from mailguard.pipeline.gateway import Gateway, Setup
 from mailguard.verdict import CheckResult
 from tests.support.mail import message, sample
@@ -36,12 +35,10 @@ def gateway_with(tmp_path):
         gateway.close()
 
 
-def test_a_new_check_decides_explains_and_adds_words(gateway_with):
+def test_a_new_check_decides_and_explains(gateway_with):
     async def run(mail):
         is_shouting = mail.message.named[b"subject"].isupper()
-        return [
-            CheckResult("caps", "found", "It shouts.", "deny", "caps", passages=((b"caps", b"loud"),))
-        ] * is_shouting
+        return [CheckResult("caps", "found", "It shouts.", "deny", "caps")] * is_shouting
 
     engine = gateway_with(local=[check("caps", run)]).engine
     loud, quiet = (engine.judge(Mail(Envelope(), message("agenda", subject))) for subject in ("HI", "Hi"))
@@ -50,7 +47,6 @@ def test_a_new_check_decides_explains_and_adds_words(gateway_with):
         "caps",
         "It shouts.",
     )
-    assert "caps:loud" in Scan([loud.passages]).spellings().values()
     assert (quiet.overall.rule, quiet.checks) == ("score", [])
 
 

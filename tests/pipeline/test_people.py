@@ -161,17 +161,17 @@ def test_the_narrowest_list_entry_decides_and_is_named(site, allow, deny, rule):
     assert rule == "score" or f"rule={rule}" in verdict_fields(raw, decision, "1")[0][1]
 
 
-def test_trusted_results_are_tokens(tmp_path):
+def test_trusted_results_are_kept_with_the_passages_but_are_no_tokens(tmp_path):
     raw = message(headers=OURS + "dkim=fail header.d=example.org\n")
 
-    def tokens(servers):
+    def kept(servers):
         site = Site(tmp_path, people={"authentication_servers": servers})
         passages = Material.of(raw, site.config).passages
         assert sorted(passages) == sorted(site.result(raw).passages)
-        return set(Scan([passages]).spellings().values())
+        assert not [token for token in Scan([passages]).spellings().values() if "dkim" in token]
+        return dict(passages).get(b"auth-dkim")
 
-    assert {"auth-dkim:fail", "auth-dkim:example"} <= tokens(["mx.example.test"])
-    assert not [token for token in tokens(["other.example.test"]) if "dkim" in token]
+    assert (kept(["mx.example.test"]), kept(["other.example.test"])) == (b"fail example.org", None)
 
 
 @pytest.mark.parametrize(

@@ -74,12 +74,14 @@ def judge_paths(
     from mailguard.envelope import Envelope
     from mailguard.pipeline.engine import Engine
     from mailguard.store.follower import catch_up
+    from mailguard.training.mending import mend_if_due
 
     if network and client and sender is None:
         click.echo(
             "mailguard: with no --sender, SPF is skipped unless your server noted the sender", err=True
         )
     catch_up(config)
+    mend_if_due(config)
     envelope = Envelope(client=client, helo=helo, sender=sender, recipients=(user,) if user else (), id="")
     names: deque[str] = deque()
     failures: list[MailguardError] = []
