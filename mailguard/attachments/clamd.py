@@ -5,15 +5,20 @@ import contextlib
 import socket
 import struct
 from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
+from mailguard.attachments.parts import content_of
 from mailguard.config.endpoint import Endpoint
 from mailguard.errors import MailguardError
+from mailguard.message.mime import take_apart
 from mailguard.plumbing.safetext import printable
 
 # clamd decodes a message only if it knows the first header, which is the sender's to choose.
 MAIL_MARK = b"Received: by mailguard\r\n"
 _CHUNK_BYTES, _ANSWER_BYTES = 256 * 1024, 1024
 _TOO_LARGE = "INSTREAM size limit exceeded"
+_HEURISTIC = "Heuristics."
 
 
 class ScanError(MailguardError):
@@ -24,9 +29,31 @@ class TooLargeError(ScanError):
     pass
 
 
-async def scan(address: Endpoint, raw: bytes, seconds: float) -> str:
-    """The name of the signature that matched, or nothing if the message is clean."""
-    answer = await _ask(address, _stream(raw), seconds)
+class Scan(NamedTuple):
+    """Both are empty if the message is clean."""
+
+    virus: str = ""
+    """The name of the signature that matched."""
+    heuristic: str = ""
+    """The name of a guess, which good mail can set off too: a bank's tracked links, or a zip's password."""
+
+
+async def scan(address: Endpoint, raw: bytes, seconds: float) -> Scan:
+    found = await first_match(address, raw, seconds)
+    if not found.startswith(_HEURISTIC):
+        return Scan(virus=found)
+    # clamd gives one name, and may stop at a guess. So each part is shown to it alone.
+    content = await asyncio.to_thread(take_apart, raw)
+    text = b"\n".join(text.utf8 for text in content.texts)
+    for part in chain(map(content_of, content.files), [text]):
+        if (name := await first_match(address, part, seconds, mark=b"")) and not name.startswith(_HEURISTIC):
+            return Scan(virus=name)
+    return Scan(heuristic=found)
+
+
+async def first_match(address: Endpoint, raw: bytes, seconds: float, mark: bytes = MAIL_MARK) -> str:
+    """The name that clamd answers with, or nothing if it finds nothing."""
+    answer = await _ask(address, _stream(raw, mark), seconds)
     if answer == "stream: OK":
         return ""
     if answer.startswith("stream: ") and answer.endswith(" FOUND"):
@@ -42,8 +69,8 @@ async def version(address: Endpoint, seconds: float) -> str:
     return answer if answer.startswith("ClamAV") else "clamd"
 
 
-def _stream(raw: bytes) -> Iterator[bytes]:
-    yield b"zINSTREAM\0" + _chunk(MAIL_MARK)
+def _stream(raw: bytes, mark: bytes) -> Iterator[bytes]:
+    yield b"zINSTREAM\0" + (_chunk(mark) if mark else b"")
     for start in range(0, len(raw), _CHUNK_BYTES):
         yield _chunk(raw[start : start + _CHUNK_BYTES])
     yield _chunk(b"")

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.util import find_spec
 
 _LIBRARIES = {
-    "pdf": ("pypdfium2", "PIL", "zxingcpp"),
+    "pdf_pages": ("pypdfium2", "PIL", "zxingcpp"),
     "images": ("PIL", "zxingcpp"),
     "rars": ("libarchive", "rarfile"),
     "archives": ("libarchive",),
@@ -13,7 +13,7 @@ _LIBRARIES = {
 
 @cache
 def is_installed(reader: str) -> bool:
-    return all(map(find_spec, _LIBRARIES.get(reader, ())))
+    return reader != "none" and all(map(find_spec, _LIBRARIES.get(reader, ())))
 
 
 def has_extra() -> bool:

@@ -12,10 +12,10 @@ import signal
 from importlib import import_module
 from typing import BinaryIO, NoReturn
 
-from mailguard.attachments.report import END_OF_FILE, MAX_REPORT_BYTES, Line, encode
+from mailguard.attachments.report import END_OF_FILE, MAX_REPORT_BYTES, Line, Request, encode
 from mailguard.attachments.walk import Walk
 
-_OUT_OF_TIME = (-signal.SIGXCPU, -signal.SIGALRM, -signal.SIGKILL)
+_OUT_OF_TIME = (-signal.SIGPROF, -signal.SIGXCPU, -signal.SIGALRM, -signal.SIGKILL)
 
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
@@ -24,15 +24,15 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
         # A library that cannot be loaded fails again in the child, which reports it.
         with contextlib.suppress(Exception):
             import_module(f"mailguard.attachments.readers.{reader}")
-        marshal.dump(_report(files, caps), replies)
+        marshal.dump(_report(files, *caps), replies)
         replies.flush()
         del files
 
 
-def _report(files: list[tuple[str, bytes]], caps: list[int]) -> bytes:
+def _report(files: list[Request], cpu_seconds: float, seconds: int, memory: int) -> bytes:
     reading, writing = os.pipe()
     if not (child := os.fork()):
-        _open(files, writing, *caps)
+        _open(files, writing, cpu_seconds, seconds, memory)
     os.close(writing)
     with open(reading, "rb") as pipe:
         report = pipe.read(MAX_REPORT_BYTES)
@@ -45,15 +45,14 @@ def _report(files: list[tuple[str, bytes]], caps: list[int]) -> bytes:
     return whole_lines + encode(Line(problem="limit" if status in _OUT_OF_TIME else "unreadable"))
 
 
-def _open(
-    files: list[tuple[str, bytes]], output: int, cpu_seconds: int, seconds: int, memory: int
-) -> NoReturn:
+def _open(files: list[Request], output: int, cpu_seconds: float, seconds: int, memory: int) -> NoReturn:
     try:
         os.close(0)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         signal.alarm(seconds)
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
         for kind, cap in (
-            (resource.RLIMIT_CPU, cpu_seconds),
+            (resource.RLIMIT_CPU, int(cpu_seconds) + 1),
             (resource.RLIMIT_AS, memory),
             (resource.RLIMIT_CORE, 0),
             (resource.RLIMIT_FSIZE, 0),
@@ -61,8 +60,8 @@ def _open(
             # A cap can only be lowered, and the service may have a lower one already.
             with contextlib.suppress(ValueError):
                 resource.setrlimit(kind, (cap, cap))
-        for name, data in files:
-            Walk(lambda line: os.write(output, encode(line))).run(name, data)
+        for file in files:
+            Walk(lambda line: os.write(output, encode(line))).run(*file)
             os.write(output, END_OF_FILE)
         os._exit(0)
     finally:

@@ -1,10 +1,8 @@
 """Every file in a message, for rules to match."""
 
 from mailguard.attachments.attachment import Attachment, saved_name
-from mailguard.attachments.parts import format_of_file, names_of, uuencoded_files
 from mailguard.attachments.reading import files_of, read_files
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.unread import Guard
 
 
 def attachments_of(message: ParsedMessage) -> list[Attachment]:
@@ -12,11 +10,6 @@ def attachments_of(message: ParsedMessage) -> list[Attachment]:
     content = message.content
     read_files(message)
     listed = files_of(message).attachments() if content.files else []
-    with Guard(content.unread):
-        for file in uuencoded_files(content):
-            format = format_of_file(file)
-            # These are not opened: looking for them in all mail would cost more than they are worth.
-            listed.append(format.attachment(names_of(file)[0], "unreadable" if format.holds_files else ""))
     sound = {
         file.name: at for at, file in reversed(list(enumerate(listed))) if file.name and not file.problem
     }

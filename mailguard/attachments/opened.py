@@ -3,7 +3,7 @@
 import time
 from itertools import accumulate
 
-from mailguard.attachments.attachment import Attachment
+from mailguard.attachments.attachment import Attachment, saved_name
 from mailguard.attachments.extra import is_installed
 from mailguard.attachments.formats import UNKNOWN, Format
 from mailguard.attachments.parts import content_of, format_of_file, names_of
@@ -12,14 +12,17 @@ from mailguard.message.content import Content, File
 from mailguard.message.unread import Guard, Problem
 
 MAX_OPENED, MAX_IMAGES = 50, 20
-MESSAGE_SECONDS = 30.0
+MESSAGE_SECONDS, QUICK_SECONDS = 30.0, 0.25
 _SHARED_BYTES = 1024 * 1024
 
 
 class Files:
     def __init__(self, content: Content) -> None:
         self._files, self._unread = content.files, content.unread
-        self._formats = list(map(self._format_of, self._files))
+        named_formats = list(map(self._format_of, self._files))
+        self._names = [name for name, _ in named_formats]
+        self._formats = [format for _, format in named_formats]
+        self._told: list[Line] = []
         self._found: dict[int, list[Attachment]] = {}
         """By a file's number: itself, and then its members."""
         self.with_text: list[str] = []
@@ -29,35 +32,51 @@ class Files:
         others = [at for at in readable if readers[at] != "images"]
         images = [at for at in readable if readers[at] == "images"]
         self.unopened = others[:MAX_OPENED] + images[:MAX_IMAGES]
+        self.is_pending = bool(self.unopened)
+        """Whether `open` has yet to be called."""
 
     def _guard(self, file: File) -> Guard:
         return Guard(self._unread, file.names[0] if file.names else b"")
 
-    def _format_of(self, file: File) -> Format:
+    def _format_of(self, file: File) -> tuple[str, Format]:
         with self._guard(file):
             return format_of_file(file)
-        return UNKNOWN
+        return names_of(file)[0], UNKNOWN
 
-    def _examine(self, files: list[File], reader: str) -> list[list[Line]]:
-        with self._guard(files[0]):
+    def _examine(self, numbers: list[int], is_quick: bool) -> list[list[Line]]:
+        """The reports on the first of these files, and perhaps on some more."""
+        reader = self._formats[numbers[0]].reader
+        # Pictures come last, and share a process: making one costs more than reading most of them.
+        totals = accumulate(self._files[number].end - self._files[number].start for number in numbers)
+        sharing = sum(total <= _SHARED_BYTES for total in totals) if reader == "images" else 1
+        with self._guard(self._files[numbers[0]]):
             from mailguard.attachments.sandbox import examine
 
-            return examine([(names_of(file)[0], content_of(file)) for file in files], reader)
+            files = [
+                (self._names[at], content_of(self._files[at]), self._files[at].read_as)
+                for at in numbers[: sharing or 1]
+            ]
+            return examine(files, reader, QUICK_SECONDS if is_quick else None)
         return [[]]
+
+    def open_quick_ones(self) -> bool:
+        """Stops at the first slow file, which `open` starts afresh. Returns whether any is left."""
+        self._open_within(QUICK_SECONDS, is_quick=True)
+        return bool(self.unopened)
+
+    def _open_within(self, seconds: float, is_quick: bool) -> None:
+        deadline = time.monotonic() + seconds
+        while self.unopened and time.monotonic() < deadline:
+            for lines in self._examine(self.unopened, is_quick):
+                if is_quick and any(line.problem == "limit" for line in lines):
+                    return
+                self._note(self.unopened.pop(0), lines)
+                self._told += lines
 
     def open(self) -> list[bytes]:
         """Returns their texts, and their links as one more, so that no long text crowds a link out."""
-        numbers, self.unopened = self.unopened, []
-        deadline = time.monotonic() + MESSAGE_SECONDS
-        told: list[Line] = []
-        while numbers and time.monotonic() < deadline:
-            reader = self._formats[numbers[0]].reader
-            files = [self._files[number] for number in numbers]
-            # Pictures come last, and share a process: making one costs more than reading most of them.
-            files = _small_batch(files) if reader == "images" else files[:1]
-            for lines in self._examine(files, reader):
-                self._note(numbers.pop(0), lines)
-                told += lines
+        self._open_within(MESSAGE_SECONDS, is_quick=False)
+        told, self._told, self.unopened, self.is_pending = self._told, [], [], False
         links = "\n".join(filter(None, dict.fromkeys(line.link for line in told)))
         texts = [*(line.text for line in told), links]
         return [text.encode() for text in dict.fromkeys(texts) if text.strip()]
@@ -68,7 +87,9 @@ class Files:
         if any(line.text.strip() or line.link for line in lines):
             self.with_text.append(found[0].name)
         for line in lines:
-            if line.attachment:
+            if line.attachment and not line.number:
+                found[0] = line.attachment._replace(name=found[0].name)
+            elif line.attachment:
                 found[line.number] = line.attachment
             if line.problem and format.reader != "images":
                 found[0] = found[0]._replace(problem=found[0].problem or line.problem)
@@ -81,20 +102,18 @@ class Files:
             own, *members = self._found.get(number) or [format.attachment(first, _why_unopened(format))]
             listed += [
                 own,
-                *[own._replace(name=format.attachment(name).name) for name in other_names],
+                *[
+                    own._replace(name=name)
+                    for name in dict.fromkeys(map(saved_name, other_names))
+                    if name != own.name
+                ],
                 *members,
             ]
         return listed
 
 
-def _small_batch(files: list[File]) -> list[File]:
-    """The first, and as many more as can be decoded beside it in little memory."""
-    totals = accumulate(file.end - file.start for file in files)
-    return files[: sum(total <= _SHARED_BYTES for total in totals) or 1]
-
-
 def _why_unopened(format: Format) -> Problem:
-    """A picture or a PDF whose text was not looked for hides no files."""
+    """A picture that was not looked at hides no files."""
     if not format.holds_files:
         return ""
     return "limit" if is_installed(format.reader) else "unreadable"

@@ -19,7 +19,14 @@ def files_of(message: ParsedMessage) -> "Files":
 
 def must_wait(message: ParsedMessage) -> bool:
     """Whether `read_files` would wait for another process."""
-    return bool(message.content.files and files_of(message).unopened)
+    return bool(message.content.files and files_of(message).is_pending)
+
+
+def read_quick_files(message: ParsedMessage) -> bool:
+    """Returns whether `read_files` has any slow ones left. If not, it has been done."""
+    if not (has_slow_ones := files_of(message).open_quick_ones()):
+        read_files(message)
+    return has_slow_ones
 
 
 def read_files(message: ParsedMessage) -> None:

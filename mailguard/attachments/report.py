@@ -10,6 +10,9 @@ MAX_REPORT_BYTES = 2 * 1024 * 1024
 END_OF_FILE = b"\f"
 """Follows the lines about each attachment that was gone through to its end. JSON never holds it."""
 
+Request = tuple[str, bytes, int]
+"""A file's name and content, and the kind of part as which it has been read already."""
+
 
 class Line(NamedTuple):
     number: int = 0

@@ -12,7 +12,7 @@ import sys
 
 import msgspec
 
-from mailguard.attachments.report import END_OF_FILE, Line
+from mailguard.attachments.report import END_OF_FILE, Line, Request
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,8 @@ class _Jailer:
             )
             self._channel = ours.makefile("rwb")
 
-    def ask(self, files: list[tuple[str, bytes]], reader: str) -> bytes:
-        marshal.dump((files, reader, CPU_SECONDS, WAIT_SECONDS, MEMORY_BYTES), self._channel)
+    def ask(self, files: list[Request], reader: str, cpu_seconds: float) -> bytes:
+        marshal.dump((files, reader, cpu_seconds, WAIT_SECONDS, MEMORY_BYTES), self._channel)
         self._channel.flush()
         report: bytes = marshal.load(self._channel)
         return report
@@ -62,15 +62,15 @@ def _end_all() -> None:
         _idle.pop().end()
 
 
-def examine(files: list[tuple[str, bytes]], reader: str) -> list[list[Line]]:
-    """The reports on the first of these names and contents, and on as many more as one process got through.
+def examine(files: list[Request], reader: str, cpu_seconds: float | None = None) -> list[list[Line]]:
+    """The reports on the first of these files, and on as many more as one process got through.
 
     Ask again about the rest, so that none pays for another. Never raises. May be called from several threads.
     """
     jailer = None
     try:
         jailer = _free_jailer()
-        output = jailer.ask(files, reader)
+        output = jailer.ask(files, reader, cpu_seconds or CPU_SECONDS)
     except Exception as error:
         log.warning("the process that opens attachments failed: %r", error)
         if jailer:

@@ -3,8 +3,7 @@
 The engine calls this as it reads them, so mail without files does not pay for another check.
 """
 
-from mailguard.attachments.opened import Files
-from mailguard.checks.check import Results
+from mailguard.checks.check import Mail, Results
 from mailguard.verdict import CheckResult
 
 NAME = "attachments"
@@ -17,9 +16,10 @@ _SENTENCES = {
 _MOST_NAMED = 3
 
 
-def attachment_results(files: Files) -> Results:
-    names: dict[str, list[str]] = {"read": files.with_text}
-    for attachment in files.attachments():
+def attachment_results(mail: Mail) -> Results:
+    attachments, files = mail.attachments, mail.message.files
+    names: dict[str, list[str]] = {"read": files.with_text if files else []}
+    for attachment in attachments:
         names.setdefault(attachment.problem, []).append(attachment.name)
     return [
         CheckResult(NAME, outcome, sentence.format(_listed(names[outcome])))

@@ -20,7 +20,7 @@ _RECORD = (
 )
 
 NETWORK: dict[str, Outcomes] = {
-    "virus": {"virus": ("clean", "infected", "error")},
+    "virus": {"virus": ("clean", "suspicious", "infected", "error")},
     "spf": {"spf": _AUTHENTICATION},
     "dkim": {"dkim": _AUTHENTICATION},
     "arc": {"arc": _AUTHENTICATION, "forwarder": ("pass",)},

@@ -1,14 +1,23 @@
 """What a calendar program shows of an invitation (RFC 5545)."""
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 
 from icalendar.parser import Contentline
 
+from mailguard.message.content import File
+
 _MAX_PROPERTIES = 20_000
 _SHOWN = rb"summary|description|x-alt-desc|location|comment|contact|organizer|url|conference|attach|name"
 _PROPERTY = re.compile(rb"(?im)^(?:%b|x-wr-cal(?:name|desc))[;:].*" % _SHOWN)
-_EMBEDDED_FILE = re.compile(rb"(?i)attach[^:]{0,500}base64")
+_PARAMETERS = rb"""(?:[^":\r\n]++|"[^"\r\n]*+")*+"""
+# Its content is in base64, as the value itself or in a data: URL. Any other value is a link to the file.
+_EMBEDDED_FILE = re.compile(
+    rb"(?im)^attach(?=[;:])(%b):(?:data:[^,\r\n]*+,|(?![\w+.-]{1,20}:))([^\r\n]*+)" % _PARAMETERS
+)
+# No standard names the file: X-FILENAME, X-APPLE-FILENAME, X-LABEL and others are in use.
+_FILE_NAME = re.compile(rb"""(?i);[\w-]{0,40}(?:name|label)=(?:"([^"]*+)"|([^;]*+))""")
 _MARKUP = re.compile("(?i)<(?:a |b>|br|p>|div|html|span)")
 
 
@@ -27,6 +36,12 @@ def read_calendar(unfolded: bytes, most_bytes: int) -> tuple[bytes, bytes]:
         else:
             plain += value.encode() + b"\n"
     return bytes(plain), bytes(html)
+
+
+def files_in(unfolded: bytes) -> Iterator[File]:
+    for found in _EMBEDDED_FILE.finditer(unfolded):
+        names = [quoted or bare for quoted, bare in _FILE_NAME.findall(found[1])]
+        yield File(list(dict.fromkeys(names)), unfolded, *found.span(2), b"base64")
 
 
 def _value(line: bytes) -> str | None:

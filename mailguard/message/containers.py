@@ -1,25 +1,25 @@
-"""Parts that hold their text in a format of their own: calendars, signed S/MIME and TNEF.
+"""Parts that hold text and files in a format of their own: calendars, signed S/MIME and TNEF.
 
 This module, and each library, is imported when a message first needs it.
 """
 
 import re
+from collections.abc import Iterator
 
 from mailguard.message.charsets import to_utf8
-from mailguard.message.content import Content, File
-from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
-from mailguard.message.media import CALENDAR, FOLDED_LINE_BREAK, HTML, OTHER, SIGNED, TEXT, TNEF, kind_by_name
+from mailguard.message.content import Content, File, Text
+from mailguard.message.media import CALENDAR, SIGNED
 from mailguard.message.smime import signed_content
-from mailguard.message.tnef import SIGNATURE, read_tnef
-from mailguard.message.unread import Guard, Unread
+from mailguard.message.tnef import read_tnef
+from mailguard.message.unread import Guard, ProblemError
 
-_MAX_BYTES, _MAX_CONTAINERS = 8 * 1024 * 1024, 20
 _MAX_CALENDAR_BYTES, _MAX_RTF_BYTES = 128 * 1024, 64 * 1024
-_MAX_FILES = 100
 _LITTLE_TEXT_BYTES = 200
+_FOLDS = (b"\r\n ", b"\r\n\t", b"\n ", b"\n\t")
+_STARTS_AS_PART = re.compile(rb"\r?\n|[\w-]{1,80}:")
 
-Inner = tuple[bytes, int | None]
-"""Bytes that were found inside, and their kind, or None if they start with a header that tells it."""
+Inner = Text | File | bytes
+"""What is found inside. Plain bytes are a MIME part, with its header."""
 
 
 class Containers:
@@ -27,43 +27,33 @@ class Containers:
 
     def __init__(self, content: Content) -> None:
         self._content = content
-        self._bytes_left, self._containers_left = _MAX_BYTES, _MAX_CONTAINERS
         self._calendar_left, self._rtf_left = _MAX_CALENDAR_BYTES, _MAX_RTF_BYTES
 
-    def open(self, kind: int, encoded: memoryview, encoding: bytes, charset: bytes) -> list[Inner] | None:
-        """None if the limits are reached."""
-        if kind == TNEF and not undo_transfer_encoding(bytes(encoded[:400]), encoding, False).startswith(
-            SIGNATURE
-        ):
-            return []
-        self._containers_left -= 1
-        if self._containers_left < 0:
-            return None
-        # Half is left for those to come, so that one huge part cannot hide them.
-        encoded = encoded[: self._bytes_left // 2]
-        self._bytes_left -= len(encoded)
-        data = undo_transfer_encoding(bytes(encoded), encoding, is_text=kind == CALENDAR)
+    def open(self, kind: int, data: bytes, name: bytes, charset: bytes) -> Iterator[Inner]:
         if kind == SIGNED:
-            return [(inner, None)] if (inner := signed_content(data)) else []
+            return _signed(data, name)
         return self._calendar(data, charset) if kind == CALENDAR else self._tnef(data)
 
-    def _calendar(self, data: bytes, charset: bytes) -> list[Inner]:
-        from mailguard.message.calendars import read_calendar
+    def _calendar(self, data: bytes, charset: bytes) -> Iterator[Inner]:
+        from mailguard.message.calendars import files_in, read_calendar
 
         # A fold may cut a character in two.
-        unfolded = to_utf8(re.sub(FOLDED_LINE_BREAK, b"", data, count=MAX_PIECES), charset)
+        for fold in _FOLDS:
+            data = data.replace(fold, b"")
+        unfolded = to_utf8(data, charset)
         plain, html = read_calendar(unfolded, self._calendar_left)
         self._calendar_left -= len(plain) + len(html)
-        return [(plain if plain or html else unfolded, TEXT), *([(html, HTML)] if html else [])]
+        yield Text(plain if plain or html else unfolded)
+        if html:
+            yield Text(html, is_html=True)
+        yield from files_in(unfolded)
 
     def _has_text(self) -> bool:
         """Outlook sends the words of its RTF as plain text too, and that is far quicker to read."""
         return any(len(text.utf8[:8192].strip()) > _LITTLE_TEXT_BYTES for text in self._content.texts)
 
-    def _tnef(self, data: bytes) -> list[Inner]:
+    def _tnef(self, data: bytes) -> Iterator[Inner]:
         found = read_tnef(data)
-        if found.problem:
-            self._content.unread.append(Unread(b"", found.problem))
         body, is_html = found.html, True
         if not body and found.compressed_rtf and self._rtf_left > 0 and not self._has_text():
             from mailguard.message.rtf import read_rtf
@@ -71,10 +61,16 @@ class Containers:
             with Guard(self._content.unread):
                 body, is_html = read_rtf(found.compressed_rtf, self._rtf_left)
             self._rtf_left -= len(found.compressed_rtf)
-        inner: list[Inner] = [(body, HTML if is_html else TEXT) if body.strip() else (found.plain, TEXT)]
-        for file in found.files[:_MAX_FILES]:
-            self._content.file_names.append(file.name)
-            self._content.files.append(File([file.name], file.data, 0, len(file.data)))
-            kind = TNEF if file.data.startswith(SIGNATURE) else kind_by_name(file.name, OTHER)
-            inner.append((file.data, kind))
-        return inner
+        yield Text(body, is_html) if body.strip() else Text(found.plain)
+        for file in found.files:
+            yield File([file.name], file.data, 0, len(file.data))
+        if found.problem:
+            raise ProblemError(found.problem)
+
+
+def _signed(data: bytes, name: bytes) -> Iterator[Inner]:
+    """A mail program signs a part. Other programs sign a file, and call the result contract.pdf.p7m."""
+    for inner in signed_content(data):
+        stem = name.rpartition(b".")[0]
+        is_part = b"." not in stem and _STARTS_AS_PART.match(inner)
+        yield inner if is_part else File([stem], inner, 0, len(inner))

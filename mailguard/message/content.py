@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from mailguard.message.fields import Field
+from mailguard.message.media import OTHER
 from mailguard.message.unread import Unread
 
 _MAX_ALTERNATIVES = 50
@@ -28,6 +29,8 @@ class File(NamedTuple):
     start: int
     end: int
     encoding: bytes = b""
+    read_as: int = OTHER
+    """The kind of part as which the parser has already read it."""
 
 
 class Content(Struct):

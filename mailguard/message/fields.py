@@ -13,6 +13,7 @@ from mailguard.message.lines import search_in_steps
 MAX_FIELDS = 1000
 MAX_HEADER_BYTES = 256 * 1024
 MAX_PARAMETERS = 200
+_MAX_PARAMETER_BYTES = 16 * 1024
 
 Field = tuple[bytes, bytes]
 
@@ -23,7 +24,9 @@ OVERFLOW = b"too-many-headers"
 _FIELD_START = captured(FIELD_NAME_BYTE + b"{1,200}+") + COLON_AFTER_NAME
 _LINE_START = re.compile(rb"\n" + either(_FIELD_START, b"(?!%b)" % FOLD))
 
-_ESSENTIAL_NAME = captured(b"content-type", b"content-transfer-encoding", b"subject", b"from")
+_ESSENTIAL_NAME = captured(
+    b"content-type", b"content-disposition", b"content-transfer-encoding", b"subject", b"from"
+)
 _LINE = rb".{0,900}"
 _FOLDED_VALUE = _LINE + rb"(?:\n%b%b){0,9}" % (FOLD, _LINE)
 _ESSENTIAL = rb"(?i)\n" + _ESSENTIAL_NAME + rb"[ \t]{0,80}:" + captured(_FOLDED_VALUE)
@@ -96,23 +99,45 @@ def _decode_run(run: re.Match[bytes]) -> bytes:
 
 
 def parameters(value: bytes) -> dict[bytes, bytes]:
-    """The parameters of a Content-Type or Content-Disposition, RFC 2231's pieces and charsets included."""
-    value = value[:16384].translate(None, b"\r\n")
-    found: dict[bytes, bytes] = {}
-    pieces: dict[bytes, dict[int, tuple[bytes, bytes]]] = {}
+    """The parameters of a Content-Type or Content-Disposition. Of two with one name, the first counts."""
+    return dict(reversed(all_parameters(value)))
+
+
+def all_parameters(value: bytes) -> list[Field]:
+    """First those in RFC 2231's form, with their pieces joined and in UTF-8, and then the plain ones."""
+    value = value[:_MAX_PARAMETER_BYTES].translate(None, b"\r\n")
+    plain: list[Field] = []
+    other_readings: list[Field] = []
+    pieces: dict[tuple[bytes, bool], dict[int, tuple[bytes, bytes]]] = {}
     for name, number, starred, quoted, bare in _PARAMETER.findall(value)[:MAX_PARAMETERS]:
-        text = _ESCAPED.sub(rb"\1", quoted) if b"\\" in quoted else quoted
+        name, text = name.lower(), _ESCAPED.sub(rb"\1", quoted) if b"\\" in quoted else quoted
         if bare:
-            text = _UNQUOTED_END.split(bare, 1)[0].strip()
+            text, *rest = _UNQUOTED_END.split(bare, 1)
+            text = text.strip()
+            if rest:
+                # Some programs read on to the semicolon: name=scan (1).exe
+                other_readings.append((name, bare.strip()))
         if number or starred:
-            pieces.setdefault(name.lower(), {})[int(number or 0)] = (starred, text)
+            sections = pieces.setdefault((name, bool(number)), {})
+            if replaced := sections.get(int(number or 0)):
+                other_readings.append((name, _joined([replaced])))
+            sections[int(number or 0)] = (starred, text)
         else:
-            found.setdefault(name.lower(), text)
-    for name, numbered in pieces.items():
-        charset, data = b"", b""
-        for _, (starred, text) in sorted(numbered.items()):
-            if starred and not data and text.count(b"'") >= 2:
-                charset, _language, text = text.split(b"'", 2)
-            data += unquote_to_bytes(text) if starred else text
-        found[name] = to_utf8(data, charset)
-    return found
+            plain.append((name, text))
+    joined = [
+        (name, _joined([piece for _, piece in sorted(found.items())])) for (name, _), found in pieces.items()
+    ]
+    return joined + plain + other_readings
+
+
+def has_unread_parameters(value: bytes) -> bool:
+    return len(value) > _MAX_PARAMETER_BYTES or len(_PARAMETER.findall(value)) > MAX_PARAMETERS
+
+
+def _joined(pieces: list[tuple[bytes, bytes]]) -> bytes:
+    charset, data = b"", b""
+    for starred, text in pieces:
+        if starred and not data and text.count(b"'") >= 2:
+            charset, _language, text = text.split(b"'", 2)
+        data += unquote_to_bytes(text) if starred else text
+    return to_utf8(data, charset)

@@ -9,14 +9,15 @@ from mailguard.message.grammar import FOLD, LINE_END, optional
 from mailguard.message.memo import Memo
 
 TEXT, HTML, MULTIPART, MESSAGE, OTHER, CALENDAR, SIGNED, TNEF = range(8)
+TNEF_SIGNATURE = b"\x78\x9f\x3e\x22"
 
 # RFC 2045: type "/" subtype. Senders also put quotes or a comment first, and leave out the subtype.
 _BLANKS_AND_QUOTES = rb"""[\s"']*"""
 _COMMENT = rb"\([^)]*\)\s*"
 _TYPE = _SUBTYPE = rb"([\w.+-]+)"
 _MEDIA_TYPE = re.compile(_BLANKS_AND_QUOTES + optional(_COMMENT) + _TYPE + optional(rb"\s*/\s*" + _SUBTYPE))
-# Calendars and vCards fold long lines as headers do.
-FOLDED_LINE_BREAK = LINE_END + FOLD
+# vCards fold long lines as headers do.
+_FOLDED_LINE_BREAK = LINE_END + FOLD
 # RFC 3676 with DelSp=yes: a space ends a line that goes on, after the next one's quote marks and stuffing.
 _FLOWED_LINE_BREAK = b" " + LINE_END + b">* ?"
 
@@ -32,7 +33,7 @@ _SUBTYPES = {
     b"pgp": TEXT,
 }
 _ENDINGS = {
-    **dict.fromkeys((b"htm", b"html", b"shtml", b"xhtml", b"svg"), HTML),
+    **dict.fromkeys((b"htm", b"html", b"shtml", b"xhtml", b"xht", b"svg"), HTML),
     **dict.fromkeys((b"eml", b"mht", b"mhtml"), MESSAGE),
     **dict.fromkeys((b"ics", b"ical", b"vcs"), CALENDAR),
     b"txt": TEXT,
@@ -70,7 +71,7 @@ def _media(value: bytes) -> Media:
         kind = OTHER if main in _NOT_TEXT and sub not in _FOLDED else TEXT
     soft_break = b""
     if sub in _FOLDED:
-        soft_break = FOLDED_LINE_BREAK
+        soft_break = _FOLDED_LINE_BREAK
     elif options.get(b"delsp", b"").lower() == b"yes":
         soft_break = _FLOWED_LINE_BREAK
     charset = options.get(b"charset", b"")[:40].strip(b"'")

@@ -5,12 +5,22 @@ moves offsets over the original bytes, decodes text alone, and shows as text wha
 """
 
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from mailguard.message.charsets import CODECS, to_utf8
 from mailguard.message.content import Content, File, Text
 from mailguard.message.decoding import MAX_PIECES, undo_transfer_encoding
-from mailguard.message.fields import MAX_HEADER_BYTES, Field, decode_field, parameters, split_fields
+from mailguard.message.fields import (
+    MAX_HEADER_BYTES,
+    OVERFLOW,
+    Field,
+    decode_field,
+    has_unread_parameters,
+    parameters,
+    split_fields,
+)
+from mailguard.message.file_names import possible_names
 from mailguard.message.grammar import (
     COLON_AFTER_NAME,
     FIELD_NAME_BYTE,
@@ -29,10 +39,12 @@ from mailguard.message.media import (
     MULTIPART,
     OTHER,
     TEXT,
+    TNEF,
+    TNEF_SIGNATURE,
     Media,
     kind_by_name,
 )
-from mailguard.message.unread import Guard, Unread
+from mailguard.message.unread import Guard, Problem, ProblemError, Unread
 
 if TYPE_CHECKING:
     from mailguard.message.containers import Containers
@@ -45,7 +57,13 @@ _MAX_SEARCHED_BYTES = 256 * 1024 * 1024
 _MAX_PART_HEADER_BYTES = 1024 * 1024
 _MAX_FALLBACKS, _FALLBACK_PARTS, _FALLBACK_BYTES = 3, 20, 512 * 1024
 _MARGIN_BYTES = 1024
+_MAX_CONTAINERS = 20
+_MENDED_BYTES = 4 * 1024 * 1024
+"""Damaged base64 is mended, which is slow, only in a part that is smaller."""
+_LONG_FIELD_BYTES = 800
 _CONTAINED = CONTENT_TYPES[b"text/x-contained"]
+# The second is one piece of a message, which some mail programs join to the others.
+_UNOPENED: dict[bytes, Problem] = {b"multipart/encrypted": "encrypted", b"message/partial": "unreadable"}
 
 # RFC 2046: after the boundary, two hyphens close the multipart. Otherwise only blanks may end the line.
 _CLOSING_HYPHENS = rb"(--)(?![\w-])"
@@ -74,16 +92,18 @@ _NEEDS_DECODING = rb"(?i)\ncontent-t" + either(_BASE64_OR_QUOTED, _HTML_TYPE)
 
 
 def take_apart(raw: bytes) -> Content:
-    parser = _Parser()
+    parser = _Parser(len(raw))
     content = parser.content
     parser.entity(raw, 0, len(raw), 0)
+    if parser.false_boundaries_left <= 0:
+        content.unread.append(Unread(b"", "limit"))
     if content.margins and not content.texts:
         content.texts, content.margins = [Text(margin) for margin in content.margins], []
     return content
 
 
 class _Parser:
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
         self.content = Content()
         self.parts_left = MAX_PARTS
         self.text_left = MAX_TEXT_BYTES
@@ -91,6 +111,9 @@ class _Parser:
         self.search_left = _MAX_SEARCHED_BYTES
         self.part_headers_left = _MAX_PART_HEADER_BYTES
         self.fallbacks_left = _MAX_FALLBACKS
+        self.containers_left = _MAX_CONTAINERS
+        # Room for the whole message to be a container in a container.
+        self.unpacking_left = MAX_TEXT_BYTES + 2 * size
         self.containers: Containers | None = None
 
     def entity(self, raw: bytes, start: int, end: int, depth: int, default: bytes = b"") -> list[Field]:
@@ -108,6 +131,7 @@ class _Parser:
         fields = split_fields(raw, start, header_end) if header_end > start else []
         # Clients go by the first of two fields with one name.
         named = dict(reversed(fields))
+        written = fields
         if not depth:
             self.content.fields, self.content.named = fields, named
         if b"" in named:
@@ -115,51 +139,131 @@ class _Parser:
             named = dict(reversed(fields))
             if not depth:
                 self.content.fields, self.content.named = fields, named
-        media = CONTENT_TYPES[named.get(b"content-type", default)]
+        content_type, disposition = (
+            named.get(b"content-type", default),
+            named.get(b"content-disposition", b""),
+        )
+        if OVERFLOW in named or (
+            len(content_type) + len(disposition) > _LONG_FIELD_BYTES
+            and any(map(has_unread_parameters, (content_type, disposition)))
+        ):
+            self._note("limit")
+        media = CONTENT_TYPES[content_type]
         encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
-        kind, name = media.kind, b""
+        kind, names = media.kind, []
         if kind == OTHER or media.name or b"content-disposition" in named:
             kind, names = self._attachment(media, named, depth)
-            if names or kind == OTHER:
-                self.content.files.append(File(names, raw, body, end, encoding))
-                name = names[0] if names else b""
+        if (
+            names
+            or disposition
+            or kind == OTHER
+            or written is not fields
+            or (depth and len(named) < len(fields))
+        ):
+            names = list(dict.fromkeys(names + possible_names(written)))
         if depth:
             self.content.part_types.append(b" ".join((media.type, media.charset, encoding)))
-        with Guard(self.content.unread, name):
-            self._body(raw, body, end, depth, kind, media, encoding)
+        if kind == TNEF and not _is_tnef(raw[body : min(body + 400, end)], encoding):
+            kind = OTHER
+        if names or kind == OTHER:
+            self.content.files.append(File(names, raw, body, end, encoding, kind))
+        if media.type in _UNOPENED:
+            self._note(_UNOPENED[media.type])
+        self._body(raw, body, end, depth, kind, media, encoding, names[0] if names else b"")
         return fields
 
     def _body(
-        self, raw: bytes, body: int, end: int, depth: int, kind: int, media: Media, encoding: bytes
+        self,
+        raw: bytes,
+        body: int,
+        end: int,
+        depth: int,
+        kind: int,
+        media: Media,
+        encoding: bytes,
+        name: bytes,
     ) -> None:
-        if kind in (TEXT, HTML):
-            self._text(raw, body, end, encoding, media, kind == HTML)
-        elif kind != OTHER and depth >= MAX_DEPTH:
-            self._fall_back_to_text(raw, body, end, b"too-deep")
-        elif kind == MULTIPART:
-            self._multipart(raw, body, end, depth, media, encoding)
-        elif kind == MESSAGE:
-            self._attached_message(raw, body, end, depth, encoding)
-        elif kind != OTHER:
-            self._container(raw, body, end, depth, kind, media, encoding)
+        with Guard(self.content.unread, name):
+            if kind in (TEXT, HTML):
+                # The middle of a longer text is skipped. In a log that is attached, it can hide no file.
+                if end - body > self.text_left and (kind == HTML or not name):
+                    self._note("limit", name)
+                for text in self._text(raw, body, end, encoding, media, kind == HTML):
+                    self._embedded_files(text, depth)
+            elif kind != OTHER and depth >= MAX_DEPTH:
+                self._fall_back_to_text(raw, body, end, b"too-deep")
+            elif kind == MULTIPART:
+                self._multipart(raw, body, end, depth, media, encoding)
+            elif kind == MESSAGE:
+                self._attached_message(raw, body, end, depth, encoding)
+            elif kind != OTHER:
+                self._container(raw, body, end, depth, kind, media, encoding, name)
 
     def _container(
-        self, raw: bytes, body: int, end: int, depth: int, kind: int, media: Media, encoding: bytes
+        self,
+        raw: bytes,
+        body: int,
+        end: int,
+        depth: int,
+        kind: int,
+        media: Media,
+        encoding: bytes,
+        name: bytes,
     ) -> None:
         from mailguard.message.containers import Containers
 
-        self.containers = self.containers or Containers(self.content)
-        found = self.containers.open(kind, memoryview(raw)[body:end], encoding, media.charset)
-        if found is None:
+        self.containers_left -= 1
+        if self.containers_left < 0:
             self._note_limit(b"too-many-parts")
             if kind == CALENDAR:
                 self._text(raw, body, end, encoding, media)
-        for inner, inner_kind in found or ():
-            if inner_kind is None:
-                self.entity(inner, 0, len(inner), depth + 1)
+            return
+        self.containers = self.containers or Containers(self.content)
+        data = self._unpack(raw, body, end, encoding, is_text=kind == CALENDAR)
+        for inner in self.containers.open(kind, data, name, media.charset):
+            if isinstance(inner, File):
+                self._inner_files([inner], depth)
+            elif isinstance(inner, Text):
+                inner_kind = HTML if inner.is_html else TEXT
+                self._body(inner.utf8, 0, len(inner.utf8), depth + 1, inner_kind, _CONTAINED, b"", b"")
             else:
-                with Guard(self.content.unread):
-                    self._body(inner, 0, len(inner), depth + 1, inner_kind, _CONTAINED, b"")
+                self.entity(inner, 0, len(inner), depth + 1)
+
+    def _embedded_files(self, text: Text, depth: int) -> None:
+        if text.is_html and (text.utf8.find(b"ata:") > 0 or text.utf8.find(b"ATA:") > 0):
+            from mailguard.message.embedded import downloads
+
+            self._inner_files(downloads(text.utf8), depth)
+        elif not text.is_html and text.utf8.find(b"begin ") >= 0:
+            from mailguard.message.embedded import uuencoded_files
+
+            self._inner_files(uuencoded_files(text.utf8), depth)
+
+    def _inner_files(self, files: Iterable[File], depth: int) -> None:
+        """Files that have no header to say what they are."""
+        for file in files:
+            self.parts_left -= 1
+            if self.parts_left < 0:
+                raise ProblemError("limit")
+            names, source, start, end, encoding, _ = file
+            name = names[0] if names else b""
+            kind = kind_by_name(name, OTHER)
+            if _is_tnef(source[start : min(start + 400, end)], encoding):
+                kind = TNEF
+            elif kind == TNEF or encoding == b"uuencode":
+                kind = OTHER
+            self.content.file_names += names
+            self.content.files.append(file._replace(read_as=kind))
+            self._body(source, start, end, depth + 1, kind, _CONTAINED, encoding, name)
+
+    def _unpack(self, raw: bytes, start: int, end: int, encoding: bytes, is_text: bool = True) -> bytes:
+        """The content of a part that holds other parts."""
+        if end - start > self.unpacking_left:
+            self._note("limit")
+            # Half is left for those to come, so that one huge part cannot hide them.
+            end = start + self.unpacking_left // 2
+        self.unpacking_left -= end - start
+        return undo_transfer_encoding(raw[start:end], encoding, is_text and end - start < _MENDED_BYTES)
 
     def _repair_header(
         self, raw: bytes, start: int, end: int, body: int, fields: list[Field]
@@ -186,8 +290,8 @@ class _Parser:
         """How to read the part, and its names, which are noted."""
         filename = parameters(named.get(b"content-disposition", b"")).get(b"filename", b"")
         description = named.get(b"content-description", b"")
-        names = [decode_field(name[:2000]) for name in dict.fromkeys((filename, media.name)) if name]
-        self.content.file_names += names
+        names = [decode_field(name) for name in dict.fromkeys((filename, media.name)) if name]
+        self.content.file_names += [name[:2000] for name in names]
         if description:
             self.content.file_names.append(decode_field(description[:2000]))
         if names:
@@ -204,11 +308,11 @@ class _Parser:
             return
         self.content.oddities.append(b"no-boundary")
         if b"64" in encoding or b"quoted" in encoding:
-            raw = b"\n" + undo_transfer_encoding(self._take_text(raw, body, end)[0], encoding)
+            raw = b"\n" + self._unpack(raw, body, end, encoding)
             body, end = 1, len(raw)
         guess = re.compile(_FIRST_BOUNDARY).search(raw, max(body - 1, 0), min(body + 8192, end))
         if not self._parts(raw, body, end, depth, guess[1] if guess else media.boundary, default):
-            self._text(raw, body, end, media=media)
+            self._body(raw, body, end, depth, TEXT, media, b"", b"")
 
     def _parts(self, raw: bytes, body: int, end: int, depth: int, boundary: bytes, default: bytes) -> bool:
         """Whether the body had any parts. A part that is never closed runs to the end."""
@@ -245,7 +349,10 @@ class _Parser:
 
     def _note_limit(self, oddity: bytes) -> None:
         self.content.oddities.append(oddity)
-        self.content.unread.append(Unread(b"", "limit"))
+        self._note("limit")
+
+    def _note(self, problem: Problem, name: bytes = b"") -> None:
+        self.content.unread.append(Unread(name, problem))
 
     def _fall_back_to_text(self, raw: bytes, start: int, end: int, oddity: bytes) -> None:
         """Past a limit, all is taken for text, and the first and last encoded parts are picked out of it."""
@@ -271,8 +378,11 @@ class _Parser:
 
     def _attached_message(self, raw: bytes, start: int, end: int, depth: int, encoding: bytes) -> None:
         starts_with_field = re.compile(_STARTS_WITH_FIELD)
-        if b"quoted" in encoding or (b"64" in encoding and not starts_with_field.match(raw, start, end)):
-            raw = undo_transfer_encoding(self._take_text(raw, start, end)[0], encoding)
+        is_encoded = (b"64" in encoding or b"uue" in encoding) and not starts_with_field.match(
+            raw, start, end
+        )
+        if is_encoded or b"quoted" in encoding:
+            raw = self._unpack(raw, start, end, encoding)
             start, end = 0, len(raw)
         if self.part_headers_left < 0:
             self._fall_back_to_text(raw, start, end, b"too-many-parts")
@@ -303,8 +413,8 @@ class _Parser:
         encoding: bytes = b"",
         media: Media = CONTENT_TYPES[b""],
         html: bool = False,
-    ) -> None:
-        charset = media.charset
+    ) -> list[Text]:
+        charset, first = media.charset, len(self.content.texts)
         self.content.charset = self.content.charset or charset
         for data in self._take_text(raw, start, end):
             if encoding:
@@ -317,6 +427,11 @@ class _Parser:
             if media.soft_break:
                 data = re.sub(media.soft_break, b"", data, count=MAX_PIECES)
             self.content.texts.append(Text(data, html, media.type))
+        return self.content.texts[first:]
+
+
+def _is_tnef(head: bytes, encoding: bytes) -> bool:
+    return undo_transfer_encoding(head, encoding, is_text=False).startswith(TNEF_SIGNATURE)
 
 
 def _header_span(raw: bytes, start: int, end: int) -> tuple[int, int]:

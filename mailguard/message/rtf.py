@@ -7,12 +7,14 @@ import zlib
 from compressed_rtf import decompress
 from striprtf.striprtf import rtf_to_text
 
+from mailguard.message.unread import ProblemError
+
 MAX_RTF_BYTES = 256 * 1024
 _HEADER = struct.Struct("<II4sI")
 # Where RTF was made from HTML, it holds the tags, and marks what it added to them.
 _ADDED_FOR_RTF = re.compile(r"\\htmlrtf1?(?!\d).*?(?:\\htmlrtf0 ?|\Z)", re.DOTALL)
 _HTML_TAG_GROUP = re.compile(r"\\\*\\htmltag\d* ?")
-_LINK_FIELD = re.compile(r'HYPERLINK\s{1,9}"([^"]{1,2000})"')
+_LINK_FIELD = re.compile(r'HYPERLINK\s{1,9}"?([^"\s}\\][^"\s}]{0,2000})')
 # striprtf looks for these with patterns that take cubic time. Of the fonts, it needs only the charsets.
 _FONT = re.compile(r"\\f(\d{1,5})(?:\\[a-z]{1,12}\d{0,5} ?){0,4}?\\fcharset(\d{1,3})")
 _SLOW_WORDS = re.compile(r"\\(?:fonttbl|fldinst)", re.IGNORECASE)
@@ -30,21 +32,26 @@ def read_rtf(compressed: bytes, most_bytes: int) -> tuple[bytes, bool]:
             data = _decompressed(data, size)
         except struct.error:
             if len(compressed) <= most_bytes:
-                raise
+                raise ProblemError("unreadable") from None
             # Our own cut fell between the two bytes of a reference.
             data = _decompressed(data[:-1], size)
     rtf = data[:MAX_RTF_BYTES].decode("latin-1")
     if is_html := "\\fromhtml" in rtf[:200]:
         rtf = _HTML_TAG_GROUP.sub("", _ADDED_FOR_RTF.sub("", rtf))
+    text, targets = text_of(rtf)
+    return " ".join((text, *targets)).encode(), is_html
+
+
+def text_of(rtf: str) -> tuple[str, list[str]]:
+    """Its text, and the targets of its links."""
     fonts = "".join(rf"\f{font}\fcharset{charset} a;" for font, charset in _FONT.findall(rtf)[:_MAX_FONTS])
     simple = _SLOW_WORDS.sub(r"\\*\\skipped", rtf).replace("{\\rtf1", "{\\rtf1{\\fonttbl" + fonts + "}", 1)
     try:
         text = rtf_to_text(simple, errors="replace")  # type: ignore[no-untyped-call]
     except (ArithmeticError, LookupError, TypeError, ValueError):
         text = rtf
-    text = " ".join((text, *_LINK_FIELD.findall(rtf)))
     # Characters past U+FFFF come as two halves.
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode(), is_html
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), _LINK_FIELD.findall(rtf)
 
 
 def _decompressed(data: bytes, size: int) -> bytes:

@@ -4,20 +4,26 @@ ASN.1 libraries need the whole object, and take unbounded time over one in many 
 what there is, as far as the content.
 """
 
-_MAX_VALUES = 20_000
+from collections.abc import Iterator
+
+from mailguard.message.unread import ProblemError
+
+_MAX_VALUES, _USUAL_PIECE_BYTES = 20_000, 500
 _CONSTRUCTED, _OCTET_STRING, _IDENTIFIER, _EXPLICIT = 0x20, 0x04, 0x06, 0xA0
 _LONG_LENGTH = 0x80
 # 1.2.840.113549.1.7.2 and .1
 _SIGNED_DATA, _DATA = bytes.fromhex("2a864886f70d010702"), bytes.fromhex("2a864886f70d010701")
+# 1.2.840.113549.1.7.3 and 1.2.840.113549.1.9.16.1.23
+_ENCRYPTED = (bytes.fromhex("2a864886f70d010703"), bytes.fromhex("2a864886f70d0109100117"))
 
 
-def signed_content(ber: bytes) -> bytes:
-    """Nothing if it is encrypted, or is a signature alone."""
+def signed_content(ber: bytes) -> Iterator[bytes]:
+    """Nothing if it is a signature alone. What there is comes before any ProblemError."""
     if _SIGNED_DATA not in ber[:40]:
-        return b""
+        raise ProblemError("encrypted" if any(kind in ber[:40] for kind in _ENCRYPTED) else "unreadable")
     pieces: list[bytes] = []
-    at, is_content = 0, False
-    for _ in range(_MAX_VALUES):
+    at, is_content, values_left = 0, False, _MAX_VALUES + len(ber) // _USUAL_PIECE_BYTES
+    while values_left := values_left - 1:
         if at + 2 > len(ber):
             break
         tag, length = ber[at : at + 2]
@@ -33,4 +39,7 @@ def signed_content(ber: bytes) -> bytes:
             if is_content:
                 pieces.append(value)
             is_content = is_content or (tag == _IDENTIFIER and value == _DATA)
-    return b"".join(pieces)
+    if content := b"".join(pieces):
+        yield content
+    if not values_left or at > len(ber):
+        raise ProblemError("unreadable" if values_left else "limit")

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mailguard.message.charsets import to_utf8
+from mailguard.message.media import TNEF_SIGNATURE
 from mailguard.message.unread import Problem
 
-SIGNATURE = b"\x78\x9f\x3e\x22"
 _MAX_STEPS = 20_000
 # Attributes.
 _PLAIN_BODY, _FILE_DATA, _FILE_TITLE = 0x800C, 0x800F, 0x8010
@@ -50,7 +50,7 @@ class Winmail:
 
 def read_tnef(data: bytes) -> Winmail:
     reader = _Reader()
-    if data.startswith(SIGNATURE):
+    if data.startswith(TNEF_SIGNATURE):
         reader.read(data)
     found, charset = reader.found, reader.charset
     found.plain, found.html = (
@@ -69,7 +69,7 @@ class _Reader:
         self._steps = iter(range(_MAX_STEPS))
 
     def read(self, data: bytes) -> None:
-        found, at = self.found, len(SIGNATURE) + 2
+        found, at = self.found, len(TNEF_SIGNATURE) + 2
         for _ in self._steps:
             # Some programs leave a line end after the last attribute.
             if at + 9 > len(data):
@@ -84,10 +84,12 @@ class _Reader:
                 found.plain = value.rstrip(b"\0")
             elif attribute == _NEXT_FILE:
                 found.files.append(File())
-            elif attribute == _FILE_TITLE and found.files:
-                found.files[-1].name = value
-            elif attribute == _FILE_DATA and found.files:
-                found.files[-1].data = value
+            elif attribute == _FILE_TITLE:
+                # The title is cut to 8.3 letters, and so gives way to a long name.
+                file = self._file()
+                file.name = file.name or value
+            elif attribute == _FILE_DATA:
+                self._keep_data(value)
             elif attribute in (_PROPERTIES, _FILE_PROPERTIES):
                 with contextlib.suppress(struct.error):
                     for name, content in self._properties(value):
@@ -104,10 +106,21 @@ class _Reader:
             found.compressed_rtf = value
         elif name == _HTML_CODE_PAGE:
             self.html_charset = _charset(value)
-        elif name == _LONG_FILE_NAME and found.files:
-            found.files[-1].name = value
-        elif name == _ATTACHED_OBJECT and found.files:
-            found.files[-1].data = value
+        elif name == _LONG_FILE_NAME and value.strip(b"\0"):
+            self._file().name = value
+        elif name == _ATTACHED_OBJECT:
+            self._keep_data(value)
+
+    def _file(self) -> File:
+        if not self.found.files:
+            self.found.files.append(File())
+        return self.found.files[-1]
+
+    def _keep_data(self, data: bytes) -> None:
+        """A second content must not hide the first."""
+        if (file := self._file()).data not in (b"", data):
+            self.found.files.append(file := File(file.name))
+        file.data = data
 
     def _properties(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         at = 4

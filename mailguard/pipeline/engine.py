@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from mailguard.attachments.reading import files_of, must_wait, read_files
+from mailguard.attachments.reading import must_wait
 from mailguard.checks import LOCAL_CHECKS
 from mailguard.checks.check import (
     ATTACHMENTS,
@@ -167,13 +167,12 @@ class Engine:
             mail.results[PARSING] = failure_of(PARSING, mail, error)
             message = mail.parsed = header_only(mail.raw, tag)
         try:
-            if message.content.files and must_wait(message):
-                if not with_files:
+            if (message.content.files or message.content.unread) and ATTACHMENTS not in mail.results:
+                if not with_files and must_wait(message):
                     return True
                 from mailguard.checks.attachments import attachment_results
 
-                read_files(message)
-                if results := attachment_results(files_of(message)):
+                if results := attachment_results(mail):
                     mail.results[ATTACHMENTS] = results
         except Exception as error:
             mail.results[ATTACHMENTS] = failure_of(ATTACHMENTS, mail, error)

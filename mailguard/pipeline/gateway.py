@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
+from mailguard.attachments.reading import read_quick_files
 from mailguard.checks.check import Mail, Stage
 from mailguard.checks.report import report_labels
 from mailguard.config import Config
@@ -46,6 +47,7 @@ class Gateway:
         self._threads = ThreadPoolExecutor(2, "large-mail")
         # Of their own, so that mail without files never waits behind a bomb.
         self._file_threads = ThreadPoolExecutor(3, "attachments")
+        self._slow_file_threads = ThreadPoolExecutor(2, "slow-attachments")
         self._small_mail = Batcher(self._judge)
         self._counters = counters or Counters()
         self._recorder = Recorder(self.config, setup.hostname, self.engine, self._counters)
@@ -66,6 +68,7 @@ class Gateway:
         self.setup.destination.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._file_threads.shutdown(wait=False, cancel_futures=True)
+        self._slow_file_threads.shutdown(wait=False, cancel_futures=True)
         self._recorder.close()
         self._learning.close()
 
@@ -91,7 +94,7 @@ class Gateway:
         if mail.envelope.login or self.config.server.local_domains:
             mail.envelope.leaves = outgoing.leaves(mail, self.config)
         if self._parse(mail) if len(mail.raw) <= INLINE_BYTES else await self._parse_large(mail):
-            await asyncio.get_running_loop().run_in_executor(self._file_threads, self.engine.parse, mail)
+            await self._read_files(mail)
         await self._network.finish(mail)
         result = await self._score(mail)
         if result.question:
@@ -104,6 +107,12 @@ class Gateway:
             await outgoing.note_spam(self.engine.site, mail)
         note_failures(self.config.state_dir, mail, self._network.names_not_run(mail))
         return result
+
+    async def _read_files(self, mail: Mail) -> None:
+        """A file that proves slow moves to a queue of its own, so that other mail does not wait for it."""
+        run = asyncio.get_running_loop().run_in_executor
+        if await run(self._file_threads, read_quick_files, mail.message):
+            await run(self._slow_file_threads, self.engine.parse, mail)
 
     def _score(self, mail: Mail) -> Awaitable[FilterResult]:
         if len(mail.raw) <= INLINE_BYTES:

@@ -13,4 +13,4 @@ def objection_to_release(config: Config, raw: bytes) -> str:
         found = asyncio.run(scan(address, raw, config.checks.clamav_timeout_seconds))
     except ScanError as error:
         return f"it must be scanned first, and {error}"
-    return found and f"ClamAV finds {found} in it"
+    return found.virus and f"ClamAV finds {found.virus} in it"

@@ -121,7 +121,7 @@ def test_a_document_is_no_archive_but_shows_what_was_put_in_it():
     assert listed(with_file("a", word("Hi", others={"word/b.xml": PROGRAM})))[1] == ("b.xml", "exe", "")
     package = b"\0\0\0\0\2\0run.bat\0C:\\run.bat\0\0\0\3\0\2\0\0\0x\0\3\0\0\0rem"
     embedded = {"word/embeddings/1.bin": compound("\x01Ole10Native", package)}
-    assert listed(with_file("a", word("Hi", others=embedded)))[-1] == ("run.bat", "", "")
+    assert listed(with_file("a", word("Hi", others=embedded)))[-2:] == [("run.bat", "", ""), ("x", "", "")]
 
 
 @pytest.mark.parametrize("cipher", ["zipcrypt", "aes256"])

@@ -97,7 +97,7 @@ def test_it_is_scored_and_taught_alike(tmp_path):
 
 def test_without_the_extra(monkeypatch):
     monkeypatch.setattr(opened, "is_installed", lambda reader: reader not in extra._LIBRARIES)
-    files = {"a": pdf("one"), "b": archived({"x": b"y"}, "7zip"), "c": word("three")}
+    files = {"a": qr_code("one"), "b": archived({"x": b"y"}, "7zip"), "c": word("three")}
     message = read(with_parts(*[part(content, name) for name, content in files.items()]))
     assert message.texts[1:] == [b"three"]
     assert [one.problem for one in attachments_of(message)] == ["", "unreadable", ""]

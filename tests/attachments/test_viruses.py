@@ -12,11 +12,12 @@ from mailguard.envelope import Envelope
 from mailguard.pipeline.gateway import Gateway, Mail, Setup
 from mailguard.pipeline.network_checks import check_now
 from mailguard.quarantine.manager import NotDeliveredError, Quarantine
+from mailguard.quarantine.rescanning import objection_to_release
 from mailguard.quarantine.spool import Spool
-from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES, NAME
+from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES, NAME, Clamd
 from tests.support.command import mailguard
 from tests.support.exim import Exim
-from tests.support.files import pdf, with_file
+from tests.support.files import part, pdf, with_file, with_parts, zipped
 from tests.support.http import WebDaemon
 from tests.support.mail import message
 from tests.support.network import free_port
@@ -163,7 +164,47 @@ def test_doctor(tmp_path, clamd):
         return found
 
     assert not finding(clamd.address, MAX_STREAM_BYTES // 2).remedy
-    assert "StreamMaxLength and MaxFileSize to 3M" in finding(clamd.address, MAX_STREAM_BYTES).remedy
+    assert "StreamMaxLength and MaxFileSize to 3M" in finding(clamd.address, MAX_STREAM_BYTES + 1).remedy
     assert "cannot be reached" in finding(f"unix:{tmp_path}/none", 1000).fact
     [found] = check_attachments(Site(tmp_path).config)
     assert (found.fact, found.remedy) == ("archives, office files, PDFs and QR codes are opened", "")
+
+
+@pytest.mark.parametrize(
+    "setting", ["MaxFileSize 500K", "MaxScanSize 500K", "MaxFileSize 500K\nAlertExceedsMax yes"]
+)
+def test_doctor_finds_a_limit_past_which_clamd_does_not_look(tmp_path, setting):
+    with Clamd(setting) as clamd:
+        config = Site(tmp_path, checks={"clamav": clamd.address}, limits={"message_bytes": 2**20}).config
+        [found] = check_clamav(config)
+    assert "without scanning" in found.fact and "MaxFileSize to 2M and MaxScanSize" in found.remedy
+
+
+NEWSLETTER = 'Content-Type: text/html\n\n<html><a href="https://clicks.example.net/1">https://bank.example.com/</a></html>'
+
+
+@pytest.mark.parametrize("setting", ["", "HeuristicScanPrecedence yes"])
+def test_a_heuristic_is_evidence_and_masks_no_signature(tmp_path, setting):
+    newsletter, infected = (
+        with_parts(NEWSLETTER),
+        with_parts(NEWSLETTER, part(zipped({"a": MARKER}), "a.zip")),
+    )
+
+    def judged(raw, **settings):
+        site = Site(tmp_path, checks={"clamav": clamd.address}, **settings)
+        check_now(site.engine, [mail := Mail(Envelope("smtp"), raw)])
+        decision = site.engine.judge(mail).overall
+        return mail.results["virus"][0], decision, objection_to_release(site.config, raw)
+
+    with Clamd(setting) as clamd:
+        found, decision, objection = judged(newsletter)
+        assert (found.outcome, decision.action, objection) == ("suspicious", "deliver", "")
+        assert "Heuristics.Phishing.Email" in "".join(map(str, found))
+        rules = [{"name": "guess", "check": {"virus": "suspicious"}, "action": "spam"}]
+        assert judged(newsletter, rules=rules)[1].rule == "rule:guess"
+        found, decision, objection = judged(infected)
+        assert (found.outcome, decision.rule, objection) == (
+            "infected",
+            "virus",
+            f"ClamAV finds {NAME} in it",
+        )

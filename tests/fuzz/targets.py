@@ -22,7 +22,7 @@ import lz4.block
 
 from mailguard import addresses
 from mailguard.attachments import formats as file_formats
-from mailguard.attachments.readers import Member
+from mailguard.attachments.readers import Later, Member
 from mailguard.authentication import arc, dkim, dmarc_record, keys, signature, spf_macros, spf_record, tags
 from mailguard.authentication.signed_message import SignedMessage
 from mailguard.config import convert, load_config, patterns, rules, schema, server, yamlfile
@@ -248,7 +248,7 @@ def fuzz_css(data):
     html.read_html(b"<style>.a{%b}</style><p class=a>a<i>b" % style)
 
 
-@target(tnef, seeds=partial(sample_parts, tnef.SIGNATURE))
+@target(tnef, seeds=partial(sample_parts, tnef.TNEF_SIGNATURE))
 def fuzz_tnef(data):
     tnef.read_tnef(data)
 
@@ -264,7 +264,8 @@ def fuzz_rtf(data):
 
 @target(smime, seeds=partial(sample_parts, b"\x30"))
 def fuzz_smime(data):
-    smime.signed_content(data)
+    with contextlib.suppress(ProblemError):
+        list(smime.signed_content(data))
 
 
 @target(
@@ -306,7 +307,7 @@ def sample_files():
         files.compound("\x01Ole10Native", files.PROGRAM),
         files.pdf("Text", "https://a.example/"),
         files.qr_code("https://a.example/"),
-        files.with_file("a.exe", files.PROGRAM),
+        b"MIME-Version: 1.0\n" + files.with_file("a.exe", files.PROGRAM),
         rb"{\rtf1{\object\objemb{\*\objdata 0105000002000000}}}",
     ]
 
@@ -318,6 +319,8 @@ def read_attachment(reader, data):
         for found in reader.read("a", data):
             if isinstance(found, Member):
                 next(iter(found.blocks), None)
+            elif isinstance(found, Later):
+                list(found.findings)
     except ProblemError:
         pass
     except Exception as error:
@@ -331,11 +334,11 @@ def files_for(name):
 
 
 def read_if_chosen(name, reader, data):
-    if file_formats.format_of(data).reader == name or name == "messages":
+    if file_formats.format_of(data).reader == name:
         read_attachment(reader, data)
 
 
-for _name in filter(None, get_args(file_formats.Reader)):
+for _name in sorted(set(get_args(file_formats.Reader)) - {"", "none"}):
     _reader = import_module(f"mailguard.attachments.readers.{_name}")
     TARGETS[f"attached_{_name}"] = Target(
         partial(read_if_chosen, _name, _reader), (_reader, file_formats), partial(files_for, _name)

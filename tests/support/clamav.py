@@ -18,17 +18,20 @@ MAX_STREAM_BYTES = 2 * 1024 * 1024
 class Clamd:
     """A context manager. It listens at `address`, a Unix socket, and on `port`."""
 
-    def __init__(self):
+    def __init__(self, settings=""):
+        self.settings = settings
         self.program, self.port = program("clamd"), free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="clamd-"))
         self.address = f"unix:{self.folder}/socket"
 
     def __enter__(self):
         (self.folder / "own.ndb").write_text(f"{NAME.removesuffix('.UNOFFICIAL')}:0:*:{MARKER.hex()}\n")
+        # Links that show this domain and lead to another set off the heuristic for phishing.
+        (self.folder / "own.pdb").write_text("H:bank.example.com\n")
         (self.folder / "clamd.conf").write_text(
             f"Foreground yes\nDatabaseDirectory {self.folder}\nTemporaryDirectory {self.folder}\n"
             f"LocalSocket {self.folder}/socket\nTCPAddr 127.0.0.1\nTCPSocket {self.port}\n"
-            f"StreamMaxLength {MAX_STREAM_BYTES}\n"
+            f"StreamMaxLength {MAX_STREAM_BYTES}\n{self.settings}\n"
         )
         self.start()
         return self

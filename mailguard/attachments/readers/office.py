@@ -1,13 +1,17 @@
 """The text and links of Office Open XML and OpenDocument files."""
 
+import contextlib
 import re
 from collections.abc import Iterator
+from io import BytesIO
 from xml.parsers import expat
 from zipfile import ZipFile, ZipInfo
 
+import olefile
+
 from mailguard.attachments import formats
 from mailguard.attachments.formats import Format, application
-from mailguard.attachments.readers import Finding, Link
+from mailguard.attachments.readers import Finding, links_in
 from mailguard.message.unread import ProblemError
 
 _OPEN_XML = "vnd.openxmlformats-officedocument."
@@ -22,23 +26,29 @@ _MICROSOFT = {
     ),
 }
 _OPEN_DOCUMENT = {"text": "odt", "spreadsheet": "ods", "presentation": "odp", "graphics": "odg"}
-_OWN_PARTS = re.compile(r"mimetype|.*\.(?:xml|rels|vml|rdf|emf|wmf|odttf)|.*/printerSettings\d*\.bin")
+_MACRO_TYPE = re.compile(r"vbaproject$|macrosheet")
+_OWN_PARTS = re.compile(r"(?i)mimetype|.*\.(?:xml|rels|vml|rdf|emf|wmf|odttf)|.*/printerSettings\d*\.bin")
 _SHOWN_PARTS = re.compile(
     r"content\.xml|word/(?:document|header|footer|footnotes)\d*\.xml|ppt/slides/[^/]+\.xml"
     r"|xl/(?:sharedStrings|drawings/[^/]+|worksheets/[^/]+)\.xml"
 )
 _BREAKS = frozenset(("p", "h", "si", "is", "br", "tab", "s", "line-break", "f"))
 _FIELDS = ("instrText", "f")
-_LINK = re.compile(r"""(?i)\b(?:https?|ftp)://[^\s"<>]+""")
 _MAX_XML_BYTES, _MAX_PART_BYTES = 4 * 1024 * 1024, 1024 * 1024
 
 
 def format_of(archive: ZipFile) -> Format | None:
     names = archive.namelist()
     if "[Content_Types].xml" in names:
-        has_macros = any(name.lower().endswith("vbaproject.bin") for name in names)
+        types = _content_types(archive)
+        has_macros = any(_MACRO_TYPE.search(kind) for kind in types) or any(
+            _is_macros(archive, entry) for entry in archive.infolist()
+        )
         for folder, (plain, with_macros, stem) in _MICROSOFT.items():
-            if any(name.startswith(f"{folder}/") for name in names):
+            is_declared = any(
+                f"{main}.main+xml" in kind for main in (plain, with_macros[:-3]) for kind in types
+            )
+            if is_declared or any(name.startswith(f"{folder}/") for name in names):
                 subtype, extension = (with_macros, f"{stem}m") if has_macros else (plain, f"{stem}x")
                 return application(subtype, extension, "zips")
     if "mimetype" in names and "content.xml" in names:
@@ -48,11 +58,40 @@ def format_of(archive: ZipFile) -> Format | None:
     return None
 
 
+def _content_types(archive: ZipFile) -> set[str]:
+    """Those of the parts that it has, in lower case. Office goes by these, and not by a part's name."""
+    names = {f"/{name}".lower() for name in archive.namelist()}
+    extensions = {name.rpartition(".")[2] for name in names if not _OWN_PARTS.fullmatch(name[1:])}
+    types: set[str] = set()
+
+    def declare(tag: str, attributes: dict[str, str]) -> None:
+        name, extension = (attributes.get(key, "").lower() for key in ("PartName", "Extension"))
+        if name in names or extension in extensions:
+            types.add(attributes.get("ContentType", "").lower())
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = declare
+    with contextlib.suppress(expat.ExpatError):
+        parser.Parse(_start(archive, archive.getinfo("[Content_Types].xml")), False)
+    return types
+
+
+def _is_macros(archive: ZipFile, entry: ZipInfo) -> bool:
+    if entry.filename.lower().endswith("vbaproject.bin"):
+        return True
+    if formats.by_signature(_start(archive, entry, 8)) != formats.COMPOUND:
+        return False
+    with contextlib.suppress(Exception):
+        return bool(olefile.OleFileIO(BytesIO(archive.read(entry))).exists("VBA/dir"))
+    return False
+
+
 def is_markup(archive: ZipFile, entry: ZipInfo) -> bool:
     """Whether it is a part of the document itself, by its name and by its content."""
     if not _OWN_PARTS.fullmatch(entry.filename):
         return False
-    return formats.format_of(_start(archive, entry, formats.HEAD_BYTES)) == formats.UNKNOWN
+    head = _start(archive, entry, formats.HEAD_BYTES)
+    return bool(head or not entry.file_size) and formats.by_signature(head) == formats.UNKNOWN
 
 
 def read(archive: ZipFile) -> Iterator[Finding]:
@@ -92,7 +131,7 @@ class _Part:
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.CharacterDataHandler = self._characters
         parser.Parse(xml, False)
-        yield from map(Link, _LINK.findall("".join(self._fields)))
+        yield from links_in("".join(self._fields))
         yield " ".join("".join(self._text).split())
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:

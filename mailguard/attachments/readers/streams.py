@@ -11,7 +11,7 @@ from io import BytesIO
 from typing import IO, Any, cast
 
 from mailguard.attachments.attachment import saved_name
-from mailguard.attachments.formats import BZIP2, GZIP, TAR, XZ, ZSTD, Format, format_of
+from mailguard.attachments.formats import BZIP2, GZIP, TAR, XZ, ZSTD, Format, by_signature
 from mailguard.attachments.readers import Finding, Member, blocks_of
 
 if sys.version_info >= (3, 14):
@@ -29,12 +29,14 @@ _GZIP_HAS_EXTRA, _GZIP_HAS_NAME, _GZIP_HEADER_BYTES = 0x4, 0x8, 10
 
 
 def read(name: str, data: bytes) -> Iterator[Finding]:
-    format = format_of(data)
+    format = by_signature(data)
     if format == TAR:
-        with tarfile.open(fileobj=BytesIO(data), mode="r:") as archive:
+        with tarfile.open(fileobj=BytesIO(data), mode="r:", ignore_zeros=True) as archive:
             for entry in archive:
                 if entry.isfile():
                     yield Member(entry.name, blocks_of(partial(_open_entry, archive, entry)))
+                elif entry.islnk() or entry.issym():
+                    yield Member(entry.name, ())
         return
     # Some programs unpack it under the archive's own name, and some under one that gzip keeps inside.
     yield Member(

@@ -50,10 +50,13 @@ class Virus(Check):
         except TooLargeError as error:
             [unscanned] = self._unscanned(mail, str(error))
             return [unscanned._replace(effect="too-large", rule=TOO_LARGE)]
-        if not found:
+        if found.heuristic:
+            sentence = f"ClamAV suspects {found.heuristic}. That is a guess, and no virus."
+            return [CheckResult(self.name, "suspicious", sentence)]
+        if not found.virus:
             return [CheckResult(self.name, "clean", "ClamAV found nothing.")]
-        log.info("id=%s is infected: %s", mail.envelope.id, found)
-        return [CheckResult(self.name, "infected", f"ClamAV found {found}.", "virus", VIRUS)]
+        log.info("id=%s is infected: %s", mail.envelope.id, found.virus)
+        return [CheckResult(self.name, "infected", f"ClamAV found {found.virus}.", "virus", VIRUS)]
 
     @classmethod
     def _unscanned(cls, mail: Mail, cause: str) -> Results:
