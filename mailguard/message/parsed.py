@@ -9,8 +9,8 @@ from mailguard.message.content import Content, Text
 from mailguard.message.fields import split_fields
 from mailguard.message.html import EFFORT, Page, read_html
 from mailguard.message.identity import digest
+from mailguard.message.line_ends import content_of
 from mailguard.message.lines import blank_line
-from mailguard.message.mime import take_apart
 from mailguard.message.senders import from_addresses
 from mailguard.message.unread import Guard, Unread
 
@@ -42,7 +42,7 @@ class ParsedMessage:
     def __init__(self, raw: bytes, subject_tag: str = "", content: Content | None = None) -> None:
         """`subject_tag` is what we put before the subject of spam, and so is no part of the message."""
         self.raw, self.subject_tag = raw, subject_tag
-        self.content = content or take_apart(raw)
+        self.content = content or content_of(raw)
         self.fields = self.content.fields
         self.named = self.content.named
         """The value of the first field of each name."""
