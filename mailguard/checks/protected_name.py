@@ -30,9 +30,10 @@ class ProtectedName(Check):
         return bool(self.config.protect.names or self.config.protect.domains)
 
     async def run(self, mail: Mail) -> Results:
-        mailboxes = from_mailboxes(mail.message.fields)
+        fields, charset = mail.message.fields, mail.message.content.charset
+        mailboxes = from_mailboxes(fields, charset)
         if len(mailboxes) == 1:
-            mailboxes += [(text, mailboxes[0][1]) for text in from_texts(mail.message.fields)]
+            mailboxes += [(text, mailboxes[0][1]) for text in from_texts(fields, charset)]
         for display_name, address in mailboxes:
             shown = self._others_name(display_name, address) or self._our_address(mail, display_name, address)
             if shown:

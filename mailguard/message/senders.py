@@ -2,6 +2,8 @@
 
 import re
 
+from mailguard.message.charsets import ESCAPE, to_utf8
+from mailguard.message.field_text import shown_text
 from mailguard.message.fields import Field, decode_field
 
 _MAX_REFERENCES = 20
@@ -41,9 +43,11 @@ def from_addresses(fields: list[Field]) -> list[str]:
     return [address.decode(errors="replace") for _, address in _authors(fields)]
 
 
-def from_mailboxes(fields: list[Field]) -> list[tuple[str, str]]:
+def from_mailboxes(fields: list[Field], charset: bytes = b"") -> list[tuple[str, str]]:
     """Each author's decoded display name, and their address as in `from_addresses`."""
-    return [(_display_name(name), address.decode(errors="replace")) for name, address in _authors(fields)]
+    return [
+        (_display_name(name, charset), address.decode(errors="replace")) for name, address in _authors(fields)
+    ]
 
 
 def _authors(fields: list[Field]) -> list[_Mailbox]:
@@ -63,14 +67,14 @@ def _in_disguise(value: bytes) -> list[_Mailbox]:
     return _mailboxes(decode_field(value)) if b"=?" in value else []
 
 
-def from_texts(fields: list[Field]) -> list[str]:
+def from_texts(fields: list[Field], charset: bytes = b"") -> list[str]:
     """All that From shows beside its addresses, with its comments and without: wherever a name may stand."""
     texts: list[str] = []
     for value in [value[:_MAX_FROM_BYTES] for name, value in fields if name == b"from"][:_MAX_FROM_FIELDS]:
         shown = _PIECE.sub(
             lambda piece: b";" if piece["bracketed"] or _is_address(piece["word"] or b"") else piece[0], value
         )
-        texts += _display_name(shown), _display_name(_COMMENTS.sub(b" ", shown))
+        texts += _display_name(shown, charset), _display_name(_COMMENTS.sub(b" ", shown), charset)
     return list(dict.fromkeys(texts))
 
 
@@ -114,9 +118,10 @@ def _is_address(word: bytes) -> bool:
     return b"@" in word and b"@" in _QUOTED_TEXT.sub(b"_", word).strip(b"@")
 
 
-def _display_name(raw: bytes) -> str:
-    name = decode_field(_QUOTING.sub(rb"\1", raw.lstrip(b",; \t\r\n")))
-    return " ".join(name.decode(errors="replace").split())
+def _display_name(raw: bytes, charset: bytes) -> str:
+    # In Shift JIS and Big5, a backslash may be half of a character.
+    utf8 = raw if raw.isascii() and ESCAPE not in raw else to_utf8(raw, charset)
+    return " ".join(shown_text(_QUOTING.sub(rb"\1", utf8.lstrip(b",; \t\r\n")), charset).split())
 
 
 def addressees(fields: list[Field]) -> list[str]:

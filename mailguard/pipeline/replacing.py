@@ -5,9 +5,10 @@ procmail, Sieve and spamc deliver the original when their filter fails, so a ref
 
 from mailguard.checks.check import Mail
 from mailguard.delivery.transaction import Address
-from mailguard.message.fields import split_fields
+from mailguard.message.charsets import to_utf8
+from mailguard.message.field_text import header_of
 from mailguard.message.lines import in_whole_lines
-from mailguard.message.marking import header_end, mark
+from mailguard.message.marking import mark
 from mailguard.pipeline.holding import envelope_to_hold
 from mailguard.plumbing.safetext import printable
 from mailguard.quarantine.spool import Spool
@@ -28,14 +29,14 @@ postmaster its id in the quarantine: {id}
 
 def replace_with_notice(spool: Spool, mail: Mail, decision: Decision, subject_tag: str) -> bytes:
     """Raises OSError unless the message is on disk."""
-    named = dict(reversed(split_fields(mail.raw, 0, header_end(mail.raw))))
+    header = header_of(mail.raw)
     # What a pipe is told of the recipient may be anything, and will be part of a command.
     recipient = Address(printable("".join(mail.envelope.recipients[:1])))
     spool.put(envelope_to_hold(mail, Address(""), [(recipient, decision)], {}, b""), in_whole_lines(mail.raw))
     fields = [
-        b"%b: %b\n" % (name.title(), b" ".join(named[name][:_FIELD_BYTES].split()))
+        b"%b: %b\n" % (name.title(), b" ".join(to_utf8(value[:_FIELD_BYTES], header.charset).split()))
         for name in _KEPT_FIELDS
-        if name in named
+        if (value := header.named.get(name)) is not None
     ]
     text = _NOTICE.format(finding=mail.results[VIRUS][0].sentence, id=mail.envelope.id)
     notice = b"".join((*fields, text.encode()))

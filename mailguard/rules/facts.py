@@ -13,7 +13,7 @@ from mailguard.checks.author import authenticated_author
 from mailguard.checks.check import PARSING, RULES, Mail, failure_of
 from mailguard.features.unicode import plain_text
 from mailguard.message.authresults import METHODS, NO_ANSWER
-from mailguard.message.fields import decode_field
+from mailguard.message.field_text import field_texts
 from mailguard.message.parsed import ParsedMessage
 
 AUTHOR = "authenticated sender"
@@ -93,9 +93,7 @@ def _add_texts(topic: str, mail: Mail, facts: Facts) -> None:
 def _add_header(topic: str, mail: Mail, facts: Facts) -> None:
     wanted, message = topic.removeprefix(HEADER).encode(), mail.message
     if wanted in message.named:
-        values = [
-            decode_field(value, message.content.charset) for name, value in message.fields if name == wanted
-        ]
+        values = encoded(field_texts(message.content, wanted))
         facts.texts[topic] = [text for value in values for text in readings(value)]
 
 
@@ -135,8 +133,8 @@ def hosts_in(message: ParsedMessage) -> list[bytes]:
 
 def _subjects(mail: Mail) -> list[bytes]:
     """Mail programs differ on which of several they show."""
-    values = [value for name, value in mail.message.fields if name == b"subject"] or [b""]
-    return [one for value in values for one in readings(decode_field(value, mail.message.content.charset))]
+    subjects = encoded(field_texts(mail.message.content, b"subject") or [""])
+    return [reading for subject in subjects for reading in readings(subject)]
 
 
 def _names(file: Attachment) -> list[str]:

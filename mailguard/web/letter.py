@@ -16,7 +16,8 @@ from flask import Response, abort, request
 from mailguard.message.attached import Part, parts_of
 from mailguard.message.content import Content, Text
 from mailguard.message.decoding import undo_transfer_encoding
-from mailguard.message.fields import decode_field, split_fields
+from mailguard.message.field_text import field_text
+from mailguard.message.fields import split_fields
 from mailguard.message.html import read_html
 from mailguard.message.lines import blank_line, with_line_feeds
 from mailguard.message.links import Link
@@ -145,8 +146,7 @@ def _section(text: Text) -> Section:
 
 
 def _field(content: Content, name: str) -> str:
-    value = content.named.get(name.lower().encode(), b"")[: 20 * _MOST_FIELD_CHARACTERS]
-    text = " ".join(_text(decode_field(value, content.charset)).split())
+    text = " ".join(field_text(content, name.lower().encode()).split())
     return text if len(text) <= _MOST_FIELD_CHARACTERS else text[:_MOST_FIELD_CHARACTERS] + " […]"
 
 
