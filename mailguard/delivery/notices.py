@@ -43,9 +43,9 @@ def send_notice(config: Config, recipient: str, subject: str, text: str, html: s
         raise NoticeError(f"<{printable(recipient)}> is not an address to send to")
     mail_id = new_id()
     raw = _composed(config, mail_id, recipient, subject, text, html)
-    its_pass = Pass("notice")
+    its_pass = Pass(config, "notice")
     head, rest = mark(raw, NOTICE, mail_id, trace=its_pass.header)
-    its_pass.issue(config, head + rest, [recipient])
+    its_pass.issue(head + rest, [recipient])
     sender = Address("", () if raw.isascii() else ("SMTPUTF8",))
     [reply] = asyncio.run(submit(config, sender, [Address(recipient)], head, rest))
     if not reply.accepted:

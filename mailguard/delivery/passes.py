@@ -37,12 +37,16 @@ _BY_LMTP = re.compile(rb"\swith LMTP\s[^()]*(?:\(envelope-from [^()]*\)[^()]*)?;
 class Pass:
     """Put `header` above the message, and then `issue` the pass."""
 
-    def __init__(self, purpose: Purpose) -> None:
-        self._purpose, self._token = purpose, os.urandom(16).hex().encode()
-        self.header = b"%b: %b\r\n" % (PASS_HEADER.title(), self._token)
+    def __init__(self, config: Config, purpose: Purpose) -> None:
+        self._config, self._purpose, self._token = config, purpose, os.urandom(16).hex().encode()
+        # Nothing comes back from a Maildir.
+        self.header = b"" if config.server.maildir else b"%b: %b\r\n" % (PASS_HEADER.title(), self._token)
 
-    def issue(self, config: Config, raw: bytes, recipients: Iterable[str], leaves: bool = False) -> None:
+    def issue(self, raw: bytes, recipients: Iterable[str], leaves: bool = False) -> None:
         """For this message to these recipients alone. Mail that `leaves` must always name its recipients."""
+        if not self.header:
+            return
+        config = self._config
         people = set(map(config.people.person, recipients))
         holders = [*people, *[_SEVERAL] * (len(people) > 1), *[_UNNAMED] * (not leaves)]
         make_private_dir(config.state_dir / FOLDER)

@@ -46,7 +46,7 @@ async def stage(
 async def commit(gateway: Gateway, mail: Mail) -> Reply:
     def store() -> None:
         gateway.setup.spool.commit(mail.envelope.id)
-        if mail.envelope.leaves:
+        if mail.envelope.leaves or mail.envelope.login:
             note_untold(gateway.config, mail.envelope)
 
     return await _stored(mail, store)

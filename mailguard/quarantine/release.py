@@ -37,7 +37,7 @@ def deliver(config: Config, claim: Claim, held: Held, places: list[int]) -> tupl
         raise NotDeliveredError(f"{held.id} is still held: {objection}")
     message = ParsedMessage(raw, config.filter.subject_tag)
     recipients = [held.recipients[place] for place in places]
-    its_pass = Pass("release")
+    its_pass = Pass(config, "release")
     trace = its_pass.header + held.trace.encode()
     edit = ResultsEdit(
         config.people.server_names,
@@ -46,7 +46,7 @@ def deliver(config: Config, claim: Claim, held: Held, places: list[int]) -> tupl
         held.results_header,
     )
     head, rest = mark(raw, RELEASED._replace(leaves=held.leaves), held.id, "", trace, edit)
-    its_pass.issue(config, head + rest, [address.text for address in recipients], held.leaves)
+    its_pass.issue(head + rest, [address.text for address in recipients], held.leaves)
     _note_attempt(claim, held, places)
     replies = asyncio.run(submit(config, held.sender, recipients, head, rest, held.origin))
     answered = list(zip(places, replies, strict=True))

@@ -101,8 +101,8 @@ def site(tmp_path_factory):
         trainer.note_sent([Letter(b"sent@example.test", READER, [LENIENT, CAUTIOUS])])
     (site.state / "quarantine").mkdir()
     site.messages = {name: raw for name, (raw, *_) in MESSAGES.items()}
-    site.messages["released"] = (its_pass := Pass("release")).header + SPAM
-    its_pass.issue(site.config, site.messages["released"], (READER, LENIENT, CAUTIOUS))
+    site.messages["released"] = (its_pass := Pass(site.config, "release")).header + SPAM
+    its_pass.issue(site.messages["released"], (READER, LENIENT, CAUTIOUS))
     return site
 
 
@@ -148,7 +148,7 @@ def test_the_pipe_gives_the_same_verdict_and_always_passes_the_message(site, nam
     marked = mailguard("filter", "--config", site.file, "--user", READER, stdin=site.messages[name]).stdout
     verdict, rule = re.match(rb"X-Mailguard: (\w+);[^\n]*?(?:; rule=([\w-]+)|\r\n)", marked).groups(b"score")
     assert (verdict.decode(), rule.decode()) == MESSAGES[name][1:]
-    assert marked.endswith(site.messages[name])
+    assert marked.endswith(MESSAGES[name][0]) and b"X-Mailguard-Release" not in marked
 
 
 def test_each_recipient_has_a_fate_of_their_own(site, daemon):

@@ -115,3 +115,10 @@ def test_mail_released_before_an_upgrade_gets_through_but_not_from_outside(site)
     assert passes(site, received(to=ANN) + raw, ANN, client="192.0.2.1", **QUEUED)
     assert not passes(site, received(ip="192.0.2.1", to=ANN) + raw, ANN, **QUEUED)
     assert not passes(site, raw, ANN, via="milter", client="192.0.2.1")
+
+
+def test_a_maildir_gets_no_pass(tmp_path):
+    site = Site(tmp_path, server={"maildir": str(tmp_path / "inbox")})
+    Quarantine(site.config).release(hold(site.state, ANN))
+    [raw] = [file.read_bytes() for file in (tmp_path / "inbox/new").iterdir()]
+    assert b"rule=released" in raw and b"X-Mailguard-Release" not in raw

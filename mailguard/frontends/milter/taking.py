@@ -49,11 +49,11 @@ async def send_copy(gateway: Gateway, draft: Draft, copy: Copy) -> dict[int, Rep
     origin, trace = await _take_over(gateway, draft)
 
     def marked() -> tuple[bytes, memoryview]:
-        its_pass, tag = Pass("copy"), config.filter.subject_tag
+        its_pass, tag = Pass(config, "copy"), config.filter.subject_tag
         head, rest = mark(
             mail.raw, copy.decision, mail.envelope.id, tag, its_pass.header + trace, mail.results_edit
         )
-        its_pass.issue(config, head + rest, [draft.recipients[place] for place in places])
+        its_pass.issue(head + rest, [draft.recipients[place] for place in places])
         return head, rest
 
     sender, recipients = _address(draft.mail_arguments), [_address(draft.rcpt_arguments[at]) for at in places]
