@@ -76,7 +76,7 @@ class CheckResult(NamedTuple):
     identity: str = ""
     """The property that names `domain` in Authentication-Results, if not the method's usual one."""
     passages: tuple[tuple[bytes, bytes], ...] = ()
-    """(place, text) to be scored and learned with the message's own words."""
+    """(place, text) to be kept with the message's own words. A place that starts `auth-` gives no tokens."""
     person: str = ""
     """If it is for one recipient alone. For them it replaces what its check found for everybody."""
     lean: float = 0.0

@@ -162,6 +162,6 @@ def check_in(module: str) -> type[Check]:
 def evidence(
     check: str, outcome: str, domain: str, sentence: str, rule: str = "", identity: str = ""
 ) -> CheckResult:
-    """A result that is also a token, and is noted in our header. With a `rule`, it makes the message spam."""
+    """A result that the history keeps, and our header notes. With a `rule`, it makes the message spam."""
     passages = tuple(result_passages([AuthResult(check, outcome, domain)]))
     return CheckResult(check, outcome, sentence, "suspect" if rule else "", rule, domain, identity, passages)

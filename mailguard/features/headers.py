@@ -68,6 +68,9 @@ _REDUNDANT = re.compile(
 # The last hops, inside one host: re-injection, local delivery, fetching from a mailbox, and ourselves.
 _IPV4_LOOPBACK, _IPV6_LOOPBACK = rb"127\.[\d.]+", rb"(?:IPv6:)?::1"
 _LOOPBACK = re.compile(rb"\[%b\]" % either(_IPV4_LOOPBACK, _IPV6_LOOPBACK))
+# A relay inside the site, such as a gateway that older lessons did not come through.
+_PRIVATE_IPV4 = either(rb"10", rb"192\.168", rb"172\.(?:1[6-9]|2\d|3[01])") + rb"\.[\d.]+"
+_FROM_INSIDE = re.compile(rb"\s*+from \S++\s++\((?:\S+ )?\[?%b[\])]" % _PRIVATE_IPV4)
 _BY_MAILGUARD = rb"(?<=\(mailguard\) with )"
 _LOCAL_DELIVERY = re.compile(b"with " + either(b"LMTP", b"IMAP", b"POP3", _BY_MAILGUARD))
 # Only the client's names and address tell of the sender. The rest is the receiving server's own wording.
@@ -145,7 +148,7 @@ def header_passages(fields: list[Field], subject_tag: str, charset: bytes) -> li
 def _is_from_outside(received: bytes) -> bool:
     if _LOOPBACK.search(received) or not received.lstrip().startswith(b"from"):
         return False
-    return not _LOCAL_DELIVERY.search(received)
+    return not (_LOCAL_DELIVERY.search(received) or _FROM_INSIDE.match(received))
 
 
 def _without_blobs(value: bytes) -> bytes:

@@ -135,6 +135,7 @@ def test_the_receiving_servers_own_words_and_fields_are_no_evidence(tmp_path, ho
         passages = Material.of(head.encode() + RECEIPT, Site(tmp_path).config).passages
         return set(Scan([passages]).spellings().values())
 
-    found = tokens(f"X-Acme-Gateway: north\nReceived: {hop}\nX-Campaign: autumn\n") - tokens("")
+    relay = "Received: from gateway.example.test (gateway.example.test [10.0.0.5]) by store; Tue\n"
+    found = tokens(f"{relay}X-Acme-Gateway: north\nReceived: {hop}\nX-Campaign: autumn\n") - tokens("")
     client = {f"received:{word}" for word in ("", "out", "shop", "example", "192", "0", "2", "1")}
     assert found == client | {"x-campaign:", "x-campaign:autumn"}
