@@ -15,7 +15,7 @@ from mailguard.db.opening import open_database
 from mailguard.db.sqlite import DiskFullError, SqliteDatabase
 from mailguard.errors import MailguardError
 from mailguard.features.passages import Passage
-from mailguard.history.entry import Entry, Fate, Taught, unpack_checks, unpack_passages
+from mailguard.history.entry import Entry, Fate, PackedGrounds, Taught, unpack_checks, unpack_passages
 from mailguard.history.lessons import judged_as, lessons_of
 from mailguard.history.schema import MIGRATIONS, TABLES
 from mailguard.history.search import may_be_queue_id, spellings, words_in
@@ -128,6 +128,15 @@ class History:
         sql = "SELECT digest, passages, weights FROM verdicts JOIN verdict_texts USING (id) WHERE id = ?"
         rows = self.database.query(sql, [printable(mail_id)])
         return (rows[0][0], unpack_passages(rows[0][1]), rows[0][2]) if rows else (b"", [], b"")
+
+    def grounds(self, mail_id: str) -> PackedGrounds:
+        """An entry from before version 6 has no data, and perhaps no digest."""
+        sql = (
+            "SELECT coalesce(message, digest), grounds FROM verdicts LEFT JOIN verdict_grounds USING (id) "
+            "WHERE id = ?"
+        )
+        [(digest, data)] = self.database.query(sql, [mail_id]) or [(b"", b"")]
+        return PackedGrounds(digest, data or b"")
 
     def features(self, mail_id: str) -> int:
         """The version that chose the passages of a message that has some."""

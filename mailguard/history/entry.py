@@ -92,6 +92,14 @@ class Entry(msgspec.Struct, frozen=True):
     lessons: list[Taught]
 
 
+class PackedGrounds(NamedTuple):
+    """What the decisions rested on. `pipeline/grounds.py` makes and reads it."""
+
+    digest: bytes
+    """The same for each attempt to deliver the message, even where its text is not kept."""
+    data: bytes
+
+
 class Excerpt(NamedTuple):
     """Enough to explain a verdict and to learn from the message, without holding on to either."""
 

@@ -12,7 +12,7 @@ from mailguard.db.database import Row
 from mailguard.envelope import Envelope
 from mailguard.features.version import FEATURES
 from mailguard.history.database import milliseconds, open_history
-from mailguard.history.entry import Excerpt, pack_checks
+from mailguard.history.entry import Excerpt, PackedGrounds, pack_checks
 from mailguard.history.repair import despite_damage
 from mailguard.history.search import searchable
 from mailguard.plumbing.safetext import printable
@@ -38,6 +38,7 @@ class Record(Struct):
     checks: Sequence[CheckResult] = ()
     excerpt: Excerpt = _NO_EXCERPT
     seen_at: float = field(default_factory=lambda: time.time())
+    grounds: PackedGrounds | None = None
 
     @property
     def memory_bytes(self) -> int:
@@ -46,13 +47,14 @@ class Record(Struct):
         replies = (outcome.reply for outcome in (self.outcome, *self.outcomes))
         texts = (*excerpt, *excerpt.authors, envelope.sender or "", *envelope.recipients, *replies)
         details = 1 + len(envelope.recipients) + len(self.checks)
-        return sum(map(len, texts)) + _BYTES_FOR_A_DETAIL * details
+        return sum(map(len, (*texts, *(self.grounds or ())))) + _BYTES_FOR_A_DETAIL * details
 
 
 class Rows(NamedTuple):
     verdict: Row
     fates: list[Row]
     text: Row | None
+    grounds: Row | None
 
 
 def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
@@ -79,6 +81,7 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
     checks = pack_checks(record.checks)
     status, reply = record.outcome.status, printable(record.outcome.reply)
     size = 2 * len(search) + len(reply) + len(checks) + len(excerpt.passages) + len(excerpt.weights)
+    size += sum(map(len, record.grounds or ()))
     size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES + len(fates) * (_FATE_BYTES + len(reply))
     arrival = envelope.id, milliseconds(record.seen_at), host, envelope.via, envelope.client
     headers = sender, "\n".join(recipients), author, subject
@@ -86,7 +89,7 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
     fate = *_decided(record.decision), status, reply, "", _would(record.decision), other_verdict
     verdict = (*arrival, *headers, *fate, login, checks, excerpt.digest, search, size)
     text = (envelope.id, excerpt.passages, excerpt.weights, FEATURES) if excerpt.passages else None
-    return Rows(verdict, fates, text)
+    return Rows(verdict, fates, text, (envelope.id, *record.grounds) if record.grounds else None)
 
 
 def _fates(record: Record, shown: list[str]) -> list[Row]:
@@ -126,4 +129,5 @@ def _add(config: Config, batch: Sequence[Rows]) -> None:
             verdicts=[rows.verdict for rows in batch],
             fates=[fate for rows in batch for fate in rows.fates],
             verdict_texts=[rows.text for rows in batch if rows.text],
+            verdict_grounds=[rows.grounds for rows in batch if rows.grounds],
         )

@@ -36,12 +36,17 @@ _FEATURES = "ALTER TABLE verdict_texts ADD COLUMN features INTEGER NOT NULL DEFA
 
 _LOGINS = "ALTER TABLE verdicts ADD COLUMN login TEXT NOT NULL DEFAULT ''"
 
+_GROUNDS = (
+    "CREATE TABLE verdict_grounds (id TEXT PRIMARY KEY, message {blob} NOT NULL, grounds {blob} NOT NULL)"
+)
+
 # `taught` is no longer read: the store says what was taught.
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
     "action, status, reply, taught, would, other_verdict, login, checks, digest, search, size",
     "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would",
     "verdict_texts": "id, passages, weights, features",
+    "verdict_grounds": "id, message, grounds",
 }
 """What a copy of the history is made of, with each table's key first."""
 
@@ -72,4 +77,5 @@ MIGRATIONS = [
     statements(_OBSERVATIONS),
     statements(_FEATURES),
     statements(_LOGINS),
+    statements(_GROUNDS),
 ]

@@ -4,7 +4,7 @@ A step that fails costs only its own evidence. It leaves an `error` among the re
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -47,7 +47,7 @@ from mailguard.store.snapshot import Snapshot
 from mailguard.verdict import CheckResult, Decision
 
 if TYPE_CHECKING:
-    from mailguard.history.entry import Excerpt
+    from mailguard.history.entry import Excerpt, PackedGrounds
     from mailguard.pipeline.second_opinion import Question, SecondOpinion
     from mailguard.rules.rulebook import Findings, Rulebook
 
@@ -75,9 +75,24 @@ class FilterResult(Struct):
     """Why its words could not be scored."""
     shared: Decision | None = None
     """Where the recipients' decisions differ, the one for a copy that they must share."""
+    weighed: dict[str, tuple[WordScore | None, tuple[CheckResult, ...]]] = {}
+    """What each recipient's decision was given besides the checks: their score, and the rules' results."""
+    site_words: WordScore | None = None
+    """The score by the site's lessons alone, if there are several recipients."""
+    grounds: "PackedGrounds | None" = None
+    """What the history keeps so that it can be judged again."""
 
     def for_recipient(self, recipient: str) -> Decision:
         return self.by_recipient.get(recipient, self.overall)
+
+
+class Recollection(Struct):
+    """What takes the place of the model and the rulebook when past mail is judged again."""
+
+    words: Mapping[str, WordScore | None]
+    site_words: WordScore | None
+    rules_for: Callable[[str, float | None], tuple[CheckResult, ...]]
+    """Given a recipient, and the score that rules see."""
 
 
 class _Case(Struct):
@@ -89,6 +104,8 @@ class _Case(Struct):
     findings: "Findings | None" = None
     fault: Exception | None = None
     """Why its words cannot be scored, for some recipient or for all."""
+    recollection: Recollection | None = None
+    weighed: dict[str, tuple[WordScore | None, tuple[CheckResult, ...]]] = {}
 
     def note_failure(self, step: str, error: Exception) -> None:
         if step not in self.mail.results:
@@ -135,6 +152,11 @@ class Engine:
         """As `judge` would each, at less cost, but leaving their questions unanswered."""
         fault = self._refresh()
         return self._judge([self._examine(mail, fault) for mail in mails])
+
+    def judge_again(self, mail: Mail, recollection: Recollection) -> FilterResult:
+        """Decide from the results that the mail already has. Nothing is parsed, checked or scored."""
+        self._refresh()
+        return self._judge_case(_Case(mail, mail.all_results(), [], recollection=recollection), None)
 
     def judge_all(self, mails: Iterable[Mail]) -> Iterator[FilterResult]:
         """For a stream of any length. An unreadable snapshot is raised, and mail may not be left parsed."""
@@ -298,7 +320,10 @@ class Engine:
         result = FilterResult(decision, by_recipient, case.results, case.passages, shared=shared)
         if words and opinion:
             result.evidence = Evidence(words.scan, words.bags.keys[words.span], opinion)
-        if envelope.login and decision.verdict == "spam":
+        result.weighed, case.weighed = case.weighed, {}
+        if words and len(result.weighed) > 1 and (of_site := self._opinion(SITE, case, words)):
+            result.site_words = WordScore.of(of_site, words.category)
+        if envelope.login and decision.verdict == "spam" and not case.recollection:
             result.counts_against_login = self._counts_against_login(decision, case, words)
         # Where a list has decided, the score no longer matters. A site's own rule may depend on it.
         second = self.second_opinion
@@ -325,14 +350,18 @@ class Engine:
         score = WordScore.of(opinion, words.category) if words and opinion else None
         results = case.results and results_for(layer_name.removeprefix(USER_PREFIX), case.results)
         matched: tuple[CheckResult, ...] = ()
-        if self._rulebook and case.findings:
+        if past := case.recollection:
+            score = past.words[address] if is_personal else past.site_words
+            matched = past.rules_for(address, score_for_rules(results, score, policy))
+        elif self._rulebook and case.findings:
             for_rules = score_for_rules(results, score, policy) if score else None
             try:
                 matched = self._rulebook.results(case.findings, address, for_rules)
             except Exception as error:
                 case.note_failure(RULES, error)
-            results = [*results, *matched]
-        return decide(results, score, policy, envelope), layer_name, opinion, matched
+        if is_personal:
+            case.weighed[address] = score, matched
+        return decide([*results, *matched], score, policy, envelope), layer_name, opinion, matched
 
     def _opinion(self, layer_name: str, case: _Case, words: _Words) -> Opinion | None:
         try:

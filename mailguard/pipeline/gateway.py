@@ -15,6 +15,7 @@ from mailguard.pipeline import outgoing
 from mailguard.pipeline.counters import Counters
 from mailguard.pipeline.engine import Engine, FilterResult
 from mailguard.pipeline.failing_checks import note_failures
+from mailguard.pipeline.grounds import pack_grounds
 from mailguard.pipeline.learning import Learning
 from mailguard.pipeline.network_checks import NetworkChecks
 from mailguard.pipeline.recorder import Recorder
@@ -145,6 +146,8 @@ class Gateway:
                 is_private = mail.envelope.leaves and result.overall.verdict != "spam"
                 if self.config.history.enabled and result.evidence and not is_private:
                     result.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
+                if self.config.history.enabled:
+                    result.grounds = pack_grounds(mail, result, is_private)
             except Exception as error:
                 log.error(
                     "id=%s goes into the history without its text: %s", mail.envelope.id, cause_of(error)

@@ -7,6 +7,7 @@ from mailguard.config import Config
 from mailguard.history.entry import Excerpt
 from mailguard.history.recording import Record, rows_for, write_rows
 from mailguard.pipeline.engine import FilterResult
+from mailguard.pipeline.grounds import pack_grounds
 from mailguard.plumbing.statedir import lock_patience
 from mailguard.verdict import Outcome
 
@@ -19,6 +20,7 @@ def record_now(config: Config, mail: Mail, result: FilterResult) -> None:
     """Never raises: the message has yet to be passed on."""
     try:
         record = Record(mail.envelope, result.overall, Outcome("passed", ""), checks=result.checks)
+        record.grounds = pack_grounds(mail, result)
         if result.evidence:
             record.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
         with lock_patience(_LOCK_SECONDS):

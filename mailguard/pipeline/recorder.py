@@ -102,7 +102,7 @@ class Recorder:
             record = Record(envelope, decision, outcome, outcomes)
             if result:
                 record.by_recipient, record.checks = result.by_recipient, result.checks
-                record.excerpt = result.excerpt or record.excerpt
+                record.excerpt, record.grounds = result.excerpt or record.excerpt, result.grounds
             if not record.excerpt.digest:
                 record.excerpt = Excerpt.of_unscored(split_fields(mail.raw[: header_end(mail.raw)]))
             self._history.add(record, record.memory_bytes)

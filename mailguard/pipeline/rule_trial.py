@@ -1,34 +1,29 @@
-"""What rules would have changed, had they stood first when the history's mail arrived."""
+"""What rules would have changed, had they stood first when the history's mail arrived.
+
+The engine decides each entry again from its grounds, with today's cutoffs: once with the rules that
+matched at the time, and once with the tried ones ahead of those.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
-from typing import NamedTuple, cast
+from typing import NamedTuple
+
+from msgspec import structs
 
 from mailguard.config import Config
-from mailguard.config.cutoffs import Policy, policy_for
 from mailguard.config.rules import Rule
-from mailguard.envelope import Envelope
+from mailguard.config.semantic import SemanticSettings
 from mailguard.history.database import History, Query, open_history
-from mailguard.history.entry import Entry, Fate
-from mailguard.pipeline.copies import apart, mildest
-from mailguard.pipeline.decide import overruled
-from mailguard.pipeline.word_score import UNFAMILIAR
-from mailguard.plumbing.faults import log_skipped
-from mailguard.rules.remembered import remembered_facts
-from mailguard.rules.rulebook import Findings, Rulebook, unknown_topics
-from mailguard.verdict import BY_RULE, MATCHED, UNJUDGED, Action, CheckResult, Decision, Effect, Verdict
+from mailguard.history.entry import Entry
+from mailguard.pipeline.engine import Engine, Recollection
+from mailguard.pipeline.grounds import Grounds, unpack_grounds
+from mailguard.rules.facts import HEADER
+from mailguard.rules.rulebook import Findings, Rulebook
+from mailguard.verdict import MATCHED, UNJUDGED, CheckResult, Decision
 
 _PAGE = 500
-_EFFECTS: dict[str, Effect] = {"virus": "virus", "released": "release", "deny": "deny", "gtube": "deny"}
-"""By the first word of the code that decided."""
-_CHECK_EFFECTS: dict[tuple[str, str], Effect] = {
-    ("reply", "found"): "reply",
-    ("list", "possible"): "keep",
-    ("self-taught", "spared"): "spare",
-    ("self-taught", "tag-only"): "tag-only",
-}
+_NO_GROUNDS = "older entries"
 
 
 class Change(NamedTuple):
@@ -68,25 +63,32 @@ class Trial:
         return sum(change.warning == "taught as ham" for change in self.changes)
 
 
+@dataclass(slots=True)
+class _Message:
+    """What the tried rules make of one message, over all its recipients and the attempts to deliver it."""
+
+    matched: set[str] = field(default_factory=set)
+    unknown: dict[str, set[str]] = field(default_factory=dict)
+    change: Change | None = None
+    changed_by: set[str] = field(default_factory=set)
+
+
 def try_on_history(config: Config, rules: Sequence[Rule], since: float, most: int | None = None) -> Trial:
-    rulebook, trial = Rulebook(rules, config.people), Trial({rule.name: Tally() for rule in rules})
+    trial, replay = Trial({rule.name: Tally() for rule in rules}), _Replay(config, rules)
+    messages: dict[bytes | str, _Message] = {}
     with open_history(config) as history:
-        for entry in _newest(history, since):
-            if trial.examined == most:
+        for number, entry in enumerate(_newest(history, since)):
+            if number == most:
                 trial.is_cut_short = True
                 break
-            trial.examined += 1
-            passages = history.text(entry.id)[1]
-            try:
-                findings = rulebook.search(remembered_facts(entry, passages, rulebook.topics))
-            except Exception as error:
-                log_skipped(f"id={entry.id}", error)
-                continue
-            results, change = _replay(entry, rulebook, findings, config)
-            _count(results, trial)
-            if change:
-                trial.changes.append(Change(entry, *change, _taught(entry)))
-                trial.tallies[change[1].rule.partition(":")[2]].changed += 1
+            digest, data = history.grounds(entry.id)
+            message = messages.setdefault(digest or entry.id, _Message())
+            if grounds := unpack_grounds(data):
+                replay.attempt(entry, grounds, message)
+            else:
+                message.unknown = {name: {_NO_GROUNDS} for name in trial.tallies} | message.unknown
+    for message in messages.values():
+        _count(message, trial)
     return trial
 
 
@@ -98,63 +100,91 @@ def _newest(history: History, since: float) -> Iterator[Entry]:
         query = replace(query, before=entries[-1].id)
 
 
-def _replay(
-    entry: Entry, rulebook: Rulebook, findings: Findings, config: Config
-) -> tuple[set[CheckResult], tuple[Decision, Decision] | None]:
-    """What the rules find for any recipient, and the first fate that they change."""
-    via = entry.via
-    envelope = Envelope(via, answers_each=via == "lmtp", can_drop_recipients=via == "milter")
-    envelope.can_reject = envelope.can_hold = via != "pipe"
-    # A lean that was live at the time is in the score already.
-    leaned_by = {one.outcome for one in entry.checks if one.check == MATCHED and "leans" in one.sentence}
-    score_counts = not leaned_by and all(one.check != "self-taught" for one in entry.checks)
+class _Replay:
+    def __init__(self, config: Config, rules: Sequence[Rule]) -> None:
+        # The second opinion is in the recorded scores already.
+        self._engine = Engine(structs.replace(config, rules=(), semantic=SemanticSettings()))
+        self._rulebook, self._names = Rulebook(rules, config.people), {rule.name for rule in rules}
 
-    def policy_of(recipient: str) -> Policy:
-        return policy_for(config.people.person(recipient), config)
+    def attempt(self, entry: Entry, grounds: Grounds, message: _Message) -> None:
+        mail = grounds.as_mail()
+        findings = self._rulebook.examine_kept(mail, grounds.size, self._lacking(grounds))
+        words = {address: theirs.words for address, theirs in grounds.recipients.items()}
+        differing: set[CheckResult] = set()
 
-    found: set[CheckResult] = set()
-    before, after = {}, {}
-    fates: dict[str, Fate | Entry] = {fate.recipient: fate for fate in entry.fates}
-    for to, fate in (fates or {"": entry}).items():
-        action = cast(Action, fate.would or fate.action)
-        before[to] = Decision(cast(Verdict, fate.verdict), fate.score, action, fate.rule)
-        score = fate.score if fate.rule in ("score", UNFAMILIAR) and score_counts else None
-        found.update(results := rulebook.results(findings, to, score))
-        weighed = _effects(entry, before[to])
-        weighed += [
-            one for one in _up_to_ruling(results, fate.rule) if not (one.lean and one.outcome in leaned_by)
-        ]
-        after[to] = overruled(before[to], weighed, policy_of(to), envelope)
-    shared = mildest(after.values())
-    after = apart(after, shared, policy_of, envelope)
-    for to, was in before.items():
-        now = after.get(to, shared)
-        is_changed = (was.verdict, was.action) != (now.verdict, now.action)
-        if is_changed and any(one.rule == now.rule for one in found):
-            return found, (was, now)
-    return found, None
+        def at_the_time(address: str, _score: float | None) -> tuple[CheckResult, ...]:
+            return tuple(finding.as_result() for finding in grounds.recipients[address].rules)
+
+        def with_tried(address: str, score: float | None) -> tuple[CheckResult, ...]:
+            earlier = at_the_time(address, score)
+            tried = self._tried(findings, address, score, earlier, message)
+            differing.update({*tried} ^ {result for result in earlier if result.outcome in self._names})
+            return *tried, *(result for result in earlier if result.outcome not in self._names)
+
+        after = self._engine.judge_again(mail, Recollection(words, grounds.site_words, with_tried))
+        # Where the same rules match, only their order can differ, and for that it takes two.
+        if message.change or not (
+            differing or any(len(its.rules) > 1 for its in grounds.recipients.values())
+        ):
+            return
+        before = self._engine.judge_again(mail, Recollection(words, grounds.site_words, at_the_time))
+        for address in words:
+            was, now = _as_acted_on(before.for_recipient(address)), _as_acted_on(after.for_recipient(address))
+            if (was.verdict, was.action) != (now.verdict, now.action):
+                message.change = Change(entry, was, now, _taught(entry))
+                deciders = {
+                    result.outcome for result in after.checks if result.rule == now.rule
+                } & self._names
+                message.changed_by = deciders or {result.outcome for result in differing}
+                return
+
+    def _tried(
+        self,
+        findings: Findings,
+        address: str,
+        score: float | None,
+        earlier: Sequence[CheckResult],
+        message: _Message,
+    ) -> list[CheckResult]:
+        """The matches, as they would be recorded. One that was made at the time stands if it is open now."""
+        matches = []
+        for result in self._rulebook.results(findings, address, score):
+            name = result.outcome
+            if result.check == MATCHED:
+                message.matched.add(name)
+                matches.append(result._replace(sentence=""))
+            elif result.check == UNJUDGED:
+                topics = self._rulebook.unknown_topics(name, findings, address, score)
+                message.unknown.setdefault(name, set()).update(topics)
+                matches += [match for match in earlier if match.outcome == name]
+        return matches
+
+    def _lacking(self, grounds: Grounds) -> list[str]:
+        """The topics of which the history may not have everything."""
+        lacking = ["text"] * (grounds.text is None or grounds.is_text_cut)
+        lacking += ["link"] * (grounds.linked_hosts is None)
+        lacking += ["attachment", "attachment_type", "attachment_problem"] * (grounds.files is None)
+        if not grounds.has_all_fields:
+            headers = {topic for topic in self._rulebook.topics if topic.startswith(HEADER)}
+            lacking += headers - {HEADER + "from", HEADER + "subject"}
+        return lacking
 
 
-def _up_to_ruling(results: Sequence[CheckResult], decided_by: str) -> Iterator[CheckResult]:
-    """A rule that decided at the time still stands before later ones, though it cannot be judged now."""
-    return takewhile(lambda one: one.check != UNJUDGED or BY_RULE + one.outcome != decided_by, results)
+def _as_acted_on(decision: Decision) -> Decision:
+    """Even if the filter only observes."""
+    return decision._replace(action=decision.would or decision.action, would="")
 
 
-def _effects(entry: Entry, decision: Decision) -> list[CheckResult]:
-    """The history has no effects, so those that bear on rules are told from what they left behind."""
-    effects = [_CHECK_EFFECTS.get((one.check, one.outcome), "") for one in entry.checks]
-    effects.append("defer" if decision.action == "defer" else _EFFECTS.get(decision.rule.split("-")[0], ""))
-    return [CheckResult("", "", "", effect, decision.rule) for effect in effects if effect]
-
-
-def _count(results: set[CheckResult], trial: Trial) -> None:
-    matched = {one.outcome for one in results if one.check == MATCHED}
-    unjudged = {one.outcome: one for one in results if one.check == UNJUDGED and one.outcome not in matched}
-    for name in matched:
+def _count(message: _Message, trial: Trial) -> None:
+    trial.examined += 1
+    trial.changes += [message.change] if message.change else []
+    for name in message.matched:
         trial.tallies[name].matched += 1
-    for name, result in unjudged.items():
+    for name in message.changed_by:
+        trial.tallies[name].changed += 1
+    for name in message.unknown.keys() - message.matched:
         trial.tallies[name].unjudged += 1
-        trial.tallies[name].unknown.update(unknown_topics(result))
+        trial.tallies[name].unknown.update(sorted(message.unknown[name]))
 
 
 def _taught(entry: Entry) -> str:

@@ -31,7 +31,6 @@ _EFFECTS: dict[object, Effect] = {
     UNSET: "rule-lean",
 }
 _REMEMBERED = 4096
-_UNKNOWN_ON = "It cannot be judged without knowing: "
 
 
 class Findings(NamedTuple):
@@ -72,6 +71,13 @@ class Rulebook:
         """Call this once the checks are done."""
         return self.search(self._finder.facts_of(mail))
 
+    def examine_kept(self, mail: Mail, size: int, lacking: Iterable[str]) -> Findings:
+        """For mail from the history, which has no bytes, and of some topics perhaps not everything."""
+        facts = self._finder.facts_of(mail)
+        facts.size = size
+        facts.incomplete.update(lacking)
+        return self.search(facts)
+
     def search(self, facts: Facts) -> Findings:
         """All that is the same for every recipient."""
         true = unknown = claimed = 0
@@ -86,14 +92,22 @@ class Rulebook:
             unknown |= self._topics.get("client", 0)
         elif self._networks:
             true |= self._for_client(facts.client)
-        if facts.size is None:
-            unknown |= self._topics.get("size", 0)
-        else:
-            true |= self._within_limits("size", facts.size)
+        true |= self._within_limits("size", facts.size or 0)
         return Findings(true, unknown, claimed)
 
     def results(self, findings: Findings, recipient: str, score: float | None) -> tuple[CheckResult, ...]:
         """In the rules' order. There is no score while the model is untrained."""
+        return self._results(*self._completed(findings, recipient, score))
+
+    def unknown_topics(self, name: str, findings: Findings, recipient: str, score: float | None) -> list[str]:
+        """What keeps that rule from being judged."""
+        bits = next(bits for rule, _, bits, _ in self._rules if rule.name == name)
+        return self._topics_of(bits & self._completed(findings, recipient, score)[1])
+
+    def _topics_of(self, bits: int) -> list[str]:
+        return [topic for topic, theirs in self._topics.items() if theirs & bits]
+
+    def _completed(self, findings: Findings, recipient: str, score: float | None) -> tuple[int, int, int]:
         true, unknown, claimed = findings
         if not recipient:
             unknown |= self._topics.get("recipient", 0)
@@ -103,7 +117,7 @@ class Rulebook:
             unknown |= self._topics.get("score", 0)
         else:
             true |= self._within_limits("score", score)
-        return self._results(true, unknown & ~true, claimed)
+        return true, unknown & ~true, claimed
 
     def _work_through(self, true: int, unknown: int, claimed: int) -> tuple[CheckResult, ...]:
         results, possible = [], true | unknown
@@ -115,8 +129,10 @@ class Rulebook:
             if matches:
                 results.append(_match(rule))
             elif group.holds(possible, true):
-                topics = [topic for topic, theirs in self._topics.items() if theirs & bits & unknown]
-                results.append(CheckResult(UNJUDGED, rule.name, f"{_UNKNOWN_ON}{', '.join(topics)}."))
+                sentence = (
+                    f"It cannot be judged without knowing: {', '.join(self._topics_of(bits & unknown))}."
+                )
+                results.append(CheckResult(UNJUDGED, rule.name, sentence))
             if claimed & bits and matches != group.holds(true | claimed, possible | claimed):
                 sentence = "The rule names its sender, but nothing shows that it came from there."
                 results.append(CheckResult(UNPROVEN, rule.name, sentence))
@@ -157,11 +173,6 @@ class Rulebook:
         self._count += 1
         self._topics[topic] |= bit
         return bit
-
-
-def unknown_topics(result: CheckResult) -> list[str]:
-    """What kept a rule from being judged."""
-    return result.sentence.removeprefix(_UNKNOWN_ON).removesuffix(".").split(", ")
 
 
 def _searched(conditions: Conditions, lets_in: bool) -> Iterable[tuple[str, list[str]]]:

@@ -8,6 +8,7 @@ from mailguard.envelope import Envelope
 from mailguard.history.entry import Excerpt
 from mailguard.history.recording import Record, rows_for, write_rows
 from mailguard.pipeline.engine import Engine
+from mailguard.pipeline.grounds import pack_grounds
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.store import open_store
 from mailguard.training.backup import verify
@@ -65,6 +66,7 @@ class Site:
             Outcome("delivered", "250 OK"),
             checks=result.checks,
             excerpt=excerpt,
+            grounds=pack_grounds(mail, result),
         )
         return rows_for(record, host, self.config.people)
 
