@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from mailguard.attachments.attachment import Attachment
+from mailguard.checks.author import authenticated_author
 from mailguard.checks.check import Mail
 from mailguard.envelope import Envelope
 from mailguard.history.entry import PackedGrounds
@@ -74,6 +75,7 @@ class Grounds(Struct, omit_defaults=True):
     has_all_fields: bool
     """If not, it has From and Subject."""
     charset: bytes
+    authenticated_author: str
     text: bytes | None = None
     is_text_cut: bool = False
     linked_hosts: list[str] | None = None
@@ -114,6 +116,7 @@ def pack_grounds(mail: Mail, result: FilterResult, is_private: bool = False) -> 
         fields if has_all_fields else [field for field in fields if field[0] in _HEADLINES],
         has_all_fields,
         message.content.charset,
+        authenticated_author(mail),
     )
     if not is_private:
         text = b" ".join([text[: _TEXT_BYTES + 1] for text in message.texts])

@@ -108,7 +108,9 @@ class _Replay:
 
     def attempt(self, entry: Entry, grounds: Grounds, message: _Message) -> None:
         mail = grounds.as_mail()
-        findings = self._rulebook.examine_kept(mail, grounds.size, self._lacking(grounds))
+        findings = self._rulebook.examine_kept(
+            mail, grounds.size, grounds.authenticated_author, self._lacking(grounds)
+        )
         words = {address: theirs.words for address, theirs in grounds.recipients.items()}
         differing: set[CheckResult] = set()
 

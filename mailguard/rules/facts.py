@@ -14,7 +14,6 @@ from mailguard.checks.check import PARSING, RULES, Mail, failure_of
 from mailguard.features.unicode import plain_text
 from mailguard.message.authresults import METHODS, NO_ANSWER
 from mailguard.message.field_text import field_texts
-from mailguard.message.parsed import ParsedMessage
 
 AUTHOR = "authenticated sender"
 HEADER, CHECK = "header ", "check "
@@ -34,7 +33,7 @@ class Facts:
     incomplete: set[str] = field(default_factory=set)
     """Topics of which there may be more. A condition that finds nothing there is neither true nor false."""
     client: str = ""
-    size: int | None = None
+    size: int = 0
     claimed_authors: list[bytes] = field(default_factory=list)
     """From, if it is not authenticated."""
 
@@ -127,10 +126,6 @@ def _one_line(text: bytes) -> bytes:
     return kept.rstrip()
 
 
-def hosts_in(message: ParsedMessage) -> list[bytes]:
-    return encoded(message.linked_hosts)
-
-
 def _subjects(mail: Mail) -> list[bytes]:
     """Mail programs differ on which of several they show."""
     subjects = encoded(field_texts(mail.message.content, b"subject") or [""])
@@ -149,7 +144,7 @@ _READERS: dict[str, Callable[[Mail], list[bytes]]] = {
     "login": lambda mail: encoded(filter(None, [mail.envelope.login])),
     "subject": _subjects,
     "text": lambda mail: readings(b" ".join(mail.message.texts)),
-    "link": lambda mail: hosts_in(mail.message),
+    "link": lambda mail: encoded(mail.message.linked_hosts),
     "attachment": lambda mail: encoded(name for file in mail.attachments for name in _names(file)),
     "attachment_type": lambda mail: encoded({kind for file in mail.attachments for kind in file.types}),
     "attachment_problem": lambda mail: encoded({file.problem for file in mail.attachments}),

@@ -71,10 +71,12 @@ class Rulebook:
         """Call this once the checks are done."""
         return self.search(self._finder.facts_of(mail))
 
-    def examine_kept(self, mail: Mail, size: int, lacking: Iterable[str]) -> Findings:
+    def examine_kept(self, mail: Mail, size: int, author: str, lacking: Iterable[str]) -> Findings:
         """For mail from the history, which has no bytes, and of some topics perhaps not everything."""
         facts = self._finder.facts_of(mail)
         facts.size = size
+        # Whether a signature vouches for the author can turn on the bytes of the body.
+        facts.add_senders(mail.message.authors, mail.envelope.sender, author)
         facts.incomplete.update(lacking)
         return self.search(facts)
 
@@ -92,7 +94,7 @@ class Rulebook:
             unknown |= self._topics.get("client", 0)
         elif self._networks:
             true |= self._for_client(facts.client)
-        true |= self._within_limits("size", facts.size or 0)
+        true |= self._within_limits("size", facts.size)
         return Findings(true, unknown, claimed)
 
     def results(self, findings: Findings, recipient: str, score: float | None) -> tuple[CheckResult, ...]:

@@ -241,7 +241,9 @@ def test_live_rules_change_nothing_in_their_own_history(tmp_path):
 def test_the_history_knows_whether_the_sender_was_authenticated(tmp_path):
     site = Site(tmp_path)
     site.record(message())
-    mail = Mail(Envelope("smtp"), message(), results={"dkim": [evidence("dkim", "pass", "example.org", "")]})
+    signature = "DKIM-Signature: d=example.org; h=from:to:subject; l=6\n"
+    raw = message("Paid", headers=signature)
+    mail = Mail(Envelope("smtp"), raw, results={"dkim": [evidence("dkim", "pass", "example.org", "")]})
     result = site.engine.judge(mail)
     record = Record(
         mail.envelope, result.overall, Outcome("delivered", ""), grounds=pack_grounds(mail, result)
