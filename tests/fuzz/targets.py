@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import io
 import os
+import socket
 import struct
 import tempfile
 import traceback
@@ -30,6 +31,7 @@ from mailguard.dns import wire as dns_wire
 from mailguard.errors import MailguardError
 from mailguard.features import headers, passages
 from mailguard.features.tokens import Scan
+from mailguard.frontends import proxy_header
 from mailguard.frontends.milter import wire as milter_wire
 from mailguard.frontends.smtp import arguments, paths
 from mailguard.frontends.smtp import data as smtp_data
@@ -54,6 +56,7 @@ from mailguard.message import (
     media,
     mime,
     other_filters,
+    page_links,
     received,
     redirects,
     reports,
@@ -225,7 +228,7 @@ PAGE = (
 )
 
 
-@target(html, elements, styles, links, redirects, seeds=[PAGE])
+@target(html, elements, styles, links, page_links, redirects, seeds=[PAGE])
 def fuzz_html(data):
     with no_guard_used():
         return ParsedMessage(b"Content-Type: text/html\n\n" + data).linked_hosts
@@ -454,6 +457,22 @@ def fuzz_smtp_data(data):
 
     cut, data = sum(data[:1]), data[1:]
     assert decoded(data) == decoded(data[:cut], data[cut:])
+
+
+@target(
+    proxy_header,
+    seeds=[
+        b"PROXY TCP6 2001:db8::1 ::1 1 25\r\n",
+        proxy_header.VERSION_2_SIGNATURE + b"\x21\x11\0\x18" + bytes(12) + b"\x20\0\5\1\0\0\0\0\2\0\1a",
+    ],
+)
+def fuzz_proxy(data):
+    ours, theirs = socket.socketpair()
+    with theirs:
+        theirs.sendall(data)
+    ours.setblocking(False)
+    with ours, contextlib.suppress(proxy_header.BadHeaderError, EOFError):
+        finished(proxy_header.read_client(ours))
 
 
 @target(milter_wire, seeds=[milter_wire.packet(b"O", bytes(12)) + milter_wire.packet(b"L", b"a\0b\0")])
