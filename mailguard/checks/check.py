@@ -58,6 +58,8 @@ class Mail(Struct):
     """By the name of the check, for those that have finished and had something to say."""
     started: dict[str, "Task[Results]"] = {}
     """The network checks by name. One may wait for another, through `asyncio.shield`."""
+    never_ran: list[str] = []
+    """The checks that failed before they could run."""
     origin: "Origin | None" = None
     """Kept by `origin_of`."""
     signed: "SignedMessage | None" = None

@@ -121,6 +121,10 @@ class ParsedMessage:
 
 def header_only(raw: bytes, subject_tag: str) -> ParsedMessage:
     """For a message whose body cannot be parsed at all. That still serves the lists, DMARC and most rules."""
-    fields = [field for field in split_fields(raw, 0, blank_line(raw, 0, len(raw))[0]) if field[0]]
-    content = Content(fields, dict(reversed(fields)), unread=[Unread(b"", "unreadable")])
+    content = Content(unread=[Unread(b"", "unreadable")])
+    with Guard(content.unread):
+        content.fields = [
+            field for field in split_fields(raw, 0, blank_line(raw, 0, len(raw))[0]) if field[0]
+        ]
+        content.named = dict(reversed(content.fields))
     return ParsedMessage(raw, subject_tag, content)

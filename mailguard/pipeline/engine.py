@@ -199,6 +199,9 @@ class Engine:
         except Exception as error:
             mail.results[ATTACHMENTS] = failure_of(ATTACHMENTS, mail, error)
             message.content.unread.append(Unread(b"", "unreadable"))
+            if message.files:
+                # The steps to come would meet the same fault.
+                message.files.is_pending = False
         return False
 
     def awaits_snapshot(self) -> bool:
@@ -258,7 +261,7 @@ class Engine:
         try:
             case.passages = passages_of(mail.message)
         except Exception as error:
-            case.note_unscored(error)
+            case.note_failure(PARSING, error)
         for result in case.results:
             case.passages += result.passages
         if snapshot_fault:

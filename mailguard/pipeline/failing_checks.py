@@ -33,7 +33,9 @@ def failed_checks(mail: Mail) -> set[str]:
 
 def note_failures(state_dir: Path, mail: Mail, not_run: Iterable[str]) -> None:
     """Call this once the message is judged."""
-    failed, folder = failed_checks(mail), f"{state_dir}/{_FOLDER}"
+    # One that could not start has recovered once it can, even if no message needs it.
+    failed = {f"{name}.start" if name in mail.never_ran else name for name in failed_checks(mail)}
+    folder = f"{state_dir}/{_FOLDER}"
     with contextlib.suppress(MailguardError, OSError):
         for name in failed:
             descriptor = open_private(make_private_dir(Path(folder)) / name)
@@ -55,5 +57,5 @@ def failing_checks(state_dir: Path, within_seconds: float = math.inf) -> list[st
             with contextlib.suppress(FileNotFoundError):
                 status = file.stat()
                 if status.st_size >= FAILURES_IN_A_ROW and time.time() - status.st_mtime < within_seconds:
-                    names.append(file.name)
+                    names.append(file.stem)
     return names

@@ -1,6 +1,7 @@
 """What every front end of the daemon is given: judging, acting on the decision, and recording."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -112,8 +113,11 @@ class Gateway:
     async def _read_files(self, mail: Mail) -> None:
         """A file that proves slow moves to a queue of its own, so that other mail does not wait for it."""
         run = asyncio.get_running_loop().run_in_executor
-        if await run(self._file_threads, read_quick_files, mail.message):
-            await run(self._slow_file_threads, self.engine.parse, mail)
+        # After a fault, the engine tries again, and notes it.
+        with contextlib.suppress(Exception):
+            if not await run(self._file_threads, read_quick_files, mail.message):
+                return
+        await run(self._slow_file_threads, self.engine.parse, mail)
 
     def _score(self, mail: Mail) -> Awaitable[FilterResult]:
         if len(mail.raw) <= INLINE_BYTES:

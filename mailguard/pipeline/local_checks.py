@@ -38,6 +38,7 @@ class Broken(Check):
         self.name, self._kind, self._error = kind.name, kind, error
 
     async def run(self, mail: Mail) -> Results:
+        mail.never_ran.append(self.name)
         return self._kind.failure(mail, self.config, self._error)
 
 

@@ -47,10 +47,6 @@ class Material:
         return cls.of_stored(ParsedMessage(raw, config.filter.subject_tag), config, name)
 
     @classmethod
-    def of_each(cls, raws: Iterable[bytes], config: Config) -> Iterator["Material"]:
-        return (cls.of(raw, config) for raw in raws)
-
-    @classmethod
     def of_stored(cls, message: ParsedMessage, config: Config, name: str = "") -> "Material":
         """Of mail from a mailbox or a file, where what the checks found is known from its headers alone."""
         results = stored_results(message, config)

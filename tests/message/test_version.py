@@ -50,9 +50,8 @@ BODIES = [
 
 def test_the_version_changes_with_the_tokens(tmp_path):
     settings = {"filter": {"subject_tag": "[SPAM]"}, "people": {"authentication_servers": ["mx.test"]}}
-    materials = Material.of_each(
-        [(HEAD + body).encode() for body in BODIES], Site(tmp_path, **settings).config
-    )
+    config = Site(tmp_path, **settings).config
+    materials = [Material.of((HEAD + body).encode(), config) for body in BODIES]
     bags = Scan([material.passages for material in materials]).bags()
     fingerprint = hashlib.sha256(repr((bags.keys.tolist(), bags.uses.tolist())).encode()).hexdigest()[:16]
     assert FINGERPRINTS.get(FEATURES) == fingerprint, f"raise FEATURES, and add {fingerprint} for it"

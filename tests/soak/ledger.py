@@ -5,14 +5,34 @@ import re
 import threading
 from collections import Counter
 
+from mailguard.message.tnef import SIGNATURE
 from tests.support.clamav import MARKER
+from tests.support.files import part, zipped
 from tests.support.mail import VOCABULARY, sample
 
-HAM, SPAM, BARRED, INFECTED, STRANGER = KINDS = "ham", "spam", "barred", "infected", "stranger"
+HAM, SPAM, BARRED, INFECTED, STRANGER = "ham", "spam", "barred", "infected", "stranger"
 """Barred mail is good mail that a rule holds, to be released. A stranger's has names that no cache knows."""
+DAMAGED_HAM, DAMAGED_DENIED = DAMAGED = "damaged ham", "damaged and denied"
+"""Good words beside a part that cannot be read. The sender of the second is on the deny list."""
+DENIED_SENDER = "denied@example.org"
 
-_VERDICTS = {HAM: b"ham", STRANGER: b"ham", SPAM: b"spam", BARRED: b"spam"}
+_VERDICTS = {
+    HAM: b"ham",
+    STRANGER: b"ham",
+    SPAM: b"spam",
+    BARRED: b"spam",
+    DAMAGED_HAM: b"ham",
+    DAMAGED_DENIED: b"spam",
+}
 _AWKWARD_LINES = (b".", b"..", b".agenda", b"From the kitchen", b"caf\xc3\xa9 \xff", b"")
+_BAD_PARTS = [
+    re.sub(r"\r?\n", "\r\n", part(*file)).encode()
+    for file in (
+        (SIGNATURE + b"\0\0\1\3\x90\6\0\xff\0\0\0cut short", "winmail.dat"),
+        (zipped({"a": "b"})[:40], "notes.zip"),
+        (b"%PDF-1.7\n", "notes.pdf"),
+    )
+]
 _TEXTS, _LARGE_EVERY = 499, 1009
 _OUR_HEADERS = re.compile(
     rb"X-Mailguard: (\w+);[^\r]*\r\n"
@@ -26,7 +46,9 @@ class Ledger:
         self.seed, self._chance = seed, random.Random(seed)
         self.kinds = []
         """Of each message, by number. Its bytes follow from the two."""
-        self.shares = {SPAM: 1 / 40, STRANGER: 1 / 100, BARRED: 1 / 4000, INFECTED: 0}
+        self.shares = {SPAM: 1 / 40, STRANGER: 1 / 100, BARRED: 1 / 4000, INFECTED: 0} | dict.fromkeys(
+            DAMAGED, 0
+        )
         self.acknowledged, self.abandoned = set(), set()
         self.released, self.arrived_released = set(), set()
         self.arrived, self.events = Counter(), Counter()
@@ -64,6 +86,12 @@ class Ledger:
             text = text.replace(b"@example.org", b"@stranger%d.example" % number, 1)
         elif kind == INFECTED:
             text += MARKER + b"\r\n"
+        elif kind in DAMAGED:
+            head, _, body = text.partition(b"\r\n\r\n")
+            if kind == DAMAGED_DENIED:
+                head = head.replace(b"sender@example.org", DENIED_SENDER.encode(), 1)
+            parts = b"--b\r\n%b\r\n--b\r\n\r\n%b" % (_BAD_PARTS[number % len(_BAD_PARTS)], body)
+            text = head + b"\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n" + parts
         if number % _LARGE_EVERY == 0:
             text += b"notes " * 300 + f"\r\n{VOCABULARY[label]}\r\n".encode() * (number % 1500)
         # Words that never come again would show up a cache without a limit.
@@ -86,12 +114,12 @@ class Ledger:
         kind, verdict = self.kinds[number], ours[1]
         if kind == INFECTED:
             self.problems.append(f"message {number} is infected, and was delivered")
-        elif b"X-Mailguard-Release: " in ours[0]:
+        elif b"; rule=released" in ours[0]:
             if kept:
                 self.note("second releases" if number in self.arrived_released else "released")
                 self.arrived_released.add(number)
             return
-        elif verdict == b"unsure" and b"rule=scoring-error" in ours[0]:
+        elif verdict == b"unsure" and b"rule=scoring-error" in ours[0] and kind not in DAMAGED:
             self.note("unscored")
         elif verdict != _VERDICTS[kind]:
             self.problems.append(f"message {number} is {kind}, and got the verdict {ours[0][:120]!r}")
@@ -101,7 +129,7 @@ class Ledger:
     def quarantined(self, raw):
         """Its number, unless it is damaged."""
         if (number := self._identify(raw)) is not None:
-            if self.kinds[number] in (HAM, STRANGER):
+            if self.kinds[number] in (HAM, STRANGER, DAMAGED_HAM):
                 self.problems.append(f"message {number} is ham, and got the verdict that it be held")
             self._arrive(number)
         return number
@@ -116,6 +144,8 @@ class Ledger:
     def _arrive(self, number):
         with self._lock:
             self.arrived[number] += 1
+            if (kind := self.kinds[number]) in DAMAGED:
+                self.events[f"judged: {kind}"] += 1
 
     def balance(self):
         """Once the traffic has stopped, and the quarantine and the Maildir have been read."""
