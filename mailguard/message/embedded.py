@@ -28,6 +28,8 @@ def uuencoded_files(text: bytes) -> Iterator[File]:
 
 def downloads(page: bytes) -> Iterator[File]:
     """The data: URLs that a browser would save as files. Pictures and pages that it shows are left out."""
+    if b"data:" not in page.lower():
+        return
     for _, tag in zip(range(_MAX_TAGS), markup.TAG.finditer(page), strict=False):
         if tag[1].lower() not in _OPENING_TAGS or b"data:" not in tag[2].lower():
             continue

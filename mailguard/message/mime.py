@@ -150,7 +150,8 @@ class _Parser:
             self._note("limit")
         media = CONTENT_TYPES[content_type]
         encoding = named.get(b"content-transfer-encoding", b"")[:200].lower()
-        kind, names = media.kind, []
+        kind = media.kind
+        names: list[bytes] = []
         if kind == OTHER or media.name or b"content-disposition" in named:
             kind, names = self._attachment(media, named, depth)
         if (
@@ -167,6 +168,8 @@ class _Parser:
             kind = OTHER
         if names or kind == OTHER:
             self.content.files.append(File(names, raw, body, end, encoding, kind))
+        if len(named) < len(fields) and _has_second_boundary(fields, media, raw, body, end):
+            self._note("unreadable")
         if media.type in _UNOPENED:
             self._note(_UNOPENED[media.type])
         self._body(raw, body, end, depth, kind, media, encoding, names[0] if names else b"")
@@ -189,7 +192,7 @@ class _Parser:
                 if end - body > self.text_left and (kind == HTML or not name):
                     self._note("limit", name)
                 for text in self._text(raw, body, end, encoding, media, kind == HTML):
-                    self._embedded_files(text, depth)
+                    self._embedded_files(text, depth, is_attached=bool(name))
             elif kind != OTHER and depth >= MAX_DEPTH:
                 self._fall_back_to_text(raw, body, end, b"too-deep")
             elif kind == MULTIPART:
@@ -229,8 +232,8 @@ class _Parser:
             else:
                 self.entity(inner, 0, len(inner), depth + 1)
 
-    def _embedded_files(self, text: Text, depth: int) -> None:
-        if text.is_html and (text.utf8.find(b"ata:") > 0 or text.utf8.find(b"ATA:") > 0):
+    def _embedded_files(self, text: Text, depth: int, is_attached: bool) -> None:
+        if text.is_html and (is_attached or text.utf8.find(b"data:") > 0):
             from mailguard.message.embedded import downloads
 
             self._inner_files(downloads(text.utf8), depth)
@@ -428,6 +431,14 @@ class _Parser:
                 data = re.sub(media.soft_break, b"", data, count=MAX_PIECES)
             self.content.texts.append(Text(data, html, media.type))
         return self.content.texts[first:]
+
+
+def _has_second_boundary(fields: list[Field], first: Media, raw: bytes, body: int, end: int) -> bool:
+    """Whether a program that goes by the last Content-Type would find other parts."""
+    boundary = CONTENT_TYPES[dict(fields).get(b"content-type", b"")].boundary
+    if boundary in (b"", first.boundary):
+        return False
+    return find_in_steps(raw, b"\n--" + boundary, max(body - 1, 0), end) >= 0
 
 
 def _is_tnef(head: bytes, encoding: bytes) -> bool:

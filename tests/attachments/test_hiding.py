@@ -271,6 +271,7 @@ NOTED = {
     "a nameless script in OneNote": (lambda: with_file("a", onenote(SCRIPT)), "unreadable"),
     "a disguised object in RTF": (lambda: with_file("a", rb"{\rtf1{\*\objdata 01{\*\a b}05}}"), "unreadable"),
     "a piece of a message": (lambda: message(headers="Content-Type: message/partial; id=a\n"), "unreadable"),
+    "two types": (lambda: b"Content-Type: text/plain\r\n" + with_file("run.js", SCRIPT), "unreadable"),
     "encrypted S/MIME": (lambda: with_file("smime.p7m", ENVELOPED), "encrypted"),
     "many headers": (lambda: message(headers=PADDING + "X-Last: a\n"), "limit"),
     "many headers in a part": (lambda: named(PADDING + "X-Last: a"), "limit"),
