@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, islice
 from urllib.parse import unquote
 
 from ada_url import URL
@@ -10,10 +12,13 @@ from msgspec import Struct
 from mailguard.message.lines import STEP, give_way
 from mailguard.message.redirects import IN_BASE64_SIGN, may_be_wrapped, unwrapped
 
-MAX_LINKS = 50_000
+MAX_CANDIDATES = 100_000
+"""An anchor is two: its tag, and its link."""
+_MAX_CHARACTERS = 32 * 1024 * 1024
+"""More than a message can hold, unless a long base makes every link long."""
 _MAX_UNWRAPPED, _UNWRAPPED_BYTES = 2000, 4000
 _LINKS_AT_ONCE = 1000
-_TEXT_CHARACTERS = 300
+_TEXT_CHARACTERS = _REMEMBERED_CHARACTERS = 300
 _HOST_BYTES = 253
 _BROWSER_SCHEMES = ("http:", "https:", "ftp:", "file:")
 
@@ -30,11 +35,11 @@ _WITH_SCHEME = rf"(?:https?|ftp):[/\\]*+(?:{_USER})*+{_HOST}"
 _COMMON_ENDING = "com|net|org|info|biz"
 _BARE_NAME = rf"(?:[a-z0-9-]{{1,63}}+\.){{1,8}}(?:[a-z]{{2,24}}(?=/)|(?:{_COMMON_ENDING})(?!\.?[\w@=+-]))"
 _WITHOUT_SCHEME = rf"(?<![a-z0-9/\\@-])(?<![a-z0-9][._])(?:www\.{_HOST}|{_BARE_NAME})"
-_IN_TEXT = rf"(?i)(?:({_WITH_SCHEME})|{_WITHOUT_SCHEME}){_PORT_AND_PATH}"
+_IN_TEXT = re.compile(rf"(?i)(?:({_WITH_SCHEME})|{_WITHOUT_SCHEME}){_PORT_AND_PATH}")
 # Only for speed: a word with a link in it, from the colon or the dot that gives it away.
-_SIGN = re.compile(
-    rf"[:.](?:(?<=tp:)|(?<=tps:)|(?<=\.)(?:(?<=www\.)|[a-z]{{2,24}}+/|(?:{_COMMON_ENDING})\b))\S*+".encode()
-)
+_FROM_COLON = re.compile(rb":(?:(?<=tp:)|(?<=tps:))\S*+")
+_FROM_DOT = re.compile(rb"\.(?:(?<=www\.)|[a-z]{2,24}+/|(?:%b)\b)\S*+" % _COMMON_ENDING.encode())
+_AT, _MAIL_ADDRESS = ord("@"), re.compile(rb"\W*+[\w.+-]++@[\w.-]++\W*+")
 _END_OF_SENTENCE = ".,;:!?'*"
 _BLANK = re.compile(rb"\s")
 
@@ -48,27 +53,38 @@ class Link(Struct, frozen=True):
     """What the reader sees in its place. Empty for a picture, a form or a redirect."""
 
 
+Candidates = Iterator[Link | None]
+"""None stands for something that was looked at and is no new link, so that all work can be counted."""
+
+
 def link_to(target: str, text: str = "", base: str | None = None) -> Link | None:
     """None if no browser could open it."""
+    parse = _remembered if len(target) <= _REMEMBERED_CHARACTERS and not base else _url_and_host
+    parsed = parse(target, base)
+    return Link(*parsed, text[:_TEXT_CHARACTERS]) if parsed else None
+
+
+def _url_and_host(target: str, base: str | None) -> tuple[str, str] | None:
     try:
         url = URL(target, base)
     except ValueError:
         return None
     href = url.href
-    host = url.hostname.rstrip(".").strip("[]") if href.startswith(_BROWSER_SCHEMES) else ""
-    return Link(href, host, text[:_TEXT_CHARACTERS])
+    return href, url.hostname.rstrip(".").strip("[]") if href.startswith(_BROWSER_SCHEMES) else ""
 
 
-def links_in_text(utf8: bytes) -> Iterator[Link]:
+_remembered = lru_cache(1024)(_url_and_host)
+
+
+def links_in_text(utf8: bytes) -> Candidates:
     for word in _words_with_links(utf8):
-        for found in re.finditer(_IN_TEXT, word.decode(errors="replace")):
+        for found in _IN_TEXT.finditer(word.decode(errors="replace")):
             written = found[0].rstrip(_END_OF_SENTENCE)
             if written.endswith((")", "]")) and "(" not in written and "[" not in written:
                 written = written.rstrip(")]" + _END_OF_SENTENCE)
             link = link_to(written if found[1] else "http://" + written, written)
             # Without the slashes, one word after the colon is prose: "http:the protocol".
-            if link and ("." in link.host or "//" in written):
-                yield link
+            yield link if link and ("." in link.host or "//" in written) else None
 
 
 def _words_with_links(utf8: bytes) -> Iterator[bytes]:
@@ -78,30 +94,29 @@ def _words_with_links(utf8: bytes) -> Iterator[bytes]:
             give_way()
         blank = _BLANK.search(utf8, start + STEP)
         piece = utf8[start : blank.end() if blank else None]
-        words, done = {}, 0
-        for sign in _SIGN.finditer(piece.lower()):
-            before = piece[max(done, sign.start() - _HOST_BYTES) : sign.start() + 1]
-            words[before.rsplit(None, 1)[-1] + piece[sign.start() + 1 : sign.end()]] = None
-            done = sign.end()
-        yield from words
+        lower, words, done = piece.lower(), {}, 0
+        signs = chain(_FROM_COLON.finditer(lower), _FROM_DOT.finditer(lower))
+        for sign, end in sorted(map(re.Match.span, signs)):
+            if end > done:
+                before = piece[max(done, sign - _HOST_BYTES) : sign + 1].rsplit(None, 1)[-1]
+                words[before + piece[sign + 1 : end]], done = None, end
+        # Many of them are just mail addresses.
+        yield from [word for word in words if _AT not in word or not _MAIL_ADDRESS.fullmatch(word)]
         start += len(piece)
 
 
-def with_their_targets(links: Iterable[Link]) -> list[Link]:
+def with_their_targets(candidates: Iterable[Link | None]) -> list[Link]:
     """Once each. A link through a redirector or a mail gateway is followed by those that it wraps."""
     found: dict[Link, None] = {}
-    hosts: set[str] = set()
-    unwrappings_left = _MAX_UNWRAPPED
-    for count, link in enumerate(links, 1):
+    unwrappings_left, characters_left = _MAX_UNWRAPPED, _MAX_CHARACTERS
+    for count, link in enumerate(islice(candidates, MAX_CANDIDATES), 1):
         if count % _LINKS_AT_ONCE == 0:
             give_way()
-        if len(hosts) >= MAX_LINKS:
-            break
-        # Endless links to one host must not crowd out another.
-        if link in found or (len(found) >= MAX_LINKS and link.host in hosts):
+        if not link or link in found:
             continue
         found[link] = None
-        hosts.add(link.host)
+        if (characters_left := characters_left - len(link.url)) < 0:
+            break
         if unwrappings_left and (targets := _wrapped_in(link)) is not None:
             unwrappings_left -= 1
             found |= dict.fromkeys(targets)

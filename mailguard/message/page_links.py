@@ -1,7 +1,6 @@
 """The links of an HTML or SVG page: where it can take its reader, and not what it only loads or names."""
 
 import re
-from collections.abc import Iterator
 from html import unescape
 from html.entities import html5
 from itertools import islice
@@ -12,12 +11,12 @@ from mailguard.message.charsets import to_utf8
 from mailguard.message.decoding import MAX_PIECES, from_base64
 from mailguard.message.html import Page, Tags, flow, read_html, tags_in, without_entities
 from mailguard.message.lines import give_way
-from mailguard.message.links import Link, link_to, links_in_text
+from mailguard.message.links import Candidates, Link, link_to, links_in_text
 from mailguard.message.memo import Memo
 
 _MAX_DEPTH = 3
 _MAX_ATTRIBUTES = 50_000
-_MAX_ANCHOR_TAGS = 100
+_MAX_ANCHOR_TAGS, _MANY_TAGS = 100, 2000
 _TARGET_ATTRIBUTES = {
     **dict.fromkeys((b"a", b"area"), (b"href", b"xlink:href")),
     **dict.fromkeys((b"button", b"input"), (b"formaction",)),
@@ -27,6 +26,8 @@ _TARGET_ATTRIBUTES = {
 }
 _READ = frozenset({*_TARGET_ATTRIBUTES, b"base", b"meta", b"!--"})
 _ATTRIBUTE = re.compile(css.ATTRIBUTE)
+# Only for speed.
+_ONLY_AN_HREF = re.compile(rb'(?i)\s++href="([^"]*+)"(?:\s++(?:target|style|class)="[^"]*+")*+\s*+>')
 # In an attribute, a name without its semicolon is no entity if "=" follows: "?a=1&copy=2".
 _ENTITY = re.compile(r"&(?:#0*([0-9]{1,8}+);?|#[xX]0*([0-9a-fA-F]{1,8}+);?|(\w{2,32}+(?:;|(?!=))))", re.ASCII)
 
@@ -57,7 +58,7 @@ def _local_name(name: bytes) -> bytes:
 _LOCAL_NAMES = Memo(_local_name)
 
 
-def links_in_page(page: Page, depth: int = 0, base: str | None = None) -> Iterator[Link]:
+def links_in_page(page: Page, depth: int = 0, base: str | None = None) -> Candidates:
     """Those of its tags, then those that mail programs make of the rest of its text."""
     reader = _Reader(depth, base)
     yield from reader.links(page.first_tags)
@@ -74,45 +75,54 @@ def links_in_page(page: Page, depth: int = 0, base: str | None = None) -> Iterat
 class _Reader:
     def __init__(self, depth: int, base: str | None) -> None:
         self._depth, self._base = depth, base
-        self.may_have_misread = False
+        self._has_own_rules = self.may_have_misread = False
 
-    def links(self, tags: Tags) -> Iterator[Link]:
+    def links(self, tags: Tags) -> Candidates:
         tags = tags._replace(texts=tags.texts.copy())
         yield from self.links_of_tags(tags)
         yield from links_in_text(without_entities(flow(tags.texts, tags.names), 20_000)[0])
         attributes = b"".join(tags.rests)
-        if b"location" in attributes or b"open" in attributes:
+        if (b"location" in attributes or b"open" in attributes) and re.search(_LEAVES_THE_PAGE, attributes):
             for name, rest in zip(tags.names, tags.rests, strict=True):
                 is_script = name.lower() == b"script" or (name != b"!--" and re.search(_EVENT_HANDLER, rest))
                 if is_script and re.search(_LEAVES_THE_PAGE, rest):
                     yield from _links_in_script(rest)
 
-    def links_of_tags(self, tags: Tags) -> Iterator[Link]:
+    def links_of_tags(self, tags: Tags) -> Candidates:
         """Takes each link's own text out of `tags`: an address that is shown there is not where it leads."""
         names = list(map(_LOCAL_NAMES.__getitem__, tags.names))
         is_title_open = b"title" in names and b"</" not in tags.rests[names.index(b"title")]
         if is_title_open or not _OWN_RULES.isdisjoint(names):
-            self.may_have_misread = True
+            self._has_own_rules = True
+        if self._has_own_rules and not self.may_have_misread:
+            self.may_have_misread = _may_be_misread(names, tags.rests)
         wanted = [at for at, name in enumerate(names) if name in _READ]
+        if len(wanted) > _MANY_TAGS:
+            # Repeats must not use up the limit on links.
+            wanted = list({(names[at], tags.rests[at]): at for at in wanted}.values())
         if self._base is None and b"base" in names:
             hrefs = (_attributes(tags.rests[at]).get(b"href") for at in wanted if names[at] == b"base")
             base = link_to(_absolute(_decoded(next(filter(None, hrefs), b""))))
             self._base = base.url if base and base.host else None
         for at in wanted:
             name, rest = names[at], tags.rests[at]
+            yield None
             if name == b"!--":
                 # Outlook shows what stands in a conditional comment. Most hold only layout.
                 if rest[:3].lower() == b"[if" and re.search(_MAY_LINK, rest.lower()):
                     yield from self._inner_page(rest.partition(b">")[2])
+            elif name == b"a":
+                start, end = at + 1, _anchor_end(names, at)
+                shown = tags.texts[start : end + 1]
+                text = flow(shown, tags.names[start:end]) if end > start else b"".join(shown)
+                for link in self._links_of(name, rest, _one_line(text)):
+                    if link and link.host:
+                        tags.texts[start : end + 1] = [b" "] * len(shown)
+                    yield link
             elif name != b"base":
-                end = _anchor_end(names, at) if name == b"a" else at
-                shown = flow(tags.texts[at + 1 : end + 1], tags.names[at + 1 : end]) if end > at else b""
-                links = list(self._links_of(name, rest, _one_line(shown)))
-                if links and links[0].host:
-                    tags.texts[at + 1 : end + 1] = [b" "] * len(tags.texts[at + 1 : end + 1])
-                yield from links
+                yield from self._links_of(name, rest, "")
 
-    def _links_of(self, name: bytes, rest: bytes, text: str) -> Iterator[Link]:
+    def _links_of(self, name: bytes, rest: bytes, text: str) -> Candidates:
         attributes = _attributes(rest)
         if name == b"meta" and _decoded(attributes.get(b"http-equiv", b"")).strip().lower() == "refresh":
             refresh = re.match(_REFRESH, _decoded(attributes.get(b"content", b"")))
@@ -124,7 +134,7 @@ class _Reader:
             if attribute in attributes:
                 yield from self._follow(_decoded(attributes[attribute]), text)
 
-    def _follow(self, target: str, text: str) -> Iterator[Link]:
+    def _follow(self, target: str, text: str) -> Candidates:
         if self._base and (link := link_to(target, text, self._base)) and link.host:
             yield link
         # Some mail programs drop the base, and "https:host" then leads elsewhere.
@@ -138,15 +148,28 @@ class _Reader:
             # As in javascript:location='https://host' and microsoft-edge:https://host.
             yield from _links_in_script(unquote_to_bytes(link.url), text)
 
-    def _inner_page(self, utf8: bytes) -> Iterator[Link]:
+    def _inner_page(self, utf8: bytes) -> Candidates:
         if utf8 and self._depth < _MAX_DEPTH:
             yield from links_in_page(read_html(utf8, effort=0), self._depth + 1, self._base)
+
+
+def _may_be_misread(names: list[bytes], rests: list[bytes]) -> bool:
+    """Whether the end of an element with rules of its own was taken for part of a comment or a tag."""
+    if b"svg" in names or b"math" in names:
+        return True
+    # A whole title's own end is part of its tag.
+    tags = zip(names, rests, strict=True)
+    within = [rest[: -len(b"</title>")] if name == b"title" else rest for name, rest in tags]
+    return re.search(_OWN_RULES_END, b"".join(within)) is not None
 
 
 def _anchor_end(names: list[bytes], start: int) -> int:
     """The index of the tag that ends it, or of the page's end."""
     last = min(start + _MAX_ANCHOR_TAGS, len(names))
-    return next((at for at in range(start + 1, last) if names[at] in (b"/a", b"a")), last)
+    for at in range(start + 1, last):
+        if names[at] in (b"/a", b"a"):
+            return at
+    return last
 
 
 def _one_line(utf8: bytes) -> str:
@@ -156,6 +179,8 @@ def _one_line(utf8: bytes) -> str:
 
 def _attributes(rest: bytes) -> dict[bytes, bytes]:
     """Of two with one name, the first counts."""
+    if usual := _ONLY_AN_HREF.fullmatch(rest):
+        return {b"href": usual[1]}
     found: dict[bytes, bytes] = {}
     for attribute in islice(_ATTRIBUTE.finditer(rest), _MAX_ATTRIBUTES):
         name = attribute[1].lower()
@@ -167,7 +192,9 @@ def _attributes(rest: bytes) -> dict[bytes, bytes]:
 
 def _decoded(value: bytes) -> str:
     text = value.decode(errors="replace")
-    return _ENTITY.sub(_character, text, MAX_PIECES) if "&" in text else text
+    if text.count("&") == text.count("&amp;"):
+        return text.replace("&amp;", "&")
+    return _ENTITY.sub(_character, text, MAX_PIECES)
 
 
 def _character(entity: re.Match[str]) -> str:
@@ -196,8 +223,8 @@ def _page_in(data_url: str) -> bytes:
     return to_utf8(from_base64(content) if kind.rstrip().endswith("base64") else content)
 
 
-def _links_in_script(code: bytes, text: str = "") -> Iterator[Link]:
+def _links_in_script(code: bytes, text: str = "") -> Candidates:
     """No script is run, so each whole address in it counts."""
     for link in links_in_text(code.replace(b"\\/", b"/").replace(b"'", b" ").replace(b"`", b" ")):
-        if link.text.lower().startswith("http") and link.host != "www.w3.org":
-            yield Link(link.url, link.host, text)
+        is_whole = link and link.text.lower().startswith("http") and link.host != "www.w3.org"
+        yield Link(link.url, link.host, text) if link and is_whole else None

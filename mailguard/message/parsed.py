@@ -1,6 +1,6 @@
 """A message as its reader would see it. It is made once, for the tokenizer, the checks and the history."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,7 +16,7 @@ from mailguard.message.unread import Guard, Unread
 
 if TYPE_CHECKING:
     from mailguard.attachments.opened import Files
-    from mailguard.message.links import Link
+    from mailguard.message.links import Candidates, Link
 
 Part = TypeVar("Part", Page, bytes)
 
@@ -94,7 +94,7 @@ class ParsedMessage:
             self._links = with_their_targets(chain(*in_pages, *in_texts))
         return self._links
 
-    def _guarded(self, read: "Callable[[Part], Iterable[Link]]", part: Part) -> "Iterator[Link]":
+    def _guarded(self, read: "Callable[[Part], Candidates]", part: Part) -> "Candidates":
         with Guard(self.content.unread):
             yield from read(part)
 

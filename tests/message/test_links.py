@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from mailguard.message.content import Text
-from mailguard.message.links import MAX_LINKS, Link
+from mailguard.message.links import MAX_CANDIDATES, Link
 from mailguard.message.parsed import ParsedMessage
 from tests.message.test_kinds import html, part
 
@@ -150,6 +150,6 @@ def test_links_are_found_once_and_again_when_a_file_adds_a_page():
     assert set(message.linked_hosts) == {"a.example", HOST}
 
 
-def test_links_to_one_host_do_not_crowd_out_another():
-    decoys = " ".join(f"http://a.example/{number}" for number in range(MAX_LINKS + 10))
-    assert hosts(part(f"{decoys} http://{HOST}/")) == ["a.example", HOST]
+def test_repeated_links_do_not_crowd_out_another():
+    assert hosts(part("http://a.example/ " * MAX_CANDIDATES + f"http://{HOST}/")) == ["a.example", HOST]
+    assert in_page("<a href=//a.example>" * MAX_CANDIDATES + ANCHOR) == ["a.example", HOST]

@@ -40,7 +40,8 @@ Finding = Format | Member | Link | Later | str
 
 def links_in(text: str) -> Iterator[Link]:
     """Only those with a scheme: among a document's codes and formulas, a bare name is no link."""
-    return (Link(link.url) for link in links_in_text(text.encode(errors="replace")) if ":" in link.text)
+    links = filter(None, links_in_text(text.encode(errors="replace")))
+    return (Link(link.url) for link in links if ":" in link.text)
 
 
 def blocks_of(open_file: Callable[[], IO[bytes]]) -> Iterator[bytes]:
