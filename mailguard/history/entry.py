@@ -10,7 +10,8 @@ import numpy as np
 
 from mailguard.features.passages import Passage
 from mailguard.features.tokens import Keys
-from mailguard.message.fields import Field, decode_field
+from mailguard.message.content import Content
+from mailguard.message.field_text import field_text, shown_text
 from mailguard.message.parsed import ParsedMessage
 from mailguard.plumbing.safetext import printable
 from mailguard.scoring.evidence import Evidence
@@ -116,8 +117,8 @@ class Excerpt(NamedTuple):
     @classmethod
     def of(cls, message: ParsedMessage, passages: list[Passage], evidence: Evidence) -> "Excerpt":
         return cls(
-            *_headlines(message.named),
-            _mentions(message.named),
+            *headlines(message.content),
+            _mentions(message.content),
             tuple(message.authors[:_MOST_AUTHORS]),
             message.digest,
             msgspec.msgpack.encode(passages),
@@ -126,29 +127,25 @@ class Excerpt(NamedTuple):
         )
 
     @classmethod
-    def of_unscored(cls, fields: list[Field]) -> "Excerpt":
-        named = dict(reversed(fields))
-        return cls(*_headlines(named), _mentions(named))
+    def of_unscored(cls, content: Content) -> "Excerpt":
+        return cls(*headlines(content), _mentions(content))
 
 
-def headlines(fields: list[Field]) -> tuple[str, str, str]:
+def headlines(content: Content) -> tuple[str, str, str]:
     """From, Subject and Message-ID, as a mail client shows them."""
-    return _headlines(dict(reversed(fields)))
+    return (
+        _shortened(field_text(content, b"from")),
+        _shortened(field_text(content, b"subject")),
+        _shortened(field_text(content, b"message-id")),
+    )
 
 
-def _mentions(named: dict[bytes, bytes]) -> str:
+def _mentions(content: Content) -> str:
     """To, Cc, and the queue id that the last server gave."""
+    named = content.named
     queued = _RECEIVED_ID.search(named.get(b"received", b""), 0, _SHOWN_BYTES)
     values = queued[1] if queued else b"", named.get(b"to", b""), named.get(b"cc", b"")
-    return _shown(b" ".join(values), _SHOWN_BYTES)
-
-
-def _headlines(named: dict[bytes, bytes]) -> tuple[str, str, str]:
-    return (
-        _shown(named.get(b"from", b"")),
-        _shown(named.get(b"subject", b"")),
-        _shown(named.get(b"message-id", b"")),
-    )
+    return _shortened(shown_text(b" ".join(values)[:_SHOWN_BYTES], content.charset), _SHOWN_BYTES)
 
 
 def pack_checks(results: Sequence[CheckResult]) -> str:
@@ -172,9 +169,8 @@ def _checksum(keys: Keys) -> bytes:
     return int(np.add.reduce(keys)).to_bytes(8, "little")
 
 
-def _shown(value: bytes, most: int = _SHOWN_CHARACTERS) -> str:
-    text = decode_field(value[:_SHOWN_BYTES]).decode(errors="replace")
+def _shortened(text: str, most: int = _SHOWN_CHARACTERS) -> str:
     if not text.isascii():
         # Wide spaces and joiners are ordinary in many scripts, and would be shown as escapes.
-        text = text.replace("\u200c", " ").replace("\u200d", "")
-    return " ".join(text.split())[:most]
+        text = " ".join(text.replace("\u200c", " ").replace("\u200d", "").split())
+    return text[:most]

@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
 from mailguard.history.entry import headlines
-from mailguard.message.fields import split_fields
-from mailguard.message.marking import header_end
+from mailguard.message.field_text import header_of
 from mailguard.pipeline.gateway import Gateway, Mail
 from mailguard.quarantine.held import Held, Reason
 from mailguard.quarantine.telling import note_untold
@@ -67,7 +66,7 @@ def envelope_to_hold(
     origin: Mapping[str, str],
     trace: bytes,
 ) -> Held:
-    author, subject, _ = headlines(split_fields(mail.raw[: header_end(mail.raw)]))
+    author, subject, _ = headlines(header_of(mail.raw))
     return Held(
         id=mail.envelope.id,
         held_at=time.time(),

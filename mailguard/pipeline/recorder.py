@@ -12,7 +12,8 @@ from mailguard.envelope import Envelope
 from mailguard.history.answered import spam_among
 from mailguard.history.entry import Excerpt
 from mailguard.history.recording import Record, Rows, rows_for, write_rows
-from mailguard.message.fields import split_fields
+from mailguard.message.field_text import header_of
+from mailguard.message.fields import MAX_HEADER_BYTES, split_fields
 from mailguard.message.marking import header_end
 from mailguard.message.senders import own_message_id, parent_message_id
 from mailguard.pipeline.counters import GREYLISTED, Counters
@@ -104,7 +105,7 @@ class Recorder:
                 record.by_recipient, record.checks = result.by_recipient, result.checks
                 record.excerpt, record.grounds = result.excerpt or record.excerpt, result.grounds
             if not record.excerpt.digest:
-                record.excerpt = Excerpt.of_unscored(split_fields(mail.raw[: header_end(mail.raw)]))
+                record.excerpt = Excerpt.of_unscored(header_of(mail.raw[:MAX_HEADER_BYTES]))
             self._history.add(record, record.memory_bytes)
 
     def _write_history(self, batch: list[Record]) -> None:

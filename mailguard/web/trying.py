@@ -42,7 +42,7 @@ def examine(raw: bytes, user: str) -> dict[str, object]:
     if result.evidence:
         passages, excerpt = result.passages, Excerpt.of(message, result.passages, result.evidence)
     else:
-        passages, excerpt = [], Excerpt.of_unscored(message.fields)
+        passages, excerpt = [], Excerpt.of_unscored(message.content)
     return {
         "decision": result.overall,
         "subject": excerpt.subject,
