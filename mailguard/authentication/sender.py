@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mailguard.addresses import domain_of, is_within, without_detail
 from mailguard.authentication.replays import without_replays
+from mailguard.authentication.services import address_pattern
 from mailguard.authentication.shared_hosts import is_shared_host
 from mailguard.features.headers import RESULT_PREFIX, Passage
 from mailguard.message.authresults import AuthResult, vouched_author
@@ -31,6 +32,7 @@ class Sender(NamedTuple):
     address: int = 0
     domain: int = 0
     route: int = 0
+    """Without an address, the forwarder. With one, the service whose mail showed a protected name."""
     accused: int = 0
     """The bits of the PARDONS rules that made the message spam."""
 
@@ -66,7 +68,10 @@ def sender_of(message: ParsedMessage, results: Sequence[AuthResult]) -> Sender:
     accused = sum({PARDONS.get(result.rule, 0) for result in results})
     domain = domain_of(author)
     is_shared = is_shared_host(domain) or _is_lists_address(message, author)
-    return Sender(record_names(message, author)[0], 0 if is_shared else name_hash(domain), 0, accused)
+    service = 0
+    if accused & PARDONS["protected-name"]:
+        service = name_hash(f"service {address_pattern(author, from_mailboxes(message.fields)[0][0])}")
+    return Sender(record_names(message, author)[0], 0 if is_shared else name_hash(domain), service, accused)
 
 
 def record_names(message: ParsedMessage, author: str) -> list[int]:

@@ -52,7 +52,7 @@ class Reputation(Check):
         rules = list(dict.fromkeys(one.rule for one in mail.all_results() if one.effect == "suspect"))
         own, site = self._closest_records(names, person)
         record, whose = (own, "their own") if own.standing else (site, "the site's")
-        if sender.route:
+        if not sender.address:
             if record.standing != Standing.HAM:
                 return [_result("unknown", "No correction vouches for the way that it came.")]
             sentence = f"By {whose} lessons, it came through an honest list or forwarder."
@@ -63,10 +63,15 @@ class Reputation(Check):
         released, released_to_them = self._look_up([SITE, them], as_released(names[0]))
         if record.standing == Standing.SPAM and (own.standing or released.moment < site.moment):
             released = Record()
+        own_service, site_service = self._records(sender.route, person)
+        service = own_service if own_service.standing else site_service
+        pardons = record.pardons | released.pardons
+        if record.standing != Standing.SPAM:
+            pardons |= service.pardons & PARDONS["protected-name"]
         results = [
             _pardon(rule, f"By {whose} lessons, {author} is good in spite of this.")
             for rule in rules
-            if (record.pardons | released.pardons) & PARDONS.get(rule, 0)
+            if pardons & PARDONS.get(rule, 0)
         ]
         they_wrote, anyone_wrote = self._look_up([them, SENT], names[-1])
         if record.standing == Standing.HAM:

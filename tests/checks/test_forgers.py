@@ -266,3 +266,35 @@ def test_our_own_services_and_listed_ones_may_show_a_name_if_they_are_authentica
         assert rule_of(by_proxy(daemon, signer.sign(raw))) == "untrained"
         for forged in (OTHER.sign(raw), b"Subject: Pay\r\n" + signer.sign(raw)):
             assert rule_of(by_proxy(daemon, forged)) in ("protected-name", "own-domain")
+
+
+@pytest.mark.parametrize(
+    ("signer", "taught", "alike", "unlike"),
+    [
+        (FORGE, "notifications+123", "notifications+456", "eve"),
+        (FORGE, "thread-abc", "thread-x9y", "eve-abc"),
+        (FORGE, "r.8f3a91c2", "r.c0ffee12", "eve.8f3a91c2"),
+        (FORGE, "task17", "task2048", "eve17"),
+        (FREE, "ann.lee1985", "ann.lee1985+a", "ann.lee1986"),
+        (FREE, "al1985", "al1985", "eve1985"),
+        (OUTLOOK, "reply-1", "reply-1", "reply-2"),
+    ],
+    ids=lambda value: getattr(value, "domain", value),
+)
+def test_one_correction_is_enough_for_a_service_and_opens_no_host(daemon, signer, taught, alike, unlike):
+    def notice(name, account, sign=signer.sign):
+        return by_proxy(daemon, sign(fresh(f"{name} <{account}@{signer.domain}>")))
+
+    lesson = notice("Ann Lee", taught)
+    assert rule_of(lesson) == "protected-name"
+    daemon.site.teach(("ham", lesson))
+    assert rule_of(notice("Ann Lee", alike)) != "protected-name"
+    if signer is FORGE:
+        assert rule_of(notice("Omar Novak", alike)) == "untrained"
+    assert (
+        rule_of(notice("Ann Lee", unlike))
+        == rule_of(notice("Ann Lee", alike, OTHER.sign))
+        == "protected-name"
+    )
+    daemon.site.forget(lesson)
+    assert rule_of(notice("Ann Lee", alike)) == "protected-name"
