@@ -30,8 +30,9 @@ PASS_HEADER = PASS_NAME.encode()
 RETRY_SECONDS = 5 * 86400
 """As long as mail servers keep trying by default."""
 _SEVERAL, _UNNAMED = "\0several", "\0unnamed"
-_TAKEN_FOR = re.compile(rb"\sfor\s+<?([^\s<>;]+)>?;[^;]*\Z")
-_BY_LMTP = re.compile(rb"\swith LMTP\s[^()]*(?:\(envelope-from [^()]*\)[^()]*)?;[^;]*\Z")
+# A quoted recipient is the sender's own text, and could pose as either clause.
+_TAKEN_FOR = re.compile(rb'\sfor\s+<?([^\s<>;"]+)>?;[^;]*\Z')
+_BY_LMTP = re.compile(rb'\swith LMTP\s[^()"]*(?:\(envelope-from [^()"]*\)[^()"]*)?;[^;]*\Z')
 
 
 class Pass:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
+from mailguard.config.cutoffs import policy_for
 from mailguard.delivery.receipts import Receipts
 from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Transaction
@@ -98,12 +99,19 @@ class _Acting:
             if deferral := next((reply for reply in replies.values() if reply.temporary), None):
                 return stopped_by(deferral)
         refused = [place for place, reply in replies.items() if not reply.accepted]
-        if len(refused) == len(replies):
+        if len(refused) == len(replies) or not all(map(self._may_hold_for, refused)):
             return stopped_by(replies[refused[0]])
         if refused:
             # The client cannot be told of a refusal for some, so their copy is kept where they can get it.
             return replies | await self._hold(sorted(held + refused))
         return replies | dict.fromkeys(held, await commit(self._gateway, self._mail)) if held else replies
+
+    def _may_hold_for(self, place: int) -> bool:
+        config = self._gateway.config
+        return (
+            policy_for(config.people.person(self._mail.envelope.recipients[place]), config).at_most
+            != "deliver"
+        )
 
     async def _hold(
         self, places: list[int], store: Callable[..., Awaitable[Reply]] = hold

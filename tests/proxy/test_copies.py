@@ -76,9 +76,16 @@ def test_a_retry_goes_only_to_those_who_lack_it(site, fault):
 
 
 def test_a_copy_that_the_next_hop_refuses_is_held_if_it_took_another(site):
-    site.sink.script["."] = lambda rcpt: b"550 5.7.1 No" if MARKED.encode() in rcpt else None
+    site.sink.script["."] = lambda rcpt: b"550 5.7.1 No" if UNFILTERED.encode() in rcpt else None
     assert send(site.port, SPAM, recipients=EVERYONE).startswith("250")
-    assert (held(site), delivered(site)) == ([[MARKED, HELD]], BOTH_COPIES[:1])
+    assert (held(site), delivered(site)) == ([[UNFILTERED, HELD]], BOTH_COPIES[1:])
+
+
+def test_it_stays_with_the_client_if_its_recipients_mail_is_never_held(site):
+    site.sink.script["."] = lambda rcpt: b"550 5.7.1 No" if MARKED.encode() in rcpt else None
+    for _ in range(2):
+        assert send(site.port, sample("spam", 102), recipients=EVERYONE).startswith("451")
+    assert (held(site), delivered(site)) == ([], BOTH_COPIES[:1])
 
 
 def test_choices_do_not_apply_to_a_copy_that_must_be_shared(tmp_path):

@@ -93,7 +93,8 @@ def test_it_fits_no_other_recipient(site, kind):
         assert not passes(site, getattr(site, kind), *recipients, **QUEUED)
         for via in ("milter", "smtp"):
             assert not passes(site, delivered, *recipients, via=via)
-        for again in (received(to=CY), received(), received(ip="192.0.2.1")):
+        posing = [received(to=f'"cy+ {text}"@example.test') for text in ("for ann+", "with LMTP x")]
+        for again in (received(to=CY), received(), received(ip="192.0.2.1"), *posing):
             assert not passes(site, again + delivered, *recipients, **QUEUED)
 
 
