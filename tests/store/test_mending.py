@@ -66,8 +66,8 @@ def test_the_daemon_mends_before_it_is_ready(site, sound):
         assert counts(site) == sound
 
 
-def test_an_old_export_is_mended_as_it_is_imported(site, sound, tmp_path):
-    other = Site(tmp_path / "other", **LISTS)
+def test_an_old_export_is_mended_as_it_is_imported(site, sound, new_site, tmp_path):
+    other = new_site(tmp_path / "other", **LISTS)
     mailguard("import", "--config", other.file, site.state / "export.jsonl")
     assert counts(other) == sound
 
