@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo quick test compiled lint docs accuracy speed soak deb deb-test
+.PHONY: help demo quick test compiled lint docs accuracy speed soak fuzz deb deb-test
 
 help:
 	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
@@ -15,6 +15,7 @@ help:
 	@echo 'make accuracy   print the accuracy tables of docs/reference/figures.md, peers included'
 	@echo 'make speed      print the speed tables of docs/reference/figures.md, peers included'
 	@echo 'make soak       send 1,000,000 messages through 2,000 faults, as docs/reference/figures.md describes'
+	@echo 'make fuzz       fuzz each parser for a minute (some of them: ARGS="html css")'
 	@echo 'make deb        build a Debian package in dist/ (with other extras: EXTRAS=postgres,attachments,semantic)'
 	@echo 'make deb-test   as root, try that package in a booted virtual machine'
 
@@ -49,6 +50,11 @@ speed: $(VENV)/.installed-dev
 
 soak: $(VENV)/.installed-dev
 	@$(BIN)/python -m tests.soak --messages 1000000 --faults 2000 $(ARGS)
+
+# atheris is no part of the dev extra, as it has builds for few systems.
+fuzz: $(VENV)/.installed-dev
+	@$(PIP) --editable '.[fuzz]'
+	@$(BIN)/python -m tests.fuzz $(ARGS)
 
 deb:
 	packaging/build-deb

@@ -25,6 +25,7 @@ SLOW_PATHS = (
     "tests/daemon/",
     "tests/evaluation/test_command.py",
     "tests/evaluation/test_same_as_the_product.py",
+    "tests/faults/",
     "tests/following/test_maildirs.py",
     "tests/frontends/",
     "tests/history/test_history.py",

@@ -23,6 +23,15 @@ def test_each_gets_its_own_result_and_few_calls_are_made():
     assert sizes == [8, 8, 4, 1]
 
 
+def test_a_fault_is_for_the_one_who_caused_it():
+    async def ask():
+        gathering = Batcher(lambda numbers: [6 // number for number in numbers])
+        return await asyncio.gather(*map(gathering.join, (1, 0, 2)), return_exceptions=True)
+
+    first, failed, last = asyncio.run(ask())
+    assert (first, type(failed), last) == (6, ZeroDivisionError, 3)
+
+
 def test_it_waits_for_company_only_after_it_has_had_some(monkeypatch):
     monkeypatch.setattr(batcher, "_PATIENCE_SECONDS", 3600)
 
