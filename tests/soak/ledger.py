@@ -5,7 +5,7 @@ import re
 import threading
 from collections import Counter
 
-from mailguard.message.tnef import SIGNATURE
+from mailguard.message.tnef import TNEF_SIGNATURE
 from tests.support.clamav import MARKER
 from tests.support.files import part, zipped
 from tests.support.mail import VOCABULARY, sample
@@ -28,7 +28,7 @@ _AWKWARD_LINES = (b".", b"..", b".agenda", b"From the kitchen", b"caf\xc3\xa9 \x
 _BAD_PARTS = [
     re.sub(r"\r?\n", "\r\n", part(*file)).encode()
     for file in (
-        (SIGNATURE + b"\0\0\1\3\x90\6\0\xff\0\0\0cut short", "winmail.dat"),
+        (TNEF_SIGNATURE + b"\0\0\1\3\x90\6\0\xff\0\0\0cut short", "winmail.dat"),
         (zipped({"a": "b"})[:40], "notes.zip"),
         (b"%PDF-1.7\n", "notes.pdf"),
     )
