@@ -41,7 +41,7 @@ class _Sender(msgspec.Struct, forbid_unknown_fields=True):
 class _Embedding(msgspec.Struct, forbid_unknown_fields=True):
     model: _Key
     vector: Annotated[bytes, Meta(min_length=1, max_length=2**14)]
-    subject: str
+    subject: _Text
 
 
 class _Line(msgspec.Struct, tag_field="type", forbid_unknown_fields=True):
@@ -57,8 +57,7 @@ class _Lesson(_Line, tag="lesson"):
     digest: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
     label: Label
     category: Annotated[str, Meta(pattern=rf"^(?:{CATEGORY_NAME})?\Z")]
-    teacher: str
-    """For sent mail a login, which is whatever the mail server said."""
+    teacher: _Text
     presumed: bool
     taught_at: Annotated[int, Meta(ge=0, lt=2**62)]
     step: Annotated[int, Meta(gt=-(2**30), lt=2**30)]

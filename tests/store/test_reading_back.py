@@ -18,12 +18,14 @@ from mailguard.envelope import new_id
 from mailguard.errors import MailguardError
 from mailguard.history.database import Query, open_history
 from mailguard.mailboxes.bookmarks import Bookmark, Bookmarks
+from mailguard.plumbing.safetext import printable
 from mailguard.quarantine.held import Held
 from mailguard.quarantine.shared import open_shared
 from mailguard.quarantine.spool import Spool
 from mailguard.selfservice.choices import all_preferences, choose
 from mailguard.store.lessons import SENT, layer_of
 from mailguard.store.preferences import Preference
+from mailguard.store.sent import Letter
 from mailguard.store.store import open_store
 from mailguard.throttle.accounts import account_name, count_spam, resume, stopped_accounts
 from mailguard.throttle.table import open_table
@@ -113,9 +115,10 @@ def test_people_with_their_choices_and_lessons_survive_export_and_backup(new_sit
     for person in people:
         choose(site.config, person, Preference(wants_digest=False))
         site.teach(("spam", sample("spam", 1)), user=person)
-    logins = off_the_wire(40)
+    # As the recorder names whoever sent a message.
+    logins = [printable(site.config.people.person(login), 320) for login in off_the_wire(40)]
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([(b"<%d@x>" % number, login) for number, login in enumerate(logins)])
+        trainer.note_sent([Letter(b"<%d@x>" % number, login, logins) for number, login in enumerate(logins)])
         note_correspondents(trainer, zip(logins, reversed(logins), strict=True))
     with open_trainer(imported.config) as trainer:
         import_lessons(trainer, exported(site).splitlines(), "export")
