@@ -136,7 +136,7 @@ class Quarantine:
             if any(map(is_virus, rules)):
                 warning = "It was held as a virus, so it was not learned."
             else:
-                readers = [settlement.recipient for settlement in reached]
+                readers = [to for to, told in answers if told.accepted]
                 try:
                     material = material_of(held, message)
                 except Exception as error:
