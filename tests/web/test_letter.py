@@ -107,7 +107,8 @@ def test_html_keeps_its_looks_and_its_own_pictures(app):
     mail.add_alternative(html, subtype="html")
     mail.get_payload()[1].add_related(b"picture", "image", "png", cid="<a@b>")
     page, inner = shown(mail.as_bytes()), frame(mail.as_bytes())
-    assert "/frame?section=0" in page and "<li>http://far.test/?a&amp;b" in page and "alternative" not in page
+    assert "/frame?section=0" in page and "alternative" not in page
+    assert "<li><b>far.test</b> http://far.test/?a&amp;b" in page
     assert inner.headers["Content-Security-Policy"].startswith("sandbox; default-src 'none'")
     for kept in (".x{color:red}", 'bgcolor="black"', base64.b64encode(b"picture").decode()):
         assert kept in inner.data.decode()

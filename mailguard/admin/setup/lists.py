@@ -8,7 +8,7 @@ DNS lists name the addresses and domains that spam comes from. None is on by def
 One listing makes a message spam, so choose few, and only those that you trust that far.
 
 What they learn: a client list is told the address of each outside host that sends you mail.
-A domain list is told the domains of its senders, signers and links. Neither sees the text.
+A domain list is told the hosts of its senders, signers and links. Neither sees the text.
 
 Terms: each list has its own, and they change. Read them before you use it.
 
