@@ -33,8 +33,8 @@ Subject: {subject}
 From: {author}
 Id: {id}
 
-If it should go out, give that id to {postmaster}, who can release it.
-Otherwise it will be deleted after {days} days.
+If it should go out, give that id to {postmaster}.
+Unless it is released, it will be deleted after {days} days.
 
 If you did not send it, somebody else may be using the account. Change its password.
 """

@@ -61,7 +61,11 @@ def test_so_is_that_of_a_login(site):
     with Client(site.postfix.port) as client:
         assert client.ask("XCLIENT LOGIN=ann ADDR=192.0.2.7").startswith("220")
         client.ask("EHLO client.example.org")
-        assert_stopped(site, client.send(INFECTED))
+        reply = client.send(INFECTED)
+    if site.mode not in BEFORE_THE_QUEUE:
+        notice = site.sink.wait_for(1).pop()
+        assert notice.rcpts[0].startswith(b"RCPT TO:<ann@") and b"Subject: Held, not delivered" in notice.data
+    assert_stopped(site, reply)
 
 
 def test_mail_waits_while_the_scanner_is_down(site, clamd):
