@@ -94,7 +94,8 @@ def _words_with_links(utf8: bytes) -> Iterator[bytes]:
             give_way()
         blank = _BLANK.search(utf8, start + STEP)
         piece = utf8[start : blank.end() if blank else None]
-        lower, words, done = piece.lower(), {}, 0
+        words: dict[bytes, None] = {}
+        lower, done = piece.lower(), 0
         signs = chain(_FROM_COLON.finditer(lower), _FROM_DOT.finditer(lower))
         for sign, end in sorted(map(re.Match.span, signs)):
             if end > done:

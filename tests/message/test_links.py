@@ -9,6 +9,7 @@ from mailguard.message.content import Text
 from mailguard.message.links import MAX_CANDIDATES, Link
 from mailguard.message.parsed import ParsedMessage
 from tests.message.test_kinds import html, part
+from tests.support.site import Site
 
 HOST = "prizes.example"
 ANCHOR = f'<a href="https://{HOST}/a">Claim</a>'
@@ -133,6 +134,14 @@ def test_what_is_no_link_in_a_page(source):
 )
 def test_plain_text(text, found):
     assert hosts(part(text.encode())) == found
+
+
+def test_a_rule_matches_the_host_that_would_be_opened(tmp_path):
+    site = Site(tmp_path, rules=[{"name": "it", "link": HOST, "action": "reject"}])
+    for target in (f"https:{HOST}", f"https:/{HOST}/a"):
+        for entity in part(f"See {target}"), html(f"<a href='{target}'>See</a>"):
+            assert site.judge(entity).rule == "rule:it"
+    assert site.judge(html(f"<html xmlns='https://{HOST}/'>Hello")).rule != "rule:it"
 
 
 def test_a_link_has_the_text_that_its_reader_sees():
