@@ -119,6 +119,13 @@ class ParsedMessage:
         return self._authors
 
 
+def as_far_as_readable(raw: bytes, subject_tag: str = "") -> ParsedMessage:
+    """For showing or releasing a message, which no fault in it may prevent."""
+    with Guard([]):
+        return ParsedMessage(raw, subject_tag)
+    return header_only(raw, subject_tag)
+
+
 def header_only(raw: bytes, subject_tag: str) -> ParsedMessage:
     """For a message whose body cannot be parsed at all. That still serves the lists, DMARC and most rules."""
     content = Content(unread=[Unread(b"", "unreadable")])

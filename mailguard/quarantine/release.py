@@ -11,7 +11,7 @@ from mailguard.errors import MailguardError
 from mailguard.features.passages import passages_of
 from mailguard.message.authresults import ResultsEdit
 from mailguard.message.marking import mark
-from mailguard.message.parsed import ParsedMessage
+from mailguard.message.parsed import ParsedMessage, as_far_as_readable
 from mailguard.quarantine.held import IN_DOUBT, SETTLED, DamagedError, Held
 from mailguard.quarantine.rescanning import objection_to_release
 from mailguard.quarantine.shelf import Claim
@@ -35,7 +35,7 @@ def deliver(config: Config, claim: Claim, held: Held, places: list[int]) -> tupl
         )
     if objection := objection_to_release(config, raw):
         raise NotDeliveredError(f"{held.id} is still held: {objection}")
-    message = ParsedMessage(raw, config.filter.subject_tag)
+    message = as_far_as_readable(raw, config.filter.subject_tag)
     recipients = [held.recipients[place] for place in places]
     its_pass = Pass(config, "release")
     trace = its_pass.header + held.trace.encode()

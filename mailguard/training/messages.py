@@ -53,9 +53,11 @@ class Unwrapping:
 
 def learn_message(trainer: Trainer, raw: bytes, label: Label, layer: str, teacher: str) -> LearnResult:
     unwrapping = Unwrapping(trainer, layer)
-    if not (materials := list(unwrapping.materials([Message(f"a lesson from {teacher}", raw)], label))):
+    materials = list(unwrapping.materials([Message(f"a lesson from {teacher}", raw)], label))
+    outcome = unwrapping.learn(Teaching(material, label, teacher=teacher) for material in materials)
+    if outcome == LearnResult() and not any(material.is_notice for material in materials):
         raise UnreadableMailError("The message could not be read, so it was not learned")
-    return unwrapping.learn(Teaching(material, label, teacher=teacher) for material in materials)
+    return outcome
 
 
 def forget_messages(trainer: Trainer, messages: Iterable[Message], layer: str) -> tuple[int, int]:

@@ -23,7 +23,7 @@ from mailguard.message.lines import blank_line, with_line_feeds
 from mailguard.message.links import Link
 from mailguard.message.media import HTML, TEXT
 from mailguard.message.mime import take_apart
-from mailguard.message.parsed import ParsedMessage
+from mailguard.message.parsed import as_far_as_readable
 from mailguard.plumbing.faults import skipping_on_fault
 
 MOST_TEXT_BYTES, MOST_HTML_BYTES = 200_000, 1_000_000
@@ -80,7 +80,7 @@ class Letter:
     @classmethod
     def of(cls, raw: bytes, *, for_recipient: bool) -> "Letter":
         """A recipient is shown nothing of who else got it, beyond To and Cc."""
-        message = ParsedMessage(raw)
+        message = as_far_as_readable(raw)
         content = message.content
         texts = _shown_texts(content)
         names = _SHOWN_FIELDS if for_recipient else _SHOWN_FIELDS + _HIDDEN_COPIES

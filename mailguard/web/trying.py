@@ -6,6 +6,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 
 from mailguard.history.entry import CheckSummary, Excerpt
 from mailguard.history.reasons import Reasons
+from mailguard.plumbing.faults import skipping_on_fault
 from mailguard.web.context import config, judge, message_from, too_large
 
 blueprint = Blueprint("trying", __name__)
@@ -39,10 +40,10 @@ def refuse(_error: HTTPException) -> ResponseReturnValue:
 
 def examine(raw: bytes, user: str) -> dict[str, object]:
     message, result = judge(raw, user)
+    passages, excerpt = [], Excerpt.of_unscored(message.content)
     if result.evidence:
-        passages, excerpt = result.passages, Excerpt.of(message, result.passages, result.evidence)
-    else:
-        passages, excerpt = [], Excerpt.of_unscored(message.content)
+        with skipping_on_fault("the words of a message on the Test page"):
+            passages, excerpt = result.passages, Excerpt.of(message, result.passages, result.evidence)
     return {
         "decision": result.overall,
         "subject": excerpt.subject,

@@ -124,7 +124,8 @@ def daemon(failing, tmp_path_factory):
         lists = {"client_lists": ["list.example"], "domain_lists": ["list.example"]}
         settings = SETTINGS | {
             "state_dir": str(state),
-            "server": {"hostname": "mx.example.test"} | {name: f"127.0.0.1:{ports[name]}" for name in ports},
+            "server": {"hostname": "mx.example.test", "maildir": str(folder / "Maildir")}
+            | {name: f"127.0.0.1:{ports[name]}" for name in ports},
             "dns": {"servers": [dns.address]},
             "checks": {"clamav": clamd.address, **lists},
         }
@@ -188,7 +189,7 @@ def health_of(daemon):
 
 
 def seen_by_doctor(daemon):
-    findings = daemon.run("doctor", succeed=False).stdout.decode()
+    findings = daemon.run("doctor", "--listen", f"127.0.0.1:{daemon.port}", succeed=False).stdout.decode()
     return re.findall(r"the (\S+) check keeps failing", findings)
 
 

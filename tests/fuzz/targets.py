@@ -23,6 +23,7 @@ import lz4.block
 
 from mailguard import addresses
 from mailguard.attachments import formats as file_formats
+from mailguard.attachments.opened import Files
 from mailguard.attachments.readers import Later, Member
 from mailguard.authentication import arc, dkim, dmarc_record, keys, signature, spf_macros, spf_record, tags
 from mailguard.authentication.signed_message import SignedMessage
@@ -48,13 +49,18 @@ from mailguard.message import (
     colours,
     css,
     elements,
+    embedded,
+    field_text,
     fields,
+    file_names,
+    fingerprint,
     html,
     identity,
     links,
     marking,
     media,
     mime,
+    offsets,
     other_filters,
     page_links,
     received,
@@ -71,6 +77,7 @@ from mailguard.message import (
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.unread import Guard, ProblemError
 from mailguard.verdict import Decision
+from tests.attachments import test_hiding
 from tests.support import files
 from tests.support.mail import message
 
@@ -119,9 +126,7 @@ def config():
 
 
 def sample_mail():
-    return [
-        file.read_bytes() for file in sorted(TESTS.glob("message/**/*.eml")) if file.stat().st_size < 20_000
-    ]
+    return [file.read_bytes() for file in sorted(TESTS.glob("**/*.eml")) if file.stat().st_size < 20_000]
 
 
 def sample_parts(start):
@@ -137,11 +142,12 @@ def no_guard_used():
     )
 
 
-@target(mime, media, fields, charsets, headers, seeds=sample_mail)
+@target(mime, media, embedded, file_names, fields, charsets, headers, seeds=sample_mail)
 def fuzz_mime(data):
     with no_guard_used():
         parsed = ParsedMessage(data, "[SPAM]")
-        # The readers of attachments have targets of their own.
+        # What is done with files before the sandbox. The readers in it have targets of their own.
+        Files(parsed.content).attachments()
         parsed.content.files.clear()
         Scan([passages.passages_of(parsed)]).spellings()
         return parsed.digest, parsed.authors, parsed.linked_hosts
@@ -161,6 +167,8 @@ def fuzz_fields(data):
         fields.parameters(value)
         subject.without_tag(fields.decode_field(value), "[SPAM]")
     headers.header_passages([field for field in found if field[0]], "[SPAM]", b"")
+    field_text.field_texts(field_text.header_of(data), b"subject"), file_names.possible_names(found)
+    list(fingerprint.fingerprints(data))
     other_filters.other_verdict(dict(found))
     identity.digest_at_the_door(data, found, "[SPAM]")
     senders.own_message_id(found), senders.answered_message_ids(found)
@@ -224,6 +232,7 @@ def fuzz_authentication_results(data):
 PAGE = (
     b'<html><base href="http://a.example/"><body bgcolor="#fff"><font size=1 color=white>a&amp;&#x41;</font>'
     b'<!-- c --><table width="1"><td><a href="https://u@b.example/?u=http%3A//c.example" hidden>x</a></table>'
+    b'<a download=a.js href="data:text/html;base64,PGE+">www.a.example</a><meta content="0;url=a">'
     b'<p class="a" style="color:#fff;font-size:0">y<img src=x alt=z><svg><text>t</text></svg><script>s'
 )
 
@@ -239,9 +248,11 @@ def fuzz_html(data):
     sheets,
     styles,
     colours,
+    offsets,
     seeds=[
         b"@media (max-width:9px){div>p.a:not(#b),[x~=y i]:nth-child(2n+1){display:none!important}}",
         b"color:rgba(1,2,3,.5);background:hsl(1,2%,3%) url(a);font:0/0 a;opacity:0;text-indent:-99em",
+        b"margin:0 -1000px;padding-left:100%;direction:rtl;translate:-9em;inset:auto;overflow:hidden;width:0",
         b"position:absolute;left:-999px;clip:rect(0,0,0,0);height:calc(1px);transform:scale(0);margin:-1in",
     ],
 )
@@ -279,7 +290,9 @@ def fuzz_smime(data):
     ],
 )
 def fuzz_calendar(data):
-    calendars.read_calendar(charsets.to_utf8(data), 4096)
+    calendars.read_calendar(unfolded := charsets.to_utf8(data), 4096)
+    with contextlib.suppress(ProblemError):
+        list(calendars.files_in(unfolded))
 
 
 REPORT = (
@@ -311,7 +324,7 @@ def sample_files():
         files.pdf("Text", "https://a.example/"),
         files.qr_code("https://a.example/"),
         b"MIME-Version: 1.0\n" + files.with_file("a.exe", files.PROGRAM),
-        rb"{\rtf1{\object\objemb{\*\objdata 0105000002000000}}}",
+        *(file for _, make in test_hiding.FILES.values() if len(file := make()) < 20_000),
     ]
 
 

@@ -290,6 +290,7 @@ FAULTS = {
         f"resolver {manner}": Fault(partial(service_faults.resolver_flaps, manner), weight=10)
         for manner in DNS_MANNERS
     },
+    "bad parts": Fault(service_faults.parts_are_bad, weight=5),
     "viruses everywhere": Fault(service_faults.viruses_everywhere, weight=2, needs_scanner=True),
     "scanner killed": Fault(service_faults.scanner_is_killed, weight=40, needs_scanner=True),
     "scanner frozen": Fault(service_faults.scanner_freezes, weight=8, needs_scanner=True),

@@ -17,7 +17,7 @@ from tests.soak.clients import HELD, LATER, Lmtp
 from tests.soak.disk import Disk
 from tests.soak.hop import Hop
 from tests.soak.keeper import Keeper
-from tests.soak.ledger import INFECTED, Ledger
+from tests.soak.ledger import DENIED_SENDER, INFECTED, Ledger
 from tests.soak.patience import SECONDS, wait_until
 from tests.soak.surroundings import UNDER_FAKETIME, Clock, Resolver
 from tests.soak.traffic import Traffic
@@ -148,6 +148,7 @@ class Rig:
             "server": listeners | (destination or {"relay": f"127.0.0.1:{self.hop.port}"}),
             "filter": {"quarantine_above": 0.9},
             "rules": [{"name": "barred", "subject": "^Barred", "action": "quarantine"}],
+            "people": {"deny": [DENIED_SENDER]},
             "checks": scanner,
             "dns": {"timeout_seconds": 0.2},
             "limits": {"relay_seconds": 1, "relay_final_seconds": 1},

@@ -7,7 +7,7 @@ import signal
 import time
 
 from mailguard.db.database import StoreError
-from tests.soak.ledger import BARRED, INFECTED, STRANGER
+from tests.soak.ledger import BARRED, DAMAGED, DAMAGED_DENIED, INFECTED, STRANGER
 from tests.soak.patience import wait_until
 from tests.soak.traffic import FRONT_ENDS
 
@@ -39,6 +39,18 @@ def viruses_everywhere(rig):
     pipe = "viruses stopped at pipe"
     rig.wait_until(lambda: rig.ledger.events[pipe] > before[pipe], "a virus at the pipe")
     assert not rig.keeper.release(_one_held(INFECTED, rig)), "a message that is infected was released"
+
+
+def parts_are_bad(rig):
+    """The ledger wants the right verdict on each, and takes no `scoring-error` for one."""
+    rig.traffic.for_the_pipe.append(DAMAGED_DENIED)
+    for kind in DAMAGED:
+        with plenty_of(kind, rig):
+            rig.expect(f"judged: {kind}", times=10)
+    rig.wait_until(lambda: not rig.traffic.for_the_pipe, "a bad part at the pipe")
+    # The next fault may leave mail unscored.
+    rig.traffic.pause()
+    rig.traffic.resume()
 
 
 def scanner_is_killed(rig):

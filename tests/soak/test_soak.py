@@ -60,6 +60,15 @@ SABOTAGE = {
         "released messages were lost",
         ("quarantine/release.py", "replies = asyncio.run(", 'replies = [Reply(250, "Ok")] or ('),
     ),
+    "skips the lists for a bad part": (
+        "bad parts",
+        "got the verdict",
+        (
+            "pipeline/engine.py",
+            "        if mail.meaning is None:\n",
+            "        if mail.meaning is None and not mail.message.content.unread:\n",
+        ),
+    ),
     "keeps something of each message": (
         "next hop down",
         "the worker grows",
@@ -94,7 +103,7 @@ def test_no_fault_costs_a_message():
     assert done.returncode == 0, done.stdout
     assert f"\n{len(FAULTS)} faults" in done.stdout
     ways = [f"{what} {name}" for name in FRONT_ENDS for what in ("by", "viruses stopped at")]
-    for event in (*ways, "with sqlite", "with postgresql", "released", "deleted"):
+    for event in (*ways, "with sqlite", "with postgresql", "released", "deleted", "damaged and denied"):
         assert re.search(rf"\b{event}: [1-9]", done.stdout), event
 
 

@@ -11,7 +11,7 @@ from mailguard.config.cutoffs import Filtering
 from mailguard.delivery.mailings import Round, open_mailings
 from mailguard.delivery.notices import send_notice
 from mailguard.history.teaching import teach
-from mailguard.message.parsed import ParsedMessage
+from mailguard.message.parsed import as_far_as_readable
 from mailguard.quarantine.allowing import sole_author
 from mailguard.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.quarantine.manager import NotAllowedError, Quarantine
@@ -69,7 +69,7 @@ def settle(mail_id: str, deed: str) -> ResponseReturnValue:
     """The sender is listed first: if that is refused, nothing has happened."""
     quarantine, address, (_, raw) = Quarantine(config()), _visitor().address, _read(mail_id)
     if deed in ("allow", "block"):
-        author = sole_author(list(ParsedMessage(raw).authors))
+        author = sole_author(list(as_far_as_readable(raw).authors))
         add_entry(config(), "allow" if deed == "allow" else "block", author, address)
     if deed in ("release", "allow"):
         with release_slot():
