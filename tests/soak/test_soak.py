@@ -74,8 +74,8 @@ SABOTAGE = {
         "the worker grows",
         (
             "pipeline/acting.py",
-            "    decision = decisions[0]\n",
-            "    decision = decisions[0]\n    _TEXTS[mail.envelope.id] = 'x' * 100_000\n",
+            "    acting = _Acting(",
+            "    _TEXTS[mail.envelope.id] = 'x' * 100_000\n    acting = _Acting(",
         ),
     ),
 }
