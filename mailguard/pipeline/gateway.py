@@ -5,10 +5,11 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
 from mailguard.attachments.reading import read_quick_files
-from mailguard.checks.check import Mail, Stage
+from mailguard.checks.check import MEANING, Mail, Stage
 from mailguard.checks.report import report_labels
 from mailguard.config import Config
 from mailguard.history.entry import Excerpt
@@ -107,7 +108,8 @@ class Gateway:
             result = await self._score(mail)
         if result.counts_against_login:
             await outgoing.note_spam(self.engine.site, mail)
-        note_failures(self.config.state_dir, mail, self._network.names_not_run(mail))
+        not_asked = [MEANING] if self._model_queue and mail.meaning is None else []
+        note_failures(self.config.state_dir, mail, chain(self._network.names_not_run(mail), not_asked))
         return result
 
     async def _read_files(self, mail: Mail) -> None:

@@ -1,18 +1,24 @@
 """Faults that must cost less than a whole step: one recipient's score, one rule, or the second opinion."""
 
+import asyncio
+import contextlib
+
 import pytest
 
 from mailguard.checks.check import Mail
 from mailguard.envelope import Envelope
 from mailguard.features.tokens import Scan
+from mailguard.pipeline.failing_checks import failing_checks
+from mailguard.pipeline.gateway import Gateway, Setup
 from mailguard.pipeline.second_opinion import SecondOpinion
 from mailguard.rules import facts
 from mailguard.store.lessons import layer_of
 from mailguard.store.snapshot import read_manifest
-from tests.support.mail import message, sample
+from tests.support.mail import GTUBE, message, sample
 from tests.support.site import Site
 
 ANN, BOB = "ann@example.test", "bob@example.test"
+DOUBTFUL = message("winner prize meeting agenda", "casino lunch")
 
 
 def fail(*_):
@@ -55,8 +61,21 @@ def test_a_fact_that_fails_is_unknown_and_not_false(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("step", ["question", "heard", "_answer"])
 def test_the_words_decide_if_the_second_opinion_fails(tmp_path, monkeypatch, step):
-    doubtful, site = message("winner prize meeting agenda", "casino lunch"), Site(tmp_path).trained()
-    alone = site.judge(doubtful)
+    site = Site(tmp_path).trained()
+    alone = site.judge(DOUBTFUL)
     monkeypatch.setattr(SecondOpinion, step, fail)
-    result = site.configure(semantic={"model": str(tmp_path)}).result(doubtful)
+    result = site.configure(semantic={"model": str(tmp_path)}).result(DOUBTFUL)
     assert (result.overall, errors(result)) == (alone, ["meaning"])
+
+
+def test_a_failing_second_opinion_stands_while_mail_has_no_need_of_it(tmp_path):
+    site = Site(tmp_path).trained()
+    site.configure(server={"maildir": str(tmp_path / "Maildir")}, semantic={"model": str(tmp_path)})
+
+    async def judge_all(raws):
+        with contextlib.closing(Gateway(Setup(site.config))) as gateway:
+            return [errors(await gateway.judge(Mail(Envelope(), raw))) for raw in raws]
+
+    assert asyncio.run(judge_all([DOUBTFUL, message(GTUBE)] * 3)) == [["meaning"], []] * 3
+    assert failing_checks(site.state) == ["meaning"]
+    assert failing_checks(site.state, within_seconds=0) == []

@@ -44,6 +44,8 @@ def _attached(data: bytes) -> Iterator[Member]:
         return
     document = PdfReader(BytesIO(data))
     packs: list[Any] = [*map(document.get_object, {pack for pack, _ in document.xref_objStm.values()})]
+    if not (has_key or all(isinstance(pack, StreamObject) for pack in packs)):
+        raise ProblemError("unreadable")
     if not (has_key or any(_FILE_KEY.search(pack.get_data()) for pack in packs)):
         return
     numbers = [(number, generation) for generation, table in document.xref.items() for number in table]
@@ -53,7 +55,7 @@ def _attached(data: bytes) -> Iterator[Member]:
 
 def _members(value: Any) -> Iterator[Member]:
     """A file may hang on the document, a comment, a form or a film, so every object is looked at."""
-    if isinstance(value, dict) and "/EF" in value:
+    if isinstance(value, dict) and "/EF" in value and isinstance(value["/EF"], dict):
         names = [_text(value[key]) for key in _NAME_KEYS if key in value] or [""]
         first, *other_names = dict.fromkeys(names)
         streams = [stream.get_object() for stream in value["/EF"].values()]

@@ -96,5 +96,9 @@ def _unpacked(content: memoryview, method: int) -> Iterator[bytes]:
         block = bytes(content[at : at + BLOCK_BYTES])
         if inflater.eof:
             break
-        if block := inflater.decompress(block) if method == ZIP_DEFLATED else block:
+        try:
+            block = inflater.decompress(block) if method == ZIP_DEFLATED else block
+        except zlib.error:
+            raise ProblemError("unreadable") from None
+        if block:
             yield block
