@@ -337,7 +337,8 @@ def read_attachment(reader, data):
                 next(iter(found.blocks), None)
             elif isinstance(found, Later):
                 list(found.findings)
-    except ProblemError:
+    except (ProblemError, MemoryError, SystemError):
+        # The sandbox caps memory. Python may have too little left even to raise MemoryError.
         pass
     except Exception as error:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
