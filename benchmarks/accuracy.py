@@ -22,8 +22,8 @@ from benchmarks.streams import (
     ten_to_one,
     unpack,
 )
+from mailguard.cli.evaluation.metrics import Ranking
 from mailguard.config.filter import FilterSettings
-from mailguard.evaluation.metrics import Ranking
 
 SETTINGS = FilterSettings()
 BOGOFILTER_HAM_BELOW, BOGOFILTER_SPAM_ABOVE = 0.45, 0.99

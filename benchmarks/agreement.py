@@ -10,13 +10,13 @@ from pathlib import Path
 from benchmarks.accuracy import print_table, ranking
 from benchmarks.people import new_site, teach
 from benchmarks.streams import STREAMS, Stream, add_corpora_option, halves, unpack
-from mailguard.checks.check import Mail
 from mailguard.config import Config
-from mailguard.envelope import Envelope
-from mailguard.pipeline.engine import Engine
+from mailguard.core.envelope import Envelope
+from mailguard.core.verdict import Decision
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine
+from mailguard.learning.training.trainer import open_trainer
 from mailguard.store.inspection import summarise
-from mailguard.training.trainer import open_trainer
-from mailguard.verdict import Decision
 
 USERS = [f"user{number}@example.test" for number in range(20)]
 NEWCOMER = "newcomer@example.test"

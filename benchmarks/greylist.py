@@ -11,11 +11,11 @@ from pathlib import Path
 
 from benchmarks.meter import peak_megabytes, row
 from mailguard.config import Config
-from mailguard.db.opening import open_database
-from mailguard.throttle.client import TableClient
-from mailguard.throttle.greylist import attempt_names, note_attempt
-from mailguard.throttle.table import NAME
-from mailguard.throttle.upkeep import sweep_table
+from mailguard.filter.throttle_upkeep import sweep_table
+from mailguard.store.db.opening import open_database
+from mailguard.store.throttle.client import TableClient
+from mailguard.store.throttle.greylist import attempt_names, note_attempt
+from mailguard.store.throttle.table import NAME
 
 SENDERS, AT_ONCE, BETWEEN_SWEEPS, BETWEEN_ROWS = 1_000_000, 100, 25_000, 250_000
 

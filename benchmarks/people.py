@@ -9,12 +9,12 @@ from pathlib import Path
 
 from benchmarks.accuracy import print_table, ranking
 from benchmarks.streams import STREAMS, Stream, add_corpora_option, halves, unpack
-from mailguard.checks.check import Mail
 from mailguard.config import Config, load_config
-from mailguard.envelope import Envelope
-from mailguard.pipeline.engine import Engine
+from mailguard.core.envelope import Envelope
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine
+from mailguard.learning.training.trainer import Teaching, open_trainer
 from mailguard.store.lessons import layer_of
-from mailguard.training.trainer import Teaching, open_trainer
 
 USERS = ("enron-farmer", "enron-kaminski")
 CORRECTIONS = (0, 1, 10, 30, 100)

@@ -15,16 +15,16 @@ from unittest import mock
 
 from benchmarks.accuracy import print_table
 from benchmarks.streams import STREAMS, Stream, add_corpora_option, files, unpack
-from mailguard.addresses import domain_of
-from mailguard.checks.check import Mail, evidence
 from mailguard.config import load_config
-from mailguard.envelope import Envelope
+from mailguard.core.addresses import domain_of
+from mailguard.core.envelope import Envelope
+from mailguard.filter.checks.check import Mail, evidence
+from mailguard.filter.engine import Engine
+from mailguard.filter.presuming import presumption_of, teacher_of
+from mailguard.learning.training.autolearn.learner import AutoLearner
+from mailguard.learning.training.correspondents import note_correspondents
+from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.parsed import ParsedMessage
-from mailguard.pipeline.engine import Engine
-from mailguard.pipeline.presuming import presumption_of, teacher_of
-from mailguard.training.autolearn.learner import AutoLearner
-from mailguard.training.correspondents import note_correspondents
-from mailguard.training.trainer import open_trainer
 
 DAY, POISON_A_DAY = 200, 50
 TRAP, READER, SPAMMER = "trap@site.example", "reader@site.example", "seller@spammer.example"

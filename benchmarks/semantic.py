@@ -12,19 +12,19 @@ from pathlib import Path
 
 from benchmarks.meter import MAILGUARD, cost_of, in_turns, row
 from benchmarks.streams import STREAMS, Stream, add_corpora_option, files, halves, unpack
-from mailguard.checks.check import Mail
+from mailguard.cli.evaluation.model import Result, ScratchModel
+from mailguard.cli.evaluation.modes import Replay, ranking_of
+from mailguard.cli.evaluation.stream import LabelledMail, indexed_mail, labelled_mail
 from mailguard.config import Config, load_config
-from mailguard.envelope import Envelope
-from mailguard.evaluation.model import Result, ScratchModel
-from mailguard.evaluation.modes import Replay, ranking_of
-from mailguard.evaluation.stream import LabelledMail, indexed_mail, labelled_mail
-from mailguard.features.passages import BODY
-from mailguard.pipeline.engine import Engine
-from mailguard.semantic.encoder import encoder_in
+from mailguard.core.envelope import Envelope
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine
+from mailguard.learning.training.intake import Material
+from mailguard.learning.training.trainer import Teaching, open_trainer
+from mailguard.message.features.passages import BODY
+from mailguard.scoring.semantic.encoder import encoder_in
 from mailguard.store.embeddings import Embedding
 from mailguard.store.lessons import LABELS, SITE, chunks
-from mailguard.training.intake import Material
-from mailguard.training.trainer import Teaching, open_trainer
 
 RUNS = 3
 SIZES = 10_000, 100_000

@@ -16,8 +16,8 @@ from benchmarks.servers import default_settings
 from benchmarks.signed_mail import CLIENT_LIST, DOMAIN_LIST, Arrival, SignedMail
 from benchmarks.streams import Stream, add_corpora_option, files, halves, unpack
 from mailguard.config import load_config
-from mailguard.history.database import open_history
-from mailguard.history.entry import unpack_checks
+from mailguard.records.history.database import open_history
+from mailguard.records.history.entry import unpack_checks
 from tests.support.daemon import Daemon
 from tests.support.dns import DnsServer, Forwarder, Rbldnsd
 

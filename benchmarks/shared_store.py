@@ -11,13 +11,13 @@ from string import ascii_uppercase
 
 from benchmarks.servers import default_settings
 from benchmarks.streams import add_corpora_option, halves, unpack
-from mailguard.db.database import NoStoreError
-from mailguard.history.database import Query, open_history
-from mailguard.history.recording import write_rows
+from mailguard.core.verdict import Label
+from mailguard.learning.training.trainer import open_trainer
+from mailguard.records.history.database import Query, open_history
+from mailguard.records.history.recording import write_rows
+from mailguard.store.db.database import NoStoreError
 from mailguard.store.sent import Letter
 from mailguard.store.snapshot import read_manifest, snapshot_dir
-from mailguard.training.trainer import open_trainer
-from mailguard.verdict import Label
 from tests.support.daemon import Daemon
 from tests.support.network import wait_until
 from tests.support.postgres import Postgres

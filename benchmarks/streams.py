@@ -14,8 +14,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import Literal
 
-from mailguard.evaluation.stream import read_index
-from mailguard.features.passages import BODY, passages_of
+from mailguard.cli.evaluation.stream import read_index
+from mailguard.message.features.passages import BODY, passages_of
 from mailguard.message.parsed import ParsedMessage
 
 STREAMS = ("spamassassin", "enron-farmer", "enron-kaminski")

@@ -7,9 +7,9 @@ from typing import Generic, Literal, TypeVar, get_args
 
 import numpy as np
 
-from mailguard.features.passages import BODY
-from mailguard.features.tokens import Keys, Scan
-from mailguard.features.unicode import plain_text
+from mailguard.message.features.passages import BODY
+from mailguard.message.features.tokens import Keys, Scan
+from mailguard.message.features.unicode import plain_text
 from mailguard.scoring.bayes import Classes, Form, Integers, NaiveBayes
 from mailguard.scoring.census import most_used
 

@@ -10,7 +10,7 @@ import pytest
 
 from mailguard.cli import cli
 from mailguard.config import load_config
-from mailguard.history.reasons import _RULES
+from mailguard.records.history.reasons import _RULES
 from tests.support.mail import message
 from tests.support.shared import PROJECT
 
@@ -86,7 +86,7 @@ def test_the_example_check_takes_one_file_and_one_line(tmp_path):
     page = PROJECT / "docs/internals/overview.md"
     (file,), (line,) = examples(page, "python"), re.findall(r'(?m)^    "shouting".*\n', page.read_text())
     package = shutil.copytree(PROJECT / "mailguard", tmp_path / "mailguard")
-    (package / "checks/shouting.py").write_text(file)
+    (package / "filter/checks/shouting.py").write_text(file)
     known, start = package / "config/known_checks.py", "LOCAL: dict[str, Outcomes] = {\n"
     known.write_text(known.read_text().replace(start, start + line))
     (tmp_path / "site.yaml").write_text("rules: [{name: loud, check: {shouting: found}, action: spam}]")

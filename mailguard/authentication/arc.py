@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from mailguard.authentication.canonical import canonical_field
+from mailguard.authentication.dns import Lookups
 from mailguard.authentication.keys import KeyRecords, fetch_records, verifying_key
 from mailguard.authentication.signature import (
     Signature,
@@ -18,7 +19,6 @@ from mailguard.authentication.signature import (
 )
 from mailguard.authentication.signed_message import Header, SignedMessage
 from mailguard.authentication.tags import NotVerified, as_list
-from mailguard.dns import Lookups
 
 MAX_SETS = 50
 MAX_KEYS = 10

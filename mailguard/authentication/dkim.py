@@ -5,6 +5,7 @@ import re
 import time
 from typing import NamedTuple, get_args
 
+from mailguard.authentication.dns import Lookups
 from mailguard.authentication.keys import KeyRecords, fetch_records, is_testing, verifying_key
 from mailguard.authentication.signature import (
     Signature,
@@ -14,7 +15,6 @@ from mailguard.authentication.signature import (
 )
 from mailguard.authentication.signed_message import Header, SignedMessage
 from mailguard.authentication.tags import DkimWord, NotVerified, Tags, as_base64, as_dns_name, as_list
-from mailguard.dns import Lookups
 
 MAX_SIGNATURES = 5
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mailguard.addresses import canonical_domain, is_within
 from mailguard.authentication.dmarc_record import POLICIES, DmarcRecord, select_record
-from mailguard.dns import DnsError, Lookups, RecordType
-from mailguard.dns.names import is_host_name, registered_domain
+from mailguard.authentication.dns import DnsError, Lookups, RecordType
+from mailguard.core.addresses import canonical_domain, is_within
+from mailguard.core.host_names import is_host_name, registered_domain
 
 MAX_WALK = 8
 MAX_QUERIES = 4 * MAX_WALK + 1

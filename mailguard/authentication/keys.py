@@ -15,9 +15,9 @@ from cryptography.hazmat.primitives.asymmetric.utils import Prehashed
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 
+from mailguard.authentication.dns import DnsError, Lookups
 from mailguard.authentication.signature import Signature
 from mailguard.authentication.tags import DkimWord, NotVerified, as_base64, as_list, parse_tags
-from mailguard.dns import DnsError, Lookups
 
 MIN_RSA_BITS = 1024
 # The sender chooses the key, and with it what verifying costs.

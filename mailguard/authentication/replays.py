@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from mailguard.addresses import canonical_address, domain_of, is_within
 from mailguard.authentication.shared_hosts import is_shared_host
 from mailguard.authentication.tags import Tags, as_dns_name, as_list, parse_tags
-from mailguard.message.authresults import ALIGNED, AuthResult
-from mailguard.message.fields import OVERFLOW
+from mailguard.core.addresses import canonical_address, domain_of, is_within
+from mailguard.message.headers.authresults import ALIGNED, AuthResult
+from mailguard.message.headers.fields import OVERFLOW
+from mailguard.message.headers.senders import from_addresses
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.senders import from_addresses
 
 _SHOWN = (
     *(b"from", b"subject", b"reply-to", b"to", b"cc", b"date"),
@@ -26,7 +26,7 @@ def without_replays(message: ParsedMessage, results: Sequence[AuthResult]) -> Se
         results = [found for found in results if found.method != "arc"]
     if _DKIM not in message.named or not (loose := _loose_signers(message)):
         return results
-    from mailguard.dns.names import registered_domain
+    from mailguard.core.host_names import registered_domain
 
     sound = [
         found
@@ -96,7 +96,7 @@ def _signed_names(tags: Tags) -> list[bytes]:
 
 
 def _answers_go_to_author(message: ParsedMessage) -> bool:
-    from mailguard.dns.names import registered_domain
+    from mailguard.core.host_names import registered_domain
 
     if len(message.authors) != 1:
         return False

@@ -6,14 +6,14 @@ import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from mailguard.addresses import domain_of, is_within, without_detail
 from mailguard.authentication.replays import without_replays
 from mailguard.authentication.services import address_pattern
 from mailguard.authentication.shared_hosts import is_shared_host
-from mailguard.features.headers import RESULT_PREFIX, Passage
-from mailguard.message.authresults import AuthResult, vouched_author
+from mailguard.core.addresses import domain_of, is_within, without_detail
+from mailguard.message.features.headers import RESULT_PREFIX, Passage
+from mailguard.message.headers.authresults import AuthResult, vouched_author
+from mailguard.message.headers.senders import from_mailboxes, reply_address
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.senders import from_mailboxes, reply_address
 
 ROUTE = "route"
 """The result that names the forwarder of mail that failed by one of FORWARDING_RULES."""

@@ -2,8 +2,8 @@
 
 import re
 
-from mailguard.addresses import without_detail
 from mailguard.authentication.shared_hosts import is_shared_host
+from mailguard.core.addresses import without_detail
 
 _ROLE = re.compile(
     r"(notif(?:y|ications?)|(?:no-?)?reply|(?:thread|issue|ticket|comment|message|update|alert)s?)[-_.=]"

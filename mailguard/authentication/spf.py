@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, NamedTuple
 
-from mailguard.addresses import canonical_domain, is_within
+from mailguard.authentication.dns import DnsError, Lookups, RecordType
 from mailguard.authentication.spf_macros import MacroValues
 from mailguard.authentication.spf_record import (
     EXPLANATION_LETTERS,
@@ -16,9 +16,9 @@ from mailguard.authentication.spf_record import (
     is_spf,
     parse_record,
 )
-from mailguard.dns import DnsError, Lookups, RecordType
-from mailguard.dns.names import is_host_name
-from mailguard.plumbing.safetext import printable
+from mailguard.core.addresses import canonical_domain, is_within
+from mailguard.core.host_names import is_host_name
+from mailguard.core.safetext import printable
 
 # Section 4.6.4.
 MAX_DNS_TERMS = 10

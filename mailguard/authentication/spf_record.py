@@ -4,8 +4,8 @@ import re
 import socket
 from typing import NamedTuple
 
-from mailguard.dns.cache import SizedCache
-from mailguard.plumbing.safetext import printable
+from mailguard.authentication.dns.cache import SizedCache
+from mailguard.core.safetext import printable
 
 MAX_RECORD_BYTES = 8192
 """The RFC asks for 450."""

@@ -4,7 +4,7 @@ import binascii
 import re
 from typing import Literal
 
-from mailguard.addresses import canonical_domain
+from mailguard.core.addresses import canonical_domain
 
 Tags = dict[bytes, bytes]
 DkimWord = Literal["pass", "temperror", "fail", "policy", "permerror", "neutral", "none"]

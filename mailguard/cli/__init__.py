@@ -17,7 +17,7 @@ from typing import NoReturn
 import click
 
 from mailguard import __version__
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 
 COMMANDS = (
     "adopt",

@@ -8,10 +8,10 @@ import click
 from mailguard.cli.common.mailboxes import PATH
 from mailguard.cli.common.scoring import envelope_options, json_line, judge_paths, network_option
 from mailguard.cli.options import ConfigSource, json_option, scorer_option, user_option, with_settings
-from mailguard.plumbing.safetext import printable
+from mailguard.core.safetext import printable
 
 if TYPE_CHECKING:
-    from mailguard.verdict import Decision
+    from mailguard.core.verdict import Decision
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mailguard.cli.options import ConfigSource, overrides_setting, with_settings
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 
 if TYPE_CHECKING:
     pass
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 @with_settings
 def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
     """Print a link that signs you in to the web console. It works once, within an hour."""
-    from mailguard.admin.setup.recipe import from_this_host
+    from mailguard.cli.setup.recipe import from_this_host
     from mailguard.config.endpoint import Endpoint
-    from mailguard.daemon.runfile import read_run_file
-    from mailguard.web.secret import FILE_NAME, link_token, read_secret
+    from mailguard.console.web.secret import FILE_NAME, link_token, read_secret
+    from mailguard.server.daemon.runfile import read_run_file
 
     config = source.load()
     if not os.path.exists(config.state_dir / FILE_NAME):

@@ -9,13 +9,13 @@ import click
 
 from mailguard.cli.common.mailboxes import PATH, LabelledPathsCommand, Mailboxes, refuse_to_overwrite_data
 from mailguard.cli.options import ConfigSource, json_option, with_settings
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 
 if TYPE_CHECKING:
+    from mailguard.cli.evaluation.modes import Mode
+    from mailguard.cli.evaluation.stream import LabelledMail
     from mailguard.config import Config
     from mailguard.config.filter import FilterSettings
-    from mailguard.evaluation.modes import Mode
-    from mailguard.evaluation.stream import LabelledMail
 
 _DEFAULT_DELAY = 100
 _OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, allow_dash=True, path_type=Path)
@@ -81,9 +81,9 @@ def evaluate(
     """
     from dataclasses import asdict
 
-    from mailguard.evaluation.page import as_html
-    from mailguard.evaluation.report import Report, findings, label_of
-    from mailguard.evaluation.tables import as_text
+    from mailguard.cli.evaluation.page import as_html
+    from mailguard.cli.evaluation.report import Report, findings, label_of
+    from mailguard.cli.evaluation.tables import as_text
 
     if (spam or ham) if index else not (spam and ham):
         raise click.UsageError("Give either --index FILE, or both --spam PATH and --ham PATH.")
@@ -120,7 +120,7 @@ def evaluate(
 
 
 def _mode(feedback: str | None, delay: int | None, holdout: float | None, folds: int | None) -> "Mode":
-    from mailguard.evaluation.modes import HoldOut, KFold, Replay
+    from mailguard.cli.evaluation.modes import HoldOut, KFold, Replay
 
     if sum(map(bool, (feedback or delay is not None, holdout, folds))) > 1:
         raise click.UsageError("Choose one of a replay (--feedback, --delay), --holdout and --folds.")
@@ -172,7 +172,7 @@ def _settings_of(names: tuple[str, ...], settings: "FilterSettings") -> list["Fi
 def _read(
     config: "Config", index: Path | None, spam: tuple[str, ...], ham: tuple[str, ...]
 ) -> list["LabelledMail"]:
-    from mailguard.evaluation.stream import indexed_mail, labelled_mail
+    from mailguard.cli.evaluation.stream import indexed_mail, labelled_mail
     from mailguard.scoring.learner import interleave
 
     with Mailboxes(config, spam + ham, "Reading") as mailboxes:

@@ -14,7 +14,7 @@ from mailguard.cli.options import (
     user_option,
     with_settings,
 )
-from mailguard.plumbing.safetext import printable
+from mailguard.core.safetext import printable
 
 
 @click.command()
@@ -40,8 +40,8 @@ def explain(
     """Show why a message got its verdict: what each check found, and the score token by token."""
     import msgspec
 
-    from mailguard.history.entry import CheckSummary
-    from mailguard.history.reasons import rule_sentence
+    from mailguard.records.history.entry import CheckSummary
+    from mailguard.records.history.reasons import rule_sentence
 
     config = source.load()
     for name, result in judge_paths(config, (path,), user, network, client, helo, sender):

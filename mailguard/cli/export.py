@@ -16,9 +16,9 @@ def export(source: ConfigSource, file: Path) -> None:
     """Write all lessons as JSON Lines, to FILE or standard output."""
     from contextlib import nullcontext
 
-    from mailguard.plumbing.statedir import replace_durably
+    from mailguard.core.statedir import replace_durably
+    from mailguard.learning.training import transfer
     from mailguard.store.store import open_store
-    from mailguard.training import transfer
 
     to_stdout = str(file) in ("-", "/dev/stdout")
     if not to_stdout:

@@ -5,8 +5,8 @@ import os
 
 import click
 
-from mailguard.addresses import parse_user
 from mailguard.cli.options import ConfigSource, with_settings
+from mailguard.core.addresses import parse_user
 
 
 @click.command("filter")
@@ -17,7 +17,7 @@ def filter_command(settings: ConfigSource, user: str) -> None:
 
     The exit status is 0 if the whole message was written, whatever the verdict, and otherwise 75.
     """
-    from mailguard.frontends.pipe import filter_message
+    from mailguard.server.frontends.pipe import filter_message
 
     # An odd name is no reason to hold up mail. It is judged as a recipient's address would be.
     with contextlib.suppress(ValueError):

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mailguard.addresses import readable, without_detail
 from mailguard.cli.common.learning import report_store
 from mailguard.cli.common.mailboxes import PATH, Mailboxes
 from mailguard.cli.options import ConfigSource, user_option, with_settings
+from mailguard.core.addresses import readable, without_detail
 
 if TYPE_CHECKING:
     from mailguard.config import Config
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 @with_settings
 def forget(source: ConfigSource, paths: tuple[str, ...], user: str, everything: bool) -> None:
     """Unlearn messages, as if they had never been taught."""
+    from mailguard.learning.training.messages import forget_messages
+    from mailguard.learning.training.trainer import open_trainer
     from mailguard.store.lessons import layer_of
-    from mailguard.training.messages import forget_messages
-    from mailguard.training.trainer import open_trainer
 
     if everything == bool(paths) or (everything and not user):
         raise click.UsageError("Give either PATH..., or --user ADDRESS --all.")
@@ -52,9 +52,9 @@ def _is_named_outright(config: "Config", user: str, person: str) -> bool:
 
 
 def _erase_records(config: "Config", person: str) -> None:
-    from mailguard.history.retention import erase_person
-    from mailguard.quarantine.manager import Quarantine
-    from mailguard.selfservice.links import erase_mailings
+    from mailguard.console.selfservice.links import erase_mailings
+    from mailguard.records.history.retention import erase_person
+    from mailguard.records.quarantine.manager import Quarantine
 
     erase_mailings(config, person)
     held = Quarantine(config).disown(person)

@@ -7,11 +7,11 @@ import click
 
 from mailguard.cli.common.listing import check_line, line_for, print_json
 from mailguard.cli.options import ConfigSource, json_option, with_settings
-from mailguard.plumbing.safetext import printable
+from mailguard.core.safetext import printable
 
 if TYPE_CHECKING:
-    from mailguard.history.entry import Entry
-    from mailguard.history.reasons import Pull
+    from mailguard.records.history.entry import Entry
+    from mailguard.records.history.reasons import Pull
 
 
 @click.command()
@@ -44,8 +44,8 @@ def history(
     """
     import msgspec
 
-    from mailguard.history.database import Query, open_history
-    from mailguard.history.reasons import Reasons
+    from mailguard.records.history.database import Query, open_history
+    from mailguard.records.history.reasons import Reasons
 
     with open_history(source.load()) as records:
         if mail_id is not None:
@@ -71,7 +71,7 @@ def history(
 def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
     import msgspec
 
-    from mailguard.history.reasons import rule_sentence
+    from mailguard.records.history.reasons import rule_sentence
 
     shown = {
         "time": f"{entry.time.astimezone():%Y-%m-%d %H:%M:%S}",

@@ -13,8 +13,8 @@ from mailguard.cli.options import ConfigSource, with_settings
 @with_settings
 def import_(source: ConfigSource, file: BinaryIO) -> None:
     """Add the lessons of an export. Those that the store has already stay as they are."""
-    from mailguard.training.trainer import open_trainer
-    from mailguard.training.transfer import import_lessons
+    from mailguard.learning.training.trainer import open_trainer
+    from mailguard.learning.training.transfer import import_lessons
 
     with open_trainer(source.load()) as trainer:
         added, known = import_lessons(trainer, file, file.name)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mailguard.addresses import parse_user
+from mailguard.core.addresses import parse_user
 
 if TYPE_CHECKING:
     from mailguard.config import Config

@@ -16,7 +16,7 @@ def outbound() -> None:
 @with_settings
 def list_stopped(source: ConfigSource, as_json: bool) -> None:
     """List the logins that are suspended, or at their limit of recipients."""
-    from mailguard.throttle.accounts import stopped_accounts
+    from mailguard.store.throttle.accounts import stopped_accounts
 
     accounts = stopped_accounts(config := source.load())
     if as_json:
@@ -37,6 +37,6 @@ def list_stopped(source: ConfigSource, as_json: bool) -> None:
 @with_settings
 def resume(source: ConfigSource, login: str) -> None:
     """Lift a suspension or a limit, and start the login's counts afresh."""
-    from mailguard.throttle import accounts
+    from mailguard.store.throttle import accounts
 
     click.echo(f"{accounts.resume(source.load(), login)} may send again.")

@@ -9,8 +9,8 @@ import click
 
 from mailguard.cli.common.listing import line_for, print_json
 from mailguard.cli.options import ConfigSource, json_option, overrides_setting, with_settings
-from mailguard.errors import MailguardError
-from mailguard.plumbing.safetext import printable
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 
 if TYPE_CHECKING:
     from mailguard.config import Config
@@ -57,8 +57,8 @@ def list_held(
     as_json: bool,
 ) -> None:
     """List held mail, newest first. Each WORD must be in its id, client, addresses or subject."""
-    from mailguard.quarantine.catalogue import HeldQuery
-    from mailguard.quarantine.manager import Quarantine
+    from mailguard.records.quarantine.catalogue import HeldQuery
+    from mailguard.records.quarantine.manager import Quarantine
 
     query, manager = HeldQuery(" ".join(words), recipient), Quarantine(source.load())
     messages, total = manager.search(query, limit=0 if only_count else limit)
@@ -79,7 +79,7 @@ def list_held(
 @with_settings
 def show(source: ConfigSource, mail_id: str) -> None:
     """Print a held message: exactly to a file or pipe, and without control codes to a terminal."""
-    from mailguard.quarantine.manager import Quarantine
+    from mailguard.records.quarantine.manager import Quarantine
 
     held, raw = Quarantine(source.load()).read(mail_id)
     click.echo(line_for(held, f"{held.score:.4f}"), err=True)
@@ -104,8 +104,8 @@ def release(source: ConfigSource, ids: tuple[str, ...], recipient: str, allow: b
 
     It goes where the daemon delivers. It stays held for any recipient that it does not reach.
     """
-    from mailguard.quarantine.allowing import allow_author
-    from mailguard.quarantine.manager import Quarantine
+    from mailguard.records.quarantine.allowing import allow_author
+    from mailguard.records.quarantine.manager import Quarantine
 
     config, failed = _as_the_daemon_delivers(source), False
     for mail_id in ids:
@@ -129,7 +129,7 @@ def release(source: ConfigSource, ids: tuple[str, ...], recipient: str, allow: b
 @with_settings
 def delete(source: ConfigSource, ids: tuple[str, ...], recipient: str) -> None:
     """Delete held mail for good."""
-    from mailguard.quarantine.manager import Quarantine
+    from mailguard.records.quarantine.manager import Quarantine
 
     failed = False
     for mail_id, error in Quarantine(source.load()).delete_all(list(dict.fromkeys(ids)), recipient):
@@ -149,7 +149,7 @@ def _complain(error: Exception) -> None:
 def _as_the_daemon_delivers(source: ConfigSource) -> "Config":
     import msgspec
 
-    from mailguard.daemon.runfile import read_run_file
+    from mailguard.server.daemon.runfile import read_run_file
 
     config = source.load()
     if "server.maildir" in source.overrides:

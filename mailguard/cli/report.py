@@ -19,8 +19,8 @@ from mailguard.cli.options import ConfigSource, json_option, with_settings
 @with_settings
 def report(source: ConfigSource, days: int, as_json: bool) -> None:
     """Show what was filtered, and what needs attention."""
-    from mailguard.reporting.layout import as_text
-    from mailguard.reporting.report import make_report
+    from mailguard.console.reporting.layout import as_text
+    from mailguard.console.reporting.report import make_report
 
     made = make_report(source.load(), days)
     if as_json:

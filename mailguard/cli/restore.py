@@ -13,7 +13,7 @@ from mailguard.cli.options import ConfigSource, with_settings
 @with_settings
 def restore(source: ConfigSource, file: Path, replace: bool) -> None:
     """Check a backup, and bring back all that it holds. Mail keeps flowing."""
-    from mailguard.admin.backup import restoring
+    from mailguard.cli.backup import restoring
     from mailguard.store.store import store_location
 
     contents = restoring.restore(config := source.load(), file, replace)

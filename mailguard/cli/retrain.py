@@ -8,16 +8,16 @@ import click
 from mailguard.cli.common.learning import give_way_to_mail, report_outcome, report_store
 from mailguard.cli.common.mailboxes import Mailboxes
 from mailguard.cli.options import ConfigSource, with_settings
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 
 
 @click.command()
 @with_settings
 def retrain(source: ConfigSource) -> None:
     """Learn what is new in the configured sources, and refit the model."""
-    from mailguard.following.poll import Poll
+    from mailguard.learning.following.poll import Poll
+    from mailguard.learning.training.trainer import open_trainer
     from mailguard.store.lessons import SITE, USER_PREFIX
-    from mailguard.training.trainer import open_trainer
 
     config = source.load()
     give_way_to_mail()

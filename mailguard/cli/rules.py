@@ -11,13 +11,13 @@ from mailguard.cli.common.listing import line_for, print_json
 from mailguard.cli.common.mailboxes import PATH
 from mailguard.cli.common.scoring import envelope_options, judge_paths, network_option
 from mailguard.cli.options import ConfigSource, json_option, user_option, with_settings
-from mailguard.errors import MailguardError
-from mailguard.plumbing.safetext import printable
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 
 if TYPE_CHECKING:
-    from mailguard.pipeline.engine import FilterResult
-    from mailguard.pipeline.rule_trial import Trial
-    from mailguard.verdict import Decision
+    from mailguard.core.verdict import Decision
+    from mailguard.filter.engine import FilterResult
+    from mailguard.filter.rule_trial import Trial
 
 
 @click.group()
@@ -56,7 +56,7 @@ def test(
     """
     from msgspec import structs
 
-    from mailguard.rules.draft import rules_in_file
+    from mailguard.filter.rules.draft import rules_in_file
 
     if bool(paths) == on_history:
         raise click.UsageError("Give either a PATH or --history.")
@@ -74,7 +74,7 @@ def test(
     if not config.rules:
         raise MailguardError("there are no rules to try; put some in the config, or name a file with --rules")
     if on_history:
-        from mailguard.pipeline.rule_trial import try_on_history
+        from mailguard.filter.rule_trial import try_on_history
 
         trial = try_on_history(config, config.rules, 0 if days is None else time.time() - days * 86400)
         if as_json:
@@ -98,7 +98,7 @@ def _fate_text(decision: "Decision") -> str:
 
 
 def _result_as_json(name: str, result: "FilterResult") -> dict[str, object]:
-    from mailguard.verdict import MATCHED, UNJUDGED, UNPROVEN
+    from mailguard.core.verdict import MATCHED, UNJUDGED, UNPROVEN
 
     keys = {"matched": MATCHED, "unjudged": UNJUDGED, "unproven": UNPROVEN}
     named = {key: [one.outcome for one in result.checks if one.check == check] for key, check in keys.items()}
@@ -106,7 +106,7 @@ def _result_as_json(name: str, result: "FilterResult") -> dict[str, object]:
 
 
 def _result_lines(name: str, result: "FilterResult") -> Iterator[str]:
-    from mailguard.verdict import MATCHED, UNJUDGED, UNPROVEN
+    from mailguard.core.verdict import MATCHED, UNJUDGED, UNPROVEN
 
     found = [one for one in result.checks if one.check in (MATCHED, UNJUDGED, UNPROVEN)]
     decision, none = result.overall, "" if any(one.check == MATCHED for one in found) else "; no rule matches"

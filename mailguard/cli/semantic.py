@@ -19,7 +19,7 @@ def fetch(source: ConfigSource, folder: Path) -> None:
     """Download the default embedding model, which suits English mail, and check its digest."""
     import json
 
-    from mailguard.semantic import fetching
+    from mailguard.scoring.semantic import fetching
 
     deed = "Fetched" if fetching.fetch(folder) else "Already had"
     click.echo(f"{deed} {fetching.REPOSITORY} in {folder}, and checked its SHA-256 digests.")

@@ -37,7 +37,7 @@ def senders() -> None:
 @with_settings
 def list_senders(source: ConfigSource, user: str, as_json: bool) -> None:
     """List the entries, those of the config file too."""
-    from mailguard.training.listing import listed_entries
+    from mailguard.learning.training.listing import listed_entries
 
     config = source.load()
     lists = {} if user else {"allow": config.people.allow, "block": config.people.deny}
@@ -76,7 +76,7 @@ def block(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
 @with_settings
 def remove(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
     """Remove an entry from the store."""
-    from mailguard.training.listing import remove_entry
+    from mailguard.learning.training.listing import remove_entry
 
     config = source.load()
     for name in names:
@@ -84,7 +84,7 @@ def remove(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
 
 
 def _add(source: ConfigSource, action: "ListAction", names: tuple[str, ...], user: str) -> None:
-    from mailguard.training.listing import add_entry
+    from mailguard.learning.training.listing import add_entry
 
     config = source.load()
     for name in names:

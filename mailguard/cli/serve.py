@@ -29,7 +29,7 @@ def serve(settings: ConfigSource) -> None:
     The default next hop is 127.0.0.1:10026. SIGHUP reloads the config; SIGTERM finishes the mail under way
     and stops.
     """
-    from mailguard.daemon.supervisor import Supervisor
+    from mailguard.server.daemon.supervisor import Supervisor
 
     logging.getLogger("mailguard").setLevel(logging.INFO)
     Supervisor(settings.file, settings.overrides).run()

@@ -14,8 +14,8 @@ def store() -> None:
 @with_settings
 def verify(source: ConfigSource) -> None:
     """Check that the store is undamaged, and that its counts are the sum of its lessons."""
+    from mailguard.learning.training import backup as backups
     from mailguard.store.store import open_store
-    from mailguard.training import backup as backups
 
     with open_store(source.load()) as opened:
         click.echo(f"{opened.location}: the counts equal its {backups.verify(opened)} lessons.")
@@ -33,7 +33,7 @@ def copy(source: ConfigSource, to: str, replace: bool) -> None:
     That is the lessons, the history, held mail, the greylist, logins' counts and suspensions,
     the caps on presumed lessons, and the record of digests with the keys to users' links.
     """
-    from mailguard.admin.store_copy import copy_site
+    from mailguard.cli.common.store_copy import copy_site
 
     copied = copy_site(source.load(), to == "postgresql", replace)
     click.echo(

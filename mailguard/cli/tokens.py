@@ -4,7 +4,7 @@ import click
 
 from mailguard.cli.common.mailboxes import PATH, Mailboxes
 from mailguard.cli.options import ConfigSource, with_settings
-from mailguard.plumbing.safetext import printable
+from mailguard.core.safetext import printable
 
 
 @click.command()
@@ -12,9 +12,9 @@ from mailguard.plumbing.safetext import printable
 @with_settings
 def tokens(source: ConfigSource, path: str) -> None:
     """Print a message's tokens, one a line."""
-    from mailguard.features.tokens import Scan
-    from mailguard.plumbing.faults import skipping_on_fault
-    from mailguard.training.intake import Material
+    from mailguard.core.faults import skipping_on_fault
+    from mailguard.learning.training.intake import Material
+    from mailguard.message.features.tokens import Scan
 
     config = source.load()
     with Mailboxes(config, [path], "Reading", bar=False) as mailboxes:

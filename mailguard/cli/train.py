@@ -10,7 +10,7 @@ from mailguard.cli.common.mailboxes import PATH, LabelledPathsCommand, Mailboxes
 from mailguard.cli.options import ConfigSource, user_option, with_settings
 
 if TYPE_CHECKING:
-    from mailguard.verdict import Label
+    from mailguard.core.verdict import Label
 
 
 @click.command(cls=LabelledPathsCommand)
@@ -43,9 +43,9 @@ def train(
     standard input. Each option can be repeated. Teaching a message again changes nothing, and teaching it
     with the other label corrects it. A forward that reports attached messages teaches those.
     """
+    from mailguard.learning.training.messages import Unwrapping
+    from mailguard.learning.training.trainer import Teaching, open_trainer
     from mailguard.store.lessons import CATEGORY_NAME, layer_of
-    from mailguard.training.messages import Unwrapping
-    from mailguard.training.trainer import Teaching, open_trainer
 
     if ids or label:
         if not ids or not label or spam or ham or categories:
@@ -81,8 +81,8 @@ def train(
 
 
 def _train_from_history(source: ConfigSource, ids: list[str], label: "Label", user: str) -> None:
-    from mailguard.history.teaching import teach
-    from mailguard.training.trainer import open_trainer
+    from mailguard.learning.training.trainer import open_trainer
+    from mailguard.records.history.teaching import teach
 
     config = source.load()
     person = config.people.person(user)

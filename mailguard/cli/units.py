@@ -16,7 +16,7 @@ def units(_settings: ConfigSource, folder: Path | None, force: bool) -> None:
 
     They start this installation of mailguard. DIR is usually /etc/systemd/system.
     """
-    from mailguard.daemon.units import is_hidden_from_service, unit_files, write_units
+    from mailguard.server.daemon.units import is_hidden_from_service, unit_files, write_units
 
     if folder is None:
         click.echo("\n".join(f"# ---- {name}\n{text}" for name, text in unit_files().items()), nl=False)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
-from mailguard.addresses import parse_user, readable
 from mailguard.cli.options import ConfigSource, with_settings
 from mailguard.config.cutoffs import Filtering
-from mailguard.errors import MailguardError
+from mailguard.core.addresses import parse_user, readable
+from mailguard.core.errors import MailguardError
 
 if TYPE_CHECKING:
     from mailguard.config import Config
@@ -23,7 +23,7 @@ def users() -> None:
 @with_settings
 def digest(source: ConfigSource) -> None:
     """Send digests now, to those who have had none since the last were due."""
-    from mailguard.selfservice.digest import latest_round, send_round
+    from mailguard.console.selfservice.digest import latest_round, send_round
 
     config = source.load()
     click.echo(f"Digests sent: {send_round(config, latest_round(config), time.time())}.")
@@ -34,9 +34,9 @@ def digest(source: ConfigSource) -> None:
 @with_settings
 def link(source: ConfigSource, address: str) -> None:
     """Print a link to one person's page, to give to them alone."""
+    from mailguard.console.selfservice.audience import is_plain
+    from mailguard.console.selfservice.links import make_link, public_url
     from mailguard.delivery.mailings import open_mailings
-    from mailguard.selfservice.audience import is_plain
-    from mailguard.selfservice.links import make_link, public_url
 
     if not public_url(config := source.load()):
         raise MailguardError("set self_service.url to where users' browsers reach server.http")
@@ -54,7 +54,7 @@ def link(source: ConfigSource, address: str) -> None:
 @with_settings
 def revoke(source: ConfigSource, address: str | None, everybody: bool) -> None:
     """End every link that a person has been given. Their next digest has a new one."""
-    from mailguard.selfservice.links import revoke_links
+    from mailguard.console.selfservice.links import revoke_links
 
     if everybody == (address is not None):
         raise click.UsageError("Give either ADDRESS, or --all.")
@@ -67,7 +67,7 @@ def revoke(source: ConfigSource, address: str | None, everybody: bool) -> None:
 @with_settings
 def list_choices(source: ConfigSource) -> None:
     """List the people who have changed their filtering or stopped the digest."""
-    from mailguard.selfservice.choices import all_preferences
+    from mailguard.console.selfservice.choices import all_preferences
 
     if not (preferences := all_preferences(source.load())):
         click.echo("Nobody has changed anything.", err=True)
@@ -88,7 +88,7 @@ def set_choices(
     source: ConfigSource, address: str, filtering: Filtering | None, wants_digest: bool | None
 ) -> None:
     """Choose for a person what they could choose on their page."""
-    from mailguard.selfservice.choices import choose, preference_of
+    from mailguard.console.selfservice.choices import choose, preference_of
     from mailguard.store.preferences import Preference
 
     if filtering is None and wants_digest is None:

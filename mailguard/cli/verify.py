@@ -9,11 +9,11 @@ import click
 from mailguard.cli.common.mailboxes import PATH, Mailboxes
 from mailguard.cli.common.scoring import envelope_options
 from mailguard.cli.options import ConfigSource, json_option, with_settings
-from mailguard.errors import MailguardError
-from mailguard.plumbing.safetext import printable
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 
 if TYPE_CHECKING:
-    from mailguard.admin.verification import Verification
+    from mailguard.cli.common.verification import Verification
 
 
 @click.command()
@@ -29,7 +29,7 @@ def verify(
     This asks the DNS. Without --client, the client is read from the Received lines that your own hosts
     wrote. The exit status is 0 whatever the results.
     """
-    from mailguard.admin import verification
+    from mailguard.cli.common import verification
 
     config = source.load()
     with Mailboxes(config, (path,), "Reading", bar=False) as mailboxes:

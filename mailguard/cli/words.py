@@ -5,7 +5,7 @@ import json
 import click
 
 from mailguard.cli.options import ConfigSource, json_option, with_settings
-from mailguard.plumbing.safetext import printable
+from mailguard.core.safetext import printable
 
 
 @click.command()

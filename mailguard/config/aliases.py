@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from mailguard.addresses import domain_of, parse_user, readable, shorter_forms
 from mailguard.config.server import Domain
+from mailguard.core.addresses import domain_of, parse_user, readable, shorter_forms
 
 
 def whole_domain(text: str) -> str:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from mailguard.addresses import canonical_address, domain_of, parse_user
 from mailguard.config.endpoint import Endpoint
 from mailguard.config.section import Section
 from mailguard.config.server import Domain
+from mailguard.core.addresses import canonical_address, domain_of, parse_user
 
 MAX_LISTS = 16
 
@@ -34,7 +34,7 @@ class ListZone:
     FORM = "a list's zone, such as bl.example, or with the codes that count, bl.example=127.0.0.[2..11]"
 
     def __init__(self, text: str) -> None:
-        from mailguard.dns.list_entry import ListEntry
+        from mailguard.config.dns_list import ListEntry
 
         self.entry = ListEntry(str(text))
         self._codes = "".join(str(text).partition("=")[1:])

@@ -18,7 +18,7 @@ from mailguard.config.endpoint import Endpoint
 from mailguard.config.forms import alternatives, description, form, is_section
 from mailguard.config.nodes import Node
 from mailguard.config.section import ConflictError, Section
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 
 Schema = TypeVar("Schema", bound=Section)
 

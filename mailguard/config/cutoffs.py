@@ -8,7 +8,7 @@ from msgspec import structs
 
 from mailguard.config.filter import DEFAULT_HAM_BELOW, FilterSettings
 from mailguard.config.section import ConflictError, KeyPath
-from mailguard.verdict import Harshest
+from mailguard.core.verdict import Harshest
 
 if TYPE_CHECKING:
     from mailguard.config.schema import Config

@@ -30,7 +30,7 @@ NETWORK: dict[str, Outcomes] = {
     "greylist": {"greylist": ("new", "early", "retried", "error")},
     "outbound": {"outbound": ("counted", "limited", "suspended", "unnamed", "error")},
 }
-"""In `checks/network/`. They run side by side, each from its stage on."""
+"""In `filter/checks/network/`. They run side by side, each from its stage on."""
 
 LOCAL: dict[str, Outcomes] = {
     "upstream": {},
@@ -48,7 +48,7 @@ LOCAL: dict[str, Outcomes] = {
     "report": {"report": ("spam", "ham", "ignored")},
     "self_taught": {"self-taught": ("spared", "tag-only")},
 }
-"""In `checks/`. They run in this order, after the network checks, and each may read the results before it."""
+"""In `filter/checks/`. They run in this order after the network checks, and read earlier results."""
 
 OUTCOMES: Outcomes = {
     **{name: outcomes for own in (*NETWORK.values(), *LOCAL.values()) for name, outcomes in own.items()},

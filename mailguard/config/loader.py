@@ -7,7 +7,7 @@ from pathlib import Path
 from mailguard.config.convert import convert
 from mailguard.config.nodes import Node
 from mailguard.config.schema import Config
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 
 SYSTEM_FILE = Path("/etc/mailguard/mailguard.yaml")
 # An option for one of these also takes the place of the file's choice of the other.

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mailguard.errors import MailguardError
-from mailguard.plumbing.safetext import printable
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 
 
 class Node:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from mailguard.addresses import canonical_address, canonical_domain, parse_network
+from mailguard.core.addresses import canonical_address, canonical_domain, parse_network
 
 _UNITS = {"": 1, "k": 1024, "m": 1024**2, "g": 1024**3}
 _NULL_SENDER = "<>"

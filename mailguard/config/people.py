@@ -7,12 +7,12 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from mailguard.addresses import domain_of, parse_network, readable, without_detail
 from mailguard.config.aliases import Aliases, bare_domain, parse_name, whole_domain
 from mailguard.config.filter import Cutoff
 from mailguard.config.section import Section
 from mailguard.config.server import Domain
-from mailguard.verdict import Harshest
+from mailguard.core.addresses import domain_of, parse_network, readable, without_detail
+from mailguard.core.verdict import Harshest
 
 _TOP_LEVEL = re.compile(r"\*?\.[^.*]+\.?")  # .example or *.example
 _LOCAL_PART = re.compile(r'[^ <>*,"]*|"(?:[^"\\]|\\.)+"')

@@ -5,9 +5,15 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mailguard.addresses import MAX_ADDRESS, canonical_address, parse_ip, without_detail, without_wrapping
 from mailguard.config.people import Party
-from mailguard.plumbing.safetext import printable
+from mailguard.core.addresses import (
+    MAX_ADDRESS,
+    canonical_address,
+    parse_ip,
+    without_detail,
+    without_wrapping,
+)
+from mailguard.core.safetext import printable
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mailguard.addresses import canonical_domain, parse_network, readable
 from mailguard.config.endpoint import Endpoint, RelayEndpoint
 from mailguard.config.section import Section
+from mailguard.core.addresses import canonical_domain, parse_network, readable
 
 DEFAULT_LISTENER = Endpoint("127.0.0.1:10025")
 AFTER_QUEUE_HELO = "after-queue.invalid"

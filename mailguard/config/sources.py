@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from mailguard.addresses import parse_user
 from mailguard.config.endpoint import Endpoint
 from mailguard.config.section import ConflictError, Section
+from mailguard.core.addresses import parse_user
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 

@@ -7,7 +7,7 @@ import webencodings
 import yaml
 
 from mailguard.config.nodes import Node
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 
 MAX_BYTES = 4 * 1024 * 1024
 _MAX_NODES = 500_000

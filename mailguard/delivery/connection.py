@@ -6,8 +6,8 @@ import ssl
 from collections.abc import Iterator, Sequence
 from typing import cast
 
+from mailguard.core.pacing import pause_after
 from mailguard.delivery.reply import Reply
-from mailguard.plumbing.pacing import pause_after
 
 SLICE_BYTES = 64 * 1024
 _MAX_REPLY_BYTES = 32 * 1024

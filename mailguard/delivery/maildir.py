@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mailguard.core.statedir import make_private_dir, open_private, sync_dir
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address, Destination, Transaction
-from mailguard.plumbing.statedir import make_private_dir, open_private, sync_dir
 
 
 class Maildir(Destination):

@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from mailguard.config import Config
-from mailguard.db.database import Database
-from mailguard.db.migration import bring_up_to_date, statements
-from mailguard.db.opening import open_database
+from mailguard.core.errors import MailguardError
 from mailguard.delivery.notices import NoticeError
-from mailguard.errors import MailguardError
+from mailguard.store.db.database import Database
+from mailguard.store.db.migration import bring_up_to_date, statements
+from mailguard.store.db.opening import open_database
 
 log = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ from email.policy import SMTP, SMTPUTF8
 from email.utils import formatdate
 
 from mailguard.config import Config
+from mailguard.core.envelope import new_id
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
+from mailguard.core.verdict import NOTICE
 from mailguard.delivery.passes import Pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
-from mailguard.envelope import new_id
-from mailguard.errors import MailguardError
-from mailguard.message.marking import mark
-from mailguard.plumbing.safetext import printable
-from mailguard.verdict import NOTICE
+from mailguard.message.headers.marking import mark
 
 
 class NoticeError(MailguardError):

@@ -12,15 +12,15 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Literal, get_args
 
-from mailguard.addresses import parse_ip
 from mailguard.config import Config
-from mailguard.envelope import Envelope
-from mailguard.message.fields import Field, split_fields
+from mailguard.core.addresses import parse_ip
+from mailguard.core.envelope import Envelope
+from mailguard.core.statedir import make_private_dir, remove_leftovers, touch_private
 from mailguard.message.fingerprint import fingerprints
+from mailguard.message.headers.fields import Field, split_fields
+from mailguard.message.headers.marking import PASS_NAME, header_end
+from mailguard.message.headers.received import is_ours, outside_hop
 from mailguard.message.identity import digest
-from mailguard.message.marking import PASS_NAME, header_end
-from mailguard.message.received import is_ours, outside_hop
-from mailguard.plumbing.statedir import make_private_dir, remove_leftovers, touch_private
 
 Purpose = Literal["release", "notice", "copy"]
 """A copy is one that the milter made for some recipients, and bears their verdict already."""

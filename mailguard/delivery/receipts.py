@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+from mailguard.core.envelope import Envelope
+from mailguard.core.statedir import make_private_dir, remove_leftovers, touch_private
 from mailguard.delivery.passes import FOLDER, RETRY_SECONDS
-from mailguard.envelope import Envelope
 from mailguard.message.fingerprint import fingerprints
-from mailguard.plumbing.statedir import make_private_dir, remove_leftovers, touch_private
 
 log = logging.getLogger(__name__)
 

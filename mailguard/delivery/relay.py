@@ -7,12 +7,12 @@ import time
 from collections.abc import Mapping, Sequence
 
 from mailguard.config import Config
+from mailguard.core.errors import MailguardError
+from mailguard.core.tls import client_context
 from mailguard.delivery.connection import Connection
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address, Destination, Transaction
 from mailguard.delivery.xclient import speak_for_client
-from mailguard.errors import MailguardError
-from mailguard.plumbing.tls import client_context
 
 # Drawn before the workers fork and shown in our greeting, so that we know when the next hop is ourselves.
 INSTANCE = os.urandom(6).hex()

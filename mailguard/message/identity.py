@@ -6,7 +6,6 @@ Stored lessons are found by this digest, so its recipe is part of the store's fo
 import hashlib
 import re
 
-from mailguard.message.fields import Field
 from mailguard.message.grammar import (
     COLON_AFTER_NAME,
     FIELD_NAME_BYTE,
@@ -16,6 +15,7 @@ from mailguard.message.grammar import (
     either,
     optional,
 )
+from mailguard.message.headers.fields import Field
 from mailguard.message.lines import STEP, blank_line, give_way, search_in_steps, with_line_feeds
 from mailguard.message.outline import BLANKS, UNCOUNTED, cut_to_outline, outline_of
 

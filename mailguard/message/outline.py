@@ -11,8 +11,8 @@ import zlib
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from mailguard.message.decoding import from_base64
 from mailguard.message.lines import STEP, find_in_steps, give_way
+from mailguard.message.mime.decoding import from_base64
 
 BLANKS = b" \t\r\n\0"
 """Not counted, since line ends change and long lines get folded."""

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
-from mailguard.message import armour
-from mailguard.message.content import Content, Text
-from mailguard.message.fields import split_fields
-from mailguard.message.html import EFFORT, Page, read_html
+from mailguard.message.headers.fields import split_fields
+from mailguard.message.headers.senders import from_addresses
+from mailguard.message.html.page import EFFORT, Page, read_html
 from mailguard.message.identity import digest
-from mailguard.message.line_ends import content_of
 from mailguard.message.lines import blank_line
-from mailguard.message.senders import from_addresses
-from mailguard.message.unread import Guard, Unread
+from mailguard.message.mime import armour
+from mailguard.message.mime.content import Content, Text
+from mailguard.message.mime.line_ends import content_of
+from mailguard.message.mime.unread import Guard, Unread
 
 if TYPE_CHECKING:
-    from mailguard.attachments.opened import Files
+    from mailguard.message.attachments.opened import Files
     from mailguard.message.links import Candidates, Link
 
 Part = TypeVar("Part", Page, bytes)
@@ -86,8 +86,8 @@ class ParsedMessage:
     def links(self) -> "list[Link]":
         """Once each: those of the pages, of the plain texts, and of the alternatives that are passed over."""
         if self._links is None:
+            from mailguard.message.html.page_links import links_in_page
             from mailguard.message.links import links_in_text, with_their_targets
-            from mailguard.message.page_links import links_in_page
 
             in_pages = [self._guarded(links_in_page, page) for page in self.pages]
             in_texts = [self._guarded(links_in_text, text) for text in self._plain_texts + self.unshown]

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote_to_bytes
 
-from mailguard.message.decoding import from_base64
+from mailguard.message.mime.decoding import from_base64
 
 _MAX_WRAPPERS = 4
 # Gateways rewrite every link in good and bad mail alike, so their own part of it says nothing.

@@ -2,14 +2,14 @@
 
 import re
 
-from mailguard.message.attached import Part, parts_of
-from mailguard.message.charsets import to_utf8
-from mailguard.message.fields import Field, decode_field, split_fields
-from mailguard.message.html import EFFORT, read_html
+from mailguard.core.verdict import Label
+from mailguard.message.headers.fields import Field, decode_field, split_fields
+from mailguard.message.headers.senders import from_addresses
+from mailguard.message.html.page import EFFORT, read_html
 from mailguard.message.lines import blank_line
-from mailguard.message.media import HTML, TEXT
-from mailguard.message.senders import from_addresses
-from mailguard.verdict import Label
+from mailguard.message.mime.attached import Part, parts_of
+from mailguard.message.mime.charsets import to_utf8
+from mailguard.message.mime.media import HTML, TEXT
 
 _MOST_NESTED = 3
 _MOST_NOTE_WORDS = 200

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailguard.config.filter import BayesSettings
-from mailguard.features.passages import BODY
-from mailguard.features.tokens import Bags, Indexes, Keys, Scan
-from mailguard.features.unicode import plain_text
+from mailguard.message.features.passages import BODY
+from mailguard.message.features.tokens import Bags, Indexes, Keys, Scan
+from mailguard.message.features.unicode import plain_text
 from mailguard.scoring.census import Census
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats, Scores, probability

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mailguard.features.tokens import Bags, Keys
+from mailguard.message.features.tokens import Bags, Keys
 from mailguard.scoring.bayes import Classes, Integers, NaiveBayes
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import HAM

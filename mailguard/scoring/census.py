@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mailguard.features.tokens import Indexes, Keys
+from mailguard.message.features.tokens import Indexes, Keys
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import HAM, HAM_USES, SPAM, SPAM_USES, Counts
 

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from mailguard.features.tokens import Bags
+from mailguard.message.features.tokens import Bags
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats, Scores, probability
 from mailguard.scoring.table import CORRECTION, HAM, SPAM, Counts

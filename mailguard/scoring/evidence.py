@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from mailguard.features.tokens import Keys, Scan
+from mailguard.message.features.tokens import Keys, Scan
 from mailguard.scoring.opinion import Opinion
 from mailguard.scoring.scores import Floats
 from mailguard.scoring.table import HAM, SPAM

@@ -6,7 +6,7 @@ invoice, a first newsletter. Real spam repeats itself, down to its pairs of word
 
 import math
 
-from mailguard.features.tokens import place_keys
+from mailguard.message.features.tokens import place_keys
 from mailguard.scoring.corrected import class_ratio
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.sums import Details, Tally

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mailguard.features.tokens import Bags
+from mailguard.message.features.tokens import Bags
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Scores, probability, strongest
 from mailguard.scoring.table import HAM_USES, SPAM_USES

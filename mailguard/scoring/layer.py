@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mailguard.features.tokens import Keys
+from mailguard.message.features.tokens import Keys
 from mailguard.scoring.table import COLUMNS, Block, Counts, Table, sum_blocks
 
 

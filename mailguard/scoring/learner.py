@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mailguard.features.tokens import Bags, Indexes, Keys
+from mailguard.message.features.tokens import Bags, Indexes, Keys
 from mailguard.scoring import corrected
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from mailguard.features.tokens import Bags
+from mailguard.message.features.tokens import Bags
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats, Scores, log_odds_of, logistic
 

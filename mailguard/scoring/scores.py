@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mailguard.features.tokens import Bags
+from mailguard.message.features.tokens import Bags
 from mailguard.scoring.layer import Layer
 
 Floats = NDArray[np.floating]

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from mailguard.features.tokens import Bags
+from mailguard.message.features.tokens import Bags
 from mailguard.scoring import corrected
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats

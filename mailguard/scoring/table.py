@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mailguard.features.tokens import Indexes, Keys
+from mailguard.message.features.tokens import Indexes, Keys
 
 # A word's columns: the lessons that hold it, how often they use it, and the sum of their steps.
 SPAM, HAM, SPAM_USES, HAM_USES, CORRECTION = range(5)

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 from msgspec import Struct
 
-from mailguard.features.tokens import Bags
+from mailguard.message.features.tokens import Bags
 from mailguard.scoring import corrected, familiarity
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.opinion import Opinion, Term

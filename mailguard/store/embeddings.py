@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mailguard.db.database import Database, StoreError, checksum
-from mailguard.verdict import Label
+from mailguard.core.verdict import Label
+from mailguard.store.db.database import Database, StoreError, checksum
 
 COLUMNS = "id, layer, label, taught_at, model, vector, subject, checksum"
 _PAGE_ROWS = 5000

@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator
 
 from mailguard.config import Config
-from mailguard.db.database import NoStoreError, StoreError
-from mailguard.db.migration import bring_up_to_date
-from mailguard.db.opening import open_postgres
-from mailguard.errors import MailguardError
-from mailguard.plumbing.statedir import lock_patience
+from mailguard.core.errors import MailguardError
+from mailguard.core.statedir import lock_patience
+from mailguard.store.db.database import NoStoreError, StoreError
+from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.opening import open_postgres
 from mailguard.store.health import Reporter, StoreHealth, is_followed, store_health
 from mailguard.store.publish import publish
 from mailguard.store.schema import MIGRATIONS

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from mailguard.config import Config
-from mailguard.plumbing.statedir import make_private_dir, replace_durably
+from mailguard.core.statedir import make_private_dir, replace_durably
 
 FILE_NAME = "store-status.json"
 _REWRITE_SECONDS = 10

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mailguard.config import Config
-from mailguard.db.database import NoStoreError
-from mailguard.errors import MailguardError
-from mailguard.features.passages import BODY, OWN_PLACES
-from mailguard.features.tokens import Keys, Scan, place_keys
-from mailguard.features.unicode import plain_text
+from mailguard.core.errors import MailguardError
+from mailguard.message.features.passages import BODY, OWN_PLACES
+from mailguard.message.features.tokens import Keys, Scan, place_keys
+from mailguard.message.features.unicode import plain_text
 from mailguard.scoring.corrected import evidence
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import probability
 from mailguard.scoring.table import HAM, SPAM
+from mailguard.store.db.database import NoStoreError
 from mailguard.store.follower import catch_up
 from mailguard.store.lessons import CATEGORY_PREFIX, SITE, USER_PREFIX
 from mailguard.store.origins import Origin, next_steps, origins, taking_over_steps

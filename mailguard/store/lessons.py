@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mailguard.authentication.sender import NOBODY, Sender
-from mailguard.db.database import Database, StoreError, checksum
-from mailguard.features.version import FEATURES
+from mailguard.core.verdict import Label
+from mailguard.message.features.version import FEATURES
 from mailguard.scoring.learner import Example
+from mailguard.store.db.database import Database, StoreError, checksum
 from mailguard.store.embeddings import Embeddings
-from mailguard.verdict import Label
 
 if TYPE_CHECKING:
-    from mailguard.plumbing.clock import Horizon
+    from mailguard.core.clock import Horizon
 
 T = TypeVar("T")
 

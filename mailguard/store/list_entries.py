@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from mailguard.config.sender_lists import parse_sender
-from mailguard.db.database import Database
-from mailguard.plumbing.safetext import printable
+from mailguard.core.safetext import printable
+from mailguard.store.db.database import Database
 from mailguard.store.words import new_stamp
 
 ListAction = Literal["allow", "block"]

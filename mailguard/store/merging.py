@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from mailguard.addresses import canonical_address
-from mailguard.db.database import Database, StoreError
+from mailguard.core.addresses import canonical_address
 from mailguard.scoring.learner import Learner
+from mailguard.store.db.database import Database, StoreError
 from mailguard.store.lessons import SENT, USER_PREFIX, Lessons, Note
 from mailguard.store.senders import update_records
 from mailguard.store.words import Words, new_stamp

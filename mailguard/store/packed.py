@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mailguard.db.database import StoreError
-from mailguard.features.tokens import Keys
+from mailguard.message.features.tokens import Keys
 from mailguard.scoring.table import COLUMNS, Block, Counts, Table
+from mailguard.store.db.database import StoreError
 
 SUFFIX = ".packed.words"
 _CHECKSUM, _SHAPE = struct.Struct("=Q"), struct.Struct("=2Q")

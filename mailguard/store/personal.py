@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mailguard.config.people import PeopleSettings
-from mailguard.features.tokens import Keys
+from mailguard.message.features.tokens import Keys
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import CORRECTION, Block, Counts, Table
 from mailguard.store.lessons import AGREED, SHARE_PREFIX, SITE, USER_PREFIX, layer_of

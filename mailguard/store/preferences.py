@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from mailguard.config.cutoffs import Filtering
 from mailguard.config.people import PeopleSettings
-from mailguard.db.database import Database
+from mailguard.store.db.database import Database
 
 
 class Preference(NamedTuple):

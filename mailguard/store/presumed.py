@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mailguard.features.headers import PRESUMED
+from mailguard.message.features.headers import PRESUMED
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import SPAM
 

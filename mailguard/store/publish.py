@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from mailguard.db.database import StoreError
-from mailguard.plumbing.statedir import exclusive_lock, make_private_dir, opened_folder
+from mailguard.core.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.scoring.table import Block, WordTable, sum_blocks
 from mailguard.store import packed
+from mailguard.store.db.database import StoreError
 from mailguard.store.lessons import SHARE_PREFIX, USER_PREFIX
 from mailguard.store.list_entries import ListEntries
 from mailguard.store.snapshot import (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from mailguard.db.database import StoreError, checksum
+from mailguard.store.db.database import StoreError, checksum
 from mailguard.store.embeddings import Embedding, Embeddings
 from mailguard.store.lessons import AGREED, LABELS, SHARE_PREFIX, SITE
 from mailguard.store.snapshot import CHECKSUM, EMBEDDINGS_SUFFIX, LayerFiles, write_sealed

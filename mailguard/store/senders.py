@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mailguard.authentication.sender import name_hash
-from mailguard.db.database import Database
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import COLUMNS, Block, sum_blocks
+from mailguard.store.db.database import Database
 from mailguard.store.lessons import SENT, Lessons, chunks
 from mailguard.store.standing import Mention, Record, address_record, domain_record
 from mailguard.store.words import Words

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mailguard.features.tokens import Keys
+from mailguard.message.features.tokens import Keys
 from mailguard.scoring.learner import Example
 from mailguard.store.lessons import Lesson, Note
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from mailguard.db.database import Database
+from mailguard.core.verdict import Label
+from mailguard.store.db.database import Database
 from mailguard.store.lessons import USER_PREFIX
-from mailguard.verdict import Label
 
 _STILL_TAUGHT = (
     "lessons.layer = shares.layer AND lessons.digest = shares.digest AND lessons.label = shares.label "

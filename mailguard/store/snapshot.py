@@ -20,12 +20,12 @@ import msgspec
 import numpy as np
 
 from mailguard.config.cutoffs import Filtering
-from mailguard.db.database import StoreError
-from mailguard.features.tokens import Keys
-from mailguard.plumbing.statedir import replace_durably
+from mailguard.core.statedir import replace_durably
+from mailguard.message.features.tokens import Keys
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import COLUMNS, Block, Counts, Table, WordTable
 from mailguard.store import packed
+from mailguard.store.db.database import StoreError
 
 VERSION = 1
 MANIFEST = "manifest.json"

@@ -5,10 +5,10 @@ from itertools import compress
 
 import numpy as np
 
-from mailguard.db.database import Database
-from mailguard.features.tokens import Keys
+from mailguard.message.features.tokens import Keys
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import HAM, SPAM
+from mailguard.store.db.database import Database
 
 MIN_LESSONS = 3
 """Rarer tokens tell nothing, and are where the passwords and account numbers are. They stay keys."""

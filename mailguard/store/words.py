@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mailguard.db.database import Database, Row, StoreError, checksum
 from mailguard.scoring.learner import Learner
 from mailguard.scoring.table import COLUMNS, CORRECTION, Block, sum_blocks
+from mailguard.store.db.database import Database, Row, StoreError, checksum
 from mailguard.store.lessons import SHARE_PREFIX, USER_PREFIX, Lessons
 from mailguard.store.shares import Shares
 

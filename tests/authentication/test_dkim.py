@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from mailguard.authentication import keys
 from mailguard.authentication.dkim import MAX_SIGNATURES, verify_dkim
+from mailguard.authentication.dns import Resolver
 from mailguard.authentication.signed_message import SignedMessage
-from mailguard.dns import Resolver
 from tests.support.dns import DnsServer, txt
 from tests.support.published_keys import PublishedKeys
 from tests.support.signing import FORMS, Signer

@@ -5,7 +5,7 @@ import uvloop
 
 from mailguard.authentication.dmarc import MAX_QUERIES, check_dmarc, fetch_policy
 from mailguard.authentication.dmarc_record import select_record
-from mailguard.dns import Resolver
+from mailguard.authentication.dns import Resolver
 from tests.support.dns import DnsServer, Forwarder, SilentServer, txt
 
 RECORDS = {

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from mailguard.config import load_config
 from mailguard.config.cutoffs import policy_for
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 from tests.support.command import mailguard
 
 KEYS = ("ham_below", "spam_above", "quarantine_above", "reject_above")

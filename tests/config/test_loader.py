@@ -14,7 +14,7 @@ from mailguard.config.convert import convert
 from mailguard.config.reference import plain, reference_page
 from mailguard.config.section import Section
 from mailguard.config.yamlfile import read_yaml
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 
 CLEAN = "# Café\nfilter:\n  spam_above: 0.95\n  bayes:\n    stop_words: [a, b]\n"
 

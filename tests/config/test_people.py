@@ -7,7 +7,7 @@ import pytest
 from mailguard.config.cutoffs import policy_for
 from mailguard.config.people import Party
 from mailguard.config.server import Domain, Network
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 from tests.support.site import Site
 
 LENIENT = {"at_most": "deliver"}

@@ -21,63 +21,55 @@ from unittest import mock
 import compressed_rtf
 import lz4.block
 
-from mailguard import addresses
-from mailguard.attachments import formats as file_formats
-from mailguard.attachments.opened import Files
-from mailguard.attachments.readers import Later, Member
 from mailguard.authentication import arc, dkim, dmarc_record, keys, signature, spf_macros, spf_record, tags
+from mailguard.authentication.dns import wire as dns_wire
 from mailguard.authentication.signed_message import SignedMessage
 from mailguard.config import convert, load_config, patterns, rules, schema, server, yamlfile
-from mailguard.dns import wire as dns_wire
-from mailguard.errors import MailguardError
-from mailguard.features import headers, passages
-from mailguard.features.tokens import Scan
-from mailguard.frontends import proxy_header
-from mailguard.frontends.milter import wire as milter_wire
-from mailguard.frontends.smtp import arguments, paths
-from mailguard.frontends.smtp import data as smtp_data
-from mailguard.frontends.spamd import exim, request
-from mailguard.history import search
-from mailguard.history.database import Query, open_history
-from mailguard.mailboxes import formats, keywords, maildirs, mbox
-from mailguard.mailboxes import lz4 as dovecot_lz4
-from mailguard.message import (
-    attached,
+from mailguard.core import addresses
+from mailguard.core.errors import MailguardError
+from mailguard.core.verdict import Decision
+from mailguard.learning.mailboxes import formats, keywords, maildirs, mbox
+from mailguard.learning.mailboxes import lz4 as dovecot_lz4
+from mailguard.message import fingerprint, identity, links, redirects, reports
+from mailguard.message.attachments import formats as file_formats
+from mailguard.message.attachments.opened import Files
+from mailguard.message.attachments.readers import Later, Member
+from mailguard.message.features import headers, passages
+from mailguard.message.features.tokens import Scan
+from mailguard.message.headers import (
     authresults,
-    calendars,
-    charsets,
-    colours,
-    css,
-    elements,
-    embedded,
     field_text,
     fields,
-    file_names,
-    fingerprint,
-    html,
-    identity,
-    links,
     marking,
-    media,
-    mime,
-    offsets,
     other_filters,
-    page_links,
     received,
-    redirects,
-    reports,
-    rtf,
     senders,
-    sheets,
-    smime,
-    styles,
     subject,
+)
+from mailguard.message.html import colours, css, elements, offsets, page_links, sheets, styles
+from mailguard.message.html import page as html
+from mailguard.message.mime import (
+    attached,
+    calendars,
+    charsets,
+    embedded,
+    file_names,
+    media,
+    rtf,
+    smime,
     tnef,
 )
+from mailguard.message.mime import tree as mime
+from mailguard.message.mime.unread import Guard, ProblemError
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.unread import Guard, ProblemError
-from mailguard.verdict import Decision
-from tests.attachments import test_hiding
+from mailguard.records.history import search
+from mailguard.records.history.database import Query, open_history
+from mailguard.server.frontends import proxy_header
+from mailguard.server.frontends.milter import wire as milter_wire
+from mailguard.server.frontends.smtp import arguments, paths
+from mailguard.server.frontends.smtp import data as smtp_data
+from mailguard.server.frontends.spamd import exim, request
+from tests.message.attachments import test_hiding
 from tests.support import files
 from tests.support.mail import message
 
@@ -356,7 +348,7 @@ def read_if_chosen(name, reader, data):
 
 
 for _name in sorted(set(get_args(file_formats.Reader)) - {"", "none"}):
-    _reader = import_module(f"mailguard.attachments.readers.{_name}")
+    _reader = import_module(f"mailguard.message.attachments.readers.{_name}")
     TARGETS[f"attached_{_name}"] = Target(
         partial(read_if_chosen, _name, _reader), (_reader, file_formats), partial(files_for, _name)
     )

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from mailguard.admin.doctor.postfix import check_milter_is_asked
+from mailguard.cli.doctor.postfix import check_milter_is_asked
 from mailguard.config import load_config
 from tests.support.command import MAILGUARD
 from tests.support.daemon import Daemon

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.following.site import Site
+from tests.learning.following.site import Site
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.dovecot import VERSIONS, Dovecot

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from mailguard.quarantine.spool import Spool
-from mailguard.selfservice.choices import choose
+from mailguard.console.selfservice.choices import choose
+from mailguard.learning.training.listing import add_entry
+from mailguard.records.quarantine.spool import Spool
 from mailguard.store.preferences import Preference
-from mailguard.training.listing import add_entry
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample

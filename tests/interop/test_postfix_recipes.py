@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mailguard.quarantine.spool import Spool
+from mailguard.records.quarantine.spool import Spool
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message
 from tests.support.network import free_port, wait_until

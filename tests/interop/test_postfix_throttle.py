@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from mailguard.plumbing.statedir import exclusive_lock
+from mailguard.core.statedir import exclusive_lock
 from tests.support.dns import DnsServer, txt
 from tests.support.http import WebDaemon
 from tests.support.mail import GTUBE, message, sample, train_on_samples

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mailguard.history.database import open_history
+from mailguard.learning.training.intake import Material
+from mailguard.records.history.database import open_history
 from mailguard.store.store import open_store
-from mailguard.training.intake import Material
 from tests.support.daemon import Daemon
 from tests.support.dns import DnsServer, txt
 from tests.support.exim import Exim

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.features.passages import passages_of
-from mailguard.features.tokens import Scan
-from mailguard.message.authresults import ResultsEdit, genuine_headers, results_in
+from mailguard.core.verdict import Decision
+from mailguard.message.features.passages import passages_of
+from mailguard.message.features.tokens import Scan
+from mailguard.message.headers.authresults import ResultsEdit, genuine_headers, results_in
+from mailguard.message.headers.marking import header_end, mark
+from mailguard.message.headers.senders import answered_message_ids, from_addresses
 from mailguard.message.identity import digest
-from mailguard.message.marking import header_end, mark
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.senders import answered_message_ids, from_addresses
-from mailguard.verdict import Decision
 from tests.message.test_formats import READ, SIGNED_DATA_START, binary, calendar, properties, winmail
 from tests.message.test_kinds import SHOWN, part
 from tests.message.test_styles import HIDING, SHOWING

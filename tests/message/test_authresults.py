@@ -1,11 +1,11 @@
 import pytest
 
 from mailguard.config.server import Network
-from mailguard.message.authresults import ResultsEdit, genuine_headers
-from mailguard.message.fields import split_fields
-from mailguard.message.marking import mark
-from mailguard.message.received import outside_hop
-from mailguard.verdict import Decision
+from mailguard.core.verdict import Decision
+from mailguard.message.headers.authresults import ResultsEdit, genuine_headers
+from mailguard.message.headers.fields import split_fields
+from mailguard.message.headers.marking import mark
+from mailguard.message.headers.received import outside_hop
 from tests.support.smtp import without_our_headers
 
 SERVERS = {"mx.example.test"}

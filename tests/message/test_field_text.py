@@ -4,15 +4,15 @@ from base64 import b64encode
 
 import pytest
 
-from mailguard.checks.check import Mail
+from mailguard.console.web.letter import Letter
+from mailguard.core.envelope import Envelope
 from mailguard.delivery.transaction import Address
-from mailguard.envelope import Envelope
-from mailguard.history.entry import Excerpt
-from mailguard.message.field_text import header_of
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.holding import envelope_to_hold
+from mailguard.message.headers.field_text import header_of
+from mailguard.message.headers.senders import from_mailboxes
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.senders import from_mailboxes
-from mailguard.pipeline.holding import envelope_to_hold
-from mailguard.web.letter import Letter
+from mailguard.records.history.entry import Excerpt
 from tests.support.site import Site
 
 RUSSIAN, JAPANESE = "Привет из Твери", "表示の予定"

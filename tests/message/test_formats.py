@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 from compressed_rtf import compress
 
-from mailguard.checks.gtube import GTUBE, gtube_results
+from mailguard.filter.checks.gtube import GTUBE, gtube_results
 from mailguard.message.parsed import ParsedMessage
 from tests.message.test_kinds import EMPTY, FILLER, IMAGE, TEXT, html, multi, part, tokens
 

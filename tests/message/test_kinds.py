@@ -6,9 +6,9 @@ from base64 import b64encode, encodebytes
 
 import pytest
 
-from mailguard.checks.gtube import GTUBE, gtube_results
-from mailguard.features.passages import passages_of
-from mailguard.features.tokens import Scan
+from mailguard.filter.checks.gtube import GTUBE, gtube_results
+from mailguard.message.features.passages import passages_of
+from mailguard.message.features.tokens import Scan
 from mailguard.message.parsed import ParsedMessage
 
 TEXT = b"Buy one zebrafish today and get a second one for nothing at all, while stocks last."

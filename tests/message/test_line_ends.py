@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mailguard.attachments.parts import content_of
-from mailguard.features.passages import passages_of
+from mailguard.message.attachments.parts import content_of
+from mailguard.message.features.passages import passages_of
 from mailguard.message.parsed import ParsedMessage
 from tests.message.test_kinds import html, multi, part
 from tests.support.files import zipped

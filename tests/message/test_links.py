@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 import pytest
 
-from mailguard.message.content import Text
 from mailguard.message.links import MAX_CANDIDATES, Link
+from mailguard.message.mime.content import Text
 from mailguard.message.parsed import ParsedMessage
 from tests.message.test_kinds import html, part
 from tests.support.site import Site

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.message.lookalike import ProtectedNames
+from mailguard.message.headers.lookalike import ProtectedNames
 
 SHOWN = {
     "Chief Executive": [
@@ -123,7 +123,7 @@ def test_any_text_can_be_protected_and_is_then_seen(text):
 
 def test_the_table_of_letters_is_not_loaded_without_names():
     script = (
-        "import sys; from mailguard.message.lookalike import ProtectedNames;"
+        "import sys; from mailguard.message.headers.lookalike import ProtectedNames;"
         "ProtectedNames([]).shown_in('\\u0410nn'); sys.exit('confusable_homoglyphs' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

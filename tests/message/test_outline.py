@@ -6,11 +6,11 @@ import re
 import pytest
 
 from mailguard.config import Config
-from mailguard.message.marking import mark
+from mailguard.core.verdict import Decision
+from mailguard.learning.training.intake import Material
+from mailguard.message.headers.marking import mark
 from mailguard.message.outline import MOST_ADDED_TO_BODY
 from mailguard.message.parsed import ParsedMessage
-from mailguard.training.intake import Material
-from mailguard.verdict import Decision
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.shared import read_index

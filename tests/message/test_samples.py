@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from mailguard.features.passages import BODY, passages_of
-from mailguard.features.tokens import Scan
-from mailguard.features.unicode import plain_text
-from mailguard.message.html import read_html
+from mailguard.message.features.passages import BODY, passages_of
+from mailguard.message.features.tokens import Scan
+from mailguard.message.features.unicode import plain_text
+from mailguard.message.html.page import read_html
 from mailguard.message.parsed import ParsedMessage
 from tests.support.shared import shared_path
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mailguard.message import senders
-from mailguard.message.senders import PAST_LIMITS, from_addresses, from_mailboxes
+from mailguard.message.headers import senders
+from mailguard.message.headers.senders import PAST_LIMITS, from_addresses, from_mailboxes
 
 GOOD, EVIL = "good@example.com", "evil@example.net"
 

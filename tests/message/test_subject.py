@@ -1,8 +1,8 @@
 import pytest
 
-from mailguard.features.passages import passages_of
+from mailguard.message.features.passages import passages_of
+from mailguard.message.headers.subject import without_tag
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.subject import without_tag
 from tests.support.mail import message
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.features.passages import BODY, passages_of
-from mailguard.features.tokens import Scan
+from mailguard.message.features.passages import BODY, passages_of
+from mailguard.message.features.tokens import Scan
 from mailguard.message.parsed import ParsedMessage
 from tests.support.shared import read_index
 

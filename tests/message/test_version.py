@@ -2,9 +2,9 @@
 
 import hashlib
 
-from mailguard.features.tokens import Scan
-from mailguard.features.version import FEATURES
-from mailguard.training.intake import Material
+from mailguard.learning.training.intake import Material
+from mailguard.message.features.tokens import Scan
+from mailguard.message.features.version import FEATURES
 from tests.support.site import Site
 
 FINGERPRINTS = {2: "3e062a7fb9a0047b", 3: "fc3660e56d3d1378", 4: "c59790abf6912fb4", 5: "22ec836be8bfffe8"}

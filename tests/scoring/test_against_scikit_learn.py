@@ -9,8 +9,8 @@ from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from mailguard import TextClassifier
 from mailguard.config.filter import BayesSettings, FilterSettings
-from mailguard.features.passages import BODY
-from mailguard.features.tokens import Scan
+from mailguard.message.features.passages import BODY
+from mailguard.message.features.tokens import Scan
 from mailguard.scoring.choice import scorer_for
 from mailguard.scoring.learner import Learner, examples_in
 

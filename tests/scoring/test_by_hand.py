@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import chi2
 
 from mailguard.config.filter import BayesSettings, FilterSettings
-from mailguard.features.tokens import Bags
+from mailguard.message.features.tokens import Bags
 from mailguard.scoring import corrected
 from mailguard.scoring.choice import scorer_for
 from mailguard.scoring.layer import Layer

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import mailing_lists
 from benchmarks.streams import halves
-from mailguard.evaluation.stream import read_index
+from mailguard.cli.evaluation.stream import read_index
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import message, sample, train_on_samples

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from mailguard.checks.check import Mail
-from mailguard.envelope import Envelope
+from mailguard.core.envelope import Envelope
+from mailguard.filter.checks.check import Mail
 from mailguard.scoring.scores import log_odds_of
 from tests.support.command import mailguard
 from tests.support.mail import VOCABULARY, message, sample

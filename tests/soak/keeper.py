@@ -2,12 +2,12 @@
 
 import contextlib
 
-from mailguard.db.database import NoStoreError, StoreError
-from mailguard.history.database import NotFoundError
-from mailguard.quarantine.manager import NotDeliveredError, Quarantine
-from mailguard.quarantine.shared import open_shared
-from mailguard.quarantine.shelf import BusyError
-from mailguard.quarantine.spool import Spool
+from mailguard.records.history.database import NotFoundError
+from mailguard.records.quarantine.manager import NotDeliveredError, Quarantine
+from mailguard.records.quarantine.shared import open_shared
+from mailguard.records.quarantine.shelf import BusyError
+from mailguard.records.quarantine.spool import Spool
+from mailguard.store.db.database import NoStoreError, StoreError
 from tests.soak.ledger import BARRED
 
 

@@ -5,7 +5,7 @@ import re
 import threading
 from collections import Counter
 
-from mailguard.message.tnef import TNEF_SIGNATURE
+from mailguard.message.mime.tnef import TNEF_SIGNATURE
 from tests.support.clamav import MARKER
 from tests.support.files import part, zipped
 from tests.support.mail import VOCABULARY, sample

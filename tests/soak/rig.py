@@ -11,8 +11,8 @@ from pathlib import Path
 import yaml
 
 from mailguard.config import load_config
+from mailguard.learning.training.backup import verify
 from mailguard.store.store import open_store
-from mailguard.training.backup import verify
 from tests.soak.clients import HELD, LATER, Lmtp
 from tests.soak.disk import Disk
 from tests.soak.hop import Hop

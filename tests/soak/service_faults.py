@@ -6,7 +6,7 @@ import os
 import signal
 import time
 
-from mailguard.db.database import StoreError
+from mailguard.store.db.database import StoreError
 from tests.soak.ledger import BARRED, DAMAGED, DAMAGED_DENIED, INFECTED, STRANGER
 from tests.soak.patience import wait_until
 from tests.soak.traffic import FRONT_ENDS

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mailguard.db.database import NoStoreError, StoreError
-from mailguard.db.opening import open_database
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
 from mailguard.store import words
+from mailguard.store.db.database import NoStoreError, StoreError
+from mailguard.store.db.opening import open_database
 from mailguard.store.follower import catch_up
 from mailguard.store.publish import publish
 from mailguard.store.snapshot import read_manifest

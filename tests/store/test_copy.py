@@ -2,17 +2,17 @@ import time
 
 import pytest
 
-from mailguard.admin.doctor.state import check_store
-from mailguard.db.copying import copy_tables, tables_of
-from mailguard.db.database import StoreError
+from mailguard.cli.doctor.state import check_store
+from mailguard.core.clock import Horizon
 from mailguard.delivery.mailings import Round, open_mailings
-from mailguard.history.database import Query, open_history
-from mailguard.plumbing.clock import Horizon
+from mailguard.learning.training.autolearn.ledger import Quota, open_ledger
+from mailguard.records.history.database import Query, open_history
+from mailguard.store.db.copying import copy_tables, tables_of
+from mailguard.store.db.database import StoreError
 from mailguard.store.follower import catch_up
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
-from mailguard.throttle.table import SUSPENDED, open_table
-from mailguard.training.autolearn.ledger import Quota, open_ledger
+from mailguard.store.throttle.table import SUSPENDED, open_table
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.site import Site

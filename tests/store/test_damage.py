@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
-from mailguard.db.database import StoreError
-from mailguard.plumbing.statedir import remove_leftovers
+from mailguard.core.statedir import remove_leftovers
 from mailguard.store import publish
+from mailguard.store.db.database import StoreError
 from mailguard.store.follower import catch_up, follow_store
 from mailguard.store.snapshot import SEAL_NS
 from mailguard.store.store import open_store

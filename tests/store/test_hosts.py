@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mailguard.db.database import StoreError
-from mailguard.history.database import Query, open_history
-from mailguard.quarantine.spool import Spool
+from mailguard.learning.training.trainer import open_trainer
+from mailguard.records.history.database import Query, open_history
+from mailguard.records.quarantine.spool import Spool
+from mailguard.store.db.database import StoreError
 from mailguard.store.follower import store_health
 from mailguard.store.sent import Letter
-from mailguard.training.trainer import open_trainer
 from tests.support.command import mailguard
 from tests.support.http import WebDaemon
 from tests.support.mail import message, sample

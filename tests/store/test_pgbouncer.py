@@ -5,9 +5,9 @@ import threading
 import psycopg
 import pytest
 
-from mailguard.admin.doctor import examine
-from mailguard.db import postgres_link
-from mailguard.db.database import PoolFullError
+from mailguard.cli.doctor.examination import examine
+from mailguard.store.db import postgres_link
+from mailguard.store.db.database import PoolFullError
 from mailguard.store.store import open_store
 from tests.support.pgbouncer import pooled_url
 from tests.support.site import Site

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mailguard.admin.doctor.state import check_store
+from mailguard.cli.doctor.state import check_store
 from mailguard.config.storeurl import StoreUrl
-from mailguard.db import postgres_link
-from mailguard.db.database import StoreError, UnreachableError
-from mailguard.errors import MailguardError
+from mailguard.core.errors import MailguardError
+from mailguard.store.db import postgres_link
+from mailguard.store.db.database import StoreError, UnreachableError
 from mailguard.store.follower import catch_up
 from mailguard.store.store import open_store
 from tests.support.command import mailguard

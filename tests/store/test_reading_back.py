@@ -8,31 +8,31 @@ import time
 
 import pytest
 
-from mailguard.addresses import parse_user
-from mailguard.admin.backup.restoring import restore
-from mailguard.admin.backup.writing import back_up
+from mailguard.cli.backup.restoring import restore
+from mailguard.cli.backup.writing import back_up
 from mailguard.config.people import Party
 from mailguard.config.sender_lists import parse_sender
+from mailguard.console.selfservice.choices import all_preferences, choose
+from mailguard.core.addresses import parse_user
+from mailguard.core.envelope import new_id
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 from mailguard.delivery.transaction import Address
-from mailguard.envelope import new_id
-from mailguard.errors import MailguardError
-from mailguard.history.database import Query, open_history
-from mailguard.mailboxes.bookmarks import Bookmark, Bookmarks
-from mailguard.plumbing.safetext import printable
-from mailguard.quarantine.held import Held
-from mailguard.quarantine.shared import open_shared
-from mailguard.quarantine.spool import Spool
-from mailguard.selfservice.choices import all_preferences, choose
+from mailguard.learning.mailboxes.bookmarks import Bookmark, Bookmarks
+from mailguard.learning.training.correspondents import note_correspondents
+from mailguard.learning.training.listing import BadEntryError, add_entry, listed_entries, remove_entry
+from mailguard.learning.training.trainer import open_trainer
+from mailguard.learning.training.transfer import export, import_lessons
+from mailguard.records.history.database import Query, open_history
+from mailguard.records.quarantine.held import Held
+from mailguard.records.quarantine.shared import open_shared
+from mailguard.records.quarantine.spool import Spool
 from mailguard.store.lessons import SENT, layer_of
 from mailguard.store.preferences import Preference
 from mailguard.store.sent import Letter
 from mailguard.store.store import open_store
-from mailguard.throttle.accounts import account_name, count_spam, resume, stopped_accounts
-from mailguard.throttle.table import open_table
-from mailguard.training.correspondents import note_correspondents
-from mailguard.training.listing import BadEntryError, add_entry, listed_entries, remove_entry
-from mailguard.training.trainer import open_trainer
-from mailguard.training.transfer import export, import_lessons
+from mailguard.store.throttle.accounts import account_name, count_spam, resume, stopped_accounts
+from mailguard.store.throttle.table import open_table
 from tests.support.mail import sample
 
 ODD = [

@@ -20,19 +20,19 @@ from pathlib import Path
 
 import pytest
 
-from mailguard.admin.backup.restoring import restore
-from mailguard.db.copying import copy_tables, tables_of
-from mailguard.db.migration import bring_up_to_date
-from mailguard.db.opening import open_database
-from mailguard.db.sqlite import SqliteDatabase
+from mailguard.cli.backup.restoring import restore
+from mailguard.learning.training.trainer import open_trainer
+from mailguard.learning.training.transfer import import_lessons
 from mailguard.scoring import corrected, views
 from mailguard.scoring.opinion import opinions_of
+from mailguard.store.db.copying import copy_tables, tables_of
+from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.opening import open_database
+from mailguard.store.db.sqlite import SqliteDatabase
 from mailguard.store.follower import catch_up
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.snapshot import read_manifest
 from mailguard.store.store import open_store
-from mailguard.training.trainer import open_trainer
-from mailguard.training.transfer import import_lessons
 from tests.support.stores import only_sqlite
 
 EVA = "eva@xn--mller-kva.example"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from mailguard.admin.backup.restoring import restore
-from mailguard.quarantine.allowing import sole_author
+from mailguard.cli.backup.restoring import restore
+from mailguard.learning.training.listing import BadEntryError, add_entry, listed_entries, remove_entry
+from mailguard.learning.training.trainer import open_trainer
+from mailguard.records.quarantine.allowing import sole_author
 from mailguard.store.list_entries import ListEntries
-from mailguard.training.listing import BadEntryError, add_entry, listed_entries, remove_entry
-from mailguard.training.trainer import open_trainer
 from tests.support.site import Site
 
 ANN = "ann@example.test"

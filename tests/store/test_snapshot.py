@@ -4,12 +4,12 @@ import shutil
 import numpy as np
 import pytest
 
-from mailguard.checks.check import Mail
-from mailguard.db.database import StoreError
-from mailguard.envelope import Envelope
-from mailguard.pipeline.engine import Engine
+from mailguard.core.envelope import Envelope
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine
 from mailguard.scoring.table import WordTable
 from mailguard.store import words
+from mailguard.store.db.database import StoreError
 from mailguard.store.follower import catch_up
 from mailguard.store.snapshot import MappedTable, read_manifest, write_table
 from tests.support.command import mailguard

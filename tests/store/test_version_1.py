@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from mailguard.db.database import StoreError
-from mailguard.db.migration import statements
-from mailguard.quarantine.held import DamagedError
-from mailguard.quarantine.manager import Quarantine
+from mailguard.learning.training.backup import verify
+from mailguard.records.quarantine.held import DamagedError
+from mailguard.records.quarantine.manager import Quarantine
 from mailguard.store import store as store_module
+from mailguard.store.db.database import StoreError
+from mailguard.store.db.migration import statements
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
-from mailguard.training.backup import verify
 from tests.support.command import json_lines, mailguard
 from tests.support.sink import Sink
 from tests.support.site import Site

@@ -4,8 +4,8 @@ import os
 import time
 
 from mailguard.delivery.transaction import Address
-from mailguard.quarantine.held import Held, Reason
-from mailguard.quarantine.spool import Spool
+from mailguard.records.quarantine.held import Held, Reason
+from mailguard.records.quarantine.spool import Spool
 from tests.support.mail import message
 
 

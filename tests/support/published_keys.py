@@ -4,8 +4,8 @@ import asyncio
 
 from mailguard.authentication.arc import verify_arc
 from mailguard.authentication.dkim import verify_dkim
+from mailguard.authentication.dns import DnsError
 from mailguard.authentication.signed_message import SignedMessage
-from mailguard.dns import DnsError
 
 
 class PublishedKeys:

@@ -2,18 +2,18 @@
 
 import yaml
 
-from mailguard.checks.check import Mail
 from mailguard.config import load_config
-from mailguard.envelope import Envelope
-from mailguard.history.entry import Excerpt
-from mailguard.history.recording import Record, rows_for, write_rows
-from mailguard.pipeline.engine import Engine
-from mailguard.pipeline.grounds import pack_grounds
+from mailguard.core.envelope import Envelope
+from mailguard.core.verdict import Outcome
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine
+from mailguard.filter.grounds import pack_grounds
+from mailguard.learning.training.backup import verify
+from mailguard.learning.training.trainer import Teaching, open_trainer
+from mailguard.records.history.entry import Excerpt
+from mailguard.records.history.recording import Record, rows_for, write_rows
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.store import open_store
-from mailguard.training.backup import verify
-from mailguard.training.trainer import Teaching, open_trainer
-from mailguard.verdict import Outcome
 from tests.support.mail import sample
 
 

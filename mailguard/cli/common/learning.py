@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from mailguard.training.trainer import LearnResult, Trainer
+    from mailguard.learning.training.trainer import LearnResult, Trainer
 
 
 def give_way_to_mail() -> None:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from mailguard.history.entry import CheckSummary, Entry
-    from mailguard.quarantine.catalogue import HeldMessage
+    from mailguard.records.history.entry import CheckSummary, Entry
+    from mailguard.records.quarantine.catalogue import HeldMessage
 
 
 def line_for(mail: "Entry | HeldMessage", fate: str) -> str:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mailguard.errors import MailguardError
-from mailguard.plumbing.safetext import printable
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 
 if TYPE_CHECKING:
     from mailguard.config import Config
-    from mailguard.mailboxes import Message
-    from mailguard.verdict import Label
+    from mailguard.core.verdict import Label
+    from mailguard.learning.mailboxes import Message
 
 PATH = click.Path(allow_dash=True, readable=False)
 _NAMED_SKIPS = 20
@@ -40,7 +40,7 @@ class LabelledPathsCommand(click.Command):
 
 
 def refuse_to_overwrite_data(output: Path) -> None:
-    from mailguard.mailboxes.reader import ignore, read_messages
+    from mailguard.learning.mailboxes.reader import ignore, read_messages
 
     if not (output.is_file() and os.access(output, os.R_OK)):
         return
@@ -70,13 +70,13 @@ class Mailboxes(contextlib.ExitStack):
         self.callback(self._report_skips)
 
     def read(self, path: str) -> Iterator["Message"]:
-        from mailguard.mailboxes import read_messages
+        from mailguard.learning.mailboxes import read_messages
 
         return read_messages(path, self.skipped, self.advance, self.max_bytes)
 
     def read_as(self, label: "Label", path: str) -> Iterator["Message"]:
         """For ham, without what the mailbox itself marks as junk."""
-        from mailguard.mailboxes.screening import HamScreen
+        from mailguard.learning.mailboxes.screening import HamScreen
 
         messages = self.read(path)
         return HamScreen(self._following, self.skipped).passed(messages) if label == "ham" else messages
@@ -107,7 +107,7 @@ class Mailboxes(contextlib.ExitStack):
 
     def _start_bar(self) -> Callable[[int], None]:
         """Only once the work has proved long, since it has to measure the mailboxes."""
-        from mailguard.mailboxes import total_bytes
+        from mailguard.learning.mailboxes import total_bytes
 
         total = max(sum(map(total_bytes, self._paths)), 1)
         bar = self.enter_context(click.progressbar(length=total, label=self._doing, file=sys.stderr))

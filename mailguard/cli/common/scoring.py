@@ -10,20 +10,20 @@ import click
 
 from mailguard.cli.common.mailboxes import Mailboxes
 from mailguard.cli.options import Command
-from mailguard.errors import MailguardError
-from mailguard.plumbing.safetext import printable
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 
 if TYPE_CHECKING:
-    from mailguard.checks.check import Mail
     from mailguard.config import Config
-    from mailguard.pipeline.engine import Engine, FilterResult
-    from mailguard.verdict import Decision
+    from mailguard.core.verdict import Decision
+    from mailguard.filter.checks.check import Mail
+    from mailguard.filter.engine import Engine, FilterResult
 
 
 def _ip_address(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
     if text is None:
         return ""
-    from mailguard.addresses import parse_ip
+    from mailguard.core.addresses import parse_ip
 
     try:
         return str(parse_ip(text))
@@ -70,11 +70,11 @@ def judge_paths(
     helo: str,
     sender: str | None,
 ) -> Iterator[tuple[str, "FilterResult"]]:
-    from mailguard.checks.check import Mail
-    from mailguard.envelope import Envelope
-    from mailguard.pipeline.engine import Engine
+    from mailguard.core.envelope import Envelope
+    from mailguard.filter.checks.check import Mail
+    from mailguard.filter.engine import Engine
+    from mailguard.learning.training.mending import mend_if_due
     from mailguard.store.follower import catch_up
-    from mailguard.training.mending import mend_if_due
 
     if network and client and sender is None:
         click.echo(
@@ -108,8 +108,8 @@ def judge_paths(
 
 
 def _with_network(engine: "Engine", mails: Iterator["Mail"]) -> Iterator["Mail"]:
-    from mailguard.pipeline.network_checks import check_now
-    from mailguard.plumbing.batches import in_batches
+    from mailguard.core.batches import in_batches
+    from mailguard.filter.network_checks import check_now
 
     for batch in in_batches(mails, lambda mail: len(mail.raw)):
         check_now(engine, batch)

@@ -1,1 +1,0 @@
-"""What an administrator runs around the daemon: setup, doctor and demo."""

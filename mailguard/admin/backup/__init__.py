@@ -1,1 +1,0 @@
-"""One file with all that a site would miss. docs/internals/storage.md describes it."""

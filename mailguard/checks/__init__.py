@@ -1,6 +1,0 @@
-"""A file for each check. A new one takes a line in `config/known_checks.py`."""
-
-from mailguard.checks.check import check_in
-from mailguard.config.known_checks import LOCAL
-
-LOCAL_CHECKS = [check_in(f"{__package__}.{module}") for module in LOCAL]

@@ -1,0 +1,74 @@
+"""Reads an account's candidates, and labels them by the rules that following has."""
+
+import hashlib
+import time
+from collections import defaultdict
+from typing import NamedTuple
+
+from mailguard.cli.adopt.survey import Candidate, Survey
+from mailguard.config import Config
+from mailguard.core.faults import skipping_on_fault
+from mailguard.core.verdict import Label
+from mailguard.learning.following.account import copy_of
+from mailguard.learning.following.inference import InferredLesson, infer_lessons
+from mailguard.learning.following.state import FolderState
+from mailguard.learning.mailboxes.account import Account, message_name
+from mailguard.learning.training.intake import Material
+from mailguard.message.parsed import ParsedMessage
+from mailguard.message.reports import reported_messages
+
+_NOT_WORDING = b"0123456789 \t\r\n"
+
+
+class Specimen(NamedTuple):
+    """A message with the label that its place in an account gives it."""
+
+    material: Material
+    label: Label
+    presumed: bool
+    received: float
+    account: str
+    folder: str
+    likenesses: frozenset[bytes]
+    """Two messages that share one of these are copies: it is a Message-ID, or a hash of the wording."""
+
+
+def read_account(
+    config: Config, name: str, account: Account, survey: Survey, quotas: dict[Label, int]
+) -> list[Specimen]:
+    """Some candidates will teach nothing, so twice the quota are read."""
+    by_folder: defaultdict[str, dict[str, Candidate]] = defaultdict(dict)
+    for label, quota in quotas.items():
+        for candidate in survey.likely[label][: 2 * quota] + survey.fresh[label][:quota]:
+            by_folder[candidate.folder][candidate.id] = candidate
+    states, read = {}, {}
+    for folder, candidates in by_folder.items():
+        states[folder] = FolderState(survey.folders[folder].role)
+        for id, fetched in account.read(folder, list(candidates)):
+            if not fetched.raw:
+                continue
+            with skipping_on_fault(where := message_name(name, folder, id)):
+                (original,) = reported_messages(fetched.raw, None) or [fetched.raw]
+                message = ParsedMessage(original, config.filter.subject_tag)
+                material = Material.of_stored(message, config, where)
+                read[folder, id] = material, _likenesses(message)
+                states[folder].copies[id] = copy_of(fetched, material.digest, candidates[id].flags)
+    specimens = []
+    for lesson in infer_lessons(None, states, time.time(), config.following.wait_days * 86400).lessons:
+        folder, id, _, copy = lesson.location
+        material, likenesses = read[folder, id]
+        presumed = lesson.presumed or _may_be_filed(lesson)
+        specimens.append(Specimen(material, lesson.label, presumed, copy.received, name, folder, likenesses))
+    return specimens
+
+
+def _may_be_filed(lesson: InferredLesson) -> bool:
+    """Spam with no verdict that we can read, and no sign of a move, may be the old filter's doing."""
+    _, _, role, copy = lesson.location
+    return role == "junk" and not copy.verdict and not copy.moved
+
+
+def _likenesses(message: ParsedMessage) -> frozenset[bytes]:
+    wording = b"".join(message.texts).lower().translate(None, _NOT_WORDING)
+    found = message.named.get(b"message-id", b"").strip(), wording and hashlib.sha256(wording).digest()
+    return frozenset(filter(None, found))

@@ -1,0 +1,108 @@
+"""One message through the daemon's network checks, with the working kept."""
+
+from typing import NamedTuple, get_args
+
+from msgspec.structs import replace
+
+from mailguard.authentication.dkim import MAX_SIGNATURES
+from mailguard.authentication.dns.trace import Step, Trace
+from mailguard.authentication.tags import DkimWord
+from mailguard.config import Config
+from mailguard.core.addresses import parse_ip
+from mailguard.core.envelope import Envelope
+from mailguard.core.verdict import CheckResult
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.checks.origin import Origin, is_private, origin_of
+from mailguard.filter.engine import Engine
+from mailguard.filter.network_checks import check_now
+from mailguard.message.headers.authresults import NO_ANSWER
+from mailguard.message.headers.received import outside_hop
+
+METHODS = ("spf", "dkim", "dmarc", "arc")
+_BEST_SIGNATURE_FIRST = get_args(DkimWord)
+_WORST_AUTHOR_FIRST = ("fail", "temperror", "permerror", "none", "pass")
+
+
+class Verification(NamedTuple):
+    origin: Origin
+    authors: list[str]
+    notes: list[str]
+    """What was taken from the message, or left out."""
+    results: list[CheckResult]
+    """Each of METHODS has at least one."""
+    lookups: list[Step]
+
+    def word(self, method: str) -> str:
+        """One of RFC 8601's."""
+        outcomes = [one.outcome for one in self.results if one.check == method]
+        words = ["temperror" if outcome in NO_ANSWER else outcome for outcome in outcomes]
+        order = {"dkim": _BEST_SIGNATURE_FIRST, "dmarc": _WORST_AUTHOR_FIRST}.get(method, ())
+        return next((word for word in order if word in words), words[0])
+
+
+def verify(config: Config, raw: bytes, client: str, helo: str, sender: str | None) -> Verification:
+    engine = Engine(replace(config, checks=replace(config.checks, authentication=True)))
+    trace, notes = Trace(), list[str]()
+    mail = Mail(Envelope(client=client, helo=helo, sender=sender), raw, dns_trace=trace)
+    engine.parse(mail)
+    if client:
+        origin = Origin(parse_ip(client), helo, _likely_sender(mail, notes) if sender is None else sender)
+    else:
+        origin = origin_of(mail, config)
+        origin = origin._replace(helo=helo or origin.helo)
+        if origin.ip:
+            notes.append("The client is the first one outside your site in the Received lines.")
+    mail.stated_origin = origin
+    check_now(engine, [mail])
+    if (signatures := sum(name == b"dkim-signature" for name, _ in mail.message.fields)) > MAX_SIGNATURES:
+        notes.append(f"Only {MAX_SIGNATURES} of its {signatures} signatures are checked.")
+    results = mail.all_results()
+    reasons = {
+        "spf": f"SPF was skipped: {_why_no_spf(mail, origin, config)}.",
+        "dkim": "It is not signed.",
+        "dmarc": "DMARC was not decided: no signature vouches for the author, and SPF might have."
+        if mail.message.authors
+        else "DMARC was skipped: From has no address.",
+        "arc": "It has no ARC seal.",
+    }
+    ran = {one.check for one in results}
+    if "dmarc" not in ran and any(
+        one.outcome in NO_ANSWER for one in results if one.check in ("spf", "dkim")
+    ):
+        results.append(CheckResult("dmarc", "temperror", "DMARC was not decided: SPF or DKIM got no answer."))
+        ran.add("dmarc")
+    results += [CheckResult(method, "none", reasons[method]) for method in METHODS if method not in ran]
+    results.sort(key=lambda one: METHODS.index(one.check) if one.check in METHODS else len(METHODS))
+    return Verification(origin, list(mail.message.authors), notes, results, list(trace))
+
+
+def _likely_sender(mail: Mail, notes: list[str]) -> str | None:
+    """Whoever names a client wants SPF's answer for it, so a stand-in is taken, and named."""
+    paths = (value for name, value in mail.message.fields if name == b"return-path")
+    if (path := next(paths, None)) is not None:
+        notes.append("With no --sender, SPF is checked for the address in Return-Path.")
+        return path.decode(errors="replace").strip().removeprefix("<").removesuffix(">")
+    if mail.message.authors:
+        notes.append("With no --sender or Return-Path, SPF is checked for the address in From.")
+        return mail.message.authors[0]
+    if mail.envelope.helo:
+        notes.append("With no sender to be found, SPF is checked for the HELO name.")
+        return ""
+    return None
+
+
+def _why_no_spf(mail: Mail, origin: Origin, config: Config) -> str:
+    if origin.ip:
+        return "the envelope's sender is not known. Give --sender"
+    hop = outside_hop(mail.message.fields, config.server.trusted_networks)
+    if not hop:
+        why = "no Received line names a client outside this host and server.trusted_networks"
+    elif not hop.ip:
+        why = "the first Received line from outside does not name its client in a form that can be relied on"
+    elif hop.logged_in:
+        why = "its sender had logged in"
+    elif is_private(hop.ip):
+        why = f"it came from {hop.ip}, a private address. Name a gateway of yours in server.trusted_networks"
+    else:
+        why = f"the Received line that names {hop.ip} is by a host that is not known to be yours"
+    return f"{why}. Give --client to check an address"

@@ -1,0 +1,111 @@
+"""What an administrator should look into, as things stand now."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import chain, zip_longest
+
+import msgspec
+
+from mailguard.config import Config
+from mailguard.console.reporting.figures import Figures
+from mailguard.core.envelope import Envelope
+from mailguard.core.errors import MailguardError
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine
+from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery, is_virus
+from mailguard.records.quarantine.manager import Quarantine
+from mailguard.store.inspection import summarise
+from mailguard.store.throttle.accounts import stopped_accounts
+
+_SOON = timedelta(days=7)
+"""So that a weekly report names a message before it goes."""
+_MOST_JUDGED, _MOST_NAMED = 200, 10
+
+
+class Concern(msgspec.Struct, frozen=True):
+    kind: str
+    sentence: str
+    command: str = ""
+    """What shows more."""
+    details: list[str] = []
+
+
+def present_concerns(config: Config) -> Iterator[Concern]:
+    """A part that cannot be read is a concern too, and does not hide the others."""
+    for part, find in {"store": _training, "logins": _logins, "quarantine": _expiring_ham}.items():
+        try:
+            yield from find(config)
+        except (MailguardError, OSError) as error:
+            yield Concern("unreadable", f"The {part} cannot be read: {error}.", "doctor")
+
+
+def concerns_in(figures: Figures, undecided: int) -> Iterator[Concern]:
+    if figures.deferred:
+        yield Concern(
+            "deferred",
+            f"Deferred, and not taken since: {counted(figures.deferred, 'message')}.",
+            "history --status deferred",
+            [f"The commonest reply: {figures.deferred_with}"],
+        )
+    if figures.faults:
+        yield Concern("faults", f"A fault left {counted(figures.faults, 'message')} unscored. See the log.")
+    if undecided:
+        sentence = f"Waiting for your verdict: {counted(undecided, 'message')}."
+        yield Concern("unsure", sentence, "console")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _training(config: Config) -> Iterator[Concern]:
+    summary = summarise(config)
+    if summary.spam_needed or summary.ham_needed:
+        needed = f"{summary.spam_needed} more spam and {summary.ham_needed} more ham"
+        yield Concern("untrained", f"Mail passes as untrained until {needed} are learned.", "stats")
+
+
+def _logins(config: Config) -> Iterator[Concern]:
+    if accounts := stopped_accounts(config) if config.outbound.has_limits else []:
+        named = _some([f"{one.login} is {one.state}" for one in accounts])
+        yield Concern("logins", f"{counted(len(accounts), 'login')} may not send.", "outbound list", named)
+
+
+def _expiring_ham(config: Config) -> Iterator[Concern]:
+    quarantine = Quarantine(config)
+    until = datetime.now(UTC) + _SOON - timedelta(config.quarantine.days)
+    expiring = _likeliest_first(quarantine.search(HeldQuery(until=until.timestamp()))[0])
+    if quarantine.warning:
+        yield Concern("unreadable", f"{quarantine.warning}.", "doctor")
+    if not expiring:
+        return
+    # What held it would only hold it again. The question is what its words say after today's lessons.
+    engine, hams = Engine(msgspec.structs.replace(config, rules=())), []
+    for held in expiring[:_MOST_JUDGED]:
+        try:
+            raw = quarantine.read(held.id)[1]
+        except MailguardError:
+            continue  # It has just gone, or it is damaged and cannot be released.
+        if engine.judge(Mail(Envelope(), raw)).overall.verdict == "ham":
+            hams.append(held)
+    if hams:
+        sentence = f"Held mail that reads like ham expires within a week: {counted(len(hams), 'message')}"
+        if len(expiring) > _MOST_JUDGED:
+            sentence += f" of the {_MOST_JUDGED} that were looked at, out of {len(expiring):,}"
+        hams.sort(key=lambda held: held.expires)
+        named = [f"{one.id}  {one.author or one.sender}: {one.subject}" for one in hams]
+        yield Concern("expiring", f"{sentence}.", "quarantine show ID", _some(named))
+
+
+def _likeliest_first(messages: list[HeldMessage]) -> list[HeldMessage]:
+    """The lowest scores first, and each rule in turn, as most rules give all their mail one score."""
+    by_rule: dict[str, list[HeldMessage]] = {}
+    for held in sorted(messages, key=lambda held: held.score):
+        if not (is_virus(rule := held.holds[0].rule) or rule.startswith("deny")):
+            by_rule.setdefault(rule, []).append(held)
+    return list(filter(None, chain.from_iterable(zip_longest(*by_rule.values()))))
+
+
+def _some(lines: Sequence[str]) -> list[str]:
+    more = len(lines) - _MOST_NAMED
+    return [*lines[:_MOST_NAMED], *[f"and {more:,} more"] * (more > 0)]

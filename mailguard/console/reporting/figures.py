@@ -1,0 +1,154 @@
+"""The history over some days, counted as the console's overview counts it."""
+
+import bisect
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import msgspec
+
+from mailguard.core.addresses import domain_of
+from mailguard.core.verdict import FAULT, GREYLIST, MATCHED
+from mailguard.records.history.database import History, milliseconds
+from mailguard.records.history.entry import unpack_checks
+from mailguard.records.history.trends import VERDICTS, Try, corrections_in, differing_verdicts, last_tries
+
+_TOP, _TOP_DOMAINS = 10, 50
+
+
+class Tally(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    messages: int
+    spam: int
+    unsure: int
+
+
+class Ranking(msgspec.Struct, frozen=True):
+    top: list[Tally] = []
+    others: int = 0
+    """How many names were left out."""
+
+
+class Figures(msgspec.Struct, frozen=True):
+    """All are of incoming mail, but for the last two."""
+
+    messages: int = 0
+    verdicts: dict[str, int] = {}
+    statuses: dict[str, int] = {}
+    days: list[Tally] = []
+    catches: dict[str, int] = {}
+    """The spam, by the rule that decided."""
+    missed_spam: int = 0
+    misjudged_ham: int = 0
+    faults: int = 0
+    deferred: int = 0
+    """Messages whose last try was deferred, other than by the greylist."""
+    deferred_with: str = ""
+    """The commonest reply to them."""
+    senders: Ranking = Ranking()
+    spam_senders: Ranking = Ranking()
+    rules: Ranking = Ranking()
+    domains: Ranking = Ranking()
+    outgoing: dict[str, int] = {}
+    """By status."""
+    logins: Ranking = Ranking()
+
+
+def count_figures(history: History, starts: dict[str, float], until: float) -> Figures:
+    """`starts` has the name of each day and the moment at which it began, in order."""
+    since = min(starts.values())
+    tries = [one for one in last_tries(history, since) if one.time < until]
+    incoming, outgoing = [one for one in tries if not one.login], [one for one in tries if one.login]
+    differing = differing_verdicts(history)
+    corrected = Counter(label for label, at in corrections_in(history, differing) if since <= at < until)
+    verdicts = Counter(one.verdict for one in incoming)
+    senders = _tallies((_sender(one), one.verdict) for one in incoming)
+    deferred = [one.id for one in tries if one.status == "deferred" and one.rule != GREYLIST]
+    return Figures(
+        messages=len(incoming),
+        verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
+        statuses=_counted(one.status for one in incoming),
+        days=_by_day(incoming, starts),
+        catches=_counted(one.rule for one in incoming if one.verdict == "spam"),
+        missed_spam=corrected["spam"],
+        misjudged_ham=corrected["ham"],
+        faults=sum(one.rule == FAULT.rule for one in tries),
+        deferred=len(deferred),
+        deferred_with=_commonest_reply(history, set(deferred), since),
+        senders=_ranked(senders),
+        spam_senders=_ranked([one for one in senders if one.spam], by="spam"),
+        rules=_ranked(_tallies(_matches(history, incoming, since))),
+        domains=_ranked(_tallies(_domains(history, incoming, differing)), most=_TOP_DOMAINS),
+        outgoing=_counted(one.status for one in outgoing),
+        logins=_ranked(_tallies((one.login.lower(), one.verdict) for one in outgoing)),
+    )
+
+
+def _counted(names: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(names).most_common())
+
+
+def _tallies(verdicts: Iterable[tuple[str, str]]) -> list[Tally]:
+    """From a name and a verdict for each message."""
+    counts: dict[str, list[int]] = {}
+    for name, verdict in verdicts:
+        row = counts.get(name) or counts.setdefault(name, [0, 0, 0])
+        row[0] += 1
+        row[1] += verdict == "spam"
+        row[2] += verdict == "unsure"
+    return [Tally(name, *row) for name, row in counts.items()]
+
+
+def _ranked(tallies: list[Tally], by: str = "messages", most: int = _TOP) -> Ranking:
+    top = heapq.nsmallest(most, tallies, key=lambda one: (-getattr(one, by), one.name))
+    return Ranking(top, len(tallies) - len(top))
+
+
+def _by_day(tries: list[Try], starts: dict[str, float]) -> list[Tally]:
+    names, moments = list(starts), list(starts.values())
+    days = ((names[max(bisect.bisect_right(moments, one.time) - 1, 0)], one.verdict) for one in tries)
+    return sorted(_tallies(days), key=lambda day: day.name)
+
+
+def _sender(one: Try) -> str:
+    """From's address comes first, as bulk mail has a new envelope sender each time."""
+    _, bracket, rest = one.author.rpartition("<")
+    address = rest.partition(">")[0] if bracket else rest.partition(" ")[0]
+    return (address if "@" in address else one.sender).lower() or "<>"
+
+
+def _domains(
+    history: History, tries: list[Try], differing: dict[str, dict[str, str]]
+) -> Iterator[tuple[str, str]]:
+    """A message counts once for each domain, with the mildest verdict that it got there."""
+    domain, person = (
+        cache(lambda address: domain_of(address) or "(none)"),
+        cache(history.config.people.person),
+    )
+    for one in tries:
+        recipients = one.recipients.split("\n")
+        if own := differing.get(one.id):
+            verdicts = [(domain(to), own.get(person(to), one.verdict)) for to in recipients]
+            verdicts.sort(key=lambda pair: (pair[1] != "spam", pair[1] != "unsure"))
+            yield from dict(verdicts).items()
+        else:
+            for name in set(map(domain, recipients)):
+                yield name, one.verdict
+
+
+def _matches(history: History, tries: list[Try], since: float) -> Iterator[tuple[str, str]]:
+    sql = "SELECT id, checks FROM verdicts WHERE seen_at >= ? AND checks LIKE ?"
+    checks = dict[str, str](history.database.query(sql, [milliseconds(since), f'%"check":"{MATCHED}"%']))
+    for one in tries:
+        if packed := checks.get(one.id):
+            for name in {found.outcome for found in unpack_checks(packed) if found.check == MATCHED}:
+                yield name, one.verdict
+
+
+def _commonest_reply(history: History, ids: set[str], since: float) -> str:
+    if not ids:
+        return ""
+    sql = "SELECT id, reply FROM verdicts WHERE seen_at >= ? AND status = 'deferred'"
+    rows = history.database.query(sql, [milliseconds(since)])
+    return next(iter(_counted(reply for mail_id, reply in rows if mail_id in ids)), "")

@@ -1,0 +1,68 @@
+"""The one report that the terminal, the console and the weekly mail all show."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
+
+import msgspec
+
+from mailguard.authentication.dns.lists import DnsList
+from mailguard.config import Config
+from mailguard.console.reporting.attention import Concern, concerns_in, counted, present_concerns
+from mailguard.console.reporting.dns_lists import configured_lists, lists_set_aside, probe_lists
+from mailguard.console.reporting.figures import Figures, count_figures
+from mailguard.records.history.database import Query, open_history
+from mailguard.store.db.database import NoStoreError, StoreError
+
+
+class Report(msgspec.Struct, frozen=True):
+    first_day: date
+    last_day: date
+    notes: list[str]
+    """What the figures do not cover."""
+    attention: list[Concern]
+    figures: Figures
+
+
+def make_report(
+    config: Config, days: int, last_day: date | None = None, lists: Sequence[DnsList] | None = None
+) -> Report:
+    """Over local days, the last of which is today unless given. Without `lists`, they are tested here."""
+    last_day = last_day or date.today()
+    dates = [last_day - timedelta(ago) for ago in reversed(range(days))]
+    if lists is None:
+        probe_lists(config, lists := configured_lists(config))
+    attention = list(present_concerns(config))
+    attention += [Concern("dns-list", f"{one[0].upper()}{one[1:]}.") for one in lists_set_aside(lists)]
+    figures, notes = Figures(), list[str]()
+    try:
+        with open_history(config) as history:
+            starts = {day.isoformat(): _start_of(day) for day in dates}
+            figures = count_figures(history, starts, _start_of(last_day + timedelta(1)))
+            attention += concerns_in(figures, history.count(Query(undecided=True)))
+            notes += _notes(config, history.first_seen(), dates)
+    except NoStoreError:
+        notes += _notes(config, None, dates)
+    except StoreError as error:
+        attention.append(Concern("unreadable", f"The history cannot be read: {error}.", "doctor"))
+        notes.append("There are no figures without the history.")
+    return Report(dates[0], last_day, notes, attention, figures)
+
+
+def _start_of(day: date) -> float:
+    return datetime.combine(day, time()).timestamp()
+
+
+def _notes(config: Config, first_seen: float | None, dates: list[date]) -> Iterator[str]:
+    kept = config.history
+    if not kept.enabled:
+        yield "The history is turned off (history.enabled), so new mail is not counted."
+    elif first_seen is None:
+        yield "No mail is in the history yet."
+    if first_seen and first_seen > _start_of(dates[0]):
+        why = f" It keeps {counted(kept.days, 'day')} (history.days)." if kept.days < len(dates) else ""
+        yield (
+            f"The history begins on {datetime.fromtimestamp(first_seen):%Y-%m-%d at %H:%M}, "
+            f"so the figures cover less than the {counted(len(dates), 'day')} asked for.{why}"
+        )
+    if config.filter.observes:
+        yield "mailguard only observes: no mail is refused, held or flagged as spam."

@@ -1,0 +1,98 @@
+"""Links to one person's page. Each person has a key of their own, which every host can read."""
+
+import contextlib
+import hmac
+import secrets
+import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mailguard.config import Config
+from mailguard.console.selfservice.audience import is_plain
+from mailguard.delivery.mailings import DAY_SECONDS, Mailings, open_mailings
+from mailguard.store.db.database import NoStoreError
+
+PREFIX = "/my"
+_LONGEST_TOKEN = 1000
+_TABLES = ("link_keys", "listed", "turns")
+
+
+class Visitor(NamedTuple):
+    """Whom a link was made for."""
+
+    address: str
+    person: str
+    expires: int
+
+
+def public_url(config: Config) -> str:
+    """Empty if users cannot reach their pages."""
+    return (config.self_service.url or config.console.url).rstrip("/")
+
+
+def make_link(config: Config, mailings: Mailings, address: str) -> str:
+    person, now, database = config.people.person(address), int(time.time()), mailings.database
+    with database.writing():
+        database.query(
+            "INSERT INTO link_keys VALUES (?, ?, ?) "
+            "ON CONFLICT (person) DO UPDATE SET used_at = excluded.used_at",
+            [person, secrets.token_hex(32), now],
+        )
+        key = _key(mailings, person)
+    claim = f"{_encoded(address.encode())}.{now + config.self_service.link_days * DAY_SECONDS}"
+    return f"{public_url(config)}{PREFIX}/{_signed(key, claim)}/"
+
+
+def visitor_of(config: Config, token: str) -> Visitor | None:
+    """None unless we made it. It may have expired."""
+    try:
+        name, expires, _ = token[:_LONGEST_TOKEN].split(".")
+        address = urlsafe_b64decode(name + "==").decode()
+    except ValueError:
+        return None
+    if not (token.isascii() and is_plain(address)):
+        return None
+    # If an alias now leads to somebody else, the key is another, so their mail stays closed.
+    person = config.people.person(address)
+    with contextlib.suppress(NoStoreError), open_mailings(config, create=False) as mailings:
+        if (key := _key(mailings, person)) and hmac.compare_digest(token, _signed(key, f"{name}.{expires}")):
+            return Visitor(address, person, int(expires))
+    return None
+
+
+def revoke_links(config: Config, person: str | None) -> int:
+    """One person's, or with None everybody's. Returns how many people had any."""
+    return _erase(config, ("link_keys",), lambda name: person in (None, name, config.people.person(name)))
+
+
+def erase_mailings(config: Config, person: str) -> None:
+    """Their links, and the record of their digests."""
+    _erase(config, _TABLES, lambda name: person in (name, config.people.person(name)))
+
+
+def _erase(config: Config, tables: tuple[str, ...], is_theirs: Callable[[str], bool]) -> int:
+    count = 0
+    with contextlib.suppress(NoStoreError), open_mailings(config, create=False) as mailings:
+        with mailings.database.writing():
+            for table in tables:
+                rows = [
+                    row for row in mailings.database.query(f"SELECT person FROM {table}") if is_theirs(row[0])
+                ]
+                mailings.database.execute_many(f"DELETE FROM {table} WHERE person = ?", rows)
+                count += len(rows)
+        mailings.database.reclaim_space()
+    return count
+
+
+def _key(mailings: Mailings, person: str) -> str:
+    rows = mailings.database.query("SELECT secret FROM link_keys WHERE person = ?", [person])
+    return str(rows[0][0]) if rows else ""
+
+
+def _signed(key: str, claim: str) -> str:
+    return f"{claim}.{hmac.digest(key.encode(), claim.encode(), 'sha256')[:16].hex()}"
+
+
+def _encoded(text: bytes) -> str:
+    return urlsafe_b64encode(text).decode().rstrip("=")

@@ -1,0 +1,105 @@
+"""What the pages and the API share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BufferedReader, BytesIO
+from itertools import islice
+from typing import get_args
+
+from flask import abort, current_app, request
+
+from mailguard.config import Config
+from mailguard.console.web.monitoring import DaemonStatus
+from mailguard.core.addresses import parse_user
+from mailguard.core.envelope import Envelope
+from mailguard.core.verdict import Label
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine, FilterResult
+from mailguard.learning.mailboxes.formats import UnreadableError
+from mailguard.learning.mailboxes.reader import Reader, ignore
+from mailguard.message.parsed import ParsedMessage
+from mailguard.records.history.database import Query
+
+MOST_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    engine: Engine
+    daemon_status: Callable[[], DaemonStatus]
+
+
+def context() -> Context:
+    found: Context = current_app.extensions["mailguard"]
+    return found
+
+
+def config() -> Config:
+    return context().config
+
+
+def too_large() -> str:
+    return f"The message is larger than limits.message_bytes, {config().limits.message_bytes:,} bytes."
+
+
+def message_from(sent: bytes, is_file: bool = False) -> bytes:
+    """The one message in an upload, read as the commands read a file or else standard input."""
+    limit = config().limits.message_bytes
+
+    def refuse(_name: str, reason: str) -> None:
+        if reason.startswith("larger"):
+            abort(413, too_large())
+        abort(400, f"That cannot be read: {reason}.")
+
+    try:
+        messages = list(
+            islice(
+                Reader(refuse, ignore, limit).stream(
+                    "upload" if is_file else "-", BufferedReader(BytesIO(sent))
+                ),
+                2,
+            )
+        )
+    except UnreadableError as error:
+        abort(400, f"That cannot be read: {error}.")
+    if len(messages) != 1:
+        abort(400, "That is a mailbox. Send one message at a time." if messages else "The message is empty.")
+    return messages[0].raw
+
+
+def person_from(address: str) -> str:
+    """Empty for the site."""
+    try:
+        return config().people.person(parse_user(address)) if address else ""
+    except ValueError:
+        abort(400, "user must be a mail address.")
+
+
+def label_from(text: str | None) -> Label:
+    if text not in get_args(Label):
+        abort(400, "label must be spam or ham.")
+    return "spam" if text == "spam" else "ham"
+
+
+def judge(raw: bytes, user: str) -> tuple[ParsedMessage, FilterResult]:
+    person = person_from(user)
+    mail = Mail(Envelope(recipients=(person,) if person else ()), raw)
+    context().engine.parse(mail)
+    return mail.message, next(context().engine.judge_all([mail]))
+
+
+def row_limit() -> int:
+    text = request.args.get("limit", "50")
+    if not (text.isascii() and text.isdecimal() and len(text) < 9 and 0 < int(text) <= MOST_ROWS):
+        abort(400, f"limit must be from 1 to {MOST_ROWS}.")
+    return int(text)
+
+
+def history_query() -> Query:
+    text, verdict, status, before = (
+        request.args.get(name, "") for name in ("q", "verdict", "status", "before")
+    )
+    if (disagree := request.args.get("disagree", "")) not in ("", "true", "false"):
+        abort(400, "disagree must be true or false.")
+    return Query(text, verdict, status, before=before, limit=row_limit(), disagree=disagree == "true")

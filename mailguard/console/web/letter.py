@@ -1,0 +1,185 @@
+"""A message as its reader would see it. templates/letter.html shows it."""
+
+import base64
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from html import escape
+from typing import NamedTuple
+
+from flask import Response, abort, request
+
+from mailguard.core.faults import skipping_on_fault
+from mailguard.message.headers.field_text import field_text
+from mailguard.message.headers.fields import split_fields
+from mailguard.message.html.page import read_html
+from mailguard.message.lines import blank_line, with_line_feeds
+from mailguard.message.links import Link
+from mailguard.message.mime.attached import Part, parts_of
+from mailguard.message.mime.content import Content, Text
+from mailguard.message.mime.decoding import undo_transfer_encoding
+from mailguard.message.mime.media import HTML, TEXT
+from mailguard.message.mime.tree import take_apart
+from mailguard.message.parsed import as_far_as_readable
+
+MOST_TEXT_BYTES, MOST_HTML_BYTES = 200_000, 1_000_000
+_MOST_SECTIONS, _MOST_LISTED = 10, 100
+_MOST_FIELD_CHARACTERS, _MOST_PICTURE_BYTES = 2000, 4_000_000
+_SANITISER_SECONDS = 20
+_SANITISERS = threading.BoundedSemaphore(2)
+
+_SHOWN_FIELDS = ("From", "Reply-To", "To", "Cc", "Date")
+_HIDDEN_COPIES = ("Bcc", "Resent-Bcc")
+# Servers note recipients in headers of any name, so a recipient gets only those that are known to be for all.
+_FOR_EVERY_READER = re.compile(
+    rb"from|sender|reply-to|to|cc|subject|date|message-id|in-reply-to|references|mime-version|content-.*"
+)
+_PICTURE_TYPES = (b"image/png", b"image/jpeg", b"image/gif", b"image/webp")
+_FRAME_POLICY = (
+    "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
+    "base-uri 'none'; frame-ancestors 'self'"
+)
+_FRAME_START = (
+    '<!doctype html><meta charset="utf-8"><style>html{background:#fff;color:#000}'
+    "body{margin:12px;font:15px/1.45 system-ui,sans-serif;overflow-wrap:break-word}"
+    "a{color:#1d55b8;text-decoration:underline}img,table{max-width:100%}pre{white-space:pre-wrap}"
+    "@media(max-width:500px){table[width]{width:100%}}</style>"
+)
+
+
+class Section(NamedTuple):
+    """One text part. HTML has no `text` here: it is shown in a frame."""
+
+    text: str
+    is_html: bool
+    bytes_cut: int
+
+
+class Attachment(NamedTuple):
+    name: str
+    type: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Letter:
+    subject: str
+    fields: list[tuple[str, str]]
+    sections: list[Section]
+    is_incomplete: bool
+    """It has more parts or text than `sections` account for."""
+    attachments: list[Attachment]
+    more_attachments: int
+    links: list[Link]
+    more_links: int
+
+    @classmethod
+    def of(cls, raw: bytes, *, for_recipient: bool) -> "Letter":
+        """A recipient is shown nothing of who else got it, beyond To and Cc."""
+        message = as_far_as_readable(raw)
+        content = message.content
+        texts = _shown_texts(content)
+        names = _SHOWN_FIELDS if for_recipient else _SHOWN_FIELDS + _HIDDEN_COPIES
+        files = [part for part in _parts(raw) if part.file_name or part.media.kind not in (TEXT, HTML)]
+        files = [part for part in files if not part.media.type.startswith(b"multipart")]
+        return cls(
+            _field(content, "Subject"),
+            [(name, value) for name in names if (value := _field(content, name))],
+            [_section(text) for text in texts[:_MOST_SECTIONS]],
+            len(texts) > _MOST_SECTIONS or any(oddity.startswith(b"too-") for oddity in content.oddities),
+            [_attachment(part) for part in files[:_MOST_LISTED]],
+            max(len(files) - _MOST_LISTED, 0),
+            message.links[:_MOST_LISTED],
+            max(len(message.links) - _MOST_LISTED, 0),
+        )
+
+
+def frame(raw: bytes) -> Response:
+    """The answer to a request for the HTML part that `?section=` names."""
+    texts = _shown_texts(take_apart(raw))[:_MOST_SECTIONS]
+    pages = {str(at): text.utf8[:MOST_HTML_BYTES] for at, text in enumerate(texts) if text.is_html}
+    page = pages.get(request.args.get("section", "")) or abort(404, "The message has no such part.")
+    body = _sanitised(page, _pictures(raw))
+    if body is None:
+        words = escape(_text(read_html(page).visible))
+        body = f"<p><b>This part is too tangled to lay out, so here is its text.</b></p><pre>{words}</pre>"
+    headers = {"Content-Security-Policy": _FRAME_POLICY, "Referrer-Policy": "no-referrer"}
+    return Response(_FRAME_START + body, headers=headers, mimetype="text/html")
+
+
+def download(raw: bytes, mail_id: str, *, for_recipient: bool) -> Response:
+    """The original. A recipient's has the whole body, but only the headers that every reader may see."""
+    if for_recipient:
+        raw = with_line_feeds(raw, blank_line(raw, 0, len(raw))[1])
+        header_end, body = blank_line(raw, 0, len(raw))
+        kept = [
+            b"%b:%b\r\n" % (name.title(), value.rstrip(b"\r\n"))
+            for name, value in split_fields(raw, 0, header_end)
+            if _FOR_EVERY_READER.fullmatch(name)
+        ]
+        raw = b"".join((*kept, b"\r\n", raw[body:]))
+    response = Response(raw, mimetype="application/octet-stream")
+    response.headers.set("Content-Disposition", "attachment", filename=f"{mail_id}.eml")
+    return response
+
+
+def _parts(raw: bytes) -> list[Part]:
+    """The page must open whatever the message holds, or it could not be released from there."""
+    with skipping_on_fault("the list of a held message's files"):
+        return parts_of(raw)
+    return []
+
+
+def _shown_texts(content: Content) -> list[Text]:
+    return [text for text in content.texts if not text.is_replaced and text.utf8.strip()]
+
+
+def _section(text: Text) -> Section:
+    if text.is_html:
+        return Section("", True, max(len(text.utf8) - MOST_HTML_BYTES, 0))
+    shown = text.utf8[:MOST_TEXT_BYTES].decode(errors="ignore").strip("\r\n")
+    return Section(shown, False, max(len(text.utf8) - MOST_TEXT_BYTES, 0))
+
+
+def _field(content: Content, name: str) -> str:
+    text = " ".join(field_text(content, name.lower().encode()).split())
+    return text if len(text) <= _MOST_FIELD_CHARACTERS else text[:_MOST_FIELD_CHARACTERS] + " […]"
+
+
+def _attachment(part: Part) -> Attachment:
+    return Attachment(_text(part.file_name), _text(part.media.type), len(_decoded(part)))
+
+
+def _decoded(part: Part) -> bytes:
+    encoding = part.named.get(b"content-transfer-encoding", b"").strip().lower()
+    return undo_transfer_encoding(bytes(part.encoded), encoding, is_text=False)
+
+
+def _pictures(raw: bytes) -> dict[str, str]:
+    pictures, room = {}, _MOST_PICTURE_BYTES
+    for part in _parts(raw):
+        name = _text(part.named.get(b"content-id", b"")).strip().strip("<>")
+        if name and part.media.type in _PICTURE_TYPES and len(part.encoded) <= room:
+            room -= len(part.encoded)
+            pictures[name] = _text(b"data:%b;base64,%b" % (part.media.type, base64.b64encode(_decoded(part))))
+    return pictures
+
+
+def _sanitised(page: bytes, pictures: dict[str, str]) -> str | None:
+    """None if it is past the sanitiser's limits."""
+    command = [sys.executable, "-P", "-m", "mailguard.console.web.sanitiser"]
+    sent = json.dumps([_text(page), pictures]).encode()
+    with _SANITISERS, contextlib.suppress(subprocess.SubprocessError):
+        done = subprocess.run(
+            command, input=sent, capture_output=True, check=True, timeout=_SANITISER_SECONDS
+        )
+        return done.stdout.decode()
+    return None
+
+
+def _text(utf8: bytes) -> str:
+    return utf8.decode(errors="replace")

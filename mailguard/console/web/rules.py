@@ -1,0 +1,44 @@
+"""The page that counts each rule's hits, and tries a rule on the history."""
+
+from flask import Blueprint, render_template, request
+from flask.typing import ResponseReturnValue
+
+from mailguard.console.web.context import config
+from mailguard.core.errors import MailguardError
+from mailguard.records.history.database import open_history
+from mailguard.records.history.rule_hits import rule_hits
+
+blueprint = Blueprint("rules", __name__)
+
+_MOST_TRIED, _MOST_SHOWN = 10_000, 100
+_MOST_CHARACTERS = 100_000
+
+
+@blueprint.route("/rules", methods=["GET", "POST"])
+def rules() -> ResponseReturnValue:
+    from mailguard.filter.rule_trial import try_on_history
+    from mailguard.filter.rules.draft import rules_in_text
+
+    settings, pasted, draft, problem = config(), request.form.get("rule", ""), None, ""
+    if len(pasted) > _MOST_CHARACTERS:
+        problem = f"That is over {_MOST_CHARACTERS:,} characters. Use `mailguard rules test --history`."
+    elif request.method == "POST":
+        try:
+            draft = rules_in_text(pasted)
+        except MailguardError as error:
+            problem = str(error)
+    with open_history(settings, create=True) as history:
+        hits = rule_hits(history)
+    trial = try_on_history(settings, draft, 0, _MOST_TRIED) if draft else None
+    # Those to be warned of come first, so that none is hidden by the limit.
+    changes = sorted(trial.changes, key=lambda change: not change.warning)[:_MOST_SHOWN] if trial else []
+    page = render_template(
+        "rules.html",
+        settings=settings,
+        hits=hits,
+        pasted=pasted,
+        problem=problem,
+        trial=trial,
+        changes=changes,
+    )
+    return page, 400 if problem else 200

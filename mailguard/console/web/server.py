@@ -1,0 +1,159 @@
+"""The Flask application, and the server that runs it."""
+
+import contextlib
+import logging
+import socket
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import msgspec
+from flask import Flask, Response, render_template, request
+from flask.typing import ResponseReturnValue
+from waitress.server import create_server
+from werkzeug.exceptions import HTTPException
+
+from mailguard.config import Config
+from mailguard.console.selfservice.links import PREFIX
+from mailguard.console.web import (
+    api,
+    held_pages,
+    monitoring,
+    outbound,
+    pages,
+    report,
+    rules,
+    teaching,
+    trying,
+)
+from mailguard.console.web.context import Context, context, too_large
+from mailguard.console.web.errands import errands
+from mailguard.console.web.filters import add_filters
+from mailguard.console.web.guard import Guard
+from mailguard.console.web.monitoring import DaemonStatus
+from mailguard.console.web.self_service.application import users_application
+from mailguard.console.web.uploads import MOST_READ_BYTES, SMALL_BYTES, limit_uploads
+from mailguard.core.errors import MailguardError
+from mailguard.filter.engine import Engine
+from mailguard.records.history.database import BadQueryError, NotFoundError
+from mailguard.records.history.teaching import NotScoredError
+from mailguard.records.quarantine.held import DamagedError
+from mailguard.records.quarantine.manager import NextHopError, NotAllowedError, NotDeliveredError
+from mailguard.records.quarantine.shelf import BusyError
+
+log = logging.getLogger(__name__)
+
+_THREADS = 8
+_FORM_BYTES = 1024 * 1024
+_STATUS_OF: dict[type, int] = {
+    BadQueryError: 400,
+    NotFoundError: 404,
+    NotScoredError: 409,
+    NotAllowedError: 403,
+    BusyError: 409,
+    DamagedError: 409,
+    NotDeliveredError: 502,
+    NextHopError: 502,
+}
+
+
+class WebServer:
+    """Serves from threads of its own, once made."""
+
+    def __init__(
+        self, config: Config, sockets: list[socket.socket], daemon_status: Callable[[], DaemonStatus]
+    ) -> None:
+        self._app, self._daemon_status = _application(), daemon_status
+        self._users_app = users_application()
+        self.reload(config)
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        self._servers: list[Any] = [
+            create_server(
+                self._dispatch,
+                sockets=[sock],
+                threads=_THREADS,
+                ident="mailguard",
+                asyncore_use_poll=True,
+                connection_limit=500,
+                channel_timeout=30,
+                max_request_body_size=MOST_READ_BYTES,
+            )
+            for sock in sockets
+        ]
+        for server in self._servers:
+            limit_uploads(server, self._allowance)
+            threading.Thread(target=server.run, daemon=True).start()
+
+    def reload(self, config: Config) -> None:
+        shared = Context(config, Engine(config), self._daemon_status)
+        self._app.extensions["mailguard"] = self._users_app.extensions["mailguard"] = shared
+        for limit in ("MAX_CONTENT_LENGTH", "MAX_FORM_MEMORY_SIZE"):
+            self._app.config[limit] = config.limits.message_bytes + _FORM_BYTES
+
+    def _dispatch(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        is_for_users = environ["PATH_INFO"].startswith(f"{PREFIX}/")
+        return (self._users_app if is_for_users else self._app)(environ, start_response)
+
+    def _allowance(self, headers: Mapping[str, str], client: str) -> int:
+        environ = {f"HTTP_{name}": value for name, value in headers.items()} | {"REMOTE_ADDR": client}
+        with contextlib.suppress(OSError), self._app.test_request_context(environ_overrides=environ):
+            if self._app.extensions["guard"].knows_caller():
+                return int(self._app.config["MAX_CONTENT_LENGTH"])
+        return SMALL_BYTES
+
+    def finish(self, seconds: float) -> None:
+        """A release that was cut short could deliver twice, so requests under way are waited for."""
+        for server in self._servers:
+            server.accepting = False
+            server.task_dispatcher.shutdown(timeout=seconds)
+        errands.finish(seconds)
+
+
+def _application() -> Flask:
+    app = Flask("mailguard.console.web")
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    add_filters(app)
+    app.extensions["guard"] = Guard(app)
+    app.register_blueprint(pages.blueprint)
+    app.register_blueprint(report.blueprint)
+    app.register_blueprint(rules.blueprint)
+    app.register_blueprint(held_pages.blueprint)
+    app.register_blueprint(outbound.blueprint)
+    app.register_blueprint(teaching.blueprint)
+    app.register_blueprint(trying.blueprint)
+    app.register_blueprint(api.blueprint)
+    app.add_url_rule("/healthz", "healthz", _healthz)
+    app.add_url_rule("/metrics", "metrics", _metrics)
+    for kind in (HTTPException, MailguardError, OSError):
+        app.register_error_handler(kind, _explain)
+    return app
+
+
+def _healthz() -> ResponseReturnValue:
+    health = monitoring.health(context().config, context().daemon_status())
+    passing = ("ok", "degraded") if request.args.get("only") == "mail" else ("ok",)
+    return Response(
+        msgspec.json.encode(health), 200 if health.status in passing else 503, mimetype="application/json"
+    )
+
+
+def _metrics() -> ResponseReturnValue:
+    text = monitoring.metrics(context().config, context().daemon_status())
+    return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+def _explain(error: Exception) -> ResponseReturnValue:
+    headers = []
+    if isinstance(error, HTTPException):
+        status, cause = error.code or 500, error.description or error.name
+        if status == 413 and request.blueprint == "api":
+            cause = too_large()
+        headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
+    else:
+        status, cause = _STATUS_OF.get(type(error), 503), str(error)
+        if status == 503:
+            log.error("the console could not answer: %s", error)
+    if request.path.startswith("/api/"):
+        return {"error": cause}, status, headers
+    return render_template("error.html", status=status, cause=cause), status, headers

@@ -1,0 +1,58 @@
+"""The Test page, which scores a message and keeps nothing."""
+
+from flask import Blueprint, flash, render_template, request
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+
+from mailguard.console.web.context import config, judge, message_from, too_large
+from mailguard.core.faults import skipping_on_fault
+from mailguard.records.history.entry import CheckSummary, Excerpt
+from mailguard.records.history.reasons import Reasons
+
+blueprint = Blueprint("trying", __name__)
+
+
+@blueprint.route("/test", methods=["GET", "POST"])
+def test() -> ResponseReturnValue:
+    text, user = request.form.get("text", "").lstrip(), request.form.get("user", "").strip()
+    sent, results, status = [], [], 200
+    if upload := request.files.get("file"):
+        sent.append((f"The file {upload.filename}", upload.read(), True))
+    if text:
+        sent.append(("The pasted text", text.encode(errors="replace"), False))
+    if request.method == "POST" and not sent:
+        flash("Paste a message, or choose a file.", "bad")
+        status = 400
+    for source, content, is_file in sent:
+        try:
+            results.append({"source": source, **examine(message_from(content, is_file), user)})
+        except (BadRequest, RequestEntityTooLarge) as error:
+            results.append({"source": source, "problem": error.description})
+            status = error.code or 400
+    return _page(results=results, text=text, user=user), status
+
+
+@blueprint.errorhandler(RequestEntityTooLarge)
+def refuse(_error: HTTPException) -> ResponseReturnValue:
+    flash(too_large(), "bad")
+    return _page(), 413
+
+
+def examine(raw: bytes, user: str) -> dict[str, object]:
+    message, result = judge(raw, user)
+    passages, excerpt = [], Excerpt.of_unscored(message.content)
+    if result.evidence:
+        with skipping_on_fault("the words of a message on the Test page"):
+            passages, excerpt = result.passages, Excerpt.of(message, result.passages, result.evidence)
+    return {
+        "decision": result.overall,
+        "subject": excerpt.subject,
+        "checks": list(map(CheckSummary.of, result.checks)),
+        "reasons": Reasons(passages, excerpt.weights),
+    }
+
+
+def _page(**values: object) -> str:
+    return render_template(
+        "test.html", most_bytes=config().limits.message_bytes, too_large=too_large(), **values
+    )

@@ -1,0 +1,66 @@
+"""Keeps waitress from storing a body that will be refused. Left alone, it stores all before it asks."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from waitress.buffers import OverflowableBuffer
+from waitress.parser import HTTPRequestParser
+
+from mailguard.console.web.deadline import TimedChannel
+
+SMALL_BYTES = 64 * 1024
+"""So much is taken from anyone."""
+MOST_READ_BYTES = 2**32
+"""A refused body is read to its end and dropped, as a browser shows no answer before that."""
+
+Allowance = Callable[[Mapping[str, str], str], int]
+"""How large a body may be, given the request's headers in CGI form and its client."""
+
+
+class _Body(OverflowableBuffer):
+    def __init__(self, overflow: int, room: int) -> None:
+        super().__init__(overflow)
+        self.room = room
+
+    def append(self, s: bytes) -> None:
+        self.room -= len(s)
+        if self.room >= 0:
+            super().append(s)
+
+
+class _Request(HTTPRequestParser):
+    allowance: Callable[[Mapping[str, str]], int]
+    _body: _Body | None = None
+
+    def parse_header(self, header_plus: bytes) -> None:
+        super().parse_header(header_plus)
+        if self.body_rcv is None or not (self.chunked or self.content_length > SMALL_BYTES):
+            return
+        room = self.allowance(self.headers)
+        self.body_rcv.buf = self._body = _Body(
+            self.adj.inbuf_overflow, room if self.content_length <= room else -1
+        )
+        if self.expect_continue and self._body.room < 0:
+            # This client waits to be asked for its body, and may or may not send it after our answer.
+            self.expect_continue, self.completed = False, True
+            self._set_header("CONNECTION", "close")
+
+    def received(self, data: bytes) -> int:
+        consumed = super().received(data)
+        if self.completed and self._body is not None and self._body.room < 0:
+            # The guard still comes first. Whatever then reads the body gets Flask's 413.
+            self._set_header("CONTENT_LENGTH", str(MOST_READ_BYTES))
+        return consumed
+
+    def _set_header(self, name: str, value: str) -> None:
+        self.headers = {**self.headers, name: value}
+
+
+def limit_uploads(server: Any, allowance: Allowance) -> None:
+    class Channel(TimedChannel):
+        def parser_class(self, adjustments: Any) -> _Request:  # type: ignore[override]
+            request, client = _Request(adjustments), str(self.addr[0])
+            request.allowance = lambda headers: allowance(headers, client)
+            return request
+
+    server.channel_class = Channel

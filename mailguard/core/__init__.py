@@ -1,0 +1,1 @@
+"""The nouns of mail, and small tools that every room uses."""

@@ -1,0 +1,75 @@
+"""Writes that mail must never wait for."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from mailguard.core.errors import MailguardError
+
+log = logging.getLogger(__name__)
+Item = TypeVar("Item")
+
+_PAUSE_SECONDS = 0.5
+
+
+class Backlog(Generic[Item]):
+    """Hands items to `write` in batches, on a thread of its own, and counts those that are lost."""
+
+    def __init__(
+        self, name: str, write: Callable[[list[Item]], None], count_lost: Callable[[int], None], room: int
+    ) -> None:
+        self._name, self._write, self._count_lost, self._room = name, write, count_lost, room
+        self._items: list[Item] = []
+        self._size = 0
+        self._trouble = ""
+        self._changed = threading.Condition(threading.Lock())
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    def add(self, item: Item, size: int) -> None:
+        with self._changed:
+            if self._size + size > self._room:
+                self._count_lost(1)
+                self._complain("it is not written as fast as mail comes")
+                return
+            self._items.append(item)
+            self._size += size
+            if len(self._items) == 1:
+                self._changed.notify()
+        if not self._thread.ident:
+            self._thread.start()
+
+    def close(self, seconds: float) -> None:
+        """Write what is waiting, if that can be done in time."""
+        with self._changed:
+            self._closing.set()
+            self._changed.notify()
+        if self._thread.is_alive():
+            self._thread.join(seconds)
+        if self._thread.is_alive():
+            log.warning("stopping before %s is all written", self._name)
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._items or self._closing.is_set())
+                batch, self._items, self._size = self._items, [], 0
+            if not batch:
+                return
+            try:
+                self._write(batch)
+                if self._trouble:
+                    log.info("%s is being written again", self._name)
+                self._trouble = ""
+            except Exception as error:
+                with self._changed:
+                    self._count_lost(len(batch))
+                self._complain(str(error) if isinstance(error, MailguardError | OSError) else repr(error))
+            del batch
+            self._closing.wait(_PAUSE_SECONDS)
+
+    def _complain(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            self._trouble = trouble
+            log.error("%s is losing entries, though mail is unaffected: %s", self._name, trouble)

@@ -1,6 +1,0 @@
-"""Asks the DNS without holding mail up: one `Resolver` for each worker, one `Lookups` for each message."""
-
-from mailguard.dns.resolver import DnsError, Lookups, Resolver
-from mailguard.dns.wire import RecordType
-
-__all__ = ["DnsError", "Lookups", "RecordType", "Resolver"]

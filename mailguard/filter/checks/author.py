@@ -1,0 +1,18 @@
+"""What the results so far say about the sender."""
+
+from mailguard.authentication.replays import without_replays
+from mailguard.filter.checks.check import Mail
+from mailguard.message.headers.authresults import AuthResult, vouched_author
+
+
+def authenticated_author(mail: Mail) -> str:
+    """The address in From, if it can be believed. Otherwise nothing."""
+    return vouched_author(mail.message.authors, without_replays(mail.message, auth_results(mail)))
+
+
+def auth_results(mail: Mail) -> list[AuthResult]:
+    return [AuthResult(one.check, one.outcome, one.domain, one.rule) for one in mail.all_results()]
+
+
+def has_result(mail: Mail, check: str) -> bool:
+    return any(result.check == check for result in mail.all_results())

@@ -1,0 +1,169 @@
+"""What a check is, and what it is given."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from mailguard.config import Config
+from mailguard.core.envelope import Envelope
+from mailguard.core.faults import cause_of
+from mailguard.core.verdict import CheckResult
+from mailguard.message.features.passages import result_passages
+from mailguard.message.headers.authresults import UNEDITED, AuthResult, ResultsEdit
+from mailguard.message.parsed import ParsedMessage
+from mailguard.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from asyncio import Task
+
+    from mailguard.authentication.dns import Resolver
+    from mailguard.authentication.dns.trace import Trace
+    from mailguard.authentication.signed_message import SignedMessage
+    from mailguard.filter.checks.origin import Origin
+    from mailguard.message.attachments.attachment import Attachment
+    from mailguard.store.throttle.client import TableClient
+
+log = logging.getLogger(__name__)
+
+Results = Sequence[CheckResult]
+
+STEPS = "parsing", "attachments", "rules", "score", "category", "meaning"
+"""The other steps of judging. One that fails leaves an `error` under its name, as a check does."""
+PARSING, ATTACHMENTS, RULES, SCORE, CATEGORY, MEANING = STEPS
+
+
+class Stage(IntEnum):
+    """The point in an SMTP dialogue from which all that a check needs is known."""
+
+    CONNECT = 1
+    SENDER = 2
+    RECIPIENT = 3
+    MESSAGE = 4
+
+
+class Mail(Struct):
+    """One message on its way through the pipeline."""
+
+    envelope: Envelope
+    raw: bytes = b""
+    parsed: ParsedMessage | None = None
+    results: dict[str, Results] = {}
+    """By the name of the check, for those that have finished and had something to say."""
+    started: dict[str, "Task[Results]"] = {}
+    """The network checks by name. One may wait for another, through `asyncio.shield`."""
+    never_ran: list[str] = []
+    """The checks that failed before they could run."""
+    origin: "Origin | None" = None
+    """Kept by `origin_of`."""
+    signed: "SignedMessage | None" = None
+    """Shared by DKIM and ARC, so that the body is hashed once."""
+    dns_trace: "Trace | None" = None
+    """Give one to have the look-ups noted in it."""
+    stated_origin: "Origin | None" = None
+    """Give one to have it taken as it stands, even if its client is one of ours."""
+    genuine_results: int = 0
+    """How many of the topmost Authentication-Results in our servers' names are really theirs."""
+    results_edit: ResultsEdit = UNEDITED
+    is_cut_short: bool = False
+    """Whether `raw` is only the start of the message."""
+    meaning: dict[str, float] | None = None
+    """Once the second opinion has been asked for, its log-odds for each layer that got one."""
+    _attachments: "list[Attachment] | None" = None
+
+    @property
+    def message(self) -> ParsedMessage:
+        """There is none before the message stage."""
+        assert self.parsed
+        return self.parsed
+
+    @property
+    def attachments(self) -> "list[Attachment]":
+        """Every file in the message, the members of archives among them."""
+        if self._attachments is None:
+            from mailguard.message.attachments.listing import attachments_of
+
+            self._attachments = attachments_of(self.message)
+        return self._attachments
+
+    def all_results(self) -> list[CheckResult]:
+        return [result for results in self.results.values() for result in results]
+
+
+@dataclass(frozen=True)
+class Site:
+    """What checks may consult. They are made anew when the config is reloaded."""
+
+    config: Config
+    snapshot: Snapshot
+
+    @cached_property
+    def resolver(self) -> "Resolver":
+        from mailguard.authentication.dns import Resolver
+
+        return Resolver([str(server) for server in self.config.dns.servers])
+
+    @cached_property
+    def throttle(self) -> "TableClient":
+        from mailguard.store.throttle.client import TableClient
+
+        return TableClient(self.config)
+
+
+class Check(ABC):
+    """One kind of evidence. A check that raises or runs out of time counts neither way."""
+
+    name: str
+    stage = Stage.MESSAGE
+    deadline_seconds = 2.0
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.config = site, site.config
+
+    def is_enabled(self) -> bool:
+        return True
+
+    def is_due(self, mail: Mail, stage: Stage) -> bool:
+        """For a network check: whether to start now. One that never is due costs the message nothing."""
+        return stage >= self.stage
+
+    def keeps_own_time(self, mail: Mail) -> bool:
+        """For a network check: whether it is sure to end before its deadline, and so needs no timer."""
+        return False
+
+    @classmethod
+    def failure(cls, mail: Mail, config: Config, error: Exception) -> Results:
+        """What stands for its results if it raises, or cannot be made."""
+        return failure_of(cls.name, mail, error)
+
+    @abstractmethod
+    async def run(self, mail: Mail) -> Results:
+        """Only a network check may wait. It must not block, nor change the message."""
+
+
+def failure_of(name: str, mail: Mail, error: Exception) -> Results:
+    """Logs the fault of a check or a step, and gives the result that shows it."""
+    whose = f"id={mail.envelope.id}: " if mail.envelope.id else ""
+    log.error("%sthe %s check failed: %s", whose, name, cause_of(error))
+    return [CheckResult(name, "error", f"The {name} check failed. The log has the cause.")]
+
+
+def check_in(module: str) -> type[Check]:
+    """The one check that this module defines."""
+    classes = [one for one in vars(import_module(module)).values() if isinstance(one, type)]
+    [check] = [one for one in classes if issubclass(one, Check) and one.__module__ == module]
+    return check
+
+
+def evidence(
+    check: str, outcome: str, domain: str, sentence: str, rule: str = "", identity: str = ""
+) -> CheckResult:
+    """A result that the history keeps, and our header notes. With a `rule`, it makes the message spam."""
+    passages = tuple(result_passages([AuthResult(check, outcome, domain)]))
+    return CheckResult(check, outcome, sentence, "suspect" if rule else "", rule, domain, identity, passages)

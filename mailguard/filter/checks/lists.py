@@ -1,0 +1,71 @@
+"""The allow and deny lists: the site's, from the config and the store, and each person's own."""
+
+from functools import lru_cache
+
+from mailguard.config.sender_lists import SenderLists
+from mailguard.core.addresses import original_senders, readable
+from mailguard.core.verdict import CheckResult, Effect
+from mailguard.filter.checks.author import authenticated_author
+from mailguard.filter.checks.check import Check, Mail, Results, Site
+from mailguard.store.snapshot import Manifest
+
+_KINDS = ("", "network", "domain", "address")
+
+
+class AllowAndDeny(Check):
+    name = "lists"
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._in_config = self.config.people.allow, self.config.people.deny
+        self._stamp = ""
+        self._for_site = SenderLists.of("", *self._in_config) if any(self._in_config) else None
+        self._by_person: dict[str, str] = {}
+        self._parsed = lru_cache(1024)(SenderLists.of)
+
+    async def run(self, mail: Mail) -> Results:
+        """A person's own entry goes before the site's allow list, and never before its deny list."""
+        if (manifest := self.site.snapshot.manifest).lists_stamp != self._stamp:
+            self._follow(manifest)
+        if not (self._for_site or self._by_person):
+            return ()
+        author, by_person = authenticated_author(mail), self._by_person
+        results = self._look_up(self._for_site, mail, author, "") if self._for_site else []
+        if results and results[0].effect == "deny":
+            return results
+        site_is_silent = not results
+        for person in dict.fromkeys(map(self.config.people.person, mail.envelope.recipients)):
+            if stored := by_person.get(person):
+                own = self._look_up(self._parsed(stored), mail, author, person)
+                # It would take the place of the site's finding, which a claim without proof must not.
+                results += [one for one in own if one.effect or site_is_silent]
+        return results
+
+    def _follow(self, manifest: Manifest) -> None:
+        by_person: dict[str, str] = {}
+        for name, stored in manifest.lists.items():
+            person = self.config.people.person(name)
+            by_person[person] = by_person.get(person, "") + stored
+        stored = by_person.pop("", "")
+        self._for_site = SenderLists.of(stored, *self._in_config) if stored or any(self._in_config) else None
+        self._by_person, self._stamp = by_person, manifest.lists_stamp
+
+    def _look_up(self, lists: SenderLists, mail: Mail, author: str, person: str) -> list[CheckResult]:
+        """The narrower entry wins, and allow a tie."""
+        envelope, whose = mail.envelope, f"{readable(person)}'s own" if person else "The"
+        allowed = lists.allow.closest([author] if author else [], envelope.client)
+        senders = [*mail.message.authors, *(original_senders(envelope.sender) if envelope.sender else ())]
+        denied = lists.deny.closest(senders, envelope.client)
+        effect: Effect = "deny" if denied.outranks(allowed) else "allow"
+        kind, _, entry = denied if effect == "deny" else allowed
+        if kind:
+            sentence = f"{whose} {effect} list has {readable(entry)}."
+            return [
+                CheckResult(self.name, effect, sentence, effect, f"{effect}-{_KINDS[kind]}", person=person)
+            ]
+        if not author and (claimed := lists.allow.closest(mail.message.authors, "").entry):
+            sentence = (
+                f"{whose} allow list has {readable(claimed)}, but nothing shows that it came from there."
+            )
+            return [CheckResult(self.name, "unproven", sentence, person=person)]
+        return []

@@ -1,0 +1,64 @@
+"""ClamAV. Unlike other checks, one that gets no answer holds the message up."""
+
+import asyncio
+import logging
+
+from mailguard.config import Config
+from mailguard.config.endpoint import Endpoint
+from mailguard.core.verdict import TOO_LARGE, VIRUS, CheckResult
+from mailguard.filter.checks.check import Check, Mail, Results, Site
+
+log = logging.getLogger(__name__)
+
+# clamd has about a dozen threads, and turns away what does not fit in its short queue.
+_SCANS_AT_ONCE = 4
+
+
+class Virus(Check):
+    name = VIRUS
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._turns = asyncio.Semaphore(_SCANS_AT_ONCE)
+
+    def is_enabled(self) -> bool:
+        return self.config.checks.clamav is not None
+
+    def keeps_own_time(self, mail: Mail) -> bool:
+        return True
+
+    @classmethod
+    def failure(cls, mail: Mail, config: Config, error: Exception) -> Results:
+        return cls._unscanned(mail, str(error) or repr(error)) if config.checks.clamav else ()
+
+    async def run(self, mail: Mail) -> Results:
+        if mail.is_cut_short:
+            return self._unscanned(mail, "it is larger than limits.message_bytes")
+        address, seconds = self.config.checks.clamav, self.config.checks.clamav_timeout_seconds
+        assert address
+        try:
+            async with asyncio.timeout(seconds), self._turns:
+                return await self._scan(mail, address, seconds)
+        except TimeoutError:
+            return self._unscanned(mail, f"clamd at {address} gave no answer in {seconds:g} seconds")
+
+    async def _scan(self, mail: Mail, address: Endpoint, seconds: float) -> Results:
+        from mailguard.message.attachments.clamd import TooLargeError, scan
+
+        try:
+            found = await scan(address, mail.raw, seconds)
+        except TooLargeError as error:
+            [unscanned] = self._unscanned(mail, str(error))
+            return [unscanned._replace(effect="too-large", rule=TOO_LARGE)]
+        if found.heuristic:
+            sentence = f"ClamAV suspects {found.heuristic}. That is a guess, and no virus."
+            return [CheckResult(self.name, "suspicious", sentence)]
+        if not found.virus:
+            return [CheckResult(self.name, "clean", "ClamAV found nothing.")]
+        log.info("id=%s is infected: %s", mail.envelope.id, found.virus)
+        return [CheckResult(self.name, "infected", f"ClamAV found {found.virus}.", "virus", VIRUS)]
+
+    @classmethod
+    def _unscanned(cls, mail: Mail, cause: str) -> Results:
+        log.error("id=%s could not be scanned for viruses: %s", mail.envelope.id, cause)
+        return [CheckResult(VIRUS, "error", f"It could not be scanned: {cause}.", "defer", "unscanned")]

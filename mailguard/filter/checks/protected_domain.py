@@ -1,0 +1,49 @@
+"""Outside mail that claims one of the site's own domains, and cannot show it."""
+
+from mailguard.authentication.replays import has_second_field
+from mailguard.core.addresses import domain_of, is_within, readable
+from mailguard.filter.checks.author import auth_results, authenticated_author, has_result
+from mailguard.filter.checks.check import Check, Mail, Results, evidence
+from mailguard.filter.checks.origin import origin_of
+from mailguard.message.headers.authresults import NO_ANSWER, vouched_author
+
+
+class ProtectedDomain(Check):
+    name = "own-domain"
+
+    def is_enabled(self) -> bool:
+        return bool(self.config.protect.domains)
+
+    async def run(self, mail: Mail) -> Results:
+        claims = (
+            ours.name
+            for author in mail.message.authors
+            for ours in self.config.protect.domains
+            if is_within(domain_of(author), ours.name)
+        )
+        domain = next(claims, "")
+        if not domain or has_result(mail, self.name) or not origin_of(mail, self.config).ip:
+            return ()
+        if _is_authenticated(mail) or has_result(mail, "forwarder") or not _was_checked(mail, domain):
+            return ()
+        sentence = f"It claims your domain {readable(domain)}, but came from outside without authentication."
+        return [evidence(self.name, "forged", domain, sentence, rule="own-domain")]
+
+
+def _is_authenticated(mail: Mail) -> bool:
+    """An unsigned field, such as a list's Reply-To, is too little to call the message a forgery."""
+    if has_second_field(mail.message):
+        return bool(authenticated_author(mail))
+    return bool(vouched_author(mail.message.authors, auth_results(mail)))
+
+
+def _was_checked(mail: Mail, domain: str) -> bool:
+    """A stranger's own DNS may fail on purpose, so only failures that bear on our domain leave a doubt."""
+    results = [result for result in mail.all_results() if result.check in ("spf", "dkim", "dmarc")]
+    in_doubt = any(
+        result.outcome in NO_ANSWER and (not result.domain or is_within(result.domain, domain))
+        for result in results
+    )
+    return not in_doubt and any(
+        one.check == "spf" or (one.check, one.outcome) == ("dmarc", "fail") for one in results
+    )

@@ -1,0 +1,20 @@
+"""Mail that we released or wrote, and that the mail server sends through us again."""
+
+from mailguard.core.verdict import NOTICE, RELEASED, CheckResult
+from mailguard.delivery.passes import PASS_HEADER, purpose_of_pass
+from mailguard.filter.checks.check import Check, Mail, Results
+
+
+class ReleaseCheck(Check):
+    name = "release"
+
+    async def run(self, mail: Mail) -> Results:
+        if PASS_HEADER not in mail.message.named:
+            return ()
+        match purpose_of_pass(self.config, mail.raw, mail.envelope):
+            case "notice":
+                return [CheckResult(self.name, "notice", "mailguard wrote it.", "release", NOTICE.rule)]
+            case "release":
+                sentence = "It was released from the quarantine."
+                return [CheckResult(self.name, "released", sentence, "release", RELEASED.rule)]
+        return ()

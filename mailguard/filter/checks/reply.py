@@ -1,0 +1,36 @@
+"""Replies to mail that our users sent. One counts for its sender, and for the colleagues who had a copy."""
+
+from mailguard.core.addresses import readable
+from mailguard.core.verdict import CheckResult
+from mailguard.filter.checks.check import Check, Mail, Results
+from mailguard.message.headers.senders import answered_message_ids
+from mailguard.store.lessons import SENT
+from mailguard.store.sent import reply_keys
+
+
+class ReplyCheck(Check):
+    name = "reply"
+
+    def is_enabled(self) -> bool:
+        return self.config.people.reply_days > 0
+
+    async def run(self, mail: Mail) -> Results:
+        snapshot = self.site.snapshot
+        if SENT not in snapshot.manifest.layers:
+            return ()
+        if not (answered := answered_message_ids(mail.message.fields)):
+            return ()
+        sent, sentence = snapshot.layer(SENT), "It answers mail that {} sent or had a copy of."
+        people = dict.fromkeys(map(self.config.people.person, mail.envelope.recipients or ("",)))
+        return [
+            CheckResult(
+                self.name,
+                "found",
+                sentence.format(readable(person) or "a user"),
+                "reply",
+                "reply",
+                person=person,
+            )
+            for person in people
+            if sent.lookup(reply_keys(answered, person)).any()
+        ]

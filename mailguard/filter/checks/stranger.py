@@ -1,0 +1,25 @@
+"""A sender whom nobody here knows, and who has not yet shown that they retry."""
+
+from mailguard.core.verdict import GREYLIST, CheckResult
+from mailguard.filter.checks.author import authenticated_author
+from mailguard.filter.checks.check import Check, Mail, Results
+
+_KNOWN = ("good", "mixed", "correspondent", "good-domain")
+
+
+class Stranger(Check):
+    name = "stranger"
+
+    def is_enabled(self) -> bool:
+        return self.config.greylist.enabled
+
+    async def run(self, mail: Mail) -> Results:
+        if not any(one.outcome in ("new", "early") for one in mail.results.get(GREYLIST, ())):
+            return ()
+        if not authenticated_author(mail):
+            sentence = "Nothing vouches for its sender, who must try again if the message is doubtful."
+            return [CheckResult(self.name, "unauthenticated", sentence, "greylist", GREYLIST)]
+        if any(one.outcome in _KNOWN for one in mail.results.get("reputation", ())):
+            return ()
+        sentence = "Its sender is new here, and must try again if the verdict is unsure."
+        return [CheckResult(self.name, "authenticated", sentence, "greylist-unsure", GREYLIST)]

@@ -1,0 +1,51 @@
+"""What was found out about the sender before now, from the Authentication-Results of the site's servers."""
+
+from mailguard.core.addresses import parse_ip, readable
+from mailguard.core.envelope import Arrival, Envelope
+from mailguard.core.verdict import CheckResult
+from mailguard.filter.checks.check import Check, Mail, Results, evidence
+from mailguard.message.headers.authresults import (
+    NO_ANSWER,
+    AuthResult,
+    genuine_headers,
+    results_in,
+    stored_results,
+)
+
+SENTENCE_START = "Your server's Authentication-Results has"
+
+
+class Upstream(Check):
+    name = "upstream"
+
+    async def run(self, mail: Mail) -> Results:
+        message, config = mail.message, self.config
+        if b"authentication-results" not in message.named:
+            return ()
+        if not mail.envelope.via and not mail.started and b"x-mailguard" in message.named:
+            # Somebody asks about a delivered copy, whose header has the answers of the day that it came.
+            return list(map(_as_result, stored_results(message, config)))
+        arrival = self._arrival(mail.envelope)
+        headers = genuine_headers(
+            message.fields, config.people.server_names, arrival, config.server.trusted_networks
+        )
+        if any(result.outcome not in NO_ANSWER for result in mail.results.get("dmarc", ())):
+            # Nothing marks where a milter's headers end and the sender's begin, and we have our own answer.
+            del headers[1:]
+        mail.genuine_results = len(headers)
+        return list(map(_as_result, results_in(headers)))
+
+    def _arrival(self, envelope: Envelope) -> Arrival:
+        """Mail from a trusted gateway has been through the gateway's filters."""
+        if envelope.arrival == "unchecked" and envelope.client:
+            client, trusted = parse_ip(envelope.client), self.config.server.trusted_networks
+            # Loopback is trusted for the mail server's own sake, and is no gateway.
+            if not client.is_loopback and any(client in network.range for network in trusted):
+                return "stored"
+        return envelope.arrival
+
+
+def _as_result(found: AuthResult) -> CheckResult:
+    about = f" for {readable(found.domain)}" if found.domain else ""
+    sentence = f"{SENTENCE_START} {found.method}={found.result}{about}."
+    return evidence(found.method, found.result, found.domain, sentence, found.rule)

@@ -1,0 +1,88 @@
+"""How the recipients of one message share its copies. No I/O."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple, get_args
+
+from mailguard.config.cutoffs import Policy
+from mailguard.core.envelope import Envelope
+from mailguard.core.verdict import GREYLIST, Action, Decision, Verdict
+from mailguard.filter.word_score import action_for
+
+_ACTIONS = get_args(Action)
+_VERDICTS: tuple[Verdict, ...] = ("ham", "untrained", "unsure", "spam")
+
+
+class Copy(NamedTuple):
+    decision: Decision
+    """What its headers say."""
+    places: list[int]
+    """Of its recipients, among all the message's."""
+
+
+def mildest(decisions: Iterable[Decision]) -> Decision:
+    return min(decisions, key=_harshness)
+
+
+def for_one_copy(own: Collection[Decision], impersonal: Iterable[Decision]) -> Decision:
+    """For recipients who must share. `impersonal` is their decisions without any user's choices or lessons.
+
+    The administrator's mildest settings count, and users only as far as all of them differ from those.
+    """
+    shared, least, most = mildest(impersonal), mildest(own), max(own, key=_harshness)
+    if _harshness(shared)[:-1] < _harshness(least)[:-1]:
+        return least
+    return most if _harshness(shared)[:-1] > _harshness(most)[:-1] else shared
+
+
+def _harshness(decision: Decision) -> tuple[int, bool, int, bool, float]:
+    # The greylist's short wait is milder than a spam flag, and harsher than any other delivery.
+    waits = decision.rule == GREYLIST
+    action = "deliver" if waits else decision.would or decision.action
+    # A copy that is held for all must show that a rule held it for some, or they could release it.
+    hides_rule = action == "quarantine" and not decision.is_by_rule
+    return _ACTIONS.index(action), hides_rule, _VERDICTS.index(decision.verdict), waits, decision.score
+
+
+def apart(
+    own: dict[str, Decision], lightest: Decision, policy_of: Callable[[str], Policy], envelope: Envelope
+) -> dict[str, Decision]:
+    """The recipients' fates, given the mildest. Empty if the front end cannot keep them apart."""
+    if envelope.answers_each:
+        return own
+    if envelope.can_drop_recipients or envelope.via == "smtp":
+        return {to: _under_one_answer(decision, lightest, policy_of(to)) for to, decision in own.items()}
+    return {}
+
+
+def _under_one_answer(own: Decision, lightest: Decision, policy: Policy) -> Decision:
+    """A recipient can have a copy of their own, but cannot refuse or defer what the others take."""
+    if lightest.action not in ("deliver", "quarantine"):
+        return lightest
+    if own.action == "reject":
+        if own.is_by_rule or lightest.action == "quarantine":
+            return own._replace(action="quarantine")
+        return own._replace(action=action_for(own.score, policy, can_reject=False, can_hold=True))
+    return as_delivered(own) if own.action == "defer" else own
+
+
+def as_delivered(decision: Decision) -> Decision:
+    if decision.rule == GREYLIST and not decision.would:
+        decision = decision._replace(rule="untrained" if decision.verdict == "untrained" else "score")
+    return decision._replace(action="deliver")
+
+
+def copies_to_deliver(decisions: Sequence[Decision], shared: Decision | None) -> list[Copy]:
+    """One for each verdict that a reader would see, mildest first. `shared` is from `for_one_copy`."""
+    groups: dict[str, list[int]] = {}
+    for place, decision in enumerate(decisions):
+        if decision.action == "deliver":
+            groups.setdefault("" if decision.would or decision.leaves else decision.verdict, []).append(place)
+    copies = []
+    for places in groups.values():
+        theirs = {decisions[place] for place in places}
+        marks = mildest(theirs)
+        # The headers must not show one recipient's own rule or score to the others.
+        if len(theirs) > 1 and shared and shared.verdict == marks.verdict:
+            marks = as_delivered(shared)
+        copies.append(Copy(marks, places))
+    return sorted(copies, key=lambda copy: _harshness(copy.decision))

@@ -1,0 +1,107 @@
+"""What may be presumed of a message, from its envelope and the checks. The score has no part in it."""
+
+import re
+from ipaddress import ip_network
+
+from mailguard.authentication.sender import NOBODY, with_sender
+from mailguard.config import Config
+from mailguard.core.addresses import domain_of, original_senders, without_detail
+from mailguard.filter.checks.author import authenticated_author
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.checks.origin import Origin, origin_of
+from mailguard.filter.checks.report import is_among, own_domains
+from mailguard.learning.training.autolearn.learner import Presumption
+from mailguard.learning.training.correspondents import is_automatic
+from mailguard.learning.training.intake import Material
+from mailguard.message.features.headers import RESULT_PREFIX, Passage
+from mailguard.message.headers.senders import addressees
+from mailguard.store.presumed import CHECKS, CORRESPONDENT, TRAP
+
+_VOUCHING = ("release", "allow", "pardon", "good", "reply", "keep")
+# Lists and forwarders break authentication for honest mail, and anybody can sign a trap up to a list.
+_PASSED_ON = (b"list-id", b"list-post", b"mailing-list", b"resent-from", b"x-forwarded-for")
+_CLAIMED_NAMES = (b"from", b"sender", b"reply-to")
+_LABEL = rb"[\w.+=-]"
+
+
+def teacher_of(mail: Mail, config: Config) -> str:
+    """Empty if nothing may be presumed."""
+    if not mail.results and not config.learning.traps:
+        return ""
+    results, recipients, traps = mail.all_results(), mail.envelope.recipients, config.learning.traps
+    rules = {result.rule for result in results}
+    to_traps = bool(traps and recipients) and all(is_among(one, traps, config) for one in recipients)
+    effects = {result.effect for result in results}
+    if not (to_traps or "suspect" in effects or "correspondent" in rules):
+        return ""
+    origin = origin_of(mail, config)
+    if origin.is_ours or "deny" in effects or "report" in mail.results or _is_bounce(mail, origin):
+        return ""
+    if "correspondent" in rules:
+        is_doubtful = to_traps or effects & {"suspect", "bad"} or is_automatic(mail.message.fields)
+        return "" if is_doubtful else CORRESPONDENT
+    is_known = any(result.outcome == "known" for result in mail.results.get("reputation", ()))
+    if is_known or effects.intersection(_VOUCHING) or any(name in mail.message.named for name in _PASSED_ON):
+        return ""
+    if to_traps and not _names_a_user(mail, config):
+        return TRAP
+    return CHECKS if "suspect" in effects and not _was_forwarded(mail, origin) else ""
+
+
+def presumption_of(mail: Mail, passages: list[Passage], teacher: str, config: Config) -> Presumption:
+    digest = mail.message.digest
+    if teacher == CORRESPONDENT:
+        author = without_detail(authenticated_author(mail))
+        material = Material(digest, with_sender(passages, NOBODY))
+        return Presumption(material, "ham", teacher, (author,), (_parent(domain_of(author)),))
+    material = Material(digest, _without_circular(mail, passages, config))
+    return Presumption(material, "spam", teacher, _names_of_sender(mail, origin_of(mail, config)))
+
+
+def _is_bounce(mail: Mail, origin: Origin) -> bool:
+    """Or an automatic reply. Spam in a trap's name brings these back to it, from honest servers."""
+    named, senders = mail.message.named, (origin.sender, mail.envelope.sender)
+    return (
+        "" in senders
+        or named.get(b"auto-submitted", b"").strip().lower().startswith(b"auto-replied")
+        or b"multipart/report" in named.get(b"content-type", b"").lower()
+        or any(author.lower().startswith("mailer-daemon@") for author in mail.message.authors)
+    )
+
+
+def _was_forwarded(mail: Mail, origin: Origin) -> bool:
+    is_rewritten = any(one.startswith("srs") for one in original_senders(origin.sender or "")[:-1])
+    return is_rewritten or b"arc-seal" in mail.message.named
+
+
+def _names_a_user(mail: Mail, config: Config) -> bool:
+    """The mail server may hand over a trap's copy apart from those of the other recipients."""
+    traps = config.learning.traps
+    ours = own_domains(config) | {domain_of(trap.address) for trap in traps}
+    named = addressees(mail.message.fields)
+    return any(domain_of(address) in ours and not is_among(address, traps, config) for address in named)
+
+
+def _without_circular(mail: Mail, passages: list[Passage], config: Config) -> list[Passage]:
+    """Less what chose the label: the checks' tokens and the trap's name. Nor is a forger's victim learned."""
+    left_out = () if authenticated_author(mail) else _CLAIMED_NAMES
+    kept = [one for one in passages if one[0] not in left_out and not one[0].startswith(RESULT_PREFIX)]
+    if not config.learning.traps:
+        return kept
+    names = b"|".join(re.escape(trap.address.rpartition("@")[0].encode()) for trap in config.learning.traps)
+    trap_name = re.compile(rb"(?i)(?<!%b)(?:%b)(?=[@+])" % (_LABEL, names))
+    return [(place, trap_name.sub(b"", text)) for place, text in kept]
+
+
+def _names_of_sender(mail: Mail, origin: Origin) -> tuple[str, ...]:
+    """Addresses, subdomains and neighbouring IP addresses cost a stranger nothing."""
+    addresses = (origin.sender or mail.envelope.sender or "", *mail.message.authors[:1])
+    names = {_parent(domain_of(address)) for address in addresses} - {""}
+    if ip := origin.ip:
+        names.add(str(ip_network((ip, 24 if ip.version == 4 else 48), strict=False)))
+    return tuple(sorted(names)) or ("nobody",)
+
+
+def _parent(domain: str) -> str:
+    """Domains under the likes of co.uk share one cap, which only slows learning."""
+    return ".".join(domain.split(".")[-2:])

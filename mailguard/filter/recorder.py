@@ -1,0 +1,203 @@
+"""Everything that is noted about a message once its fate is known: the log, totals, history and sent mail."""
+
+import functools
+import logging
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mailguard.config import Config
+from mailguard.core.backlog import Backlog
+from mailguard.core.envelope import Envelope
+from mailguard.core.safetext import printable
+from mailguard.core.verdict import FAULT, GREYLIST, NOT_TAKEN, Decision, Outcome, Status
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.counters import GREYLISTED, Counters
+from mailguard.filter.engine import Engine, FilterResult
+from mailguard.learning.training.correspondents import MAX_RECIPIENTS, is_automatic, note_correspondents
+from mailguard.learning.training.trainer import open_trainer
+from mailguard.message.headers.field_text import header_of
+from mailguard.message.headers.fields import MAX_HEADER_BYTES, split_fields
+from mailguard.message.headers.marking import header_end
+from mailguard.message.headers.senders import own_message_id, parent_message_id
+from mailguard.records.history.answered import spam_among
+from mailguard.records.history.entry import Excerpt
+from mailguard.records.history.recording import Record, Rows, rows_for, write_rows
+from mailguard.store.sent import Letter
+from mailguard.store.snapshot import MANIFEST, snapshot_dir
+
+log = logging.getLogger(__name__)
+
+_LOGGED_RECIPIENTS = 20
+_WAITING_HISTORY_BYTES = 16 * 1024 * 1024
+_WAITING_SENT = 10_000
+_FLUSH_SECONDS = 5
+_MOST_NOTABLE_FIRST: tuple[Status, ...] = (
+    "quarantined",
+    "delivered",
+    "passed",
+    "deferred",
+    "rejected",
+    "refused",
+)
+
+
+class _Sent(NamedTuple):
+    letter: Letter
+    correspondents: list[str]
+    parent: bytes
+    """The Message-ID of the mail that it answers."""
+
+
+class Recorder:
+    """`config`, `host` and `engine` are replaced on reload."""
+
+    def __init__(self, config: Config, host: str, engine: Engine, counters: Counters) -> None:
+        self.config, self.host, self.engine, self._counters = config, host, engine, counters
+        self._history: Backlog[Record] = Backlog(
+            "the history",
+            self._write_history,
+            functools.partial(counters.add, "history"),
+            _WAITING_HISTORY_BYTES,
+        )
+        self._sent: Backlog[_Sent] = Backlog(
+            "the record of sent mail",
+            self._write_sent,
+            functools.partial(counters.add, "sent"),
+            _WAITING_SENT,
+        )
+
+    def close(self) -> None:
+        self._history.close(_FLUSH_SECONDS)
+        self._sent.close(_FLUSH_SECONDS)
+
+    def record(
+        self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], started: float
+    ) -> None:
+        """Never raises: the client has yet to be told what became of its message."""
+        try:
+            self._record(mail, result, outcomes, time.monotonic() - started)
+        except Exception:
+            log.exception("id=%s could not be recorded", mail.envelope.id)
+
+    def _record(
+        self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], seconds: float
+    ) -> None:
+        envelope, outcome, decision = mail.envelope, _summary(outcomes), result.overall if result else None
+        self._counters.count_message(
+            envelope.via, decision.verdict if decision else "none", _counted_as(outcome, decision), seconds
+        )
+        if decision and decision.rule == FAULT.rule:
+            self._counters.add("faults")
+        for check, results in mail.results.items():
+            # What another server wrote is not ours to count, and metrics hold no text from mail.
+            for found in results if check != "upstream" else ():
+                self._counters.count_outcome(found.check, found.outcome)
+        self._log(envelope, decision, outcome, seconds)
+        was_taken = outcome.status not in NOT_TAKEN
+        # Those whom a stolen account sends spam to must not become correspondents.
+        is_spam = decision is not None and decision.verdict == "spam"
+        if envelope.login and was_taken and not is_spam and self.config.people.reply_days:
+            self._note_sent(mail, outcomes)
+        if self.config.history.enabled and (result or envelope.login or not was_taken):
+            record = Record(envelope, decision, outcome, outcomes)
+            if result:
+                record.by_recipient, record.checks = result.by_recipient, result.checks
+                record.excerpt, record.grounds = result.excerpt or record.excerpt, result.grounds
+            if not record.excerpt.digest:
+                record.excerpt = Excerpt.of_unscored(header_of(mail.raw[:MAX_HEADER_BYTES]))
+            self._history.add(record, record.memory_bytes)
+
+    def _write_history(self, batch: list[Record]) -> None:
+        # Making many rows at once costs less than making each as its message passes.
+        rows: list[Rows] = []
+        for record in batch:
+            try:
+                rows.append(rows_for(record, self.host, self.config.people))
+            except Exception:
+                log.exception("id=%s could not be recorded", record.envelope.id)
+        write_rows(self.config, rows)
+
+    def _note_sent(self, mail: Mail, outcomes: Sequence[Outcome]) -> None:
+        people, envelope, fields = (
+            self.config.people,
+            mail.envelope,
+            split_fields(mail.raw[: header_end(mail.raw)]),
+        )
+        person = people.person(envelope.sender or "") or people.person(envelope.login)
+        failed = {
+            to for to, its in zip(envelope.recipients, outcomes, strict=False) if its.status in NOT_TAKEN
+        }
+        reached = [address for address in envelope.recipients if address not in failed]
+        is_letter = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)
+        correspondents = reached if is_letter else []
+        letter = Letter(
+            own_message_id(fields), printable(person, 320), list(map(people.person, correspondents))
+        )
+        if letter.message_id or correspondents:
+            self._sent.add(_Sent(letter, correspondents, parent_message_id(fields)), 1)
+
+    def _write_sent(self, batch: list[_Sent]) -> None:
+        # Whoever tells a scammer to stop writing has not vouched for them.
+        spam = spam_among(self.config, {(sent.parent, sent.letter.person) for sent in batch if sent.parent})
+        batch = [sent for sent in batch if (sent.parent, sent.letter.person) not in spam]
+        # A store that has gone missing must not be replaced by an empty one, which scoring would follow.
+        is_new_site = not (snapshot_dir(self.config.state_dir) / MANIFEST).exists()
+        with open_trainer(self.config, create=is_new_site) as trainer:
+            for are_answers in (True, False):
+                some = [sent for sent in batch if bool(sent.parent) == are_answers]
+                written = [(sent.letter.person, to) for sent in some for to in sent.correspondents]
+                note_correspondents(trainer, written, are_answers)
+            trainer.note_sent([sent.letter for sent in batch if sent.letter.message_id])
+
+    def _log(self, envelope: Envelope, decision: Decision | None, outcome: Outcome, seconds: float) -> None:
+        judged: dict[str, object] = {"verdict": "none"}
+        if decision:
+            judged = {"verdict": decision.verdict, "score": decision.score, "rule": decision.rule}
+            if decision.would:
+                judged["would"] = decision.would
+            if decision.verdict == "untrained":
+                needed = self.engine.lessons_needed()
+                if not self.engine.awaits_snapshot():
+                    judged["needs_spam"], judged["needs_ham"] = needed
+        sender, recipients = envelope.sender or "", envelope.recipients
+        if self.config.log.format == "json":
+            parties = {"client": envelope.client, "login": envelope.login, "from": sender, "to": recipients}
+            fate = {"seconds": round(seconds, 6), "status": outcome.status, "reply": outcome.reply}
+            fields = {"id": envelope.id, "via": envelope.via, **parties, **judged, **fate}
+            log.info("message", extra={"fields": fields})
+            return
+        if decision:
+            judged["score"] = f"{decision.score:.4f}"
+        to = ",".join([f"<{_field(address)}>" for address in recipients[:_LOGGED_RECIPIENTS]])
+        if len(recipients) > _LOGGED_RECIPIENTS:
+            to += f",+{len(recipients) - _LOGGED_RECIPIENTS}"
+        login = f"login={_field(envelope.login)} " if envelope.login else ""
+        verdict = " ".join([f"{name}={value}" for name, value in judged.items()])
+        log.info(
+            f"id={envelope.id} via={envelope.via} client={_field(envelope.client) or 'unknown'} {login}"
+            f"from=<{_field(sender)}> to={to} {verdict} time={seconds * 1000:.1f}ms "
+            f"status={outcome.status} reply={printable(outcome.reply)}"
+        )
+
+
+def _summary(outcomes: Sequence[Outcome]) -> Outcome:
+    """What became of the message as a whole."""
+    if outcomes.count(outcomes[0]) == len(outcomes):
+        return outcomes[0]
+    statuses = {outcome.status for outcome in outcomes}
+    status = next(status for status in _MOST_NOTABLE_FIRST if status in statuses)
+    replies = " | ".join(dict.fromkeys([outcome.reply for outcome in outcomes]))
+    return Outcome("partial" if status == "delivered" and len(statuses) > 1 else status, replies)
+
+
+def _counted_as(outcome: Outcome, decision: Decision | None) -> str:
+    # While observing, the rule is the same, but whatever deferred the message was not the greylist.
+    if outcome.status == "deferred" and decision and (decision.action, decision.rule) == ("defer", GREYLIST):
+        return GREYLISTED
+    return outcome.status
+
+
+def _field(text: str) -> str:
+    """Text from mail, unable to pose as another field of the log line."""
+    return printable(text, 320).replace(" ", "\\x20")

@@ -1,0 +1,45 @@
+"""Holds an infected message that a pipe's caller wants back, and gives a notice in its place.
+
+procmail, Sieve and spamc deliver the original when their filter fails, so a refusal would not stop it.
+"""
+
+from mailguard.core.safetext import printable
+from mailguard.core.verdict import VIRUS, Decision
+from mailguard.delivery.transaction import Address
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.holding import envelope_to_hold
+from mailguard.message.headers.field_text import header_of
+from mailguard.message.headers.marking import mark
+from mailguard.message.lines import in_whole_lines
+from mailguard.message.mime.charsets import to_utf8
+from mailguard.records.quarantine.spool import Spool
+
+_KEPT_FIELDS = (b"from", b"to", b"date", b"subject")
+_FIELD_BYTES = 900
+_NOTICE = """\
+Auto-Submitted: auto-generated
+MIME-Version: 1.0
+Content-Type: text/plain; charset=utf-8
+
+The mail filter has held this message back. {finding}
+The sender's address may be forged. If you expected the message, give your
+postmaster its id in the quarantine: {id}
+"""
+
+
+def replace_with_notice(spool: Spool, mail: Mail, decision: Decision, subject_tag: str) -> bytes:
+    """Raises OSError unless the message is on disk."""
+    header = header_of(mail.raw)
+    # What a pipe is told of the recipient may be anything, and will be part of a command.
+    recipient = Address(printable("".join(mail.envelope.recipients[:1])))
+    spool.put(envelope_to_hold(mail, Address(""), [(recipient, decision)], {}, b""), in_whole_lines(mail.raw))
+    fields = [
+        b"%b: %b\n" % (name.title(), b" ".join(to_utf8(value[:_FIELD_BYTES], header.charset).split()))
+        for name in _KEPT_FIELDS
+        if (value := header.named.get(name)) is not None
+    ]
+    text = _NOTICE.format(finding=mail.results[VIRUS][0].sentence, id=mail.envelope.id)
+    notice = b"".join((*fields, text.encode()))
+    if mail.raw[: mail.raw.find(b"\n")].endswith(b"\r"):
+        notice = in_whole_lines(notice)
+    return b"".join(mark(notice, decision, mail.envelope.id, subject_tag))

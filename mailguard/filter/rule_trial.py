@@ -1,0 +1,197 @@
+"""What rules would have changed, had they stood first when the history's mail arrived.
+
+The engine decides each entry again from its grounds, with today's cutoffs: once with the rules that
+matched at the time, and once with the tried ones ahead of those.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from mailguard.config import Config
+from mailguard.config.rules import Rule
+from mailguard.config.semantic import SemanticSettings
+from mailguard.core.verdict import MATCHED, UNJUDGED, CheckResult, Decision
+from mailguard.filter.engine import Engine, Recollection
+from mailguard.filter.grounds import Grounds, unpack_grounds
+from mailguard.filter.rules.facts import HEADER
+from mailguard.filter.rules.rulebook import Findings, Rulebook
+from mailguard.records.history.database import History, Query, open_history
+from mailguard.records.history.entry import Entry
+
+_PAGE = 500
+_NO_GROUNDS = "older entries"
+
+
+class Change(NamedTuple):
+    entry: Entry
+    before: Decision
+    after: Decision
+    taught: str
+
+    @property
+    def warning(self) -> str:
+        if self.taught == "ham" and self.after.verdict == "spam":
+            return "taught as ham"
+        return "taught as spam" if self.taught == "spam" and self.after.verdict == "ham" else ""
+
+
+@dataclass
+class Tally:
+    """Of one rule, in messages."""
+
+    matched: int = 0
+    changed: int = 0
+    unjudged: int = 0
+    unknown: Counter[str] = field(default_factory=Counter)
+    """The topics for want of which it could not be judged."""
+
+
+@dataclass
+class Trial:
+    tallies: dict[str, Tally]
+    examined: int = 0
+    is_cut_short: bool = False
+    changes: list[Change] = field(default_factory=list)
+    """Newest first."""
+
+    @property
+    def hams_caught(self) -> int:
+        return sum(change.warning == "taught as ham" for change in self.changes)
+
+
+@dataclass(slots=True)
+class _Message:
+    """What the tried rules make of one message, over all its recipients and the attempts to deliver it."""
+
+    matched: set[str] = field(default_factory=set)
+    unknown: dict[str, set[str]] = field(default_factory=dict)
+    change: Change | None = None
+    changed_by: set[str] = field(default_factory=set)
+
+
+def try_on_history(config: Config, rules: Sequence[Rule], since: float, most: int | None = None) -> Trial:
+    trial, replay = Trial({rule.name: Tally() for rule in rules}), _Replay(config, rules)
+    messages: dict[bytes | str, _Message] = {}
+    with open_history(config) as history:
+        for number, entry in enumerate(_newest(history, since)):
+            if number == most:
+                trial.is_cut_short = True
+                break
+            digest, data = history.grounds(entry.id)
+            message = messages.setdefault(digest or entry.id, _Message())
+            if grounds := unpack_grounds(data):
+                replay.attempt(entry, grounds, message)
+            else:
+                message.unknown = {name: {_NO_GROUNDS} for name in trial.tallies} | message.unknown
+    for message in messages.values():
+        _count(message, trial)
+    return trial
+
+
+def _newest(history: History, since: float) -> Iterator[Entry]:
+    """Those that were judged. No rule would have seen the others."""
+    query = Query(since=since, limit=_PAGE)
+    while entries := history.search(query):
+        yield from (entry for entry in entries if entry.verdict != "none")
+        query = replace(query, before=entries[-1].id)
+
+
+class _Replay:
+    def __init__(self, config: Config, rules: Sequence[Rule]) -> None:
+        # The second opinion is in the recorded scores already.
+        self._engine = Engine(structs.replace(config, rules=(), semantic=SemanticSettings()))
+        self._rulebook, self._names = Rulebook(rules, config.people), {rule.name for rule in rules}
+
+    def attempt(self, entry: Entry, grounds: Grounds, message: _Message) -> None:
+        mail = grounds.as_mail()
+        findings = self._rulebook.examine_kept(
+            mail, grounds.size, grounds.authenticated_author, self._lacking(grounds)
+        )
+        words = {address: theirs.words for address, theirs in grounds.recipients.items()}
+        differing: set[CheckResult] = set()
+
+        def at_the_time(address: str, _score: float | None) -> tuple[CheckResult, ...]:
+            return tuple(finding.as_result() for finding in grounds.recipients[address].rules)
+
+        def with_tried(address: str, score: float | None) -> tuple[CheckResult, ...]:
+            earlier = at_the_time(address, score)
+            tried = self._tried(findings, address, score, earlier, message)
+            differing.update({*tried} ^ {result for result in earlier if result.outcome in self._names})
+            return *tried, *(result for result in earlier if result.outcome not in self._names)
+
+        after = self._engine.judge_again(mail, Recollection(words, grounds.site_words, with_tried))
+        # Where the same rules match, only their order can differ, and for that it takes two.
+        if message.change or not (
+            differing or any(len(its.rules) > 1 for its in grounds.recipients.values())
+        ):
+            return
+        before = self._engine.judge_again(mail, Recollection(words, grounds.site_words, at_the_time))
+        for address in words:
+            was, now = _as_acted_on(before.for_recipient(address)), _as_acted_on(after.for_recipient(address))
+            if (was.verdict, was.action) != (now.verdict, now.action):
+                message.change = Change(entry, was, now, _taught(entry))
+                deciders = {
+                    result.outcome for result in after.checks if result.rule == now.rule
+                } & self._names
+                message.changed_by = deciders or {result.outcome for result in differing}
+                return
+
+    def _tried(
+        self,
+        findings: Findings,
+        address: str,
+        score: float | None,
+        earlier: Sequence[CheckResult],
+        message: _Message,
+    ) -> list[CheckResult]:
+        """The matches, as they would be recorded. One that was made at the time stands if it is open now."""
+        matches = []
+        for result in self._rulebook.results(findings, address, score):
+            name = result.outcome
+            if result.check == MATCHED:
+                message.matched.add(name)
+                matches.append(result._replace(sentence=""))
+            elif result.check == UNJUDGED:
+                topics = self._rulebook.unknown_topics(name, findings, address, score)
+                message.unknown.setdefault(name, set()).update(topics)
+                matches += [match for match in earlier if match.outcome == name]
+        return matches
+
+    def _lacking(self, grounds: Grounds) -> list[str]:
+        """The topics of which the history may not have everything."""
+        lacking = ["text"] * (grounds.text is None or grounds.is_text_cut)
+        lacking += ["link"] * (grounds.linked_hosts is None)
+        lacking += ["attachment", "attachment_type", "attachment_problem"] * (grounds.files is None)
+        if not grounds.has_all_fields:
+            headers = {topic for topic in self._rulebook.topics if topic.startswith(HEADER)}
+            lacking += headers - {HEADER + "from", HEADER + "subject"}
+        return lacking
+
+
+def _as_acted_on(decision: Decision) -> Decision:
+    """Even if the filter only observes."""
+    return decision._replace(action=decision.would or decision.action, would="")
+
+
+def _count(message: _Message, trial: Trial) -> None:
+    trial.examined += 1
+    trial.changes += [message.change] if message.change else []
+    for name in message.matched:
+        trial.tallies[name].matched += 1
+    for name in message.changed_by:
+        trial.tallies[name].changed += 1
+    for name in message.unknown.keys() - message.matched:
+        trial.tallies[name].unjudged += 1
+        trial.tallies[name].unknown.update(sorted(message.unknown[name]))
+
+
+def _taught(entry: Entry) -> str:
+    """By whatever way, and by anybody. One lesson of ham is enough to warn of."""
+    labels = {lesson.label for lesson in entry.lessons}
+    if entry.status == "released" or any(fate.status == "released" for fate in entry.fates):
+        labels.add("ham")
+    return "ham" if "ham" in labels else "spam" if "spam" in labels else ""

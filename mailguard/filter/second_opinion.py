@@ -1,0 +1,157 @@
+"""Asks the semantic model about doubtful mail. If it cannot answer, the words decide."""
+
+import contextlib
+import logging
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mailguard.config import Config
+from mailguard.core.errors import MailguardError
+from mailguard.core.verdict import CheckResult
+from mailguard.filter.checks.check import Mail
+from mailguard.message.features.passages import Passage
+from mailguard.scoring.opinion import Opinion
+from mailguard.scoring.semantic.encoder import ModelError, encoder_in
+from mailguard.scoring.semantic.neighbours import (
+    Nearest,
+    Points,
+    is_doubtful,
+    lessons_wanted,
+    weight_of,
+    with_meaning,
+)
+from mailguard.scoring.semantic.text import opening_of
+from mailguard.store.lessons import AGREED, SITE, USER_PREFIX
+from mailguard.store.personal import MAX_LAYERS_SCORED, PersonalLayers
+from mailguard.store.recent_embeddings import name_in_manifest, read_recent
+from mailguard.store.snapshot import Snapshot, snapshot_dir
+
+NAME = "meaning"
+# People's are kept apart from the site's, so that they never push those out.
+_SITE_FILES, _PEOPLES_FILES = 2, 16
+_NAMED = 3
+_NOTHING = Nearest([], 0), Nearest([], 0)
+
+log = logging.getLogger(__name__)
+
+
+class Question(NamedTuple):
+    passages: list[Passage]
+    wanted: dict[str, tuple[int, int]]
+    """The layer of each recipient who is in doubt, with the embedded spam and ham that an answer needs."""
+    reader: str
+    """The one layer whose lessons may be named beside the site's. Recipients share a history entry."""
+
+
+class Answer(NamedTuple):
+    result: CheckResult
+    weights: dict[str, float]
+
+    @classmethod
+    def none(cls, outcome: str, cause: str) -> "Answer":
+        return cls(CheckResult(NAME, outcome, f"The words decided alone: {cause}."), {})
+
+    def give_to(self, mail: Mail) -> None:
+        """It counts when the message is judged again."""
+        mail.results[NAME], mail.meaning = [self.result], self.weights
+
+
+class SecondOpinion:
+    def __init__(self, folder: Path, snapshot: Snapshot, config: Config) -> None:
+        self._folder, self._snapshot, self._snapshot_dir = folder, snapshot, snapshot_dir(config.state_dir)
+        self._personal = PersonalLayers(snapshot, config.people)
+        self._shared = (SITE, AGREED) if config.store.agreement else (SITE,)
+        self._site_points, self._peoples_points = (
+            lru_cache(n)(_points) for n in (_SITE_FILES, _PEOPLES_FILES)
+        )
+        self._trouble = ""
+
+    def load(self) -> None:
+        """Ahead of the first question, which would else wait for it."""
+        try:
+            encoder_in(self._folder)
+        except ModelError as error:
+            self._warn(str(error))
+
+    def question(self, passages: list[Passage], opinions: dict[str, Opinion]) -> Question | None:
+        """`opinions` are by the layer of each recipient."""
+        wanted = {name: lessons_wanted(opinion) for name, opinion in opinions.items() if is_doubtful(opinion)}
+        return Question(passages, wanted, min(opinions) if len(opinions) == 1 else SITE) if wanted else None
+
+    def heard(self, mail: Mail, layer: str, opinion: Opinion) -> Opinion:
+        if mail.meaning and layer in mail.meaning and is_doubtful(opinion):
+            return with_meaning(opinion, mail.meaning[layer])
+        return opinion
+
+    def answer(self, question: Question) -> Answer:
+        """Never raises."""
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                return self._answer(question)
+            # A lesson has just replaced the file.
+            self._snapshot.refresh()
+            return self._answer(question)
+        except (MailguardError, OSError) as error:
+            self._warn(str(error))
+            return Answer.none("error", str(error))
+        except Exception:
+            log.exception("the second opinion failed")
+            return Answer.none("error", "the second opinion failed, and the log has the cause")
+
+    def _answer(self, question: Question) -> Answer:
+        encoder = encoder_in(self._folder)
+        vector = encoder.embed(opening_of(question.passages))
+        of_site = self._nearest(_NOTHING, self._shared, encoder.name, vector)
+        weights, shown = {}, of_site
+        for layer, (least_spam, least_ham) in question.wanted.items():
+            own = [layer, *self._personal.others(layer)] if layer.startswith(USER_PREFIX) else []
+            spam, ham = self._nearest(of_site, tuple(own[:MAX_LAYERS_SCORED]), encoder.name, vector)
+            if spam.lessons >= least_spam and ham.lessons >= least_ham:
+                weights[layer] = weight_of(spam, ham)
+            if layer == question.reader:
+                shown = spam, ham
+        if not weights:
+            cause = "this model has embedded too few lessons. Run `mailguard retrain`, or teach them again"
+            self._warn(f"semantic.model: {cause}")
+            return Answer.none("untrained", cause)
+        self._trouble = ""
+        return Answer(_result(*shown), weights)
+
+    def _nearest(
+        self, so_far: tuple[Nearest, Nearest], layers: tuple[str, ...], model: str, vector: bytes
+    ) -> tuple[Nearest, Nearest]:
+        spam, ham = so_far
+        for layer in layers:
+            if entry := self._snapshot.manifest.layers.get(name_in_manifest(layer, model)):
+                points = self._site_points if layer in self._shared else self._peoples_points
+                its_spam, its_ham = points(self._snapshot_dir / min(entry.files), len(vector))
+                spam, ham = spam.joined(its_spam.nearest(vector)), ham.joined(its_ham.nearest(vector))
+        return spam, ham
+
+    def _warn(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            self._trouble = trouble
+            log.warning("%s. The words decide alone", trouble)
+
+
+def _points(path: Path, dimensions: int) -> list[Points]:
+    """The spam and the ham. An import can bring a vector of any length."""
+    classes = ([one for one in some if len(one.vector) == dimensions] for some in read_recent(path))
+    return [
+        Points.of([one.vector for one in some], [one.subject for one in some], dimensions) for some in classes
+    ]
+
+
+def _result(spam: Nearest, ham: Nearest) -> CheckResult:
+    if not (spam.lessons and ham.lessons):
+        return CheckResult(NAME, "personal", "It was compared with its recipients' own lessons.")
+    sentence = f"The nearest spam lessons: {_named(spam)}. The nearest ham: {_named(ham)}."
+    return CheckResult(NAME, "spam" if weight_of(spam, ham) > 0 else "ham", sentence)
+
+
+def _named(nearest: Nearest) -> str:
+    names = (
+        (f'"{one.subject}"' if one.subject else "unnamed", one.cosine) for one in nearest.neighbours[:_NAMED]
+    )
+    return ", ".join(f"{name} ({cosine:.2f})" for name, cosine in names)

@@ -1,0 +1,88 @@
+"""What is done apart from any message: telling the postmaster, and keeping the table within bounds."""
+
+import contextlib
+import logging
+import shlex
+import threading
+
+from mailguard.config import Config
+from mailguard.core.clock import WatchedClock
+from mailguard.core.errors import MailguardError
+from mailguard.store.db.database import NoStoreError
+from mailguard.store.db.sqlite import DamagedStoreError, set_aside
+from mailguard.store.throttle.table import NAME, TELLING, UNTOLD, open_table
+
+log = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 30
+_SUSPENSION = """\
+The login {name} sent {most} or more messages that mailguard took for spam.
+Its mail is now deferred. Its password may have been stolen.
+
+To see what it sent:
+
+    mailguard history -- {quoted}
+
+If it was spam, change the password, and delete what the login still has in
+your mail server's queue. Then let it send again, in the console or with:
+
+    mailguard outbound resume -- {quoted}
+"""
+
+
+def keep_throttle(config: Config, stop: threading.Event) -> None:
+    """The housekeeper's job."""
+    if not (config.greylist.enabled or config.outbound.has_limits):
+        return
+    tasks = {
+        "the greylist and the outbound counts cannot be swept": sweep_table,
+        "the postmaster could not be told yet": tell_postmaster,
+    }
+    last_errors: dict[str, str] = {}
+    while True:
+        for failure, task in tasks.items():
+            try:
+                task(config)
+                last_errors.pop(failure, None)
+            except (MailguardError, OSError) as error:
+                if last_errors.get(failure) != str(error):
+                    log.error("%s: %s", failure, error)
+                last_errors[failure] = str(error)
+        if stop.wait(_PAUSE_SECONDS):
+            return
+
+
+def tell_postmaster(config: Config) -> None:
+    """Of each suspension that they have not heard of. Any number of processes may try at once."""
+    if not (most := config.outbound.suspend_after_spam):
+        return
+    from mailguard.delivery.notices import postmaster, send_notice
+
+    with contextlib.suppress(NoStoreError), open_table(config, create=False) as table:
+        with table.reading():
+            untold = table.tallies(UNTOLD)
+        for name in untold:
+            with table.writing():
+                if table.amount(TELLING, name) or not table.amount(UNTOLD, name):
+                    continue
+                table.add(TELLING, [name])
+            settled = [TELLING]
+            try:
+                text = _SUSPENSION.format(name=name, most=most, quoted=shlex.quote(name))
+                send_notice(
+                    config, postmaster(config), f"The login {name} is suspended for sending spam", text
+                )
+                settled.append(UNTOLD)
+            finally:
+                with table.writing():
+                    for kind in settled:
+                        table.remove(kind, [name])
+
+
+def sweep_table(config: Config) -> None:
+    try:
+        with contextlib.suppress(NoStoreError), open_table(config, create=False) as table:
+            table.sweep(WatchedClock(config.state_dir))
+    except DamagedStoreError as error:
+        log.error("%s; setting it aside, which empties the greylist and lifts all suspensions", error)
+        set_aside(config.state_dir / f"{NAME}.sqlite")

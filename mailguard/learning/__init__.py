@@ -1,0 +1,1 @@
+"""Where lessons come from, and the one way to learn them."""

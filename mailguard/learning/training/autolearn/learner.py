@@ -1,0 +1,147 @@
+"""Learns those presumptions that the caps and the balance admit, and withdraws those whose time is over."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mailguard.core.clock import WatchedClock
+from mailguard.core.verdict import Label
+from mailguard.learning.training.autolearn.balance import Census, allowance, room
+from mailguard.learning.training.autolearn.ledger import DAY, Ledger, Quota, open_ledger, unforgotten
+from mailguard.learning.training.intake import Material
+from mailguard.learning.training.trainer import Teaching, Trainer
+from mailguard.message.features.tokens import Scan
+from mailguard.scoring import corrected
+from mailguard.store.lessons import LABELS, SITE, USER_PREFIX, chunks
+from mailguard.store.personal import site_lessons
+from mailguard.store.presumed import MARK, PRESUMED_DAYS, TEACHERS
+from mailguard.store.snapshot import Snapshot
+
+_KEPT_SECONDS = PRESUMED_DAYS * DAY
+# In 30 days a sender gets this many days' worth, so that patience gains little.
+_DAYS_A_MONTH = 4
+_AUTHORS_A_DOMAIN = 4
+# The score never gives a label, but it can refuse one: a copy of known ham, or a correspondent's spam.
+_NOT_SPAM_BELOW, _NOT_HAM_FROM, _LESSONS_TO_REFUSE = 0.3, 0.9, 5
+_IS_PRESUMED = f"layer = '' AND presumed = 1 AND teacher IN ({', '.join(map(repr, TEACHERS))})"
+
+
+class Presumption(NamedTuple):
+    material: Material
+    label: Label
+    teacher: str
+    senders: tuple[str, ...]
+    """Every name that its sender goes by. Each has a cap, so that varying only some of them gains nothing."""
+    shared: tuple[str, ...] = ()
+    """Names that several honest senders may share, which have a higher cap."""
+
+
+class AutoLearner:
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer, self._store, self._config = trainer, trainer.store, trainer.config
+        self._snapshot = Snapshot(self._config.state_dir)
+
+    def learn(self, presumptions: Sequence[Presumption]) -> list[Presumption]:
+        """Returns those that became lessons."""
+        admitted: list[Presumption] = []
+        if presumptions:
+            # Workers take turns here, and a failure to learn gives the quotas back.
+            with open_ledger(self._config) as ledger:
+                if admitted := self._admit(presumptions, ledger):
+                    self._trainer.learn(map(_teaching, admitted))
+        self._withdraw()
+        return admitted
+
+    def _admit(self, presumptions: Sequence[Presumption], ledger: Ledger) -> list[Presumption]:
+        census, admitted = self._census(), list[Presumption]()
+        if self._is_left_to_people(census):
+            return []
+        self._snapshot.refresh()
+        taught = self._taught([one.material.digest for one in presumptions])
+        for label in ("ham", "spam"):
+            day = Quota(label, self._config.learning.daily_limit)
+            places = min(room(census, label, self._config), ledger.left(day))
+            for one in presumptions:
+                if not places or one.label != label or one.material.digest in taught:
+                    continue
+                quotas = self._quotas(one)
+                # Ham may replace a copy that a stranger was quicker to send, but not the other way round.
+                bars = unforgotten(one.material.digest), _once(one.material.digest, "ham")
+                is_open = all(map(ledger.left, [*bars, *quotas]))
+                if is_open and not self._is_contradicted(one):
+                    ledger.use([day, *quotas])
+                    admitted.append(one)
+                    census.presumed[label] += 1
+                    places -= 1
+        return admitted
+
+    def _is_left_to_people(self, census: Census) -> bool:
+        """Where only people's own filters are trained, presumed lessons would weaken those."""
+        least = self._config.filter.min_lessons
+        if any(census.presumed.values()) or census.taught["spam"] >= least:
+            return False
+        layers = self._store.words.layers().items()
+        return any(name.startswith(USER_PREFIX) and min(row.spam, row.ham) >= least for name, row in layers)
+
+    def _quotas(self, one: Presumption) -> list[Quota]:
+        limit = self._config.learning.sender_daily_limit
+        limits = dict.fromkeys(one.senders, limit) | dict.fromkeys(one.shared, limit * _AUTHORS_A_DOMAIN)
+        quotas = [Quota(f"{one.label} from {name}", most) for name, most in limits.items()]
+        quotas += [Quota(daily.name, daily.limit * _DAYS_A_MONTH, 30 * DAY) for daily in quotas]
+        return [*quotas, _once(one.material.digest, one.label)]
+
+    def _is_contradicted(self, one: Presumption) -> bool:
+        site = self._snapshot.layer(SITE)
+        if min(site.spam, site.ham) < _LESSONS_TO_REFUSE:
+            return False
+        score = float(corrected.score(site, Scan([one.material.passages]).bags()).scores[0])
+        return score < _NOT_SPAM_BELOW if one.label == "spam" else score >= _NOT_HAM_FROM
+
+    def _taught(self, digests: Sequence[bytes]) -> set[bytes]:
+        """Those that are anybody's lesson, for the site or for themselves."""
+        found: set[bytes] = set()
+        for some in chunks(digests):
+            marks = ", ".join("?" * len(some))
+            sql = f"SELECT digest FROM lessons WHERE digest IN ({marks}) AND NOT ({_IS_PRESUMED})"
+            found.update(row[0] for row in self._store.database.query(sql, some))
+        return found
+
+    def _census(self) -> Census:
+        sql = f"SELECT label, count(*) FROM lessons WHERE {_IS_PRESUMED} GROUP BY label"
+        with self._store.database.reading():
+            counted: dict[str, int] = dict(self._store.database.query(sql))
+            layers = self._store.words.layers()
+        presumed = {label: counted.get(label, 0) for label in LABELS}
+        spam, ham = site_lessons(layers, self._config.store.agreement)
+        stored = sum(
+            row.spam + row.ham for name, row in layers.items() if name == SITE or name.startswith(USER_PREFIX)
+        )
+        taught: dict[Label, int] = {"spam": spam - presumed["spam"], "ham": ham - presumed["ham"]}
+        return Census(taught, presumed, stored - sum(presumed.values()))
+
+    def _withdraw(self) -> None:
+        query = self._store.database.query
+        horizon = WatchedClock(self._config.state_dir).horizon(PRESUMED_DAYS)
+        sql = f"SELECT digest, taught_at FROM lessons WHERE {_IS_PRESUMED} AND taught_at < ?"
+        over = [digest for digest, moment in query(sql, [int(horizon.before)]) if horizon.is_past(moment)]
+        # Also those of which somebody has since said the opposite, for themselves.
+        sql = (
+            f"SELECT digest FROM lessons WHERE {_IS_PRESUMED} AND (digest, label) IN "
+            "(SELECT digest, CASE label WHEN 'ham' THEN 'spam' ELSE 'ham' END FROM lessons "
+            "WHERE layer LIKE ? AND presumed = 0)"
+        )
+        if over := over + [row[0] for row in query(sql, [USER_PREFIX + "%"])]:
+            self._trainer.forget(list(dict.fromkeys(over)))
+        for label in LABELS:
+            census = self._census()
+            if (excess := census.presumed[label] - allowance(census, label, self._config)) > 0:
+                sql = f"SELECT digest FROM lessons WHERE {_IS_PRESUMED} AND label = ? ORDER BY id LIMIT ?"
+                self._trainer.forget([row[0] for row in query(sql, [label, excess])])
+
+
+def _once(digest: bytes, label: Label) -> Quota:
+    return Quota(f"{label} {digest.hex()}", 1, _KEPT_SECONDS)
+
+
+def _teaching(one: Presumption) -> Teaching:
+    marked = Material(one.material.digest, [*one.material.passages, MARK])
+    return Teaching(marked if one.label == "spam" else one.material, one.label, "", one.teacher, True)

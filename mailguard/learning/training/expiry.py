@@ -1,0 +1,64 @@
+"""Holds the store to its configured size. Call these inside `store.changing()`."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from mailguard.learning.training.fitting import drop_counts, tally
+from mailguard.scoring.learner import Example
+from mailguard.scoring.table import HAM, SPAM, WordTable
+from mailguard.store.lessons import LABELS
+from mailguard.store.store import Store
+
+# Words are cut to a little under their limit, so that this slow step is not needed at every retrain.
+_WORD_HEADROOM = 0.9
+
+
+def fair_share(sizes: Collection[int], room: int) -> int:
+    """The cap on each size that makes them fit. The largest give way, and small ones lose nothing."""
+    for taken, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - taken) > room:
+            return max(room // (len(sizes) - taken), 1)
+        room -= size
+    return max(sizes, default=0)
+
+
+def expire_lessons(store: Store, layers: Collection[str], max_lessons: int) -> None:
+    """Remove the oldest lessons of the largest classes."""
+    rows = store.words.layers()
+    sizes = {(name, label): getattr(rows[name], label) for name in layers if name in rows for label in LABELS}
+    cap = fair_share(sizes.values(), max_lessons)
+    for (layer, label), size in sizes.items():
+        if size > cap:
+            tally(store, layer, store.lessons.oldest_first(layer, label)[: size - cap], -1)
+
+
+def word_allowance(sizes: Collection[int], max_words: int) -> int:
+    """How many words a layer may keep."""
+    return fair_share(sizes, max_words if sum(sizes) <= max_words else int(max_words * _WORD_HEADROOM))
+
+
+def expire_words(store: Store, layer: str, allowance: int) -> None:
+    """Take words out of the lessons themselves, so that the counts remain their sum."""
+    table = WordTable.of(store.words.everything(layer))
+    ids = store.lessons.oldest_first(layer)
+    lessons_since_seen = np.full(table.rows, np.inf)
+    remaining = len(ids)
+    for lessons in store.lessons.load(ids):
+        for lesson in lessons:
+            lessons_since_seen[table.find(lesson.example.keys)] = remaining
+            remaining -= 1
+    # A word that is met often may stay away for longer before it counts as gone.
+    staleness = lessons_since_seen / np.maximum(table.counts[:, SPAM] + table.counts[:, HAM], 1) ** 2
+    kept = np.zeros(table.rows, bool)
+    kept[np.lexsort((table.keys, staleness))[:allowance]] = True
+    for lessons in store.lessons.load(ids):
+        shortened = []
+        for lesson in lessons:
+            old = lesson.example
+            if not (stays := kept[table.find(old.keys)]).all():
+                lesson.example = Example(old.is_spam, old.keys[stays], old.uses[stays], old.step)
+                shortened.append(lesson)
+        store.lessons.save_words(shortened)
+    drop_counts(store, layer)
+    tally(store, layer, ids)

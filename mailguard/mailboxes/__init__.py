@@ -1,5 +1,0 @@
-"""Mailboxes as people have them, read as a stream of messages."""
-
-from mailguard.mailboxes.reader import Message, read_messages, total_bytes
-
-__all__ = ["Message", "read_messages", "total_bytes"]

@@ -1,0 +1,23 @@
+"""The files that a message carries, out of their transfer encodings."""
+
+from mailguard.message.attachments.formats import Format, format_of
+from mailguard.message.mime.content import File
+from mailguard.message.mime.decoding import undo_transfer_encoding
+
+_MAX_NAMES = 5
+
+
+def names_of(file: File) -> list[str]:
+    """Mail programs differ on which of a part's names they use."""
+    return [name.decode(errors="replace") for name in file.names] or [""]
+
+
+def content_of(file: File) -> bytes:
+    return undo_transfer_encoding(file.source[file.start : file.end], file.encoding, is_text=False)
+
+
+def format_of_file(file: File) -> tuple[str, Format]:
+    """With the name to open it under, which can decide how it is opened."""
+    content = content_of(file)
+    formats = [(name, format_of(content, name, file.read_as)) for name in names_of(file)[:_MAX_NAMES]]
+    return max(formats, key=lambda named: named[1].holds_files)

@@ -1,0 +1,33 @@
+"""The QR codes in a picture."""
+
+from collections.abc import Iterator
+from io import BytesIO
+
+import zxingcpp
+from PIL import Image
+
+from mailguard.message.attachments.formats import format_of
+from mailguard.message.attachments.readers import Finding, Link
+
+_MAX_SIDE = 2000
+
+Image.preinit()
+
+
+def read(name: str, data: bytes) -> Iterator[Finding]:
+    # Pillow would otherwise try a damaged picture on every decoder that it has.
+    image = Image.open(BytesIO(data), formats=[format_of(data).types[0].removeprefix("image/")])
+    image.draft("L", (_MAX_SIDE // 2, _MAX_SIDE // 2))
+    if image.has_transparency_data:
+        yield from codes_in(
+            Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        )
+    else:
+        yield from codes_in(image)
+
+
+def codes_in(image: Image.Image) -> Iterator[Finding]:
+    grey = image.convert("L")
+    grey.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    for code in zxingcpp.read_barcodes(grey, formats=zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode)):
+        yield Link(code.text) if "://" in code.text else code.text

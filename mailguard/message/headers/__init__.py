@@ -1,0 +1,1 @@
+"""Reading header fields, and editing them on the original bytes."""

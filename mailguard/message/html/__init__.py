@@ -1,0 +1,1 @@
+"""What a page shows its reader, what it hides, and where it leads."""

@@ -1,0 +1,1 @@
+"""A message's parts, out of their containers and encodings."""

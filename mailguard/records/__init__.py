@@ -1,0 +1,1 @@
+"""What is kept of mail that has passed: the history and the quarantine."""

@@ -1,0 +1,265 @@
+"""Reading and writing the history's database."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any, get_args
+
+from mailguard.config import Config
+from mailguard.config.people import PeopleSettings
+from mailguard.core.clock import Horizon
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
+from mailguard.core.verdict import Status, Verdict
+from mailguard.message.features.passages import Passage
+from mailguard.records.history.entry import Entry, Fate, PackedGrounds, Taught, unpack_checks, unpack_passages
+from mailguard.records.history.lessons import judged_as, lessons_of
+from mailguard.records.history.schema import MIGRATIONS, TABLES
+from mailguard.records.history.search import may_be_queue_id, spellings, words_in
+from mailguard.store.db.database import Database, NoStoreError, Row
+from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.opening import open_database
+from mailguard.store.db.sqlite import DiskFullError, SqliteDatabase
+from mailguard.store.lessons import chunks
+
+_SHOWN = TABLES["verdicts"].partition(", search")[0]
+_ROWS_A_STATEMENT = 50
+_ROWS_A_PAGE = 5000
+_REMOVED_AT_ONCE = 900
+_MOST_TERMS = 20
+
+COMPARED = "other_verdict != '' AND verdict != 'untrained' AND rule != 'scoring-error'"
+"""The entries on which both mailguard and another filter had their say."""
+
+CHOICES = {
+    "verdict": (*get_args(Verdict), "none"),
+    "status": (*get_args(Status), "released", "deleted", "expired"),
+}
+
+
+class NotFoundError(MailguardError):
+    """There is no message with that id."""
+
+
+class BadQueryError(MailguardError):
+    """No entry could ever match."""
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str = ""
+    """Words that must all occur in the ids, the client, the addresses or the subject."""
+    verdict: str = ""
+    status: str = ""
+    since: float = 0
+    before: str = ""
+    """The id of the last entry on the page before."""
+    undecided: bool = False
+    """Only mail that the filter could not judge, and nobody else has."""
+    limit: int = 50
+    disagree: bool = False
+    """Only observed mail that one of the two filters called spam, and the other did not."""
+    untaught: bool = False
+    """Only mail that nobody has judged. Here and with `undecided`, the latest copy stands for all."""
+
+    def __post_init__(self) -> None:
+        # A misspelt filter would otherwise say that there is no such mail.
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in ("", *choices):
+                raise BadQueryError(f"{name} must be one of: {', '.join(choices)}")
+
+
+@contextlib.contextmanager
+def open_history(config: Config, create: bool = False) -> Iterator["History"]:
+    """Raises NoStoreError if there is none and `create` is not set."""
+    with contextlib.ExitStack() as stack:
+        try:
+            database = stack.enter_context(contextlib.closing(open_database(config, "history", create)))
+            bring_up_to_date(database, MIGRATIONS, create)
+        except NoStoreError:
+            why = "no mail has been recorded yet" if config.history.enabled else "history.enabled is false"
+            raise NoStoreError(f"there is no history for {config.state_dir}: {why}") from None
+        yield History(database, config)
+
+
+class History:
+    def __init__(self, database: Database, config: Config) -> None:
+        self.database, self.config = database, config
+
+    def add(self, **tables: Sequence[Row]) -> None:
+        with self.database.writing():
+            for table, rows in tables.items():
+                # Each statement has this thread compete with mail for the interpreter, so there are few.
+                for some in chunks(rows, _ROWS_A_STATEMENT):
+                    values = ", ".join([f"({_marks(some[0])})"] * len(some))
+                    sql = f"INSERT INTO {table} ({TABLES[table]}) VALUES {values} ON CONFLICT DO NOTHING"
+                    self.database.query(sql, list(chain.from_iterable(some)))
+
+    def search(self, query: Query) -> list[Entry]:
+        """Newest first."""
+        if query.undecided or query.untaught:
+            sql = f"SELECT {_SHOWN} FROM verdicts WHERE id = ?"
+            ids = self._unjudged(query)[: query.limit]
+            return self._entries([row for mail_id in ids for row in self.database.query(sql, [mail_id])])
+        where, values = _conditions(query, self.config.people)
+        sql = f"SELECT {_SHOWN} FROM verdicts WHERE {where} ORDER BY seen_at DESC, id DESC LIMIT ?"
+        return self._entries(self.database.query(sql, [*values, query.limit]))
+
+    def count(self, query: Query) -> int:
+        if query.undecided or query.untaught:
+            return len(self._unjudged(query))
+        where, values = _conditions(query, self.config.people)
+        return int(self.database.query(f"SELECT count(*) FROM verdicts WHERE {where}", values)[0][0])
+
+    def first_seen(self) -> float | None:
+        """The time of the oldest entry."""
+        oldest = self.database.query("SELECT min(seen_at) FROM verdicts")[0][0]
+        return None if oldest is None else oldest / 1000
+
+    def entry(self, mail_id: str) -> Entry:
+        if rows := self.database.query(f"SELECT {_SHOWN} FROM verdicts WHERE id = ?", [printable(mail_id)]):
+            return self._entries(rows)[0]
+        raise NotFoundError(f"no message with the id {printable(mail_id, 40)} is in the history")
+
+    def text(self, mail_id: str) -> tuple[bytes, list[Passage], bytes]:
+        """The digest, passages and packed weights. All are empty for mail that was not scored."""
+        sql = "SELECT digest, passages, weights FROM verdicts JOIN verdict_texts USING (id) WHERE id = ?"
+        rows = self.database.query(sql, [printable(mail_id)])
+        return (rows[0][0], unpack_passages(rows[0][1]), rows[0][2]) if rows else (b"", [], b"")
+
+    def grounds(self, mail_id: str) -> PackedGrounds:
+        """An entry from before version 6 has no data, and perhaps no digest."""
+        sql = (
+            "SELECT coalesce(message, digest), grounds FROM verdicts LEFT JOIN verdict_grounds USING (id) "
+            "WHERE id = ?"
+        )
+        [(digest, data)] = self.database.query(sql, [mail_id]) or [(b"", b"")]
+        return PackedGrounds(digest, data or b"")
+
+    def features(self, mail_id: str) -> int:
+        """The version that chose the passages of a message that has some."""
+        return int(self.database.query("SELECT features FROM verdict_texts WHERE id = ?", [mail_id])[0][0])
+
+    def scan(self, columns: str, since: float = 0) -> Iterator[Row]:
+        """(seen_at, id, *columns) of each entry, oldest first, a page in memory at a time."""
+        sql = (
+            f"SELECT seen_at, id, {columns} FROM verdicts WHERE (seen_at, id) > (?, ?) "
+            f"ORDER BY seen_at, id LIMIT {_ROWS_A_PAGE}"
+        )
+        last: Sequence[object] = (milliseconds(since), "")
+        while rows := self.database.query(sql, last):
+            yield from rows
+            last = rows[-1][:2]
+
+    def expire(self, horizon: Horizon, max_bytes: int) -> None:
+        total = int(self.database.query("SELECT coalesce(sum(size), 0) FROM verdicts")[0][0])
+        doomed, left = [], total
+        for seen_at, mail_id, size in self.scan("size"):
+            if left > max_bytes or horizon.is_past(seen_at / 1000):
+                doomed.append(mail_id)
+                left -= size
+            elif seen_at >= milliseconds(horizon.before):
+                break
+        self._remove(doomed)
+        # After a smaller loss, new entries soon fill the room.
+        is_hollow = isinstance(self.database, SqliteDatabase) and self.database.unused_share() > 0.2
+        if left < 0.8 * total or is_hollow:
+            self.database.reclaim_space()
+
+    def erase(self, is_theirs: Callable[[str], bool]) -> int:
+        """Remove each entry with such a sender, login or recipient. Returns how many there were."""
+        doomed = [
+            mail_id
+            for _, mail_id, sender, login, recipients in self.scan("sender, login, recipients")
+            if any(map(is_theirs, (sender, login, *recipients.split("\n"))))
+        ]
+        self._remove(doomed)
+        self.database.reclaim_space()
+        return len(doomed)
+
+    def _entries(self, rows: list[Row]) -> list[Entry]:
+        fates: dict[str, list[Fate]] = {row[0]: [] for row in rows}
+        for some in chunks(list(fates), 900):
+            sql = f"SELECT {TABLES['fates']} FROM fates WHERE id IN ({_marks(some)}) ORDER BY place"
+            for mail_id, _, *fate in self.database.query(sql, some):
+                fates[mail_id].append(Fate(*fate))
+        lessons = lessons_of(self.config, [row[-1] for row in rows])
+        return [_entry(row, fates[row[0]], lessons.get(row[-1], [])) for row in rows]
+
+    def _unjudged(self, query: Query) -> list[str]:
+        """Their ids, newest first. SQLite has the store in another file, so no join can do this."""
+        where, values = _conditions(replace(query, before=""), self.config.people)
+        sql = f"SELECT digest, seen_at, id FROM verdicts WHERE {where} ORDER BY seen_at, id"
+        latest = {row[0] or row[2]: row[1:] for row in self.database.query(sql, values)}
+        lessons = lessons_of(self.config, latest)
+        places = [place for digest, place in latest.items() if not judged_as(lessons.get(digest, ()))]
+        if query.before:
+            last = self.database.query(
+                "SELECT seen_at, id FROM verdicts WHERE id = ?", [printable(query.before)]
+            )
+            places = [place for place in places if last and place < last[0]]
+        return [mail_id for _, mail_id in sorted(places, reverse=True)]
+
+    def _remove(self, ids: list[str]) -> None:
+        """Deleting takes room in SQLite's log, so on a tight disk it goes in smaller steps."""
+        done, step = 0, _REMOVED_AT_ONCE
+        while some := ids[done : done + step]:
+            try:
+                with self.database.writing():
+                    for table in TABLES:
+                        self.database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+                done += len(some)
+            except DiskFullError:
+                if step == 1:
+                    raise
+                step = max(len(some) // 4, 1)
+            if step < _REMOVED_AT_ONCE:
+                self.database.reclaim_space()
+
+
+def milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _conditions(query: Query, people: PeopleSettings) -> tuple[str, list[object]]:
+    where: list[tuple[str, Sequence[object]]] = [("seen_at >= ?", [milliseconds(query.since)])]
+    for word in words_in(query.text)[:_MOST_TERMS]:
+        patterns = [f"%{_literal(form)}%" for form in spellings(word, people)]
+        tests = ["search LIKE ? ESCAPE '!'"] * len(patterns)
+        if may_be_queue_id(word):
+            in_reply = "lower(reply) LIKE ? ESCAPE '!'"
+            tests += in_reply, f"id IN (SELECT id FROM fates WHERE {in_reply})"
+            patterns += [f"%{_literal(word.lower())}%"] * 2
+        where.append((" OR ".join(tests), patterns))
+    for column, value in (("verdict", query.verdict), ("status", query.status)):
+        if value:
+            for_a_recipient = f"SELECT 1 FROM fates WHERE fates.id = verdicts.id AND fates.{column} = ?"
+            where.append((f"{column} = ? OR EXISTS ({for_a_recipient})", [value, value]))
+    if query.before:
+        where.append(
+            ("(seen_at, id) < (SELECT seen_at, id FROM verdicts WHERE id = ?)", [printable(query.before)])
+        )
+    if query.disagree:
+        where.append((f"{COMPARED} AND (verdict = 'spam') != (other_verdict = 'spam')", []))
+    if query.undecided:
+        where.append(("verdict IN ('unsure', 'untrained') AND digest != ?", [b""]))
+    sql = " AND ".join(f"({condition})" for condition, _ in where)
+    return sql, [value for _, values in where for value in values]
+
+
+def _literal(text: str) -> str:
+    return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+
+
+def _entry(row: Row, fates: list[Fate], lessons: list[Taught]) -> Entry:
+    values: list[Any] = [*row[:-2], unpack_checks(row[-2]), fates, lessons]
+    values[Entry.__struct_fields__.index("taught")] = judged_as(lessons)
+    values[1] = datetime.fromtimestamp(row[1] / 1000, UTC)
+    values[6] = row[6].split("\n") if row[6] else []
+    return Entry(*values)

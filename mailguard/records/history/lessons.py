@@ -1,0 +1,50 @@
+"""What the store knows of the messages in the history. Copies and retries share a digest, and so a lesson."""
+
+import logging
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+from mailguard.config import Config
+from mailguard.records.history.entry import Taught
+from mailguard.store.db.database import NoStoreError, StoreError
+from mailguard.store.lessons import SITE, USER_PREFIX
+from mailguard.store.store import open_store
+
+log = logging.getLogger(__name__)
+
+_MOST_NAMED = 900
+
+
+def lessons_of(config: Config, digests: Collection[bytes]) -> dict[bytes, list[Taught]]:
+    """For each that has any, oldest first. The history can be read without the store, and then has none."""
+    if not (wanted := set(digests) - {b""}):
+        return {}
+    named = list(wanted) if len(wanted) <= _MOST_NAMED else []
+    among = f"AND digest IN ({', '.join('?' * len(named))})" if named else ""
+    sql = (
+        "SELECT digest, layer, label, taught_at, teacher, presumed, category FROM lessons "
+        f"WHERE (layer = ? OR layer LIKE ?) {among} ORDER BY taught_at, id"
+    )
+    try:
+        with open_store(config) as store:
+            rows = store.database.query(sql, [SITE, f"{USER_PREFIX}%", *named])
+    except NoStoreError:
+        return {}
+    except StoreError as error:
+        log.warning("the history cannot say what was taught: %s", error)
+        return {}
+    found: dict[bytes, list[Taught]] = {}
+    for digest, layer, label, taught_at, teacher, presumed, category in rows:
+        if digest in wanted:
+            person = layer and config.people.person(layer.removeprefix(USER_PREFIX))
+            time = datetime.fromtimestamp(taught_at, UTC)
+            found.setdefault(digest, []).append(
+                Taught(person, label, time, teacher, bool(presumed), category)
+            )
+    return found
+
+
+def judged_as(lessons: Sequence[Taught]) -> str:
+    """The site's label, or else the latest person's. Empty if nobody has judged the message."""
+    judged = [lesson for lesson in reversed(lessons) if not lesson.presumed]
+    return min(judged, key=lambda lesson: bool(lesson.user)).label if judged else ""

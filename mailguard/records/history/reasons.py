@@ -1,0 +1,139 @@
+"""A verdict's evidence, put back on the words that it came from."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from mailguard.core.verdict import BY_RULE
+from mailguard.message.features.excerpts import CUT
+from mailguard.message.features.headers import BODY, IS_EVIDENCE, Passage
+from mailguard.message.features.tokens import Scan
+from mailguard.message.features.unicode import UNSPACED
+from mailguard.records.history.entry import unpack_weights
+
+# How the tokenizer cuts text: runs of letters and digits, and runs of punctuation. And our mark of a cut.
+_PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+|\v)")
+
+_RULES = {
+    "score": "Its words decided.",
+    "unfamiliar": "Its words lean to spam, but it is unlike the mail that was taught, so its score is held "
+    "under the cutoff. Teach it, so that mail like it can be judged.",
+    "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
+    "untrained": "Too little had been learned to judge it.",
+    "gtube": "It holds the GTUBE test string.",
+    "good-sender": "Its authenticated sender's mail was last taught as ham, so it is spam only if its "
+    "words plainly are.",
+    "bad-sender": "Its authenticated sender's mail was last taught as spam, so it is spam unless its "
+    "words are plainly good.",
+    "correspondent": "Its recipient writes to its authenticated sender, so it is spam only if its words "
+    "plainly are.",
+    "good-domain": "Its domain has sent only good mail, so it leans a little further to ham than its words.",
+    "bad-domain": "Its words leave a doubt and its domain has sent only spam, so it leans a little to spam.",
+    "reply": "It answers mail that its recipient sent, so it leans further to ham than its words say.",
+    "allow": "Its sender is on the allow list.",
+    "deny": "Its sender is on the deny list.",
+    "dmarc": "It fails DMARC, and the domain that it claims asks that such mail be distrusted.",
+    "listed": "A DNS list names its client or one of its domains.",
+    "own": "It claims one of your domains, but came from outside without authentication.",
+    "protected": "It shows a protected name on another address.",
+    "padded": "Its From header is padded so that it cannot be checked.",
+    "report": "It is a user's report, which is passed on whatever it holds.",
+    "self": "Its words look like spam, but the site's spam lessons are presumed, so it is at most tagged.",
+    "virus": "ClamAV found a virus in it, so nothing else counts.",
+    "unscanned": "It could not be scanned for viruses, so it has to wait.",
+    "too-large": "It is larger than ClamAV takes, so it could not be scanned for viruses.",
+    "released": "It was released from the quarantine.",
+    "greylist": "It was doubtful and from a stranger, who was asked to try again.",
+    "limited": "It would have taken its login past the limit of recipients in an hour.",
+    "suspended": "Its login is suspended for sending spam.",
+    "unfiltered": "Its recipient has chosen to have no filtering.",
+    "notice": "mailguard wrote it.",
+    "scoring": "A fault stopped it from being scored. The log has the cause.",
+}
+"""By a rule's code, or its first word."""
+
+
+def rule_sentence(rule: str) -> str:
+    if rule.startswith(BY_RULE):
+        return f"Your rule {rule.removeprefix(BY_RULE)} decided."
+    return _RULES.get(rule) or _RULES.get(rule.partition("-")[0], "")
+
+
+class Pull(msgspec.Struct, frozen=True):
+    """A token, and its weight in log-odds: towards spam if positive."""
+
+    word: str
+    weight: float
+
+
+class Piece(NamedTuple):
+    word: str
+    weight: float
+
+    @property
+    def is_cut(self) -> bool:
+        return self.word == CUT.decode()
+
+
+class Stretch(NamedTuple):
+    place: str
+    pieces: list[Piece]
+    """Together they are the whole text."""
+
+
+class Reasons:
+    def __init__(self, passages: list[Passage], packed_weights: bytes) -> None:
+        self._passages = [passage for passage in passages if IS_EVIDENCE[passage[0]]]
+        self._weights: dict[str, float] = {}
+        # An older release weighed every place. The weights' checksum tells which it was.
+        for every_place in (False, True) if self._passages else ():
+            scan = Scan([passages], every_place)
+            keys = scan.bags().keys
+            if (weights := unpack_weights(packed_weights, keys)) is not None:
+                order = (-np.abs(weights)).argsort(kind="stable")[: np.count_nonzero(weights)]
+                self._weights = dict(zip(scan.spell(keys[order]), weights[order].tolist(), strict=True))
+                self._passages = passages if every_place else self._passages
+                break
+
+    def clues(self, most: int) -> list[Pull]:
+        """Strongest first."""
+        return [Pull(word, weight) for word, weight in list(self._weights.items())[:most]]
+
+    def stretches(self) -> list[Stretch]:
+        """Each word has its own weight, that of its capitalised forms, and half that of its pairs."""
+        words: defaultdict[str, float] = defaultdict(float)
+        for token, weight in self._weights.items():
+            parts = token.encode().lower().decode().split(" ")
+            for part in parts:
+                words[part] += weight / len(parts)
+        # A message often has the same text twice, as plain text and as HTML.
+        distinct = {(place, *text.split()): (place, text) for place, text in self._passages}
+        stretches = []
+        for place, text in distinct.values():
+            name = place.decode(errors="replace")
+            prefix = "" if place == BODY else f"{name}:"
+            pieces = filter(None, _PIECE.split(text.decode(errors="replace").strip()))
+            weighed = [Piece(piece, words[prefix + piece.encode().lower().decode()]) for piece in pieces]
+            stretches.append(Stretch(name, _without_overlaps(weighed)))
+        return stretches
+
+
+def _without_overlaps(pieces: list[Piece]) -> list[Piece]:
+    """Scripts without spaces are scored as overlapping pairs. Each letter gets half of each pair's weight."""
+    is_pair = re.compile(f"{UNSPACED}{{2}}").fullmatch
+    joined: list[Piece] = []
+    for at, piece in enumerate(pieces):
+        if not is_pair(piece.word):
+            joined.append(piece)
+            continue
+        first, second, half = piece.word[0], piece.word[1], piece.weight / 2
+        before = pieces[at - 2].word if at > 1 and pieces[at - 1].word == " " else ""
+        if is_pair(before) and before[1] == first:
+            joined[-2:] = [Piece(first, joined[-2].weight + half)]
+        else:
+            joined.append(Piece(first, half))
+        joined.append(Piece(second, half))
+    return joined

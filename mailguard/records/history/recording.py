@@ -1,0 +1,133 @@
+"""From a message's outcome to rows of the history, and from there to the database."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from mailguard.config import Config
+from mailguard.config.people import PeopleSettings
+from mailguard.core.envelope import Envelope
+from mailguard.core.safetext import printable
+from mailguard.core.verdict import OTHER_FILTER, CheckResult, Decision, Outcome
+from mailguard.message.features.version import FEATURES
+from mailguard.records.history.database import milliseconds, open_history
+from mailguard.records.history.entry import Excerpt, PackedGrounds, pack_checks
+from mailguard.records.history.repair import despite_damage
+from mailguard.records.history.search import searchable
+from mailguard.store.db.database import Row
+
+# The fixed columns, the indexes and the unused ends of pages.
+_OVERHEAD_BYTES, _OVERHEAD_SHARE, _FATE_BYTES = 300, 1.2, 130
+_BYTES_FOR_A_DETAIL = 500
+_NO_EXCERPT = Excerpt()
+_NOT_JUDGED = ("none", 0.5, "", "")
+
+
+class Record(Struct):
+    """All that the history is told about a message."""
+
+    envelope: Envelope
+    decision: Decision | None
+    """None if it was not judged."""
+    outcome: Outcome
+    outcomes: Sequence[Outcome] = ()
+    """One for each recipient, where they differ."""
+    by_recipient: Mapping[str, Decision] = {}
+    checks: Sequence[CheckResult] = ()
+    excerpt: Excerpt = _NO_EXCERPT
+    seen_at: float = field(default_factory=lambda: time.time())
+    grounds: PackedGrounds | None = None
+
+    @property
+    def memory_bytes(self) -> int:
+        """Roughly."""
+        envelope, excerpt = self.envelope, self.excerpt
+        replies = (outcome.reply for outcome in (self.outcome, *self.outcomes))
+        texts = (*excerpt, *excerpt.authors, envelope.sender or "", *envelope.recipients, *replies)
+        details = 1 + len(envelope.recipients) + len(self.checks)
+        return sum(map(len, (*texts, *(self.grounds or ())))) + _BYTES_FOR_A_DETAIL * details
+
+
+class Rows(NamedTuple):
+    verdict: Row
+    fates: list[Row]
+    text: Row | None
+    grounds: Row | None
+
+
+def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
+    """`printable` leaves no NUL or surrogate."""
+    envelope, excerpt = record.envelope, record.excerpt
+    sender, author = printable(envelope.sender or "", 320), printable(excerpt.author)
+    recipients = [printable(address, 320) for address in envelope.recipients]
+    login = printable(envelope.login, 320)
+    subject, fates = printable(excerpt.subject), _fates(record, recipients)
+    search = searchable(
+        (
+            envelope.id,
+            envelope.client,
+            envelope.queue_id,
+            author,
+            subject,
+            excerpt.message_id,
+            excerpt.mentions,
+        ),
+        (sender, *recipients, login) if login else (sender, *recipients),
+        excerpt.authors,
+        people,
+    )
+    checks = pack_checks(record.checks)
+    status, reply = record.outcome.status, printable(record.outcome.reply)
+    size = 2 * len(search) + len(reply) + len(checks) + len(excerpt.passages) + len(excerpt.weights)
+    size += sum(map(len, record.grounds or ()))
+    size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES + len(fates) * (_FATE_BYTES + len(reply))
+    arrival = envelope.id, milliseconds(record.seen_at), host, envelope.via, envelope.client
+    headers = sender, "\n".join(recipients), author, subject
+    other_verdict = next((one.outcome for one in record.checks if one.check == OTHER_FILTER), "")
+    fate = *_decided(record.decision), status, reply, "", _would(record.decision), other_verdict
+    verdict = (*arrival, *headers, *fate, login, checks, excerpt.digest, search, size)
+    text = (envelope.id, excerpt.passages, excerpt.weights, FEATURES) if excerpt.passages else None
+    return Rows(verdict, fates, text, (envelope.id, *record.grounds) if record.grounds else None)
+
+
+def _fates(record: Record, shown: list[str]) -> list[Row]:
+    envelope = record.envelope
+    outcomes = record.outcomes if len(record.outcomes) == len(shown) else [record.outcome] * len(shown)
+    decisions = [record.by_recipient.get(address, record.decision) for address in envelope.recipients]
+    return [
+        (
+            envelope.id,
+            place,
+            address,
+            *_decided(decision),
+            outcome.status,
+            printable(outcome.reply),
+            _would(decision),
+        )
+        for place, (address, decision, outcome) in enumerate(zip(shown, decisions, outcomes, strict=True))
+    ]
+
+
+def _decided(decision: Decision | None) -> tuple[str, float, str, str]:
+    return (decision.verdict, decision.score, decision.rule, decision.action) if decision else _NOT_JUDGED
+
+
+def _would(decision: Decision | None) -> str:
+    return decision.would if decision else ""
+
+
+def write_rows(config: Config, batch: Sequence[Rows]) -> None:
+    """The database is opened for each batch, so one that was deleted or damaged is simply replaced."""
+    despite_damage(config, lambda: _add(config, batch))
+
+
+def _add(config: Config, batch: Sequence[Rows]) -> None:
+    with open_history(config, create=True) as history:
+        history.add(
+            verdicts=[rows.verdict for rows in batch],
+            fates=[fate for rows in batch for fate in rows.fates],
+            verdict_texts=[rows.text for rows in batch if rows.text],
+            verdict_grounds=[rows.grounds for rows in batch if rows.grounds],
+        )

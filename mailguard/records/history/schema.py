@@ -1,0 +1,81 @@
+"""The history's tables, as the steps that build them."""
+
+from mailguard.core.addresses import canonical_address, without_detail
+from mailguard.store.db.database import Database
+from mailguard.store.db.migration import statements
+
+# The bulky part of an entry has a table of its own, so that a search does not read it.
+_FIRST_TABLES = """
+CREATE TABLE verdicts (
+    id TEXT PRIMARY KEY, seen_at BIGINT NOT NULL, host TEXT NOT NULL, via TEXT NOT NULL, client TEXT NOT NULL,
+    sender TEXT NOT NULL, recipients TEXT NOT NULL, author TEXT NOT NULL, subject TEXT NOT NULL,
+    verdict TEXT NOT NULL, score DOUBLE PRECISION NOT NULL, rule TEXT NOT NULL, action TEXT NOT NULL,
+    status TEXT NOT NULL, reply TEXT NOT NULL, taught TEXT NOT NULL, digest {blob} NOT NULL,
+    search TEXT NOT NULL, size BIGINT NOT NULL
+);
+CREATE INDEX verdicts_by_time ON verdicts (seen_at, id, size);
+CREATE TABLE verdict_texts (id TEXT PRIMARY KEY, passages {blob} NOT NULL, weights {blob} NOT NULL)
+"""
+
+_FATES_AND_CHECKS = """
+CREATE TABLE fates (
+    id TEXT NOT NULL, place INTEGER NOT NULL, recipient TEXT NOT NULL, verdict TEXT NOT NULL,
+    score DOUBLE PRECISION NOT NULL, rule TEXT NOT NULL, action TEXT NOT NULL, status TEXT NOT NULL,
+    reply TEXT NOT NULL, PRIMARY KEY (id, place)
+);
+ALTER TABLE verdicts ADD COLUMN checks TEXT NOT NULL DEFAULT ''
+"""
+
+_OBSERVATIONS = """
+ALTER TABLE verdicts ADD COLUMN would TEXT NOT NULL DEFAULT '';
+ALTER TABLE verdicts ADD COLUMN other_verdict TEXT NOT NULL DEFAULT '';
+ALTER TABLE fates ADD COLUMN would TEXT NOT NULL DEFAULT ''
+"""
+
+_FEATURES = "ALTER TABLE verdict_texts ADD COLUMN features INTEGER NOT NULL DEFAULT 1"
+
+_LOGINS = "ALTER TABLE verdicts ADD COLUMN login TEXT NOT NULL DEFAULT ''"
+
+_GROUNDS = (
+    "CREATE TABLE verdict_grounds (id TEXT PRIMARY KEY, message {blob} NOT NULL, grounds {blob} NOT NULL)"
+)
+
+# `taught` is no longer read: the store says what was taught.
+TABLES = {
+    "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
+    "action, status, reply, taught, would, other_verdict, login, checks, digest, search, size",
+    "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would",
+    "verdict_texts": "id, passages, weights, features",
+    "verdict_grounds": "id, message, grounds",
+}
+"""What a copy of the history is made of, with each table's key first."""
+
+
+def _give_each_recipient_a_fate(database: Database) -> None:
+    """Version 1 knew one fate for a message, so each recipient gets that. Addresses become searchable."""
+    statements(_FATES_AND_CHECKS)(database)
+    select = (
+        "SELECT id, search, sender, recipients, verdict, score, rule, action, status, reply "
+        "FROM verdicts WHERE id > ? ORDER BY id LIMIT 2000"
+    )
+    last = ""
+    while rows := database.query(select, [last]):
+        fates, searches = [], []
+        for last, search, sender, joined, *fate in rows:
+            recipients = joined.split("\n") if joined else []
+            fates += [(last, place, recipient, *fate) for place, recipient in enumerate(recipients)]
+            forms = {without_detail(canonical_address(one)).casefold() for one in (sender, *recipients)}
+            if missing := sorted(form for form in forms if form not in search):
+                searches.append((" ".join((search, *missing)), last))
+        database.insert("fates", "id, place, recipient, verdict, score, rule, action, status, reply", fates)
+        database.execute_many("UPDATE verdicts SET search = ? WHERE id = ?", searches)
+
+
+MIGRATIONS = [
+    statements(_FIRST_TABLES),
+    _give_each_recipient_a_fate,
+    statements(_OBSERVATIONS),
+    statements(_FEATURES),
+    statements(_LOGINS),
+    statements(_GROUNDS),
+]

@@ -1,0 +1,130 @@
+"""The history in numbers, for plots."""
+
+import bisect
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+import msgspec
+
+from mailguard.config import Config
+from mailguard.records.history.database import History
+from mailguard.records.history.lessons import lessons_of
+from mailguard.store.db.database import StoreError
+from mailguard.store.lessons import SENT
+from mailguard.store.store import open_store
+
+SCORE_BINS = 20
+VERDICTS = ("ham", "spam", "unsure", "untrained", "none")
+
+
+@dataclass(frozen=True)
+class Trends:
+    days: list[date]
+    volume: dict[str, list[int]]
+    """By verdict, for each of `days`, without retries. Likewise `corrections`, by their label."""
+    scores: dict[str, list[int]]
+    corrections: dict[str, list[int]]
+    lessons: dict[str, list[int]]
+    """By label: how many of the present lessons had been taught by the end of each day."""
+
+
+class Try(msgspec.Struct, gc=False):
+    """A message, as it fared when it last came."""
+
+    time: float
+    id: str
+    verdict: str
+    score: float
+    rule: str
+    status: str
+    sender: str
+    author: str
+    login: str
+    recipients: str
+    """Those of every try, a line each."""
+
+
+def trends(config: Config, history: History, count: int) -> Trends:
+    """Over the last `count` days. A correction is a later lesson, from anywhere, against the verdict."""
+    days = [date.today() - timedelta(ago) for ago in reversed(range(count))]
+    starts = [datetime.combine(day, time()).timestamp() for day in days]
+
+    def day_of(moment: float) -> int:
+        return max(bisect.bisect_right(starts, moment) - 1, 0)
+
+    added = Counter[tuple[str, int]]()
+    with contextlib.suppress(StoreError), open_store(config) as store:
+        for label, taught_at in store.database.query(
+            "SELECT label, taught_at FROM lessons WHERE layer != ?", [SENT]
+        ):
+            added[label, day_of(taught_at)] += 1
+    volume, corrections = ({name: [0] * count for name in names} for names in (VERDICTS, VERDICTS[:2]))
+    scores = {name: [0] * SCORE_BINS for name in VERDICTS[:-1]}
+    for one in last_tries(history, starts[0]):
+        if one.login:
+            continue
+        volume[one.verdict][day_of(one.time)] += 1
+        if one.verdict in scores:
+            scores[one.verdict][min(int(one.score * SCORE_BINS), SCORE_BINS - 1)] += 1
+    for label, taught_at in corrections_in(history, differing_verdicts(history)):
+        if taught_at >= starts[0]:
+            corrections[label][day_of(taught_at)] += 1
+    lessons = {
+        label: [sum(added[label, day] for day in range(last + 1)) for last in range(count)]
+        for label in VERDICTS[:2]
+    }
+    return Trends(days, volume, scores, corrections, lessons)
+
+
+def last_tries(history: History, since: float) -> list[Try]:
+    """A message that was deferred and came again counts once. Outgoing mail is that with a login."""
+    deferred: dict[str, set[str]] = {}
+    for mail_id, recipient in history.database.query(
+        "SELECT id, recipient FROM fates WHERE status = 'deferred'"
+    ):
+        deferred.setdefault(mail_id, set()).add(recipient)
+    tries: dict[str, Try] = {}
+    awaited: dict[object, dict[str, str]] = {}
+    for row in history.scan(f"{', '.join(Try.__struct_fields__[2:])}, digest, subject", since):
+        one = Try(row[0] / 1000, *row[1:-2])
+        # A try that was not scored has no digest.
+        heading = one.sender, row[-1]
+        name, first = row[-2] or heading, one.id
+        if name in awaited or heading in awaited:
+            recipients, waits = one.recipients.split("\n"), (awaited.get(name, {}), awaited.get(heading, {}))
+            if all(earlier := [waits[0].pop(to, "") or waits[1].pop(to, "") for to in recipients]):
+                first = earlier[0]
+                one.recipients = "\n".join({*tries[first].recipients.split("\n"), *recipients})
+        tries[first] = one
+        if one.id in deferred or one.status == "deferred":
+            awaited.setdefault(name, {}).update(dict.fromkeys(deferred.get(one.id, [""]), first))
+    return list(tries.values())
+
+
+def differing_verdicts(history: History) -> dict[str, dict[str, str]]:
+    """By id and person, the verdicts that are not the entry's own."""
+    differing: dict[str, dict[str, str]] = {}
+    sql = (
+        "SELECT id, recipient, fates.verdict FROM fates JOIN verdicts USING (id) "
+        "WHERE fates.verdict != verdicts.verdict"
+    )
+    for mail_id, recipient, verdict in history.database.query(sql):
+        differing.setdefault(mail_id, {})[history.config.people.person(recipient)] = verdict
+    return differing
+
+
+def corrections_in(history: History, differing: dict[str, dict[str, str]]) -> Iterator[tuple[str, float]]:
+    """The label and time of each lesson against a verdict that any incoming copy got, once for a message."""
+    rows = history.database.query("SELECT seen_at, id, verdict, digest FROM verdicts WHERE login = ''")
+    lessons, counted = lessons_of(history.config, [row[-1] for row in rows]), set()
+    for seen_at, mail_id, verdict, digest in rows:
+        for lesson in lessons.get(digest, ()):
+            own, taught_at = differing.get(mail_id, {}), lesson.time.timestamp()
+            verdicts = {own.get(lesson.user, verdict)} if lesson.user else {verdict, *own.values()}
+            is_against = not lesson.presumed and verdicts - {lesson.label, "untrained", "none"}
+            if is_against and taught_at >= seen_at // 1000 and (digest, lesson.label) not in counted:
+                counted.add((digest, lesson.label))
+                yield lesson.label, taught_at

@@ -1,0 +1,191 @@
+"""Finds held mail. Envelopes are read once, and remembered by the process until they change."""
+
+import math
+import re
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+
+from mailguard.config import Config
+from mailguard.config.people import PeopleSettings
+from mailguard.core.addresses import canonical_address, canonical_domain, domain_of
+from mailguard.core.safetext import printable
+from mailguard.core.verdict import BY_RULE, TOO_LARGE
+from mailguard.records.history.database import BadQueryError
+from mailguard.records.history.search import as_typed, spellings, words_in
+from mailguard.records.quarantine.held import IN_DOUBT, Held
+from mailguard.records.quarantine.shelf import Shelf, is_id
+
+_MOST_WORDS = 20
+
+
+class Hold(msgspec.Struct, frozen=True):
+    """One recipient's claim to a held message."""
+
+    recipient: str
+    score: float
+    rule: str
+    is_local: bool
+    maybe_delivered: bool
+
+    @property
+    def needs_administrator(self) -> bool:
+        return needs_administrator(self.rule)
+
+
+class HeldMessage(msgspec.Struct, frozen=True):
+    """A message in the quarantine."""
+
+    id: str
+    time: datetime
+    expires: datetime
+    sender: str
+    recipients: list[str]
+    author: str
+    subject: str
+    score: float
+    holds: list[Hold]
+
+    @property
+    def needs_administrator(self) -> bool:
+        return any(hold.needs_administrator for hold in self.holds)
+
+
+@dataclass(frozen=True)
+class HeldQuery:
+    text: str = ""
+    """Words that must all occur in the id, the client, the addresses or the subject."""
+    recipient: str = ""
+    """Any address of one person, or `@domain`. What is found then names no other recipient."""
+    before: str = ""
+    """The id of the last message on the page before."""
+    until: float = math.inf
+    """Only what was held by then."""
+
+
+class Card(NamedTuple):
+    """What a listing needs of an envelope."""
+
+    order: tuple[str, float, str]
+    sender: str
+    author: str
+    subject: str
+    holds: list[Hold]
+    addresses: list[str]
+    """Of the holds, as they were written."""
+    words: str
+    kept_since: float
+
+    @classmethod
+    def of(cls, held: Held) -> "Card":
+        holds, addresses = [], []
+        for place in held.waiting:
+            addresses.append(address := held.recipients[place].text)
+            holds.append(Hold(printable(address, 320), *held.reasons[place], held.states[place] == IN_DOUBT))
+        shown = printable(held.sender.text, 320), printable(held.author), printable(held.subject)
+        words = as_typed(" ".join((held.id, held.origin.get("ADDR", ""), *shown)).casefold())
+        return cls(
+            (held.id[:8], held.held_at, held.id),
+            *shown,
+            holds,
+            addresses,
+            words,
+            held.restored_at or held.held_at,
+        )
+
+    @property
+    def id(self) -> str:
+        return self.order[-1]
+
+    def only(self, is_theirs: Callable[[str], bool]) -> "Card | None":
+        places = [place for place, address in enumerate(self.addresses) if is_theirs(address)]
+        if len(places) in (0, len(self.holds)):
+            return self if places else None
+        return self._replace(
+            holds=[self.holds[n] for n in places], addresses=[self.addresses[n] for n in places]
+        )
+
+    def described(self, config: Config) -> HeldMessage:
+        since = datetime.fromtimestamp(int(self.order[1]), UTC)
+        return HeldMessage(
+            self.id,
+            since,
+            datetime.fromtimestamp(int(self.kept_since), UTC) + timedelta(config.quarantine.days),
+            self.sender,
+            [hold.recipient for hold in self.holds],
+            self.author,
+            self.subject,
+            min(hold.score for hold in self.holds),
+            self.holds,
+        )
+
+
+_remembered: dict[str, dict[str, tuple[Hashable, Card]]] = {}
+
+
+def needs_administrator(rule: str) -> bool:
+    """Whether what this rule held is beyond its recipient's power to release."""
+    return is_virus(rule) or rule == TOO_LARGE or rule.startswith(BY_RULE)
+
+
+def is_virus(rule: str) -> bool:
+    return rule.partition("-")[0] == "virus"
+
+
+def recipient_test(recipient: str, people: PeopleSettings) -> Callable[[str], bool]:
+    """Says whether an address is this person's, or in this `@domain`. With neither, every address is."""
+    wanted = recipient.strip().rpartition("<")[2].removesuffix(">")
+    if not recipient:
+        return lambda _: True
+    if not wanted.strip("@") or any(map(str.isspace, wanted)):
+        raise BadQueryError("recipient must be one mail address, or @domain")
+    person, domain = people.person(wanted), ""
+    if "@" not in wanted[1:]:
+        domain = canonical_domain(wanted.removeprefix("@"))
+
+    @cache
+    def is_theirs(address: str) -> bool:
+        owner = people.person(address)
+        return owner == person or bool(
+            domain and domain in (domain_of(owner), domain_of(canonical_address(address)))
+        )
+
+    return is_theirs
+
+
+def find(shelves: Iterable[Shelf], query: HeldQuery, people: PeopleSettings) -> list[Card]:
+    """Newest first."""
+    by_id = {card.id: card for shelf in shelves for card in _cards_on(shelf)}
+    cards = [card for card in by_id.values() if card.order[1] <= query.until]
+    if query.before:
+        if not is_id(query.before):
+            raise BadQueryError("before must be the id of a message")
+        # If that message has gone, its whole second is listed again rather than any of it missed.
+        last = by_id[query.before].order if query.before in by_id else (query.before[:8], math.inf, "")
+        cards = [card for card in cards if card.order < last]
+    if query.recipient:
+        is_theirs = recipient_test(query.recipient, people)
+        cards = [theirs for card in cards if (theirs := card.only(is_theirs))]
+    for word in words_in(query.text)[:_MOST_WORDS]:
+        cards = list(filter(_word_test(word, people), cards))
+    return sorted(cards, key=lambda card: card.order, reverse=True)
+
+
+def _word_test(word: str, people: PeopleSettings) -> Callable[[Card], bool]:
+    occurs = re.compile("|".join(map(re.escape, spellings(word, people)))).search
+    is_in_address = cache(lambda address: bool(occurs(f"{address} {people.person(address)}".casefold())))
+    return lambda card: bool(occurs(card.words)) or any(map(is_in_address, card.addresses))
+
+
+def _cards_on(shelf: Shelf) -> list[Card]:
+    stamps = shelf.stamps()
+    old = _remembered.get(shelf.location, {})
+    known = {one: entry for one, entry in old.items() if stamps.get(one) == entry[0]}
+    changed = [one for one in stamps if one not in known]
+    known.update({held.id: (stamps[held.id], Card.of(held)) for held in shelf.envelopes(changed)})
+    _remembered[shelf.location] = known
+    return [card for _, card in known.values() if card.holds]

@@ -1,0 +1,109 @@
+"""Tells a user that mail which they sent is held. No digest lists it, and they heard that it was taken."""
+
+import logging
+import os
+import re
+import threading
+
+from mailguard.config import Config
+from mailguard.core.addresses import domain_of
+from mailguard.core.envelope import Envelope
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
+from mailguard.core.statedir import make_private_dir, replace_durably
+from mailguard.delivery.notices import NoticeError, postmaster, send_notice
+from mailguard.records.history.database import NotFoundError
+from mailguard.records.quarantine.catalogue import HeldMessage
+from mailguard.records.quarantine.manager import Quarantine
+from mailguard.records.quarantine.shelf import is_id
+
+log = logging.getLogger(__name__)
+
+_FOLDER = "untold"
+_PAUSE_SECONDS, _RETRY_SECONDS = 0.5, 15
+_MOST_NAMED = 20
+# Without quotes, % or !, by which a mail server could be made to route the notice elsewhere.
+_UNROUTED = re.compile(r"\w[\w'+=.-]{0,63}(?:@[\w.-]{1,253})?")
+_TEXT = """\
+The mail filter has held this message. It has not been delivered to:
+
+{recipients}
+
+Subject: {subject}
+From: {author}
+Id: {id}
+
+If it should go out, give that id to {postmaster}.
+Unless it is released, it will be deleted after {days} days.
+
+If you did not send it, somebody else may be using the account. Change its password.
+"""
+
+
+def whom_to_tell(config: Config, envelope: Envelope) -> str:
+    """Never an address that is only the sender's claim and lies outside the site."""
+    person, sender, login = config.people.person, envelope.sender or "", envelope.login
+    ours = {domain.name for domain in (*config.server.local_domains, *config.protect.domains)}
+    is_ours = domain_of(sender) in ours | {domain_of(postmaster(config))} - {""}
+    is_believed = person(sender) == person(login) or (is_ours and "@" not in person(login))
+    return next(filter(_UNROUTED.fullmatch, [*[sender] * is_believed, login]), postmaster(config))
+
+
+def note_untold(config: Config, envelope: Envelope) -> None:
+    """The housekeeper sends the notice, so that it outlasts a next hop that is down."""
+    try:
+        with replace_durably(make_private_dir(config.state_dir / _FOLDER) / envelope.id) as file:
+            file.write(whom_to_tell(config, envelope).encode())
+    except OSError as error:
+        log.error("id=%s is held, and its sender cannot be told: %s", envelope.id, error)
+
+
+def tell_senders(config: Config, stop: threading.Event) -> None:
+    """The housekeeper's job."""
+    last_errors: set[str] = set()
+    while not stop.wait(_RETRY_SECONDS if last_errors else _PAUSE_SECONDS):
+        errors = tell_untold(config)
+        for error in errors - last_errors:
+            log.error("the sender of held mail could not be told yet: %s", error)
+        last_errors = errors
+
+
+def tell_untold(config: Config) -> set[str]:
+    """Returns what went wrong. Those notices are left for the next call."""
+    folder, errors = config.state_dir / _FOLDER, set()
+    for mail_id in sorted(filter(is_id, os.listdir(folder))) if os.path.isdir(folder) else ():
+        try:
+            _tell(config, mail_id, (folder / mail_id).read_text())
+            (folder / mail_id).unlink()
+        except (MailguardError, OSError) as error:
+            errors.add(str(error))
+    return errors
+
+
+def _tell(config: Config, mail_id: str, address: str) -> None:
+    try:
+        held = Quarantine(config).read(mail_id)[0]
+    except NotFoundError:
+        return
+    for reader in dict.fromkeys((address, postmaster(config))):
+        try:
+            send_notice(config, reader, f"Held, not delivered: {held.subject}", _text(config, held))
+            return
+        except NoticeError as error:
+            if error.is_worth_retrying:
+                raise
+            log.warning("id=%s is held: %s", mail_id, error)
+
+
+def _text(config: Config, held: HeldMessage) -> str:
+    names = [printable(address, 320) for address in held.recipients[:_MOST_NAMED]]
+    if more := len(held.recipients) - len(names):
+        names.append(f"and {more} more")
+    return _TEXT.format(
+        recipients="\n".join(f"    {name}" for name in names),
+        subject=printable(held.subject),
+        author=printable(held.author),
+        id=held.id,
+        postmaster=postmaster(config),
+        days=config.quarantine.days,
+    )

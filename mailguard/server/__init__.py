@@ -1,0 +1,1 @@
+"""The daemon, and the protocols that it speaks."""

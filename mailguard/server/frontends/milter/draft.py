@@ -1,0 +1,96 @@
+"""A message as the mail server passes it, and the requests that edit the server's copy."""
+
+from collections import Counter
+
+from mailguard.core.envelope import Envelope
+from mailguard.core.verdict import Decision
+from mailguard.delivery.passes import PASS_HEADER
+from mailguard.delivery.reply import Reply
+from mailguard.filter.gateway import Gateway, Mail
+from mailguard.message.headers import authresults
+from mailguard.message.headers.marking import OBSERVERS_HEADERS, OUR_HEADERS, verdict_fields
+from mailguard.server.frontends.buffers import MessageBuffer
+from mailguard.server.frontends.milter import wire
+
+# Postfix reads through all the headers for each one that it deletes.
+MAX_FORGED_HEADERS = 1000
+_TOO_MANY_FORGED = Reply(552, f"5.3.4 The limit for spam verdict headers is {MAX_FORGED_HEADERS}")
+_OURS = frozenset(name.encode() for name in OUR_HEADERS)
+_OBSERVERS = frozenset(name.encode() for name in OBSERVERS_HEADERS)
+
+
+class Draft:
+    def __init__(self, gateway: Gateway, envelope: Envelope, leading_space: bool) -> None:
+        self.mail = Mail(envelope)
+        self.recipients: list[str] = []
+        self.mail_arguments = b""
+        self.rcpt_arguments: list[bytes] = []
+        """As the server sent them, for the envelope of a message that is held."""
+        self.mailers: dict[int, bytes] = {}
+        """By a recipient's place, the transport by which the server will deliver to them."""
+        config = gateway.config
+        self.is_scored = (
+            not envelope.login or config.server.milter_score_authenticated or config.judges_outgoing
+        )
+        self.buffer = MessageBuffer(gateway)
+        self.observes = gateway.config.filter.observes
+        self._gateway = gateway
+        self._leading_space = leading_space
+        self._forged: Counter[bytes] = Counter()
+        self._results: list[bytes] = []
+        self._subject: tuple[bytes, bytes] | None = None
+        self._in_body = False
+
+    @property
+    def refusal(self) -> Reply | None:
+        is_over = max(self._forged.total(), len(self._results)) > MAX_FORGED_HEADERS
+        return _TOO_MANY_FORGED if is_over else self.buffer.refusal
+
+    @property
+    def has_pass(self) -> bool:
+        return PASS_HEADER in self._forged
+
+    def add_recipient(self, address: str) -> None:
+        self.recipients.append(address)
+        self.is_scored = self.is_scored or self._gateway.takes_reports([address])
+
+    def add_header(self, name: bytes, value: bytes) -> None:
+        plain_name = name.rstrip(b" \t").lower()
+        if plain_name in (_OBSERVERS if self.observes else _OURS):
+            self._forged[plain_name] += 1
+        elif plain_name == authresults.NAME:
+            if len(self._results) <= MAX_FORGED_HEADERS and not self.buffer.refusal:
+                self._results.append(value)
+        elif plain_name == b"subject" and not self._subject:
+            self._subject = name, value
+        if b"\n" in value:
+            value = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        self.buffer.add(b"%b:%b%b\r\n" % (name, b"" if self._leading_space else b" ", value))
+
+    def add_body(self, chunk: bytes) -> None:
+        if not self._in_body:
+            self._in_body = True
+            self.buffer.add(b"\r\n")
+        if self.is_scored:
+            self.buffer.add(chunk)
+
+    def deletions(self) -> list[bytes]:
+        # Last first, as servers differ on whether a deleted header keeps its number.
+        doomed = [(name, place) for name, count in self._forged.items() for place in range(count)]
+        if (edit := self.mail.results_edit).removes:
+            doomed += [(authresults.NAME, place) for place in edit.forged(self._results)]
+        return [wire.change_header(name.title(), place + 1, b"") for name, place in reversed(doomed)]
+
+    def markings(self, decision: Decision, subject_tag: str) -> list[bytes]:
+        """To follow the deletions, which would otherwise take our own headers."""
+        space = b" " if self._leading_space else b""
+        fields = verdict_fields(self.mail.raw, decision, self.mail.envelope.id, self.mail.results_edit)
+        edits = []
+        if decision.flags_spam and (tag := subject_tag.strip()):
+            if not self._subject:
+                fields.append(("Subject", tag))
+            elif not (subject := self._subject[1].lstrip(b" \t")).startswith(tag.encode()):
+                edits.append(wire.change_header(self._subject[0], 1, space + tag.encode() + b" " + subject))
+        return edits + [
+            wire.insert_header(name.encode(), space + text.encode()) for name, text in fields[::-1]
+        ]

@@ -1,0 +1,83 @@
+"""One message in, and the same message out with our headers."""
+
+import logging
+import shutil
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from mailguard.config import Config
+from mailguard.core.envelope import Envelope
+from mailguard.core.errors import MailguardError
+from mailguard.core.verdict import VIRUS, Decision
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine
+from mailguard.filter.results_header import results_edit
+from mailguard.learning.training.mending import mend_if_due
+from mailguard.message.headers.marking import header_end, mark
+from mailguard.server.frontends.preamble import split_preamble
+from mailguard.store.follower import catch_up
+
+log = logging.getLogger(__name__)
+
+# However low the size limit is, the headers must be in hand to be edited.
+_LEAST_READ_BYTES = 1024 * 1024
+
+
+def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO) -> None:
+    """A message over the size limit is scored on its start. If this raises, the output may be incomplete."""
+    wanted = max(config.limits.message_bytes, _LEAST_READ_BYTES)
+    preamble, raw = split_preamble(source.read(wanted))
+    next_byte = source.read(1)
+    try:
+        catch_up(config)
+        mend_if_due(config)
+    except Exception as error:
+        log.warning("%s", error)
+    envelope = Envelope(
+        "pipe", recipients=(user,) if user else (), can_reject=False, can_hold=False, can_replace=True
+    )
+    mail = Mail(envelope, raw, is_cut_short=bool(next_byte))
+    decision = _judge(config, mail)
+    if decision.action == "defer":
+        raise MailguardError(f"the message is deferred by the rule {decision.rule}")
+    if decision.action == "quarantine":
+        from mailguard.filter.replacing import replace_with_notice
+        from mailguard.records.quarantine.spool import Spool
+
+        output.write(
+            preamble + replace_with_notice(Spool(config.state_dir), mail, decision, config.filter.subject_tag)
+        )
+        return
+    if len(preamble) + len(raw) == wanted and header_end(raw) == len(raw):
+        log.warning("passed on unchanged: the headers alone are over limits.message_bytes")
+        output.writelines((preamble, raw))
+    else:
+        marked = mark(raw, decision, envelope.id, config.filter.subject_tag, results=mail.results_edit)
+        output.writelines((preamble, *marked))
+    output.write(next_byte)
+    shutil.copyfileobj(source, output)
+
+
+def _judge(config: Config, mail: Mail) -> Decision:
+    checks = config.checks
+    if checks.authentication is None:
+        # Mail at a pipe has often come by hops that the config knows nothing of, which SPF would fail.
+        config = replace(config, checks=replace(checks, authentication=bool(config.dns.servers)))
+    engine = Engine(config)
+    if config.checks.authenticates or checks.client_lists or checks.domain_lists or checks.clamav:
+        try:
+            from mailguard.filter.network_checks import check_now
+
+            check_now(engine, [mail])
+        except Exception as error:
+            if checks.clamav and VIRUS not in mail.results and not config.filter.observes:
+                raise
+            log.warning("the sender could not be checked: %r", error)
+    result = engine.judge(mail)
+    mail.results_edit = results_edit(mail, config)
+    if config.filter.observes and config.history.enabled:
+        from mailguard.filter.observing import record_now
+
+        record_now(config, mail, result)
+    return result.overall

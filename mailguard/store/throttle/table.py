@@ -1,0 +1,153 @@
+"""One table of entries that expire, which all of a site's workers and hosts share."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from mailguard.config import Config
+from mailguard.core.clock import WatchedClock
+from mailguard.store.db.database import Database
+from mailguard.store.db.migration import bring_up_to_date, statements
+from mailguard.store.db.opening import open_database
+
+NAME = "throttle"
+MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
+"""Times here are in milliseconds."""
+
+MIGRATIONS = [
+    statements(
+        "CREATE TABLE entries (kind TEXT NOT NULL, name TEXT NOT NULL, stamp BIGINT NOT NULL, "
+        "amount BIGINT NOT NULL, PRIMARY KEY (name, kind, stamp));"
+        "CREATE INDEX entries_by_age ON entries (kind, stamp)"
+    )
+]
+_SERVERS_CLOCK = "SELECT CAST(1000 * extract(epoch FROM clock_timestamp()) AS BIGINT)"
+# With a plain `kind = ?`, PostgreSQL may read all of a kind that was rare when it last took statistics.
+_KIND_OF_NAMED = "kind || '' = ?"
+_END_OF_TIME = 2**62
+_SWEPT_AT_ONCE = 2000
+
+
+class Kind(NamedTuple):
+    """Each has room of its own, so that a flood of one pushes out no other."""
+
+    code: str
+    life: int | None
+    """None for an entry that stays until it is removed, whatever the clock says."""
+    room: int = 100_000
+
+
+WAITING = Kind("waiting", 2 * DAY, 250_000)
+RETRIED = Kind("retried", 35 * DAY, 250_000)
+RECIPIENTS = Kind("recipients", HOUR, 250_000)
+REFUSED = Kind("refused", HOUR)
+SPAM = Kind("spam", DAY)
+QUEUED_SPAM = Kind("queued-spam", DAY)
+SUSPENDED = Kind("suspended", None)
+UNTOLD = Kind("untold", 5 * DAY)
+TELLING = Kind("telling", 20 * MINUTE)
+KINDS = (WAITING, RETRIED, RECIPIENTS, REFUSED, SPAM, QUEUED_SPAM, SUSPENDED, UNTOLD, TELLING)
+
+
+class Tally(NamedTuple):
+    """The live entries of one kind and name."""
+
+    amount: int
+    first: int
+    last: int
+
+
+@contextlib.contextmanager
+def open_table(config: Config, create: bool = True) -> Iterator["Table"]:
+    with contextlib.closing(open_database(config, NAME, create)) as database:
+        bring_up_to_date(database, MIGRATIONS, create)
+        yield Table(database, is_remote=bool(config.store.url))
+
+
+class Table:
+    """Use it inside `reading` or `writing`, which set `now`."""
+
+    def __init__(self, database: Database, is_remote: bool) -> None:
+        self._database, self._is_remote = database, is_remote
+        self.now = 0
+
+    def reading(self) -> contextlib.AbstractContextManager[None]:
+        return self._timed(self._database.reading())
+
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        return self._timed(self._database.writing())
+
+    def tallies(self, kind: Kind, names: Sequence[str] | None = None) -> dict[str, Tally]:
+        """By name, of those named or of all."""
+        where = (
+            "kind = ?" if names is None else f"{_KIND_OF_NAMED} AND name IN ({', '.join('?' * len(names))})"
+        )
+        rows = self._database.query(
+            f"SELECT name, sum(amount), min(stamp), max(stamp) FROM entries WHERE {where} "
+            "AND stamp BETWEEN ? AND ? GROUP BY name",
+            [kind.code, *(names or ()), *self._lifetime(kind)],
+        )
+        return {name: Tally(*rest) for name, *rest in rows}
+
+    def amount(self, kind: Kind, name: str) -> int:
+        return sum(tally.amount for tally in self.tallies(kind, [name]).values())
+
+    def add(self, kind: Kind, names: Sequence[str], amount: int = 1, step: int = 1) -> None:
+        """What is added to a name within the same `step` of time shares a row."""
+        self._database.execute_many(
+            "INSERT INTO entries VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (name, kind, stamp) DO UPDATE SET amount = entries.amount + excluded.amount",
+            [(kind.code, name, self.now - self.now % step, amount) for name in names],
+        )
+
+    def take_back(self, kind: Kind, name: str, amount: int) -> None:
+        """From the latest row that has so much."""
+        latest = f"SELECT max(stamp) FROM entries WHERE name = ? AND {_KIND_OF_NAMED} AND amount >= ?"
+        self._database.query(
+            f"UPDATE entries SET amount = amount - ? WHERE name = ? AND kind = ? AND stamp = ({latest})",
+            [amount, name, kind.code, name, kind.code, amount],
+        )
+
+    def remove(self, kind: Kind, names: Sequence[str]) -> None:
+        sql = f"DELETE FROM entries WHERE name = ? AND {_KIND_OF_NAMED}"
+        self._database.execute_many(sql, [(name, kind.code) for name in names])
+
+    def sweep(self, clock: WatchedClock) -> None:
+        """Delete what has expired, and the oldest of any kind that is past its room. Not in a transaction."""
+        beyond_room = "SELECT stamp FROM entries WHERE kind = ? ORDER BY stamp DESC LIMIT 1 OFFSET ?"
+        for kind in KINDS:
+            with self.reading():
+                oldest, newest = self._lifetime(kind)
+            if kind.life:
+                # What a jump has put out of date counts again once the clock is put right.
+                lowest, highest = clock.extremes(kind.life / 1000)
+                oldest, newest = min(oldest, int(lowest * 1000)), max(newest, int(highest * 1000))
+            # The margin spares what is added while this runs.
+            self._delete(kind, "stamp > ?", newest + HOUR)
+            crowded = [stamp + 1 for (stamp,) in self._database.query(beyond_room, [kind.code, kind.room])]
+            self._delete(kind, "stamp < ?", max([oldest, *crowded]))
+
+    def _delete(self, kind: Kind, condition: str, stamp: int) -> None:
+        """In short transactions, as mail waits for the same lock."""
+        select = (
+            f"SELECT name, kind, stamp FROM entries WHERE kind = ? AND {condition} LIMIT {_SWEPT_AT_ONCE}"
+        )
+        while doomed := self._database.query(select, [kind.code, stamp]):
+            with self._database.writing():
+                self._database.execute_many(
+                    "DELETE FROM entries WHERE name = ? AND kind = ? AND stamp = ?", doomed
+                )
+
+    def _lifetime(self, kind: Kind) -> tuple[int, int]:
+        """An entry from the future was stamped by a wrong clock, and would otherwise outstay its life."""
+        return (self.now - kind.life, self.now + MINUTE) if kind.life else (-_END_OF_TIME, _END_OF_TIME)
+
+    @contextlib.contextmanager
+    def _timed(self, transaction: contextlib.AbstractContextManager[None]) -> Iterator[None]:
+        with transaction:
+            # Hosts go by their database's clock, so that one whose own is wrong harms nobody's entries.
+            self.now = (
+                self._database.query(_SERVERS_CLOCK)[0][0] if self._is_remote else int(time.time() * 1000)
+            )
+            yield
