@@ -1,25 +1,40 @@
-"""Runs the checks that never wait. They need no event loop, so `check` and `filter` start quickly."""
+"""Makes the checks, and runs the local ones."""
 
 from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
 
-from mailguard.filter.checks.check import Check, Mail, Results, Site
+from mailguard.filter.checks.check import BaseCheck, Check, Mail, Results, Site
+
+Kind = TypeVar("Kind", bound=BaseCheck)
 
 
-class Checks:
+class Broken(Check):
+    """Stands in for a check that failed before it could run."""
+
+    def __init__(self, kind: type[BaseCheck], site: Site, error: Exception) -> None:
+        super().__init__(site)
+        self.name, self._kind, self._error = kind.name, kind, error
+
+    def run(self, mail: Mail) -> Results:
+        mail.never_ran.append(self.name)
+        return self._kind.failure(mail, self.config, self._error)
+
+
+class Checks(Generic[Kind]):
     """Those that are enabled, in order. One that could not be made is tried again for each message."""
 
-    def __init__(self, kinds: Iterable[type[Check]], site: Site) -> None:
+    def __init__(self, kinds: Iterable[type[Kind]], site: Site) -> None:
         self._site, self._kinds = site, list(kinds)
-        self._made: dict[type[Check], Check | None] = {}
+        self._made: dict[type[Kind], Kind | None] = {}
         self._enabled = self._make()
 
-    def __iter__(self) -> Iterator[Check]:
+    def __iter__(self) -> Iterator[Kind | Broken]:
         if len(self._made) < len(self._kinds):
             self._enabled = self._make()
         return iter(self._enabled)
 
-    def _make(self) -> list[Check]:
-        enabled: list[Check | None] = []
+    def _make(self) -> list[Kind | Broken]:
+        enabled: list[Kind | Broken | None] = []
         for kind in self._kinds:
             try:
                 if kind not in self._made:
@@ -30,33 +45,10 @@ class Checks:
         return [check for check in enabled if check]
 
 
-class Broken(Check):
-    """Stands in for a check that failed before it could run."""
-
-    def __init__(self, kind: type[Check], site: Site, error: Exception) -> None:
-        super().__init__(site)
-        self.name, self._kind, self._error = kind.name, kind, error
-
-    async def run(self, mail: Mail) -> Results:
-        mail.never_ran.append(self.name)
-        return self._kind.failure(mail, self.config, self._error)
-
-
-def run_local_checks(checks: Checks, mail: Mail) -> None:
-    steps = _run_each(checks, mail)
-    try:
-        # A coroutine that does not wait ends at its first step.
-        steps.send(None)
-        while True:
-            steps.throw(RuntimeError("a check that waits belongs in checks/network"))
-    except StopIteration:
-        return
-
-
-async def _run_each(checks: Checks, mail: Mail) -> None:
+def run_local_checks(checks: Checks[Check], mail: Mail) -> None:
     for check in checks:
         try:
-            if results := await check.run(mail):
+            if results := check.run(mail):
                 mail.results[check.name] = results
         except Exception as error:
             mail.results[check.name] = check.failure(mail, check.config, error)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 
 from mailguard.core.verdict import CheckResult
-from mailguard.filter.checks.check import Check, Mail, Results, Site, Stage
+from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site, Stage
 from mailguard.filter.checks.network import NETWORK_CHECKS
 from mailguard.filter.engine import Engine
 from mailguard.filter.local_checks import Broken, Checks
@@ -20,7 +20,7 @@ class NetworkChecks:
             if check.name in mail.started:
                 continue
             try:
-                is_due = check.is_due(mail, stage)
+                is_due = stage is Stage.MESSAGE if isinstance(check, Broken) else check.is_due(mail, stage)
             except Exception as error:
                 # It counts as started, or a check that waits for it would take its silence for an answer.
                 check, is_due = Broken(type(check), check.site, error), stage is Stage.MESSAGE
@@ -43,7 +43,9 @@ class NetworkChecks:
             running.cancel()
 
 
-async def _run(check: Check, mail: Mail) -> Results:
+async def _run(check: NetworkCheck | Broken, mail: Mail) -> Results:
+    if isinstance(check, Broken):
+        return check.run(mail)
     try:
         if check.keeps_own_time(mail):
             return await check.run(mail)

@@ -1,13 +1,14 @@
 """A new check is a class and a line in a list. These are made up, and run through the real gateway."""
 
 import asyncio
+import inspect
 
 import pytest
 
 from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks import LOCAL_CHECKS
-from mailguard.filter.checks.check import Check, Mail, Stage
+from mailguard.filter.checks.check import Check, Mail, NetworkCheck, Stage
 from mailguard.filter.checks.network import NETWORK_CHECKS
 from mailguard.filter.gateway import Gateway, Setup
 from tests.support.mail import message, sample
@@ -15,7 +16,8 @@ from tests.support.site import Site
 
 
 def check(name, run, **attributes):
-    return type(name, (Check,), {"name": name, "run": staticmethod(run), **attributes})
+    kind = NetworkCheck if inspect.iscoroutinefunction(run) else Check
+    return type(name, (kind,), {"name": name, "run": staticmethod(run), **attributes})
 
 
 @pytest.fixture
@@ -36,7 +38,7 @@ def gateway_with(tmp_path):
 
 
 def test_a_new_check_decides_and_explains(gateway_with):
-    async def run(mail):
+    def run(mail):
         is_shouting = mail.message.named[b"subject"].isupper()
         return [CheckResult("caps", "found", "It shouts.", "deny", "caps")] * is_shouting
 
@@ -54,17 +56,20 @@ def test_a_new_check_decides_and_explains(gateway_with):
     ("kind", "fault", "outcome"),
     [
         ("local", "raises", "error"),
-        ("local", "waits", "error"),
         ("network", "raises", "error"),
         ("network", "waits", "timeout"),
     ],
 )
 def test_a_check_that_fails_says_so_and_counts_neither_way(gateway_with, kind, fault, outcome):
-    async def run(mail):
+    def local(mail):
+        raise ValueError
+
+    async def network(mail):
         if fault == "waits":
             await asyncio.sleep(600)
         raise ValueError
 
+    run = local if kind == "local" else network
     gateway = gateway_with(**{kind: [check("broken", run, deadline_seconds=0.01)]})
     for label in ("ham", "spam"):
         result = asyncio.run(gateway.judge(Mail(Envelope(), sample(label, 99))))

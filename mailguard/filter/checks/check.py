@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -116,12 +116,10 @@ class Site:
         return TableClient(self.config)
 
 
-class Check(ABC):
+class BaseCheck(ABC):
     """One kind of evidence. A check that raises or runs out of time counts neither way."""
 
     name: str
-    stage = Stage.MESSAGE
-    deadline_seconds = 2.0
 
     def __init__(self, site: Site) -> None:
         self.site, self.config = site, site.config
@@ -129,22 +127,37 @@ class Check(ABC):
     def is_enabled(self) -> bool:
         return True
 
-    def is_due(self, mail: Mail, stage: Stage) -> bool:
-        """For a network check: whether to start now. One that never is due costs the message nothing."""
-        return stage >= self.stage
-
-    def keeps_own_time(self, mail: Mail) -> bool:
-        """For a network check: whether it is sure to end before its deadline, and so needs no timer."""
-        return False
-
     @classmethod
     def failure(cls, mail: Mail, config: Config, error: Exception) -> Results:
         """What stands for its results if it raises, or cannot be made."""
         return failure_of(cls.name, mail, error)
 
+
+class Check(BaseCheck):
+    """A local check, which has its answer at once."""
+
+    @abstractmethod
+    def run(self, mail: Mail) -> Results:
+        """It must not block, nor change the message."""
+
+
+class NetworkCheck(BaseCheck):
+    """A check that waits for another server."""
+
+    stage = Stage.MESSAGE
+    deadline_seconds = 2.0
+
+    def is_due(self, mail: Mail, stage: Stage) -> bool:
+        """Whether to start now. A check that is never due costs the message nothing."""
+        return stage >= self.stage
+
+    def keeps_own_time(self, mail: Mail) -> bool:
+        """Whether it is sure to end before its deadline, and so needs no timer."""
+        return False
+
     @abstractmethod
     async def run(self, mail: Mail) -> Results:
-        """Only a network check may wait. It must not block, nor change the message."""
+        """It must not block, nor change the message."""
 
 
 def failure_of(name: str, mail: Mail, error: Exception) -> Results:
@@ -154,10 +167,10 @@ def failure_of(name: str, mail: Mail, error: Exception) -> Results:
     return [CheckResult(name, "error", f"The {name} check failed. The log has the cause.")]
 
 
-def check_in(module: str) -> type[Check]:
+def check_in(module: str) -> type[Any]:
     """The one check that this module defines."""
-    classes = [one for one in vars(import_module(module)).values() if isinstance(one, type)]
-    [check] = [one for one in classes if issubclass(one, Check) and one.__module__ == module]
+    classes = [member for member in vars(import_module(module)).values() if isinstance(member, type)]
+    [check] = [kind for kind in classes if issubclass(kind, BaseCheck) and kind.__module__ == module]
     return check
 
 

@@ -13,7 +13,7 @@ _STAR = ord("*")
 class Gtube(Check):
     name = "gtube"
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         return gtube_results(mail.message)
 
 

@@ -23,7 +23,7 @@ class AllowAndDeny(Check):
         self._by_person: dict[str, str] = {}
         self._parsed = lru_cache(1024)(SenderLists.of)
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         """A person's own entry goes before the site's allow list, and never before its deny list."""
         if (manifest := self.site.snapshot.manifest).lists_stamp != self._stamp:
             self._follow(manifest)

@@ -10,7 +10,7 @@ class OtherFilter(Check):
     def is_enabled(self) -> bool:
         return self.config.filter.observes
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         from mailguard.message.headers.other_filters import other_verdict
 
         if action := mail.envelope.other_action:

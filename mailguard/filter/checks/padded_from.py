@@ -9,7 +9,7 @@ from mailguard.message.headers.senders import MAX_AUTHOR_DOMAINS, PAST_LIMITS
 class PaddedFrom(Check):
     name = "from"
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         # SPF runs for outside mail alone, and only where senders are authenticated.
         if (
             "spf" not in mail.started

@@ -14,7 +14,7 @@ class ProtectedDomain(Check):
     def is_enabled(self) -> bool:
         return bool(self.config.protect.domains)
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         claims = (
             ours.name
             for author in mail.message.authors

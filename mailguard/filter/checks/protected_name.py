@@ -29,7 +29,7 @@ class ProtectedName(Check):
     def is_enabled(self) -> bool:
         return bool(self.config.protect.names or self.config.protect.domains)
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         fields, charset = mail.message.fields, mail.message.content.charset
         mailboxes = from_mailboxes(fields, charset)
         if len(mailboxes) == 1:

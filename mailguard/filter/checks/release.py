@@ -8,7 +8,7 @@ from mailguard.filter.checks.check import Check, Mail, Results
 class ReleaseCheck(Check):
     name = "release"
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         if PASS_HEADER not in mail.message.named:
             return ()
         match purpose_of_pass(self.config, mail.raw, mail.envelope):

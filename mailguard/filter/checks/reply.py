@@ -14,7 +14,7 @@ class ReplyCheck(Check):
     def is_enabled(self) -> bool:
         return self.config.people.reply_days > 0
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         snapshot = self.site.snapshot
         if SENT not in snapshot.manifest.layers:
             return ()

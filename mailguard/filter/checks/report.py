@@ -46,7 +46,7 @@ class Report(Check):
     def is_enabled(self) -> bool:
         return bool(self.config.learning.report_spam or self.config.learning.report_ham)
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         envelope = mail.envelope
         # Only the daemon learns.
         if envelope.via in ("", "pipe") or not (labels := report_labels(envelope.recipients, self.config)):

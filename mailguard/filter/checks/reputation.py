@@ -27,7 +27,7 @@ class Reputation(Check):
         super().__init__(site)
         self._personal = PersonalLayers(site.snapshot, self.config.people)
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         # Whoever steals a password must not inherit its owner's good name.
         if mail.envelope.login:
             return ()

@@ -22,7 +22,7 @@ _HOSTS_OWN = r"bounces?|returns?|no-?reply|postmaster|mailer-daemon"
 class Route(Check):
     name = ROUTE
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         if not mail.results or not any(found.rule in FORWARDING_RULES for found in mail.all_results()):
             return ()
         passes = [

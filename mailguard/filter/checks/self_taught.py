@@ -25,7 +25,7 @@ class SelfTaught(Check):
         super().__init__(site)
         self._known: tuple[Manifest | None, bool] = None, False
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         snapshot = self.site.snapshot
         if self._known[0] is not snapshot.manifest:
             self._known = snapshot.manifest, presumed_spam(snapshot.layer(SITE)) > 0

@@ -13,7 +13,7 @@ class Stranger(Check):
     def is_enabled(self) -> bool:
         return self.config.greylist.enabled
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         if not any(one.outcome in ("new", "early") for one in mail.results.get(GREYLIST, ())):
             return ()
         if not authenticated_author(mail):

@@ -18,7 +18,7 @@ SENTENCE_START = "Your server's Authentication-Results has"
 class Upstream(Check):
     name = "upstream"
 
-    async def run(self, mail: Mail) -> Results:
+    def run(self, mail: Mail) -> Results:
         message, config = mail.message, self.config
         if b"authentication-results" not in message.named:
             return ()

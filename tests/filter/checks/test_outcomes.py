@@ -12,7 +12,7 @@ from mailguard.authentication.tags import DkimWord
 from mailguard.config.known_checks import OUTCOMES
 from mailguard.core.verdict import Label
 from mailguard.filter.checks import attachments
-from mailguard.filter.checks.check import Check
+from mailguard.filter.checks.check import BaseCheck
 from mailguard.message.headers.other_filters import Said
 from mailguard.store.throttle.accounts import State
 from mailguard.store.throttle.greylist import Standing
@@ -44,7 +44,7 @@ WORKED_OUT = {
 def outcomes_in(path):
     module = importlib.import_module(".".join(path.relative_to(ROOT.parent).with_suffix("").parts))
     own = [one for one in vars(module).values() if getattr(one, "__module__", "") == module.__name__]
-    check = next((one for one in own if isinstance(one, type) and issubclass(one, Check)), None)
+    check = next((one for one in own if isinstance(one, type) and issubclass(one, BaseCheck)), None)
     for call in filter(lambda node: isinstance(node, ast.Call), ast.walk(ast.parse(path.read_text()))):
         called = ast.unparse(call.func)
         if called in ("CheckResult", "evidence", "list_evidence"):

@@ -5,14 +5,14 @@ import asyncio
 from mailguard.authentication.dns import Lookups
 from mailguard.authentication.dns.lists import ListResult
 from mailguard.authentication.signed_message import MAX_INLINE_BYTES, SignedMessage
-from mailguard.filter.checks.check import Check, Mail, Results, Site, Stage, evidence
+from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site, Stage, evidence
 from mailguard.filter.checks.origin import needs_headers, origin_of
 
 # Look-ups give up by themselves at the deadline. This is for hashing a large message after that.
 _GRACE_SECONDS = 1.0
 
 
-class DnsCheck(Check):
+class DnsCheck(NetworkCheck):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self.deadline_seconds = self.config.dns.timeout_seconds + _GRACE_SECONDS
@@ -36,7 +36,7 @@ class AuthenticationCheck(DnsCheck):
         return True
 
 
-def has_outside_client(check: Check, mail: Mail, stage: Stage) -> bool:
+def has_outside_client(check: NetworkCheck, mail: Mail, stage: Stage) -> bool:
     """For a check of the client, which can start early unless the client must be read from the message."""
     earliest = Stage.MESSAGE if needs_headers(mail.envelope) else check.stage
     return stage >= earliest and origin_of(mail, check.config).ip is not None

@@ -4,14 +4,14 @@ import logging
 
 from mailguard.core.envelope import UNNAMED_LOGIN
 from mailguard.core.verdict import CheckResult
-from mailguard.filter.checks.check import Check, Mail, Results, Stage
+from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Stage
 from mailguard.store.throttle.accounts import account_name, admit
 from mailguard.store.throttle.client import PATIENCE_SECONDS
 
 log = logging.getLogger(__name__)
 
 
-class Outbound(Check):
+class Outbound(NetworkCheck):
     name = "outbound"
     deadline_seconds = PATIENCE_SECONDS + 1
 

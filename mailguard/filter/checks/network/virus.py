@@ -6,7 +6,7 @@ import logging
 from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
 from mailguard.core.verdict import TOO_LARGE, VIRUS, CheckResult
-from mailguard.filter.checks.check import Check, Mail, Results, Site
+from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 _SCANS_AT_ONCE = 4
 
 
-class Virus(Check):
+class Virus(NetworkCheck):
     name = VIRUS
 
     def __init__(self, site: Site) -> None:
