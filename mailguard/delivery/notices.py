@@ -10,11 +10,12 @@ from mailguard.core.envelope import new_id
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import NOTICE
-from mailguard.delivery.passes import Pass
+from mailguard.delivery.passes import apply_with_pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
-from mailguard.message.headers.marking import mark
+from mailguard.message.headers.header import Header
+from mailguard.message.headers.marking import edits_for
 
 
 class NoticeError(MailguardError):
@@ -43,9 +44,7 @@ def send_notice(config: Config, recipient: str, subject: str, text: str, html: s
         raise NoticeError(f"<{printable(recipient)}> is not an address to send to")
     mail_id = new_id()
     raw = _composed(config, mail_id, recipient, subject, text, html)
-    its_pass = Pass(config, "notice")
-    head, rest = mark(raw, NOTICE, mail_id, trace=its_pass.header)
-    its_pass.issue(head + rest, [recipient])
+    head, rest = apply_with_pass(config, "notice", edits_for(Header(raw), NOTICE, mail_id), [recipient])
     sender = Address("", () if raw.isascii() else ("SMTPUTF8",))
     [reply] = asyncio.run(submit(config, sender, [Address(recipient)], head, rest))
     if not reply.accepted:

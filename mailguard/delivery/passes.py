@@ -17,8 +17,10 @@ from mailguard.core.addresses import parse_ip
 from mailguard.core.envelope import Envelope
 from mailguard.core.statedir import make_private_dir, remove_leftovers, touch_private
 from mailguard.message.fingerprint import fingerprints
-from mailguard.message.headers.fields import Field, split_fields
-from mailguard.message.headers.marking import PASS_NAME, header_end
+from mailguard.message.headers.edits import HeaderEdits
+from mailguard.message.headers.fields import Field
+from mailguard.message.headers.header import Header
+from mailguard.message.headers.marking import PASS_HEADER
 from mailguard.message.headers.received import is_ours, outside_hop
 from mailguard.message.identity import digest
 
@@ -26,7 +28,6 @@ Purpose = Literal["release", "notice", "copy"]
 """A copy is one that the milter made for some recipients, and bears their verdict already."""
 
 FOLDER = "quarantine"
-PASS_HEADER = PASS_NAME.encode()
 RETRY_SECONDS = 5 * 86400
 """As long as mail servers keep trying by default."""
 _SEVERAL, _UNNAMED = "\0several", "\0unnamed"
@@ -35,31 +36,34 @@ _TAKEN_FOR = re.compile(rb'\sfor\s+<?([^\s<>;"]+)>?;[^;]*\Z')
 _BY_LMTP = re.compile(rb'\swith LMTP\s[^()"]*(?:\(envelope-from [^()"]*\)[^()"]*)?;[^;]*\Z')
 
 
-class Pass:
-    """Put `header` above the message, and then `issue` the pass."""
+def apply_with_pass(
+    config: Config,
+    purpose: Purpose,
+    edits: HeaderEdits,
+    recipients: Iterable[str],
+    trace: bytes = b"",
+    leaves: bool = False,
+) -> tuple[bytes, memoryview]:
+    """The edited message, with a pass that is good for it and for these recipients alone."""
+    # Nothing comes back from a Maildir.
+    if config.server.maildir:
+        return edits.apply(trace)
+    token = os.urandom(16).hex().encode()
+    head, rest = edits.apply(b"%b: %b\r\n%b" % (PASS_HEADER.title(), token, trace))
+    people = set(map(config.people.person, recipients))
+    # Mail that leaves the site must always name its recipients.
+    holders = [*people, *[_SEVERAL] * (len(people) > 1), *[_UNNAMED] * (not leaves)]
+    make_private_dir(config.state_dir / FOLDER)
+    fingerprint = next(fingerprints(head + rest, PASS_HEADER))
+    for holder in holders:
+        touch_private(_path(config, fingerprint + token, holder))
+    touch_private(_path(config, token, purpose))
+    return head, rest
 
-    def __init__(self, config: Config, purpose: Purpose) -> None:
-        self._config, self._purpose, self._token = config, purpose, os.urandom(16).hex().encode()
-        # Nothing comes back from a Maildir.
-        self.header = b"" if config.server.maildir else b"%b: %b\r\n" % (PASS_HEADER.title(), self._token)
 
-    def issue(self, raw: bytes, recipients: Iterable[str], leaves: bool = False) -> None:
-        """For this message to these recipients alone. Mail that `leaves` must always name its recipients."""
-        if not self.header:
-            return
-        config = self._config
-        people = set(map(config.people.person, recipients))
-        holders = [*people, *[_SEVERAL] * (len(people) > 1), *[_UNNAMED] * (not leaves)]
-        make_private_dir(config.state_dir / FOLDER)
-        fingerprint = next(fingerprints(raw, PASS_HEADER))
-        for holder in holders:
-            touch_private(_path(config, fingerprint + self._token, holder))
-        touch_private(_path(config, self._token, self._purpose))
-
-
-def purpose_of_pass(config: Config, raw: bytes, envelope: Envelope) -> Purpose | None:
+def purpose_of_pass(config: Config, header: Header, envelope: Envelope) -> Purpose | None:
     """None unless the message has a pass that fits it and all its recipients."""
-    fields = split_fields(raw, 0, header_end(raw))
+    raw, fields = header.raw, header.fields()
     above = list(takewhile(lambda field: field[0] != PASS_HEADER, fields))
     # We never log in. A login with a pass was delivered it, and is sending it on.
     if envelope.login or len(above) == len(fields):

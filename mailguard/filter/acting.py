@@ -9,8 +9,8 @@ from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Transaction
 from mailguard.filter.copies import Copy, copies_to_deliver
 from mailguard.filter.gateway import Gateway, Mail
+from mailguard.filter.header_edits import header_edits
 from mailguard.filter.holding import commit, hold, stage
-from mailguard.message.headers.marking import mark
 
 _REFUSALS = {"reject": (550, "5.7.1 Message rejected as spam"), "defer": (451, "4.7.1 Try again later")}
 _TEXTS = {
@@ -125,10 +125,9 @@ class _Acting:
         return dict.fromkeys(places, reply)
 
     async def _send(self, copy: Copy) -> dict[int, Reply]:
-        mail, original, tag = self._mail, self._transaction, self._gateway.config.filter.subject_tag
+        mail, original, config = self._mail, self._transaction, self._gateway.config
         head, rest = await self._gateway.work_on(
-            mail.raw,
-            lambda: mark(mail.raw, copy.decision, mail.envelope.id, tag, self._trace, mail.results_edit),
+            mail.raw, lambda: header_edits(mail, copy.decision, config).apply(self._trace)
         )
         if len(copy.places) == len(self._decisions):
             return dict(enumerate(await original.send(head, rest)))

@@ -22,7 +22,6 @@ from mailguard.filter.grounds import pack_grounds
 from mailguard.filter.learning import Learning
 from mailguard.filter.network_checks import NetworkChecks
 from mailguard.filter.recorder import Recorder
-from mailguard.filter.results_header import results_edit
 from mailguard.filter.setup import Setup
 from mailguard.message.attachments.reading import read_quick_files
 from mailguard.records.history.entry import Excerpt
@@ -146,7 +145,6 @@ class Gateway:
         for mail, result in zip(mails, results, strict=True):
             if result.question:
                 continue
-            mail.results_edit = results_edit(mail, self.config)
             try:
                 # What our users write is kept only if it may have to be explained.
                 is_private = mail.envelope.leaves and result.overall.verdict != "spam"

@@ -4,10 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 
+from mailguard.config import Config
 from mailguard.core.verdict import Decision
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
 from mailguard.filter.gateway import Gateway, Mail
+from mailguard.filter.header_edits import results_edit
 from mailguard.message.headers.field_text import header_of
 from mailguard.records.history.entry import headlines
 from mailguard.records.quarantine.held import Held, Reason
@@ -36,9 +38,9 @@ async def stage(
     trace: bytes,
 ) -> Reply:
     """The first half of `hold`, after which the message is on disk, but out of sight."""
-    spool = gateway.setup.spool
+    config, spool = gateway.config, gateway.setup.spool
     return await _stored(
-        mail, lambda: spool.stage(envelope_to_hold(mail, sender, recipients, origin, trace), mail.raw)
+        mail, lambda: spool.stage(envelope_to_hold(config, mail, sender, recipients, origin, trace), mail.raw)
     )
 
 
@@ -60,6 +62,7 @@ async def _stored(mail: Mail, store: Callable[[], None]) -> Reply:
 
 
 def envelope_to_hold(
+    config: Config,
     mail: Mail,
     sender: Address,
     recipients: Sequence[tuple[Address, Decision]],
@@ -67,6 +70,7 @@ def envelope_to_hold(
     trace: bytes,
 ) -> Held:
     author, subject, _ = headlines(header_of(mail.raw))
+    results = results_edit(mail, config)
     return Held(
         id=mail.envelope.id,
         held_at=time.time(),
@@ -78,8 +82,8 @@ def envelope_to_hold(
         score=min(decision.score for _, decision in recipients),
         author=author,
         subject=subject,
-        genuine_results=mail.results_edit.genuine,
-        results_header=mail.results_edit.ours,
+        genuine_results=results.genuine,
+        results_header=results.ours,
         check_passages=[
             (place.decode(), text.decode(errors="replace"))
             for result in mail.all_results()

@@ -11,8 +11,6 @@ from mailguard.core.verdict import NOT_TAKEN, Outcome
 from mailguard.filter.checks.check import Mail, Site
 from mailguard.filter.checks.network.outbound import Outbound
 from mailguard.filter.throttle_upkeep import tell_postmaster
-from mailguard.message.headers.fields import MAX_HEADER_BYTES, split_fields
-from mailguard.message.headers.marking import header_end
 from mailguard.message.headers.received import is_ours, outside_hop
 from mailguard.store.throttle.accounts import account_name, count_spam
 from mailguard.store.throttle.table import RECIPIENTS
@@ -43,7 +41,7 @@ def _began_here(mail: Mail, config: Config) -> bool:
         return False
     if envelope.client and not is_ours(parse_ip(envelope.client), trusted):
         return False
-    return not outside_hop(split_fields(mail.raw[: header_end(mail.raw[:MAX_HEADER_BYTES])]), trusted)
+    return not outside_hop(mail.header.fields(), trusted)
 
 
 async def note_spam(site: Site, mail: Mail) -> None:

@@ -17,8 +17,7 @@ from mailguard.filter.engine import Engine, FilterResult
 from mailguard.learning.training.correspondents import MAX_RECIPIENTS, is_automatic, note_correspondents
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.headers.field_text import header_of
-from mailguard.message.headers.fields import MAX_HEADER_BYTES, split_fields
-from mailguard.message.headers.marking import header_end
+from mailguard.message.headers.fields import MAX_HEADER_BYTES
 from mailguard.message.headers.senders import own_message_id, parent_message_id
 from mailguard.records.history.answered import spam_among
 from mailguard.records.history.entry import Excerpt
@@ -119,11 +118,7 @@ class Recorder:
         write_rows(self.config, rows)
 
     def _note_sent(self, mail: Mail, outcomes: Sequence[Outcome]) -> None:
-        people, envelope, fields = (
-            self.config.people,
-            mail.envelope,
-            split_fields(mail.raw[: header_end(mail.raw)]),
-        )
+        people, envelope, fields = self.config.people, mail.envelope, mail.header.fields()
         person = people.person(envelope.sender or "") or people.person(envelope.login)
         failed = {
             to for to, its in zip(envelope.recipients, outcomes, strict=False) if its.status in NOT_TAKEN

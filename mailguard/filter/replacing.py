@@ -3,13 +3,15 @@
 procmail, Sieve and spamc deliver the original when their filter fails, so a refusal would not stop it.
 """
 
+from mailguard.config import Config
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import VIRUS, Decision
 from mailguard.delivery.transaction import Address
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.holding import envelope_to_hold
 from mailguard.message.headers.field_text import header_of
-from mailguard.message.headers.marking import mark
+from mailguard.message.headers.header import Header
+from mailguard.message.headers.marking import edits_for
 from mailguard.message.lines import in_whole_lines
 from mailguard.message.mime.charsets import to_utf8
 from mailguard.records.quarantine.spool import Spool
@@ -27,12 +29,13 @@ postmaster its id in the quarantine: {id}
 """
 
 
-def replace_with_notice(spool: Spool, mail: Mail, decision: Decision, subject_tag: str) -> bytes:
+def replace_with_notice(config: Config, spool: Spool, mail: Mail, decision: Decision) -> bytes:
     """Raises OSError unless the message is on disk."""
     header = header_of(mail.raw)
     # What a pipe is told of the recipient may be anything, and will be part of a command.
     recipient = Address(printable("".join(mail.envelope.recipients[:1])))
-    spool.put(envelope_to_hold(mail, Address(""), [(recipient, decision)], {}, b""), in_whole_lines(mail.raw))
+    held = envelope_to_hold(config, mail, Address(""), [(recipient, decision)], {}, b"")
+    spool.put(held, in_whole_lines(mail.raw))
     fields = [
         b"%b: %b\n" % (name.title(), b" ".join(to_utf8(value[:_FIELD_BYTES], header.charset).split()))
         for name in _KEPT_FIELDS
@@ -42,4 +45,4 @@ def replace_with_notice(spool: Spool, mail: Mail, decision: Decision, subject_ta
     notice = b"".join((*fields, text.encode()))
     if mail.raw[: mail.raw.find(b"\n")].endswith(b"\r"):
         notice = in_whole_lines(notice)
-    return b"".join(mark(notice, decision, mail.envelope.id, subject_tag))
+    return b"".join(edits_for(Header(notice), decision, mail.envelope.id, config.filter.subject_tag).apply())

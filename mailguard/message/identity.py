@@ -15,7 +15,8 @@ from mailguard.message.grammar import (
     either,
     optional,
 )
-from mailguard.message.headers.fields import Field
+from mailguard.message.headers.fields import MAX_HEADER_BYTES, Field
+from mailguard.message.headers.header import Header
 from mailguard.message.lines import STEP, blank_line, give_way, search_in_steps, with_line_feeds
 from mailguard.message.outline import BLANKS, UNCOUNTED, cut_to_outline, outline_of
 
@@ -32,38 +33,25 @@ _ABSENT = re.compile(rb"absent=([a-z,-]+)")
 _OPENING = rb"[\[{*]+ ?"
 _CLOSING = rb"[\]}* ]*[\]}*]"
 _SPAM_TAG = re.compile(rb"(?:\s*%bspam\??%b){1,20}" % (_OPENING, _CLOSING), re.IGNORECASE)
-_FIELD_END = re.compile(rb"\n(?!%b)" % FOLD)
-_FIELD_STARTS = {
-    name: re.compile(rb"\n%b[ \t]*:" % name)
-    for name in map(str.encode, (*_IDENTIFYING_FIELDS, "subject", "content-transfer-encoding", "x-mailguard"))
-}
 
 
-def identity_notes(raw: bytes, header_end: int) -> str:
+def identity_notes(header: Header) -> str:
     """What our header says of a message, so that it is known again after later hops have added to it."""
-    header = raw[:header_end]
-    lower = b"\n" + header.lower()
-    notes = f"; absent={','.join(absent)}" if (absent := _absent_stamps(header, lower)) else ""
-    subject = _without_spam_tag(_first_value(header, lower, b"subject") or b"", "")
-    encoding = _first_value(header, lower, b"content-transfer-encoding") or b""
-    return f"{notes}; outline={outline_of(subject, raw, header_end, b'64' in encoding)}"
+    notes = f"; absent={','.join(absent)}" if (absent := _absent_stamps(header)) else ""
+    subject = _without_spam_tag(header.first(b"subject") or b"", "")
+    is_base64 = b"64" in (header.first(b"content-transfer-encoding") or b"")
+    outline = outline_of(subject, header.raw, min(header.end, MAX_HEADER_BYTES), is_base64)
+    return f"{notes}; outline={outline}"
 
 
-def _absent_stamps(header: bytes, lower: bytes) -> list[str]:
+def _absent_stamps(header: Header) -> list[str]:
     """The identifying fields that a server may yet add. Our header lists them, to be discounted later."""
-    names = ("date",) if _FIELD_STARTS[b"message-id"].search(lower) else _IDENTIFYING_FIELDS
-    absent = [name for name in names if not _FIELD_STARTS[name.encode()].search(lower)]
+    names = _IDENTIFYING_FIELDS if header.first(b"message-id") is None else ("date",)
+    absent = [name for name in names if header.first(name.encode()) is None]
     # Ours replaces any header that the message came with. What that one discounted must stay discounted.
-    earlier = _discounted(_first_value(header, lower, b"x-mailguard") or b"")
-    return [name for name in _IDENTIFYING_FIELDS if name in absent or name in earlier]
-
-
-def _first_value(header: bytes, lower: bytes, name: bytes) -> bytes | None:
-    """Quicker than splitting the header. `lower` is a line feed and then the header in lower case."""
-    if (at := lower.find(name)) < 0 or not (field := _FIELD_STARTS[name].search(lower, at - 1)):
-        return None
-    end = _FIELD_END.search(header, field.end() - 1)
-    return header[field.end() - 1 : end.start() if end else None]
+    if earlier := header.first(b"x-mailguard"):
+        absent += _discounted(earlier)
+    return [name for name in _IDENTIFYING_FIELDS if name in absent]
 
 
 def _discounted(our_header: bytes) -> list[str]:

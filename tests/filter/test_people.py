@@ -6,11 +6,11 @@ from mailguard.filter.checks.check import Mail
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.features.tokens import Scan
-from mailguard.message.headers.marking import verdict_fields
 from mailguard.scoring.scores import log_odds_of
 from mailguard.store.sent import Letter
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import GTUBE, message, sample
+from tests.support.marking import verdict_fields
 from tests.support.site import Site
 
 SALES, LEGAL = "sales@example.test", "legal@example.test"

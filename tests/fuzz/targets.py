@@ -38,8 +38,10 @@ from mailguard.message.features import headers, passages
 from mailguard.message.features.tokens import Scan
 from mailguard.message.headers import (
     authresults,
+    edits,
     field_text,
     fields,
+    header,
     marking,
     other_filters,
     received,
@@ -152,7 +154,7 @@ HEADER = (
 )
 
 
-@target(fields, charsets, subject, other_filters, marking, identity, headers, seeds=[HEADER])
+@target(fields, charsets, subject, other_filters, header, marking, edits, identity, headers, seeds=[HEADER])
 def fuzz_fields(data):
     found = fields.split_fields(data)
     for _, value in found:
@@ -164,7 +166,7 @@ def fuzz_fields(data):
     other_filters.other_verdict(dict(found))
     identity.digest_at_the_door(data, found, "[SPAM]")
     senders.own_message_id(found), senders.answered_message_ids(found)
-    marking.mark(data, Decision("spam", 1.0), "00ff", "[SPAM]")
+    marking.edits_for(header.Header(data), Decision("spam", 1.0), "00ff", "[SPAM]").apply()
 
 
 @target(

@@ -10,13 +10,14 @@ from mailguard.core.verdict import Decision
 from mailguard.message.features.passages import passages_of
 from mailguard.message.features.tokens import Scan
 from mailguard.message.headers.authresults import ResultsEdit, genuine_headers, results_in
-from mailguard.message.headers.marking import header_end, mark
+from mailguard.message.headers.header import Header
 from mailguard.message.headers.senders import answered_message_ids, from_addresses
 from mailguard.message.identity import digest
 from mailguard.message.parsed import ParsedMessage
 from tests.message.test_formats import READ, SIGNED_DATA_START, binary, calendar, properties, winmail
 from tests.message.test_kinds import SHOWN, part
 from tests.message.test_styles import HIDING, SHOWING
+from tests.support.marking import mark
 from tests.support.shared import read_index
 
 SYNTAX = [
@@ -46,7 +47,7 @@ def go_through(raw):
     head, rest = mark(raw, Decision("spam", 0.99), "1", "[SPAM]", results=ResultsEdit(["mx"]))
     assert head.startswith(b"X-Mailguard: spam")
     assert head.lower().count(b"\nx-spam-flag:") == 1
-    assert rest == raw[header_end(raw) :]
+    assert rest == raw[Header(raw).end :]
 
 
 @given(st.lists(st.binary() | st.sampled_from(SYNTAX) | st.text().map(str.encode), max_size=40))

@@ -4,8 +4,8 @@ from mailguard.config.server import Network
 from mailguard.core.verdict import Decision
 from mailguard.message.headers.authresults import ResultsEdit, genuine_headers
 from mailguard.message.headers.fields import split_fields
-from mailguard.message.headers.marking import mark
 from mailguard.message.headers.received import outside_hop
+from tests.support.marking import mark
 from tests.support.smtp import without_our_headers
 
 SERVERS = {"mx.example.test"}

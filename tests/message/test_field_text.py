@@ -47,7 +47,7 @@ def test_everywhere(form, tmp_path):
     for kept in (
         Excerpt.of(message, result.passages, result.evidence),
         Excerpt.of_unscored(header_of(raw)),
-        envelope_to_hold(Mail(Envelope(), raw), sender, [(sender, result.overall)], {}, b""),
+        envelope_to_hold(site.config, Mail(Envelope(), raw), sender, [(sender, result.overall)], {}, b""),
     ):
         shown.append((kept.author, kept.subject))
     assert shown == [(f"{text} <it@bank.example>", text)] * 4

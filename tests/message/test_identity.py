@@ -2,11 +2,11 @@ import pytest
 
 from mailguard.core.verdict import Decision
 from mailguard.message.features.passages import passages_of
-from mailguard.message.headers.marking import mark
 from mailguard.message.identity import digest
 from mailguard.message.mime.tree import take_apart
 from mailguard.message.parsed import ParsedMessage
 from tests.support.mail import message
+from tests.support.marking import mark
 
 STAMPS = "Date: Tue, 1 Dec 2026 10:00:00 +0000\nMessage-ID: <1@example.org>\n"
 BODY = "Hello.\nFrom here on\n>From there\n" + "long " * 300

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from mailguard.core.verdict import Decision
-from mailguard.message.headers.marking import mark
+from tests.support.marking import mark
 
 SPAM, HAM = Decision("spam", 0.99871, points=9.4), Decision("ham", 0.01, points=-1.8, category="news")
 HEAD = b"Date: today\r\nMessage-ID: <1@example.org>\r\n"

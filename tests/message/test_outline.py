@@ -8,11 +8,11 @@ import pytest
 from mailguard.config import Config
 from mailguard.core.verdict import Decision
 from mailguard.learning.training.intake import Material
-from mailguard.message.headers.marking import mark
 from mailguard.message.outline import MOST_ADDED_TO_BODY
 from mailguard.message.parsed import ParsedMessage
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
+from tests.support.marking import mark
 from tests.support.shared import read_index
 
 CONFIG = Config()

@@ -11,8 +11,8 @@ from mailguard.learning.following.sources import Opener, accounts_of, described
 from mailguard.learning.mailboxes.account import Role, Roles
 from mailguard.learning.mailboxes.maildirs import MaildirAccount
 from mailguard.learning.mailboxes.reader import Reader, ignore
-from mailguard.message.headers.fields import Field, split_fields
-from mailguard.message.headers.marking import header_end
+from mailguard.message.headers.fields import Field
+from mailguard.message.headers.header import Header
 
 _NEWEST = 20
 
@@ -66,5 +66,5 @@ class Mailbox:
                 latest = account.latest(folder, list(account.listing(folder)), _NEWEST)
                 unseen = [one for one in latest if (name, folder, one) not in self._copies]
                 for one, message in account.read(folder, unseen):
-                    fields = split_fields(message.raw[: header_end(message.raw)])
+                    fields = Header(message.raw).fields()
                     self._copies[name, folder, one] = Copy(folder.lstrip(".") or "INBOX", role, fields)

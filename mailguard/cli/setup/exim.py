@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mailguard.cli.setup.recipe import Recipe
 from mailguard.config import Config
-from mailguard.message.headers.marking import OBSERVERS_HEADERS, OUR_HEADERS
+from mailguard.message.headers.marking import reserved_headers
 from mailguard.server.frontends.spamd.exim import MAX_USER, USER_MARK
 
 # Exim sends an envelope of its own making along with the message.
@@ -95,7 +95,7 @@ def acl(config: Config) -> str:
     server = f"{'<; ' * (':' in str(written))}{written}"
     recipe.add("main configuration", f"spamd_address = {server}\n")
     size = config.limits.message_bytes * (1 - _ENVELOPE_SHARE)
-    ours = " : ".join(name.title() for name in (OBSERVERS_HEADERS if config.filter.observes else OUR_HEADERS))
+    ours = " : ".join(name.decode().title() for name in reserved_headers(config.filter.observes))
     values = {"ours": ours, "size": size, "mark": USER_MARK, "max_user": MAX_USER, "unsafe": _UNSAFE}
     if not config.filter.observes:
         lines = _ACL + _ALL_IS_SCANNED if config.checks.clamav else _ACL

@@ -16,7 +16,8 @@ from mailguard.core.envelope import Envelope
 from mailguard.core.faults import cause_of
 from mailguard.core.verdict import CheckResult
 from mailguard.message.features.passages import result_passages
-from mailguard.message.headers.authresults import UNEDITED, AuthResult, ResultsEdit
+from mailguard.message.headers.authresults import AuthResult
+from mailguard.message.headers.header import Header
 from mailguard.message.parsed import ParsedMessage
 from mailguard.store.snapshot import Snapshot
 
@@ -70,12 +71,19 @@ class Mail(Struct):
     """Give one to have it taken as it stands, even if its client is one of ours."""
     genuine_results: int = 0
     """How many of the topmost Authentication-Results in our servers' names are really theirs."""
-    results_edit: ResultsEdit = UNEDITED
     is_cut_short: bool = False
     """Whether `raw` is only the start of the message."""
     meaning: dict[str, float] | None = None
     """Once the second opinion has been asked for, its log-odds for each layer that got one."""
     _attachments: "list[Attachment] | None" = None
+    _header: Header | None = None
+
+    @property
+    def header(self) -> Header:
+        """That of `raw`. Unlike `message`, it is there before the parsing and after the judging."""
+        if self._header is None or self._header.raw is not self.raw:
+            self._header = Header(self.raw)
+        return self._header
 
     @property
     def message(self) -> ParsedMessage:

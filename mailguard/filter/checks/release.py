@@ -1,8 +1,9 @@
 """Mail that we released or wrote, and that the mail server sends through us again."""
 
 from mailguard.core.verdict import NOTICE, RELEASED, CheckResult
-from mailguard.delivery.passes import PASS_HEADER, purpose_of_pass
+from mailguard.delivery.passes import purpose_of_pass
 from mailguard.filter.checks.check import Check, Mail, Results
+from mailguard.message.headers.marking import PASS_HEADER
 
 
 class ReleaseCheck(Check):
@@ -11,7 +12,7 @@ class ReleaseCheck(Check):
     def run(self, mail: Mail) -> Results:
         if PASS_HEADER not in mail.message.named:
             return ()
-        match purpose_of_pass(self.config, mail.raw, mail.envelope):
+        match purpose_of_pass(self.config, mail.header, mail.envelope):
             case "notice":
                 return [CheckResult(self.name, "notice", "mailguard wrote it.", "release", NOTICE.rule)]
             case "release":

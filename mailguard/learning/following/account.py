@@ -22,8 +22,8 @@ from mailguard.learning.mailboxes.bookmarks import Bookmarks
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.messages import Unwrapping
 from mailguard.learning.training.trainer import LearnResult, Teaching, Trainer
-from mailguard.message.headers.fields import split_fields
-from mailguard.message.headers.marking import OBSERVED, header_end
+from mailguard.message.headers.header import Header
+from mailguard.message.headers.marking import OBSERVED
 from mailguard.message.headers.other_filters import other_verdict
 from mailguard.store.lessons import SITE
 
@@ -192,7 +192,7 @@ def _filing_verdict(raw: bytes, header: bytes) -> str:
         return ours
     other = None
     with skipping_on_fault("another filter's verdict"):
-        other = other_verdict(dict(reversed(split_fields(raw[: header_end(raw)]))))
+        other = other_verdict(dict(reversed(Header(raw).fields())))
     if other and other.verdict == "spam":
         return FLAGGED
     if ours in ("spam", "unsure"):
@@ -201,5 +201,5 @@ def _filing_verdict(raw: bytes, header: bytes) -> str:
 
 
 def our_header(raw: bytes) -> bytes:
-    fields = split_fields(raw[: header_end(raw)])
+    fields = Header(raw).fields()
     return b"".join(next((value for name, value in fields if name.lower() == b"x-mailguard"), b"").split())

@@ -101,7 +101,7 @@ def results_in(headers: Sequence[bytes], are_ours: bool = False) -> list[AuthRes
         settled = {result.method for result in results}
         found: Iterable[AuthResult] = filter(None, map(_result, _clauses(value)[1:]))
         if not are_ours:
-            found = (one._replace(rule="") for one in found if one.method in METHODS)
+            found = (result._replace(rule="") for result in found if result.method in METHODS)
         results += [result for result in found if result.method not in settled]
     return results[:_MAX_RESULTS]
 
@@ -122,7 +122,7 @@ def stored_results(message: ParsedMessage, config: Config) -> list[AuthResult]:
 def vouched_author(authors: Sequence[str], results: Sequence[AuthResult]) -> str:
     """The address in From, if a check passed for its domain or for one above it. Otherwise nothing."""
     # With two authors, the reader may be shown the one that nobody checked.
-    if len(authors) != 1 or any(one.method == "dmarc" and one.result == "fail" for one in results):
+    if len(authors) != 1 or any(found.method == "dmarc" and found.result == "fail" for found in results):
         return ""
     domain = domain_of(authors[0])
     for method, result, name, _ in results:

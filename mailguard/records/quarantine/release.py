@@ -6,13 +6,14 @@ import logging
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import RELEASED
-from mailguard.delivery.passes import Pass
+from mailguard.delivery.passes import apply_with_pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.learning.training.intake import Material
 from mailguard.message.features.passages import passages_of
 from mailguard.message.headers.authresults import ResultsEdit
-from mailguard.message.headers.marking import mark
+from mailguard.message.headers.header import Header
+from mailguard.message.headers.marking import edits_for
 from mailguard.message.parsed import ParsedMessage, as_far_as_readable
 from mailguard.records.quarantine.held import IN_DOUBT, SETTLED, DamagedError, Held
 from mailguard.records.quarantine.rescanning import objection_to_release
@@ -37,16 +38,15 @@ def deliver(config: Config, claim: Claim, held: Held, places: list[int]) -> tupl
         raise NotDeliveredError(f"{held.id} is still held: {objection}")
     message = as_far_as_readable(raw, config.filter.subject_tag)
     recipients = [held.recipients[place] for place in places]
-    its_pass = Pass(config, "release")
-    trace = its_pass.header + held.trace.encode()
-    edit = ResultsEdit(
+    results = ResultsEdit(
         config.people.server_names,
         0 if held.from_stranger else held.genuine_results,
         config.server.name.lower() if held.results_header else "",
         held.results_header,
     )
-    head, rest = mark(raw, RELEASED._replace(leaves=held.leaves), held.id, "", trace, edit)
-    its_pass.issue(head + rest, [address.text for address in recipients], held.leaves)
+    edits = edits_for(Header(raw), RELEASED._replace(leaves=held.leaves), held.id, results=results)
+    addresses = [address.text for address in recipients]
+    head, rest = apply_with_pass(config, "release", edits, addresses, held.trace.encode(), held.leaves)
     _note_attempt(claim, held, places)
     replies = asyncio.run(submit(config, held.sender, recipients, head, rest, held.origin))
     answered = list(zip(places, replies, strict=True))
@@ -56,7 +56,7 @@ def deliver(config: Config, claim: Claim, held: Held, places: list[int]) -> tupl
 
 
 def keep(claim: Claim, held: Held) -> None:
-    """For those who are still waiting, or with none not at all."""
+    """Saves the recipients' states, or removes the message if none of them is still waiting for it."""
     if held.waiting:
         claim.save_states(held)
     else:

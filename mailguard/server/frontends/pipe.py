@@ -12,9 +12,8 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import VIRUS, Decision
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine
-from mailguard.filter.results_header import results_edit
+from mailguard.filter.header_edits import header_edits
 from mailguard.learning.training.mending import mend_if_due
-from mailguard.message.headers.marking import header_end, mark
 from mailguard.server.frontends.preamble import split_preamble
 from mailguard.store.follower import catch_up
 
@@ -38,6 +37,9 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
         "pipe", recipients=(user,) if user else (), can_reject=False, can_hold=False, can_replace=True
     )
     mail = Mail(envelope, raw, is_cut_short=bool(next_byte))
+    if config.checks.authentication is None:
+        # Mail at a pipe has often come by hops that the config knows nothing of, which SPF would fail.
+        config = replace(config, checks=replace(config.checks, authentication=bool(config.dns.servers)))
     decision = _judge(config, mail)
     if decision.action == "defer":
         raise MailguardError(f"the message is deferred by the rule {decision.rule}")
@@ -45,27 +47,21 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
         from mailguard.filter.replacing import replace_with_notice
         from mailguard.records.quarantine.spool import Spool
 
-        output.write(
-            preamble + replace_with_notice(Spool(config.state_dir), mail, decision, config.filter.subject_tag)
-        )
+        output.write(preamble + replace_with_notice(config, Spool(config.state_dir), mail, decision))
         return
-    if len(preamble) + len(raw) == wanted and header_end(raw) == len(raw):
+    if len(preamble) + len(raw) == wanted and mail.header.end == len(raw):
         log.warning("passed on unchanged: the headers alone are over limits.message_bytes")
         output.writelines((preamble, raw))
     else:
-        marked = mark(raw, decision, envelope.id, config.filter.subject_tag, results=mail.results_edit)
-        output.writelines((preamble, *marked))
+        output.writelines((preamble, *header_edits(mail, decision, config).apply()))
     output.write(next_byte)
     shutil.copyfileobj(source, output)
 
 
 def _judge(config: Config, mail: Mail) -> Decision:
     checks = config.checks
-    if checks.authentication is None:
-        # Mail at a pipe has often come by hops that the config knows nothing of, which SPF would fail.
-        config = replace(config, checks=replace(checks, authentication=bool(config.dns.servers)))
     engine = Engine(config)
-    if config.checks.authenticates or checks.client_lists or checks.domain_lists or checks.clamav:
+    if checks.authenticates or checks.client_lists or checks.domain_lists or checks.clamav:
         try:
             from mailguard.filter.network_checks import check_now
 
@@ -75,7 +71,6 @@ def _judge(config: Config, mail: Mail) -> Decision:
                 raise
             log.warning("the sender could not be checked: %r", error)
     result = engine.judge(mail)
-    mail.results_edit = results_edit(mail, config)
     if config.filter.observes and config.history.enabled:
         from mailguard.filter.observing import record_now
 

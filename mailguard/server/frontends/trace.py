@@ -1,4 +1,4 @@
-"""Received headers: ours, and counting the others."""
+"""Our Received header."""
 
 import functools
 import re
@@ -6,7 +6,6 @@ import time
 from email.utils import formatdate
 
 from mailguard.core.envelope import Envelope
-from mailguard.message.headers.marking import header_end
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.:\[\]-]")
 _PLAIN_MAILBOX = re.compile(r"[A-Za-z0-9_.+=-]{1,64}@[A-Za-z0-9.-]{1,253}")
@@ -30,11 +29,6 @@ def received_header(envelope: Envelope, helo: str, address: str, hostname: str, 
         f"Received: from {helo}{source}\r\n\tby {hostname} (mailguard) with {protocol} id {envelope.id}"
         f"{recipient}; {_date(int(time.time()))}\r\n"
     ).encode()
-
-
-def count_hops(raw: bytes) -> int:
-    headers = raw[: header_end(raw)].lower()
-    return headers.count(b"\nreceived:") + headers.startswith(b"received:")
 
 
 @functools.lru_cache(maxsize=1)

@@ -8,9 +8,9 @@ from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.model import Model
-from mailguard.message.headers.marking import verdict_fields
 from mailguard.store.snapshot import Snapshot
 from tests.support.mail import GTUBE, message, sample
+from tests.support.marking import verdict_fields
 from tests.support.site import Site
 
 ANN, BOB = "ann@example.test", "bob@example.test"

@@ -6,11 +6,11 @@ import re
 import pytest
 
 from mailguard.delivery.notices import send_notice
-from mailguard.message.headers.marking import mark
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.quarantine.manager import Quarantine
 from tests.support.held import hold
 from tests.support.mail import GTUBE, message
+from tests.support.marking import mark
 from tests.support.sink import Sink
 from tests.support.site import Site
 

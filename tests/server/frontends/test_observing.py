@@ -7,7 +7,6 @@ import pytest
 from mailguard.core.envelope import Envelope
 from mailguard.filter.checks.check import Mail
 from mailguard.message.headers.fields import split_fields
-from mailguard.message.headers.marking import mark
 from mailguard.message.headers.other_filters import other_verdict
 from tests.server.frontends.test_settings_matrix import (
     CAUTIOUS,
@@ -20,6 +19,7 @@ from tests.server.frontends.test_settings_matrix import (
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
+from tests.support.marking import mark
 from tests.support.network import free_port
 from tests.support.site import Site
 from tests.support.smtp import READER

@@ -5,8 +5,10 @@ import re
 
 import pytest
 
-from mailguard.delivery.passes import Pass
+from mailguard.delivery.passes import apply_with_pass
 from mailguard.learning.training.trainer import open_trainer
+from mailguard.message.headers.edits import HeaderEdits
+from mailguard.message.headers.header import Header
 from mailguard.records.history.database import Query, open_history
 from mailguard.store.sent import Letter
 from tests.support.command import mailguard
@@ -101,8 +103,8 @@ def site(tmp_path_factory):
         trainer.note_sent([Letter(b"sent@example.test", READER, [LENIENT, CAUTIOUS])])
     (site.state / "quarantine").mkdir()
     site.messages = {name: raw for name, (raw, *_) in MESSAGES.items()}
-    site.messages["released"] = (its_pass := Pass(site.config, "release")).header + SPAM
-    its_pass.issue(site.messages["released"], (READER, LENIENT, CAUTIOUS))
+    released = apply_with_pass(site.config, "release", HeaderEdits(Header(SPAM)), (READER, LENIENT, CAUTIOUS))
+    site.messages["released"] = b"".join(released)
     return site
 
 

@@ -12,8 +12,8 @@ from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import Teaching, open_trainer
-from mailguard.message.headers.marking import mark
 from tests.support.mail import GTUBE, message
+from tests.support.marking import mark
 from tests.support.sink import Sink
 
 

@@ -3,20 +3,17 @@
 from collections import Counter
 
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import Decision
-from mailguard.delivery.passes import PASS_HEADER
 from mailguard.delivery.reply import Reply
 from mailguard.filter.gateway import Gateway, Mail
 from mailguard.message.headers import authresults
-from mailguard.message.headers.marking import OBSERVERS_HEADERS, OUR_HEADERS, verdict_fields
+from mailguard.message.headers.edits import HeaderEdits
+from mailguard.message.headers.marking import PASS_HEADER, reserved_headers
 from mailguard.server.frontends.buffers import MessageBuffer
 from mailguard.server.frontends.milter import wire
 
 # Postfix reads through all the headers for each one that it deletes.
 MAX_FORGED_HEADERS = 1000
 _TOO_MANY_FORGED = Reply(552, f"5.3.4 The limit for spam verdict headers is {MAX_FORGED_HEADERS}")
-_OURS = frozenset(name.encode() for name in OUR_HEADERS)
-_OBSERVERS = frozenset(name.encode() for name in OBSERVERS_HEADERS)
 
 
 class Draft:
@@ -34,6 +31,7 @@ class Draft:
         )
         self.buffer = MessageBuffer(gateway)
         self.observes = gateway.config.filter.observes
+        self.reserved = reserved_headers(self.observes)
         self._gateway = gateway
         self._leading_space = leading_space
         self._forged: Counter[bytes] = Counter()
@@ -56,7 +54,7 @@ class Draft:
 
     def add_header(self, name: bytes, value: bytes) -> None:
         plain_name = name.rstrip(b" \t").lower()
-        if plain_name in (_OBSERVERS if self.observes else _OURS):
+        if plain_name in self.reserved:
             self._forged[plain_name] += 1
         elif plain_name == authresults.NAME:
             if len(self._results) <= MAX_FORGED_HEADERS and not self.buffer.refusal:
@@ -74,23 +72,17 @@ class Draft:
         if self.is_scored:
             self.buffer.add(chunk)
 
-    def deletions(self) -> list[bytes]:
-        # Last first, as servers differ on whether a deleted header keeps its number.
-        doomed = [(name, place) for name, count in self._forged.items() for place in range(count)]
-        if (edit := self.mail.results_edit).removes:
-            doomed += [(authresults.NAME, place) for place in edit.forged(self._results)]
-        return [wire.change_header(name.title(), place + 1, b"") for name, place in reversed(doomed)]
-
-    def markings(self, decision: Decision, subject_tag: str) -> list[bytes]:
-        """To follow the deletions, which would otherwise take our own headers."""
+    def requests(self, edits: HeaderEdits) -> bytes:
+        """The packets that have the server make these edits. It knows a field by its name and number."""
         space = b" " if self._leading_space else b""
-        fields = verdict_fields(self.mail.raw, decision, self.mail.envelope.id, self.mail.results_edit)
-        edits = []
-        if decision.flags_spam and (tag := subject_tag.strip()):
-            if not self._subject:
-                fields.append(("Subject", tag))
-            elif not (subject := self._subject[1].lstrip(b" \t")).startswith(tag.encode()):
-                edits.append(wire.change_header(self._subject[0], 1, space + tag.encode() + b" " + subject))
-        return edits + [
-            wire.insert_header(name.encode(), space + text.encode()) for name, text in fields[::-1]
-        ]
+        removed = [(name, place) for name in edits.removed for place in range(self._forged[name])]
+        removed += [(authresults.NAME, place) for place in edits.results.forged(self._results)]
+        # Last first, as servers differ on whether a deleted header keeps its number.
+        packets = [wire.change_header(name.title(), place + 1, b"") for name, place in reversed(removed)]
+        if edits.subject_prefix and self._subject:
+            name, text = self._subject
+            packets.append(wire.change_header(name, 1, space + edits.subject_prefix + text.lstrip(b" \t")))
+        # After the deletions, which would otherwise take our own headers.
+        for added_name, value in reversed(edits.added):
+            packets.append(wire.insert_header(added_name.encode(), space + value.encode()))
+        return b"".join(packets)

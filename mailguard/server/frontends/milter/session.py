@@ -5,17 +5,22 @@ import contextlib
 import logging
 import time
 
+from msgspec.structs import replace
+
 from mailguard.core.addresses import parse_ip
 from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Decision, Outcome, Status
-from mailguard.delivery.passes import PASS_HEADER, purpose_of_pass
+from mailguard.delivery.passes import purpose_of_pass
 from mailguard.filter.acting import outcome_of, refusal
 from mailguard.filter.copies import as_delivered, copies_to_deliver, mildest
 from mailguard.filter.engine import FilterResult
 from mailguard.filter.gateway import Gateway, Stage
+from mailguard.filter.header_edits import header_edits
+from mailguard.message.headers.edits import HeaderEdits
+from mailguard.message.headers.marking import PASS_HEADER
 from mailguard.server.frontends.milter import wire
 from mailguard.server.frontends.milter.draft import Draft
-from mailguard.server.frontends.milter.taking import hold_for, removals, send_copy
+from mailguard.server.frontends.milter.taking import hold_for, recipient_removals, send_copy
 
 log = logging.getLogger(__name__)
 
@@ -108,9 +113,9 @@ class Session:
                 status, told = outcome_of(past_limit)
                 answer = wire.reply(told)
             elif not draft.is_scored:
-                status, answer = "passed", b"".join((*draft.deletions(), wire.ACCEPT))
+                status, answer = "passed", await self._accept_unmarked(draft, draft.reserved)
             elif draft.has_pass and await self._is_our_copy(draft):
-                status, answer = "passed", wire.change_header(PASS_HEADER.title(), 1, b"") + wire.ACCEPT
+                status, answer = "passed", await self._accept_unmarked(draft, (PASS_HEADER,))
             else:
                 result = await gateway.judge(mail)
                 if reply := refusal(mail, result.overall):
@@ -127,28 +132,34 @@ class Session:
         return answer
 
     async def _is_our_copy(self, draft: Draft) -> bool:
-        config, raw, envelope = self._gateway.config, draft.mail.raw, draft.mail.envelope
-        return await self._gateway.work_on(raw, lambda: purpose_of_pass(config, raw, envelope)) == "copy"
+        config, mail = self._gateway.config, draft.mail
+        return await self._gateway.work_on(
+            mail.raw, lambda: purpose_of_pass(config, mail.header, mail.envelope) == "copy"
+        )
+
+    async def _accept_unmarked(self, draft: Draft, removed: tuple[bytes, ...]) -> bytes:
+        header = await self._gateway.work_on(draft.mail.raw, lambda: draft.mail.header)
+        return draft.requests(HeaderEdits(header, removed=removed)) + wire.ACCEPT
 
     async def _accept(
         self, draft: Draft, result: FilterResult, passed: Outcome
     ) -> tuple[list[Outcome], bytes]:
-        gateway = self._gateway
+        # Holding or copying mends the line ends of `draft.mail`, but the server's message keeps its own.
+        gateway, as_received = self._gateway, replace(draft.mail)
         decisions = list(map(result.for_recipient, draft.recipients))
         taken: dict[int, Outcome] = {}
-        if held := {place: its for place, its in enumerate(decisions) if its.action == "quarantine"}:
+        if held := {at: decision for at, decision in enumerate(decisions) if decision.action == "quarantine"}:
             reply = await hold_for(gateway, draft, held)
             if not reply.accepted or len(held) == len(decisions):
                 return [outcome_of(reply)], wire.DISCARD if reply.accepted else wire.reply(reply.wire())
             taken = dict.fromkeys(held, outcome_of(reply))
         marks, copied = await self._send_copies(draft, result, decisions)
         taken |= copied
-        tag = gateway.config.filter.subject_tag
-        edits = await gateway.work_on(
-            draft.mail.raw, lambda: b"".join(draft.deletions() + draft.markings(marks, tag))
+        requests = await gateway.work_on(
+            as_received.raw, lambda: draft.requests(header_edits(as_received, marks, gateway.config))
         )
         outcomes = [taken.get(place, passed) for place in range(len(decisions))] if taken else [passed]
-        return outcomes, edits + removals(draft, taken) + wire.ACCEPT
+        return outcomes, requests + recipient_removals(draft, taken) + wire.ACCEPT
 
     async def _send_copies(
         self, draft: Draft, result: FilterResult, decisions: list[Decision]

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 
 from mailguard.config.server import ServerSettings
 from mailguard.core.verdict import Decision
-from mailguard.delivery.passes import Pass
+from mailguard.delivery.passes import apply_with_pass
 from mailguard.delivery.relay import KNOWN_PARAMETERS
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
 from mailguard.filter.copies import Copy
 from mailguard.filter.gateway import Gateway
+from mailguard.filter.header_edits import header_edits
 from mailguard.filter.holding import hold
-from mailguard.message.headers.marking import mark
 from mailguard.message.lines import in_whole_lines
 from mailguard.server.frontends.milter import wire
 from mailguard.server.frontends.milter.draft import Draft
@@ -33,28 +33,24 @@ _COPY_SECONDS = 20
 async def hold_for(gateway: Gateway, draft: Draft, decisions: dict[int, Decision]) -> Reply:
     """`decisions` has those for whom it is to be held, by their places among the recipients."""
     origin, trace = await _take_over(gateway, draft)
-    recipients = [(_address(draft.rcpt_arguments[place]), its) for place, its in decisions.items()]
+    recipients = [(_address(draft.rcpt_arguments[place]), decision) for place, decision in decisions.items()]
     local = [place for place in decisions if draft.mailers.get(place) in _MAILBOX_MAILERS]
     draft.mail.envelope.local_recipients = tuple(_address(draft.rcpt_arguments[at]).path for at in local)
     return await hold(gateway, draft.mail, _address(draft.mail_arguments), recipients, origin, trace)
 
 
 async def send_copy(gateway: Gateway, draft: Draft, copy: Copy) -> dict[int, Reply]:
-    """By their places, the recipients for whom the way back has taken the copy."""
+    """By their places, the recipients for whom the next hop has taken the copy."""
     config, mail = gateway.config, draft.mail
-    # The way back relays, so it gets nobody whom the mail server has refused.
+    # The next hop relays, so it gets nobody whom the mail server has refused.
     places = [place for place in copy.places if draft.mailers.get(place) != _REFUSED_MAILER]
-    if not (places and draft.mail_arguments and _has_way_back(config.server)):
+    if not (places and draft.mail_arguments and _next_hop_takes_copies(config.server)):
         return {}
     origin, trace = await _take_over(gateway, draft)
 
     def marked() -> tuple[bytes, memoryview]:
-        its_pass, tag = Pass(config, "copy"), config.filter.subject_tag
-        head, rest = mark(
-            mail.raw, copy.decision, mail.envelope.id, tag, its_pass.header + trace, mail.results_edit
-        )
-        its_pass.issue(head + rest, [draft.recipients[place] for place in places])
-        return head, rest
+        addresses = [draft.recipients[place] for place in places]
+        return apply_with_pass(config, "copy", header_edits(mail, copy.decision, config), addresses, trace)
 
     sender, recipients = _address(draft.mail_arguments), [_address(draft.rcpt_arguments[at]) for at in places]
     try:
@@ -68,13 +64,13 @@ async def send_copy(gateway: Gateway, draft: Draft, copy: Copy) -> dict[int, Rep
     return {place: reply for place, reply in zip(places, replies, strict=True) if reply.accepted}
 
 
-def removals(draft: Draft, places: Iterable[int]) -> bytes:
+def recipient_removals(draft: Draft, places: Iterable[int]) -> bytes:
     """The server knows a recipient only as it was written."""
     paths = dict.fromkeys([draft.rcpt_arguments[place].partition(b"\0")[0] for place in places])
     return b"".join(map(wire.delete_recipient, paths))
 
 
-def _has_way_back(server: ServerSettings) -> bool:
+def _next_hop_takes_copies(server: ServerSettings) -> bool:
     """A mailbox knows no aliases, and on a public port OpenDKIM would sign a stranger's mail as ours."""
     return not (server.maildir or server.relay.lmtp or server.relay.port in _PUBLIC_PORTS)
 
@@ -95,5 +91,5 @@ def _address(arguments: bytes) -> Address:
     """From MAIL or RCPT. It will be part of a command, so it must stay on one line."""
     text = arguments.replace(b"\r", b" ").replace(b"\n", b" ").decode(errors="surrogateescape")
     path, *parameters = text.split("\0")
-    known = [one for one in parameters if one.partition("=")[0].upper() in KNOWN_PARAMETERS]
+    known = [word for word in parameters if word.partition("=")[0].upper() in KNOWN_PARAMETERS]
     return Address(path.strip().removeprefix("<").removesuffix(">"), tuple(known))

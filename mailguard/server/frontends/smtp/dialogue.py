@@ -19,7 +19,7 @@ from mailguard.server.frontends.smtp.adapter import BLOCK_BYTES, COMMAND_BYTES
 from mailguard.server.frontends.smtp.data import DataDecoder
 from mailguard.server.frontends.smtp.paths import mailbox_in
 from mailguard.server.frontends.smtp.session import Session
-from mailguard.server.frontends.trace import count_hops, received_header, safe_name
+from mailguard.server.frontends.trace import received_header, safe_name
 
 log = logging.getLogger(__name__)
 
@@ -249,7 +249,8 @@ class SmtpDialogue(Session):
         # XFORWARD has no word for a login. Mail that comes by LMTP is being delivered, not sent.
         if "ADDR" in self._forwarded and self.PROTOCOL == "smtp":
             mail.envelope.login = topmost_login(raw, mail.envelope.client)
-        if not refusal and await gateway.work_on(raw, lambda: count_hops(raw)) > gateway.config.limits.hops:
+        header = await gateway.work_on(raw, lambda: mail.header)
+        if not refusal and header.count(b"received") > gateway.config.limits.hops:
             refusal = _LOOP
         if refusal:
             result, replies = None, [refusal] * len(recipients)

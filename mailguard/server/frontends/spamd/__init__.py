@@ -104,9 +104,7 @@ async def _give_verdict(
             await _notice(gateway, preamble, mail, result, started), config.limits.idle_seconds
         )
         return
-    pieces = await gateway.work_on(
-        mail.raw, lambda: answer(request, preamble, mail, result.overall, config.filter.subject_tag)
-    )
+    pieces = await gateway.work_on(mail.raw, lambda: answer(request, preamble, mail, result.overall, config))
     status = _LOGINS_STATUS.get(result.overall.action, "passed") if mail.envelope.login else "passed"
     gateway.record(mail, result, [Outcome(status, summary(result.overall))], started)
     for piece in pieces:
@@ -117,9 +115,9 @@ async def _notice(
     gateway: Gateway, preamble: bytes, mail: Mail, result: FilterResult, started: float
 ) -> bytes:
     """The answer to PROCESS, once the message is held."""
-    decision, tag = result.overall, gateway.config.filter.subject_tag
+    decision, config = result.overall, gateway.config
     try:
-        notice = await asyncio.to_thread(replace_with_notice, gateway.setup.spool, mail, decision, tag)
+        notice = await asyncio.to_thread(replace_with_notice, config, gateway.setup.spool, mail, decision)
     except OSError as error:
         gateway.record(mail, result, [Outcome("deferred", f"quarantine: {error}")], started)
         raise RefusalError(EX_TEMPFAIL, "Cannot store the message, try again later") from None

@@ -2,9 +2,13 @@
 
 import re
 
+from msgspec.structs import replace
+
+from mailguard.config import Config
 from mailguard.core.verdict import Decision
 from mailguard.filter.gateway import Mail
-from mailguard.message.headers.marking import SPAM_POINTS, mark, test_name, verdict_fields
+from mailguard.filter.header_edits import header_edits
+from mailguard.message.headers.marking import SPAM_POINTS, test_name
 from mailguard.server.frontends.spamd.request import Request
 
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
@@ -19,7 +23,7 @@ def summary(decision: Decision) -> str:
 
 
 def answer(
-    request: Request, preamble: bytes, mail: Mail, decision: Decision, subject_tag: str
+    request: Request, preamble: bytes, mail: Mail, decision: Decision, config: Config
 ) -> tuple[bytes, bytes | memoryview]:
     """In two pieces, so that a large body is never copied."""
     verdict = summary(decision).encode()
@@ -28,11 +32,11 @@ def answer(
     rest: bytes | memoryview = b""
     if request.verb in ("PROCESS", "HEADERS"):
         end = _SPAMC_HEADER_END.search(preamble + mail.raw) if request.verb == "HEADERS" else None
-        wanted = mail.raw[: end.end() - len(preamble)] if end else mail.raw
-        head, rest = mark(wanted, decision, mail.envelope.id, subject_tag, results=mail.results_edit)
+        wanted = replace(mail, raw=mail.raw[: end.end() - len(preamble)]) if end else mail
+        head, rest = header_edits(wanted, decision, config).apply()
         text = preamble + head
     else:
-        text = _describe(request.verb, mail, decision).encode()
+        text = _describe(request.verb, mail, decision, config).encode()
         # Exim asks in version 1.2, and cannot parse an answer that has both headers.
         if request.version < 1.3:
             return b"%b%b\r\n\r\n%b" % (OK, verdict, text), b""
@@ -44,14 +48,11 @@ def with_text(decision: Decision, text: bytes, bytes_to_follow: int = 0) -> byte
     return b"%bContent-length: %d\r\n%b\r\n\r\n%b" % (OK, size, verdict, text)
 
 
-def _describe(verb: str, mail: Mail, decision: Decision) -> str:
+def _describe(verb: str, mail: Mail, decision: Decision, config: Config) -> str:
     if verb == "SYMBOLS":
         return test_name(decision)
     if verb == "REPORT_IFSPAM" and not decision.flags_spam:
         return ""
     # The recipe for Exim makes its headers from these lines, and acts on the last.
-    lines = [
-        *verdict_fields(mail.raw, decision, mail.envelope.id, mail.results_edit),
-        ("Action", decision.action),
-    ]
-    return "".join([f"{name}: {value}\n" for name, value in lines])
+    lines = [*header_edits(mail, decision, config).added, ("Action", decision.action)]
+    return "".join([f"{name}: {value}\n" for name, value in lines if name != "Subject"])

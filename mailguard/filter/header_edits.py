@@ -1,12 +1,20 @@
-"""Our own Authentication-Results header, and the removal of those that only claim to be our servers'."""
+"""The changes to the header of a message that has been judged, whichever front end makes them."""
 
 from mailguard.config import Config
+from mailguard.core.verdict import Decision
 from mailguard.filter.checks.check import Mail
 from mailguard.message.headers.authresults import METHODS, UNEDITED, ResultsEdit, header_value
+from mailguard.message.headers.edits import HeaderEdits
+from mailguard.message.headers.marking import edits_for
+
+
+def header_edits(mail: Mail, decision: Decision, config: Config) -> HeaderEdits:
+    results = results_edit(mail, config)
+    return edits_for(mail.header, decision, mail.envelope.id, config.filter.subject_tag, results)
 
 
 def results_edit(mail: Mail, config: Config) -> ResultsEdit:
-    """Call this once the checks are done."""
+    """Our Authentication-Results header, and which others only claim to be our servers'."""
     if config.filter.observes:
         return UNEDITED
     found = [
