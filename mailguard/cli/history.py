@@ -44,20 +44,19 @@ def history(
     """
     import msgspec
 
-    from mailguard.records.history.database import Query, open_history
-    from mailguard.records.history.reasons import Reasons
+    from mailguard.services.history import Query, explain, search
 
-    with open_history(source.load()) as records:
-        if mail_id is not None:
-            entry, clues = records.entry(mail_id), Reasons(*records.text(mail_id)[1:]).clues(15)
-            if as_json:
-                print_json([{**msgspec.structs.asdict(entry), "clues": clues}])
-            else:
-                _print_in_full(entry, clues)
-            return
-        since = 0 if hours is None else time.time() - hours * 3600
-        query = Query(" ".join(words), verdict or "", status, since, limit=limit, disagree=disagree)
-        entries = records.search(query)
+    actor = source.administrator()
+    if mail_id is not None:
+        entry, reasons = explain(actor, mail_id)
+        if as_json:
+            print_json([{**msgspec.structs.asdict(entry), "clues": reasons.clues(15)}])
+        else:
+            _print_in_full(entry, reasons.clues(15))
+        return
+    since = 0 if hours is None else time.time() - hours * 3600
+    query = Query(" ".join(words), verdict or "", status, since, limit=limit, disagree=disagree)
+    entries = search(actor, query)
     if as_json:
         print_json(entries)
     elif not entries:

@@ -19,4 +19,4 @@ def import_(source: ConfigSource, file: BinaryIO) -> None:
     with open_trainer(source.load()) as trainer:
         added, known = import_lessons(trainer, file, file.name)
         click.echo(f"Imported {added} lessons, already knew {known}.")
-        report_store(trainer)
+        report_store(trainer.config)

@@ -13,6 +13,7 @@ from mailguard.core.addresses import parse_user
 
 if TYPE_CHECKING:
     from mailguard.config import Config
+    from mailguard.services.actor import Administrator
 
 Command = Callable[..., None]
 
@@ -28,6 +29,12 @@ class ConfigSource:
         from mailguard.config import load_config
 
         return load_config(self.file, self.overrides)
+
+    def administrator(self) -> "Administrator":
+        """Whoever runs a command can read the state, and so is the administrator."""
+        from mailguard.services.actor import Administrator
+
+        return Administrator(self.load(), "command")
 
 
 def overrides_setting(flag: str, key: str, **attributes: Any) -> Callable[[Command], Command]:

@@ -16,20 +16,22 @@ def outbound() -> None:
 @with_settings
 def list_stopped(source: ConfigSource, as_json: bool) -> None:
     """List the logins that are suspended, or at their limit of recipients."""
-    from mailguard.store.throttle.accounts import stopped_accounts
+    from mailguard.services.status import stopped_accounts
 
-    accounts = stopped_accounts(config := source.load())
+    accounts = stopped_accounts(actor := source.administrator())
     if as_json:
         print_json(accounts)
-    elif not config.outbound.has_limits:
+    elif not actor.config.outbound.has_limits:
         click.echo("The config sets no outbound limits.", err=True)
     elif not accounts:
         click.echo("No login is limited or suspended.", err=True)
     else:
-        for one in accounts:
-            since = f" since {one.suspended_at.astimezone():%Y-%m-%d %H:%M}" if one.suspended_at else ""
-            sent = f"recipients in the last hour: {one.recipients}, spam in the last day: {one.spam}"
-            click.echo(f"{one.login}  {one.state}{since}  {sent}")
+        for account in accounts:
+            since = (
+                f" since {account.suspended_at.astimezone():%Y-%m-%d %H:%M}" if account.suspended_at else ""
+            )
+            sent = f"recipients in the last hour: {account.recipients}, spam in the last day: {account.spam}"
+            click.echo(f"{account.login}  {account.state}{since}  {sent}")
 
 
 @outbound.command()
@@ -37,6 +39,6 @@ def list_stopped(source: ConfigSource, as_json: bool) -> None:
 @with_settings
 def resume(source: ConfigSource, login: str) -> None:
     """Lift a suspension or a limit, and start the login's counts afresh."""
-    from mailguard.store.throttle import accounts
+    from mailguard.services import status
 
-    click.echo(f"{accounts.resume(source.load(), login)} may send again.")
+    click.echo(f"{status.resume(source.administrator(), login)} may send again.")

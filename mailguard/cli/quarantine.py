@@ -58,12 +58,12 @@ def list_held(
 ) -> None:
     """List held mail, newest first. Each WORD must be in its id, client, addresses or subject."""
     from mailguard.records.quarantine.catalogue import HeldQuery
-    from mailguard.records.quarantine.manager import Quarantine
+    from mailguard.services.held_mail import search
 
-    query, manager = HeldQuery(" ".join(words), recipient), Quarantine(source.load())
-    messages, total = manager.search(query, limit=0 if only_count else limit)
-    if manager.warning:
-        click.echo(manager.warning, err=True)
+    query = HeldQuery(" ".join(words), recipient)
+    messages, total, warning = search(source.administrator(), query, limit=0 if only_count else limit)
+    if warning:
+        click.echo(warning, err=True)
     if only_count:
         click.echo(total)
     elif as_json:
@@ -71,7 +71,9 @@ def list_held(
     elif not messages:
         click.echo("No held message matches." if words or recipient else "Nothing is held.", err=True)
     else:
-        click.echo("\n".join([one.id if only_ids else line_for(one, f"{one.score:.4f}") for one in messages]))
+        click.echo(
+            "\n".join(held.id if only_ids else line_for(held, f"{held.score:.4f}") for held in messages)
+        )
 
 
 @quarantine.command()
@@ -79,9 +81,9 @@ def list_held(
 @with_settings
 def show(source: ConfigSource, mail_id: str) -> None:
     """Print a held message: exactly to a file or pipe, and without control codes to a terminal."""
-    from mailguard.records.quarantine.manager import Quarantine
+    from mailguard.services import held_mail
 
-    held, raw = Quarantine(source.load()).read(mail_id)
+    held, raw = held_mail.read(source.administrator(), mail_id)
     click.echo(line_for(held, f"{held.score:.4f}"), err=True)
     if sys.stdout.isatty():
         for line in raw.decode(errors="replace").expandtabs().splitlines():
@@ -90,7 +92,7 @@ def show(source: ConfigSource, mail_id: str) -> None:
         sys.stdout.buffer.write(raw)
 
 
-@quarantine.command()
+@quarantine.command("release")
 @_ids_argument
 @_recipient_option
 @click.option(
@@ -99,23 +101,24 @@ def show(source: ConfigSource, mail_id: str) -> None:
 @overrides_setting("--relay", "server.relay", metavar="ADDR", help="Deliver to this next hop.")
 @overrides_setting("--maildir", "server.maildir", metavar="DIR", help="Deliver to this Maildir.")
 @with_settings
-def release(source: ConfigSource, ids: tuple[str, ...], recipient: str, allow: bool) -> None:
+def release_held(source: ConfigSource, ids: tuple[str, ...], recipient: str, allow: bool) -> None:
     """Deliver held mail to its recipients, and learn it as ham.
 
     It goes where the daemon delivers. It stays held for any recipient that it does not reach.
     """
-    from mailguard.records.quarantine.allowing import allow_author
-    from mailguard.records.quarantine.manager import Quarantine
+    from mailguard.services.actor import Administrator
+    from mailguard.services.release import release
+    from mailguard.services.senders import add_author
 
-    config, failed = _as_the_daemon_delivers(source), False
+    actor, failed = Administrator(_as_the_daemon_delivers(source), "command"), False
     for mail_id in ids:
         try:
-            done = Quarantine(config).release(mail_id, recipient)
+            done = release(actor, mail_id, recipient)
             click.echo(
                 f"Delivered {mail_id} to {', '.join(done.recipients)}. {done.warning or 'Learned it as ham.'}"
             )
             if allow:
-                sender = allow_author(config, done.authors, recipient)
+                sender = add_author(actor, "allow", done.authors, recipient).sender
                 click.echo(f"Allowed {sender} for {recipient or 'the whole site'}.")
         except (MailguardError, OSError) as error:
             _complain(error)
@@ -129,10 +132,10 @@ def release(source: ConfigSource, ids: tuple[str, ...], recipient: str, allow: b
 @with_settings
 def delete(source: ConfigSource, ids: tuple[str, ...], recipient: str) -> None:
     """Delete held mail for good."""
-    from mailguard.records.quarantine.manager import Quarantine
+    from mailguard.services import held_mail
 
     failed = False
-    for mail_id, error in Quarantine(source.load()).delete_all(list(dict.fromkeys(ids)), recipient):
+    for mail_id, error in held_mail.delete_all(source.administrator(), list(dict.fromkeys(ids)), recipient):
         if error:
             _complain(error)
             failed = True

@@ -44,6 +44,6 @@ def retrain(source: ConfigSource) -> None:
             click.echo(f"Of these, {sum(personal)} are the personal lessons of {people}.")
         if before > (most := config.store.max_lessons):
             click.echo(f"Expired the oldest of {before} lessons, as store.max_lessons is {most}.")
-        report_store(trainer)
+        report_store(trainer.config)
     if poll.report.failures:
         raise MailguardError(f"{len(poll.report.failures)} of the sources could not be read; the rest were")

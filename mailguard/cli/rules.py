@@ -74,9 +74,11 @@ def test(
     if not config.rules:
         raise MailguardError("there are no rules to try; put some in the config, or name a file with --rules")
     if on_history:
-        from mailguard.filter.rule_trial import try_on_history
+        from mailguard.services.actor import Administrator
+        from mailguard.services.trials import try_rules
 
-        trial = try_on_history(config, config.rules, 0 if days is None else time.time() - days * 86400)
+        since = 0 if days is None else time.time() - days * 86400
+        trial = try_rules(Administrator(config, "command"), config.rules, since)
         if as_json:
             print_json([_trial_as_json(trial)])
         else:

@@ -37,12 +37,12 @@ def senders() -> None:
 @with_settings
 def list_senders(source: ConfigSource, user: str, as_json: bool) -> None:
     """List the entries, those of the config file too."""
-    from mailguard.learning.training.listing import listed_entries
+    from mailguard.services.senders import listed_entries
 
-    config = source.load()
-    lists = {} if user else {"allow": config.people.allow, "block": config.people.deny}
+    people = (actor := source.administrator()).config.people
+    lists = {} if user else {"allow": people.allow, "block": people.deny}
     rows = [(action, str(party), "", "config") for action, parties in lists.items() for party in parties]
-    rows += [(one.action, one.sender, one.person, "store") for one in listed_entries(config, user or None)]
+    rows += [(entry.action, entry.sender, entry.person, "store") for entry in listed_entries(actor, user)]
     if as_json:
         print_json(dict(zip(("action", "sender", "user", "kept_in"), row, strict=True)) for row in rows)
     elif not rows:
@@ -76,16 +76,16 @@ def block(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
 @with_settings
 def remove(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
     """Remove an entry from the store."""
-    from mailguard.learning.training.listing import remove_entry
+    from mailguard.services.senders import remove_entry
 
-    config = source.load()
+    actor = source.administrator()
     for name in names:
-        click.echo(f"Removed {remove_entry(config, name, user).sender}.")
+        click.echo(f"Removed {remove_entry(actor, name, user).sender}.")
 
 
 def _add(source: ConfigSource, action: "ListAction", names: tuple[str, ...], user: str) -> None:
-    from mailguard.learning.training.listing import add_entry
+    from mailguard.services.senders import add_entry
 
-    config = source.load()
+    actor = source.administrator()
     for name in names:
-        click.echo(add_entry(config, action, name, user).sentence)
+        click.echo(add_entry(actor, action, name, user).sentence)

@@ -13,9 +13,9 @@ from mailguard.cli.options import ConfigSource, json_option, with_settings
 @with_settings
 def stats(source: ConfigSource, as_json: bool) -> None:
     """Show what is learned, where it came from, and where it is stored."""
-    from mailguard.store.inspection import summarise
+    from mailguard.services.status import summarise
 
-    summary = summarise(source.load())
+    summary = summarise(source.administrator())
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(summary)))
         return

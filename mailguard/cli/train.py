@@ -43,14 +43,14 @@ def train(
     standard input. Each option can be repeated. Teaching a message again changes nothing, and teaching it
     with the other label corrects it. A forward that reports attached messages teaches those.
     """
-    from mailguard.learning.training.messages import Unwrapping
-    from mailguard.learning.training.trainer import Teaching, open_trainer
-    from mailguard.store.lessons import CATEGORY_NAME, layer_of
+    from mailguard.services.lessons import teach, teach_mailboxes
+    from mailguard.store.lessons import CATEGORY_NAME
 
     if ids or label:
         if not ids or not label or spam or ham or categories:
             raise click.UsageError("--id ID and --as spam|ham go together, and without any PATH.")
-        _train_from_history(source, list(ids), label, user)
+        report_outcome(teach(actor := source.administrator(), list(ids), label, user))
+        report_store(actor.config, user)
         return
     if user and categories:
         raise click.UsageError("Categories are the whole site's, so --category cannot go with --user.")
@@ -63,29 +63,12 @@ def train(
     wanted += [(path, "ham", name) for name, path in (*(("", path) for path in ham), *categories)]
     if not wanted:
         raise click.UsageError("Name some mail to learn from, with --spam PATH or --ham PATH.")
-    config = source.load()
-    person = config.people.person(user)
+    actor = source.administrator()
     give_way_to_mail()
-    with open_trainer(config) as trainer:
-        unwrapping = Unwrapping(trainer, layer_of(person))
-        with Mailboxes(config, [path for path, _, _ in wanted], "Learning") as mailboxes:
-            outcome = unwrapping.learn(
-                Teaching(material, label, category)
-                for path, label, category in wanted
-                for material in unwrapping.materials(mailboxes.read_as(label, path), label)
-            )
-        report_outcome(outcome)
-        if unwrapping.reports:
-            click.echo(f"Took the attached messages in place of {unwrapping.reports} forwards or reports.")
-        report_store(trainer, person)
-
-
-def _train_from_history(source: ConfigSource, ids: list[str], label: "Label", user: str) -> None:
-    from mailguard.learning.training.trainer import open_trainer
-    from mailguard.records.history.teaching import teach
-
-    config = source.load()
-    person = config.people.person(user)
-    report_outcome(teach(config, ids, label, person, "command"))
-    with open_trainer(config) as trainer:
-        report_store(trainer, person)
+    with Mailboxes(actor.config, [path for path, _, _ in wanted], "Learning") as mailboxes:
+        labelled = ((mailboxes.read_as(label, path), label, category) for path, label, category in wanted)
+        outcome, forwards = teach_mailboxes(actor, labelled, user)
+    report_outcome(outcome)
+    if forwards:
+        click.echo(f"Took the attached messages in place of {forwards} forwards or reports.")
+    report_store(actor.config, user)

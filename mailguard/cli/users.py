@@ -1,17 +1,13 @@
 """`users` and its subcommands."""
 
 import time
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import click
 
-from mailguard.cli.options import ConfigSource, with_settings
+from mailguard.cli.options import ConfigSource, mail_address, with_settings
 from mailguard.config.cutoffs import Filtering
-from mailguard.core.addresses import parse_user, readable
-from mailguard.core.errors import MailguardError
-
-if TYPE_CHECKING:
-    from mailguard.config import Config
+from mailguard.core.addresses import readable
 
 
 @click.group()
@@ -30,36 +26,30 @@ def digest(source: ConfigSource) -> None:
 
 
 @users.command()
-@click.argument("address")
+@click.argument("address", callback=mail_address)
 @with_settings
 def link(source: ConfigSource, address: str) -> None:
     """Print a link to one person's page, to give to them alone."""
-    from mailguard.console.selfservice.audience import is_plain
-    from mailguard.console.selfservice.links import make_link, public_url
-    from mailguard.delivery.mailings import open_mailings
+    from mailguard.services.actor import BadUserError
+    from mailguard.services.links import link_for
 
-    if not public_url(config := source.load()):
-        raise MailguardError("set self_service.url to where users' browsers reach server.http")
-    if not is_plain(address := _parsed(address)):
-        raise click.BadParameter(
-            "expected a plain mail address, such as ann@example.org", param_hint="ADDRESS"
-        )
-    with open_mailings(config) as mailings:
-        click.echo(make_link(config, mailings, address))
+    try:
+        click.echo(link_for(source.administrator(), address))
+    except BadUserError as error:
+        raise click.BadParameter(str(error), param_hint="ADDRESS") from None
 
 
 @users.command()
-@click.argument("address", required=False)
+@click.argument("address", required=False, callback=mail_address)
 @click.option("--all", "everybody", is_flag=True, help="Everybody's links.")
 @with_settings
-def revoke(source: ConfigSource, address: str | None, everybody: bool) -> None:
+def revoke(source: ConfigSource, address: str, everybody: bool) -> None:
     """End every link that a person has been given. Their next digest has a new one."""
-    from mailguard.console.selfservice.links import revoke_links
+    from mailguard.services.links import revoke_links
 
-    if everybody == (address is not None):
+    if everybody == bool(address):
         raise click.UsageError("Give either ADDRESS, or --all.")
-    config = source.load()
-    count = revoke_links(config, None if address is None else _person(config, address))
+    count = revoke_links(source.administrator(), address or None)
     click.echo(f"People whose links were ended: {count}.")
 
 
@@ -67,9 +57,9 @@ def revoke(source: ConfigSource, address: str | None, everybody: bool) -> None:
 @with_settings
 def list_choices(source: ConfigSource) -> None:
     """List the people who have changed their filtering or stopped the digest."""
-    from mailguard.console.selfservice.choices import all_preferences
+    from mailguard.services.choices import all_preferences
 
-    if not (preferences := all_preferences(source.load())):
+    if not (preferences := all_preferences(source.administrator())):
         click.echo("Nobody has changed anything.", err=True)
     for person, own in sorted(preferences.items()):
         click.echo(
@@ -78,7 +68,7 @@ def list_choices(source: ConfigSource) -> None:
 
 
 @users.command("set")
-@click.argument("address")
+@click.argument("address", callback=mail_address)
 @click.option(
     "--filtering", type=click.Choice(get_args(Filtering)), help="How strictly their mail is filtered."
 )
@@ -88,27 +78,9 @@ def set_choices(
     source: ConfigSource, address: str, filtering: Filtering | None, wants_digest: bool | None
 ) -> None:
     """Choose for a person what they could choose on their page."""
-    from mailguard.console.selfservice.choices import choose, preference_of
-    from mailguard.store.preferences import Preference
+    from mailguard.services.choices import choose
 
     if filtering is None and wants_digest is None:
         raise click.UsageError("Give --filtering, --digest or --no-digest.")
-    config = source.load()
-    old = preference_of(config, person := _person(config, address))
-    choose(
-        config,
-        person,
-        Preference(filtering or old.filtering, old.wants_digest if wants_digest is None else wants_digest),
-    )
-    click.echo(f"Saved for {readable(person)}.")
-
-
-def _person(config: "Config", address: str) -> str:
-    return config.people.person(_parsed(address))
-
-
-def _parsed(address: str) -> str:
-    try:
-        return parse_user(address)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="ADDRESS") from None
+    choose(actor := source.administrator(), address, filtering, wants_digest)
+    click.echo(f"Saved for {readable(actor.config.people.person(address))}.")

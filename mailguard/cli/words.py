@@ -18,10 +18,10 @@ def words(source: ConfigSource, text: tuple[str, ...], top: int, as_json: bool) 
 
     A WORD is written as `tokens` prints it: free, FREE, "free money" or subject:free.
     """
-    from mailguard.store.inspection import look_up, most_telling
+    from mailguard.services.status import look_up, most_telling
 
-    config = source.load()
-    groups = {"words": look_up(config, text)} if text else most_telling(config, top)
+    actor = source.administrator()
+    groups = {"words": look_up(actor, text)} if text else most_telling(actor, top)
     if as_json:
         click.echo(json.dumps({title: [word._asdict() for word in found] for title, found in groups.items()}))
         return

@@ -18,18 +18,20 @@ from mailguard.core.troubles import troubles
 from mailguard.delivery.mailings import open_mailings
 from mailguard.learning.following.poll import Poll
 from mailguard.learning.training.autolearn.ledger import never_presume
-from mailguard.learning.training.listing import add_entry
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.quarantine.catalogue import HeldQuery
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.sharing import Sharer
+from mailguard.services.release import release
+from mailguard.services.senders import add_entry
 from mailguard.store.db.copying import tables_of
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.db.migration import statements
 from mailguard.store.db.opening import open_database
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.throttle.table import SUSPENDED, open_table
+from tests.support.actors import admin
 from tests.support.command import MAILGUARD
 from tests.support.held import hold
 from tests.support.mail import sample
@@ -42,7 +44,7 @@ ANN, BOB = "ann@example.test", "bob@example.test"
 
 def busy(site):
     site.trained(6).record(sample("ham", 50), sample("spam", 51), recipients=(ANN,))
-    add_entry(site.config, "block", "pest@example.org", ANN)
+    add_entry(admin(site.config), "block", "pest@example.org", ANN)
     never_presume(site.config, [b"forgotten"])
     with open_table(site.config) as table, table.writing():
         table.add(SUSPENDED, ["thief"])
@@ -145,10 +147,10 @@ def test_going_back_undoes_no_release_renewal_or_resumption(tmp_path, new_site):
     with open_history(site.config) as history, history.database.writing():
         history.database.query("UPDATE fates SET status = 'quarantined'")
     back_up(site.config, tmp_path / "backup")
-    (quarantine := Quarantine(site.config)).release(gone)
-    quarantine.release(partly, ANN)
-    quarantine.release(unrecorded)
-    quarantine.disown("cy@example.test")
+    release(admin(site.config), gone)
+    release(admin(site.config), partly, ANN)
+    release(admin(site.config), unrecorded)
+    (quarantine := Quarantine(site.config)).disown("cy@example.test")
     assert not quarantine.has(erased)
     # Neither the quarantine nor the history knows how this one left.
     (site.state / "quarantine" / lost).unlink(missing_ok=True)

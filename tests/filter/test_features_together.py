@@ -5,17 +5,18 @@ import contextlib
 
 import pytest
 
-from mailguard.console.selfservice.choices import choose
 from mailguard.core.envelope import Envelope
 from mailguard.delivery.reply import one_for_all
 from mailguard.delivery.transaction import Address
 from mailguard.filter.acting import carry_out
 from mailguard.filter.gateway import Gateway, Mail, Setup
-from mailguard.learning.training.listing import BadEntryError, add_entry
 from mailguard.records.quarantine.catalogue import HeldQuery
 from mailguard.records.quarantine.manager import Quarantine
-from mailguard.store.preferences import Preference
+from mailguard.services.choices import choose
+from mailguard.services.release import release
+from mailguard.services.senders import BadEntryError, add_entry
 from mailguard.store.throttle.accounts import stopped_accounts
+from tests.support.actors import admin
 from tests.support.mail import GTUBE, message, sample
 from tests.support.sink import Sink
 from tests.support.site import Site
@@ -52,7 +53,7 @@ def through_proxy(site, raw, *recipients, login=""):
 def released(site, *recipients, login=""):
     assert "Quarantined" in through_proxy(site, SECRET, *recipients, login=login)
     quarantine = Quarantine(site.config)
-    quarantine.release(*quarantine.ids(HeldQuery()))
+    release(admin(site.config), *quarantine.ids(HeldQuery()))
     [copy] = site.sink.messages
     return copy.data
 
@@ -89,14 +90,14 @@ def test_one_recipients_taste_suspends_no_colleague(site, monkeypatch, taste):
     monkeypatch.setattr("mailguard.filter.outgoing.tell_postmaster", lambda _: None)
     site.configure(**settings).trained()
     if taste == "block":
-        add_entry(site.config, "block", "sender@example.org", ANN)
+        add_entry(admin(site.config), "block", "sender@example.org", ANN)
     elif taste == "lessons":
         site.configure(**settings, store={"agreement": False})
         site.teach(("spam", raw), *[("spam", sample("ham", n)) for n in range(100, 200)], user=ANN)
     else:
         score = site.judge(raw).score
         site.configure(**settings, filter={"spam_above": 1.1 * score, "ham_below": score / 10})
-        choose(site.config, ANN, Preference("stricter", True))
+        choose(admin(site.config), ANN, "stricter", True)
     assert site.judge(raw, ANN).verdict == "spam" != site.judge(raw, BOB).verdict
     through_proxy(site, raw, ANN, login="bob")
     assert not stopped_accounts(site.config)
@@ -108,7 +109,7 @@ def test_one_recipients_taste_suspends_no_colleague(site, monkeypatch, taste):
 def test_a_users_entry_does_not_lift_the_sites_deny_list(tmp_path, entry):
     people = {"authentication_servers": ["mx.example.test"]}
     site = Site(tmp_path, people=people)
-    add_entry(site.config, "allow", entry, ANN)
+    add_entry(admin(site.config), "allow", entry, ANN)
     raw = message(headers="Authentication-Results: mx.example.test; dkim=pass header.d=example.org\n")
     assert site.judge(raw, ANN, client="192.0.2.1").rule.startswith("allow-")
     site.configure(people=people | {"deny": ["example.org"]})
@@ -117,9 +118,9 @@ def test_a_users_entry_does_not_lift_the_sites_deny_list(tmp_path, entry):
 
 def test_a_user_is_told_that_the_site_blocks_whom_they_would_allow(tmp_path):
     config = Site(tmp_path, people={"deny": ["example.org"], "allow": ["kim@example.org"]}).config
-    add_entry(config, "block", "pest@far.example")
+    add_entry(admin(config), "block", "pest@far.example")
     for sender in ("lee@example.org", "shop.example.org", "pest@far.example"):
         with pytest.raises(BadEntryError, match="blocked for the whole site"):
-            add_entry(config, "allow", sender, ANN)
+            add_entry(admin(config), "allow", sender, ANN)
     for sender in ("kim@example.org", "far.example", "192.0.2.0/24"):
-        assert add_entry(config, "allow", sender, ANN).sender == sender
+        assert add_entry(admin(config), "allow", sender, ANN).sender == sender

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from mailguard.console.selfservice.choices import choose
-from mailguard.learning.training.listing import add_entry
 from mailguard.records.quarantine.spool import Spool
-from mailguard.store.preferences import Preference
+from mailguard.services.choices import choose
+from mailguard.services.senders import add_entry
+from tests.support.actors import admin
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
@@ -30,9 +30,9 @@ MODES = ["milter", "before-queue", "after-queue"]
 @contextlib.contextmanager
 def wired(folder, mode):
     site = Site(folder / "site").trained()
-    choose(site.config, UNFILTERED, Preference("none", True))
+    choose(admin(site.config), UNFILTERED, "none", True)
     for name in (BLOCKER, ALIASED):
-        add_entry(site.config, "block", "sender@example.org", name)
+        add_entry(admin(site.config), "block", "sender@example.org", name)
     with Sink() as sink:
         postfix = Postfix(sink.port, ALIASES + "smtpd_authorized_xclient_hosts = 127.0.0.1\n")
         server = {name: f"127.0.0.1:{free_port()}" for name in ("listen", "milter", "relay")}

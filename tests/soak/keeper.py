@@ -3,12 +3,14 @@
 import contextlib
 
 from mailguard.records.history.database import NotFoundError
-from mailguard.records.quarantine.manager import NotDeliveredError, Quarantine
+from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.shared import open_shared
 from mailguard.records.quarantine.shelf import BusyError
 from mailguard.records.quarantine.spool import Spool
+from mailguard.services.release import NotDeliveredError, release
 from mailguard.store.db.database import NoStoreError, StoreError
 from tests.soak.ledger import BARRED
+from tests.support.actors import admin
 
 
 class Keeper:
@@ -41,9 +43,8 @@ class Keeper:
 
     def release(self, mail_id):
         """Whether it went. If not, it must still be held."""
-        quarantine = Quarantine(self._rig.config)
         try:
-            done = quarantine.release(mail_id)
+            done = release(admin(self._rig.config), mail_id)
         except (NotDeliveredError, BusyError, StoreError):
             self._ledger.note("releases put off")
             return False

@@ -58,7 +58,7 @@ SABOTAGE = {
     "drops what it is told to release": (
         "release to a failing hop",
         "released messages were lost",
-        ("quarantine/release.py", "replies = asyncio.run(", 'replies = [Reply(250, "Ok")] or ('),
+        ("services/release.py", "replies = asyncio.run(", 'replies = [Reply(250, "Ok")] or ('),
     ),
     "skips the lists for a bad part": (
         "bad parts",

@@ -12,7 +12,6 @@ from mailguard.cli.backup.restoring import restore
 from mailguard.cli.backup.writing import back_up
 from mailguard.config.people import Party
 from mailguard.config.sender_lists import parse_sender
-from mailguard.console.selfservice.choices import all_preferences, choose
 from mailguard.core.addresses import parse_user
 from mailguard.core.envelope import new_id
 from mailguard.core.errors import MailguardError
@@ -20,19 +19,20 @@ from mailguard.core.safetext import printable
 from mailguard.delivery.transaction import Address
 from mailguard.learning.mailboxes.bookmarks import Bookmark, Bookmarks
 from mailguard.learning.training.correspondents import note_correspondents
-from mailguard.learning.training.listing import BadEntryError, add_entry, listed_entries, remove_entry
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.learning.training.transfer import export, import_lessons
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.quarantine.held import Held
 from mailguard.records.quarantine.shared import open_shared
 from mailguard.records.quarantine.spool import Spool
+from mailguard.services.choices import all_preferences, choose
+from mailguard.services.senders import BadEntryError, add_entry, listed_entries, remove_entry
 from mailguard.store.lessons import SENT, layer_of
-from mailguard.store.preferences import Preference
 from mailguard.store.sent import Letter
 from mailguard.store.store import open_store
 from mailguard.store.throttle.accounts import account_name, count_spam, resume, stopped_accounts
 from mailguard.store.throttle.table import open_table
+from tests.support.actors import admin
 from tests.support.mail import sample
 
 ODD = [
@@ -98,22 +98,22 @@ def test_sender_entries(new_site, tmp_path):
     site, added = new_site(tmp_path, people={"deny": ["pest.example"]}), set()
     for number, text in enumerate(texts(120)):
         with contextlib.suppress(BadEntryError):
-            added.add(add_entry(site.config, "block", *[(text,), ("x.example", text)][number % 2])[:2])
-    assert {entry[:2] for entry in listed_entries(site.config)} == added and len(added) > 10
+            added.add(add_entry(admin(site.config), "block", *[(text,), ("x.example", text)][number % 2])[:2])
+    assert {entry[:2] for entry in listed_entries(admin(site.config))} == added and len(added) > 10
     assert site.judge(b"From: x@pest.example\r\n\r\n").rule == "deny-domain"
     for text in texts(20, seed=1):
         with pytest.raises(BadEntryError):
-            remove_entry(site.config, text, "nobody@example.test")
+            remove_entry(admin(site.config), text, "nobody@example.test")
     for person, sender in added:
-        remove_entry(site.config, sender, person)
-    assert not listed_entries(site.config)
+        remove_entry(admin(site.config), sender, person)
+    assert not listed_entries(admin(site.config))
 
 
 def test_people_with_their_choices_and_lessons_survive_export_and_backup(new_site, tmp_path):
     site, imported, restored = (new_site(tmp_path / name) for name in "abc")
     people = {site.config.people.person(name) for name in taken(parse_user, 40)}
     for person in people:
-        choose(site.config, person, Preference(wants_digest=False))
+        choose(admin(site.config), person, wants_digest=False)
         site.teach(("spam", sample("spam", 1)), user=person)
     # As the recorder names whoever sent a message.
     logins = [printable(site.config.people.person(login), 320) for login in off_the_wire(40)]
@@ -124,7 +124,7 @@ def test_people_with_their_choices_and_lessons_survive_export_and_backup(new_sit
         import_lessons(trainer, exported(site).splitlines(), "export")
     back_up(site.config, tmp_path / "backup")
     restore(restored.config, tmp_path / "backup", replace=False)
-    assert set(all_preferences(restored.config)) == people and len(people) > 5
+    assert set(all_preferences(admin(restored.config))) == people and len(people) > 5
     assert exported(restored) == exported(site)
     for layer in (SENT, *map(layer_of, people)):
         assert imported.counts(layer) == site.counts(layer)

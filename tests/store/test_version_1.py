@@ -8,12 +8,13 @@ import pytest
 
 from mailguard.learning.training.backup import verify
 from mailguard.records.quarantine.held import DamagedError
-from mailguard.records.quarantine.manager import Quarantine
+from mailguard.services.release import release
 from mailguard.store import store as store_module
 from mailguard.store.db.database import StoreError
 from mailguard.store.db.migration import statements
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
+from tests.support.actors import admin
 from tests.support.command import json_lines, mailguard
 from tests.support.sink import Sink
 from tests.support.site import Site
@@ -89,7 +90,7 @@ def test_its_held_mail_is_not_released_if_cut_short(site):
     for length in (len(whole) - 5, whole.index(b"\n") + 1):
         file.write_bytes(whole[:length])
         with pytest.raises(DamagedError, match="cut short"):
-            Quarantine(site.config).release(file.name)
+            release(admin(site.config), file.name)
 
 
 def test_a_later_release_migrates_it(site, monkeypatch):

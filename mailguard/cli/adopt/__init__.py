@@ -108,7 +108,7 @@ def _learn_and_measure(config: "Config", sample: "Sample") -> None:
         outcome = learn(trainer, _progress(sample.to_learn, "Learning"))
         click.echo()
         report_outcome(outcome)
-        report_store(trainer)
+        report_store(trainer.config)
         tried = never_learned(trainer, sample.held_back)
         is_trained = not any(Engine(config).lessons_needed())
         trial = trial_lines(try_on(trainer, tried if is_trained else []), tried)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from mailguard.learning.training.trainer import LearnResult, Trainer
+    from mailguard.config import Config
+    from mailguard.services.lessons import LearnResult
 
 
 def give_way_to_mail() -> None:
@@ -24,20 +25,22 @@ def report_outcome(outcome: "LearnResult") -> None:
         click.echo(f"{outcome.contradictions} given as both spam and ham were taken as ham.", err=True)
 
 
-def report_store(trainer: "Trainer", person: str = "") -> None:
+def report_store(config: "Config", user: str = "") -> None:
     from mailguard.store.lessons import AGREED, SHARE_PREFIX, SITE, layer_of
+    from mailguard.store.store import open_store
 
-    site = trainer.store.words.layer(SITE)
+    person = config.people.person(user)
+    with open_store(config) as store:
+        names = SITE, layer_of(person), AGREED, SHARE_PREFIX + layer_of(person)
+        site, own, agreed, share = map(store.words.layer, names)
     spam, ham, theirs = site.spam, site.ham, ""
     if person:
-        own = trainer.store.words.layer(layer_of(person))
         spam, ham, theirs = spam + own.spam, ham + own.ham, f", and {own.spam} and {own.ham} for {person}"
-    click.echo(f"The store {trainer.store.location} now has {site.spam} spam and {site.ham} ham{theirs}.")
-    if trainer.config.store.agreement and (agreed := trainer.store.words.layer(AGREED)).stamp:
+    click.echo(f"The store {store.location} now has {site.spam} spam and {site.ham} ham{theirs}.")
+    if config.store.agreement and agreed.stamp:
         click.echo(f"By agreement, the site also has {agreed.spam} spam and {agreed.ham} ham from its users.")
-        share = trainer.store.words.layer(SHARE_PREFIX + layer_of(person))
         spam, ham = spam + agreed.spam - share.spam, ham + agreed.ham - share.ham
-    least = trainer.config.filter.min_lessons
+    least = config.filter.min_lessons
     if wanted := [
         f"{least - has} more {label}" for label, has in (("spam", spam), ("ham", ham)) if has < least
     ]:

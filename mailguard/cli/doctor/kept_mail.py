@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
-from mailguard.console.selfservice.audience import knows_recipients
 from mailguard.console.selfservice.digest import holdings_by_person
-from mailguard.console.selfservice.links import public_url
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.notices import postmaster
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.spool import Spool
+from mailguard.services.audience import knows_recipients
+from mailguard.services.links import public_url
 from mailguard.store.db.database import NoStoreError, UnreachableError
 from mailguard.store.db.sqlite import DamagedStoreError
 

@@ -74,9 +74,10 @@ def _logins(config: Config) -> Iterator[Concern]:
 def _expiring_ham(config: Config) -> Iterator[Concern]:
     quarantine = Quarantine(config)
     until = datetime.now(UTC) + _SOON - timedelta(config.quarantine.days)
-    expiring = _likeliest_first(quarantine.search(HeldQuery(until=until.timestamp()))[0])
-    if quarantine.warning:
-        yield Concern("unreadable", f"{quarantine.warning}.", "doctor")
+    listing = quarantine.search(HeldQuery(until=until.timestamp()))
+    expiring = _likeliest_first(listing.messages)
+    if listing.warning:
+        yield Concern("unreadable", f"{listing.warning}.", "doctor")
     if not expiring:
         return
     # What held it would only hold it again. The question is what its words say after today's lessons.

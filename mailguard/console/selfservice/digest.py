@@ -10,14 +10,15 @@ from functools import cache, partial
 import msgspec
 
 from mailguard.config import Config
-from mailguard.console.selfservice.audience import digest_address, knows_recipients
-from mailguard.console.selfservice.choices import all_preferences
-from mailguard.console.selfservice.links import make_link, public_url
 from mailguard.console.selfservice.wording import digest_wording
 from mailguard.delivery.mailings import DAY_SECONDS, Mailings, Round, every_round, open_mailings
 from mailguard.delivery.notices import NoticeError, send_notice
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery, Hold
-from mailguard.records.quarantine.manager import Quarantine
+from mailguard.services import held_mail
+from mailguard.services.actor import Administrator
+from mailguard.services.audience import digest_address, knows_recipients
+from mailguard.services.choices import all_preferences
+from mailguard.services.links import make_link, public_url
 from mailguard.store.preferences import Preference
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def send_round(config: Config, due: Round, held_by: float, should_stop: Callable
         log.log(level, "no digest goes to %d recipients of held mail%s", unknown, remedy)
     if unknown == len(everybody):
         return 0
-    preferences, sent, postponed = all_preferences(config), 0, None
+    preferences, sent, postponed = all_preferences(Administrator(config, "housekeeper")), 0, None
     with open_mailings(config) as mailings:
         for person, theirs in everybody.items():
             if should_stop():
@@ -88,7 +89,7 @@ def holdings_by_person(config: Config) -> dict[str, Holdings]:
     """Each person's least spam-like first."""
     everybody: defaultdict[str, Holdings] = defaultdict(Holdings)
     person_of, address_of = cache(config.people.person), cache(partial(digest_address, config))
-    for message in Quarantine(config).search(HeldQuery())[0]:
+    for message in held_mail.search(Administrator(config, "housekeeper"), HeldQuery()).messages:
         holds: defaultdict[str, list[Hold]] = defaultdict(list)
         for hold in message.holds:
             holds[person := person_of(hold.recipient)].append(hold)
@@ -138,10 +139,12 @@ def _tidy(mailings: Mailings, due: Round, with_mail: set[str], with_preferences:
     with database.writing():
         database.query("DELETE FROM turns WHERE start < ?", long_ago)
         told = {person for (person,) in database.query("SELECT person FROM listed")}
-        database.execute_many("DELETE FROM listed WHERE person = ?", [(one,) for one in told - with_mail])
+        database.execute_many(
+            "DELETE FROM listed WHERE person = ?", [(person,) for person in told - with_mail]
+        )
         unused = {
             person for (person,) in database.query("SELECT person FROM link_keys WHERE used_at < ?", long_ago)
         }
         database.execute_many(
-            "DELETE FROM link_keys WHERE person = ?", [(one,) for one in unused - with_preferences]
+            "DELETE FROM link_keys WHERE person = ?", [(person,) for person in unused - with_preferences]
         )

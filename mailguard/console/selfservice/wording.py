@@ -9,20 +9,18 @@ from mailguard.config import Config
 from mailguard.core.addresses import readable
 from mailguard.delivery.notices import postmaster
 from mailguard.records.quarantine.catalogue import HeldMessage
+from mailguard.services.links import link_terms
 
 _MOST_CHARACTERS = 120
 # A mail program would turn these into links, in a message that its reader trusts.
 _LINK_LIKE = re.compile(r"(?i):(?=//)|(?<=\bwww)\.|(?<=\w)\.(?=[a-z]{2,63}/)")
 _BUTTON = "display:inline-block;padding:12px 18px;border-radius:9px;background:#2a66d1;color:#fff"
-_LINK_TERMS = (
-    "The link works for {days} days. Whoever has it can read your held mail, so do not forward this."
-)
 
 
 class Wording(NamedTuple):
     subject: str
     text: str
-    html: str = ""
+    html: str
 
 
 def digest_wording(
@@ -33,7 +31,7 @@ def digest_wording(
     opening = f"{headline}. Those that are least like spam come first. If you want none, do nothing."
     if link:
         advice = "To read or release one, change your filtering or stop this digest, open your page."
-        closing = _LINK_TERMS.format(days=config.self_service.link_days)
+        closing = link_terms(config)
     else:
         advice = f"To have one delivered, or to stop this digest, ask {_whom_to_ask(config)}."
         closing = "Quote the id of the message that you want."
@@ -53,13 +51,6 @@ def digest_wording(
         f"<p>{escape(opening)}</p><p>{escape(advice)}</p>{button}\n{rows}<p>{escape(closing)}</p></div></html>"
     )
     return Wording(headline, text, html)
-
-
-def link_wording(config: Config, link: str) -> Wording:
-    terms = _LINK_TERMS.format(days=config.self_service.link_days)
-    return Wording(
-        "The link to your mail filter's page", f"Here is the link that you asked for.\n\n{link}\n\n{terms}\n"
-    )
 
 
 def _whom_to_ask(config: Config) -> str:

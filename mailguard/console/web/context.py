@@ -6,19 +6,16 @@ from io import BufferedReader, BytesIO
 from itertools import islice
 from typing import get_args
 
-from flask import abort, current_app, request
+from flask import abort, current_app, g, request
 
 from mailguard.config import Config
 from mailguard.console.web.monitoring import DaemonStatus
-from mailguard.core.addresses import parse_user
-from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Label
-from mailguard.filter.checks.check import Mail
-from mailguard.filter.engine import Engine, FilterResult
+from mailguard.filter.engine import Engine
 from mailguard.learning.mailboxes.formats import UnreadableError
 from mailguard.learning.mailboxes.reader import Reader, ignore
-from mailguard.message.parsed import ParsedMessage
-from mailguard.records.history.database import Query
+from mailguard.services.actor import Actor, BadUserError, person_for
+from mailguard.services.history import Query
 
 MOST_ROWS = 1000
 
@@ -37,6 +34,12 @@ def context() -> Context:
 
 def config() -> Config:
     return context().config
+
+
+def actor() -> Actor:
+    """Who makes this request. Each application sets it once it has let them in."""
+    found: Actor = g.actor
+    return found
 
 
 def too_large() -> str:
@@ -71,8 +74,8 @@ def message_from(sent: bytes, is_file: bool = False) -> bytes:
 def person_from(address: str) -> str:
     """Empty for the site."""
     try:
-        return config().people.person(parse_user(address)) if address else ""
-    except ValueError:
+        return person_for(actor(), address)
+    except BadUserError:
         abort(400, "user must be a mail address.")
 
 
@@ -82,18 +85,15 @@ def label_from(text: str | None) -> Label:
     return "spam" if text == "spam" else "ham"
 
 
-def judge(raw: bytes, user: str) -> tuple[ParsedMessage, FilterResult]:
-    person = person_from(user)
-    mail = Mail(Envelope(recipients=(person,) if person else ()), raw)
-    context().engine.parse(mail)
-    return mail.message, next(context().engine.judge_all([mail]))
+def number_from(name: str, default: int, most: int) -> int:
+    text = request.args.get(name, str(default))
+    if not (text.isascii() and text.isdecimal() and len(text) < 9 and 0 < int(text) <= most):
+        abort(400, f"{name} must be from 1 to {most}.")
+    return int(text)
 
 
 def row_limit() -> int:
-    text = request.args.get("limit", "50")
-    if not (text.isascii() and text.isdecimal() and len(text) < 9 and 0 < int(text) <= MOST_ROWS):
-        abort(400, f"limit must be from 1 to {MOST_ROWS}.")
-    return int(text)
+    return number_from("limit", 50, MOST_ROWS)
 
 
 def history_query() -> Query:

@@ -7,14 +7,14 @@ from typing import Any, cast, get_args
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from mailguard.console.web.context import config
-from mailguard.console.web.errands import Deed, Errand, errands
+from mailguard.console.web.context import actor, config
+from mailguard.console.web.jobs import Job, Operation, jobs
 from mailguard.core.safetext import printable
-from mailguard.learning.training.listing import BadEntryError, add_entry, listed_entries, remove_entry
-from mailguard.records.history.database import BadQueryError
 from mailguard.records.quarantine.catalogue import HeldQuery
-from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.shelf import BusyError
+from mailguard.services import held_mail
+from mailguard.services.history import BadQueryError
+from mailguard.services.senders import BadEntryError, add_entry, listed_entries, remove_entry
 
 blueprint = Blueprint("held", __name__)
 
@@ -34,16 +34,16 @@ def place() -> dict[str, str]:
 def quarantine() -> ResponseReturnValue:
     _report_finished()
     here, seen_at, page = place(), time.time(), max(request.args.get("page", 1, int), 1)
-    query, manager = HeldQuery(here.get("q", ""), here.get("recipient", "")), Quarantine(config())
+    query = HeldQuery(here.get("q", ""), here.get("recipient", ""))
     try:
-        messages, total = manager.search(query, (page - 1) * _PAGE_ROWS, _PAGE_ROWS)
+        messages, total, warning = held_mail.search(actor(), query, (page - 1) * _PAGE_ROWS, _PAGE_ROWS)
     except BadQueryError as error:
-        flash(f"The {error}.", "bad")
-        messages, total = [], 0
+        messages, total, warning, page = [], 0, f"The {error}.", 1
     if page > (pages := max(math.ceil(total / _PAGE_ROWS), 1)):
-        messages, total = manager.search(query, ((page := pages) - 1) * _PAGE_ROWS, _PAGE_ROWS)
-    if manager.warning:
-        flash(printable(manager.warning, 400), "bad")
+        page = pages
+        messages, total, warning = held_mail.search(actor(), query, (page - 1) * _PAGE_ROWS, _PAGE_ROWS)
+    if warning:
+        flash(printable(warning, 400), "bad")
     return render_template(
         "quarantine.html",
         query=query,
@@ -52,45 +52,45 @@ def quarantine() -> ResponseReturnValue:
         page=page,
         pages=pages,
         seen_at=seen_at,
-        running=errands.running(),
+        running=jobs.running(),
         settings=config(),
     )
 
 
-@blueprint.post("/quarantine/<mail_id>/<any(release, allow, delete):deed>")
-def settle(mail_id: str, deed: Deed) -> ResponseReturnValue:
-    return _run(deed, [mail_id], request.form.get("for", ""))
+@blueprint.post("/quarantine/<mail_id>/<any(release, allow, delete):operation>")
+def settle(mail_id: str, operation: Operation) -> ResponseReturnValue:
+    return _run(operation, [mail_id], request.form.get("for", ""))
 
 
 @blueprint.post("/quarantine/selected")
 def settle_selected() -> ResponseReturnValue:
-    if (deed := request.form.get("deed")) not in get_args(Deed):
-        abort(400, "deed must be release, allow or delete.")
+    if (operation := request.form.get("operation")) not in get_args(Operation):
+        abort(400, "operation must be release, allow or delete.")
     here, ids = place(), request.form.getlist("id")
     recipient = here.get("recipient", "")
     if "all" in request.form:
         # What came after the page was shown was not counted on it.
         seen_at = request.form.get("all", 0.0, float)
-        ids = Quarantine(config()).ids(HeldQuery(here.get("q", ""), recipient, until=seen_at))
+        ids = held_mail.ids(actor(), HeldQuery(here.get("q", ""), recipient, until=seen_at))
     if not ids:
         flash("Nothing was selected.", "bad")
         return _back()
-    return _run(cast(Deed, deed), ids, recipient)
+    return _run(cast(Operation, operation), ids, recipient)
 
 
 @blueprint.post("/quarantine/stop")
 def stop() -> ResponseReturnValue:
-    for errand in errands.running():
-        if errand.name == request.form.get("errand"):
-            errand.stopping.set()
-            errand.wait_a_moment()
+    for job in jobs.running():
+        if job.name == request.form.get("job"):
+            job.stopping.set()
+            job.wait_a_moment()
     return _back()
 
 
 @blueprint.get("/senders")
 def senders() -> ResponseReturnValue:
     text, people = request.args.get("q", "").strip(), config().people
-    entries = [one for one in listed_entries(config()) if text.lower() in f"{one.sender} {one.person}"]
+    entries = [entry for entry in listed_entries(actor()) if text.lower() in f"{entry.sender} {entry.person}"]
     return render_template(
         "senders.html", text=text, entries=entries[:_MOST_ENTRIES], total=len(entries), people=people
     )
@@ -98,22 +98,25 @@ def senders() -> ResponseReturnValue:
 
 @blueprint.post("/senders")
 def change_senders() -> ResponseReturnValue:
-    sender, user, deed = (request.form.get(name, "").strip() for name in ("sender", "user", "deed"))
+    sender, user, operation = (request.form.get(name, "").strip() for name in ("sender", "user", "operation"))
     try:
-        if deed == "remove":
-            flash(f"Removed {remove_entry(config(), sender, user).sender}.", "good")
-        elif deed in ("allow", "block"):
-            flash(add_entry(config(), "allow" if deed == "allow" else "block", sender, user).sentence, "good")
+        if operation == "remove":
+            flash(f"Removed {remove_entry(actor(), sender, user).sender}.", "good")
+        elif operation in ("allow", "block"):
+            flash(
+                add_entry(actor(), "allow" if operation == "allow" else "block", sender, user).sentence,
+                "good",
+            )
         else:
-            abort(400, "deed must be allow, block or remove.")
+            abort(400, "operation must be allow, block or remove.")
     except BadEntryError as error:
         flash(printable(str(error), 500), "bad")
     return redirect(url_for(".senders", q=request.args.get("q") or None), 303)
 
 
-def _run(deed: Deed, ids: list[str], recipient: str) -> ResponseReturnValue:
+def _run(operation: Operation, ids: list[str], recipient: str) -> ResponseReturnValue:
     try:
-        errands.start(config(), deed, ids, recipient).wait_a_moment()
+        jobs.start(actor(), operation, ids, recipient).wait_a_moment()
     except BusyError as error:
         flash(str(error), "bad")
     return _back()
@@ -125,20 +128,20 @@ def _back() -> ResponseReturnValue:
 
 
 def _report_finished() -> None:
-    for errand in errands.take_finished()[-5:]:
-        if errand.done or len(errand.ids) > 1:
-            flash(_summary(errand), "good" if errand.done == len(errand.ids) else "bad")
-        for trouble in errand.troubles:
+    for job in jobs.take_finished()[-5:]:
+        if job.done or len(job.ids) > 1:
+            flash(_summary(job), "good" if job.done == len(job.ids) else "bad")
+        for trouble in job.troubles:
             flash(printable(trouble, 400), "bad")
 
 
-def _summary(errand: Errand) -> str:
-    summary = "Deleted" if errand.deed == "delete" else "Delivered"
-    if (asked := len(errand.ids)) > 1:
-        summary += f" {errand.done:,}{f' of {asked:,}' * (errand.done < asked)} messages"
-    if errand.deed != "delete" and errand.done and not errand.troubles:
+def _summary(job: Job) -> str:
+    summary = "Deleted" if job.operation == "delete" else "Delivered"
+    if (asked := len(job.ids)) > 1:
+        summary += f" {job.done:,}{f' of {asked:,}' * (job.done < asked)} messages"
+    if job.operation != "delete" and job.done and not job.troubles:
         summary += ", and learned as not spam"
-    if allowed := sorted(set(errand.allowed)):
+    if allowed := sorted(set(job.allowed)):
         whom = allowed[0] if len(allowed) == 1 else f"{len(allowed):,} senders"
         summary += f". Mail that is proven to come from {whom} is now allowed"
     return f"{summary}."

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import json
-import re
 import subprocess
 import sys
 import threading
@@ -15,9 +14,7 @@ from flask import Response, abort, request
 
 from mailguard.core.faults import skipping_on_fault
 from mailguard.message.headers.field_text import field_text
-from mailguard.message.headers.fields import split_fields
 from mailguard.message.html.page import read_html
-from mailguard.message.lines import blank_line, with_line_feeds
 from mailguard.message.links import Link
 from mailguard.message.mime.attached import Part, parts_of
 from mailguard.message.mime.content import Content, Text
@@ -34,10 +31,6 @@ _SANITISERS = threading.BoundedSemaphore(2)
 
 _SHOWN_FIELDS = ("From", "Reply-To", "To", "Cc", "Date")
 _HIDDEN_COPIES = ("Bcc", "Resent-Bcc")
-# Servers note recipients in headers of any name, so a recipient gets only those that are known to be for all.
-_FOR_EVERY_READER = re.compile(
-    rb"from|sender|reply-to|to|cc|subject|date|message-id|in-reply-to|references|mime-version|content-.*"
-)
 _PICTURE_TYPES = (b"image/png", b"image/jpeg", b"image/gif", b"image/webp")
 _FRAME_POLICY = (
     "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
@@ -109,22 +102,6 @@ def frame(raw: bytes) -> Response:
         body = f"<p><b>This part is too tangled to lay out, so here is its text.</b></p><pre>{words}</pre>"
     headers = {"Content-Security-Policy": _FRAME_POLICY, "Referrer-Policy": "no-referrer"}
     return Response(_FRAME_START + body, headers=headers, mimetype="text/html")
-
-
-def download(raw: bytes, mail_id: str, *, for_recipient: bool) -> Response:
-    """The original. A recipient's has the whole body, but only the headers that every reader may see."""
-    if for_recipient:
-        raw = with_line_feeds(raw, blank_line(raw, 0, len(raw))[1])
-        header_end, body = blank_line(raw, 0, len(raw))
-        kept = [
-            b"%b:%b\r\n" % (name.title(), value.rstrip(b"\r\n"))
-            for name, value in split_fields(raw, 0, header_end)
-            if _FOR_EVERY_READER.fullmatch(name)
-        ]
-        raw = b"".join((*kept, b"\r\n", raw[body:]))
-    response = Response(raw, mimetype="application/octet-stream")
-    response.headers.set("Content-Disposition", "attachment", filename=f"{mail_id}.eml")
-    return response
 
 
 def _parts(raw: bytes) -> list[Part]:

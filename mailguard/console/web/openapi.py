@@ -10,7 +10,7 @@ from flask import Blueprint, Response
 
 from mailguard import __version__
 from mailguard.console.web.context import MOST_ROWS
-from mailguard.records.history.database import CHOICES
+from mailguard.services.history import CHOICES
 
 View = Callable[..., object]
 

@@ -7,36 +7,30 @@ from flask import Blueprint, Response, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from mailguard.console.reporting.dns_lists import lists_set_aside
-from mailguard.console.web.context import (
-    config,
-    context,
-    history_query,
-)
-from mailguard.console.web.letter import Letter, download, frame
+from mailguard.console.reporting.layout import period, tables
+from mailguard.console.reporting.report import make_report
+from mailguard.console.web.context import actor, config, context, history_query, number_from
+from mailguard.console.web.letter import Letter, frame
 from mailguard.console.web.monitoring import health
 from mailguard.console.web.plots import plots
 from mailguard.console.web.trying import examine
 from mailguard.core import charts
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
-from mailguard.records.history.comparison import compare
-from mailguard.records.history.database import CHOICES, Query, open_history
-from mailguard.records.history.reasons import Reasons
-from mailguard.records.history.trends import trends
-from mailguard.records.quarantine.manager import Quarantine
-from mailguard.records.quarantine.sharing import count_at_hand
-from mailguard.store import inspection
+from mailguard.services import held_mail, history, status
+from mailguard.services.history import CHOICES, Query
 from mailguard.store.db.database import NoStoreError, StoreError
+from mailguard.store.throttle.accounts import NotStoppedError
 
 blueprint = Blueprint("pages", __name__)
 
 _PAGE_ROWS = 50
-_PLOTTED_DAYS = 30
+_PLOTTED_DAYS, _MOST_REPORTED_DAYS = 30, 3650
 
 
 @blueprint.app_context_processor
 def mode() -> dict[str, bool]:
-    return {"observes": config().filter.observes}
+    return {"observes": config().filter.observes, "limits_outbound": config().outbound.has_limits}
 
 
 @blueprint.get("/")
@@ -46,14 +40,10 @@ def overview() -> ResponseReturnValue:
     problems = health(settings, daemon).problems + lists_set_aside(daemon.lists)
     # Signing in leads here, so the page must come up and say what is wrong when a database is down.
     with contextlib.suppress(StoreError):
-        summary = inspection.summarise(settings)
-    held = count_at_hand(settings)
-    with contextlib.suppress(StoreError):
-        held = Quarantine(settings).count()
+        summary = status.summarise(actor())
     try:
-        with open_history(settings, create=True) as history:
-            undecided = history.count(Query(undecided=True))
-            recent = trends(settings, history, min(settings.history.days, _PLOTTED_DAYS))
+        undecided = history.count(actor(), Query(undecided=True))
+        recent = history.recent_trends(actor(), _PLOTTED_DAYS)
     except (StoreError, OSError) as error:
         problems.append(f"the history cannot be read: {error}")
     return render_template(
@@ -64,7 +54,7 @@ def overview() -> ResponseReturnValue:
         trends=recent,
         plots=plots(recent) if recent else {},
         undecided=undecided,
-        held=held,
+        held=held_mail.count(actor()),
     )
 
 
@@ -76,9 +66,8 @@ def chart_style() -> ResponseReturnValue:
 @blueprint.get("/history")
 def search() -> ResponseReturnValue:
     query = history_query()
-    with open_history(config(), create=True) as history:
-        found = history.search(replace(query, limit=query.limit + 1))
-        is_empty = not found and not history.search(Query(limit=1))
+    found = history.search(actor(), replace(query, limit=query.limit + 1))
+    is_empty = not found and not history.search(actor(), Query(limit=1))
     more = len(found) > query.limit
     return render_template(
         "history.html",
@@ -93,54 +82,48 @@ def search() -> ResponseReturnValue:
 
 @blueprint.get("/messages/<mail_id>")
 def message(mail_id: str) -> ResponseReturnValue:
-    manager, held, letter = Quarantine(config()), None, None
-    if manager.has(mail_id):
-        held, raw = manager.read(mail_id)
+    held, letter = None, None
+    if held_mail.is_held(actor(), mail_id):
+        held, raw = held_mail.read(actor(), mail_id)
         letter = Letter.of(raw, for_recipient=False)
     try:
-        with open_history(config(), create=True) as history:
-            entry, (_, passages, weights) = history.entry(mail_id), history.text(mail_id)
+        entry, reasons = history.explain(actor(), mail_id)
     except (MailguardError, OSError):
         if not held:
             raise
         # Held mail outlasts its history, so it is explained by what is known now.
         return render_template("held.html", held=held, letter=letter, reasons=examine(raw, "")["reasons"])
-    return render_template(
-        "message.html", entry=entry, held=held, letter=letter, reasons=Reasons(passages, weights)
-    )
+    return render_template("message.html", entry=entry, held=held, letter=letter, reasons=reasons)
 
 
 @blueprint.get("/messages/<mail_id>/frame")
 def message_frame(mail_id: str) -> ResponseReturnValue:
-    return frame(Quarantine(config()).read(mail_id)[1])
+    return frame(held_mail.read(actor(), mail_id)[1])
 
 
 @blueprint.get("/messages/<mail_id>/original")
 def original(mail_id: str) -> ResponseReturnValue:
-    return download(Quarantine(config()).read(mail_id)[1], mail_id, for_recipient=False)
+    response = Response(held_mail.read(actor(), mail_id)[1], mimetype="application/octet-stream")
+    response.headers.set("Content-Disposition", "attachment", filename=f"{mail_id}.eml")
+    return response
 
 
 @blueprint.get("/unsure")
 def unsure() -> ResponseReturnValue:
-    with open_history(config(), create=True) as history:
-        waiting = history.count(Query(undecided=True))
-        found = history.search(Query(undecided=True, before=request.args.get("before", ""), limit=1))
-        found = found or history.search(Query(undecided=True, limit=1))
-        reasons = Reasons(*history.text(found[0].id)[1:]) if found else None
-    manager, letter = Quarantine(config()), None
-    if found and manager.has(found[0].id):
-        letter = Letter.of(manager.read(found[0].id)[1], for_recipient=False)
-    return render_template(
-        "unsure.html", waiting=waiting, entry=found and found[0], letter=letter, reasons=reasons
-    )
+    query, entry, reasons, letter = Query(undecided=True, limit=1), None, None, None
+    found = history.search(actor(), replace(query, before=request.args.get("before", "")))
+    if found := found or history.search(actor(), query):
+        entry, reasons = history.explain(actor(), found[0].id)
+        if held_mail.is_held(actor(), entry.id):
+            letter = Letter.of(held_mail.read(actor(), entry.id)[1], for_recipient=False)
+    waiting = history.count(actor(), query)
+    return render_template("unsure.html", waiting=waiting, entry=entry, letter=letter, reasons=reasons)
 
 
 @blueprint.get("/disagreements")
 def disagreements() -> ResponseReturnValue:
     before = request.args.get("before", "")
-    with open_history(config(), create=True) as history:
-        found = history.search(Query(disagree=True, untaught=True, before=before, limit=_PAGE_ROWS + 1))
-        totals = compare(history)
+    found = history.search(actor(), Query(disagree=True, untaught=True, before=before, limit=_PAGE_ROWS + 1))
     if before and not found:
         return redirect(url_for(".disagreements"), 303)
     return render_template(
@@ -148,7 +131,7 @@ def disagreements() -> ResponseReturnValue:
         entries=found[:_PAGE_ROWS],
         more=len(found) > _PAGE_ROWS,
         before=before,
-        totals=totals,
+        totals=history.compare(actor()),
     )
 
 
@@ -157,10 +140,40 @@ def words() -> ResponseReturnValue:
     text, found, telling = request.args.get("q", "").strip()[:500], None, {}
     if text:
         try:
-            found = inspection.look_up(config(), [text])
+            found = status.look_up(actor(), [text])
         except MailguardError as error:
             flash(printable(str(error), 500), "bad")
     else:
         with contextlib.suppress(NoStoreError):
-            telling = inspection.most_telling(config(), 20)
+            telling = status.most_telling(actor(), 20)
     return render_template("words.html", text=text, found=found, telling=telling)
+
+
+@blueprint.get("/report")
+def report() -> ResponseReturnValue:
+    days = number_from("days", 7, _MOST_REPORTED_DAYS)
+    made = make_report(config(), days, lists=context().daemon_status().lists)
+    return render_template(
+        "report.html",
+        report=made,
+        period=period(made),
+        tables=tables(made.figures),
+        days=days,
+        choices=sorted({1, 7, config().history.days, days}),
+    )
+
+
+@blueprint.get("/outbound")
+def outbound() -> ResponseReturnValue:
+    return render_template(
+        "outbound.html", accounts=status.stopped_accounts(actor()), limits=config().outbound
+    )
+
+
+@blueprint.post("/outbound/resume")
+def resume() -> ResponseReturnValue:
+    try:
+        flash(f"{status.resume(actor(), request.form['login'])} may send again.", "good")
+    except NotStoppedError as error:
+        flash(f"{error}.", "bad")
+    return redirect(url_for(".outbound"), 303)

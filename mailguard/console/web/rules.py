@@ -3,10 +3,11 @@
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
-from mailguard.console.web.context import config
+from mailguard.console.web.context import actor, config
 from mailguard.core.errors import MailguardError
-from mailguard.records.history.database import open_history
-from mailguard.records.history.rule_hits import rule_hits
+from mailguard.filter.rules.draft import rules_in_text
+from mailguard.services.history import hits_by_rule
+from mailguard.services.trials import try_rules
 
 blueprint = Blueprint("rules", __name__)
 
@@ -16,9 +17,6 @@ _MOST_CHARACTERS = 100_000
 
 @blueprint.route("/rules", methods=["GET", "POST"])
 def rules() -> ResponseReturnValue:
-    from mailguard.filter.rule_trial import try_on_history
-    from mailguard.filter.rules.draft import rules_in_text
-
     settings, pasted, draft, problem = config(), request.form.get("rule", ""), None, ""
     if len(pasted) > _MOST_CHARACTERS:
         problem = f"That is over {_MOST_CHARACTERS:,} characters. Use `mailguard rules test --history`."
@@ -27,9 +25,8 @@ def rules() -> ResponseReturnValue:
             draft = rules_in_text(pasted)
         except MailguardError as error:
             problem = str(error)
-    with open_history(settings, create=True) as history:
-        hits = rule_hits(history)
-    trial = try_on_history(settings, draft, 0, _MOST_TRIED) if draft else None
+    hits = hits_by_rule(actor())
+    trial = try_rules(actor(), draft, most=_MOST_TRIED) if draft else None
     # Those to be warned of come first, so that none is hidden by the limit.
     changes = sorted(trial.changes, key=lambda change: not change.warning)[:_MOST_SHOWN] if trial else []
     page = render_template(

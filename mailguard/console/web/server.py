@@ -9,38 +9,37 @@ from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
-from flask import Flask, Response, render_template, request
+from flask import Flask, Response, g, render_template, request
 from flask.typing import ResponseReturnValue
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from mailguard.config import Config
-from mailguard.console.selfservice.links import PREFIX
 from mailguard.console.web import (
     api,
     held_pages,
     monitoring,
-    outbound,
     pages,
-    report,
     rules,
     teaching,
     trying,
 )
 from mailguard.console.web.context import Context, context, too_large
-from mailguard.console.web.errands import errands
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import Guard
+from mailguard.console.web.jobs import jobs
 from mailguard.console.web.monitoring import DaemonStatus
 from mailguard.console.web.self_service.application import users_application
 from mailguard.console.web.uploads import MOST_READ_BYTES, SMALL_BYTES, limit_uploads
 from mailguard.core.errors import MailguardError
 from mailguard.filter.engine import Engine
-from mailguard.records.history.database import BadQueryError, NotFoundError
-from mailguard.records.history.teaching import NotScoredError
 from mailguard.records.quarantine.held import DamagedError
-from mailguard.records.quarantine.manager import NextHopError, NotAllowedError, NotDeliveredError
 from mailguard.records.quarantine.shelf import BusyError
+from mailguard.services.actor import Administrator, NotAllowedError
+from mailguard.services.history import BadQueryError, NotFoundError
+from mailguard.services.lessons import NotScoredError
+from mailguard.services.links import PREFIX
+from mailguard.services.release import NextHopError, NotDeliveredError
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +106,7 @@ class WebServer:
         for server in self._servers:
             server.accepting = False
             server.task_dispatcher.shutdown(timeout=seconds)
-        errands.finish(seconds)
+        jobs.finish(seconds)
 
 
 def _application() -> Flask:
@@ -115,11 +114,10 @@ def _application() -> Flask:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     add_filters(app)
     app.extensions["guard"] = Guard(app)
+    app.before_request(_name_the_actor)
     app.register_blueprint(pages.blueprint)
-    app.register_blueprint(report.blueprint)
     app.register_blueprint(rules.blueprint)
     app.register_blueprint(held_pages.blueprint)
-    app.register_blueprint(outbound.blueprint)
     app.register_blueprint(teaching.blueprint)
     app.register_blueprint(trying.blueprint)
     app.register_blueprint(api.blueprint)
@@ -128,6 +126,10 @@ def _application() -> Flask:
     for kind in (HTTPException, MailguardError, OSError):
         app.register_error_handler(kind, _explain)
     return app
+
+
+def _name_the_actor() -> None:
+    g.actor = Administrator(context().config, "api" if request.blueprint == "api" else "console")
 
 
 def _healthz() -> ResponseReturnValue:

@@ -4,11 +4,9 @@ import msgspec
 from flask import Blueprint, abort, flash, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from mailguard.console.web.context import config, label_from, person_from
-from mailguard.records.history.database import open_history
+from mailguard.console.web.context import actor, config, label_from, person_from
 from mailguard.records.history.entry import Entry, Taught
-from mailguard.records.history.teaching import take_back, teach
-from mailguard.records.quarantine.manager import Quarantine
+from mailguard.services import held_mail, history, lessons
 
 blueprint = Blueprint("teaching", __name__)
 
@@ -26,15 +24,15 @@ def last_taught_for(entry: Entry) -> str:
 @blueprint.post("/messages/<mail_id>/teach")
 def correct(mail_id: str) -> ResponseReturnValue:
     label, person = label_from(request.form.get("label")), person_from(request.form.get("user", ""))
-    entry = _entry(mail_id)
+    entry, _ = history.explain(actor(), mail_id)
     earlier = next((lesson for lesson in entry.lessons if lesson.user == person), None)
-    teach(config(), [mail_id], label, person, "console")
-    _tell(f"Learned as {_WORDS[label]}, for {_whom(person)}", entry, person, earlier)
-    others = [one.user for one in entry.lessons if one.user and one.label != label and not one.presumed]
+    lessons.teach(actor(), [mail_id], label, person)
+    _offer_undo(f"Learned as {_WORDS[label]}, for {_whom(person)}", entry, person, earlier)
+    others = [old.user for old in entry.lessons if old.user and old.label != label and not old.presumed]
     if others and not person:
         more = " and others" if len(others) > _NAMED_PEOPLE else ""
         flash(f"The opposite lesson still holds for {', '.join(others[:_NAMED_PEOPLE])}{more}.", "bad")
-    if label == "ham" and Quarantine(config()).has(mail_id):
+    if label == "ham" and held_mail.is_held(actor(), mail_id):
         flash("It is still held, and is deleted in time unless you release it.", "bad")
     if "disagreement" in request.form:
         return redirect(url_for("pages.disagreements", before=request.form["disagreement"] or None), 303)
@@ -45,10 +43,10 @@ def correct(mail_id: str) -> ResponseReturnValue:
 
 @blueprint.post("/messages/<mail_id>/forget")
 def forget(mail_id: str) -> ResponseReturnValue:
-    entry, person = _entry(mail_id), person_from(request.form.get("user", ""))
+    entry, person = history.explain(actor(), mail_id)[0], person_from(request.form.get("user", ""))
     earlier = next((lesson for lesson in entry.lessons if lesson.user == person), None)
-    take_back(config(), mail_id, person)
-    _tell(f"Forgotten, for {_whom(person)}", entry, person, earlier)
+    lessons.take_back(actor(), mail_id, person)
+    _offer_undo(f"Forgotten, for {_whom(person)}", entry, person, earlier)
     return redirect(url_for("pages.message", mail_id=mail_id), 303)
 
 
@@ -60,23 +58,18 @@ def undo(mail_id: str) -> ResponseReturnValue:
     except msgspec.DecodeError:
         abort(400, "That form is damaged. Go back, reload and try again.")
     person = person_from(request.form.get("user", ""))
-    take_back(config(), mail_id, person, earlier)
+    lessons.take_back(actor(), mail_id, person, earlier)
     state = f"taught as {_WORDS[earlier.label]} again" if earlier else "no longer taught"
     flash(f"Undone: it is {state}, for {_whom(person)}.", "good")
     return redirect(url_for("pages.message", mail_id=mail_id), 303)
-
-
-def _entry(mail_id: str) -> Entry:
-    with open_history(config(), create=True) as history:
-        return history.entry(mail_id)
 
 
 def _whom(person: str) -> str:
     return person or "the whole site"
 
 
-def _tell(deed: str, entry: Entry, person: str, earlier: Taught | None) -> None:
+def _offer_undo(text: str, entry: Entry, person: str, earlier: Taught | None) -> None:
     """base.html shows this notice, with its button."""
     name = entry.subject[:_NAMED_CHARACTERS] + "…" * (len(entry.subject) > _NAMED_CHARACTERS)
-    notice = {"deed": deed, "id": entry.id, "name": name, "user": person}
+    notice = {"text": text, "id": entry.id, "name": name, "user": person}
     session["undoable"] = notice | {"earlier": msgspec.json.encode(earlier).decode()}

@@ -4,10 +4,11 @@ from flask import Blueprint, flash, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 
-from mailguard.console.web.context import config, judge, message_from, too_large
+from mailguard.console.web.context import actor, config, context, message_from, person_from, too_large
 from mailguard.core.faults import skipping_on_fault
 from mailguard.records.history.entry import CheckSummary, Excerpt
 from mailguard.records.history.reasons import Reasons
+from mailguard.services.trials import try_message
 
 blueprint = Blueprint("trying", __name__)
 
@@ -39,7 +40,7 @@ def refuse(_error: HTTPException) -> ResponseReturnValue:
 
 
 def examine(raw: bytes, user: str) -> dict[str, object]:
-    message, result = judge(raw, user)
+    message, result = try_message(actor(), context().engine, raw, person_from(user))
     passages, excerpt = [], Excerpt.of_unscored(message.content)
     if result.evidence:
         with skipping_on_fault("the words of a message on the Test page"):

@@ -1,91 +1,64 @@
-"""What is done with held mail: find it, look at it, release it or delete it.
+"""The held mail, whether it lies in this host's folder or in the shared database.
 
-Where a `recipient` is given, as in a query, only that person's claim to the message is seen or touched.
+Where a `recipient` is given, as in a query, only that person's part of the message is seen or touched.
 """
 
 import contextlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
-
-import msgspec
+from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
-from mailguard.core.faults import log_skipped
 from mailguard.core.safetext import printable
-from mailguard.delivery.reply import Reply
-from mailguard.learning.training.correspondents import learn_release
-from mailguard.learning.training.intake import Material
-from mailguard.learning.training.trainer import Teaching, open_trainer
-from mailguard.records.history.database import NotFoundError, open_history
+from mailguard.records.history.database import NotFoundError
 from mailguard.records.quarantine.catalogue import (
     Card,
     HeldMessage,
     HeldQuery,
     find,
-    is_virus,
-    needs_administrator,
     recipient_test,
 )
 from mailguard.records.quarantine.fates import Settlement, note_fates
 from mailguard.records.quarantine.held import SETTLED, DamagedError, Held
-from mailguard.records.quarantine.release import NotDeliveredError, deliver, keep, material_of
 from mailguard.records.quarantine.shared import SharedShelf, open_shared
 from mailguard.records.quarantine.sharing import note_count
-from mailguard.records.quarantine.shelf import BusyError, Claim, Shelf, not_held
+from mailguard.records.quarantine.shelf import BusyError, Claim, Shelf, not_held, save_or_remove
 from mailguard.records.quarantine.spool import Spool
 from mailguard.store.db.database import NoStoreError, StoreError
-from mailguard.store.lessons import chunks, layer_of
-
-__all__ = ["NextHopError", "NotAllowedError", "NotDeliveredError", "Quarantine", "Release"]
+from mailguard.store.lessons import chunks
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 500
-_MOST_CAUSES = 20
 
 
-class NextHopError(NotDeliveredError):
-    """The next hop is down or silent, so another message would fare no better."""
-
-
-class NotAllowedError(MailguardError):
-    """Only an administrator may release it."""
-
-
-class Release(msgspec.Struct, frozen=True):
-    """A message that was delivered. `warning` says why it was not learned, if so."""
-
-    id: str
-    recipients: list[str]
-    reply: str
+class Listing(NamedTuple):
+    messages: list[HeldMessage]
+    total: int
+    """How many match, on all pages."""
     warning: str
-    authors: list[str]
-    """The addresses in its From header."""
+    """Says so if the search could see only what is still on this host."""
 
 
 class Quarantine:
     def __init__(self, config: Config) -> None:
         self._config, self._spool = config, Spool(config.state_dir)
-        self.warning = ""
-        """Says so if the last search could see only what is still on this host."""
 
     def count(self) -> int:
         with self._shared() as shared:
             return len(self._spool.ids()) + (shared.count() if shared else 0)
 
-    def search(
-        self, query: HeldQuery, start: int = 0, limit: int | None = None
-    ) -> tuple[list[HeldMessage], int]:
-        """Some of what matches, newest first, and how many match in all."""
+    def search(self, query: HeldQuery, start: int = 0, limit: int | None = None) -> Listing:
+        """Newest first."""
         try:
-            cards, self.warning = self._find(query), ""
+            cards, warning = self._find(query), ""
         except StoreError as error:
             if not (cards := find([self._spool], query, self._config.people)):
                 raise
-            self.warning = f"Only what is still on this host is listed: {error}"
-        return [card.described(self._config) for card in cards[start:][:limit]], len(cards)
+            warning = f"Only what is still on this host is listed: {error}"
+        return Listing([card.described(self._config) for card in cards[start:][:limit]], len(cards), warning)
 
     def ids(self, query: HeldQuery) -> list[str]:
         return [card.id for card in self._find(query)]
@@ -93,9 +66,9 @@ class Quarantine:
     def unreadable(self) -> list[str]:
         """The ids of what no search can find, as the envelope is damaged."""
         with self._shelves() as shelves:
-            suspects = {one for shelf in shelves for one in shelf.stamps()}
+            suspects = {mail_id for shelf in shelves for mail_id in shelf.stamps()}
             suspects -= {card.id for card in find(shelves, HeldQuery(), self._config.people)}
-            return sorted(one for one in suspects if any(shelf.has(one) for shelf in shelves))
+            return sorted(mail_id for mail_id in suspects if any(shelf.has(mail_id) for shelf in shelves))
 
     def has(self, mail_id: str) -> bool:
         if self._spool.has(mail_id):
@@ -104,56 +77,24 @@ class Quarantine:
             return bool(shared and shared.has(mail_id))
 
     def read(self, mail_id: str, recipient: str = "") -> tuple[HeldMessage, bytes]:
-        with self._saying_where(mail_id, recipient):
-            try:
-                held, raw = self._spool.read(mail_id)
-            except NotFoundError:
-                with self._shared() as shared:
-                    if not shared:
-                        raise
-                    held, raw = shared.read(mail_id)
+        try:
+            held, raw = self._spool.read(mail_id)
+        except NotFoundError:
+            with self._shared() as shared:
+                if not shared:
+                    raise
+                held, raw = shared.read(mail_id)
         if not (card := Card.of(held).only(recipient_test(recipient, self._config.people))):
             raise not_held(mail_id)
         return card.described(self._config), raw
 
-    def release(self, mail_id: str, recipient: str = "", by_recipient: bool = False) -> Release:
-        """It is learned as ham: for the site, or with `by_recipient` for the one who asked."""
-        with self._saying_where(mail_id, recipient), self._claim(mail_id) as claim:
+    @contextlib.contextmanager
+    def settling(self, mail_id: str, recipient: str) -> Iterator[tuple[Claim, Held, list[int]]]:
+        """The claim, the envelope and the places of the recipients meant. What is changed is then synced."""
+        with self._claim(mail_id) as claim:
             held = claim.envelope()
-            places = _places(held, recipient_test(recipient, self._config.people))
-            rules = [held.reasons[place].rule for place in places]
-            if by_recipient and any(map(needs_administrator, rules)):
-                raise NotAllowedError("only an administrator can release this message")
-            replies, message = deliver(self._config, claim, held, places)
+            yield claim, held, _places(held, recipient_test(recipient, self._config.people))
             self._spool.sync()
-        answers = [(held.recipients[place].text, told) for place, told in zip(places, replies, strict=True)]
-        reached = [Settlement(mail_id, "released", to, str(told)) for to, told in answers if told.accepted]
-        names, warning = [printable(to, 320) for to, told in answers if told.accepted], ""
-        if reached:
-            reply = printable(reached[0].reply)
-            log.info("id=%s released from the quarantine to <%s>: %s", mail_id, ",".join(names), reply)
-            note_fates(self._config, reached)
-            if any(map(is_virus, rules)):
-                warning = "It was held as a virus, so it was not learned."
-            else:
-                readers = [to for to, told in answers if told.accepted]
-                try:
-                    material = material_of(held, message)
-                except Exception as error:
-                    log_skipped(f"the lesson of id={mail_id}", error)
-                    warning = "It could not be read, so it was not learned."
-                else:
-                    warning = self._teach(material, recipient if by_recipient else "", readers)
-        if len(reached) < len(answers):
-            is_down = any(told.cause for told in replies)
-            raise (NextHopError if is_down else NotDeliveredError)(_failure(mail_id, answers))
-        return Release(mail_id, names, reply, warning, list(message.authors))
-
-    def delete(self, mail_id: str, recipient: str = "") -> None:
-        with self._saying_where(mail_id, recipient), self._claim(mail_id) as claim:
-            settled = self._delete(claim, mail_id, recipient, recipient_test(recipient, self._config.people))
-        self._spool.sync()
-        note_fates(self._config, settled)
 
     def delete_all(
         self, ids: Sequence[str], recipient: str = "", should_stop: Callable[[], bool] = bool
@@ -164,7 +105,8 @@ class Quarantine:
             if should_stop():
                 return
             settled, errors = [], dict[str, Exception]()
-            with self._shared() as shared:
+            # What is still in the folder can be deleted while the database is down.
+            with contextlib.nullcontext() if all(map(self._spool.has, some)) else self._shared() as shared:
                 for mail_id in some:
                     try:
                         with self._claim(mail_id, shared) as claim:
@@ -185,7 +127,7 @@ class Quarantine:
         with self._shelves() as shelves:
             for shelf in shelves:
                 everything = shelf.envelopes(list(shelf.stamps()))
-                for mail_id in [one.id for one in everything if len(others(one)) < len(one.recipients)]:
+                for mail_id in [held.id for held in everything if len(others(held)) < len(held.recipients)]:
                     with contextlib.suppress(NotFoundError), shelf.claim(mail_id) as claim:
                         held = claim.envelope()
                         if set(places := others(held)) & set(held.waiting):
@@ -233,7 +175,7 @@ class Quarantine:
             log.info("id=%s deleted from the quarantine", mail_id)
             return [Settlement(mail_id, "deleted")]
         held = claim.envelope()
-        keep(claim, held.with_state(places := _places(held, is_theirs), SETTLED))
+        save_or_remove(claim, held.with_state(places := _places(held, is_theirs), SETTLED))
         log.info("id=%s deleted from the quarantine for <%s>", mail_id, printable(recipient))
         return [Settlement(mail_id, "deleted", held.recipients[place].text) for place in places]
 
@@ -269,39 +211,6 @@ class Quarantine:
                 claim = stack.enter_context(shared.claim(mail_id))
             yield claim
 
-    def _teach(self, material: Material, releaser: str, readers: list[str]) -> str:
-        """Mail must get through while the store is down, so a failure is only a warning."""
-        person = self._config.people.person
-        try:
-            with open_trainer(self._config) as trainer:
-                if releaser:
-                    trainer.learn([Teaching(material, "ham", teacher="release")], layer_of(person(releaser)))
-                else:
-                    learn_release(trainer, material, map(person, readers))
-        except (MailguardError, OSError) as error:
-            return f"It could not be learned as ham: {error}"
-        return ""
-
-    @contextlib.contextmanager
-    def _saying_where(self, mail_id: str, recipient: str) -> Iterator[None]:
-        """If the message is not here, have the error tell an administrator what became of it."""
-        try:
-            yield
-        except NotFoundError as error:
-            if recipient:
-                raise
-            try:
-                with open_history(self._config) as history:
-                    entry = history.entry(mail_id)
-            except (MailguardError, OSError):
-                raise error from None
-            if entry.status != "quarantined":
-                fate = "delivered to some of its recipients" if entry.status == "partial" else entry.status
-                raise NotFoundError(f"{error}: it was {fate}") from None
-            if entry.host != self._config.server.name:
-                raise NotFoundError(f"{error}: {entry.host} holds it, so ask there") from None
-            raise
-
 
 def _places(held: Held, is_theirs: Callable[[str], bool]) -> list[int]:
     if places := [place for place in held.waiting if is_theirs(held.recipients[place].text)]:
@@ -316,14 +225,3 @@ def _parties(claim: Claim) -> str:
         return "its envelope was damaged"
     recipients = ",".join([held.recipients[place].text for place in held.waiting])
     return f"from <{printable(held.sender.text)}> to <{printable(recipients)}>"
-
-
-def _failure(mail_id: str, answers: list[tuple[str, Reply]]) -> str:
-    failed = [(to, told) for to, told in answers if not told.accepted]
-    causes = "; ".join(f"<{printable(to)}>: {printable(str(told))}" for to, told in failed[:_MOST_CAUSES])
-    others = ", but reached its other recipients" if len(failed) < len(answers) else ""
-    if any(told.in_doubt for _, told in failed):
-        fate = "may have been delivered, as the next hop took it and did not answer. It"
-    else:
-        fate = "was not delivered and"
-    return f"{mail_id} {fate} is still held for {causes}{others}"

@@ -58,6 +58,14 @@ class Shelf(Protocol):
         """See that what was removed stays removed after a power cut."""
 
 
+def save_or_remove(claim: Claim, held: Held) -> None:
+    """Save the recipients' states, or remove the message if it is held for nobody any more."""
+    if held.waiting:
+        claim.save_states(held)
+    else:
+        claim.remove()
+
+
 def wait_for_turn(try_to_lock: Callable[[], bool], mail_id: str) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not try_to_lock():

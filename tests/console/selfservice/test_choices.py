@@ -3,14 +3,14 @@ import pytest
 from mailguard.cli.backup.restoring import restore
 from mailguard.cli.backup.writing import back_up
 from mailguard.config.cutoffs import policy_for
-from mailguard.console.selfservice.choices import all_preferences, choose
 from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.decide import decide
 from mailguard.filter.word_score import WordScore
-from mailguard.learning.training.listing import add_entry
 from mailguard.learning.training.trainer import open_trainer
-from mailguard.store.preferences import Preference
+from mailguard.services.choices import all_preferences, choose
+from mailguard.services.senders import add_entry
+from tests.support.actors import admin
 from tests.support.mail import message, sample
 from tests.support.site import Site
 
@@ -65,7 +65,7 @@ def test_no_filtering_leaves_what_the_administrator_bars(tmp_path, score, effect
 def test_a_choice_reaches_a_running_engine_is_backed_up_and_is_erased(new_site, tmp_path):
     site = new_site(tmp_path / "site", rules=[{"name": "coins", "subject": "Coins", "action": "quarantine"}])
     assert site.trained().judge(SPAM, ANN).verdict == "spam"
-    choose(site.config, ANN, Preference("none", False))
+    choose(admin(site.config), ANN, "none", False)
     assert (site.judge(SPAM, "Ann+x@example.test").rule, site.judge(SPAM, BOB).verdict) == (
         "unfiltered",
         "spam",
@@ -76,10 +76,10 @@ def test_a_choice_reaches_a_running_engine_is_backed_up_and_is_erased(new_site, 
     restored = Site(tmp_path / "restored")
     restore(restored.config, tmp_path / "backup", replace=False)
     assert restored.judge(SPAM, ANN).rule == "unfiltered"
-    add_entry(restored.config, "block", "example.org", ANN)
+    add_entry(admin(restored.config), "block", "example.org", ANN)
     assert restored.judge(SPAM, ANN).rule == "deny-domain"
 
     assert site.configure(people={"aliases": {ANN: BOB}}).judge(SPAM, BOB).rule == "unfiltered"
     with open_trainer(site.config) as trainer:
         trainer.forget_person(BOB)
-    assert all_preferences(site.config) == {} and site.judge(SPAM, ANN).verdict == "spam"
+    assert all_preferences(admin(site.config)) == {} and site.judge(SPAM, ANN).verdict == "spam"

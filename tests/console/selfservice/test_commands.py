@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from mailguard.console.selfservice.links import visitor_of
+from mailguard.services.links import visitor_of
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.held import hold
@@ -26,7 +26,7 @@ def test_an_administrator_acts_for_a_user(tmp_path):
         return mailguard("users", *arguments, "--config", site.file).stdout.decode()
 
     token = re.fullmatch(r"https://filter.example.test/my/(.*)/\n", users("link", f"Ann <{ANN}>"))[1]
-    assert visitor_of(site.config, token).person == ANN
+    assert visitor_of(site.config, token).user.person == ANN
     users("set", ANN, "--no-digest")
     users("set", ANN, "--filtering", "laxer")
     assert users("list") == f"{ANN}  filtering: laxer  digest: no\n"

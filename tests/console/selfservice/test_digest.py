@@ -8,13 +8,13 @@ from datetime import datetime
 import pytest
 
 from mailguard.console.selfservice import digest
-from mailguard.console.selfservice.audience import digest_address
-from mailguard.console.selfservice.choices import choose
-from mailguard.console.selfservice.links import revoke_links, visitor_of
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.mailings import DAY_SECONDS, Round
 from mailguard.delivery.notices import NoticeError
-from mailguard.store.preferences import Preference
+from mailguard.services.audience import digest_address
+from mailguard.services.choices import choose
+from mailguard.services.links import revoke_links, visitor_of
+from tests.support.actors import admin
 from tests.support.held import hold
 from tests.support.sink import HANG_UP, Sink
 from tests.support.site import Site
@@ -67,7 +67,7 @@ def test_each_person_hears_once_of_their_own_mail_least_spam_like_first(site, si
     ]
     assert body(ann).count("Only an administrator") == 1 and ann.mail.startswith(b"MAIL FROM:<>")
     assert not re.search("ann|far.example|Likely good", re.sub(f"{URL}\\S+", "", body(bob)))
-    assert visitor_of(site.config, re.search(f"{URL}/my/(.*)/", body(bob))[1]).person == BOB
+    assert visitor_of(site.config, re.search(f"{URL}/my/(.*)/", body(bob))[1]).user.person == BOB
     assert site.judge(ann.data, ANN).rule == "notice"
 
     hold(site.state, ANN, subject="Later")
@@ -98,7 +98,7 @@ def test_a_failure_neither_doubles_a_digest_nor_leaves_mail_untold(site, sink, s
 @only_sqlite
 def test_a_made_up_recipient_holds_up_nobody_and_a_stopped_digest_is_not_sent(site, sink):
     hold(site.state, "nobody@example.test", ANN, BOB)
-    choose(site.config, BOB, Preference(wants_digest=False))
+    choose(admin(site.config), BOB, wants_digest=False)
     sink.script = {"RCPT": lambda line: b"550 5.1.1 Unknown" if b"nobody" in line else None}
     assert (send(site), send(site), list(by_recipient(sink))) == (1, 0, [ANN])
     assert sum(b"nobody" in command for command in sink.commands) == 1
@@ -168,7 +168,7 @@ def test_a_link_ends_when_it_is_revoked_or_its_address_changes_hands(site, sink)
     hold(site.state, ANN, BOB)
     send(site)
     ann, bob = (re.search("/my/(.*)/", body(by_recipient(sink)[name]))[1] for name in (ANN, BOB))
-    assert revoke_links(site.config, ANN) == 1
+    assert revoke_links(admin(site.config), ANN) == 1
     assert not visitor_of(site.config, ann) and visitor_of(site.config, bob)
     assert not visitor_of(site.configure(people={"aliases": {BOB: "eve@example.test"}}).config, bob)
 

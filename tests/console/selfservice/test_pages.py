@@ -9,16 +9,17 @@ from unittest.mock import patch
 import pytest
 
 from mailguard.config import load_config
-from mailguard.console.selfservice.choices import all_preferences
-from mailguard.console.selfservice.links import make_link
 from mailguard.delivery.mailings import DAY_SECONDS, open_mailings
-from mailguard.learning.training.listing import listed_entries
 from mailguard.records.quarantine.catalogue import HeldQuery
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.sharing import Sharer
+from mailguard.services.choices import all_preferences
+from mailguard.services.links import make_link
+from mailguard.services.senders import listed_entries
 from mailguard.store.preferences import Preference
 from tests.console.selfservice.test_digest import body
 from tests.console.web.test_browser import find, press, sees, text
+from tests.support.actors import admin
 from tests.support.browser import chromium, emulate
 from tests.support.held import hold
 from tests.support.http import WebDaemon
@@ -120,7 +121,7 @@ def test_from_the_digest_to_the_inbox_on_a_phone(site, phone):
     find(phone, "input")[0].send_keys(" Far.Example ")
     press(phone, "Block")
     sees(phone, "The sender is blocked")
-    entries = [(one.sender, one.action) for one in listed_entries(site.config, ANN)]
+    entries = [(one.sender, one.action) for one in listed_entries(admin(site.config), ANN)]
     assert entries == [("far.example", "block"), ("shop@example.org", "allow")]
     assert phone.get_cookies() == [] and phone.get_log("browser") == []
 
@@ -142,7 +143,7 @@ def test_what_was_filed_and_turning_the_filter_off(site, phone):
         find(phone, choice)[0].click()
     press(phone, "Save")
     sees(phone, "Saved")
-    assert all_preferences(site.config) == {cy: Preference("none", False)}
+    assert all_preferences(admin(site.config)) == {cy: Preference("none", False)}
     wait_until(
         lambda: cy in (site.first.state_dir / "snapshot/manifest.json").read_text().partition("filtering")[2]
     )
@@ -152,7 +153,7 @@ def test_what_was_filed_and_turning_the_filter_off(site, phone):
     site.first.run("forget", "--user", cy, "--all")
     phone.refresh()
     sees(phone, "withdrawn")
-    assert all_preferences(site.config) == {}
+    assert all_preferences(admin(site.config)) == {}
 
 
 def test_the_proxy_gives_nothing_but_the_users_pages(site, phone):
@@ -198,7 +199,11 @@ def test_opening_changes_nothing_and_what_is_not_theirs_is_closed(site):
         assert {answer.status for answer in answers} == {status}
     assert web.submit(f"{path}settings", filtering="all").status == 400
     assert "expected a mail address" in web.submit(f"{path}senders/block", sender="a b").text
-    assert (held_for(site, ""), listed_entries(site.config, fay), sent_to(site, fay)) == (before, [], [])
+    assert (held_for(site, ""), listed_entries(admin(site.config), fay), sent_to(site, fay)) == (
+        before,
+        [],
+        [],
+    )
 
     site.sink.script = {"RCPT": b"450 4.2.0 Later"}
     answer = web.submit(f"{path}held/{own}/release")

@@ -1,5 +1,4 @@
 import base64
-from email import message_from_bytes
 from email.message import EmailMessage
 from email.policy import SMTP
 
@@ -7,7 +6,7 @@ import pytest
 from flask import Flask, render_template_string
 
 from mailguard.console.web.filters import add_filters
-from mailguard.console.web.letter import MOST_TEXT_BYTES, Letter, download, frame
+from mailguard.console.web.letter import MOST_TEXT_BYTES, Letter, frame
 from mailguard.console.web.sanitiser import sanitise
 from mailguard.message.features.passages import passages_of
 from mailguard.message.parsed import ParsedMessage
@@ -70,11 +69,9 @@ def test_a_recipient_learns_of_no_other(app, newline):
         "X-Rcpt: four@hidden.test\nCc: open@example.test\n"
     )
     raw = message("The body", headers=headers, newline=newline)
-    assert "two@hidden.test" in shown(raw) and download(raw, "1", for_recipient=False).data == raw
-    theirs = download(raw, "1", for_recipient=True).data
-    assert "hidden" not in shown(raw, for_recipient=True) + theirs.decode()
-    parsed = message_from_bytes(theirs)
-    assert (parsed["Cc"], parsed.get_payload()) == ("open@example.test", "The body" + newline)
+    theirs = shown(raw, for_recipient=True)
+    assert "two@hidden.test" in shown(raw) and "hidden" not in theirs
+    assert "open@example.test" in theirs and "The body" in theirs
 
 
 @pytest.mark.parametrize(

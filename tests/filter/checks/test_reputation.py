@@ -16,7 +16,7 @@ from mailguard.filter.word_score import WordScore
 from mailguard.learning.training.correspondents import note_correspondents
 from mailguard.learning.training.trainer import Teaching, open_trainer
 from mailguard.learning.training.transfer import export, import_lessons
-from mailguard.records.history.teaching import teach
+from mailguard.services.lessons import teach
 from mailguard.store.senders import SENDERS
 from mailguard.store.sent import Letter
 from mailguard.store.store import open_store
@@ -35,6 +35,7 @@ from tests.filter.checks.test_day_one import (
     settings,
 )
 from tests.filter.checks.test_origin import started
+from tests.support.actors import admin
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import GTUBE, sample
 from tests.support.milter import MilterClient
@@ -249,7 +250,7 @@ def test_records_survive_backup_and_export(tmp_path, request, kind):
 
 
 def test_a_lesson_from_the_history_names_its_sender(site):
-    teach(site.config, site.record(mail()), "spam", "", "console")
+    teach(admin(site.config, "console"), site.record(mail()), "spam", "")
     assert rule(site) == "bad-sender"
 
 

@@ -10,23 +10,23 @@ from pathlib import Path
 import pytest
 import yaml
 
-from mailguard.console.selfservice.choices import choose
 from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import CheckResult, Outcome
 from mailguard.filter.checks.check import Mail, evidence
 from mailguard.filter.grounds import Finding, pack_grounds, unpack_grounds
 from mailguard.filter.rule_trial import Tally, try_on_history
 from mailguard.filter.rules.draft import rules_in_text
-from mailguard.learning.training.listing import add_entry
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.recording import Record, rows_for, write_rows
 from mailguard.records.history.rule_hits import rule_hits
 from mailguard.records.history.schema import MIGRATIONS
+from mailguard.services.choices import choose
+from mailguard.services.senders import add_entry
 from mailguard.store.db.copying import copy_tables, tables_of
 from mailguard.store.db.migration import bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import SqliteDatabase
-from mailguard.store.preferences import Preference
+from tests.support.actors import admin
 from tests.support.command import json_lines, mailguard
 from tests.support.files import PROGRAM, rar, with_file, zipped
 from tests.support.http import WebDaemon
@@ -104,8 +104,8 @@ def test_a_trial_gives_each_recipient_the_live_fate_whatever_the_rules_and_the_f
         "people": {"recipients": {bob: {"at_most": "quarantine"}}},
     }
     site = Site(tmp_path, **settings).trained()
-    choose(site.config, ANN[0], Preference("none"))
-    add_entry(site.config, "block", "192.0.2.9", bob)
+    choose(admin(site.config), ANN[0], "none")
+    add_entry(admin(site.config), "block", "192.0.2.9", bob)
     conditions = [
         {"recipient": bob},
         {"recipient": "example.test"},

@@ -9,8 +9,9 @@ from mailguard.learning.training.messages import learn_message
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.features.tokens import Scan
 from mailguard.records.history.database import open_history
-from mailguard.records.history.teaching import teach
+from mailguard.services.lessons import teach
 from mailguard.store.lessons import layer_of
+from tests.support.actors import admin
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import message, sample
@@ -98,7 +99,7 @@ def test_every_way_of_teaching_gives_the_lesson_that_the_bare_file_does(door, tm
         relay = f"127.0.0.1:{door.sink.port}"
         mailguard("quarantine", "release", id_in(marked), "--config", site.file, "--relay", relay)
     elif way in ("proxy", "milter"):
-        teach(site.config, [id_in(marked)], "ham", user, "console")
+        teach(admin(site.config, "console"), [id_in(marked)], "ham", user)
     else:
         with open_trainer(site.config) as trainer:
             copy = forward_of(DELIVERED + marked) if way == "forward" else DELIVERED + marked

@@ -11,9 +11,10 @@ from mailguard.cli.doctor.scanning import check_attachments, check_clamav
 from mailguard.core.envelope import Envelope
 from mailguard.filter.gateway import Gateway, Mail, Setup
 from mailguard.filter.network_checks import check_now
-from mailguard.records.quarantine.manager import NotDeliveredError, Quarantine
-from mailguard.records.quarantine.rescanning import objection_to_release
+from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.spool import Spool
+from mailguard.services.release import NotDeliveredError, objection_to_release, release
+from tests.support.actors import admin
 from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES, NAME, Clamd
 from tests.support.command import mailguard
 from tests.support.exim import Exim
@@ -93,12 +94,10 @@ def test_mail_too_large_for_clamd_is_refused_at_once_or_held(daemon):
     assert "raise its StreamMaxLength" in daemon.log
     with Client(daemon.lmtp, "LHLO") as client:
         mail_id = client.send(raw).removeprefix("250 2.0.0 Quarantined (id ").removesuffix(")")
-    quarantine = Quarantine(
-        Site(daemon.folder / "site", state_dir=str(daemon.state_dir), checks=daemon.checks).config
-    )
-    assert quarantine.read(mail_id)[0].needs_administrator
+    site = Site(daemon.folder / "site", state_dir=str(daemon.state_dir), checks=daemon.checks)
+    assert Quarantine(site.config).read(mail_id)[0].needs_administrator
     with pytest.raises(NotDeliveredError, match="raise its StreamMaxLength"):
-        quarantine.release(mail_id)
+        release(admin(site.config), mail_id)
     assert all(b" 75 " in ask(daemon.spamd, request(verb, raw)) for verb in ("CHECK", "PROCESS"))
 
 

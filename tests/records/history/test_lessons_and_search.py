@@ -6,8 +6,9 @@ from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.recording import Record, rows_for, write_rows
-from mailguard.records.history.teaching import take_back, teach
 from mailguard.records.history.trends import trends
+from mailguard.services.lessons import take_back, teach
+from tests.support.actors import admin
 from tests.support.mail import message, sample
 from tests.support.site import Site
 
@@ -49,8 +50,8 @@ def test_copies_are_asked_about_once_and_follow_the_store(tmp_path, new_site):
 
     site.teach(("ham", raw), presumed=True)
     assert state() == (["", ""], 1)
-    teach(site.config, [first], "spam", "", "console")
-    teach(site.config, [second], "ham", "", "console")
+    teach(admin(site.config, "console"), [first], "spam", "")
+    teach(admin(site.config, "console"), [second], "ham", "")
     assert state() == (["ham", "ham"], 0)
     site.teach(("spam", raw))
     assert state() == (["spam", "spam"], 0)
@@ -65,8 +66,8 @@ def test_taking_back_restores_the_earlier_lesson(tmp_path):
     [mail_id] = site.record(raw)
     site.teach(("ham", raw), presumed=True, teacher="mailbox", category="bills")
     [earlier] = found(site)[0].lessons
-    teach(site.config, [mail_id], "spam", "", "console")
-    take_back(site.config, mail_id, "", earlier)
+    teach(admin(site.config, "console"), [mail_id], "spam", "")
+    take_back(admin(site.config), mail_id, "", earlier)
     [now] = found(site)[0].lessons
     assert (now.label, now.presumed, now.teacher, now.category) == ("ham", True, "mailbox", "bills")
     assert site.counts()[:2] == (3, 4)

@@ -9,9 +9,13 @@ from mailguard.core.clock import Horizon
 from mailguard.records.history.database import BadQueryError, NotFoundError
 from mailguard.records.quarantine.catalogue import HeldQuery
 from mailguard.records.quarantine.held import DamagedError
-from mailguard.records.quarantine.manager import NotAllowedError, NotDeliveredError, Quarantine
+from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.sharing import Sharer
 from mailguard.records.quarantine.spool import Spool
+from mailguard.services.actor import NotAllowedError, User
+from mailguard.services.held_mail import delete
+from mailguard.services.release import NotDeliveredError, release
+from tests.support.actors import admin
 from tests.support.held import hold
 from tests.support.sink import HANG_UP, Sink
 from tests.support.stores import only_sqlite
@@ -53,11 +57,13 @@ def test_a_person_finds_all_their_mail_and_nobody_elses_name(site):
     assert found(site, recipient="@xn--bcher-kva.test") == [(fourth, [DI])]
     assert found(site, CY, recipient=ANN) == [] and found(site, CY)[0][0] == fourth
     assert site.quarantine.read(fourth, CY)[0].score == 0.91
-    for deed in (site.quarantine.read, site.quarantine.release, site.quarantine.delete):
+    with pytest.raises(NotFoundError):
+        site.quarantine.read(other, ANN)
+    for service in (release, delete):
         with pytest.raises(NotFoundError):
-            deed(other, ANN)
+            service(admin(site.config), other, ANN)
     with pytest.raises(BadQueryError):
-        site.quarantine.delete(other, " ")
+        delete(admin(site.config), other, " ")
 
 
 @pytest.mark.parametrize(
@@ -77,18 +83,18 @@ def test_mail_of_one_second_is_in_order_and_paging_misses_none(site):
     ids = [put(site, ANN, at=second + n / 10) for n in range(8)][::-1]
     assert site.quarantine.ids(HeldQuery()) == ids
     assert site.quarantine.ids(HeldQuery(before=ids[2])) == ids[3:]
-    site.quarantine.delete(ids[2])
+    delete(admin(site.config), ids[2])
     assert site.quarantine.ids(HeldQuery(before=ids[2]))[-5:] == ids[3:]
 
 
 def test_each_recipient_is_settled_alone(site):
     mail_id = put(site, ANN, BOB, CY)
     assert found(site) == [(mail_id, [ANN, BOB, CY])]
-    site.quarantine.release(mail_id, ANN, by_recipient=True)
+    release(User(site.config, ANN), mail_id)
     assert site.counts(f"user:{ANN}")[:2] == (0, 1)
-    site.quarantine.delete(mail_id, BOB)
+    delete(admin(site.config), mail_id, BOB)
     assert found(site) == [(mail_id, [CY])]
-    site.quarantine.release(mail_id)
+    release(admin(site.config), mail_id)
     assert [copy.rcpts for copy in site.sink.messages] == [[f"RCPT TO:<{to}>".encode()] for to in (ANN, CY)]
     assert site.quarantine.count() == 0
 
@@ -98,9 +104,9 @@ def test_each_recipient_is_settled_alone(site):
 def test_only_an_administrator_releases_a_virus_or_what_a_rule_held(site, rule):
     mail_id = put(site, ANN, rule=rule)
     with pytest.raises(NotAllowedError):
-        site.quarantine.release(mail_id, ANN, by_recipient=True)
+        release(User(site.config, ANN), mail_id)
     assert not site.sink.messages
-    assert bool(site.quarantine.release(mail_id).warning) == (rule == "virus")
+    assert bool(release(admin(site.config), mail_id).warning) == (rule == "virus")
 
 
 def test_a_next_hop_that_hangs_up_after_the_data_leaves_it_in_doubt(site):
@@ -111,7 +117,7 @@ def test_a_next_hop_that_hangs_up_after_the_data_leaves_it_in_doubt(site):
     ):
         site.sink.script = {stage: HANG_UP}
         with pytest.raises(NotDeliveredError, match=told):
-            site.quarantine.release(mail_id)
+            release(admin(site.config), mail_id)
         assert site.quarantine.read(mail_id)[0].holds[0].maybe_delivered == in_doubt
 
 
@@ -128,7 +134,7 @@ def test_a_damaged_message_is_neither_released_nor_learned(site, damage):
     file = site.state / "quarantine" / put(site, ANN)
     file.write_bytes(damage(file.read_bytes()))
     with pytest.raises(DamagedError):
-        site.quarantine.release(file.name)
+        release(admin(site.config), file.name)
     assert not site.sink.messages and not (site.state / "store.sqlite").exists() and file.exists()
 
 
@@ -143,9 +149,9 @@ def test_a_damaged_envelope_expires(site):
 
 def test_forgetting_a_person_leaves_no_trace_of_them(site):
     shared, _ = put(site, ANN, BOB), put(site, ANN)
-    site.quarantine.release(shared, ANN)
+    release(admin(site.config), shared, ANN)
     assert site.quarantine.disown(ANN) == 2 and site.quarantine.disown(ANN) == 0
-    assert site.quarantine.release(shared).recipients == [BOB]
+    assert release(admin(site.config), shared).recipients == [BOB]
 
 
 @only_postgres
@@ -162,7 +168,7 @@ def test_a_file_left_by_a_crash_does_not_bring_released_mail_back(site):
     file = site.state / "quarantine" / hold(site.state, ANN)
     left = file.read_bytes()
     Sharer(site.config).share()
-    site.quarantine.release(file.name)
+    release(admin(site.config), file.name)
     file.write_bytes(left)
     Sharer(site.config).share()
     assert site.quarantine.count() == 0
@@ -171,7 +177,7 @@ def test_a_file_left_by_a_crash_does_not_bring_released_mail_back(site):
 @only_postgres
 def test_held_mail_comes_along_from_postgresql(site):
     mail_id = put(site.trained(1), ANN, BOB)
-    site.quarantine.delete(mail_id, BOB)
+    delete(admin(site.config), mail_id, BOB)
     running = Sharer(site.config)
     copy_site(site.config, to_postgres=False, may_discard=False)
     running.share()

@@ -7,7 +7,8 @@ import pytest
 
 from mailguard.delivery.notices import send_notice
 from mailguard.message.parsed import ParsedMessage
-from mailguard.records.quarantine.manager import Quarantine
+from mailguard.services.release import release
+from tests.support.actors import admin
 from tests.support.held import hold
 from tests.support.mail import GTUBE, message
 from tests.support.marking import mark
@@ -32,7 +33,7 @@ def site(tmp_path_factory):
         server = {"relay": f"127.0.0.1:{sink.port}", "hostname": "filter.example.test"}
         site = Site(tmp_path_factory.mktemp("site"), server=server)
         for recipients in ([ANN], [ANN, BOB]):
-            Quarantine(site.config).release(hold(site.state, *recipients, text=f"{GTUBE}\n{'x' * 2100}"))
+            release(admin(site.config), hold(site.state, *recipients, text=f"{GTUBE}\n{'x' * 2100}"))
         send_notice(site.config, ANN, "Hello", GTUBE)
         site.release, site.for_two, site.notice = (got.data for got in sink.messages)
     return site
@@ -120,6 +121,6 @@ def test_mail_released_before_an_upgrade_gets_through_but_not_from_outside(site)
 
 def test_a_maildir_gets_no_pass(tmp_path):
     site = Site(tmp_path, server={"maildir": str(tmp_path / "inbox")})
-    Quarantine(site.config).release(hold(site.state, ANN))
+    release(admin(site.config), hold(site.state, ANN))
     [raw] = [file.read_bytes() for file in (tmp_path / "inbox/new").iterdir()]
     assert b"rule=released" in raw and b"X-Mailguard-Release" not in raw

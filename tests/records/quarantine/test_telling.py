@@ -3,8 +3,9 @@
 import pytest
 
 from mailguard.core.envelope import UNNAMED_LOGIN, Envelope
-from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.telling import note_untold, tell_untold, whom_to_tell
+from mailguard.services.held_mail import delete
+from tests.support.actors import admin
 from tests.support.held import hold
 from tests.support.sink import Sink
 from tests.support.site import Site
@@ -38,7 +39,7 @@ def test_it_waits_for_the_next_hop_and_goes_once_to_somebody(tmp_path):
         waiting, gone = (hold(config.state_dir, "kim@far.example") for _ in range(2))
         for mail_id in (waiting, gone):
             note_untold(config, Envelope(login=ANN, id=mail_id))
-        Quarantine(config).delete(gone)
+        delete(admin(config), gone)
         sink.script["MAIL"] = b"451 4.3.0 Later"
         assert tell_untold(config) and not sink.messages
         sink.script = {"RCPT": lambda line: b"550 5.1.1 Unknown" if ANN.encode() in line else None}

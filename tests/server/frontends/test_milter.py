@@ -96,7 +96,7 @@ def test_held_mail_is_taken_from_the_server_for_just_those_whose_action_that_is(
     assert verdict_of(edited(SPAM, answers)) == "spam"
     with MilterClient(daemon.milter, actions=0x11) as cannot_drop:
         assert verdict_of(edited(SPAM, cannot_drop.send(SPAM, recipients=both))) == "spam"
-    held, _ = quarantine.search(HeldQuery())
+    held = quarantine.search(HeldQuery()).messages
     assert [one.recipients for one in held] == [both[:1], both] and quarantine.read(held[0].id)[1] == SPAM
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from mailguard.console.selfservice.choices import choose
-from mailguard.learning.training.listing import add_entry
 from mailguard.records.quarantine.spool import Spool
-from mailguard.store.preferences import Preference
+from mailguard.services.choices import choose
+from mailguard.services.senders import add_entry
+from tests.support.actors import admin
 from tests.support.daemon import Daemon
 from tests.support.mail import sample
 from tests.support.sink import HANG_UP, Sink
@@ -20,7 +20,7 @@ SPAM = sample("spam", 100)
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     site = Site(folder := tmp_path_factory.mktemp("copies"), **SETTINGS).trained()
-    choose(site.config, UNFILTERED, Preference("none", True))
+    choose(admin(site.config), UNFILTERED, "none", True)
     with (
         Sink() as sink,
         Daemon(folder / "d", relay=sink.port, config=SETTINGS, state_dir=site.state) as daemon,
@@ -90,10 +90,10 @@ def test_it_stays_with_the_client_if_its_recipients_mail_is_never_held(site):
 
 def test_choices_do_not_apply_to_a_copy_that_must_be_shared(tmp_path):
     site, ham = Site(tmp_path, **SETTINGS).trained(), sample("ham", 100)
-    choose(site.config, UNFILTERED, Preference("none", True))
+    choose(admin(site.config), UNFILTERED, "none", True)
     site.teach(("ham", SPAM), user="tess@example.test")
     for name in ("bea", "ben"):
-        add_entry(site.config, "block", "sender@example.org", f"{name}@example.test")
+        add_entry(admin(site.config), "block", "sender@example.org", f"{name}@example.test")
 
     def fate(raw, *names):
         decision = site.judge(raw, *[f"{name}@example.test" for name in names], via="spamd")

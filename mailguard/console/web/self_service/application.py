@@ -7,7 +7,6 @@ from flask import Flask, Response, abort, g, render_template, request, send_from
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from mailguard.console.selfservice.links import PREFIX, public_url, visitor_of
 from mailguard.console.web.context import config
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import add_headers
@@ -16,11 +15,13 @@ from mailguard.console.web.uploads import SMALL_BYTES
 from mailguard.core.addresses import readable
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.notices import postmaster
-from mailguard.learning.training.listing import BadEntryError
-from mailguard.records.history.database import NotFoundError
-from mailguard.records.history.teaching import NotScoredError
-from mailguard.records.quarantine.manager import NotAllowedError, NotDeliveredError
 from mailguard.records.quarantine.shelf import BusyError
+from mailguard.services.actor import NotAllowedError
+from mailguard.services.history import NotFoundError
+from mailguard.services.lessons import NotScoredError
+from mailguard.services.links import PREFIX, public_url, visitor_of
+from mailguard.services.release import NotDeliveredError
+from mailguard.services.senders import BadEntryError
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +72,7 @@ def _admit() -> ResponseReturnValue | None:
         abort(403, "This link is incomplete, or has been withdrawn. Use the one in your latest digest.")
     if time.time() > visitor.expires and request.endpoint != "my.renew":
         return render_template("my/expired.html"), 403
-    g.visitor = visitor
+    g.actor = visitor.user
     return None
 
 

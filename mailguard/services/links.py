@@ -9,26 +9,63 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mailguard.config import Config
-from mailguard.console.selfservice.audience import is_plain
-from mailguard.delivery.mailings import DAY_SECONDS, Mailings, open_mailings
+from mailguard.core.errors import MailguardError
+from mailguard.delivery.mailings import DAY_SECONDS, Mailings, Round, open_mailings
+from mailguard.delivery.notices import send_notice
+from mailguard.services.actor import (
+    Actor,
+    BadUserError,
+    User,
+    for_administrators,
+    person_for,
+)
+from mailguard.services.audience import digest_address, is_plain
 from mailguard.store.db.database import NoStoreError
 
 PREFIX = "/my"
 _LONGEST_TOKEN = 1000
+_RENEWAL_SECONDS = 3600
 _TABLES = ("link_keys", "listed", "turns")
 
 
 class Visitor(NamedTuple):
     """Whom a link was made for."""
 
-    address: str
-    person: str
+    user: User
     expires: int
 
 
 def public_url(config: Config) -> str:
     """Empty if users cannot reach their pages."""
     return (config.self_service.url or config.console.url).rstrip("/")
+
+
+def link_terms(config: Config) -> str:
+    days = config.self_service.link_days
+    return f"The link works for {days} days. Whoever has it can read your held mail, so do not forward this."
+
+
+@for_administrators
+def link_for(actor: Actor, address: str) -> str:
+    if not public_url(actor.config):
+        raise MailguardError("set self_service.url to where users' browsers reach server.http")
+    if not is_plain(address):
+        raise BadUserError("expected a plain mail address, such as ann@example.org")
+    with open_mailings(actor.config) as mailings:
+        return make_link(actor.config, mailings, address)
+
+
+def renew_link(user: User) -> bool:
+    """False if they cannot be written to. It goes to their mailbox, so a stray old link gains nothing."""
+    config, due = user.config, Round(int(time.time()), _RENEWAL_SECONDS)
+    if not (address := digest_address(config, user.address, is_local=True)):
+        return False
+    with open_mailings(config) as mailings, mailings.turn("link", user.person, due) as is_ours:
+        if is_ours:
+            link = make_link(config, mailings, address)
+            text = f"Here is the link that you asked for.\n\n{link}\n\n{link_terms(config)}\n"
+            send_notice(config, address, "The link to your mail filter's page", text)
+    return True
 
 
 def make_link(config: Config, mailings: Mailings, address: str) -> str:
@@ -57,12 +94,14 @@ def visitor_of(config: Config, token: str) -> Visitor | None:
     person = config.people.person(address)
     with contextlib.suppress(NoStoreError), open_mailings(config, create=False) as mailings:
         if (key := _key(mailings, person)) and hmac.compare_digest(token, _signed(key, f"{name}.{expires}")):
-            return Visitor(address, person, int(expires))
+            return Visitor(User(config, address), int(expires))
     return None
 
 
-def revoke_links(config: Config, person: str | None) -> int:
+@for_administrators
+def revoke_links(actor: Actor, user: str | None) -> int:
     """One person's, or with None everybody's. Returns how many people had any."""
+    config, person = actor.config, None if user is None else person_for(actor, user)
     return _erase(config, ("link_keys",), lambda name: person in (None, name, config.people.person(name)))
 
 

@@ -1,14 +1,15 @@
-"""Allows and blocks senders, for the site or for one person. Every host applies a change within seconds."""
+"""Allow and block senders, for the site or for one person. Every host applies a change within seconds."""
 
 import contextlib
 
 from mailguard.config import Config
 from mailguard.config.people import Party
 from mailguard.config.sender_lists import SenderLists, parse_sender
-from mailguard.core.addresses import parse_user, readable
+from mailguard.core.addresses import canonical_address, readable, without_detail
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.learning.training.trainer import open_trainer
+from mailguard.services.actor import Actor, Administrator, BadUserError, person_for
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.list_entries import ListAction, ListEntries, ListEntry
 from mailguard.store.store import open_store
@@ -20,17 +21,18 @@ class BadEntryError(MailguardError):
     """It cannot be added, or is not there to be removed."""
 
 
-def listed_entries(config: Config, user: str | None = None) -> list[ListEntry]:
-    """One person's, the site's own if `user` is empty, or everybody's if it is None."""
-    with contextlib.suppress(NoStoreError), open_store(config) as store:
+def listed_entries(actor: Actor, user: str = "") -> list[ListEntry]:
+    """One person's, or for an administrator who names nobody, everybody's."""
+    person = _person(actor, user)
+    with contextlib.suppress(NoStoreError), open_store(actor.config) as store:
         entries = ListEntries(store.database)
-        return entries.all() if user is None else _owned(entries, config, _person(config, user))
+        return _owned(entries, actor.config, person) if person else entries.all()
     return []
 
 
-def add_entry(config: Config, action: ListAction, sender: str, user: str = "") -> ListEntry:
+def add_entry(actor: Actor, action: ListAction, sender: str, user: str = "") -> ListEntry:
     """It takes the place of any that this person has for that sender."""
-    name, person = _name(sender), _person(config, user)
+    config, name, person = actor.config, _name(sender), _person(actor, user)
     can_prove = config.checks.authenticates or config.people.authentication_servers
     if action == "allow" and Party(name).names and not can_prove:
         raise BadEntryError(
@@ -47,12 +49,29 @@ def add_entry(config: Config, action: ListAction, sender: str, user: str = "") -
         return entries.add(person, name, action)
 
 
-def remove_entry(config: Config, sender: str, user: str = "") -> ListEntry:
+def add_author(actor: Actor, action: ListAction, authors: list[str], recipient: str = "") -> ListEntry:
+    """List the author of a held message, for the recipient for whom it was released or deleted."""
+    author = sole_author(authors)
+    if recipient and "@" not in recipient.strip()[1:]:
+        raise BadEntryError("a sender is allowed for one person or for the whole site, not for a domain")
+    return add_entry(actor, action, author, recipient)
+
+
+def sole_author(authors: list[str]) -> str:
+    """A sender chooses its From, which must not be able to name a whole domain or a network."""
+    with contextlib.suppress(ValueError):
+        [author] = map(canonical_address, authors)
+        if "@" in author and "<" not in author and parse_sender(author) == without_detail(author):
+            return author
+    raise BadEntryError("its From header does not name one address")
+
+
+def remove_entry(actor: Actor, sender: str, user: str = "") -> ListEntry:
     """An entry can always be named as it is listed, even one that could not be added today."""
-    listed = listed_entries(config)
+    config, listed = actor.config, listed_entries(actor)
     name = sender if any(entry.sender == sender for entry in listed) else _name(sender)
-    is_owner = any(entry.person == user for entry in listed)
-    person = config.people.person(user) if is_owner else _person(config, user)
+    is_owner = isinstance(actor, Administrator) and any(entry.person == user for entry in listed)
+    person = config.people.person(user) if is_owner else _person(actor, user)
     with open_trainer(config) as trainer, trainer.changing():
         owned = _owned(entries := ListEntries(trainer.store.database), config, person)
         entries.remove(found := [entry for entry in owned if entry.sender == name])
@@ -83,8 +102,8 @@ def _name(sender: str) -> str:
         raise BadEntryError(f"{printable(sender, 100)}: {error}") from None
 
 
-def _person(config: Config, user: str) -> str:
+def _person(actor: Actor, user: str) -> str:
     try:
-        return config.people.person(parse_user(user)) if user else ""
-    except ValueError as error:
-        raise BadEntryError(f"{printable(user, 100)}: {error}") from None
+        return person_for(actor, user)
+    except BadUserError as error:
+        raise BadEntryError(str(error)) from None

@@ -1,0 +1,149 @@
+"""Work on held mail that may take minutes. It must never use up the threads that answer requests."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from flask import abort
+
+from mailguard.core.errors import MailguardError
+from mailguard.records.quarantine.shelf import BusyError
+from mailguard.services.actor import Actor
+from mailguard.services.held_mail import delete_all
+from mailguard.services.release import NextHopError, release
+from mailguard.services.senders import add_author
+
+log = logging.getLogger(__name__)
+
+Operation = Literal["release", "allow", "delete"]
+"""`allow` releases, and then puts the author on the allow list."""
+
+_MOST_JOBS = 16
+_MOST_TROUBLES = 3
+_PATIENCE_SECONDS = 5
+# Half of the server's threads.
+_waiting_requests = threading.BoundedSemaphore(4)
+
+
+@contextlib.contextmanager
+def release_slot() -> Iterator[None]:
+    """For a request that waits for the next hop itself."""
+    if not _waiting_requests.acquire(timeout=1):
+        abort(503, "Other releases are waiting for the next hop. Try again shortly.")
+    try:
+        yield
+    finally:
+        _waiting_requests.release()
+
+
+class Job:
+    """One operation on some messages, in a thread of its own."""
+
+    def __init__(self, actor: Actor, operation: Operation, ids: Sequence[str], recipient: str) -> None:
+        self.name, self.operation, self.ids = os.urandom(8).hex(), operation, ids
+        self.done = self.failed = 0
+        self.troubles: list[str] = []
+        self.allowed: list[str] = []
+        self.stopping, self.finished = threading.Event(), threading.Event()
+        self._actor, self._recipient = actor, recipient
+
+    def covers(self, operation: Operation, ids: Sequence[str], recipient: str) -> bool:
+        """Whether a request only repeats what this job is doing, or has done."""
+        is_sound = not self.finished.is_set() or self.done == len(self.ids)
+        return is_sound and (operation, list(ids), recipient) == (self.operation, self.ids, self._recipient)
+
+    def wait_a_moment(self) -> None:
+        if _waiting_requests.acquire(blocking=False):
+            self.finished.wait(_PATIENCE_SECONDS)
+            _waiting_requests.release()
+
+    def run(self) -> None:
+        try:
+            if self.operation == "delete":
+                for _, error in delete_all(self._actor, self.ids, self._recipient, self.stopping.is_set):
+                    self._count(error)
+            else:
+                self._release_all()
+        except (MailguardError, OSError) as error:
+            self._count(error)
+        except Exception:
+            log.exception("the console could not %s held mail", self.operation)
+            self._note_trouble("It met a fault. The log has the cause.")
+        finally:
+            self.finished.set()
+
+    def _release_all(self) -> None:
+        for mail_id in self.ids:
+            if self.stopping.is_set():
+                return
+            try:
+                released = release(self._actor, mail_id, self._recipient)
+            except NextHopError:
+                raise
+            except (MailguardError, OSError) as error:
+                self._count(error)
+                continue
+            self._count(None)
+            self._note_trouble(released.warning)
+            if self.operation == "allow":
+                try:
+                    self.allowed.append(
+                        add_author(self._actor, "allow", released.authors, self._recipient).sender
+                    )
+                except (MailguardError, OSError) as error:
+                    self._note_trouble(f"Its sender was not allowed: {error}")
+
+    def _count(self, error: Exception | None) -> None:
+        self.done, self.failed = self.done + (not error), self.failed + bool(error)
+        self._note_trouble(str(error or ""))
+
+    def _note_trouble(self, trouble: str) -> None:
+        if trouble and trouble not in self.troubles and len(self.troubles) < _MOST_TROUBLES:
+            self.troubles.append(trouble)
+
+
+class Jobs:
+    """The jobs under way, and those whose end has yet to be reported."""
+
+    def __init__(self) -> None:
+        self._jobs: list[Job] = []
+        self._lock = threading.Lock()
+
+    def start(self, actor: Actor, operation: Operation, ids: Sequence[str], recipient: str) -> Job:
+        with self._lock:
+            if twin := next((job for job in self._jobs if job.covers(operation, ids, recipient)), None):
+                return twin
+            running = self.running()
+            if len(running) >= _MOST_JOBS:
+                raise BusyError("Too much is under way already. Try again when some of it is done.")
+            # Another button must not send a second copy when the first ends in doubt.
+            taken = {mail_id for job in running for mail_id in job.ids}
+            if not (ids := [mail_id for mail_id in dict.fromkeys(ids) if mail_id not in taken]):
+                raise BusyError("That is under way already.")
+            self._jobs.append(job := Job(actor, operation, ids, recipient))
+        threading.Thread(target=job.run, daemon=True).start()
+        return job
+
+    def running(self) -> list[Job]:
+        return [job for job in self._jobs if not job.finished.is_set()]
+
+    def take_finished(self) -> list[Job]:
+        with self._lock:
+            finished = [job for job in self._jobs if job.finished.is_set()]
+            self._jobs = [job for job in self._jobs if job not in finished]
+        return finished
+
+    def finish(self, seconds: float) -> None:
+        """Let each job finish the message that it is at."""
+        deadline, running = time.monotonic() + seconds, self.running()
+        for job in running:
+            job.stopping.set()
+        for job in running:
+            job.finished.wait(max(deadline - time.monotonic(), 0))
+
+
+jobs = Jobs()

@@ -1,0 +1,37 @@
+"""Read and change a person's preferences. Every host applies a change within seconds."""
+
+import contextlib
+import time
+
+from mailguard.config.cutoffs import Filtering
+from mailguard.learning.training.trainer import open_trainer
+from mailguard.services.actor import Actor, Administrator, BadUserError, person_for
+from mailguard.store.db.database import NoStoreError
+from mailguard.store.preferences import Preference, Preferences
+from mailguard.store.store import open_store
+
+
+def all_preferences(actor: Actor) -> dict[str, Preference]:
+    """Of those who have changed anything. A user sees only their own."""
+    everybody = {}
+    with contextlib.suppress(NoStoreError), open_store(actor.config) as store:
+        everybody = Preferences(store.database).by_person(actor.config.people)
+    if isinstance(actor, Administrator):
+        return everybody
+    return {person: own for person, own in everybody.items() if person == actor.person}
+
+
+def preference_of(actor: Actor, user: str = "") -> Preference:
+    return all_preferences(actor).get(person_for(actor, user), Preference())
+
+
+def choose(
+    actor: Actor, user: str = "", filtering: Filtering | None = None, wants_digest: bool | None = None
+) -> None:
+    """What is None stays as it was."""
+    if not (person := person_for(actor, user)):
+        raise BadUserError("only a person has preferences")
+    old = preference_of(actor, user)
+    new = Preference(filtering or old.filtering, old.wants_digest if wants_digest is None else wants_digest)
+    with open_trainer(actor.config) as trainer, trainer.changing():
+        Preferences(trainer.store.database).put(person, new, int(time.time()), actor.config.people)

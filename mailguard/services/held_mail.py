@@ -1,0 +1,91 @@
+"""Find, read and delete held mail. With a `recipient`, only their part of a message is seen or touched."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from mailguard.core.errors import MailguardError
+from mailguard.records.history.database import NotFoundError, open_history
+from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
+from mailguard.records.quarantine.manager import Listing, Quarantine
+from mailguard.records.quarantine.sharing import count_at_hand
+from mailguard.services.actor import Actor, NotAllowedError, User, for_administrators, recipient_for
+from mailguard.store.db.database import StoreError
+
+
+def search(actor: Actor, query: HeldQuery, start: int = 0, limit: int | None = None) -> Listing:
+    query = replace(query, recipient=recipient_for(actor, query.recipient))
+    return Quarantine(actor.config).search(query, start, limit)
+
+
+@for_administrators
+def ids(actor: Actor, query: HeldQuery) -> list[str]:
+    """Of all that matches. Unlike a search, this fails if any of the quarantine is out of reach."""
+    return Quarantine(actor.config).ids(query)
+
+
+@for_administrators
+def count(actor: Actor) -> int:
+    """While the shared database is down, this is the last count that was noted."""
+    with contextlib.suppress(StoreError):
+        return Quarantine(actor.config).count()
+    return count_at_hand(actor.config)
+
+
+@for_administrators
+def is_held(actor: Actor, mail_id: str) -> bool:
+    return Quarantine(actor.config).has(mail_id)
+
+
+def read(actor: Actor, mail_id: str) -> tuple[HeldMessage, bytes]:
+    with explaining_absence(actor, mail_id, recipient := recipient_for(actor)):
+        held, raw = Quarantine(actor.config).read(mail_id, recipient)
+    # To read what a rule held is as good as to release it, and to delete it would hide it from review.
+    if isinstance(actor, User) and held.needs_administrator:
+        raise NotAllowedError("only an administrator can deal with this message")
+    return held, raw
+
+
+def delete(actor: Actor, mail_id: str, recipient: str = "") -> None:
+    with explaining_absence(actor, mail_id, recipient_for(actor, recipient)):
+        [(_, error)] = delete_all(actor, [mail_id], recipient)
+        if error:
+            raise error
+
+
+def delete_all(
+    actor: Actor, mail_ids: Sequence[str], recipient: str = "", should_stop: Callable[[], bool] = bool
+) -> Iterator[tuple[str, Exception | None]]:
+    """Each id once it is dealt with, and the error if it was not deleted."""
+    recipient = recipient_to_settle(actor, mail_ids, recipient)
+    return Quarantine(actor.config).delete_all(mail_ids, recipient, should_stop)
+
+
+def recipient_to_settle(actor: Actor, mail_ids: Sequence[str], recipient: str) -> str:
+    """For whom the actor releases or deletes these messages. A user must be allowed to read them all."""
+    recipient = recipient_for(actor, recipient)
+    if isinstance(actor, User):
+        for mail_id in mail_ids:
+            read(actor, mail_id)
+    return recipient
+
+
+@contextlib.contextmanager
+def explaining_absence(actor: Actor, mail_id: str, recipient: str) -> Iterator[None]:
+    """If the message is not held, the error says what became of it, unless one recipient was asked for."""
+    try:
+        yield
+    except NotFoundError as error:
+        if recipient:
+            raise
+        try:
+            with open_history(actor.config) as history:
+                entry = history.entry(mail_id)
+        except (MailguardError, OSError):
+            raise error from None
+        if entry.status != "quarantined":
+            fate = "delivered to some of its recipients" if entry.status == "partial" else entry.status
+            raise NotFoundError(f"{error}: it was {fate}") from None
+        if entry.host != actor.config.server.name:
+            raise NotFoundError(f"{error}: {entry.host} holds it, so ask there") from None
+        raise

@@ -1,0 +1,89 @@
+"""Teach and forget mail, for the site or for one `user`."""
+
+from collections.abc import Iterable
+
+from mailguard.core.errors import MailguardError
+from mailguard.core.verdict import Label
+from mailguard.learning.mailboxes import Message
+from mailguard.learning.training import messages
+from mailguard.learning.training.intake import Material
+from mailguard.learning.training.trainer import LearnResult as LearnResult
+from mailguard.learning.training.trainer import Teaching, open_trainer
+from mailguard.records.history.database import open_history
+from mailguard.records.history.entry import Taught
+from mailguard.records.quarantine.shelf import not_held
+from mailguard.services.actor import Actor, NotAllowedError, User, for_administrators, person_for
+from mailguard.services.history import filed_as_spam
+from mailguard.store.lessons import layer_of
+
+
+class NotScoredError(MailguardError):
+    """The history has none of that message's text."""
+
+
+def teach(actor: Actor, mail_ids: list[str], label: Label, user: str = "") -> LearnResult:
+    """From the history. One bad id stops all. A user can teach only what was filed as spam for them."""
+    layer = layer_of(person_for(actor, user))
+    if isinstance(actor, User):
+        theirs = {filed.id: filed for filed in filed_as_spam(actor)}
+        for mail_id in mail_ids:
+            if mail_id not in theirs:
+                raise not_held(mail_id)
+            if theirs[mail_id].needs_administrator:
+                raise NotAllowedError("only an administrator can teach this message")
+    teachings = [Teaching(material, label, teacher=actor.via) for material in _materials(actor, mail_ids)]
+    with open_trainer(actor.config) as trainer:
+        return trainer.learn(teachings, layer)
+
+
+@for_administrators
+def take_back(actor: Actor, mail_id: str, user: str = "", earlier: Taught | None = None) -> int:
+    """Forget the lesson of a history entry, and put back the one it replaced. Returns how many went."""
+    layer, [material] = layer_of(person_for(actor, user)), _materials(actor, [mail_id])
+    with open_trainer(actor.config) as trainer:
+        forgotten = trainer.forget([material.digest], layer)
+        if earlier:
+            teaching = Teaching(material, earlier.label, earlier.category, earlier.teacher, earlier.presumed)
+            trainer.learn([teaching], layer)
+    return forgotten
+
+
+@for_administrators
+def teach_message(actor: Actor, raw: bytes, label: Label, user: str = "") -> LearnResult:
+    """Raises UnreadableMailError if nothing could be made of it."""
+    with open_trainer(actor.config) as trainer:
+        return messages.learn_message(trainer, raw, label, layer_of(person_for(actor, user)), actor.via)
+
+
+@for_administrators
+def teach_mailboxes(
+    actor: Actor, mailboxes: Iterable[tuple[Iterable[Message], Label, str]], user: str = ""
+) -> tuple[LearnResult, int]:
+    """Each comes with its label and category. Also returns how many forwards were opened."""
+    with open_trainer(actor.config) as trainer:
+        unwrapping = messages.Unwrapping(trainer, layer_of(person_for(actor, user)))
+        outcome = unwrapping.learn(
+            Teaching(material, label, category, actor.via)
+            for mailbox, label, category in mailboxes
+            for material in unwrapping.materials(mailbox, label)
+        )
+    return outcome, unwrapping.reports
+
+
+@for_administrators
+def forget_messages(actor: Actor, mail: Iterable[Message], user: str = "") -> tuple[int, int]:
+    """How many lessons were forgotten, and how many distinct messages were named."""
+    with open_trainer(actor.config, create=False) as trainer:
+        return messages.forget_messages(trainer, mail, layer_of(person_for(actor, user)))
+
+
+def _materials(actor: Actor, mail_ids: list[str]) -> list[Material]:
+    materials = []
+    with open_history(actor.config) as history:
+        for mail_id in mail_ids:
+            digest, passages, _ = history.text(mail_id)
+            if not passages:
+                history.entry(mail_id)  # An unknown id has an error of its own.
+                raise NotScoredError(f"{mail_id} was not scored, so there is nothing to learn from")
+            materials.append(Material(digest, passages, history.features(mail_id)))
+    return materials

@@ -1,0 +1,27 @@
+"""Try a message, or some rules. Nothing is recorded, learned or delivered."""
+
+from collections.abc import Sequence
+
+from mailguard.config.rules import Rule
+from mailguard.core.envelope import Envelope
+from mailguard.filter.checks.check import Mail
+from mailguard.filter.engine import Engine, FilterResult
+from mailguard.filter.rule_trial import Trial, try_on_history
+from mailguard.message.parsed import ParsedMessage
+from mailguard.services.actor import Actor, for_administrators, person_for
+
+
+@for_administrators
+def try_message(
+    actor: Actor, engine: Engine, raw: bytes, user: str = ""
+) -> tuple[ParsedMessage, FilterResult]:
+    person = person_for(actor, user)
+    mail = Mail(Envelope(recipients=(person,) if person else ()), raw)
+    engine.parse(mail)
+    return mail.message, next(engine.judge_all([mail]))
+
+
+@for_administrators
+def try_rules(actor: Actor, rules: Sequence[Rule], since: float = 0, most: int | None = None) -> Trial:
+    """On the newest `most` entries of the history."""
+    return try_on_history(actor.config, rules, since, most)
