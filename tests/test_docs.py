@@ -10,7 +10,7 @@ import pytest
 
 from mailguard.cli import cli
 from mailguard.config import load_config
-from mailguard.records.history.reasons import _RULES
+from mailguard.core.codes import DECISIONS, DENY_RULES
 from tests.support.mail import message
 from tests.support.shared import PROJECT
 
@@ -59,8 +59,9 @@ def test_the_reference_lists_every_command():
 
 def test_the_reference_lists_every_rule_code():
     section = prose(PROJECT / "docs/reference/protocols.md").partition("### Rules")[2].partition("\n#")[0]
-    codes = re.findall(r"`([\w-]+)`", section)
-    assert set(_RULES) <= {*codes, *(code.partition("-")[0] for code in codes)}
+    assert set(DECISIONS) <= {*re.findall(r"`([\w-]+)`", section), *DENY_RULES}
+    rows = "".join(re.findall(r"(?m)^\| `.*? \|", section))
+    assert set(re.findall(r"`([\w-]+\w)`", rows)) <= set(DECISIONS)
 
 
 def test_pages_that_the_code_names_exist():
@@ -87,7 +88,7 @@ def test_the_example_check_takes_one_file_and_one_line(tmp_path):
     (file,), (line,) = examples(page, "python"), re.findall(r'(?m)^    "shouting".*\n', page.read_text())
     package = shutil.copytree(PROJECT / "mailguard", tmp_path / "mailguard")
     (package / "filter/checks/shouting.py").write_text(file)
-    known, start = package / "config/known_checks.py", "LOCAL: dict[str, Outcomes] = {\n"
+    known, start = package / "core/codes.py", "LOCAL: dict[str, Outcomes] = {\n"
     known.write_text(known.read_text().replace(start, start + line))
     (tmp_path / "site.yaml").write_text("rules: [{name: loud, check: {shouting: found}, action: spam}]")
 

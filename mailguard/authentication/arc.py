@@ -19,6 +19,7 @@ from mailguard.authentication.signature import (
 )
 from mailguard.authentication.signed_message import Header, SignedMessage
 from mailguard.authentication.tags import NotVerified, as_list
+from mailguard.core.reason import Reason, because
 
 MAX_SETS = 50
 MAX_KEYS = 10
@@ -37,7 +38,7 @@ class ArcSet(NamedTuple):
 
 class ArcResult(NamedTuple):
     result: Literal["none", "pass", "fail"]
-    reason: str
+    reason: Reason
     sets: tuple[ArcSet, ...] = ()
     """Oldest first. Empty unless the chain passes, since anyone can write a set that does not."""
     is_temporary: bool = False
@@ -57,7 +58,7 @@ class _SetFields(NamedTuple):
     seal: bytes
 
 
-_NO_CHAIN = ArcResult("none", "The message has no ARC chain.")
+_NO_CHAIN = ArcResult("none", because("arc-none"))
 
 
 async def verify_arc(message: SignedMessage, lookups: Lookups, now: float | None = None) -> ArcResult:
@@ -65,7 +66,7 @@ async def verify_arc(message: SignedMessage, lookups: Lookups, now: float | None
     if not message.may_have(b"arc-"):
         return _NO_CHAIN
     if (header := await message.run(message.header)) is None:
-        return ArcResult("fail", "The header is too large to check.")
+        return ArcResult("fail", because("dkim-header-too-large"))
     try:
         sets, signatures = await message.run(lambda: _prepare(header, time.time() if now is None else now))
         if not sets:
@@ -74,7 +75,7 @@ async def verify_arc(message: SignedMessage, lookups: Lookups, now: float | None
         await message.run(lambda: _verify(message, header, signatures, records))
     except NotVerified as failure:
         return ArcResult("fail", failure.reason, is_temporary=failure.result == "temperror")
-    return ArcResult("pass", f"The chain is whole, and was last sealed by {sets[-1].sealer}.", sets)
+    return ArcResult("pass", because("arc-whole", sets[-1].sealer), sets)
 
 
 def _verify(message: SignedMessage, header: Header, signatures: list[Signature], records: KeyRecords) -> None:
@@ -91,7 +92,7 @@ def _prepare(header: Header, now: float) -> tuple[tuple[ArcSet, ...], list[Signa
     seals = _seals(chain, now)
     signatures = [_message_signature(header, chain[-1].message_signature, now), *seals]
     if len({signature.key_name for signature in signatures}) > MAX_KEYS:
-        raise NotVerified("fail", f"The chain needs more than {MAX_KEYS} keys.")
+        raise NotVerified("fail", "arc-many-keys", MAX_KEYS)
     sets = [
         ArcSet(instance, seal.domain, _results_text(fields.results))
         for instance, (seal, fields) in enumerate(zip(seals, chain, strict=True), 1)
@@ -102,13 +103,13 @@ def _prepare(header: Header, now: float) -> tuple[tuple[ArcSet, ...], list[Signa
 def _chain(header: Header) -> list[_SetFields]:
     kinds = [header.fields.get(name, []) for name in SET_FIELDS]
     if (length := max(map(len, kinds))) > MAX_SETS:
-        raise NotVerified("fail", f"The chain has more than {MAX_SETS} sets.")
+        raise NotVerified("fail", "arc-many-sets", MAX_SETS)
     results = {_results_instance(field): field for field in kinds[0]}
     message_signatures, seals = ({_signature_instance(field): field for field in kind} for kind in kinds[1:])
     try:
         return [_SetFields(results[i], message_signatures[i], seals[i]) for i in range(1, length + 1)]
     except KeyError:
-        raise NotVerified("fail", "A field of the chain is missing, repeated or misnumbered.") from None
+        raise NotVerified("fail", "arc-misnumbered") from None
 
 
 def _results_instance(field: bytes) -> int:
@@ -130,9 +131,9 @@ def _seals(chain: list[_SetFields], now: float) -> list[Signature]:
     for instance, fields in enumerate(chain, 1):
         tags = field_tags(fields.seal)
         if tags.get(b"cv", b"").lower() != (b"none" if instance == 1 else b"pass"):
-            raise NotVerified("fail", f"Seal {instance} does not say that the chain before it was sound.")
+            raise NotVerified("fail", "arc-unsound", instance)
         if b"h" in tags:
-            raise NotVerified("fail", f"Seal {instance} has an h= tag, which seals may not have.")
+            raise NotVerified("fail", "arc-seal-with-h", instance)
         seal = read_signature(tags, now)
         earlier.update(canonical_field(fields.results, relaxed=True) + b"\r\n")
         earlier.update(canonical_field(fields.message_signature, relaxed=True) + b"\r\n")
@@ -146,5 +147,5 @@ def _seals(chain: list[_SetFields], now: float) -> list[Signature]:
 def _message_signature(header: Header, field: bytes, now: float) -> Signature:
     tags = field_tags(field)
     if _SEAL in as_list(tags.get(b"h", b"")):
-        raise NotVerified("fail", "The newest signature covers a seal, which it may not.")
+        raise NotVerified("fail", "arc-seal-signed")
     return read_message_signature(header, field, tags, now)

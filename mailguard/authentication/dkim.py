@@ -15,6 +15,7 @@ from mailguard.authentication.signature import (
 )
 from mailguard.authentication.signed_message import Header, SignedMessage
 from mailguard.authentication.tags import DkimWord, NotVerified, Tags, as_base64, as_dns_name, as_list
+from mailguard.core.reason import Reason, because
 
 MAX_SIGNATURES = 5
 
@@ -32,7 +33,7 @@ class SignatureResult(NamedTuple):
     selector: str
     b_prefix: str
     """The first eight characters of b=, which tell signatures apart as header.b (RFC 6008)."""
-    reason: str
+    reason: Reason
 
 
 class DkimResult(NamedTuple):
@@ -55,7 +56,7 @@ async def verify_dkim(message: SignedMessage, lookups: Lookups, now: float | Non
     if not message.may_have(_FIELD_NAME):
         return DkimResult()
     if (header := await message.run(message.header)) is None:
-        return DkimResult((_failed({}, NotVerified("policy", "The header is too large to check.")),))
+        return DkimResult((_failed({}, NotVerified("policy", "dkim-header-too-large")),))
     fields = header.fields.get(_FIELD_NAME, [])
     now = time.time() if now is None else now
     prepared = await message.run(lambda: [_prepare(header, field, now) for field in _choose(fields, header)])
@@ -87,9 +88,9 @@ def _prepare(header: Header, field: bytes, now: float) -> _Prepared:
     try:
         tags = field_tags(field)
         if tags.get(b"v") != b"1":
-            raise NotVerified("neutral", "The signature is of an unknown version.")
+            raise NotVerified("neutral", "dkim-unknown-version")
         if b"q" in tags and b"dns/txt" not in as_list(tags[b"q"]):
-            raise NotVerified("neutral", "The signature's key is not kept in DNS.")
+            raise NotVerified("neutral", "dkim-key-not-in-dns")
         signature = read_message_signature(header, field, tags, now)
         is_for_subdomain = _identity_domain(tags, signature.domain) != signature.domain
     except NotVerified as failure:
@@ -103,7 +104,7 @@ def _identity_domain(tags: Tags, signer: str) -> str:
     _, at, written = binascii.a2b_qp(tags[b"i"]).rpartition(b"@")
     domain = as_dns_name(written)
     if not at or not f".{domain}".endswith(f".{signer}"):
-        raise NotVerified("permerror", "The signature's identity (i=) is outside its domain.")
+        raise NotVerified("permerror", "dkim-foreign-identity")
     return domain
 
 
@@ -115,12 +116,12 @@ def _finish(
     tags, signature = prepared
     try:
         if is_testing(signature, records):  # RFC 6376, section 3.6.1.
-            raise NotVerified("none", f"{signature.domain} is testing DKIM, so this counts as unsigned.")
+            raise NotVerified("none", "dkim-testing", signature.domain)
         check_body(message, header, signature)
         verifying_key(signature, records)
     except NotVerified as failure:
         return _failed(tags, failure)
-    reason = f"Signed by {signature.domain}."
+    reason = because("dkim-signed", signature.domain)
     b_prefix = tags[b"b"][:8].decode()
     return SignatureResult("pass", signature.domain, signature.selector, b_prefix, reason)
 

@@ -7,16 +7,11 @@ from mailguard.authentication.dmarc_record import POLICIES, DmarcRecord, select_
 from mailguard.authentication.dns import DnsError, Lookups, RecordType
 from mailguard.core.addresses import canonical_domain, is_within
 from mailguard.core.host_names import is_host_name, registered_domain
+from mailguard.core.reason import Reason, because
 
 MAX_WALK = 8
 MAX_QUERIES = 4 * MAX_WALK + 1
 """DMARC's share of a message's budget: the longest walks for the author and three others, and one for np."""
-
-_ASKS = {
-    "none": "asks for no action",
-    "quarantine": "asks that such mail be treated as suspicious",
-    "reject": "asks that such mail be rejected",
-}
 
 
 class DmarcResult(NamedTuple):
@@ -29,7 +24,7 @@ class DmarcResult(NamedTuple):
     """none, quarantine or reject, after sp, np and t. Empty if there is none. Act on it only after a fail."""
     is_aligned: bool
     """SPF or DKIM vouches for the author's domain, whether or not it has a record."""
-    sentence: str
+    reason: Reason
 
 
 class _Walk(NamedTuple):
@@ -65,7 +60,7 @@ async def check_dmarc(
     """`dkim_domains` are those of the signatures that passed."""
     domain = canonical_domain(from_domain)
     if not is_host_name(domain):
-        return DmarcResult("permerror", "", "", "", False, "From has no domain that DMARC can check.")
+        return DmarcResult("permerror", "", "", "", False, because("dmarc-no-domain"))
     identifiers = [_Identifier("DKIM", canonical_domain(name), True) for name in dkim_domains]
     if spf_result in ("pass", "temperror"):
         identifiers.append(_Identifier("SPF", canonical_domain(spf_domain), spf_result == "pass"))
@@ -74,15 +69,16 @@ async def check_dmarc(
     walk = await _walk(lookups, domain)
     owner, record = _policy_record(walk)
     aligned, doubt = await _find_aligned(lookups, walk, record, identifiers)
-    vouches = f"{aligned.method} passed for {aligned.domain}" if aligned else ""
 
     policy = ""
     if record is None and walk.error:
-        result, sentence = "temperror", f"DMARC for {domain} could not be checked: {walk.error}."
+        result, reason = "temperror", because("dmarc-unanswered", domain, walk.error)
+    elif record is None and aligned:
+        result, reason = "none", because("dmarc-no-record-aligned", domain, aligned.method, aligned.domain)
     elif record is None:
-        result, sentence = "none", f"{domain} has no DMARC record{vouches and ', but ' + vouches}."
+        result, reason = "none", because("dmarc-no-record", domain)
     elif not record.is_usable:
-        result, sentence = "permerror", f"The DMARC record of {owner} has no valid policy."
+        result, reason = "permerror", because("dmarc-no-policy", owner)
     else:
         policy = record.policy if owner == domain else record.subdomain_policy
         if owner != domain and not aligned and record.nonexistent_policy != policy:
@@ -90,14 +86,12 @@ async def check_dmarc(
         if record.is_testing:
             policy = POLICIES[max(0, POLICIES.index(policy) - 1)]
         if aligned:
-            result, sentence = "pass", f"The message is from {domain}, as it says: {vouches}."
+            result, reason = "pass", because("dmarc-pass", domain, aligned.method, aligned.domain)
         elif doubt:
-            result, sentence = "temperror", f"DMARC for {domain} could not be checked: {doubt}."
+            result, reason = "temperror", because("dmarc-unanswered", domain, doubt)
         else:
-            result = "fail"
-            sentence = f"Neither SPF nor DKIM shows that the message is from {domain}. "
-            sentence += f"The DMARC record of {owner} {_ASKS[policy]}."
-    return DmarcResult(result, domain, walk.organizational_domain, policy, aligned is not None, sentence)
+            result, reason = "fail", because("dmarc-fail", domain, owner, because(f"dmarc-asks-{policy}"))
+    return DmarcResult(result, domain, walk.organizational_domain, policy, aligned is not None, reason)
 
 
 def _walk_domains(domain: str) -> list[str]:
@@ -153,7 +147,7 @@ def _policy_record(walk: _Walk) -> tuple[str, DmarcRecord | None]:
 
 async def _find_aligned(
     lookups: Lookups, author: _Walk, record: DmarcRecord | None, identifiers: list[_Identifier]
-) -> tuple[_Identifier | None, str]:
+) -> tuple[_Identifier | None, str | Reason]:
     """An aligned identifier that passed. Failing that, why there may yet be one."""
     for identifier in identifiers:
         if identifier.has_passed and identifier.domain == author.domain:
@@ -178,7 +172,7 @@ async def _find_aligned(
     doubt = ""
     for identifier in relatives:
         if not identifier.has_passed:
-            return None, doubt or f"{identifier.method} had a temporary error for {identifier.domain}"
+            return None, doubt or because("dmarc-identifier-unanswered", identifier.method, identifier.domain)
         walk = await _walk(lookups, identifier.domain)
         if _share_an_organization(author, walk):
             return identifier, ""

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import load_der_public_key
 
 from mailguard.authentication.dns import DnsError, Lookups
 from mailguard.authentication.signature import Signature
-from mailguard.authentication.tags import DkimWord, NotVerified, as_base64, as_list, parse_tags
+from mailguard.authentication.tags import NotVerified, as_base64, as_list, parse_tags
 
 MIN_RSA_BITS = 1024
 # The sender chooses the key, and with it what verifying costs.
@@ -76,33 +76,33 @@ def _worth_reading(records: list[bytes]) -> list[bytes]:
 def verifying_key(signature: Signature, fetched: KeyRecords) -> Key:
     """The published key that made the signature. Raises NotVerified if none did."""
     if (records := fetched[signature.key_name]) is None:
-        raise NotVerified("temperror", f"DNS gave no answer for the key at {signature.key_name}.")
-    result: DkimWord = "permerror"
-    reason = f"There is no key at {signature.key_name}."
+        raise NotVerified("temperror", "key-unanswered", signature.key_name)
+    worst = NotVerified("permerror", "key-missing", signature.key_name)
     for record in _worth_reading(records):
         try:
             key = _read_key(record)
             _verify(signature, key)
         except NotVerified as failure:
-            if result != "fail":  # What a usable key said matters more than a stray record beside it.
-                result, reason = failure.result, failure.reason
+            # What a usable key said matters more than a stray record beside it.
+            if worst.result != "fail":
+                worst = failure
         else:
             return key
-    raise NotVerified(result, reason)
+    raise worst
 
 
 def _verify(signature: Signature, key: Key) -> None:
     if key.key_type != signature.key_type:
-        raise NotVerified("permerror", "The key is for another algorithm.")
+        raise NotVerified("permerror", "key-other-algorithm")
     if signature.is_for_subdomain and not key.allows_subdomains:
-        raise NotVerified("permerror", "The key may not sign for subdomains.")
+        raise NotVerified("permerror", "key-not-for-subdomains")
     try:
         if isinstance(key.public, RSAPublicKey):
             key.public.verify(signature.value, signature.digest, _PADDING, _PREHASHED)
         else:
             key.public.verify(signature.value, signature.digest)
     except InvalidSignature:
-        raise NotVerified("fail", "The header was changed, or was signed with another key.") from None
+        raise NotVerified("fail", "dkim-header-changed") from None
 
 
 # Cached by the record's text, so that a changed or revoked key counts as soon as DNS shows it.
@@ -111,18 +111,18 @@ def _read_key(record: bytes) -> Key:
     # Other verifiers pass over an empty tag, so its owner never notices it.
     tags = parse_tags(b";".join(tag for tag in record.split(b";") if tag.strip()))
     if tags is None or tags.get(b"v", b"DKIM1") != b"DKIM1" or b"p" not in tags:
-        raise NotVerified("permerror", "The key's record is malformed.")
+        raise NotVerified("permerror", "key-malformed")
     if not tags[b"p"]:
-        raise NotVerified("permerror", "The key has been revoked.")
+        raise NotVerified("permerror", "key-revoked")
     if b"sha256" not in as_list(tags.get(b"h", b"sha256")):
-        raise NotVerified("permerror", "The key may not be used with SHA-256.")
+        raise NotVerified("permerror", "key-not-for-sha256")
     if {b"*", b"email"}.isdisjoint(as_list(tags.get(b"s", b"*"))):
-        raise NotVerified("permerror", "The key is not for mail.")
+        raise NotVerified("permerror", "key-not-for-mail")
     key_type, flags = tags.get(b"k", b"rsa").lower(), as_list(tags.get(b"t", b""))
     try:
         public = _load(key_type, as_base64(tags[b"p"]))
     except (ValueError, UnsupportedAlgorithm):
-        raise NotVerified("permerror", "The key is damaged, or of an unknown type.") from None
+        raise NotVerified("permerror", "key-damaged") from None
     return Key(key_type, public, is_testing=b"y" in flags, allows_subdomains=b"s" not in flags)
 
 
@@ -134,7 +134,7 @@ def _load(key_type: bytes, data: bytes) -> RSAPublicKey | Ed25519PublicKey:
     if not isinstance(public, RSAPublicKey):
         raise ValueError("not an RSA key")
     if public.key_size < MIN_RSA_BITS:
-        raise NotVerified("policy", f"The key has only {public.key_size} bits, so it can be forged.")
+        raise NotVerified("policy", "key-too-small", public.key_size)
     if public.key_size > MAX_RSA_BITS or public.public_numbers().e.bit_length() > MAX_RSA_EXPONENT_BITS:
-        raise NotVerified("policy", "The key or its exponent is too large.")
+        raise NotVerified("policy", "key-too-large")
     return public

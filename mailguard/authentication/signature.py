@@ -50,7 +50,7 @@ class Signature(NamedTuple):
 
 def field_tags(field: bytes) -> Tags:
     if (tags := parse_tags(field.partition(b":")[2])) is None:
-        raise NotVerified("neutral", "The signature is malformed.")
+        raise NotVerified("neutral", "dkim-malformed")
     return tags
 
 
@@ -59,14 +59,14 @@ def read_signature(tags: Tags, now: float) -> Signature:
     domain, selector = as_dns_name(tags.get(b"d", b"")), as_dns_name(tags.get(b"s", b""))
     algorithm = tags.get(b"a", b"").lower()
     if algorithm == b"rsa-sha1":
-        raise NotVerified("policy", "The signature uses SHA-1, which can be forged.")
+        raise NotVerified("policy", "dkim-sha1")
     if algorithm not in _KEY_TYPES:
-        raise NotVerified("neutral", "The signature uses an unknown algorithm.")
+        raise NotVerified("neutral", "dkim-unknown-algorithm")
     signature = Signature(domain, selector, _KEY_TYPES[algorithm], as_base64(tags.get(b"b", b"")), b"")
     if not domain or not selector or len(signature.key_name) > MAX_NAME_LENGTH:
-        raise NotVerified("neutral", "The signature has no valid domain and selector.")
+        raise NotVerified("neutral", "dkim-no-selector")
     if not signature.value:
-        raise NotVerified("neutral", "The signature has no valid b= tag.")
+        raise NotVerified("neutral", "dkim-bad-b")
     _check_times(tags, now)
     return signature
 
@@ -74,11 +74,11 @@ def read_signature(tags: Tags, now: float) -> Signature:
 def _check_times(tags: Tags, now: float) -> None:
     made, expires = _number(tags, b"t"), _number(tags, b"x")
     if made is not None and expires is not None and expires < made:
-        raise NotVerified("neutral", "The signature expires before it was made.")
+        raise NotVerified("neutral", "dkim-expires-early")
     if expires is not None and expires + EXPIRY_GRACE_SECONDS < now:
-        raise NotVerified("policy", "The signature has expired.")
+        raise NotVerified("policy", "dkim-expired")
     if made is not None and made - FUTURE_GRACE_SECONDS > now:
-        raise NotVerified("policy", "The signature is dated in the future.")
+        raise NotVerified("policy", "dkim-future")
 
 
 def read_message_signature(header: Header, field: bytes, tags: Tags, now: float) -> Signature:
@@ -88,17 +88,17 @@ def read_message_signature(header: Header, field: bytes, tags: Tags, now: float)
     relaxed_header = _IS_RELAXED.get(header_form)
     relaxed_body = _IS_RELAXED.get(body_form if slash else b"simple")
     if relaxed_header is None or relaxed_body is None:
-        raise NotVerified("neutral", "The signature uses an unknown canonicalisation.")
+        raise NotVerified("neutral", "dkim-unknown-canonicalisation")
     names = as_list(tags.get(b"h", b""))
     if b"from" not in names:
-        raise NotVerified("permerror", "The signature does not cover the From field.")
+        raise NotVerified("permerror", "dkim-from-unsigned")
     if len(header.fields.get(b"from", ())) > names.count(b"from"):
-        raise NotVerified("policy", "The message has a second From field, which is not signed.")
+        raise NotVerified("policy", "dkim-second-from")
     if header.is_ambiguous:
-        raise NotVerified("policy", "The header has a broken line, which could show unsigned text.")
+        raise NotVerified("policy", "dkim-broken-line")
     body = SignedBody(relaxed_body, as_base64(tags.get(b"bh", b"")), _number(tags, b"l"))
     if not body.digest:
-        raise NotVerified("neutral", "The signature has no valid bh= tag.")
+        raise NotVerified("neutral", "dkim-bad-bh")
     return signature._replace(digest=_header_digest(header, field, names, relaxed_header), body=body)
 
 
@@ -128,14 +128,14 @@ def check_body(message: SignedMessage, header: Header, signature: Signature) -> 
         return
     body = message.body_hash(header, signed.relaxed)
     if signed.length is not None and signed.length < body.length:
-        raise NotVerified("policy", "The signature leaves part of the body unsigned.")
+        raise NotVerified("policy", "dkim-body-partly-signed")
     if signed.digest != body.digest or signed.length not in (None, body.length):
-        raise NotVerified("fail", "The body is not the one that was signed.")
+        raise NotVerified("fail", "dkim-body-changed")
 
 
 def _number(tags: Tags, name: bytes) -> int | None:
     if (value := tags.get(name)) is None:
         return None
     if not value.isdigit() or len(value) > _MAX_DIGITS:
-        raise NotVerified("neutral", f"The signature's {name.decode()}= tag is not a number.")
+        raise NotVerified("neutral", "dkim-not-a-number", name.decode())
     return int(value)

@@ -18,6 +18,7 @@ from mailguard.authentication.spf_record import (
 )
 from mailguard.core.addresses import canonical_domain, is_within
 from mailguard.core.host_names import is_host_name
+from mailguard.core.reason import Reason, because
 from mailguard.core.safetext import printable
 
 # Section 4.6.4.
@@ -29,13 +30,6 @@ _MAX_EARLY_QUERIES = 10
 MAX_QUERIES = 2 + (MAX_DNS_TERMS + 1) * (1 + MAX_HOSTS) + _MAX_EARLY_QUERIES
 """The share of a message's budget that any record within the limits fits in."""
 
-_SAYS = {
-    "pass": "allows {client} to send its mail",
-    "fail": "does not allow {client} to send its mail",
-    "softfail": "says that {client} is probably not one of its senders",
-    "neutral": "says nothing for or against {client}",
-}
-
 
 class SpfResult(NamedTuple):
     result: str
@@ -44,7 +38,7 @@ class SpfResult(NamedTuple):
     """Canonical. Empty if there was no valid domain to check."""
     identity: str
     """mailfrom, or helo for the null sender."""
-    sentence: str
+    reason: Reason
     explanation: str = ""
     """The domain's own words for a fail, if they were asked for."""
 
@@ -58,27 +52,29 @@ async def check_spf(
     local_part, at, domain = sender.rpartition("@") if sender else ("", "@", helo)
     identity, domain = "mailfrom" if sender else "helo", canonical_domain(domain)
     if not at or not is_host_name(domain):
-        whose = "The sender's address" if sender else "The null sender's HELO name"
-        return SpfResult("none", "", identity, f"{whose} has no domain that SPF can check.")
+        return SpfResult(
+            "none", "", identity, because("spf-no-sender-domain" if sender else "spf-no-helo-domain")
+        )
 
     evaluation = _Evaluation(lookups, client, local_part or "postmaster", domain, helo)
     try:
         match = await evaluation.check_host(domain)
     except DnsError as error:
-        return SpfResult("temperror", domain, identity, f"SPF for {domain} could not be checked: {error}.")
+        return SpfResult("temperror", domain, identity, because("spf-unanswered", domain, str(error)))
     except SpfPermanentError as error:
-        return SpfResult("permerror", domain, identity, f"SPF for {domain} is broken: {error}.")
+        return SpfResult("permerror", domain, identity, because("spf-broken", domain, error.reason))
     if match is None:
-        return SpfResult("none", domain, identity, f"{domain} has no SPF record.")
-    says = _SAYS[match.result].format(client=client)
-    sentence = f"The SPF record of {domain} {says} ({printable(match.term, 100)})."
+        return SpfResult("none", domain, identity, because("spf-no-record", domain))
+    term = printable(match.term, 100) or because("spf-no-term")
+    reason = because(f"spf-{match.result}", domain, str(client), term)
     explanation = await evaluation.explain(match) if explain and match.result == "fail" else ""
-    return SpfResult(match.result, domain, identity, sentence, explanation)
+    return SpfResult(match.result, domain, identity, reason, explanation)
 
 
 class _Match(NamedTuple):
     result: str
     term: str
+    """Empty if none matches."""
     domain: str
     record: SpfRecord
 
@@ -117,28 +113,28 @@ class _Evaluation:
                 return _Match(directive.result, directive.text, domain, record)
         if record.redirect:
             return await self._follow(await self._target(record.redirect, domain))
-        return _Match("neutral", "no term matches", domain, record)
+        return _Match("neutral", "", domain, record)
 
     async def _record_of(self, domain: str) -> SpfRecord | None:
         answer = await self._lookups.answer(domain, RecordType.TXT)
         texts = [text for text in answer.records if is_spf(text)]
         try:
             if len(texts) > 1:
-                raise SpfPermanentError("is one of several, and there may be only one")
+                raise SpfPermanentError(because("spf-several"))
             return parse_record(texts[0]) if texts else None
         except SpfPermanentError as error:
-            raise SpfPermanentError(f"the record of {printable(domain)} {error}") from None
+            raise SpfPermanentError(because("spf-in-record", printable(domain), error.reason)) from None
 
     async def _follow(self, domain: str) -> _Match:
         if match := await self.check_host(domain):
             return match
-        raise SpfPermanentError(f"it refers to {printable(domain)}, which has no SPF record")
+        raise SpfPermanentError(because("spf-missing-target", printable(domain)))
 
     async def _target(self, domain_spec: str, domain: str) -> str:
         """The name that a term asks about. The term is counted."""
         self._dns_terms += 1
         if self._dns_terms > MAX_DNS_TERMS:
-            raise SpfPermanentError(f"it needs more than {MAX_DNS_TERMS} DNS look-ups")
+            raise SpfPermanentError(because("spf-many-lookups", MAX_DNS_TERMS))
         if "%" in domain_spec:
             return (await self._macro_values(domain_spec, domain)).expand_name(domain_spec)
         return domain_spec.removesuffix(".") or domain
@@ -180,7 +176,7 @@ class _Evaluation:
         if not records:
             self._void_lookups += 1
             if self._void_lookups > MAX_VOID_LOOKUPS:
-                raise SpfPermanentError(f"more than {MAX_VOID_LOOKUPS} of its look-ups find nothing")
+                raise SpfPermanentError(because("spf-void-lookups", MAX_VOID_LOOKUPS))
         return records
 
     def _is_near(self, addresses: Sequence[IPv4Address | IPv6Address], directive: Directive) -> bool:
@@ -190,7 +186,7 @@ class _Evaluation:
     async def _is_mail_exchanger(self, domain: str, directive: Directive) -> bool:
         hosts = await self._records(domain, RecordType.MX)
         if len(hosts) > MAX_HOSTS:
-            raise SpfPermanentError(f"{printable(domain)} has more than {MAX_HOSTS} MX records")
+            raise SpfPermanentError(because("spf-many-mx", printable(domain), MAX_HOSTS))
         for host in hosts:
             self._lookups.start(host, self._address_type)
         for host in hosts:

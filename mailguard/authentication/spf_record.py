@@ -5,6 +5,7 @@ import socket
 from typing import NamedTuple
 
 from mailguard.authentication.dns.cache import SizedCache
+from mailguard.core.reason import Reason, because
 from mailguard.core.safetext import printable
 
 MAX_RECORD_BYTES = 8192
@@ -27,7 +28,11 @@ _FAMILIES = {"ip4": (socket.AF_INET, 32), "ip6": (socket.AF_INET6, 128)}
 
 
 class SpfPermanentError(Exception):
-    """The domain's owner has to mend something. The text says what."""
+    """The domain's owner has to mend something."""
+
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(reason)
+        self.reason = reason
 
 
 class Directive(NamedTuple):
@@ -48,7 +53,7 @@ class SpfRecord(NamedTuple):
     explanation: str
 
 
-_parsed: SizedCache[bytes, SpfRecord | str] = SizedCache(2 << 20)
+_parsed: SizedCache[bytes, SpfRecord | Reason] = SizedCache(2 << 20)
 
 
 def is_spf(text: bytes) -> bool:
@@ -58,22 +63,22 @@ def is_spf(text: bytes) -> bool:
 def parse_record(text: bytes) -> SpfRecord:
     """Raises SpfPermanentError if any part is wrong, even one that would never be reached."""
     if len(text) > MAX_RECORD_BYTES:
-        raise SpfPermanentError(f"is longer than {MAX_RECORD_BYTES} bytes")
+        raise SpfPermanentError(because("spf-too-long", MAX_RECORD_BYTES))
     record = _parsed.get(text)
     if record is None:
         try:
             record = _parse(text)
         except SpfPermanentError as error:
-            record = str(error)
+            record = error.reason
         _parsed.put(text, record, 400 + 3 * len(text) + 260 * text.count(b" "))
-    if isinstance(record, str):
+    if isinstance(record, Reason):
         raise SpfPermanentError(record)
     return record
 
 
 def _parse(text: bytes) -> SpfRecord:
     if not text.isascii() or not text.decode().isprintable():
-        raise SpfPermanentError("holds a character that is not printable ASCII")
+        raise SpfPermanentError(because("spf-not-ascii"))
     directives = []
     modifiers: dict[str, str] = {}
     for term in text.decode().split()[1:]:
@@ -81,13 +86,13 @@ def _parse(text: bytes) -> SpfRecord:
             if not (modifier := _MODIFIER.fullmatch(term)):
                 directives.append(_directive(term))
             elif (name := modifier["name"].lower()) in modifiers:
-                raise SpfPermanentError(f"has {name}= twice")
+                raise SpfPermanentError(because("spf-modifier-twice", name))
             elif name in ("redirect", "exp"):
                 modifiers[name] = _domain_spec(modifier["value"])
             elif not has_valid_macros(modifier["value"], EXPLANATION_LETTERS):
                 raise ValueError
         except (ValueError, OSError):
-            raise SpfPermanentError(f"has the invalid term {printable(term, 80)}") from None
+            raise SpfPermanentError(because("spf-invalid-term", printable(term, 80))) from None
     return SpfRecord(tuple(directives), modifiers.get("redirect", ""), modifiers.get("exp", ""))
 
 

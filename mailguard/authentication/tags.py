@@ -5,6 +5,7 @@ import re
 from typing import Literal
 
 from mailguard.core.addresses import canonical_domain
+from mailguard.core.reason import Argument, because
 
 Tags = dict[bytes, bytes]
 DkimWord = Literal["pass", "temperror", "fail", "policy", "permerror", "neutral", "none"]
@@ -22,10 +23,10 @@ _DNS_NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 class NotVerified(Exception):
     """Why a signature does not pass. The reason never quotes the message, but for checked DNS names."""
 
-    def __init__(self, result: DkimWord, reason: str) -> None:
-        super().__init__(reason)
+    def __init__(self, result: DkimWord, code: str, *arguments: Argument) -> None:
+        super().__init__(code)
         self.result: DkimWord = result
-        self.reason = reason
+        self.reason = because(code, *arguments)
 
 
 def parse_tags(text: bytes) -> Tags | None:

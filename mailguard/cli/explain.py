@@ -40,8 +40,8 @@ def explain(
     """Show why a message got its verdict: what each check found, and the score token by token."""
     import msgspec
 
+    from mailguard.core.verdict import decision_sentence
     from mailguard.records.history.entry import CheckSummary
-    from mailguard.records.history.reasons import rule_sentence
 
     config = source.load()
     for name, result in judge_paths(config, (path,), user, network, client, helo, sender):
@@ -73,7 +73,7 @@ def explain(
             continue
         click.echo(f"{printable(name)}: {decision.verdict}, score {decision.score:.4f}")
         if decision.rule != "score":
-            click.echo(f"Rule {decision.rule}: {rule_sentence(decision.rule)}")
+            click.echo(f"Rule {decision.rule}: {decision_sentence(decision.rule)}")
         for summary in summaries:
             click.echo(check_line(summary))
         if not evidence:

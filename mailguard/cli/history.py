@@ -70,7 +70,7 @@ def history(
 def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
     import msgspec
 
-    from mailguard.records.history.reasons import rule_sentence
+    from mailguard.core.verdict import decision_sentence
 
     shown = {
         "time": f"{entry.time.astimezone():%Y-%m-%d %H:%M:%S}",
@@ -79,7 +79,7 @@ def _print_in_full(entry: "Entry", clues: "list[Pull]") -> None:
     for name, value in (msgspec.structs.asdict(entry) | shown).items():
         if value != "" and name not in ("checks", "fates", "lessons"):
             click.echo(f"{name:11} {value}")
-    if entry.rule != "score" and (sentence := rule_sentence(entry.rule)):
+    if entry.rule != "score" and (sentence := decision_sentence(entry.rule)):
         click.echo(f"{'why':11} {sentence}")
     for fate in entry.fates if len(entry.fates) > 1 else ():
         click.echo(

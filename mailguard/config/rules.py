@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from mailguard.config.known_checks import OUTCOMES
 from mailguard.config.patterns import (
     AddressPattern,
     ClientNetwork,
@@ -17,6 +16,7 @@ from mailguard.config.patterns import (
     Wildcard,
 )
 from mailguard.config.section import ConflictError, KeyPath, Section
+from mailguard.core.codes import OUTCOMES
 
 RuleAction = Literal["ham", "spam", "quarantine", "reject"]
 MAX_RULES = 5000

@@ -2,6 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from mailguard.core.codes import DECISIONS, OUTCOMES
+from mailguard.core.reason import Reason, because, filled
+
 Label = Literal["spam", "ham"]
 Verdict = Literal["ham", "unsure", "spam", "untrained"]
 Action = Literal["deliver", "defer", "quarantine", "reject"]
@@ -59,6 +62,8 @@ TOO_LARGE = "too-large"
 """The rule of mail that ClamAV will not take."""
 GREYLIST = "greylist"
 """The check, and the rule of the mail that it defers."""
+REPUTATION = "reputation"
+"""The check of a sender's record. Its sentences do not name the recipient whom they are for."""
 OTHER_FILTER = "other-filter"
 """The check whose outcome is another filter's verdict."""
 
@@ -67,7 +72,7 @@ class CheckResult(NamedTuple):
     check: str
     outcome: str
     """One word, such as `pass`, `fail` or `listed`."""
-    sentence: str
+    reason: Reason | None = None
     effect: Effect = ""
     rule: str = ""
     """The stable code that names this result if it decides."""
@@ -81,6 +86,20 @@ class CheckResult(NamedTuple):
     """If it is for one recipient alone. For them it replaces what its check found for everybody."""
     lean: float = 0.0
     """The log-odds that a `rule-lean` adds."""
+
+    @property
+    def sentence(self) -> str:
+        """Only for showing."""
+        reason = self.reason or Reason("")
+        if reason.code:
+            sentence = str(reason)
+        else:
+            sentence = filled(OUTCOMES.get(self.check, {}).get(self.outcome, ""), reason.arguments)
+        return (
+            str(because("for-person", self.person, sentence))
+            if self.person and self.check == REPUTATION
+            else sentence
+        )
 
 
 class Decision(NamedTuple):
@@ -102,7 +121,7 @@ class Decision(NamedTuple):
     @property
     def is_by_rule(self) -> bool:
         """Whether one of the administrator's own rules decided."""
-        return self.rule.startswith(BY_RULE)
+        return bool(administrators_rule(self.rule))
 
     @property
     def flags_spam(self) -> bool:
@@ -115,6 +134,16 @@ class Outcome(NamedTuple):
 
     status: Status
     reply: str
+
+
+def administrators_rule(code: str) -> str:
+    """The name in a decision's code, which headers and stored mail carry. Empty for a built-in code."""
+    return code.removeprefix(BY_RULE) if code.startswith(BY_RULE) else ""
+
+
+def decision_sentence(code: str) -> str:
+    name = administrators_rule(code)
+    return str(because("rule-decided", name)) if name else DECISIONS.get(code, "")
 
 
 RELEASED = Decision("ham", 0.0, "deliver", "released", -100.0)

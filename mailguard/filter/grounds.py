@@ -45,7 +45,7 @@ class Finding(Struct, omit_defaults=True):
         return cls(*[getattr(result, name) for name in cls.__struct_fields__])
 
     def as_result(self) -> CheckResult:
-        return CheckResult(sentence="", **msgspec.structs.asdict(self))
+        return CheckResult(**msgspec.structs.asdict(self))
 
 
 class File(Struct, omit_defaults=True):

@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+from mailguard.core.reason import because
 from mailguard.filter.second_opinion import Answer, Question, SecondOpinion
 
 MOST_WAITING = 8
@@ -18,11 +19,11 @@ class ModelQueue:
     async def ask(self, question: Question) -> Answer:
         # Those that ran out of time count too, so a model that hangs soon delays nothing.
         if len(self._unanswered) >= MOST_WAITING:
-            return Answer.none("busy", f"{MOST_WAITING} messages were waiting for the model")
+            return Answer.none("busy", because("meaning-busy", MOST_WAITING))
         answer = asyncio.wrap_future(self._thread.submit(self._second_opinion.answer, question))
         self._unanswered.add(answer)
         answer.add_done_callback(self._unanswered.discard)
         await asyncio.wait([answer], timeout=self._timeout_seconds)
         if answer.done():
             return answer.result()
-        return Answer.none("timeout", f"the model did not answer in {self._timeout_seconds:g} s")
+        return Answer.none("timeout", because("meaning-timeout", self._timeout_seconds))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 
+from mailguard.core.reason import because
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site, Stage
 from mailguard.filter.checks.network import NETWORK_CHECKS
@@ -52,7 +53,7 @@ async def _run(check: NetworkCheck | Broken, mail: Mail) -> Results:
         async with asyncio.timeout(check.deadline_seconds):
             return await check.run(mail)
     except TimeoutError:
-        return [CheckResult(check.name, "timeout", f"The {check.name} check got no answer in time.")]
+        return [CheckResult(check.name, "timeout", because("check-timeout", check.name))]
     except Exception as error:
         return check.failure(mail, check.config, error)
 

@@ -154,7 +154,7 @@ class _Replay:
             name = result.outcome
             if result.check == MATCHED:
                 message.matched.add(name)
-                matches.append(result._replace(sentence=""))
+                matches.append(result._replace(reason=None))
             elif result.check == UNJUDGED:
                 topics = self._rulebook.unknown_topics(name, findings, address, score)
                 message.unknown.setdefault(name, set()).update(topics)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
+from mailguard.core.reason import Argument, Reason, about, because, listing
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail
 from mailguard.message.features.passages import Passage
@@ -49,8 +50,8 @@ class Answer(NamedTuple):
     weights: dict[str, float]
 
     @classmethod
-    def none(cls, outcome: str, cause: str) -> "Answer":
-        return cls(CheckResult(NAME, outcome, f"The words decided alone: {cause}."), {})
+    def none(cls, outcome: str, cause: str | Reason) -> "Answer":
+        return cls(CheckResult(NAME, outcome, about(cause)), {})
 
     def give_to(self, mail: Mail) -> None:
         """It counts when the message is judged again."""
@@ -97,7 +98,7 @@ class SecondOpinion:
             return Answer.none("error", str(error))
         except Exception:
             log.exception("the second opinion failed")
-            return Answer.none("error", "the second opinion failed, and the log has the cause")
+            return Answer.none("error", because("meaning-failed"))
 
     def _answer(self, question: Question) -> Answer:
         encoder = encoder_in(self._folder)
@@ -112,7 +113,7 @@ class SecondOpinion:
             if layer == question.reader:
                 shown = spam, ham
         if not weights:
-            cause = "this model has embedded too few lessons. Run `mailguard retrain`, or teach them again"
+            cause = because("meaning-too-few")
             self._warn(f"semantic.model: {cause}")
             return Answer.none("untrained", cause)
         self._trouble = ""
@@ -145,13 +146,13 @@ def _points(path: Path, dimensions: int) -> list[Points]:
 
 def _result(spam: Nearest, ham: Nearest) -> CheckResult:
     if not (spam.lessons and ham.lessons):
-        return CheckResult(NAME, "personal", "It was compared with its recipients' own lessons.")
-    sentence = f"The nearest spam lessons: {_named(spam)}. The nearest ham: {_named(ham)}."
-    return CheckResult(NAME, "spam" if weight_of(spam, ham) > 0 else "ham", sentence)
+        return CheckResult(NAME, "personal")
+    return CheckResult(NAME, "spam" if weight_of(spam, ham) > 0 else "ham", about(_named(spam), _named(ham)))
 
 
-def _named(nearest: Nearest) -> str:
-    names = (
-        (f'"{one.subject}"' if one.subject else "unnamed", one.cosine) for one in nearest.neighbours[:_NAMED]
-    )
-    return ", ".join(f"{name} ({cosine:.2f})" for name, cosine in names)
+def _named(nearest: Nearest) -> Argument:
+    names = []
+    for lesson in nearest.neighbours[:_NAMED]:
+        name = because("quoted", lesson.subject) if lesson.subject else because("meaning-unnamed")
+        names.append(because("meaning-neighbour", name, float(lesson.cosine)))
+    return listing(names)

@@ -89,7 +89,7 @@ def test_a_broken_chain_fails_here_and_in_dkimpy(fault):
 )
 def test_tags(message_signature, seal, reason):
     result = validated(sealed_with(message_signature, seal))
-    assert reason in result.reason
+    assert reason in str(result.reason)
     assert result.result == ("pass" if reason == "is whole" else "fail")
 
 
@@ -118,6 +118,6 @@ def test_queries_are_bounded():
         raw = sealer.seal(raw)
     keys = PublishedKeys(*sealers)
     assert len(keys.arc(raw).sets) == 12
-    assert "more than 10 keys" in keys.arc(sealers[10].seal(raw)).reason
-    assert "more than 50 sets" in keys.arc(field(ONCE, b"ARC-Seal") * 1000 + ONCE).reason
+    assert "more than 10 keys" in str(keys.arc(sealers[10].seal(raw)).reason)
+    assert "more than 50 sets" in str(keys.arc(field(ONCE, b"ARC-Seal") * 1000 + ONCE).reason)
     assert len(keys.asked) == keys.most_at_once == 10

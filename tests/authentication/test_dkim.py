@@ -75,7 +75,10 @@ def made_up_key(bits, exponent=65537):
 
 
 def test_the_example_of_rfc_8463():
-    assert [each[:5] for each in PublishedKeys(records=RFC_8463_KEYS).dkim(RFC_8463_MESSAGE).signatures] == [
+    assert [
+        tuple(map(str, each))
+        for each in PublishedKeys(records=RFC_8463_KEYS).dkim(RFC_8463_MESSAGE).signatures
+    ] == [
         ("pass", "football.example.com", "brisbane", "/gCrinpc", "Signed by football.example.com."),
         ("pass", "football.example.com", "test", "F45dVWDf", "Signed by football.example.com."),
     ]
@@ -89,7 +92,9 @@ def test_a_message_passes_however_it_was_saved(signer, form):
     mbox = b"From ann@example.org Fri Jan 15 08:00:00 2027\n" + file + b"\n"
     for raw in (wire, file, mbox, b"\xef\xbb\xbf" + file, wire.replace(b"\r\n", b"\n", 3), wire[:-2]):
         assert verified(raw).result == "pass"
-    assert verified(wire.replace(b"Hello", b"Jello")).reason == "The body is not the one that was signed."
+    assert (
+        str(verified(wire.replace(b"Hello", b"Jello")).reason) == "The body is not the one that was signed."
+    )
     assert verified(wire.replace(b"Two", b"Ten")).result == "fail"
 
 
@@ -140,7 +145,7 @@ def test_only_the_relaxed_forms_forgive_white_space(form):
 def test_tags_of_a_signature(tags, result, reason):
     signature = verified(RSA.sign(MESSAGE, **tags))
     assert signature.result == result
-    assert reason in signature.reason
+    assert reason in str(signature.reason)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +175,7 @@ def test_tags_of_a_signature(tags, result, reason):
 def test_tags_of_a_key(record, result, reason):
     signature = verified(RSA.sign(MESSAGE), {RSA.name: [record]})
     assert signature.result == result
-    assert reason in signature.reason
+    assert reason in str(signature.reason)
 
 
 def test_only_an_rsa_key_reaches_the_loader(monkeypatch):

@@ -7,6 +7,7 @@ from mailguard.authentication import signed_message
 from mailguard.authentication.arc import verify_arc
 from mailguard.authentication.dkim import verify_dkim
 from mailguard.authentication.signed_message import SignedMessage
+from mailguard.core.reason import because
 from tests.support.published_keys import PublishedKeys
 from tests.support.signing import Signer
 
@@ -82,7 +83,7 @@ def test_a_large_body_is_not_copied(filler, result):
 )
 def test_a_header_past_the_limits_is_refused_without_a_query(padding):
     keys, raw = PublishedKeys(SIGNER), padding + SIGNER.seal(SIGNER.sign(MESSAGE))
-    assert keys.dkim(raw).signatures[0].reason == keys.arc(raw).reason == "The header is too large to check."
+    assert keys.dkim(raw).signatures[0].reason == keys.arc(raw).reason == because("dkim-header-too-large")
     assert keys.asked == []
 
 

@@ -53,7 +53,7 @@ def test_verdicts_agree_with_dkimpy(header, body, form, names, added_fields, add
 @given(st.integers(0, len(SEALED)), st.integers(0, 9), noise)
 def test_a_damaged_message_gets_a_result_that_is_safe_in_a_header(at, cut, added):
     raw = SEALED[:at] + added + SEALED[at + cut :]
-    text = KEYS.arc(raw).reason + "".join("".join(each[:5]) for each in KEYS.dkim(raw).signatures)
+    text = str(KEYS.arc(raw).reason) + "".join("".join(map(str, each)) for each in KEYS.dkim(raw).signatures)
     assert text.isascii() and text.isprintable() and ";" not in text
 
 

@@ -139,7 +139,7 @@ def test_a_walk_takes_eight_queries_however_many_strangers_sign(server):
         found = check(counter, DEEP, dkim=[f"{number}.example" for number in range(1000)])
         asked = {name for name, _ in counter.queries}
     assert asked == {f"_dmarc.{DEEP}"} | {"_dmarc." + DEEP.split(".", cut)[-1] for cut in range(5, 12)}
-    assert found.sentence == (
+    assert str(found.reason) == (
         f"Neither SPF nor DKIM shows that the message is from {DEEP}. "
         "The DMARC record of shop.example asks that such mail be treated as suspicious."
     )

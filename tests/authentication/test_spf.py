@@ -112,13 +112,13 @@ def test_the_whole_rfc_7208_suite():
 
 
 def test_the_result_says_why(server):
-    assert check(server, "::ffff:192.0.2.9", "ann@Example.ORG.")[:4] == (
+    assert tuple(map(str, check(server, "::ffff:192.0.2.9", "ann@Example.ORG.")[:4])) == (
         "pass",
         "example.org",
         "mailfrom",
         "The SPF record of example.org allows 192.0.2.9 to send its mail (ip4:192.0.2.0/24).",
     )
-    assert check(server, "192.0.2.9", "ann@broken.example").sentence == (
+    assert str(check(server, "192.0.2.9", "ann@broken.example").reason) == (
         "SPF for broken.example is broken: the record of broken.example has the invalid term ip4:192.0.2."
     )
 

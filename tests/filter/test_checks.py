@@ -6,6 +6,7 @@ import inspect
 import pytest
 
 from mailguard.core.envelope import Envelope
+from mailguard.core.reason import because
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks import LOCAL_CHECKS
 from mailguard.filter.checks.check import Check, Mail, NetworkCheck, Stage
@@ -40,7 +41,9 @@ def gateway_with(tmp_path):
 def test_a_new_check_decides_and_explains(gateway_with):
     def run(mail):
         is_shouting = mail.message.named[b"subject"].isupper()
-        return [CheckResult("caps", "found", "It shouts.", "deny", "caps")] * is_shouting
+        return [
+            CheckResult("caps", "found", because("as-recorded", "It shouts."), "deny", "caps")
+        ] * is_shouting
 
     engine = gateway_with(local=[check("caps", run)]).engine
     loud, quiet = (engine.judge(Mail(Envelope(), message("agenda", subject))) for subject in ("HI", "Hi"))

@@ -18,6 +18,7 @@ from mailguard.authentication.dns.list_subjects import (
 from mailguard.authentication.dns.resolver import DnsError, Lookups, Resolver
 from mailguard.authentication.dns.wire import RecordType
 from mailguard.config.dns_list import ListEntry
+from mailguard.core.reason import Reason, about, because, listing
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ _INVALID = Subject("invalid", "invalid")
 
 class Health(NamedTuple):
     state: Literal["untested", "working", "failing"]
-    reason: str = ""
+    reason: str | Reason = ""
 
 
 class Listing(NamedTuple):
@@ -55,7 +56,7 @@ class ListResult(NamedTuple):
     """The list's, without its key."""
     outcome: Literal["listed", "clear", "error", "skipped"]
     """Skipped: there was nothing that may be asked about."""
-    sentence: str
+    reason: Reason
     listings: tuple[Listing, ...] = ()
     unasked: int = 0
     """Domains that were left out for their number. So many are a sign in themselves."""
@@ -90,7 +91,7 @@ class DnsList:
         self._tested_at = time.monotonic()
         return self.health
 
-    async def _find_fault(self, lookups: Lookups) -> str:
+    async def _find_fault(self, lookups: Lookups) -> str | Reason:
         names = filter(None, [self._entry.provider.test_domain, "test"])
         tests = _ADDRESS_TESTS if self.kind == "addresses" else [(Subject(n, n), _INVALID) for n in names]
         for present, absent in tests:
@@ -101,10 +102,10 @@ class DnsList:
             if fault := _error_in(listed):
                 return fault
             if await lookups.a(absent.labels + self._suffix):
-                return f"it lists {absent.text}, which no list may, so it may be listing everything"
+                return because("dns-list-lists-all", absent.text)
             if listed:
                 return ""
-        return f"it does not list its test entry {tests[0][0].text}, so it is gone or closed to this resolver"
+        return because("dns-list-gone", tests[0][0].text)
 
     def _test_if_older(self, seconds: float, resolver: Resolver) -> asyncio.Task[Health] | None:
         if time.monotonic() - self._tested_at < seconds:
@@ -120,9 +121,7 @@ class DnsList:
         if not self._entry.provider.takes_addresses:
             subjects = [subject for subject in subjects if subject.text == subject.labels]
         if not subjects:
-            return ListResult(
-                self.name, "skipped", f"There was nothing to ask {self.name} about.", (), unasked
-            )
+            return ListResult(self.name, "skipped", about(self.name), (), unasked)
         if lookups.trace is not None:
             lookups.trace.conceal(self._entry.zone, self.name)
         if self.health.state == "failing":
@@ -167,14 +166,14 @@ class DnsList:
         if test := self._test_if_older(CONFIRM_AFTER_SECONDS, lookups.resolver):
             await asyncio.wait([test], timeout=lookups.seconds_left)
             if not test.done():
-                return self._error("its test was not answered in time")
+                return self._error(because("dns-list-test-late"))
         return None if self.health.state == "working" else self._set_aside()
 
     def _set_aside(self) -> ListResult:
-        return ListResult(self.name, "error", f"{self.name} is set aside: {self.health.reason}.")
+        return ListResult(self.name, "error", because("dns-list-set-aside", self.name, self.health.reason))
 
-    def _error(self, reason: str, unasked: int = 0) -> ListResult:
-        return ListResult(self.name, "error", f"{self.name} could not be used: {reason}.", (), unasked)
+    def _error(self, reason: str | Reason, unasked: int = 0) -> ListResult:
+        return ListResult(self.name, "error", about(self.name, reason), (), unasked)
 
     def _result(self, answers: "_Answers") -> ListResult:
         listings, error, unasked = [], answers.error, answers.unasked
@@ -186,16 +185,16 @@ class DnsList:
             elif counted := sorted(filter(self._entry.counts, codes)):
                 listings.append(Listing(subject.text, tuple(map(str, counted))))
         if listings:
-            shown = ", ".join(f"{each.subject} ({', '.join(each.codes[:4])})" for each in listings[:3])
-            more = f" and {len(listings) - 3} more" if len(listings) > 3 else ""
-            return ListResult(
-                self.name, "listed", f"{self.name} lists {shown}{more}.", tuple(listings), unasked
-            )
+            shown = [
+                because("dns-list-entry", subject, listing(codes[:4])) for subject, codes in listings[:3]
+            ]
+            reason = about(self.name, listing(shown, len(listings) - 3))
+            return ListResult(self.name, "listed", reason, tuple(listings), unasked)
         if error:
             return self._error(error, unasked)
-        what = answers.subjects[0].text if len(answers.subjects) == 1 else "any of the message's domains"
-        rest = f", but {unasked} were not looked up, as there are too many" if unasked else ""
-        return ListResult(self.name, "clear", f"{self.name} does not list {what}{rest}.", (), unasked)
+        what = answers.subjects[0].text if len(answers.subjects) == 1 else because("dns-list-domains")
+        what = because("dns-list-unasked", what, unasked) if unasked else what
+        return ListResult(self.name, "clear", about(self.name, what), (), unasked)
 
 
 class _Answers:
@@ -205,7 +204,7 @@ class _Answers:
         self.subjects = subjects
         self.codes: dict[Subject, Sequence[IPv4Address]] = {}
         self.missing: list[Subject] = []
-        self.error = ""
+        self.error: str | Reason = ""
         self.unasked = unasked
 
 
@@ -243,10 +242,10 @@ async def _check(
     return [results[dns_list] for dns_list in lists]
 
 
-def _error_in(codes: Iterable[IPv4Address]) -> str:
+def _error_in(codes: Iterable[IPv4Address]) -> str | Reason:
     for code in codes:
         if code.packed[0] != 127:
-            return f"it answered {code}, which is not a list's code"
+            return because("dns-list-odd-answer", str(code))
         if code in _ERROR_CODES or code.packed.startswith(b"\x7f\xff\xff"):
-            return f"it answered with the error code {code}, as lists do to public resolvers and heavy users"
+            return because("dns-list-error-code", str(code))
     return ""

@@ -10,6 +10,7 @@ from mailguard.authentication.tags import DkimWord
 from mailguard.config import Config
 from mailguard.core.addresses import parse_ip
 from mailguard.core.envelope import Envelope
+from mailguard.core.reason import Reason, because
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.checks.origin import Origin, is_private, origin_of
@@ -58,18 +59,18 @@ def verify(config: Config, raw: bytes, client: str, helo: str, sender: str | Non
         notes.append(f"Only {MAX_SIGNATURES} of its {signatures} signatures are checked.")
     results = mail.all_results()
     reasons = {
-        "spf": f"SPF was skipped: {_why_no_spf(mail, origin, config)}.",
-        "dkim": "It is not signed.",
-        "dmarc": "DMARC was not decided: no signature vouches for the author, and SPF might have."
-        if mail.message.authors
-        else "DMARC was skipped: From has no address.",
-        "arc": "It has no ARC seal.",
+        "spf": because("spf-no-sender")
+        if origin.ip
+        else because("spf-no-client", _why_no_client(mail, config)),
+        "dkim": because("dkim-unsigned"),
+        "dmarc": because("dmarc-needs-spf" if mail.message.authors else "dmarc-no-author"),
+        "arc": because("arc-unsealed"),
     }
     ran = {one.check for one in results}
     if "dmarc" not in ran and any(
         one.outcome in NO_ANSWER for one in results if one.check in ("spf", "dkim")
     ):
-        results.append(CheckResult("dmarc", "temperror", "DMARC was not decided: SPF or DKIM got no answer."))
+        results.append(CheckResult("dmarc", "temperror", because("dmarc-needs-answers")))
         ran.add("dmarc")
     results += [CheckResult(method, "none", reasons[method]) for method in METHODS if method not in ran]
     results.sort(key=lambda one: METHODS.index(one.check) if one.check in METHODS else len(METHODS))
@@ -91,18 +92,10 @@ def _likely_sender(mail: Mail, notes: list[str]) -> str | None:
     return None
 
 
-def _why_no_spf(mail: Mail, origin: Origin, config: Config) -> str:
-    if origin.ip:
-        return "the envelope's sender is not known. Give --sender"
+def _why_no_client(mail: Mail, config: Config) -> Reason:
     hop = outside_hop(mail.message.fields, config.server.trusted_networks)
-    if not hop:
-        why = "no Received line names a client outside this host and server.trusted_networks"
-    elif not hop.ip:
-        why = "the first Received line from outside does not name its client in a form that can be relied on"
-    elif hop.logged_in:
-        why = "its sender had logged in"
-    elif is_private(hop.ip):
-        why = f"it came from {hop.ip}, a private address. Name a gateway of yours in server.trusted_networks"
-    else:
-        why = f"the Received line that names {hop.ip} is by a host that is not known to be yours"
-    return f"{why}. Give --client to check an address"
+    if not hop or not hop.ip:
+        return because("hop-unclear" if hop else "hop-missing")
+    if hop.logged_in:
+        return because("hop-logged-in")
+    return because("hop-private" if is_private(hop.ip) else "hop-foreign", str(hop.ip))

@@ -6,7 +6,7 @@ from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
 from mailguard.core.addresses import parse_ip
 from mailguard.core.errors import MailguardError
-from mailguard.filter.checks.upstream import SENTENCE_START
+from mailguard.filter.checks.upstream import UPSTREAM
 from mailguard.message.headers.authresults import genuine_headers
 from mailguard.message.headers.fields import Field
 from mailguard.message.headers.received import is_ours, outside_hop
@@ -31,7 +31,7 @@ def check_past_results(config: Config) -> Iterator[Finding]:
         entries = []
     if not entries:
         yield Finding(_TOPIC, f"the history has no outside mail to try {names} on; --follow sends some")
-    elif count := sum(any(one.sentence.startswith(SENTENCE_START) for one in e.checks) for e in entries):
+    elif count := sum(any(found.reason == UPSTREAM for found in entry.checks) for entry in entries):
         yield Finding(_TOPIC, f"{count} of the last {len(entries)} from outside had results from {names}")
     else:
         fact = f"none of the last {len(entries)} from outside had results from {names}, {_DANGER}"

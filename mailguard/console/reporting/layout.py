@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mailguard.console.reporting.figures import Figures, Ranking
 from mailguard.console.reporting.report import Report
 from mailguard.core.safetext import printable
-from mailguard.records.history.reasons import rule_sentence
+from mailguard.core.verdict import decision_sentence
 
 _MOST_CHARACTERS = 200
 _VERDICT_NAMES = {"none": "not judged"}
@@ -50,7 +50,7 @@ def tables(figures: Figures) -> list[Table]:
     every = [
         _shares("Incoming mail", verdicts, _VERDICT_NAMES, figures.messages),
         _shares("What became of it", figures.statuses, _STATUS_NAMES),
-        catches._replace(rows=[row._replace(remark=rule_sentence(row.name)) for row in catches.rows]),
+        catches._replace(rows=[row._replace(remark=decision_sentence(row.name)) for row in catches.rows]),
         Table(
             "Corrections",
             ["Messages"],

@@ -7,7 +7,7 @@ from datetime import datetime
 from flask import Flask
 
 from mailguard.core.safetext import printable
-from mailguard.records.history.reasons import rule_sentence
+from mailguard.core.verdict import decision_sentence
 
 _SHADES = (0.02, 0.1, 0.25, 0.5)
 # Control codes, and the overrides that show text backwards.
@@ -16,7 +16,7 @@ _DECEIVING = re.compile("[\0-\x08\x0b\x0e-\x1f\x7f-\x9f\u202d\u202e]")
 
 def add_filters(app: Flask) -> None:
     app.jinja_env.filters.update(
-        when=when, shade=shade, visible=visible, readable=readable, because=rule_sentence
+        when=when, shade=shade, visible=visible, readable=readable, because=decision_sentence
     )
 
 

@@ -11,7 +11,7 @@ import msgspec
 from mailguard import __version__
 from mailguard.authentication.dns.lists import DnsList
 from mailguard.config import Config
-from mailguard.config.known_checks import OUTCOMES
+from mailguard.core.codes import OUTCOMES
 from mailguard.core.errors import MailguardError
 from mailguard.core.troubles import troubles
 from mailguard.filter.checks import LOCAL_CHECKS

@@ -1,6 +1,6 @@
-"""A file for each check. A new one takes a line in `config/known_checks.py`."""
+"""A file for each check. A new one takes a line in `core/codes.py`."""
 
-from mailguard.config.known_checks import LOCAL
+from mailguard.core.codes import LOCAL
 from mailguard.filter.checks.check import Check, check_in
 
 LOCAL_CHECKS: list[type[Check]] = [check_in(f"{__package__}.{module}") for module in LOCAL]

@@ -14,6 +14,7 @@ from msgspec import Struct
 from mailguard.config import Config
 from mailguard.core.envelope import Envelope
 from mailguard.core.faults import cause_of
+from mailguard.core.reason import Reason, because
 from mailguard.core.verdict import CheckResult
 from mailguard.message.features.passages import result_passages
 from mailguard.message.headers.authresults import AuthResult
@@ -172,7 +173,7 @@ def failure_of(name: str, mail: Mail, error: Exception) -> Results:
     """Logs the fault of a check or a step, and gives the result that shows it."""
     whose = f"id={mail.envelope.id}: " if mail.envelope.id else ""
     log.error("%sthe %s check failed: %s", whose, name, cause_of(error))
-    return [CheckResult(name, "error", f"The {name} check failed. The log has the cause.")]
+    return [CheckResult(name, "error", because("check-failed", name))]
 
 
 def check_in(module: str) -> type[Any]:
@@ -183,8 +184,8 @@ def check_in(module: str) -> type[Any]:
 
 
 def evidence(
-    check: str, outcome: str, domain: str, sentence: str, rule: str = "", identity: str = ""
+    check: str, outcome: str, domain: str, reason: Reason | None = None, rule: str = "", identity: str = ""
 ) -> CheckResult:
     """A result that the history keeps, and our header notes. With a `rule`, it makes the message spam."""
     passages = tuple(result_passages([AuthResult(check, outcome, domain)]))
-    return CheckResult(check, outcome, sentence, "suspect" if rule else "", rule, domain, identity, passages)
+    return CheckResult(check, outcome, reason, "suspect" if rule else "", rule, domain, identity, passages)

@@ -5,7 +5,7 @@ from mailguard.filter.checks.check import Check, Mail, Results
 from mailguard.message.parsed import ParsedMessage
 
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
-_FOUND = CheckResult("gtube", "found", "It holds the GTUBE test string.", "deny", "gtube")
+_FOUND = CheckResult("gtube", "found", None, "deny", "gtube")
 # Looking for one byte by its number is many times quicker than looking for bytes.
 _STAR = ord("*")
 

@@ -3,7 +3,8 @@
 from functools import lru_cache
 
 from mailguard.config.sender_lists import SenderLists
-from mailguard.core.addresses import original_senders, readable
+from mailguard.core.addresses import original_senders
+from mailguard.core.reason import about, because
 from mailguard.core.verdict import CheckResult, Effect
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import Check, Mail, Results, Site
@@ -52,20 +53,18 @@ class AllowAndDeny(Check):
 
     def _look_up(self, lists: SenderLists, mail: Mail, author: str, person: str) -> list[CheckResult]:
         """The narrower entry wins, and allow a tie."""
-        envelope, whose = mail.envelope, f"{readable(person)}'s own" if person else "The"
+        envelope, whose = mail.envelope, because("own-list", person) if person else because("sites-list")
         allowed = lists.allow.closest([author] if author else [], envelope.client)
         senders = [*mail.message.authors, *(original_senders(envelope.sender) if envelope.sender else ())]
         denied = lists.deny.closest(senders, envelope.client)
         effect: Effect = "deny" if denied.outranks(allowed) else "allow"
         kind, _, entry = denied if effect == "deny" else allowed
         if kind:
-            sentence = f"{whose} {effect} list has {readable(entry)}."
             return [
-                CheckResult(self.name, effect, sentence, effect, f"{effect}-{_KINDS[kind]}", person=person)
+                CheckResult(
+                    self.name, effect, about(whose, entry), effect, f"{effect}-{_KINDS[kind]}", person=person
+                )
             ]
         if not author and (claimed := lists.allow.closest(mail.message.authors, "").entry):
-            sentence = (
-                f"{whose} allow list has {readable(claimed)}, but nothing shows that it came from there."
-            )
-            return [CheckResult(self.name, "unproven", sentence, person=person)]
+            return [CheckResult(self.name, "unproven", about(whose, claimed), person=person)]
         return []

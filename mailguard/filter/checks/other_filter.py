@@ -1,5 +1,6 @@
 """The verdict of the filter that mailguard is observed beside. It is recorded, and never counts."""
 
+from mailguard.core.reason import about, because
 from mailguard.core.verdict import OTHER_FILTER, CheckResult
 from mailguard.filter.checks.check import Check, Mail, Results
 
@@ -15,10 +16,10 @@ class OtherFilter(Check):
 
         if action := mail.envelope.other_action:
             # Exim names the actions of any scanner as rspamd does.
-            found, source = other_verdict({b"x-rspamd-action": action.encode()}), "Exim"
+            found = other_verdict({b"x-rspamd-action": action.encode()})
         else:
             found = other_verdict(mail.message.named)
-            source = f"its {found.header} header" if found else ""
         if not found:
-            return [CheckResult(self.name, "none", "No other filter left a verdict in the headers.")]
-        return [CheckResult(self.name, found.verdict, f"The other filter said {found.verdict}, by {source}.")]
+            return [CheckResult(self.name, "none")]
+        source = "Exim" if action else because("other-filter-header", found.header)
+        return [CheckResult(self.name, found.verdict, about(source))]

@@ -19,5 +19,4 @@ class PaddedFrom(Check):
             return ()
         if PAST_LIMITS not in authors and len(set(map(domain_of, authors))) <= MAX_AUTHOR_DOMAINS:
             return ()
-        sentence = "Its From header is too long, or has too many authors, to be checked."
-        return [evidence(self.name, "padded", "", sentence, rule="padded-from")]
+        return [evidence(self.name, "padded", "", None, rule="padded-from")]

@@ -1,7 +1,8 @@
 """Outside mail that claims one of the site's own domains, and cannot show it."""
 
 from mailguard.authentication.replays import has_second_field
-from mailguard.core.addresses import domain_of, is_within, readable
+from mailguard.core.addresses import domain_of, is_within
+from mailguard.core.reason import about
 from mailguard.filter.checks.author import auth_results, authenticated_author, has_result
 from mailguard.filter.checks.check import Check, Mail, Results, evidence
 from mailguard.filter.checks.origin import origin_of
@@ -26,8 +27,7 @@ class ProtectedDomain(Check):
             return ()
         if _is_authenticated(mail) or has_result(mail, "forwarder") or not _was_checked(mail, domain):
             return ()
-        sentence = f"It claims your domain {readable(domain)}, but came from outside without authentication."
-        return [evidence(self.name, "forged", domain, sentence, rule="own-domain")]
+        return [evidence(self.name, "forged", domain, about(domain), rule="own-domain")]
 
 
 def _is_authenticated(mail: Mail) -> bool:

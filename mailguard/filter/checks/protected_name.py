@@ -3,6 +3,7 @@
 import re
 
 from mailguard.core.addresses import domain_of, is_within, readable, without_detail
+from mailguard.core.reason import Reason, about, because
 from mailguard.filter.checks.author import authenticated_author, has_result
 from mailguard.filter.checks.check import Check, Mail, Results, Site, evidence
 from mailguard.filter.checks.origin import origin_of
@@ -40,40 +41,43 @@ class ProtectedName(Check):
                 return self._impostor(mail, shown, without_detail(address))
         return ()
 
-    def _others_name(self, display_name: str, address: str) -> str:
+    def _others_name(self, display_name: str, address: str) -> Reason | None:
         shown = self._names.shown_in(display_name)
         # Two people may have names that look alike.
         is_theirs = any(self._is_theirs(address, name) for name in shown)
-        return f"the name {shown[0]}" if shown and not is_theirs else ""
+        return because("protected-name", shown[0]) if shown and not is_theirs else None
 
     def _is_theirs(self, address: str, name: str) -> bool:
         person = self.config.people.person
         return person(address) in [person(own.address) for own in self.config.protect.names[name]]
 
-    def _our_address(self, mail: Mail, display_name: str, address: str) -> str:
+    def _our_address(self, mail: Mail, display_name: str, address: str) -> Reason | None:
         if display_name.isascii() and "@" not in display_name:
-            return ""
+            return None
         domain = self._domain_shown_in(
             display_name, readable(domain_of(address)), map(readable, self._domains)
         )
         if not domain or _is_at(address, self._domains) or not origin_of(mail, self.config).ip:
-            return ""
+            return None
         if any(self._is_theirs(address, name) for name in self.config.protect.names):
-            return ""
+            return None
         # Calendars, shared documents and lists name a user by address when they know no better.
         named = mail.message.named
         is_automatic = not named.get(b"auto-submitted", b"no").strip().lower().startswith(b"no")
         is_on_behalf = is_automatic or b"list-id" in named or _VIA.search(decode_field(named[b"from"]))
-        return "" if is_on_behalf and _may_be_genuine(mail) else f"an address at {domain} as the name"
+        return None if is_on_behalf and _may_be_genuine(mail) else because("protected-address", domain)
 
-    def _impostor(self, mail: Mail, shown: str, address: str) -> Results:
+    def _impostor(self, mail: Mail, shown: Reason, address: str) -> Results:
         # A mailing list puts its own address beside its members' names.
         if has_result(mail, self.name) or has_result(mail, "forwarder") or self._is_own_mail(mail, address):
             return ()
         if _is_at(address, self._services) and _may_be_genuine(mail):
             return ()
-        sentence = f"It shows {shown} on {readable(address) or 'no address'}, which is not theirs."
-        return [evidence(self.name, "forged", "", sentence, rule="protected-name")]
+        return [
+            evidence(
+                self.name, "forged", "", about(shown, address or because("no-address")), rule="protected-name"
+            )
+        ]
 
     def _is_own_mail(self, mail: Mail, address: str) -> bool:
         """From a user who logged in, or from the site's own ticket system or the like."""

@@ -14,8 +14,7 @@ class ReleaseCheck(Check):
             return ()
         match purpose_of_pass(self.config, mail.header, mail.envelope):
             case "notice":
-                return [CheckResult(self.name, "notice", "mailguard wrote it.", "release", NOTICE.rule)]
+                return [CheckResult(self.name, "notice", None, "release", NOTICE.rule)]
             case "release":
-                sentence = "It was released from the quarantine."
-                return [CheckResult(self.name, "released", sentence, "release", RELEASED.rule)]
+                return [CheckResult(self.name, "released", None, "release", RELEASED.rule)]
         return ()

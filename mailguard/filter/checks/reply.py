@@ -1,6 +1,6 @@
 """Replies to mail that our users sent. One counts for its sender, and for the colleagues who had a copy."""
 
-from mailguard.core.addresses import readable
+from mailguard.core.reason import about, because
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Check, Mail, Results
 from mailguard.message.headers.senders import answered_message_ids
@@ -20,16 +20,11 @@ class ReplyCheck(Check):
             return ()
         if not (answered := answered_message_ids(mail.message.fields)):
             return ()
-        sent, sentence = snapshot.layer(SENT), "It answers mail that {} sent or had a copy of."
+        sent = snapshot.layer(SENT)
         people = dict.fromkeys(map(self.config.people.person, mail.envelope.recipients or ("",)))
         return [
             CheckResult(
-                self.name,
-                "found",
-                sentence.format(readable(person) or "a user"),
-                "reply",
-                "reply",
-                person=person,
+                self.name, "found", about(person or because("some-user")), "reply", "reply", person=person
             )
             for person in people
             if sent.lookup(reply_keys(answered, person)).any()

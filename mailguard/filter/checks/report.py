@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from mailguard.config import Config
 from mailguard.config.checks import Mailbox
-from mailguard.core.addresses import domain_of, readable, shorter_forms
+from mailguard.core.addresses import domain_of, shorter_forms
 from mailguard.core.envelope import UNNAMED_LOGIN
+from mailguard.core.reason import Reason, about, because
 from mailguard.core.verdict import CheckResult, Effect, Label
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import Check, Mail, Results
@@ -54,10 +55,10 @@ class Report(Check):
         shown = report_labels(addressees(mail.message.fields), self.config)
         if not (reporter := self._logged_in(mail)):
             if not (reporter := self._own_user(authenticated_author(mail))):
-                return _ignored("its sender did not log in, and is no authenticated user of your domains")
+                return _ignored(because("report-by-stranger"))
             if not labels <= shown:
                 # Whoever got a user's signed mail could send it on to us.
-                return _ignored("its sender did not log in, and the report address is not in To or Cc")
+                return _ignored(because("report-unaddressed"))
         from mailguard.message.mime.attached import attached_messages
 
         # Naming a report address too must not be a way to get spam to others unfiltered.
@@ -65,14 +66,13 @@ class Report(Check):
         effect: Effect = "release" if is_only_a_report else "keep"
         attached = len(attached_messages(mail.raw))
         if len(labels | shown) > 1:
-            return _ignored("it went to the addresses for both spam and ham", effect)
+            return _ignored(because("report-both"), effect)
         if not attached:
-            return _ignored("no message is attached. Forward it as an attachment", effect)
+            return _ignored(because("report-empty"), effect)
         if attached > MAX_ATTACHED:
-            return _ignored(f"more than {MAX_ATTACHED} messages are attached", effect)
+            return _ignored(because("report-too-many", MAX_ATTACHED), effect)
         [label] = labels
-        sentence = f"{readable(reporter)} reports {attached} attached as {label}."
-        return [CheckResult(NAME, label, sentence, effect, NAME, reporter)]
+        return [CheckResult(NAME, label, about(reporter, attached), effect, NAME, reporter)]
 
     def _logged_in(self, mail: Mail) -> str:
         """The person. A login outranks From and the envelope, in which a user could name a colleague."""
@@ -99,6 +99,5 @@ class Report(Check):
         return person if {domain_of(address), domain_of(person)} & own_domains(self.config) else ""
 
 
-def _ignored(why: str, effect: Effect = "") -> Results:
-    sentence = f"This report teaches nothing: {why}."
-    return [CheckResult(NAME, "ignored", sentence, effect, NAME if effect else "")]
+def _ignored(why: Reason, effect: Effect = "") -> Results:
+    return [CheckResult(NAME, "ignored", about(why), effect, NAME if effect else "")]

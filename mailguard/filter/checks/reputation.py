@@ -8,8 +8,9 @@ from mailguard.authentication.sender import (
     record_names,
     sender_of,
 )
-from mailguard.core.addresses import domain_of, readable
-from mailguard.core.verdict import CheckResult, Effect
+from mailguard.core.addresses import domain_of
+from mailguard.core.reason import Reason, about, because
+from mailguard.core.verdict import REPUTATION, CheckResult, Effect
 from mailguard.filter.checks.author import auth_results, authenticated_author
 from mailguard.filter.checks.check import Check, Mail, Results, Site
 from mailguard.store.lessons import SENT, SITE, layer_of
@@ -17,11 +18,9 @@ from mailguard.store.personal import PersonalLayers
 from mailguard.store.senders import SENDERS, look_up, sent_by
 from mailguard.store.standing import Record, Standing
 
-NAME = "reputation"
-
 
 class Reputation(Check):
-    name = NAME
+    name = REPUTATION
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
@@ -42,22 +41,22 @@ class Reputation(Check):
             dict.fromkeys(map(self.config.people.person, mail.envelope.recipients)) if has_records else ()
         ):
             if (own := self._results(mail, sender, names, person)) != for_all:
-                results += [
-                    result._replace(person=person, sentence=f"For {readable(person)}: {result.sentence}")
-                    for result in own
-                ]
+                results += [result._replace(person=person) for result in own]
         return results
 
     def _results(self, mail: Mail, sender: Sender, names: list[int], person: str) -> list[CheckResult]:
         rules = list(dict.fromkeys(one.rule for one in mail.all_results() if one.effect == "suspect"))
         own, site = self._closest_records(names, person)
-        record, whose = (own, "their own") if own.standing else (site, "the site's")
+        record, whose = (own, because("own-lessons")) if own.standing else (site, because("sites-lessons"))
         if not sender.address:
             if record.standing != Standing.HAM:
-                return [_result("unknown", "No correction vouches for the way that it came.")]
-            sentence = f"By {whose} lessons, it came through an honest list or forwarder."
-            return [_pardon(rule, sentence) for rule in rules if rule in FORWARDING_RULES]
-        author = readable(mail.message.authors[0])
+                return [_result("unknown", because("route-unknown"))]
+            return [
+                _result("pardoned", because("route-pardoned", whose, rule), "pardon", rule)
+                for rule in rules
+                if rule in FORWARDING_RULES
+            ]
+        author = mail.message.authors[0]
         # The pipe and spamc may not be told the recipient, who can then be any user.
         them = sent_by(person) if mail.envelope.recipients else SENT
         released, released_to_them = self._look_up([SITE, them], as_released(names[0]))
@@ -69,29 +68,25 @@ class Reputation(Check):
         if record.standing != Standing.SPAM:
             pardons |= service.pardons & PARDONS["protected-name"]
         results = [
-            _pardon(rule, f"By {whose} lessons, {author} is good in spite of this.")
+            _result("pardoned", about(whose, author, rule), "pardon", rule)
             for rule in rules
             if pardons & PARDONS.get(rule, 0)
         ]
         they_wrote, anyone_wrote = self._look_up([them, SENT], names[-1])
         if record.standing == Standing.HAM:
-            found = _result("good", f"By {whose} lessons, {author} sends good mail.", "good", "good-sender")
+            found = _result("good", about(whose, author), "good", "good-sender")
         elif released.standing and released_to_them.standing:
-            found = _result(
-                "good", f"Mail from {author} was released to its recipient.", "good", "good-sender"
-            )
+            found = _result("good", because("sender-released", author), "good", "good-sender")
         elif record.standing == Standing.SPAM and (own.standing or they_wrote.moment < site.moment):
-            found = _result("bad", f"By {whose} lessons, {author} sends spam.", "bad", "bad-sender")
+            found = _result("bad", about(whose, author), "bad", "bad-sender")
         elif they_wrote.standing and not own.standing:
-            found = _result("correspondent", f"Its recipient writes to {author}.", "good", "correspondent")
+            found = _result("correspondent", about(author), "good", "correspondent")
         elif record.standing:
-            found = _result("mixed", f"By {whose} lessons, {author} sends both good mail and spam.")
+            found = _result("mixed", about(whose, author))
         else:
             found = self._by_domain(sender, author, person)
         if anyone_wrote.standing and not they_wrote.standing:
-            results.append(
-                _result("known", f"One of your users writes to {author}, which counts for them alone.")
-            )
+            results.append(_result("known", about(author)))
         return [found, *results]
 
     def _closest_records(self, names: list[int], person: str) -> tuple[Record, Record]:
@@ -107,12 +102,11 @@ class Reputation(Check):
 
     def _by_domain(self, sender: Sender, author: str, person: str) -> CheckResult:
         standings = {record.standing for record in self._records(sender.domain, person)} - {Standing.UNKNOWN}
-        sentence = f"All that was taught from {readable(domain_of(author))} was"
         if standings == {Standing.HAM}:
-            return _result("good-domain", f"{sentence} good.", "lean-ham", "good-domain")
+            return _result("good-domain", about(domain_of(author)), "lean-ham", "good-domain")
         if standings == {Standing.SPAM}:
-            return _result("bad-domain", f"{sentence} spam.", "lean-spam", "bad-domain")
-        return _result("unknown", f"It is from {author}, who has no record yet.")
+            return _result("bad-domain", about(domain_of(author)), "lean-spam", "bad-domain")
+        return _result("unknown", about(author))
 
     def _records(self, name: int, person: str) -> tuple[Record, Record]:
         """The person's latest, under any of their addresses, and the site's."""
@@ -124,9 +118,5 @@ class Reputation(Check):
         return look_up(self.site.snapshot.layer(SENDERS), owners, name)
 
 
-def _result(outcome: str, sentence: str, effect: Effect = "", rule: str = "") -> CheckResult:
-    return CheckResult(NAME, outcome, sentence, effect, rule)
-
-
-def _pardon(rule: str, sentence: str) -> CheckResult:
-    return _result("pardoned", f"{sentence} The rule {rule} is set aside.", "pardon", rule)
+def _result(outcome: str, reason: Reason, effect: Effect = "", rule: str = "") -> CheckResult:
+    return CheckResult(REPUTATION, outcome, reason, effect, rule)

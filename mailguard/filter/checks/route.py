@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from mailguard.authentication.replays import without_replays
 from mailguard.authentication.sender import FORWARDING_RULES, ROUTE, name_hash
 from mailguard.authentication.shared_hosts import is_shared_host
-from mailguard.core.addresses import canonical_address, domain_of, is_within, readable
+from mailguard.core.addresses import canonical_address, domain_of, is_within
+from mailguard.core.reason import about
 from mailguard.filter.checks.author import auth_results, has_result
 from mailguard.filter.checks.check import Check, Mail, Results, evidence
 from mailguard.filter.checks.origin import origin_of
@@ -34,8 +35,9 @@ class Route(Check):
         if has_result(mail, self.name) or not (host := next(filter(None, hosts), "")):
             return ()
         host, *marks = self._marks(mail, host, passes)
-        sentence = f"It came through {readable(host)}. If that forwards for you, one correction will say so."
-        return [evidence(self.name, "pass", f"{name_hash(repr((host, *marks))):x}.{host[-200:]}", sentence)]
+        return [
+            evidence(self.name, "pass", f"{name_hash(repr((host, *marks))):x}.{host[-200:]}", about(host))
+        ]
 
     def _marks(self, mail: Mail, host: str, passes: Sequence[AuthResult]) -> tuple[str, *tuple[object, ...]]:
         """The host, and what tells this list or forward from all else that it sends.

@@ -13,9 +13,8 @@ from mailguard.store.presumed import presumed_spam
 from mailguard.store.snapshot import Manifest
 
 NAME = "self-taught"
-_SO_FAR = "The spam lessons so far are presumed, so"
-_VOUCHED = CheckResult(NAME, "spared", f"{_SO_FAR} words cannot make authenticated mail spam.", "spare", NAME)
-_UNPROVEN = CheckResult(NAME, "tag-only", f"{_SO_FAR} words can only have it tagged.", "tag-only", NAME)
+_VOUCHED = CheckResult(NAME, "spared", None, "spare", NAME)
+_UNPROVEN = CheckResult(NAME, "tag-only", None, "tag-only", NAME)
 
 
 class SelfTaught(Check):

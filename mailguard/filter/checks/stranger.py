@@ -17,9 +17,7 @@ class Stranger(Check):
         if not any(one.outcome in ("new", "early") for one in mail.results.get(GREYLIST, ())):
             return ()
         if not authenticated_author(mail):
-            sentence = "Nothing vouches for its sender, who must try again if the message is doubtful."
-            return [CheckResult(self.name, "unauthenticated", sentence, "greylist", GREYLIST)]
+            return [CheckResult(self.name, "unauthenticated", None, "greylist", GREYLIST)]
         if any(one.outcome in _KNOWN for one in mail.results.get("reputation", ())):
             return ()
-        sentence = "Its sender is new here, and must try again if the verdict is unsure."
-        return [CheckResult(self.name, "authenticated", sentence, "greylist-unsure", GREYLIST)]
+        return [CheckResult(self.name, "authenticated", None, "greylist-unsure", GREYLIST)]

@@ -1,7 +1,8 @@
 """What was found out about the sender before now, from the Authentication-Results of the site's servers."""
 
-from mailguard.core.addresses import parse_ip, readable
+from mailguard.core.addresses import parse_ip
 from mailguard.core.envelope import Arrival, Envelope
+from mailguard.core.reason import because
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Check, Mail, Results, evidence
 from mailguard.message.headers.authresults import (
@@ -12,11 +13,12 @@ from mailguard.message.headers.authresults import (
     stored_results,
 )
 
-SENTENCE_START = "Your server's Authentication-Results has"
+UPSTREAM = "upstream"
+"""The check, and the reason of each result that it gives."""
 
 
 class Upstream(Check):
-    name = "upstream"
+    name = UPSTREAM
 
     def run(self, mail: Mail) -> Results:
         message, config = mail.message, self.config
@@ -46,6 +48,6 @@ class Upstream(Check):
 
 
 def _as_result(found: AuthResult) -> CheckResult:
-    about = f" for {readable(found.domain)}" if found.domain else ""
-    sentence = f"{SENTENCE_START} {found.method}={found.result}{about}."
-    return evidence(found.method, found.result, found.domain, sentence, found.rule)
+    domain = found.domain and because("upstream-domain", found.domain)
+    reason = because(UPSTREAM, found.method, found.result, domain)
+    return evidence(found.method, found.result, found.domain, reason, found.rule)

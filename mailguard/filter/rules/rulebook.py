@@ -16,6 +16,7 @@ from msgspec import UNSET
 from mailguard.config.people import PeopleSettings
 from mailguard.config.rules import Conditions, Rule
 from mailguard.core.addresses import canonical_address, parse_ip
+from mailguard.core.reason import because, listing
 from mailguard.core.verdict import BY_RULE, MATCHED, UNJUDGED, UNPROVEN, CheckResult, Effect
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.rules.facts import AUTHOR, CHECK, HEADER, FactFinder, Facts, encoded
@@ -131,13 +132,10 @@ class Rulebook:
             if matches:
                 results.append(_match(rule))
             elif group.holds(possible, true):
-                sentence = (
-                    f"It cannot be judged without knowing: {', '.join(self._topics_of(bits & unknown))}."
-                )
-                results.append(CheckResult(UNJUDGED, rule.name, sentence))
+                reason = because("rule-unjudged", listing(self._topics_of(bits & unknown)))
+                results.append(CheckResult(UNJUDGED, rule.name, reason))
             if claimed & bits and matches != group.holds(true | claimed, possible | claimed):
-                sentence = "The rule names its sender, but nothing shows that it came from there."
-                results.append(CheckResult(UNPROVEN, rule.name, sentence))
+                results.append(CheckResult(UNPROVEN, rule.name, because("rule-unproven")))
         return tuple(results)
 
     def _client_bits(self, client: str) -> int:
@@ -200,8 +198,10 @@ def _limited(conditions: Conditions) -> Iterable[tuple[str, float, bool]]:
 
 
 def _match(rule: Rule) -> CheckResult:
-    deed = f"leans the score by {rule.lean:+g}" if rule.action is UNSET else f"asks for {rule.action}"
-    sentence = f"It matches your rule {rule.name}, which {deed}."
+    if rule.action is UNSET:
+        reason = because("rule-leans", rule.name, rule.lean or 0)
+    else:
+        reason = because("rule-asks", rule.name, rule.action)
     return CheckResult(
-        MATCHED, rule.name, sentence, _EFFECTS[rule.action], BY_RULE + rule.name, lean=rule.lean or 0
+        MATCHED, rule.name, reason, _EFFECTS[rule.action], BY_RULE + rule.name, lean=rule.lean or 0
     )

@@ -43,10 +43,13 @@ class CheckSummary(msgspec.Struct, frozen=True):
     check: str
     outcome: str
     sentence: str
+    reason: str = ""
+    """A code for the sentence, where the check and outcome do not say it all."""
 
     @classmethod
     def of(cls, result: CheckResult) -> "CheckSummary":
-        return cls(result.check, result.outcome, printable(result.sentence, _SHOWN_BYTES))
+        code = result.reason.code if result.reason else ""
+        return cls(result.check, result.outcome, printable(result.sentence, _SHOWN_BYTES), code)
 
 
 class Taught(msgspec.Struct, frozen=True):

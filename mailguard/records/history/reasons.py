@@ -7,7 +7,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from mailguard.core.verdict import BY_RULE
 from mailguard.message.features.excerpts import CUT
 from mailguard.message.features.headers import BODY, IS_EVIDENCE, Passage
 from mailguard.message.features.tokens import Scan
@@ -16,50 +15,6 @@ from mailguard.records.history.entry import unpack_weights
 
 # How the tokenizer cuts text: runs of letters and digits, and runs of punctuation. And our mark of a cut.
 _PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+|\v)")
-
-_RULES = {
-    "score": "Its words decided.",
-    "unfamiliar": "Its words lean to spam, but it is unlike the mail that was taught, so its score is held "
-    "under the cutoff. Teach it, so that mail like it can be judged.",
-    "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
-    "untrained": "Too little had been learned to judge it.",
-    "gtube": "It holds the GTUBE test string.",
-    "good-sender": "Its authenticated sender's mail was last taught as ham, so it is spam only if its "
-    "words plainly are.",
-    "bad-sender": "Its authenticated sender's mail was last taught as spam, so it is spam unless its "
-    "words are plainly good.",
-    "correspondent": "Its recipient writes to its authenticated sender, so it is spam only if its words "
-    "plainly are.",
-    "good-domain": "Its domain has sent only good mail, so it leans a little further to ham than its words.",
-    "bad-domain": "Its words leave a doubt and its domain has sent only spam, so it leans a little to spam.",
-    "reply": "It answers mail that its recipient sent, so it leans further to ham than its words say.",
-    "allow": "Its sender is on the allow list.",
-    "deny": "Its sender is on the deny list.",
-    "dmarc": "It fails DMARC, and the domain that it claims asks that such mail be distrusted.",
-    "listed": "A DNS list names its client or one of its domains.",
-    "own": "It claims one of your domains, but came from outside without authentication.",
-    "protected": "It shows a protected name on another address.",
-    "padded": "Its From header is padded so that it cannot be checked.",
-    "report": "It is a user's report, which is passed on whatever it holds.",
-    "self": "Its words look like spam, but the site's spam lessons are presumed, so it is at most tagged.",
-    "virus": "ClamAV found a virus in it, so nothing else counts.",
-    "unscanned": "It could not be scanned for viruses, so it has to wait.",
-    "too-large": "It is larger than ClamAV takes, so it could not be scanned for viruses.",
-    "released": "It was released from the quarantine.",
-    "greylist": "It was doubtful and from a stranger, who was asked to try again.",
-    "limited": "It would have taken its login past the limit of recipients in an hour.",
-    "suspended": "Its login is suspended for sending spam.",
-    "unfiltered": "Its recipient has chosen to have no filtering.",
-    "notice": "mailguard wrote it.",
-    "scoring": "A fault stopped it from being scored. The log has the cause.",
-}
-"""By a rule's code, or its first word."""
-
-
-def rule_sentence(rule: str) -> str:
-    if rule.startswith(BY_RULE):
-        return f"Your rule {rule.removeprefix(BY_RULE)} decided."
-    return _RULES.get(rule) or _RULES.get(rule.partition("-")[0], "")
 
 
 class Pull(msgspec.Struct, frozen=True):

@@ -8,6 +8,7 @@ from mailguard.authentication.dns import Resolver, lists
 from mailguard.authentication.dns.list_subjects import MAX_DOMAINS, choose, host_subjects
 from mailguard.authentication.dns.lists import DnsList, check_address, check_domains
 from mailguard.config.dns_list import ListEntry
+from mailguard.core.verdict import CheckResult
 from tests.support.dns import DnsServer, Forwarder, Rbldnsd
 
 KEY = "abcdefghijklmnopqrstuvwxyz"
@@ -103,7 +104,7 @@ def check(server, entries, subject, seconds=10):
 )
 def test_what_is_a_listing(server, entry, subject, outcome):
     [result] = check(server, entry, subject)
-    assert result.outcome == outcome, result.sentence
+    assert result.outcome == outcome, sentence(result)
     assert bool(result.listings) == (outcome == "listed")
 
 
@@ -131,7 +132,7 @@ def test_a_failing_list_is_set_aside_and_told_nothing(server, zone, reason):
         [result] = check(counter, zone, "192.0.2.2")
         assert (f"2.2.0.192.{zone}", "A") not in counter.queries
     assert result.outcome == "error"
-    assert reason in result.sentence
+    assert reason in sentence(result)
 
 
 def test_a_silent_list_does_not_hold_up_the_others(server):
@@ -183,7 +184,7 @@ def test_ten_thousand_links_cost_few_queries_and_hide_no_known_listing(server):
         assert resolver.queries == MAX_DOMAINS + 2
         for hosts in ([*decoys, "spam.example"], padded):
             [result] = await check_domains(resolver.lookups(10, 1000), chosen, hosts)
-            assert result.sentence == "dbl.example lists spam.example (127.0.0.2)."
+            assert sentence(result) == "dbl.example lists spam.example (127.0.0.2)."
 
     uvloop.run(scenario())
 
@@ -200,7 +201,7 @@ def test_a_host_is_found_among_decoys_within_the_budget(server):
 
 def test_a_listed_domain_is_named_once_for_all_its_hosts(server):
     [result] = check(server, "multi.surbl.org", ["a.spam.example", "b.spam.example"])
-    assert result.sentence == "multi.surbl.org lists spam.example (127.0.0.64)."
+    assert sentence(result) == "multi.surbl.org lists spam.example (127.0.0.64)."
 
 
 def test_no_place_among_decoys_is_safe():
@@ -229,7 +230,7 @@ def test_a_key_is_never_shown(server):
         lookups = Resolver([server.address]).lookups(10, 1, trace=True)
         chosen = [DnsList(ListEntry(f"{KEY}.zen.dq.spamhaus.net"), "addresses")]
         [result] = await check_address(lookups, chosen, ip_address("192.0.2.2"))
-        assert result.sentence == "zen.dq.spamhaus.net lists 192.0.2.2 (127.0.0.2)."
+        assert sentence(result) == "zen.dq.spamhaus.net lists 192.0.2.2 (127.0.0.2)."
         assert [str(step) for step in lookups.trace] == ["2.2.0.192.zen.dq.spamhaus.net A: 127.0.0.2"]
 
     uvloop.run(scenario())
@@ -244,3 +245,7 @@ def test_a_key_is_never_shown(server):
 def test_a_wrong_entry_is_refused(entry):
     with pytest.raises(ValueError, match="expected"):
         ListEntry(entry)
+
+
+def sentence(result):
+    return CheckResult("client-list", result.outcome, result.reason).sentence

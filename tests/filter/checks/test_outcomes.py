@@ -9,11 +9,11 @@ import mailguard
 from mailguard.authentication.arc import ArcResult
 from mailguard.authentication.dns.lists import ListResult
 from mailguard.authentication.tags import DkimWord
-from mailguard.config.known_checks import OUTCOMES
+from mailguard.core.codes import OUTCOMES
 from mailguard.core.verdict import Label
-from mailguard.filter.checks import attachments
 from mailguard.filter.checks.check import BaseCheck
 from mailguard.message.headers.other_filters import Said
+from mailguard.message.mime.unread import Problem
 from mailguard.store.throttle.accounts import State
 from mailguard.store.throttle.greylist import Standing
 
@@ -30,7 +30,7 @@ WORKED_OUT = {
     "domain-list": LISTED,
     "lists": ("allow", "deny"),
     "report": get_args(Label),
-    "attachments": tuple(attachments._SENTENCES),
+    "attachments": ("read", *filter(None, get_args(Problem))),
     "outbound": get_args(State),
     "greylist": (*get_args(Standing), "error"),
     "other-filter": get_args(Said),
@@ -50,7 +50,7 @@ def outcomes_in(path):
         if called in ("CheckResult", "evidence", "list_evidence"):
             name, outcome = eval(ast.unparse(call.args[0]), vars(module), {"self": check}), call.args[1]
         elif called in ("_result", "Answer.none"):
-            name, outcome = module.NAME, call.args[0]
+            name, outcome = check.name if check else "meaning", call.args[0]
         else:
             continue
         for one in (outcome.body, outcome.orelse) if isinstance(outcome, ast.IfExp) else (outcome,):
@@ -60,7 +60,11 @@ def outcomes_in(path):
 
 
 def test_the_list_of_outcomes_is_what_the_checks_can_find():
-    paths = [*(ROOT / "filter/checks").rglob("*.py"), ROOT / "filter/second_opinion.py"]
+    paths = [
+        *(ROOT / "filter/checks").rglob("*.py"),
+        ROOT / "filter/second_opinion.py",
+        ROOT / "filter/model_queue.py",
+    ]
     found = {pair for path in paths if path.name not in GO_BETWEENS for pair in outcomes_in(path)}
     listed = {(name, outcome) for name, outcomes in OUTCOMES.items() for outcome in outcomes}
     assert found - listed == set()

@@ -172,7 +172,7 @@ def test_nothing_of_a_private_message_is_kept_but_its_headlines(tmp_path):
 
 
 def test_the_grounds_keep_every_value_of_a_result_that_can_decide():
-    assert set(CheckResult._fields) - set(Finding.__struct_fields__) == {"sentence", "identity", "passages"}
+    assert set(CheckResult._fields) - set(Finding.__struct_fields__) == {"reason", "identity", "passages"}
 
 
 def test_a_version_5_history_still_shows_and_is_counted_as_not_judged(new_site, tmp_path):

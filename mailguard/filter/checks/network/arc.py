@@ -2,7 +2,8 @@
 
 from mailguard.authentication.arc import MAX_KEYS, SET_FIELDS, ArcResult, verify_arc
 from mailguard.authentication.replays import has_second_field
-from mailguard.core.addresses import is_within, readable
+from mailguard.core.addresses import is_within
+from mailguard.core.reason import about
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail, Results, Stage, evidence
 from mailguard.filter.checks.network.dns_check import AuthenticationCheck, signed_message
@@ -31,6 +32,5 @@ class Arc(AuthenticationCheck):
         for arc_set in chain.believable_sets(self._is_trusted)[:1]:
             seen = results_in([arc_set.results.encode()])
             if not any(result.method == "dmarc" and result.result == "fail" for result in seen):
-                sentence = f"It came through {readable(arc_set.sealer)}, whose seal you trust."
-                return [evidence("forwarder", "pass", arc_set.sealer, sentence)]
+                return [evidence("forwarder", "pass", arc_set.sealer, about(arc_set.sealer))]
         return []

@@ -1,6 +1,7 @@
 """DKIM: which domains have signed the message as it is."""
 
 from mailguard.authentication.dkim import MAX_SIGNATURES, verify_dkim
+from mailguard.core.reason import because
 from mailguard.filter.checks.check import Mail, Results, Stage, evidence
 from mailguard.filter.checks.network.dns_check import AuthenticationCheck, signed_message
 from mailguard.filter.checks.origin import origin_of
@@ -20,4 +21,4 @@ class Dkim(AuthenticationCheck):
     async def run(self, mail: Mail) -> Results:
         found = await verify_dkim(signed_message(mail), self.lookups(mail, MAX_SIGNATURES))
         results = [evidence(self.name, one.result, one.domain, one.reason) for one in found.signatures]
-        return results or [evidence(self.name, "none", "", "It is not signed.")]
+        return results or [evidence(self.name, "none", "", because("dkim-unsigned"))]

@@ -3,8 +3,9 @@
 import asyncio
 
 from mailguard.authentication import dmarc
-from mailguard.core.addresses import domain_of, readable
+from mailguard.core.addresses import domain_of
 from mailguard.core.host_names import is_host_name
+from mailguard.core.reason import about
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail, Results, Stage, evidence
 from mailguard.filter.checks.network.dns_check import AuthenticationCheck, results_of
@@ -50,14 +51,12 @@ class Dmarc(AuthenticationCheck):
         if is_forged and any(one.check == "forwarder" for one in await results_of(mail, "arc")):
             is_forged = False
         results = [
-            evidence(self.name, found.result, found.domain, found.sentence, "dmarc" if is_forged else "")
+            evidence(self.name, found.result, found.domain, found.reason, "dmarc" if is_forged else "")
         ]
         if is_forged and await _is_from_a_list(mail):
-            sentence = "It may be from a mailing list, which would drop a member whose mail is refused."
-            results.append(CheckResult("list", "possible", sentence, "keep"))
+            results.append(CheckResult("list", "possible", None, "keep"))
         if found.is_aligned and found.result != "pass":
-            sentence = f"It is from {readable(found.domain)}, as it says."
-            results.append(evidence(ALIGNED, "pass", found.domain, sentence))
+            results.append(evidence(ALIGNED, "pass", found.domain, about(found.domain)))
         return results
 
 

@@ -59,5 +59,5 @@ def list_evidence(check: str, found: ListResult, rule: str) -> Results:
     if found.outcome == "skipped":
         return ()
     return [
-        evidence(check, found.outcome, found.name, found.sentence, rule if found.outcome == "listed" else "")
+        evidence(check, found.outcome, found.name, found.reason, rule if found.outcome == "listed" else "")
     ]

@@ -8,13 +8,6 @@ from mailguard.filter.checks.origin import origin_of
 from mailguard.store.throttle.client import PATIENCE_SECONDS
 from mailguard.store.throttle.greylist import attempt_names, note_attempt, related_names
 
-_SENTENCES = {
-    "new": "This sender has not tried to reach these recipients lately.",
-    "early": "This sender tried again before the greylist's delay was over.",
-    "retried": "This sender has come back after the greylist's delay.",
-    "error": "The greylist is out of reach, so nothing is deferred.",
-}
-
 
 class Greylist(DnsCheck):
     name = GREYLIST
@@ -47,4 +40,4 @@ class Greylist(DnsCheck):
         standing = await self.site.throttle.ask(
             lambda table: note_attempt(table, names, config.greylist.delay_seconds, related)
         )
-        return [CheckResult(self.name, standing or "error", _SENTENCES[standing or "error"])]
+        return [CheckResult(self.name, standing or "error")]

@@ -19,5 +19,5 @@ class Spf(AuthenticationCheck):
             return ()
         found = await spf.check_spf(self.lookups(mail, spf.MAX_QUERIES), ip, sender, helo)
         return [
-            evidence(self.name, found.result, found.domain, found.sentence, identity=f"smtp.{found.identity}")
+            evidence(self.name, found.result, found.domain, found.reason, identity=f"smtp.{found.identity}")
         ]

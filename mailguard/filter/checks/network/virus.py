@@ -5,6 +5,7 @@ import logging
 
 from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
+from mailguard.core.reason import Reason, about, because
 from mailguard.core.verdict import TOO_LARGE, VIRUS, CheckResult
 from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site
 
@@ -33,14 +34,14 @@ class Virus(NetworkCheck):
 
     async def run(self, mail: Mail) -> Results:
         if mail.is_cut_short:
-            return self._unscanned(mail, "it is larger than limits.message_bytes")
+            return self._unscanned(mail, because("scan-cut-short"))
         address, seconds = self.config.checks.clamav, self.config.checks.clamav_timeout_seconds
         assert address
         try:
             async with asyncio.timeout(seconds), self._turns:
                 return await self._scan(mail, address, seconds)
         except TimeoutError:
-            return self._unscanned(mail, f"clamd at {address} gave no answer in {seconds:g} seconds")
+            return self._unscanned(mail, because("scan-timeout", str(address), seconds))
 
     async def _scan(self, mail: Mail, address: Endpoint, seconds: float) -> Results:
         from mailguard.message.attachments.clamd import TooLargeError, scan
@@ -51,14 +52,13 @@ class Virus(NetworkCheck):
             [unscanned] = self._unscanned(mail, str(error))
             return [unscanned._replace(effect="too-large", rule=TOO_LARGE)]
         if found.heuristic:
-            sentence = f"ClamAV suspects {found.heuristic}. That is a guess, and no virus."
-            return [CheckResult(self.name, "suspicious", sentence)]
+            return [CheckResult(self.name, "suspicious", about(found.heuristic))]
         if not found.virus:
-            return [CheckResult(self.name, "clean", "ClamAV found nothing.")]
+            return [CheckResult(self.name, "clean")]
         log.info("id=%s is infected: %s", mail.envelope.id, found.virus)
-        return [CheckResult(self.name, "infected", f"ClamAV found {found.virus}.", "virus", VIRUS)]
+        return [CheckResult(self.name, "infected", about(found.virus), "virus", VIRUS)]
 
     @classmethod
-    def _unscanned(cls, mail: Mail, cause: str) -> Results:
+    def _unscanned(cls, mail: Mail, cause: str | Reason) -> Results:
         log.error("id=%s could not be scanned for viruses: %s", mail.envelope.id, cause)
-        return [CheckResult(VIRUS, "error", f"It could not be scanned: {cause}.", "defer", "unscanned")]
+        return [CheckResult(VIRUS, "error", about(cause), "defer", "unscanned")]

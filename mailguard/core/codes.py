@@ -1,0 +1,358 @@
+"""Every code that a check or a decision can give, with its sentence. No other file words them.
+
+In a sentence, `{0}` is the first argument, and `{0:address}` shows an address or domain in its own script.
+The history stores codes and arguments, so a released code keeps its meaning and its arguments' order.
+"""
+
+Outcomes = dict[str, dict[str, str]]
+"""By check and outcome. Rules are validated against these, and the metrics start with them at zero."""
+
+_AUTHENTICATION = {
+    "pass": "It passes.",
+    "fail": "It fails.",
+    "softfail": "It probably fails.",
+    "neutral": "The check says nothing for or against it.",
+    "none": "There is nothing to check.",
+    "policy": "It is not accepted.",
+    "permerror": "A record is broken.",
+    "temperror": "It could not be checked for now.",
+}
+"""These results come with one of the `REASONS`, which says more."""
+_LISTING = {
+    "listed": "{0} lists {1}.",
+    "clear": "{0} does not list {1}.",
+    "error": "{0} could not be used: {1}.",
+    "skipped": "There was nothing to ask {0} about.",
+}
+_PRESUMED = "The spam lessons so far are presumed, so"
+
+NETWORK: dict[str, Outcomes] = {
+    "virus": {
+        "virus": {
+            "clean": "ClamAV found nothing.",
+            "suspicious": "ClamAV suspects {0}. That is a guess, and no virus.",
+            "infected": "ClamAV found {0}.",
+            "error": "It could not be scanned: {0}.",
+        }
+    },
+    "spf": {"spf": _AUTHENTICATION},
+    "dkim": {"dkim": _AUTHENTICATION},
+    "arc": {
+        "arc": _AUTHENTICATION,
+        "forwarder": {"pass": "It came through {0:address}, whose seal you trust."},
+    },
+    "dmarc": {
+        "dmarc": _AUTHENTICATION,
+        "aligned": {"pass": "It is from {0:address}, as it says."},
+        "list": {
+            "possible": "It may be from a mailing list, which would drop a member whose mail is refused."
+        },
+    },
+    "client_lists": {"client-list": _LISTING},
+    "domain_lists": {"domain-list": _LISTING},
+    "greylist": {
+        "greylist": {
+            "new": "This sender has not tried to reach these recipients lately.",
+            "early": "This sender tried again before the greylist's delay was over.",
+            "retried": "This sender has come back after the greylist's delay.",
+            "error": "The greylist is out of reach, so nothing is deferred.",
+        }
+    },
+    "outbound": {
+        "outbound": {
+            "counted": "{0} is within the limits on outgoing mail.",
+            "limited": "It would take {0} past {1} recipients in an hour.",
+            "suspended": "{0} is suspended for sending spam.",
+            "unnamed": "No limit applies until Postfix names the login: set smtpd_sasl_authenticated_header.",
+            "error": "The counts are out of reach, so no limit applies.",
+        }
+    },
+}
+"""By their files in `filter/checks/network/`. They run side by side, each from its stage on."""
+
+LOCAL: dict[str, Outcomes] = {
+    "upstream": {},
+    "release": {
+        "release": {"released": "It was released from the quarantine.", "notice": "mailguard wrote it."}
+    },
+    "gtube": {"gtube": {"found": "It holds the GTUBE test string."}},
+    "lists": {
+        "lists": {
+            "allow": "{0} allow list has {1:address}.",
+            "deny": "{0} deny list has {1:address}.",
+            "unproven": "{0} allow list has {1:address}, but nothing shows that it came from there.",
+        }
+    },
+    "padded_from": {
+        "from": {"padded": "Its From header is too long, or has too many authors, to be checked."}
+    },
+    "protected_domain": {
+        "own-domain": {
+            "forged": "It claims your domain {0:address}, but came from outside without authentication."
+        }
+    },
+    "protected_name": {"name": {"forged": "It shows {0} on {1:address}, which is not theirs."}},
+    "reply": {"reply": {"found": "It answers mail that {0:address} sent or had a copy of."}},
+    "other_filter": {
+        "other-filter": {
+            "spam": "The other filter said spam, by {0}.",
+            "unsure": "The other filter said unsure, by {0}.",
+            "ham": "The other filter said ham, by {0}.",
+            "none": "No other filter left a verdict in the headers.",
+        }
+    },
+    "route": {
+        "route": {
+            "pass": "It came through {0:address}. If that forwards for you, one correction will say so."
+        }
+    },
+    "reputation": {
+        "reputation": {
+            "good": "By {0} lessons, {1:address} sends good mail.",
+            "bad": "By {0} lessons, {1:address} sends spam.",
+            "mixed": "By {0} lessons, {1:address} sends both good mail and spam.",
+            "correspondent": "Its recipient writes to {0:address}.",
+            "known": "One of your users writes to {0:address}, which counts for them alone.",
+            "good-domain": "All that was taught from {0:address} was good.",
+            "bad-domain": "All that was taught from {0:address} was spam.",
+            "pardoned": "By {0} lessons, {1:address} is good in spite of this. The rule {2} is set aside.",
+            "unknown": "It is from {0:address}, who has no record yet.",
+        }
+    },
+    "stranger": {
+        "stranger": {
+            "authenticated": "Its sender is new here, and must try again if the verdict is unsure.",
+            "unauthenticated": "Nothing vouches for its sender, who must try again if the message is "
+            "doubtful.",
+        }
+    },
+    "report": {
+        "report": {
+            "spam": "{0:address} reports {1} attached as spam.",
+            "ham": "{0:address} reports {1} attached as ham.",
+            "ignored": "This report teaches nothing: {0}.",
+        }
+    },
+    "self_taught": {
+        "self-taught": {
+            "spared": f"{_PRESUMED} words cannot make authenticated mail spam.",
+            "tag-only": f"{_PRESUMED} words can only have it tagged.",
+        }
+    },
+}
+"""By their files in `filter/checks/`. They run in this order after the others, and read earlier results."""
+
+OUTCOMES: Outcomes = {
+    **{name: outcomes for own in (*NETWORK.values(), *LOCAL.values()) for name, outcomes in own.items()},
+    # The pipeline gives these itself, as it parses and scores.
+    "attachments": {
+        "read": "Text or links in {0} count as the message's own.",
+        "encrypted": "A password is needed to look inside {0}.",
+        "limit": "A limit was reached inside {0}.",
+        "unreadable": "Not all of {0} could be read.",
+    },
+    "meaning": {
+        **dict.fromkeys(("spam", "ham"), "The nearest spam lessons: {0}. The nearest ham: {1}."),
+        "personal": "It was compared with its recipients' own lessons.",
+        **dict.fromkeys(("untrained", "error", "busy", "timeout"), "The words decided alone: {0}."),
+    },
+}
+
+REASONS = {
+    # Any check.
+    "check-failed": "The {0} check failed. The log has the cause.",
+    "check-timeout": "The {0} check got no answer in time.",
+    "as-recorded": "{0}",
+    "for-person": "For {0:address}: {1}",
+    "list": "{0}, {1}",
+    "list-and-more": "{0} and {1} more",
+    "quoted": '"{0}"',
+    # SPF.
+    "spf-pass": "The SPF record of {0} allows {1} to send its mail ({2}).",
+    "spf-fail": "The SPF record of {0} does not allow {1} to send its mail ({2}).",
+    "spf-softfail": "The SPF record of {0} says that {1} is probably not one of its senders ({2}).",
+    "spf-neutral": "The SPF record of {0} says nothing for or against {1} ({2}).",
+    "spf-no-term": "no term matches",
+    "spf-no-sender-domain": "The sender's address has no domain that SPF can check.",
+    "spf-no-helo-domain": "The null sender's HELO name has no domain that SPF can check.",
+    "spf-no-record": "{0} has no SPF record.",
+    "spf-unanswered": "SPF for {0} could not be checked: {1}.",
+    "spf-broken": "SPF for {0} is broken: {1}.",
+    "spf-in-record": "the record of {0} {1}",
+    "spf-several": "is one of several, and there may be only one",
+    "spf-too-long": "is longer than {0} bytes",
+    "spf-not-ascii": "holds a character that is not printable ASCII",
+    "spf-modifier-twice": "has {0}= twice",
+    "spf-invalid-term": "has the invalid term {0}",
+    "spf-missing-target": "it refers to {0}, which has no SPF record",
+    "spf-many-lookups": "it needs more than {0} DNS look-ups",
+    "spf-void-lookups": "more than {0} of its look-ups find nothing",
+    "spf-many-mx": "{0} has more than {1} MX records",
+    # DKIM, and the signatures of ARC.
+    "dkim-header-too-large": "The header is too large to check.",
+    "dkim-unknown-version": "The signature is of an unknown version.",
+    "dkim-key-not-in-dns": "The signature's key is not kept in DNS.",
+    "dkim-foreign-identity": "The signature's identity (i=) is outside its domain.",
+    "dkim-testing": "{0} is testing DKIM, so this counts as unsigned.",
+    "dkim-malformed": "The signature is malformed.",
+    "dkim-sha1": "The signature uses SHA-1, which can be forged.",
+    "dkim-unknown-algorithm": "The signature uses an unknown algorithm.",
+    "dkim-no-selector": "The signature has no valid domain and selector.",
+    "dkim-bad-b": "The signature has no valid b= tag.",
+    "dkim-expires-early": "The signature expires before it was made.",
+    "dkim-expired": "The signature has expired.",
+    "dkim-future": "The signature is dated in the future.",
+    "dkim-unknown-canonicalisation": "The signature uses an unknown canonicalisation.",
+    "dkim-from-unsigned": "The signature does not cover the From field.",
+    "dkim-second-from": "The message has a second From field, which is not signed.",
+    "dkim-broken-line": "The header has a broken line, which could show unsigned text.",
+    "dkim-bad-bh": "The signature has no valid bh= tag.",
+    "dkim-body-partly-signed": "The signature leaves part of the body unsigned.",
+    "dkim-body-changed": "The body is not the one that was signed.",
+    "dkim-not-a-number": "The signature's {0}= tag is not a number.",
+    "key-unanswered": "DNS gave no answer for the key at {0}.",
+    "key-other-algorithm": "The key is for another algorithm.",
+    "key-not-for-subdomains": "The key may not sign for subdomains.",
+    "dkim-header-changed": "The header was changed, or was signed with another key.",
+    "key-malformed": "The key's record is malformed.",
+    "key-revoked": "The key has been revoked.",
+    "key-not-for-sha256": "The key may not be used with SHA-256.",
+    "key-not-for-mail": "The key is not for mail.",
+    "key-damaged": "The key is damaged, or of an unknown type.",
+    "key-too-small": "The key has only {0} bits, so it can be forged.",
+    "key-too-large": "The key or its exponent is too large.",
+    "key-missing": "There is no key at {0}.",
+    "dkim-signed": "Signed by {0}.",
+    "dkim-unsigned": "It is not signed.",
+    # ARC.
+    "arc-many-keys": "The chain needs more than {0} keys.",
+    "arc-many-sets": "The chain has more than {0} sets.",
+    "arc-misnumbered": "A field of the chain is missing, repeated or misnumbered.",
+    "arc-unsound": "Seal {0} does not say that the chain before it was sound.",
+    "arc-seal-with-h": "Seal {0} has an h= tag, which seals may not have.",
+    "arc-seal-signed": "The newest signature covers a seal, which it may not.",
+    "arc-whole": "The chain is whole, and was last sealed by {0}.",
+    "arc-none": "The message has no ARC chain.",
+    # DMARC.
+    "dmarc-pass": "The message is from {0}, as it says: {1} passed for {2}.",
+    "dmarc-fail": "Neither SPF nor DKIM shows that the message is from {0}. The DMARC record of {1} {2}.",
+    "dmarc-asks-none": "asks for no action",
+    "dmarc-asks-quarantine": "asks that such mail be treated as suspicious",
+    "dmarc-asks-reject": "asks that such mail be rejected",
+    "dmarc-no-domain": "From has no domain that DMARC can check.",
+    "dmarc-no-record": "{0} has no DMARC record.",
+    "dmarc-no-record-aligned": "{0} has no DMARC record, but {1} passed for {2}.",
+    "dmarc-no-policy": "The DMARC record of {0} has no valid policy.",
+    "dmarc-unanswered": "DMARC for {0} could not be checked: {1}.",
+    "dmarc-identifier-unanswered": "{0} had a temporary error for {1}",
+    # What `verify` says of a check that did not run.
+    "spf-no-sender": "SPF was skipped: the envelope's sender is not known. Give --sender.",
+    "spf-no-client": "SPF was skipped: {0}. Give --client to check an address.",
+    "hop-missing": "no Received line names a client outside this host and server.trusted_networks",
+    "hop-unclear": "the first Received line from outside does not name its client in a form that can be "
+    "relied on",
+    "hop-logged-in": "its sender had logged in",
+    "hop-private": "it came from {0}, a private address. Name a gateway of yours in server.trusted_networks",
+    "hop-foreign": "the Received line that names {0} is by a host that is not known to be yours",
+    "dmarc-needs-spf": "DMARC was not decided: no signature vouches for the author, and SPF might have.",
+    "dmarc-needs-answers": "DMARC was not decided: SPF or DKIM got no answer.",
+    "dmarc-no-author": "DMARC was skipped: From has no address.",
+    "arc-unsealed": "It has no ARC seal.",
+    # The site's other servers.
+    "upstream": "Your server's Authentication-Results has {0}={1}{2}.",
+    "upstream-domain": " for {0:address}",
+    "other-filter-header": "its {0} header",
+    # DNS lists.
+    "dns-list-set-aside": "{0} is set aside: {1}.",
+    "dns-list-entry": "{0} ({1})",
+    "dns-list-domains": "any of the message's domains",
+    "dns-list-unasked": "{0}, but {1} were not looked up, as there are too many",
+    "dns-list-lists-all": "it lists {0}, which no list may, so it may be listing everything",
+    "dns-list-gone": "it does not list its test entry {0}, so it is gone or closed to this resolver",
+    "dns-list-test-late": "its test was not answered in time",
+    "dns-list-odd-answer": "it answered {0}, which is not a list's code",
+    "dns-list-error-code": "it answered with the error code {0}, as lists do to public resolvers and "
+    "heavy users",
+    # Viruses and files.
+    "scan-cut-short": "it is larger than limits.message_bytes",
+    "scan-timeout": "clamd at {0} gave no answer in {1:g} seconds",
+    "unnamed-file": "an unnamed file",
+    # Lists, names and records.
+    "sites-list": "The",
+    "own-list": "{0:address}'s own",
+    "protected-name": "the name {0}",
+    "protected-address": "an address at {0} as the name",
+    "no-address": "no address",
+    "some-user": "a user",
+    "sites-lessons": "the site's",
+    "own-lessons": "their own",
+    "sender-released": "Mail from {0:address} was released to its recipient.",
+    "route-unknown": "No correction vouches for the way that it came.",
+    "route-pardoned": "By {0} lessons, it came through an honest list or forwarder. "
+    "The rule {1} is set aside.",
+    # Users' reports.
+    "report-by-stranger": "its sender did not log in, and is no authenticated user of your domains",
+    "report-unaddressed": "its sender did not log in, and the report address is not in To or Cc",
+    "report-both": "it went to the addresses for both spam and ham",
+    "report-empty": "no message is attached. Forward it as an attachment",
+    "report-too-many": "more than {0} messages are attached",
+    # The second opinion.
+    "meaning-neighbour": "{0} ({1:.2f})",
+    "meaning-unnamed": "unnamed",
+    "meaning-busy": "{0} messages were waiting for the model",
+    "meaning-timeout": "the model did not answer in {0:g} s",
+    "meaning-failed": "the second opinion failed, and the log has the cause",
+    "meaning-too-few": "this model has embedded too few lessons. "
+    "Run `mailguard retrain`, or teach them again",
+    # The administrator's rules.
+    "rule-asks": "It matches your rule {0}, which asks for {1}.",
+    "rule-leans": "It matches your rule {0}, which leans the score by {1:+g}.",
+    "rule-unjudged": "It cannot be judged without knowing: {0}.",
+    "rule-unproven": "The rule names its sender, but nothing shows that it came from there.",
+    "rule-decided": "Your rule {0} decided.",
+}
+"""What an outcome does not say. One that starts in lower case is an argument of another."""
+
+_LIST_KINDS = ("address", "domain", "network")
+ALLOW_RULES = tuple(f"allow-{kind}" for kind in _LIST_KINDS)
+DENY_RULES = tuple(f"deny-{kind}" for kind in _LIST_KINDS)
+
+DECISIONS = {
+    "score": "Its words decided.",
+    "unfamiliar": "Its words lean to spam, but it is unlike the mail that was taught, so its score is held "
+    "under the cutoff. Teach it, so that mail like it can be judged.",
+    "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
+    "untrained": "Too little had been learned to judge it.",
+    "gtube": "It holds the GTUBE test string.",
+    "good-sender": "Its authenticated sender's mail was last taught as ham, so it is spam only if its "
+    "words plainly are.",
+    "bad-sender": "Its authenticated sender's mail was last taught as spam, so it is spam unless its "
+    "words are plainly good.",
+    "correspondent": "Its recipient writes to its authenticated sender, so it is spam only if its words "
+    "plainly are.",
+    "good-domain": "Its domain has sent only good mail, so it leans a little further to ham than its words.",
+    "bad-domain": "Its words leave a doubt and its domain has sent only spam, so it leans a little to spam.",
+    "reply": "It answers mail that its recipient sent, so it leans further to ham than its words say.",
+    **dict.fromkeys(ALLOW_RULES, "Its sender is on the allow list."),
+    **dict.fromkeys(DENY_RULES, "Its sender is on the deny list."),
+    "dmarc": "It fails DMARC, and the domain that it claims asks that such mail be distrusted.",
+    "listed-client": "A DNS list names its client.",
+    "listed-domain": "A DNS list names one of its domains.",
+    "own-domain": "It claims one of your domains, but came from outside without authentication.",
+    "protected-name": "It shows a protected name on another address.",
+    "padded-from": "Its From header is padded so that it cannot be checked.",
+    "report": "It is a user's report, which is passed on whatever it holds.",
+    "self-taught": "Its words look like spam, but the site's spam lessons are presumed, so it is at most "
+    "tagged.",
+    "virus": "ClamAV found a virus in it, so nothing else counts.",
+    "unscanned": "It could not be scanned for viruses, so it has to wait.",
+    "too-large": "It is larger than ClamAV takes, so it could not be scanned for viruses.",
+    "released": "It was released from the quarantine.",
+    "greylist": "It was doubtful and from a stranger, who was asked to try again.",
+    "limited": "It would have taken its login past the limit of recipients in an hour.",
+    "suspended": "Its login is suspended for sending spam.",
+    "unfiltered": "Its recipient has chosen to have no filtering.",
+    "notice": "mailguard wrote it.",
+    "scoring-error": "A fault stopped it from being scored. The log has the cause.",
+}
+"""By the code of what decided."""
