@@ -13,7 +13,7 @@ def setup() -> None:
     """
 
 
-@setup.command()
+@setup.command("postfix")
 @with_settings
 @click.option(
     "--mode",
@@ -21,7 +21,7 @@ def setup() -> None:
     help="Unset, what the configured listeners suggest, or else milter.",
 )
 @address_options
-def postfix(settings: ConfigSource, mode: str | None) -> None:
+def set_up_postfix(settings: ConfigSource, mode: str | None) -> None:
     """Lines for main.cf and master.cf."""
     from mailguard.cli.setup import postfix as recipes
 
@@ -35,18 +35,18 @@ def postfix(settings: ConfigSource, mode: str | None) -> None:
     click.echo(recipe(config), nl=False)
 
 
-@setup.command()
+@setup.command("exim")
 @with_settings
 @click.option("--mode", type=click.Choice(["spamd"]), expose_value=False, help="Exim has this one.")
 @address_options
-def exim(settings: ConfigSource) -> None:
+def set_up_exim(settings: ConfigSource) -> None:
     """Lines for Exim's main configuration and DATA ACL."""
     from mailguard.cli.setup.exim import acl
 
     click.echo(acl(settings.load()), nl=False)
 
 
-@setup.command()
+@setup.command("dovecot")
 @with_settings
 @click.option(
     "--mode",
@@ -61,7 +61,9 @@ def exim(settings: ConfigSource) -> None:
     help="The prefix of the inbox's namespace, such as `INBOX.`. Unset, what doveconf says.",
 )
 @address_options
-def dovecot(settings: ConfigSource, mode: str, dovecot_version: str | None, prefix: str | None) -> None:
+def set_up_dovecot(
+    settings: ConfigSource, mode: str, dovecot_version: str | None, prefix: str | None
+) -> None:
     """Dovecot's settings and Sieve rules."""
     from mailguard.cli.setup.dovecot import learn, sieve
 
@@ -71,9 +73,9 @@ def dovecot(settings: ConfigSource, mode: str, dovecot_version: str | None, pref
     )
 
 
-@setup.command()
+@setup.command("lists")
 @with_settings
-def lists(settings: ConfigSource) -> None:
+def set_up_lists(settings: ConfigSource) -> None:
     """How to choose DNS lists, and the lines that turn them on."""
     from mailguard.cli.setup.lists import choosing
 
