@@ -1,4 +1,8 @@
-"""Queries and replies as bytes (RFC 1035), for the five types of record that mail needs."""
+"""Queries and replies as bytes (RFC 1035), for the five types of record that mail needs.
+
+c-ares (aiodns) cannot take this over. It refuses names with "+", "=" or "@", even escaped, and SPF macros
+make those from senders' addresses. It also takes a referral from a server that is no resolver for "no data".
+"""
 
 import re
 import struct

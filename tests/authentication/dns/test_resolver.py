@@ -49,13 +49,13 @@ def server(unbound):
 
 
 def ask(resolver, name, seconds=10):
-    async def one():
+    async def ask_and_close():
         try:
             return await resolver.lookups(seconds, 1).txt(name)
         finally:
             resolver.close()
 
-    return uvloop.run(one())
+    return uvloop.run(ask_and_close())
 
 
 def reply_to(query, *texts, rcode=0):
@@ -222,6 +222,11 @@ def test_a_share_cannot_starve_another(server):
 def test_an_invalid_name_does_not_exist(server, name):
     assert ask(Resolver([server.address]), name) == []
     assert server.queries == []
+
+
+@pytest.mark.parametrize("label", ["ann+news", "srs0=ab=cd", "ann@example", "a b", "a:b/c", "100%"])
+def test_a_name_with_signs_that_an_spf_macro_can_make_is_asked_for(server, label):
+    assert ask(Resolver([server.address]), f"{label}.any.example") == [b"any"]
 
 
 def test_the_next_server_takes_over_and_is_remembered(server, monkeypatch):
