@@ -52,9 +52,5 @@ def _defer_on_failure() -> None:
     os._exit(os.EX_TEMPFAIL)
 
 
-# Python keeps its frames in blocks of 16 KB, and asks the system for a block each time that a call crosses
-# the end of one: thousands of times during the imports alone. One large frame gets a large block for all.
-main.__code__ = main.__code__.replace(co_stacksize=33_000)
-
 if __name__ == "__main__":
     main()

@@ -27,7 +27,8 @@ from mailguard.scoring.table import COLUMNS, Block, Counts, Table, WordTable
 from mailguard.store import packed
 from mailguard.store.db.database import StoreError
 
-VERSION = 1
+VERSION = 2
+"""Raise it with any new field in the manifest."""
 MANIFEST = "manifest.json"
 EMBEDDINGS_SUFFIX = ".embeddings"
 SEAL_NS = 946_684_800 * 10**9
@@ -54,7 +55,7 @@ class Manifest(msgspec.Struct):
     filtering: dict[str, Filtering] = {}
     """What people have chosen, oldest first."""
     is_mended: bool = False
-    """As `Store.is_mended`. Older releases wrote no such field."""
+    """As `Store.is_mended`."""
     checksum: int = 0
 
 
@@ -73,10 +74,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def _checksum(manifest: Manifest) -> int:
-    lists = (manifest.lists, manifest.lists_stamp) if manifest.lists_stamp else ()
-    choices = (manifest.filtering,) if manifest.filtering else ()
-    mended = (True,) if manifest.is_mended else ()
-    return zlib.crc32(msgspec.json.encode((manifest.stamp, manifest.layers, *lists, *choices, *mended)))
+    return zlib.crc32(msgspec.json.encode(msgspec.structs.replace(manifest, checksum=0)))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -85,8 +83,11 @@ def read_manifest(folder: Path) -> Manifest:
         manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise StoreError(f"{folder / MANIFEST}: {error}") from None
-    if manifest.version != VERSION:
-        raise StoreError(f"{folder / MANIFEST}: written by another version of mailguard")
+    if manifest.version < VERSION:
+        # It scores mail until the store can be reached. Without its stamp, it is then written afresh.
+        return msgspec.structs.replace(manifest, stamp="")
+    if manifest.version > VERSION:
+        raise StoreError(f"{folder / MANIFEST}: written by a newer version of mailguard")
     if manifest.checksum != _checksum(manifest):
         raise StoreError(f"{folder / MANIFEST}: damaged")
     return manifest

@@ -4,6 +4,7 @@ It was trained on 30 stored samples of each class. Its daemon then passed the si
 taught from the history.
 """
 
+import json
 import sqlite3
 import tarfile
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from mailguard.store.lessons import AGREED, SITE, layer_of
-from mailguard.store.snapshot import read_manifest, snapshot_dir
+from mailguard.store.snapshot import VERSION, read_manifest, snapshot_dir
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import sample
@@ -64,6 +65,17 @@ def test_the_first_command_that_scores_mends_every_layer(site, sound, command):
 def test_the_daemon_mends_before_it_is_ready(site, sound):
     with Daemon(site.file.parent / "daemon", state_dir=site.state, config=LISTS):
         assert counts(site) == sound
+
+
+def test_the_older_snapshot_scores_while_the_store_is_away_and_is_then_replaced(site):
+    manifest, store = snapshot_dir(site.state) / "manifest.json", site.state / "store.sqlite"
+    away = store.rename(site.state / "away")
+    done = mailguard("filter", "--config", site.file, stdin=sample("spam", 900))
+    assert done.stdout.startswith(b"X-Mailguard: spam")
+    assert json.loads(manifest.read_bytes())["version"] == 1
+    away.rename(store)
+    mailguard("filter", "--config", site.file, stdin=sample("spam", 900))
+    assert json.loads(manifest.read_bytes())["version"] == VERSION
 
 
 def test_an_old_export_is_mended_as_it_is_imported(site, sound, new_site, tmp_path):
