@@ -102,7 +102,7 @@ def evaluate(
             runs.append(mode.run(stream, settings))
             curve = mode.learning_curve(stream, settings, runs[-1]) if html or as_json else []
             found.append(findings(settings.scorer, runs[-1], curve))
-    asks_model = config.semantic.model and any(one.scorer == "corrected" for one in contenders)
+    asks_model = config.semantic.model and any(contender.scorer == "corrected" for contender in contenders)
     method = f"{mode}, with a second opinion by meaning" if asks_model else str(mode)
     report = Report.of(method, config.filter, runs[0], found)
 
@@ -112,7 +112,7 @@ def evaluate(
     if html:
         _write(html, as_html(report))
     click.echo(json.dumps(asdict(report)) if as_json else as_text(report), err=_STDOUT in (scores, html))
-    if any(one.recall is None or one.ham_marked is None for one in found):
+    if any(result.recall is None or result.ham_marked is None for result in found):
         least = config.filter.min_lessons
         click.echo(
             f"Too little mail for verdicts, which begin after {least} lessons of each class.", err=True

@@ -103,17 +103,22 @@ def _result_as_json(name: str, result: "FilterResult") -> dict[str, object]:
     from mailguard.core.verdict import MATCHED, UNJUDGED, UNPROVEN
 
     keys = {"matched": MATCHED, "unjudged": UNJUDGED, "unproven": UNPROVEN}
-    named = {key: [one.outcome for one in result.checks if one.check == check] for key, check in keys.items()}
+    named = {
+        key: [match.outcome for match in result.checks if match.check == check] for key, check in keys.items()
+    }
     return {"source": name, **_fate(result.overall), "score": result.overall.score, **named}
 
 
 def _result_lines(name: str, result: "FilterResult") -> Iterator[str]:
     from mailguard.core.verdict import MATCHED, UNJUDGED, UNPROVEN
 
-    found = [one for one in result.checks if one.check in (MATCHED, UNJUDGED, UNPROVEN)]
-    decision, none = result.overall, "" if any(one.check == MATCHED for one in found) else "; no rule matches"
+    found = [match for match in result.checks if match.check in (MATCHED, UNJUDGED, UNPROVEN)]
+    decision, none = (
+        result.overall,
+        "" if any(match.check == MATCHED for match in found) else "; no rule matches",
+    )
     yield f"{printable(name)}: {_fate_text(decision)}, by {decision.rule}{none}"
-    yield from (f"  {one.outcome}: {one.sentence}" for one in found)
+    yield from (f"  {match.outcome}: {match.sentence}" for match in found)
 
 
 def _trial_as_json(trial: "Trial") -> dict[str, object]:

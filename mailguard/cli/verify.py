@@ -54,8 +54,13 @@ def _working(found: "Verification") -> dict[str, object]:
         "sender": found.origin.sender,
         "notes": found.notes,
         "checks": [
-            {"check": one.check, "outcome": one.outcome, "domain": one.domain, "sentence": one.sentence}
-            for one in found.results
+            {
+                "check": result.check,
+                "outcome": result.outcome,
+                "domain": result.domain,
+                "sentence": result.sentence,
+            }
+            for result in found.results
         ],
         "lookups": [step._asdict() for step in found.lookups],
     }
@@ -76,7 +81,7 @@ def _print_working(found: "Verification") -> None:
     for step in list(map(str, found.lookups)) or ["none"]:
         click.echo(f"  {step}")
     click.echo("\nResults")
-    for one in found.results:
-        about = f" for {one.domain}" if one.domain else ""
-        effect = f" That counts as spam (rule {one.rule})." if one.effect == "suspect" else ""
-        click.echo(printable(f"  {one.check:11} {one.outcome}{about}: {one.sentence}{effect}", 2000))
+    for result in found.results:
+        about = f" for {result.domain}" if result.domain else ""
+        effect = f" That counts as spam (rule {result.rule})." if result.effect == "suspect" else ""
+        click.echo(printable(f"  {result.check:11} {result.outcome}{about}: {result.sentence}{effect}", 2000))

@@ -59,7 +59,9 @@ def adopt(
     from mailguard.learning.following.poll import PollReport
 
     config, report = source.load(), PollReport()
-    sources = _named_sources(maildirs, logins, server) or [one for one in config.sources if not one.path]
+    sources = _named_sources(maildirs, logins, server) or [
+        source for source in config.sources if not source.path
+    ]
     if not sources:
         raise click.UsageError("Name a MAILDIR, or --imap and --login, or list accounts under `sources`.")
     give_way_to_mail()

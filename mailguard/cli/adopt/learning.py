@@ -32,8 +32,8 @@ def learn(trainer: Trainer, specimens: Iterable[Specimen]) -> LearnResult:
 
 def never_learned(trainer: Trainer, held_back: Sequence[Specimen]) -> list[Specimen]:
     """Without any that the site was taught at some other time."""
-    known = trainer.find(SITE, [one.material.digest for one in held_back])
-    return [one for one in held_back if one.material.digest not in known]
+    known = trainer.find(SITE, [specimen.material.digest for specimen in held_back])
+    return [specimen for specimen in held_back if specimen.material.digest not in known]
 
 
 def try_on(trainer: Trainer, specimens: Sequence[Specimen]) -> Trial:

@@ -40,7 +40,9 @@ def make_plan(
                 surveys[found.name] = survey_account(account, most, wait_seconds)
         except (MailguardError, OSError) as error:
             failed(found.name, error)
-    latest = latest_time(one.time for its in surveys.values() for some in its.likely.values() for one in some)
+    latest = latest_time(
+        candidate.time for its in surveys.values() for some in its.likely.values() for candidate in some
+    )
     for survey in surveys.values():
         survey.keep_since(latest - days * 86400)
     quotas = {

@@ -33,14 +33,21 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         for name, (role, messages) in survey.folders.items():
             accounts[role, _shown(name)] += 1
             sizes[role, _shown(name)] += messages
-    for one in to_learn:
-        taught[plan.surveys[one.account].folders[one.folder].role, _shown(one.folder), one.label] += 1
+    for specimen in to_learn:
+        taught[
+            plan.surveys[specimen.account].folders[specimen.folder].role,
+            _shown(specimen.folder),
+            specimen.label,
+        ] += 1
     rows = sorted(accounts, key=lambda row: (list(_WHY).index(row[0]), -sizes[row], row))
     yield f"{'Folder':24} {'Accounts':>8} {'Messages':>9} {'Spam':>6} {'Ham':>6}  Why"
     for kind, why in _WHY.items():
         its_rows = [row for row in rows if row[0] == kind]
         for row in its_rows[:_MOST_FOLDERS]:
-            size, spam, ham = "-" if kind == "ignored" else sizes[row], *(taught[*row, one] for one in LABELS)
+            size, spam, ham = (
+                "-" if kind == "ignored" else sizes[row],
+                *(taught[*row, label] for label in LABELS),
+            )
             yield f"{row[1]:24} {accounts[row]:8} {size:>9} {spam:6} {ham:6}  {why}"
         if rest := its_rows[_MOST_FOLDERS:]:
             yield f"... and {len(rest)} smaller folders of this kind"
@@ -48,10 +55,12 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     if any(kind == "unknown" for kind, _ in rows):
         yield "To learn from a folder of unknown role, list it in following.ham_folders or junk_folders."
     for label in LABELS:
-        yield _class_line(label, [one for one in to_learn if one.label == label], len(plan.surveys))
+        yield _class_line(
+            label, [specimen for specimen in to_learn if specimen.label == label], len(plan.surveys)
+        )
     if disputed:
         yield f"Left out: {disputed} that one account has as spam and another as ham."
-    held = Counter(one.label for one in held_back)
+    held = Counter(specimen.label for specimen in held_back)
     yield f"Held back, to measure with: {held['spam']} later spam and {held['ham']} later ham."
 
 
@@ -71,7 +80,7 @@ def trial_lines(trial: Trial, tried: Sequence[Specimen]) -> Iterator[str]:
         yield f"  {title}: {errors} of {total} ({errors / total:.1%}). The true rate may reach {bound:.1%}."
     yield f"  Passed as unsure: {trial['ham', 'unsure']} ham and {trial['spam', 'unsure']} spam."
     yield "A small sample shows little. The limits are of 95% intervals, and hold only for mail like this."
-    if presumed := sum(one.presumed for one in tried):
+    if presumed := sum(specimen.presumed for specimen in tried):
         yield f"Nobody judged {presumed} of the {len(tried)}, so an error may be the old filter's."
 
 
@@ -96,8 +105,11 @@ def upper_bound(errors: int, total: int) -> float:
 def _class_line(label: str, specimens: list[Specimen], accounts: int) -> str:
     if not specimens:
         return f"To learn as {label}: nothing."
-    shares, times = Counter(one.account for one in specimens), [one.received for one in specimens]
-    judged = sum(not one.presumed for one in specimens)
+    shares, times = (
+        Counter(specimen.account for specimen in specimens),
+        [specimen.received for specimen in specimens],
+    )
+    judged = sum(not specimen.presumed for specimen in specimens)
     line = (
         f"To learn as {label}: {len(specimens)}, of {date.fromtimestamp(min(times))} to "
         f"{date.fromtimestamp(max(times))}. People sorted {judged}; the rest are presumed."

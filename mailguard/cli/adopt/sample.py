@@ -51,8 +51,8 @@ def choose(specimens: Sequence[Specimen], messages: int, min_lessons: int) -> Sa
     disputed = 0
     for same in copies.values():
         # A person's move outranks where a filter left another copy.
-        best = [one for one in same if not one.presumed] or same
-        if len({one.label for one in best}) > 1 or _is_a_matter_of_taste(best[0], same):
+        best = [specimen for specimen in same if not specimen.presumed] or same
+        if len({specimen.label for specimen in best}) > 1 or _is_a_matter_of_taste(best[0], same):
             disputed += 1
         else:
             pools[best[0].label][best[0].account].append(best[0])
@@ -60,13 +60,19 @@ def choose(specimens: Sequence[Specimen], messages: int, min_lessons: int) -> Sa
     def taken(label: Label, total: int) -> list[Specimen]:
         pool = pools[label]
         shares = fair_shares({name: len(its) for name, its in pool.items()}, total, 2 * min_lessons)
-        return [one for name, its in pool.items() for one in heapq.nlargest(shares[name], its, key=_worth)]
+        return [
+            specimen
+            for name, its in pool.items()
+            for specimen in heapq.nlargest(shares[name], its, key=_worth)
+        ]
 
     scarcer = min(len(taken(label, messages // 2)) for label in LABELS)
     each = min(messages // 2, max(_TIMES_THE_OTHER_CLASS * scarcer, 2 * min_lessons))
     to_learn, later = [], []
     for label in LABELS:
-        chosen = sorted(taken(label, each), key=lambda one: (one.received, one.material.digest))
+        chosen = sorted(
+            taken(label, each), key=lambda specimen: (specimen.received, specimen.material.digest)
+        )
         split = max(len(chosen) - len(chosen) // _HELD_BACK_ONE_IN, min_lessons)
         to_learn += chosen[:split]
         later += chosen[split:]
@@ -75,7 +81,7 @@ def choose(specimens: Sequence[Specimen], messages: int, min_lessons: int) -> Sa
 
 def _is_a_matter_of_taste(chosen: Specimen, copies: list[Specimen]) -> bool:
     """One person's Junk must not teach the site against what a colleague keeps."""
-    return chosen.label == "spam" and any(one.label == "ham" for one in copies)
+    return chosen.label == "spam" and any(specimen.label == "ham" for specimen in copies)
 
 
 def _worth(specimen: Specimen) -> tuple[bool, float, bytes]:
@@ -84,7 +90,7 @@ def _worth(specimen: Specimen) -> tuple[bool, float, bytes]:
 
 def _unlike(later: list[Specimen], learned: list[Specimen]) -> list[Specimen]:
     """Copies of what was learned, or of each other, would flatter the measurement."""
-    seen, kept = {likeness for one in learned for likeness in one.likenesses}, []
+    seen, kept = {likeness for specimen in learned for likeness in specimen.likenesses}, []
     for specimen in later:
         if seen.isdisjoint(specimen.likenesses):
             kept.append(specimen)

@@ -25,9 +25,9 @@ def restoring_held_mail(
     spool, added = Spool(config.state_dir), []
     ids = [name.removeprefix(HELD) for name in parts.names() if name.startswith(HELD)]
     messages = (
-        _message(parts, one, history, is_same_site)
-        for one in ids
-        if not (spool.has(one) or spool.was_settled(one))
+        _message(parts, mail_id, history, is_same_site)
+        for mail_id in ids
+        if not (spool.has(mail_id) or spool.was_settled(mail_id))
     )
     waiting = ((held, raw) for held, raw in messages if held.waiting)
     if config.store.url and ids:

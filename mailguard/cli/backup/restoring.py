@@ -146,7 +146,7 @@ def _opened(path: Path, state_dir: Path) -> Iterator[_Backup]:
             verify(store := Store(database))
             (parts := Parts(database)).verify()
             databases = {}
-            for name in [one.removesuffix(".sqlite") for one in parts.names() if one.endswith(".sqlite")]:
+            for name in [part.removesuffix(".sqlite") for part in parts.names() if part.endswith(".sqlite")]:
                 if name not in DATABASES:
                     raise StoreError("it was written by a newer mailguard")
                 with open(Path(scratch, f"{name}.sqlite"), "wb") as copy:

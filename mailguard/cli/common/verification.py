@@ -35,7 +35,7 @@ class Verification(NamedTuple):
 
     def word(self, method: str) -> str:
         """One of RFC 8601's."""
-        outcomes = [one.outcome for one in self.results if one.check == method]
+        outcomes = [result.outcome for result in self.results if result.check == method]
         words = ["temperror" if outcome in NO_ANSWER else outcome for outcome in outcomes]
         order = {"dkim": _BEST_SIGNATURE_FIRST, "dmarc": _WORST_AUTHOR_FIRST}.get(method, ())
         return next((word for word in order if word in words), words[0])
@@ -66,14 +66,14 @@ def verify(config: Config, raw: bytes, client: str, helo: str, sender: str | Non
         "dmarc": because("dmarc-needs-spf" if mail.message.authors else "dmarc-no-author"),
         "arc": because("arc-unsealed"),
     }
-    ran = {one.check for one in results}
+    ran = {result.check for result in results}
     if "dmarc" not in ran and any(
-        one.outcome in NO_ANSWER for one in results if one.check in ("spf", "dkim")
+        result.outcome in NO_ANSWER for result in results if result.check in ("spf", "dkim")
     ):
         results.append(CheckResult("dmarc", "temperror", because("dmarc-needs-answers")))
         ran.add("dmarc")
     results += [CheckResult(method, "none", reasons[method]) for method in METHODS if method not in ran]
-    results.sort(key=lambda one: METHODS.index(one.check) if one.check in METHODS else len(METHODS))
+    results.sort(key=lambda result: METHODS.index(result.check) if result.check in METHODS else len(METHODS))
     return Verification(origin, list(mail.message.authors), notes, results, list(trace))
 
 

@@ -46,7 +46,7 @@ def catch_forgery(site: Site, bank: Bank) -> None:
             outcome = site.send(port, raw, AUTHOR, client)
             (path := site.folder / "letter.eml").write_bytes(raw)
             [working] = site.ask("verify", "--client", client, "--sender", AUTHOR, path)
-            sentences = [one["sentence"] for one in working["checks"] if one["outcome"] != "none"]
+            sentences = [check["sentence"] for check in working["checks"] if check["outcome"] != "none"]
             header = f"Authentication-Results: {outcome.authentication}"
             _show(outcome.fate, f"{story} ({client})", outcome.evidence, header, *sentences)
 

@@ -36,9 +36,9 @@ async def _examine(config: Config) -> list[Finding]:
     findings = await asyncio.gather(*(_probe(address, seconds) for address in addresses))
     has_resolver = not all(finding.remedy for finding in findings)
     resolver, dns_lists = Resolver(addresses), configured_lists(config)
-    await asyncio.gather(*(one.test(resolver, seconds) for one in dns_lists))
+    await asyncio.gather(*(dns_list.test(resolver, seconds) for dns_list in dns_lists))
     resolver.close()
-    return findings + [_list_finding(one, has_resolver) for one in dns_lists]
+    return findings + [_list_finding(dns_list, has_resolver) for dns_list in dns_lists]
 
 
 def _written(server: Server) -> str:

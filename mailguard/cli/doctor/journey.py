@@ -90,7 +90,7 @@ def _follow_message(config: Config, journey: Journey, mailbox: Mailbox) -> Gener
         yield Finding("filter", f"mailguard has no record of it after {journey.seconds:g} seconds", remedy)
     yield _judge_arrival(trace, journey, mailbox)
     if copy:
-        yield from check_headers(config, copy.fields, [one.fields for one in mailbox.newest()])
+        yield from check_headers(config, copy.fields, [found.fields for found in mailbox.newest()])
     return bool(trace.header)
 
 
@@ -136,7 +136,7 @@ def _trace(config: Config, journey: Journey, mailbox: Mailbox, kind: str, text: 
     reply = _hand_in(config, journey, raw.replace("\n", "\r\n").encode())
     trace, deadline = _Trace(reply, None, None), time.monotonic() + journey.seconds
     while reply.startswith("2"):
-        copy = trace.copy or next((one for one in mailbox.newest() if _bears(one, mark)), None)
+        copy = trace.copy or next((found for found in mailbox.newest() if _bears(found, mark)), None)
         trace = _Trace(reply, _entry_with(config, mark), copy)
         # The history is written a moment after the delivery.
         awaits_entry = config.history.enabled and not trace.entry

@@ -64,7 +64,7 @@ class Mailbox:
         with opener() as account:
             for folder, role, _ in account.folders():
                 latest = account.latest(folder, list(account.listing(folder)), _NEWEST)
-                unseen = [one for one in latest if (name, folder, one) not in self._copies]
-                for one, message in account.read(folder, unseen):
+                unseen = [key for key in latest if (name, folder, key) not in self._copies]
+                for key, message in account.read(folder, unseen):
                     fields = Header(message.raw).fields()
-                    self._copies[name, folder, one] = Copy(folder.lstrip(".") or "INBOX", role, fields)
+                    self._copies[name, folder, key] = Copy(folder.lstrip(".") or "INBOX", role, fields)

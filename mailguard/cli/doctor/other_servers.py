@@ -44,7 +44,8 @@ def check_headers(config: Config, probe: list[Field], recent: Sequence[list[Fiel
     for name in sorted(config.people.server_names):
         on_probe = genuine_headers(probe, [name], "stored")
         on_others = [
-            bool(genuine_headers(one, [name], "stored", config.server.trusted_networks)) for one in outside
+            bool(genuine_headers(fields, [name], "stored", config.server.trusted_networks))
+            for fields in outside
         ]
         if on_probe or sum(on_others) > len(outside) / 2:
             yield Finding(_TOPIC, f"{name} adds its Authentication-Results header")

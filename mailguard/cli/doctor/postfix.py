@@ -59,7 +59,9 @@ def check_way_back(config: Config) -> Iterator[Finding]:
     if config.server.maildir or relay.lmtp or relay.path or not relay.is_local:
         return
     servers = _smtp_servers()
-    way_back = next((one for name, one in servers.items() if name.split(":")[-1] == str(relay.port)), None)
+    way_back = next(
+        (server for name, server in servers.items() if name.split(":")[-1] == str(relay.port)), None
+    )
     if not way_back or not way_back["smtpd_milters"] or "no_milters" in way_back["receive_override_options"]:
         return
     if INVITATION not in way_back["smtpd_banner"]:

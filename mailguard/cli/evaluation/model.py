@@ -48,10 +48,12 @@ class ScratchModel:
             if not earlier or outranks(lesson.note, earlier.note):
                 model._lessons[labelled.digest], taught[labelled.digest] = lesson, labelled
         # As the store orders the embeddings of one moment.
-        for labelled in sorted(taught.values(), key=lambda one: checksum(one.embedding)):
+        for labelled in sorted(taught.values(), key=lambda message: checksum(message.embedding)):
             model._embed(labelled)
         by_id = {lesson.id: lesson for _, lesson in sorted(model._lessons.items())}
-        spam, ham = ([n for n, one in by_id.items() if one.note.label == label] for label in ("spam", "ham"))
+        spam, ham = (
+            [n for n, lesson in by_id.items() if lesson.note.label == label] for label in ("spam", "ham")
+        )
         learn_afresh(
             model._learner, spam, ham, lambda ids: ([by_id[n] for n in some] for some in chunks(ids))
         )

@@ -67,7 +67,7 @@ def _training(config: Config) -> Iterator[Concern]:
 
 def _logins(config: Config) -> Iterator[Concern]:
     if accounts := stopped_accounts(config) if config.outbound.has_limits else []:
-        named = _some([f"{one.login} is {one.state}" for one in accounts])
+        named = _some([f"{account.login} is {account.state}" for account in accounts])
         yield Concern("logins", f"{counted(len(accounts), 'login')} may not send.", "outbound list", named)
 
 
@@ -94,7 +94,7 @@ def _expiring_ham(config: Config) -> Iterator[Concern]:
         if len(expiring) > _MOST_JUDGED:
             sentence += f" of the {_MOST_JUDGED} that were looked at, out of {len(expiring):,}"
         hams.sort(key=lambda held: held.expires)
-        named = [f"{one.id}  {one.author or one.sender}: {one.subject}" for one in hams]
+        named = [f"{held.id}  {held.author or held.sender}: {held.subject}" for held in hams]
         yield Concern("expiring", f"{sentence}.", "quarantine show ID", _some(named))
 
 

@@ -35,7 +35,8 @@ def probe_lists(config: Config, lists: Sequence[DnsList]) -> None:
 def lists_set_aside(lists: Sequence[DnsList]) -> list[str]:
     """No part of the daemon's health: a list fails for every host at once, and mail flows without it."""
     return [
-        f"the DNS list {one.name} is set aside: {one.health.reason}. `mailguard doctor` says how to mend it"
-        for one in lists
-        if one.health.state == "failing"
+        f"the DNS list {dns_list.name} is set aside: {dns_list.health.reason}. "
+        "`mailguard doctor` says how to mend it"
+        for dns_list in lists
+        if dns_list.health.state == "failing"
     ]

@@ -80,8 +80,8 @@ def _shares(title: str, counts: dict[str, int], names: dict[str, str], total: in
 
 def _ranking(title: str, ranking: Ranking) -> Table:
     rows = [
-        Row(printable(one.name, _MOST_CHARACTERS), [f"{n:,}" for n in (one.messages, one.spam, one.unsure)])
-        for one in ranking.top
+        Row(printable(row.name, _MOST_CHARACTERS), [f"{n:,}" for n in (row.messages, row.spam, row.unsure)])
+        for row in ranking.top
     ]
     return Table(title, ["Messages", "Spam", "Unsure"], rows, ranking.others)
 

@@ -32,7 +32,9 @@ def make_report(
     if lists is None:
         probe_lists(config, lists := configured_lists(config))
     attention = list(present_concerns(config))
-    attention += [Concern("dns-list", f"{one[0].upper()}{one[1:]}.") for one in lists_set_aside(lists)]
+    attention += [
+        Concern("dns-list", f"{problem[0].upper()}{problem[1:]}.") for problem in lists_set_aside(lists)
+    ]
     figures, notes = Figures(), list[str]()
     try:
         with open_history(config) as history:

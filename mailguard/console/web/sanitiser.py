@@ -64,7 +64,9 @@ def _rules(rules: Iterable[Any]) -> str:
 
 def _declarations(block: Any) -> str:
     parsed = tinycss2.parse_blocks_contents(block)
-    return ";".join(one.serialize() for one in parsed if one.type == "declaration" and _is_inert(one.value))
+    return ";".join(
+        item.serialize() for item in parsed if item.type == "declaration" and _is_inert(item.value)
+    )
 
 
 def _is_inert(values: Iterable[Any]) -> bool:

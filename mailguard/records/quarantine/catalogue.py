@@ -184,8 +184,8 @@ def _word_test(word: str, people: PeopleSettings) -> Callable[[Card], bool]:
 def _cards_on(shelf: Shelf) -> list[Card]:
     stamps = shelf.stamps()
     old = _remembered.get(shelf.location, {})
-    known = {one: entry for one, entry in old.items() if stamps.get(one) == entry[0]}
-    changed = [one for one in stamps if one not in known]
+    known = {mail_id: entry for mail_id, entry in old.items() if stamps.get(mail_id) == entry[0]}
+    changed = [mail_id for mail_id in stamps if mail_id not in known]
     known.update({held.id: (stamps[held.id], Card.of(held)) for held in shelf.envelopes(changed)})
     _remembered[shelf.location] = known
     return [card for _, card in known.values() if card.holds]

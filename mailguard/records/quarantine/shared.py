@@ -112,7 +112,9 @@ class SharedShelf:
         sql = "SELECT id, shared_at FROM held WHERE states != '' AND shared_at < ? ORDER BY id"
         rows = self.database.query(sql, [int(horizon.before)])
         return [
-            one for one, shared_at in rows if horizon.is_past(shared_at) and horizon.is_past(moment_of(one))
+            mail_id
+            for mail_id, shared_at in rows
+            if horizon.is_past(shared_at) and horizon.is_past(moment_of(mail_id))
         ]
 
     def sync(self) -> None:

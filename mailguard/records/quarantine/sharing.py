@@ -27,8 +27,8 @@ class Sharer:
         if _noted(self._config.state_dir / _LEAVING_FILE) != self._copied_back:
             return
         lately = time.monotonic() - _RETRY_SECONDS
-        self._failed_at = {one: when for one, when in self._failed_at.items() if when > lately}
-        if not (ids := [one for one in self._spool.ids() if one not in self._failed_at]):
+        self._failed_at = {mail_id: when for mail_id, when in self._failed_at.items() if when > lately}
+        if not (ids := [mail_id for mail_id in self._spool.ids() if mail_id not in self._failed_at]):
             return
         refusal = None
         with open_shared(self._config, create=True) as shared:

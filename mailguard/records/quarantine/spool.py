@@ -123,7 +123,9 @@ class Spool:
         """By their names, so that a damaged envelope expires too."""
         old = [mail_id for mail_id in self.ids() if horizon.is_past(moment_of(mail_id))]
         spared = {
-            one.id for one in self.envelopes(old) if one.restored_at and not horizon.is_past(one.restored_at)
+            held.id
+            for held in self.envelopes(old)
+            if held.restored_at and not horizon.is_past(held.restored_at)
         }
         return [mail_id for mail_id in old if mail_id not in spared]
 

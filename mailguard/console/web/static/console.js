@@ -15,7 +15,7 @@ const isArmed = (control) => getComputedStyle(control).pointerEvents !== "none";
 addEventListener("keydown", (event) => {
   const typing = event.target.matches("input, textarea, select");
   if (typing || leaving || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  const target = [...document.querySelectorAll("[data-key]")].find((one) => one.dataset.key === event.key.toLowerCase());
+  const target = [...document.querySelectorAll("[data-key]")].find((button) => button.dataset.key === event.key.toLowerCase());
   if (!target) return;
   event.preventDefault();
   if (target.matches("input")) {
