@@ -135,7 +135,7 @@ def test_greylisting_sets_off_no_alert_but_a_stopped_login_does(sites, mode):
     def counts():
         lines = site.daemon.request("/metrics").text.splitlines()
         return [
-            sum(int(line.split()[-1]) for line in lines if f'status="{status}"' in line)
+            sum(float(line.split()[-1]) for line in lines if f'status="{status}"' in line)
             for status in ("greylisted", "deferred")
         ]
 

@@ -2,11 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from mailguard import __version__
 from mailguard.authentication.dns.lists import DnsList
@@ -24,8 +27,6 @@ from mailguard.store.follower import store_health
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 
-Samples = dict[str, float]
-"""Values by what follows the metric's name."""
 _FAILING_SECONDS = 900
 """A check that no mail has needed for so long may have recovered unseen."""
 _CHECK_NAMES = [*(check.name for check in (*NETWORK_CHECKS, *LOCAL_CHECKS)), *STEPS]
@@ -83,63 +84,76 @@ def health(config: Config, daemon: DaemonStatus) -> Health:
     )
 
 
-def metrics(config: Config, daemon: DaemonStatus) -> str:
-    lines = []
-    for name, kind, meaning, samples in _families(config, daemon):
-        lines += [f"# HELP mailguard_{name} {meaning}.", f"# TYPE mailguard_{name} {kind}"]
-        lines += [f"mailguard_{name}{labels} {value:.15g}" for labels, value in samples.items()]
-    return "\n".join(lines) + "\n"
+class Metrics(Collector):
+    """The workers count in shared memory, so the families are made afresh from their totals."""
+
+    def __init__(self, config: Config, daemon: DaemonStatus) -> None:
+        self._config, self._daemon = config, daemon
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _counters(self._daemon)
+        yield from _gauges(self._config, self._daemon)
 
 
-def _families(config: Config, daemon: DaemonStatus) -> Iterator[tuple[str, str, str, Samples]]:
-    totals, store = daemon.totals, store_health(config)
-    labelled = '{{via="{}",verdict="{}",status="{}"}}'
-    messages = {labelled.format(*kind): totals[kind] for kind in KINDS}
-    yield "messages_total", "counter", "Messages by protocol, verdict and fate", messages
-    counts = list(accumulate(totals[bucket] for bucket in range(len(DELAY_BOUNDS) + 1)))
-    delays = {f'_bucket{{le="{top}"}}': n for top, n in zip((*DELAY_BOUNDS, "+Inf"), counts, strict=True)}
-    delays |= {"_sum": totals["seconds"], "_count": counts[-1]}
-    yield "message_seconds", "histogram", "From the end of a message to its answer", delays
-    yield "scoring_faults_total", "counter", "Messages passed as unsure after a fault", {"": totals["faults"]}
-    lost = {f'{{record="{name}"}}': totals[name] for name in ("history", "sent", "lessons")}
-    yield "records_lost_total", "counter", "Entries that could not be written", lost
-    yield from _check_families(daemon)
-    failing = failing_checks(config.state_dir, _FAILING_SECONDS)
-    states: Samples = {f'{{check="{name}"}}': name in failing for name in _CHECK_NAMES}
-    yield "check_failing", "gauge", "1 while a check fails on one message after another", states
-    lessons = {f'{{label="{label}"}}': float(count) for label, count in _lessons(config).items()}
-    yield "lessons", "gauge", "The site's lessons in this host's snapshot", lessons
-    yield "build_info", "gauge", "The release", {f'{{version="{__version__}"}}': 1}
-    gauges: dict[str, tuple[str, float]] = {
-        "workers": ("Workers that should run", daemon.workers),
-        "workers_alive": ("Workers that are answering", daemon.alive),
-        "connections": ("Mail clients now connected", daemon.connections),
-        "store_reachable": ("1 while the snapshot follows the store", store.reachable),
-        "reload_failed": ("1 from a failed reload until one succeeds", daemon.reload_failed),
-    }
-    if store.checked_at:
-        gauges["store_check_age_seconds"] = "Since the store was last tried", time.time() - store.checked_at
-    with contextlib.suppress(OSError):
-        gauges["quarantined"] = "Messages in the quarantine", count_at_hand(config)
-    for name, (meaning, value) in gauges.items():
-        yield name, "gauge", meaning, {"": value}
-
-
-def _check_families(daemon: DaemonStatus) -> Iterator[tuple[str, str, str, Samples]]:
-    outcomes: Samples = {
-        f'{{check="{check}",outcome="{outcome}"}}': count
-        for (check, outcome), count in sorted((_NO_OUTCOMES | daemon.outcomes).items())
-    }
-    yield "check_results_total", "counter", "What the checks found", outcomes
+def _counters(daemon: DaemonStatus) -> Iterator[Metric]:
     totals = daemon.totals
-    yield "dns_queries_total", "counter", "Questions put to the resolver", {"": totals["dns-queries"]}
-    yield "dns_failures_total", "counter", "Questions that failed or timed out", {"": totals["dns-failures"]}
-    states: Samples = {}
-    for one in daemon.lists:
+    messages = {kind: totals[kind] for kind in KINDS}
+    yield _counter("messages", "Messages by protocol, verdict and fate", messages, "via", "verdict", "status")
+    counts = accumulate(totals[bucket] for bucket in range(len(DELAY_BOUNDS) + 1))
+    buckets = list(zip([*map(str, DELAY_BOUNDS), "+Inf"], counts, strict=True))
+    yield HistogramMetricFamily(
+        "mailguard_message_seconds", "From the end of a message to its answer", buckets, totals["seconds"]
+    )
+    yield _counter("scoring_faults", "Messages passed as unsure after a fault", totals["faults"])
+    lost = {(name,): totals[name] for name in ("history", "sent", "lessons")}
+    yield _counter("records_lost", "Entries that could not be written", lost, "record")
+    outcomes = _NO_OUTCOMES | daemon.outcomes
+    yield _counter("check_results", "What the checks found", outcomes, "check", "outcome")
+    yield _counter("dns_queries", "Questions put to the resolver", totals["dns-queries"])
+    yield _counter("dns_failures", "Questions that failed or timed out", totals["dns-failures"])
+
+
+def _gauges(config: Config, daemon: DaemonStatus) -> Iterator[Metric]:
+    working: dict[tuple[str, str], bool] = {}
+    for dns_list in daemon.lists:
         # Two entries that differ only in their keys have one name.
-        labels = f'{{list="{one.name}",kind="{one.kind}"}}'
-        states[labels] = min(states.get(labels, 1), one.health.state == "working")
-    yield "dns_list_up", "gauge", "1 while a DNS list passes its tests, 0 while it is set aside", states
+        labels = dns_list.name, dns_list.kind
+        working[labels] = working.get(labels, True) and dns_list.health.state == "working"
+    yield _gauge("dns_list_up", "1 while a DNS list passes its tests", working, "list", "kind")
+    failing = failing_checks(config.state_dir, _FAILING_SECONDS)
+    states = {(name,): name in failing for name in _CHECK_NAMES}
+    yield _gauge("check_failing", "1 while a check fails on one message after another", states, "check")
+    lessons = {(label,): count for label, count in _lessons(config).items()}
+    yield _gauge("lessons", "The site's lessons in this host's snapshot", lessons, "label")
+    yield _gauge("build_info", "The release", {(__version__,): 1}, "version")
+    yield _gauge("workers", "Workers that should run", daemon.workers)
+    yield _gauge("workers_alive", "Workers that are answering", daemon.alive)
+    yield _gauge("connections", "Mail clients now connected", daemon.connections)
+    yield _gauge("reload_failed", "1 from a failed reload until one succeeds", daemon.reload_failed)
+    store = store_health(config)
+    yield _gauge("store_reachable", "1 while the snapshot follows the store", store.reachable)
+    if store.checked_at:
+        age = time.time() - store.checked_at
+        yield _gauge("store_check_age_seconds", "Since the store was last tried", age)
+    with contextlib.suppress(OSError):
+        yield _gauge("quarantined", "Messages in the quarantine", count_at_hand(config))
+
+
+def _family(
+    kind: type[CounterMetricFamily | GaugeMetricFamily],
+    name: str,
+    meaning: str,
+    series: float | Mapping[Any, float],
+    *labels: str,
+) -> Metric:
+    """With `labels`, `series` has a number for each tuple of their values."""
+    family = kind(f"mailguard_{name}", meaning, labels=labels)
+    for values, number in series.items() if isinstance(series, Mapping) else [((), series)]:
+        family.add_metric(values, number)
+    return family
+
+
+_counter, _gauge = partial(_family, CounterMetricFamily), partial(_family, GaugeMetricFamily)
 
 
 def _lessons(config: Config) -> dict[str, int]:

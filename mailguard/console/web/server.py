@@ -11,6 +11,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 import msgspec
 from flask import Flask, Response, g, render_template, request
 from flask.typing import ResponseReturnValue
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
@@ -141,8 +142,8 @@ def _healthz() -> ResponseReturnValue:
 
 
 def _metrics() -> ResponseReturnValue:
-    text = monitoring.metrics(context().config, context().daemon_status())
-    return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
+    text = generate_latest(monitoring.Metrics(context().config, context().daemon_status()))
+    return Response(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _explain(error: Exception) -> ResponseReturnValue:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -16,9 +17,9 @@ from tests.support.smtp import Client, send
 
 def total(web, name, **labels):
     families = text_string_to_metric_families(web.request("/metrics").text)
-    samples = [one for family in families for one in family.samples if one.name == f"mailguard_{name}"]
+    samples = [row for family in families for row in family.samples if row.name == f"mailguard_{name}"]
     assert samples
-    return sum(one.value for one in samples if labels.items() <= one.labels.items())
+    return sum(row.value for row in samples if labels.items() <= row.labels.items())
 
 
 def test_metrics_are_summed_over_workers_and_outlive_them(tmp_path):
@@ -30,8 +31,16 @@ def test_metrics_are_summed_over_workers_and_outlive_them(tmp_path):
             ("spf", "timeout"),
             ("lists", "error"),
         ):
-            assert f'mailguard_check_results_total{{check="{check}",outcome="{outcome}"}} 0\n' in fresh
-        assert 'mailguard_messages_total{via="milter",verdict="none",status="deferred"} 0\n' in fresh
+            assert f'mailguard_check_results_total{{check="{check}",outcome="{outcome}"}} 0.0\n' in fresh
+        assert 'mailguard_messages_total{status="deferred",verdict="none",via="milter"} 0.0\n' in fresh
+        manual = (Path(__file__).parents[3] / "docs/reference/api.md").read_text()
+        documented = {
+            (f"mailguard_{name}", kind)
+            for names, kind in re.findall(r"(?m)^\| (.*) \| (counter|gauge|histogram) \|", manual)
+            for name in re.findall(r"`(\w+)", names)
+        }
+        wait_until(lambda: "store_check_age" in web.request("/metrics").text)
+        assert set(re.findall(r"# TYPE (\S+) (\S+)", web.request("/metrics").text)) == documented
         _, *workers, console = web.children()
         # With one worker stopped, the other must take the mail.
         for resting in workers:

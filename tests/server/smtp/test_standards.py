@@ -55,11 +55,11 @@ def test_notices_are_offered_only_while_the_next_hop_sends_them(tmp_path):
 
 
 def test_a_next_hop_that_is_down_shows_in_the_metrics_and_promises_no_notices(tmp_path):
-    series = 'mailguard_messages_total{via="smtp",verdict="none",status="deferred"}'
+    series = 'mailguard_messages_total{status="deferred",verdict="none",via="smtp"}'
     with WebDaemon(tmp_path, relay=free_port()) as web, Client(web.port) as client:
         assert "DSN" not in client.offers
-        assert f"{series} 0\n" in web.request("/metrics").text
+        assert f"{series} 0.0\n" in web.request("/metrics").text
         for _ in range(2):
             client.write(b"MAIL FROM:<>\r\nRCPT TO:<a@x>\r\nRCPT TO:<b@x>\r\n")
             assert [client.reply()[:3] for _ in range(3)] == ["451"] * 3
-        assert f"{series} 2\n" in web.request("/metrics").text
+        assert f"{series} 2.0\n" in web.request("/metrics").text
