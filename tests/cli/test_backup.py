@@ -97,7 +97,7 @@ def test_no_database_is_forgotten():
 def test_a_table_that_is_added_later_is_included(tmp_path, monkeypatch):
     steps = [statements("CREATE TABLE pets (name TEXT, owner TEXT, PRIMARY KEY (owner, name))")]
     monkeypatch.setattr("mailguard.store.store.MIGRATIONS", steps := [*MIGRATIONS, *steps])
-    for module in ("admin.backup.writing", "admin.backup.restoring", "training.backup"):
+    for module in ("cli.backup.writing", "cli.backup.restoring", "learning.training.backup"):
         monkeypatch.setattr(f"mailguard.{module}.MIGRATIONS", steps)
     old, new = Site(tmp_path / "old").trained(1), Site(tmp_path / "new")
     with contextlib.closing(open_database(old.config, "store", False)) as database, database.writing():
