@@ -20,9 +20,9 @@ from mailguard.cli.options import ConfigSource, json_option, with_settings
 def report(source: ConfigSource, days: int, as_json: bool) -> None:
     """Show what was filtered, and what needs attention."""
     from mailguard.console.reporting.layout import as_text
-    from mailguard.console.reporting.report import make_report
+    from mailguard.services.report import make_report
 
-    made = make_report(source.load(), days)
+    made = make_report(source.administrator(), days)
     if as_json:
         print_json([made])
     else:

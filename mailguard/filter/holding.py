@@ -12,7 +12,7 @@ from mailguard.filter.gateway import Gateway, Mail
 from mailguard.filter.header_edits import results_edit
 from mailguard.message.headers.field_text import header_of
 from mailguard.records.history.entry import headlines
-from mailguard.records.quarantine.held import Held, Reason
+from mailguard.records.quarantine.envelope import HeldEnvelope, HoldReason
 from mailguard.records.quarantine.telling import note_untold
 
 
@@ -68,10 +68,10 @@ def envelope_to_hold(
     recipients: Sequence[tuple[Address, Decision]],
     origin: Mapping[str, str],
     trace: bytes,
-) -> Held:
+) -> HeldEnvelope:
     author, subject, _ = headlines(header_of(mail.raw))
     results = results_edit(mail, config)
-    return Held(
+    return HeldEnvelope(
         id=mail.envelope.id,
         held_at=time.time(),
         sender=sender,
@@ -91,7 +91,7 @@ def envelope_to_hold(
         ],
         leaves=mail.envelope.leaves,
         reasons=[
-            Reason(decision.score, decision.rule, to.path in mail.envelope.local_recipients)
+            HoldReason(decision.score, decision.rule, to.path in mail.envelope.local_recipients)
             for to, decision in recipients
         ],
     )

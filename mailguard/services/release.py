@@ -23,8 +23,8 @@ from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import edits_for
 from mailguard.message.parsed import ParsedMessage, as_far_as_readable
 from mailguard.records.quarantine.catalogue import is_virus
+from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
 from mailguard.records.quarantine.fates import Settlement, note_fates
-from mailguard.records.quarantine.held import IN_DOUBT, SETTLED, DamagedError, Held
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.shelf import Claim, save_or_remove
 from mailguard.services.actor import Actor, User
@@ -91,7 +91,7 @@ def objection_to_release(config: Config, raw: bytes) -> str:
 
 
 def _deliver(
-    config: Config, claim: Claim, held: Held, places: list[int]
+    config: Config, claim: Claim, held: HeldEnvelope, places: list[int]
 ) -> tuple[list[Reply], ParsedMessage]:
     """A reply for each of the recipients at these places, and the message."""
     raw = claim.message()
@@ -121,7 +121,7 @@ def _deliver(
     return replies, message
 
 
-def _note_attempt(claim: Claim, held: Held, places: list[int]) -> None:
+def _note_attempt(claim: Claim, held: HeldEnvelope, places: list[int]) -> None:
     """Nothing is sent unless it can be noted who got it. After a crash, this says who may have."""
     try:
         claim.save_states(held.with_state(places, IN_DOUBT))
@@ -132,7 +132,7 @@ def _note_attempt(claim: Claim, held: Held, places: list[int]) -> None:
         log.warning("id=%s is released without a note of the attempt: %s", held.id, error)
 
 
-def _learn(actor: Actor, held: Held, message: ParsedMessage, readers: list[str]) -> str:
+def _learn(actor: Actor, held: HeldEnvelope, message: ParsedMessage, readers: list[str]) -> str:
     """Mail must get through while the store is down, so a failure only returns a warning."""
     try:
         found = [(place.encode(), text.encode()) for place, text in held.check_passages]

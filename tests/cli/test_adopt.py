@@ -11,8 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 from mailguard.cli import adopt as command
-from mailguard.cli.adopt.report import upper_bound
 from mailguard.cli.adopt.sample import fair_shares
+from mailguard.cli.adopt.wording import upper_bound
 from mailguard.learning.mailboxes.maildirs import MaildirAccount
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.store.lessons import SITE

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from mailguard.config import load_config
-from mailguard.console.web import list_watch
+from mailguard.services import dns_lists
 from tests.cli.test_doctor import problems
 from tests.console.web.test_monitoring import total
 from tests.support.command import json_lines, mailguard
@@ -146,9 +146,9 @@ def test_metrics_and_overview_but_not_health_show_a_list_set_aside(dns, tmp_path
 
 
 def test_a_list_is_seen_to_break_and_mend_without_mail(dns, tmp_path, monkeypatch):
-    monkeypatch.setattr(list_watch, "CONFIRM_AFTER_SECONDS", 0.05)
+    monkeypatch.setattr(dns_lists, "CONFIRM_AFTER_SECONDS", 0.05)
     with EmptyServer() as empty, Forwarder(dns) as switch:
-        watch = list_watch.ListWatch(load_config(options(tmp_path, settings(switch))[1]))
+        watch = dns_lists.ListWatch(load_config(options(tmp_path, settings(switch))[1]))
         try:
             for switch.upstream, state in ((dns, "working"), (empty, "failing"), (dns, "working")):
                 wait_until(lambda state=state: {one.health.state for one in watch.lists} == {state})

@@ -22,7 +22,7 @@ from mailguard.learning.training.correspondents import note_correspondents
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.learning.training.transfer import export, import_lessons
 from mailguard.records.history.database import Query, open_history
-from mailguard.records.quarantine.held import Held
+from mailguard.records.quarantine.envelope import HeldEnvelope
 from mailguard.records.quarantine.shared import open_shared
 from mailguard.records.quarantine.spool import Spool
 from mailguard.services.choices import all_preferences, choose
@@ -162,7 +162,7 @@ def test_the_envelope_of_held_mail(new_site, tmp_path):
     with open_shared(site.config, True) if site.url else contextlib.nullcontext(Spool(site.state)) as shelf:
         for text in texts(60):
             address = Address(text, (text,))
-            held = Held(
+            held = HeldEnvelope(
                 new_id(), time.time(), address, [address], {"HELO": text}, False, text, 0.9, text, text
             )
             shelf.put(held, b"\0\n\r\n")

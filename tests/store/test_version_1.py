@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mailguard.learning.training.backup import verify
-from mailguard.records.quarantine.held import DamagedError
+from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.services.release import release
 from mailguard.store import store as store_module
 from mailguard.store.db.database import StoreError

@@ -4,7 +4,7 @@ import os
 import time
 
 from mailguard.delivery.transaction import Address
-from mailguard.records.quarantine.held import Held, Reason
+from mailguard.records.quarantine.envelope import HeldEnvelope, HoldReason
 from mailguard.records.quarantine.spool import Spool
 from tests.support.mail import message
 
@@ -14,7 +14,7 @@ def hold(
 ):
     """Returns its id."""
     at = at or time.time()
-    held = Held(
+    held = HeldEnvelope(
         id=f"{int(at):08x}{os.urandom(6).hex()}",
         held_at=at,
         sender=Address("bounces@example.org"),
@@ -25,7 +25,7 @@ def hold(
         score=0.9,
         author=author,
         subject=subject,
-        reasons=[Reason(0.9 + place / 100, rule) for place in range(len(recipients))],
+        reasons=[HoldReason(0.9 + place / 100, rule) for place in range(len(recipients))],
     )
     body = message(text or f"Number {held.id}.", subject).partition(b"\r\n\r\n")[2]
     Spool(state_dir).put(held, f"From: {author}\r\nSubject: {subject}\r\n\r\n".encode() + body)

@@ -55,7 +55,7 @@ def adopt(
     """
     from mailguard.cli.adopt.accounts import find_accounts
     from mailguard.cli.adopt.plan import make_plan
-    from mailguard.cli.adopt.report import plan_lines
+    from mailguard.cli.adopt.wording import plan_lines
     from mailguard.learning.following.poll import PollReport
 
     config, report = source.load(), PollReport()
@@ -102,7 +102,7 @@ def _named_sources(maildirs: Sequence[str], logins: Sequence[str], server: dict[
 
 def _learn_and_measure(config: "Config", sample: "Sample") -> None:
     from mailguard.cli.adopt.learning import learn, never_learned, try_on
-    from mailguard.cli.adopt.report import next_steps, trial_lines
+    from mailguard.cli.adopt.wording import next_steps, trial_lines
     from mailguard.filter.engine import Engine
     from mailguard.learning.training.trainer import open_trainer
 

@@ -30,7 +30,7 @@ class FoundAccount(NamedTuple):
 def find_accounts(
     config: Config, sources: Sequence[Source], skipped: Skipped, failed: Failed
 ) -> list[FoundAccount]:
-    """Each once, however many sources name it."""
+    """Each account is found once, however many sources name it."""
     roles, max_bytes = Roles(config.following), config.limits.message_bytes
     reader, found = Reader(skipped, ignore, max_bytes), {}
 

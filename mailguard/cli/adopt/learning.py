@@ -22,7 +22,7 @@ Trial = Counter[tuple[Label, Verdict]]
 def learn(trainer: Trainer, specimens: Iterable[Specimen]) -> LearnResult:
     def teaching(specimen: Specimen) -> Teaching:
         known = trainer.find(SITE, [specimen.material.digest]).values()
-        # It may have lain in that folder since before somebody corrected it.
+        # The message may have lain in its folder since before somebody corrected it.
         gives_way = any(not note.presumed and note.teacher != TEACHER for _, note in known)
         presumed = specimen.presumed or gives_way
         return Teaching(specimen.material, specimen.label, teacher=TEACHER, presumed=presumed)
@@ -31,13 +31,13 @@ def learn(trainer: Trainer, specimens: Iterable[Specimen]) -> LearnResult:
 
 
 def never_learned(trainer: Trainer, held_back: Sequence[Specimen]) -> list[Specimen]:
-    """Without any that the site was taught at some other time."""
+    """The held-back messages, without any that the site was taught at some other time."""
     known = trainer.find(SITE, [specimen.material.digest for specimen in held_back])
     return [specimen for specimen in held_back if specimen.material.digest not in known]
 
 
 def try_on(trainer: Trainer, specimens: Sequence[Specimen]) -> Trial:
-    """By the site's words and cutoffs."""
+    """Judge the messages by the site's words and cutoffs."""
     config, trial = trainer.config, Trial()
     snapshot = Snapshot(config.state_dir)
     snapshot.refresh()

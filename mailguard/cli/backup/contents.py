@@ -17,7 +17,7 @@ DATABASES: dict[str, Sequence[Migration]] = {
     throttle.NAME: throttle.MIGRATIONS,
     "mailings": mailings.MIGRATIONS,
 }
-"""A test fails if the code opens one that is not here."""
+"""A test fails if the code opens a database that is not listed here."""
 FILES = (secret.FILE_NAME, secret.SPENT_NAME)
 BOOKMARKS = "bookmarks"
 
@@ -28,4 +28,4 @@ class Contents:
     entries: int = 0
     held: int = 0
     left_out: list[str] = field(default_factory=list)
-    """Why, for each database that is too damaged to copy."""
+    """The cause, for each database that is too damaged to copy."""

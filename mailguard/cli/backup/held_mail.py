@@ -9,7 +9,7 @@ import msgspec
 from mailguard.cli.backup.parts import HELD, Parts
 from mailguard.config import Config
 from mailguard.core.safetext import printable
-from mailguard.records.quarantine.held import IN_DOUBT, SETTLED, Held, unpack
+from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, HeldEnvelope, unpack
 from mailguard.records.quarantine.shared import open_shared
 from mailguard.records.quarantine.spool import Spool
 from mailguard.store.db.database import Database
@@ -21,7 +21,7 @@ _OVER = ("released", "deleted", "expired")
 def restoring_held_mail(
     config: Config, parts: Parts, history: Database | None, is_same_site: bool
 ) -> Iterator[int]:
-    """Gives how many messages were added. They go again if the block fails."""
+    """Gives how many messages were added. They are removed again if the block fails."""
     spool, added = Spool(config.state_dir), []
     ids = [name.removeprefix(HELD) for name in parts.names() if name.startswith(HELD)]
     messages = (
@@ -45,12 +45,14 @@ def restoring_held_mail(
         raise
 
 
-def _message(parts: Parts, mail_id: str, history: Database | None, is_same_site: bool) -> tuple[Held, bytes]:
+def _message(
+    parts: Parts, mail_id: str, history: Database | None, is_same_site: bool
+) -> tuple[HeldEnvelope, bytes]:
     envelope, _, raw = parts.read(HELD + mail_id).partition(b"\n")
     held = msgspec.structs.replace(unpack(envelope, mail_id, HELD + mail_id), restored_at=time.time())
     fates = history.query("SELECT recipient, status FROM fates WHERE id = ?", [mail_id]) if history else []
     if is_same_site and not fates:
-        # It has left this very site, and nothing says how.
+        # The message has left this site's quarantine, and nothing says how.
         return held.with_state(held.waiting, IN_DOUBT), raw
     over = {recipient for recipient, status in fates if status in _OVER}
     places = [place for place, to in enumerate(held.recipients) if printable(to.text, 320) in over]

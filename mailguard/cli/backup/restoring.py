@@ -113,7 +113,7 @@ def _restore_files(state_dir: Path, backup: _Backup, identity: str, is_same_site
             with replace_durably(state_dir / name) as file:
                 file.write(backup.parts.read(name))
     if BOOKMARKS in names and (old := backup.store.identity):
-        # Other hosts' bookmarks may be ahead of the store, which has a new identity for that. These are not.
+        # The store's new identity voids other hosts' bookmarks. The backup's own match it, so they are kept.
         text = backup.parts.read(BOOKMARKS).decode().replace(old, identity)
         Bookmarks(state_dir).replace_everything(json.loads(text))
 

@@ -51,7 +51,7 @@ def _up_to_date(database: Database, steps: Sequence[Migration]) -> Database:
 
 
 def _copy_at_rest(path: Path, copy: Path) -> Path:
-    """With its log, which has the latest changes."""
+    """The database is copied with its log, which has the latest changes."""
     for _ in range(_TRIES):
         before = _stamps(path)
         Path(f"{copy}-wal").unlink(missing_ok=True)

@@ -16,7 +16,7 @@ from mailguard.core.statedir import sync_dir
 from mailguard.learning.mailboxes.bookmarks import Bookmarks
 from mailguard.learning.training.backup import verify
 from mailguard.records.history.database import NotFoundError
-from mailguard.records.quarantine.held import DamagedError
+from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.shared import open_shared
 from mailguard.records.quarantine.shelf import Shelf
 from mailguard.records.quarantine.spool import Spool

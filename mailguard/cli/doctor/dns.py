@@ -8,10 +8,10 @@ from mailguard.authentication.dns import DnsError, Resolver, lists
 from mailguard.authentication.dns.servers import Server, find_servers
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
-from mailguard.console.reporting.dns_lists import configured_lists
 from mailguard.core.errors import MailguardError
+from mailguard.services.dns_lists import configured_lists
 
-# A resolver must ask others for it. That it does not exist is as good an answer as any.
+# A resolver must ask others for this name. That it does not exist is as good an answer as any.
 _PROBE = "example.com"
 _MEND_RESOLVER = (
     "start that resolver and let this host ask it, or name one that works in dns.servers; "
@@ -22,7 +22,7 @@ _MEND_RESOLVER = (
 def check_dns(config: Config) -> Iterator[Finding]:
     checks = config.checks
     if checks.authenticates or checks.client_lists or checks.domain_lists:
-        # The findings say what it would log.
+        # The findings repeat whatever a list's test would log.
         logging.getLogger(lists.__name__).setLevel(logging.ERROR)
         yield from asyncio.run(_examine(config))
 

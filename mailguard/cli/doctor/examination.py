@@ -5,17 +5,15 @@ from pathlib import Path
 
 from mailguard.cli.doctor.connections import check_certificate, check_listeners, check_next_hop
 from mailguard.cli.doctor.dns import check_dns
-from mailguard.cli.doctor.failures import check_failures
 from mailguard.cli.doctor.finding import Finding
 from mailguard.cli.doctor.journey import Journey, follow
+from mailguard.cli.doctor.judging import check_failures, check_semantic
 from mailguard.cli.doctor.kept_mail import check_digests, check_history, check_quarantine
 from mailguard.cli.doctor.other_servers import check_past_results
-from mailguard.cli.doctor.pooler import pooler_problem
 from mailguard.cli.doctor.postfix import check_milter_is_asked, check_way_back
 from mailguard.cli.doctor.scanning import check_attachments, check_clamav
-from mailguard.cli.doctor.semantic import check_semantic
 from mailguard.cli.doctor.sources import check_sources
-from mailguard.cli.doctor.state import check_permissions, check_store, obstacle_to_writing
+from mailguard.cli.doctor.state import check_permissions, check_store, obstacle_to_writing, pooler_problem
 from mailguard.config import Config
 from mailguard.config.filter import OBSERVING
 from mailguard.core.errors import MailguardError

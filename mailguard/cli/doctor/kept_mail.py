@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
-from mailguard.console.selfservice.digest import holdings_by_person
+from mailguard.console.digest import holdings_by_person
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.notices import postmaster
 from mailguard.records.history.database import Query, open_history
@@ -29,7 +29,7 @@ def check_history(config: Config) -> Iterator[Finding]:
     except NoStoreError:
         yield Finding("history", "there is none yet; the first message creates it")
     except UnreachableError:
-        # It is in the store's database, whose check gives the cause.
+        # The store's own check reports a database that cannot be reached.
         return
     except DamagedStoreError as error:
         yield Finding(

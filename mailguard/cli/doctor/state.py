@@ -10,7 +10,8 @@ from pathlib import Path
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
-from mailguard.store.db.database import NoStoreError, UnreachableError
+from mailguard.store.db.database import NoStoreError, PoolFullError, StoreError, UnreachableError
+from mailguard.store.db.opening import shares_sessions
 from mailguard.store.lessons import SITE
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import has_words, snapshot_dir
@@ -109,3 +110,18 @@ def _missing_store(config: Config) -> Finding:
 
 def _was_left_behind(config: Config) -> bool:
     return bool(config.store.url) and os.path.exists(config.state_dir / FILE_NAME)
+
+
+def pooler_problem(config: Config) -> Finding | None:
+    try:
+        if config.store.url and shares_sessions(config):
+            fact = "a pooler shares its sessions among clients, so statements can reach the wrong schema"
+            return Finding("store", fact, "set PgBouncer's pool_mode to session for this database")
+    except PoolFullError as error:
+        return Finding(
+            "store", str(error), "raise the pool's size, and check that the pooler reaches its server"
+        )
+    except StoreError:
+        # The store's own check gives the cause.
+        pass
+    return None

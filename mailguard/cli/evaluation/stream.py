@@ -103,7 +103,7 @@ def indexed_mail(index: Path, skipped: Skipped, max_bytes: int) -> Iterator[tupl
 
 
 def _read_past(content: BinaryIO, limit: int) -> bytes:
-    """All of it, or just more than the limit. One read of that size would set aside as much memory."""
+    """The whole file, or just more than the limit. One read of that size would set aside as much memory."""
     raw = bytearray()
     while len(raw) <= limit and (block := formats.read_block(content, 64 * 1024)):
         raw += block

@@ -1,1 +1,1 @@
-"""What was filtered and what needs attention, for the terminal, the console and the weekly mail."""
+"""The report as people read it: in the terminal, on the console and in the weekly mail."""

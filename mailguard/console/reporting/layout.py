@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mailguard.console.reporting.figures import Figures, Ranking
-from mailguard.console.reporting.report import Report
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import decision_sentence
+from mailguard.records.history.figures import Figures, Ranking
+from mailguard.services.report import Report
 
 _MOST_CHARACTERS = 200
 _VERDICT_NAMES = {"none": "not judged"}

@@ -8,10 +8,11 @@ from datetime import date, datetime, time, timedelta
 
 from mailguard.config import Config
 from mailguard.console.reporting.layout import as_text, period
-from mailguard.console.reporting.report import make_report
 from mailguard.delivery.mailings import Round, every_round, open_mailings
 from mailguard.delivery.notices import postmaster, send_notice
 from mailguard.records.history.database import open_history
+from mailguard.services.actor import Administrator
+from mailguard.services.report import make_report
 from mailguard.store.db.database import NoStoreError
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ def send_report(config: Config, due: Round) -> None:
     with open_mailings(config) as mailings, mailings.turn("report", address, due) as is_ours:
         if not is_ours:
             return
-        report = make_report(config, _DAYS, monday - timedelta(1))
+        report = make_report(Administrator(config, "housekeeper"), _DAYS, monday - timedelta(1))
         subject = f"mailguard on {config.server.name}, {period(report)}"
         if report.attention:
             subject += ": needs attention"

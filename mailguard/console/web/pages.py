@@ -6,9 +6,7 @@ from dataclasses import replace
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from mailguard.console.reporting.dns_lists import lists_set_aside
 from mailguard.console.reporting.layout import period, tables
-from mailguard.console.reporting.report import make_report
 from mailguard.console.web.context import actor, config, context, history_query, number_from
 from mailguard.console.web.letter import Letter, frame
 from mailguard.console.web.monitoring import health
@@ -18,7 +16,9 @@ from mailguard.core import charts
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.services import held_mail, history, status
+from mailguard.services.dns_lists import lists_set_aside
 from mailguard.services.history import CHOICES, Query
+from mailguard.services.report import make_report
 from mailguard.store.db.database import NoStoreError, StoreError
 from mailguard.store.throttle.accounts import NotStoppedError
 
@@ -152,7 +152,7 @@ def words() -> ResponseReturnValue:
 @blueprint.get("/report")
 def report() -> ResponseReturnValue:
     days = number_from("days", 7, _MOST_REPORTED_DAYS)
-    made = make_report(config(), days, lists=context().daemon_status().lists)
+    made = make_report(actor(), days, lists=context().daemon_status().lists)
     return render_template(
         "report.html",
         report=made,

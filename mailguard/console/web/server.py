@@ -34,7 +34,7 @@ from mailguard.console.web.self_service.application import users_application
 from mailguard.console.web.uploads import MOST_READ_BYTES, SMALL_BYTES, limit_uploads
 from mailguard.core.errors import MailguardError
 from mailguard.filter.engine import Engine
-from mailguard.records.quarantine.held import DamagedError
+from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.shelf import BusyError
 from mailguard.services.actor import Administrator, NotAllowedError
 from mailguard.services.history import BadQueryError, NotFoundError

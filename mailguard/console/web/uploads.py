@@ -1,12 +1,12 @@
-"""Keeps waitress from storing a body that will be refused. Left alone, it stores all before it asks."""
+"""Limits a request's size and time. Left alone, waitress stores any body, however slowly it comes."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from waitress.buffers import OverflowableBuffer
+from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
-
-from mailguard.console.web.deadline import TimedChannel
 
 SMALL_BYTES = 64 * 1024
 """So much is taken from anyone."""
@@ -15,6 +15,21 @@ MOST_READ_BYTES = 2**32
 
 Allowance = Callable[[Mapping[str, str], str], int]
 """How large a body may be, given the request's headers in CGI form and its client."""
+_LEAST_BYTES_A_SECOND = 16 * 1024
+
+
+class TimedChannel(HTTPChannel):
+    """A request gets the server's `channel_timeout`, and more in proportion to its size."""
+
+    _deadline = 0.0
+
+    def received(self, data: bytes) -> bool:
+        if self.request is None:
+            self._deadline = time.monotonic() + self.adj.channel_timeout
+        self._deadline += len(data) / _LEAST_BYTES_A_SECOND
+        if time.monotonic() > self._deadline:
+            self.will_close = True
+        return super().received(data)
 
 
 class _Body(OverflowableBuffer):

@@ -17,7 +17,7 @@ from mailguard.core.safetext import printable
 from mailguard.core.verdict import BY_RULE, TOO_LARGE
 from mailguard.records.history.database import BadQueryError
 from mailguard.records.history.search import as_typed, spellings, words_in
-from mailguard.records.quarantine.held import IN_DOUBT, Held
+from mailguard.records.quarantine.envelope import IN_DOUBT, HeldEnvelope
 from mailguard.records.quarantine.shelf import Shelf, is_id
 
 _MOST_WORDS = 20
@@ -67,7 +67,7 @@ class HeldQuery:
     """Only what was held by then."""
 
 
-class Card(NamedTuple):
+class IndexEntry(NamedTuple):
     """What a listing needs of an envelope."""
 
     order: tuple[str, float, str]
@@ -81,7 +81,7 @@ class Card(NamedTuple):
     kept_since: float
 
     @classmethod
-    def of(cls, held: Held) -> "Card":
+    def of(cls, held: HeldEnvelope) -> "IndexEntry":
         holds, addresses = [], []
         for place in held.waiting:
             addresses.append(address := held.recipients[place].text)
@@ -101,7 +101,7 @@ class Card(NamedTuple):
     def id(self) -> str:
         return self.order[-1]
 
-    def only(self, is_theirs: Callable[[str], bool]) -> "Card | None":
+    def only(self, is_theirs: Callable[[str], bool]) -> "IndexEntry | None":
         places = [place for place, address in enumerate(self.addresses) if is_theirs(address)]
         if len(places) in (0, len(self.holds)):
             return self if places else None
@@ -124,7 +124,7 @@ class Card(NamedTuple):
         )
 
 
-_remembered: dict[str, dict[str, tuple[Hashable, Card]]] = {}
+_remembered: dict[str, dict[str, tuple[Hashable, IndexEntry]]] = {}
 
 
 def needs_administrator(rule: str) -> bool:
@@ -157,35 +157,35 @@ def recipient_test(recipient: str, people: PeopleSettings) -> Callable[[str], bo
     return is_theirs
 
 
-def find(shelves: Iterable[Shelf], query: HeldQuery, people: PeopleSettings) -> list[Card]:
+def find(shelves: Iterable[Shelf], query: HeldQuery, people: PeopleSettings) -> list[IndexEntry]:
     """Newest first."""
-    by_id = {card.id: card for shelf in shelves for card in _cards_on(shelf)}
-    cards = [card for card in by_id.values() if card.order[1] <= query.until]
+    by_id = {entry.id: entry for shelf in shelves for entry in _index_of(shelf)}
+    entries = [entry for entry in by_id.values() if entry.order[1] <= query.until]
     if query.before:
         if not is_id(query.before):
             raise BadQueryError("before must be the id of a message")
         # If that message has gone, its whole second is listed again rather than any of it missed.
         last = by_id[query.before].order if query.before in by_id else (query.before[:8], math.inf, "")
-        cards = [card for card in cards if card.order < last]
+        entries = [entry for entry in entries if entry.order < last]
     if query.recipient:
         is_theirs = recipient_test(query.recipient, people)
-        cards = [theirs for card in cards if (theirs := card.only(is_theirs))]
+        entries = [theirs for entry in entries if (theirs := entry.only(is_theirs))]
     for word in words_in(query.text)[:_MOST_WORDS]:
-        cards = list(filter(_word_test(word, people), cards))
-    return sorted(cards, key=lambda card: card.order, reverse=True)
+        entries = list(filter(_word_test(word, people), entries))
+    return sorted(entries, key=lambda entry: entry.order, reverse=True)
 
 
-def _word_test(word: str, people: PeopleSettings) -> Callable[[Card], bool]:
+def _word_test(word: str, people: PeopleSettings) -> Callable[[IndexEntry], bool]:
     occurs = re.compile("|".join(map(re.escape, spellings(word, people)))).search
     is_in_address = cache(lambda address: bool(occurs(f"{address} {people.person(address)}".casefold())))
-    return lambda card: bool(occurs(card.words)) or any(map(is_in_address, card.addresses))
+    return lambda entry: bool(occurs(entry.words)) or any(map(is_in_address, entry.addresses))
 
 
-def _cards_on(shelf: Shelf) -> list[Card]:
+def _index_of(shelf: Shelf) -> list[IndexEntry]:
     stamps = shelf.stamps()
     old = _remembered.get(shelf.location, {})
-    known = {mail_id: entry for mail_id, entry in old.items() if stamps.get(mail_id) == entry[0]}
+    known = {mail_id: pair for mail_id, pair in old.items() if stamps.get(mail_id) == pair[0]}
     changed = [mail_id for mail_id in stamps if mail_id not in known]
-    known.update({held.id: (stamps[held.id], Card.of(held)) for held in shelf.envelopes(changed)})
+    known.update({held.id: (stamps[held.id], IndexEntry.of(held)) for held in shelf.envelopes(changed)})
     _remembered[shelf.location] = known
-    return [card for _, card in known.values() if card.holds]
+    return [entry for _, entry in known.values() if entry.holds]

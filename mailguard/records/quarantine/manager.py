@@ -14,14 +14,14 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.records.history.database import NotFoundError
 from mailguard.records.quarantine.catalogue import (
-    Card,
     HeldMessage,
     HeldQuery,
+    IndexEntry,
     find,
     recipient_test,
 )
+from mailguard.records.quarantine.envelope import SETTLED, DamagedError, HeldEnvelope
 from mailguard.records.quarantine.fates import Settlement, note_fates
-from mailguard.records.quarantine.held import SETTLED, DamagedError, Held
 from mailguard.records.quarantine.shared import SharedShelf, open_shared
 from mailguard.records.quarantine.sharing import note_count
 from mailguard.records.quarantine.shelf import BusyError, Claim, Shelf, not_held, save_or_remove
@@ -53,21 +53,23 @@ class Quarantine:
     def search(self, query: HeldQuery, start: int = 0, limit: int | None = None) -> Listing:
         """Newest first."""
         try:
-            cards, warning = self._find(query), ""
+            entries, warning = self._find(query), ""
         except StoreError as error:
-            if not (cards := find([self._spool], query, self._config.people)):
+            if not (entries := find([self._spool], query, self._config.people)):
                 raise
             warning = f"Only what is still on this host is listed: {error}"
-        return Listing([card.described(self._config) for card in cards[start:][:limit]], len(cards), warning)
+        return Listing(
+            [entry.described(self._config) for entry in entries[start:][:limit]], len(entries), warning
+        )
 
     def ids(self, query: HeldQuery) -> list[str]:
-        return [card.id for card in self._find(query)]
+        return [entry.id for entry in self._find(query)]
 
     def unreadable(self) -> list[str]:
         """The ids of what no search can find, as the envelope is damaged."""
         with self._shelves() as shelves:
             suspects = {mail_id for shelf in shelves for mail_id in shelf.stamps()}
-            suspects -= {card.id for card in find(shelves, HeldQuery(), self._config.people)}
+            suspects -= {entry.id for entry in find(shelves, HeldQuery(), self._config.people)}
             return sorted(mail_id for mail_id in suspects if any(shelf.has(mail_id) for shelf in shelves))
 
     def has(self, mail_id: str) -> bool:
@@ -84,12 +86,12 @@ class Quarantine:
                 if not shared:
                     raise
                 held, raw = shared.read(mail_id)
-        if not (card := Card.of(held).only(recipient_test(recipient, self._config.people))):
+        if not (entry := IndexEntry.of(held).only(recipient_test(recipient, self._config.people))):
             raise not_held(mail_id)
-        return card.described(self._config), raw
+        return entry.described(self._config), raw
 
     @contextlib.contextmanager
-    def settling(self, mail_id: str, recipient: str) -> Iterator[tuple[Claim, Held, list[int]]]:
+    def settling(self, mail_id: str, recipient: str) -> Iterator[tuple[Claim, HeldEnvelope, list[int]]]:
         """The claim, the envelope and the places of the recipients meant. What is changed is then synced."""
         with self._claim(mail_id) as claim:
             held = claim.envelope()
@@ -121,7 +123,7 @@ class Quarantine:
         """Take every trace of this recipient off the envelopes. Returns how many messages had one."""
         people, count = self._config.people, 0
 
-        def others(held: Held) -> list[int]:
+        def others(held: HeldEnvelope) -> list[int]:
             return [place for place, to in enumerate(held.recipients) if people.person(to.text) != person]
 
         with self._shelves() as shelves:
@@ -179,7 +181,7 @@ class Quarantine:
         log.info("id=%s deleted from the quarantine for <%s>", mail_id, printable(recipient))
         return [Settlement(mail_id, "deleted", held.recipients[place].text) for place in places]
 
-    def _find(self, query: HeldQuery) -> list[Card]:
+    def _find(self, query: HeldQuery) -> list[IndexEntry]:
         with self._shelves() as shelves:
             return find(shelves, query, self._config.people)
 
@@ -212,7 +214,7 @@ class Quarantine:
             yield claim
 
 
-def _places(held: Held, is_theirs: Callable[[str], bool]) -> list[int]:
+def _places(held: HeldEnvelope, is_theirs: Callable[[str], bool]) -> list[int]:
     if places := [place for place in held.waiting if is_theirs(held.recipients[place].text)]:
         return places
     raise not_held(held.id)

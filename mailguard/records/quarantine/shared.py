@@ -9,7 +9,7 @@ import msgspec
 from mailguard.config import Config
 from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
-from mailguard.records.quarantine.held import Held, moment_of, unpack
+from mailguard.records.quarantine.envelope import HeldEnvelope, moment_of, unpack
 from mailguard.records.quarantine.shelf import is_id, not_held, wait_for_turn
 from mailguard.store.db.database import Database, Row, StoreError
 from mailguard.store.db.migration import bring_up_to_date, statements
@@ -42,11 +42,11 @@ class SharedShelf:
     def __init__(self, database: Database) -> None:
         self.database, self.location = database, database.location
 
-    def put(self, held: Held, raw: bytes) -> None:
+    def put(self, held: HeldEnvelope, raw: bytes) -> None:
         with self.database.writing():
             self.add(held, raw)
 
-    def add(self, held: Held, raw: bytes) -> bool:
+    def add(self, held: HeldEnvelope, raw: bytes) -> bool:
         """Inside a transaction. Returns whether it was new here."""
         sql = f"INSERT INTO held VALUES (?, {_SERVERS_TIME}, 0, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
         return bool(self.database.query(sql, [held.id, held.states, held.sealed(raw).packed(), raw]))
@@ -57,7 +57,7 @@ class SharedShelf:
     def stamps(self) -> dict[str, Hashable]:
         return dict(self.database.query("SELECT id, revision FROM held WHERE states != ''"))
 
-    def envelopes(self, ids: Sequence[str]) -> Iterator[Held]:
+    def envelopes(self, ids: Sequence[str]) -> Iterator[HeldEnvelope]:
         sql = "SELECT id, states, envelope FROM held WHERE id = ANY(?) AND states != ''"
         for some in chunks(ids, 1000):
             for row in self.database.query(sql, [list(some)]):
@@ -72,11 +72,11 @@ class SharedShelf:
         sql = "SELECT 1 FROM held WHERE id = ? AND states != ''"
         return bool(is_id(mail_id) and self.database.query(sql, [mail_id]))
 
-    def read(self, mail_id: str) -> tuple[Held, bytes]:
+    def read(self, mail_id: str) -> tuple[HeldEnvelope, bytes]:
         states, envelope, raw = self.columns(mail_id, "states, envelope, message")
         return self._unpack(mail_id, states, envelope), raw
 
-    def envelope(self, mail_id: str) -> Held:
+    def envelope(self, mail_id: str) -> HeldEnvelope:
         return self._unpack(mail_id, *self.columns(mail_id, "states, envelope"))
 
     def columns(self, mail_id: str, names: str) -> Row:
@@ -124,7 +124,7 @@ class SharedShelf:
         with self.database.writing():
             self.database.query("DELETE FROM held WHERE states = '' AND shared_at < ?", [int(horizon.before)])
 
-    def _unpack(self, mail_id: str, states: str, envelope: bytes) -> Held:
+    def _unpack(self, mail_id: str, states: str, envelope: bytes) -> HeldEnvelope:
         return msgspec.structs.replace(
             unpack(envelope, mail_id, f"{self.location}: {mail_id}"), states=states
         )
@@ -134,16 +134,16 @@ class _Claim:
     def __init__(self, shelf: SharedShelf, mail_id: str) -> None:
         self._shelf, self._id = shelf, mail_id
 
-    def envelope(self) -> Held:
+    def envelope(self) -> HeldEnvelope:
         return self._shelf.envelope(self._id)
 
     def message(self) -> bytes:
         return bytes(self._shelf.columns(self._id, "message")[0])
 
-    def save_states(self, held: Held) -> None:
+    def save_states(self, held: HeldEnvelope) -> None:
         self._shelf.change(self._id, states=held.states)
 
-    def save_envelope(self, held: Held) -> None:
+    def save_envelope(self, held: HeldEnvelope) -> None:
         self._shelf.change(self._id, states=held.states, envelope=held.packed())
 
     def remove(self) -> None:

@@ -23,7 +23,7 @@ class Sharer:
 
     def share(self) -> None:
         """A message that cannot be moved stays where it is, and does not hold up the rest."""
-        # What was copied back must stay, or it would be out of sight once the daemon is reloaded.
+        # Mail that `store copy` put back in the folder must stay there, or a reload would lose sight of it.
         if _noted(self._config.state_dir / _LEAVING_FILE) != self._copied_back:
             return
         lately = time.monotonic() - _RETRY_SECONDS

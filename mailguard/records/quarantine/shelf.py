@@ -10,27 +10,27 @@ from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.records.history.database import NotFoundError
-from mailguard.records.quarantine.held import Held
+from mailguard.records.quarantine.envelope import HeldEnvelope
 
 is_id = re.compile("[0-9a-f]{20}").fullmatch
 _PATIENCE_SECONDS, _RETRY_SECONDS = 1.0, 0.02
 
 
 class BusyError(MailguardError):
-    """Somebody else is releasing it, which may take minutes."""
+    """Somebody else is releasing the message, which may take minutes."""
 
 
 class Claim(Protocol):
     """The sole right to change one held message."""
 
-    def envelope(self) -> Held: ...
+    def envelope(self) -> HeldEnvelope: ...
 
     def message(self) -> bytes: ...
 
-    def save_states(self, held: Held) -> None:
-        """On disk when this returns. After the first time it needs no more room."""
+    def save_states(self, held: HeldEnvelope) -> None:
+        """The states are on disk when this returns. Only the first save can need more room."""
 
-    def save_envelope(self, held: Held) -> None: ...
+    def save_envelope(self, held: HeldEnvelope) -> None: ...
 
     def remove(self) -> None: ...
 
@@ -41,12 +41,12 @@ class Shelf(Protocol):
     def stamps(self) -> dict[str, Hashable]:
         """For each id, something that changes whenever its envelope does."""
 
-    def envelopes(self, ids: Sequence[str]) -> Iterator[Held]:
-        """One that is gone or unreadable does not hide the others."""
+    def envelopes(self, ids: Sequence[str]) -> Iterator[HeldEnvelope]:
+        """An envelope that is gone or unreadable is skipped."""
 
     def has(self, mail_id: str) -> bool: ...
 
-    def read(self, mail_id: str) -> tuple[Held, bytes]: ...
+    def read(self, mail_id: str) -> tuple[HeldEnvelope, bytes]: ...
 
     def claim(self, mail_id: str) -> AbstractContextManager[Claim]:
         """Raises BusyError rather than wait long, and NotFoundError if it is gone when our turn comes."""
@@ -58,7 +58,7 @@ class Shelf(Protocol):
         """See that what was removed stays removed after a power cut."""
 
 
-def save_or_remove(claim: Claim, held: Held) -> None:
+def save_or_remove(claim: Claim, held: HeldEnvelope) -> None:
     """Save the recipients' states, or remove the message if it is held for nobody any more."""
     if held.waiting:
         claim.save_states(held)

@@ -23,7 +23,7 @@ from mailguard.core.statedir import (
 )
 from mailguard.delivery.passes import FOLDER, expire_passes
 from mailguard.delivery.receipts import expire_receipts
-from mailguard.records.quarantine.held import STATES_AT, Held, moment_of, unpack
+from mailguard.records.quarantine.envelope import STATES_AT, HeldEnvelope, moment_of, unpack
 from mailguard.records.quarantine.shelf import is_id, not_held, wait_for_turn
 
 log = logging.getLogger(__name__)
@@ -39,12 +39,12 @@ class Spool:
         self.folder = state_dir / FOLDER
         self.location = str(self.folder)
 
-    def put(self, held: Held, raw: bytes) -> None:
+    def put(self, held: HeldEnvelope, raw: bytes) -> None:
         """The message is on disk when this returns."""
         self._store(self._path(held.id), held, raw)
 
-    def stage(self, held: Held, raw: bytes) -> None:
-        """Put it on disk under a draft's name, until `commit` or `withdraw`."""
+    def stage(self, held: HeldEnvelope, raw: bytes) -> None:
+        """Put the message on disk under a draft's name, until `commit` or `withdraw`."""
         self._store(self._staged(held.id), held, raw)
 
     def commit(self, mail_id: str) -> None:
@@ -57,13 +57,13 @@ class Spool:
             self._staged(mail_id).unlink()
 
     def was_settled(self, mail_id: str) -> bool:
-        """Whether it left this folder for good: released, deleted, expired or erased."""
+        """Whether the message left this folder for good: released, deleted, expired or erased."""
         return bool(is_id(mail_id)) and (self.folder.parent / _SETTLED_FOLDER / mail_id).exists()
 
     def _staged(self, mail_id: str) -> Path:
         return self.folder / f".{mail_id}.tmp"
 
-    def _store(self, path: Path, held: Held, raw: bytes) -> None:
+    def _store(self, path: Path, held: HeldEnvelope, raw: bytes) -> None:
         for folder in (self.folder.parent, self.folder):
             if not folder.is_dir():
                 sync_dir(make_private_dir(folder).parent)
@@ -95,7 +95,7 @@ class Spool:
     def has(self, mail_id: str) -> bool:
         return bool(is_id(mail_id)) and self._path(mail_id).exists()
 
-    def envelopes(self, ids: Sequence[str]) -> Iterator[Held]:
+    def envelopes(self, ids: Sequence[str]) -> Iterator[HeldEnvelope]:
         for mail_id in ids:
             path = f"{self.location}/{mail_id}"
             try:
@@ -108,7 +108,7 @@ class Spool:
                 continue
             yield held
 
-    def read(self, mail_id: str) -> tuple[Held, bytes]:
+    def read(self, mail_id: str) -> tuple[HeldEnvelope, bytes]:
         path = self._path(mail_id)
         with _open(path, os.O_RDONLY) as file:
             return unpack(file.readline(), mail_id, path), file.read()
@@ -120,7 +120,7 @@ class Spool:
             yield claim
 
     def due(self, horizon: Horizon) -> list[str]:
-        """By their names, so that a damaged envelope expires too."""
+        """Age is read from the files' names, so that a message with a damaged envelope expires too."""
         old = [mail_id for mail_id in self.ids() if horizon.is_past(moment_of(mail_id))]
         spared = {
             held.id
@@ -166,7 +166,7 @@ class _Claim:
     def close(self) -> None:
         self._opened.close()
 
-    def envelope(self) -> Held:
+    def envelope(self) -> HeldEnvelope:
         self._file.seek(0)
         return unpack(self._file.readline(), self._path.name, self._path)
 
@@ -175,7 +175,7 @@ class _Claim:
         self._file.readline()
         return self._file.read()
 
-    def save_states(self, held: Held) -> None:
+    def save_states(self, held: HeldEnvelope) -> None:
         descriptor = self._file.fileno()
         if os.pread(descriptor, STATES_AT, 0) != held.packed()[:STATES_AT]:
             # Version 1 had no states.
@@ -186,7 +186,7 @@ class _Claim:
         os.utime(descriptor, ns=(time.time_ns(),) * 2)
         os.fsync(descriptor)
 
-    def save_envelope(self, held: Held) -> None:
+    def save_envelope(self, held: HeldEnvelope) -> None:
         with replace_durably(self._path) as file:
             _write(file, held, self.message())
             successor = self._opened.enter_context(os.fdopen(os.dup(file.fileno()), "rb"))
@@ -194,7 +194,7 @@ class _Claim:
         self._file = successor
 
     def remove(self) -> None:
-        """It leaves an empty file, if there is room, so that a restore does not bring it back."""
+        """An empty file is left, if there is room, so that a restore does not bring the message back."""
         self.hand_over()
         with contextlib.suppress(OSError):
             touch_private(make_private_dir(self._path.parent.parent / _SETTLED_FOLDER) / self._path.name)
@@ -205,7 +205,7 @@ class _Claim:
             os.unlink(self._path.name, dir_fd=folder)
 
 
-def _write(file: BinaryIO, held: Held, raw: bytes) -> None:
+def _write(file: BinaryIO, held: HeldEnvelope, raw: bytes) -> None:
     file.writelines((held.sealed(raw).packed(), b"\n", raw))
 
 

@@ -1,4 +1,4 @@
-"""Tells a user that mail which they sent is held. No digest lists it, and they heard that it was taken."""
+"""Tells a user that mail which they sent is held. No digest lists it, and their client was told 250."""
 
 import logging
 import os

@@ -8,12 +8,12 @@ import time
 from multiprocessing.connection import Connection
 
 from mailguard.config import Config
-from mailguard.console.web.list_watch import ListWatch
 from mailguard.console.web.monitoring import DaemonStatus
 from mailguard.filter.counters import Counters
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.logs import use_log_format
 from mailguard.server.daemon.worker_stats import WorkerStats
+from mailguard.services.dns_lists import ListWatch
 
 _SILENT_SECONDS = 10
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from mailguard.config import Config
+from mailguard.console.digest import send_digests
 from mailguard.console.reporting.weekly import send_reports
-from mailguard.console.selfservice.digest import send_digests
 from mailguard.filter.throttle_upkeep import keep_throttle
 from mailguard.learning.following.job import follow_sources
 from mailguard.learning.training.job import review_lessons

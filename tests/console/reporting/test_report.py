@@ -4,18 +4,19 @@ from datetime import date, timedelta
 
 import pytest
 
-from mailguard.console.reporting.figures import Tally
 from mailguard.console.reporting.layout import as_text
-from mailguard.console.reporting.report import make_report
 from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Decision, Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import open_history
 from mailguard.records.history.entry import Excerpt
+from mailguard.records.history.figures import VerdictCounts
 from mailguard.records.history.recording import Record, rows_for, write_rows
 from mailguard.records.history.trends import trends
+from mailguard.services.report import make_report
 from mailguard.store.throttle.accounts import count_spam
 from mailguard.store.throttle.table import open_table
+from tests.support.actors import admin
 from tests.support.held import hold
 from tests.support.http import WebDaemon
 from tests.support.mail import message, sample
@@ -43,7 +44,7 @@ def record(site, raw, decision, statuses, ago=0, own=None, login=""):
 
 
 def concerns(site):
-    return {one.kind: one for one in make_report(site.config, 7).attention}
+    return {one.kind: one for one in make_report(admin(site.config), 7).attention}
 
 
 def test_each_message_counts_once_and_as_in_the_overview(tmp_path, new_site):
@@ -62,37 +63,40 @@ def test_each_message_counts_once_and_as_in_the_overview(tmp_path, new_site):
     record(site, letter("out"), SPAM, {"far@away.test": "rejected"}, 1, login="ann")
     site.teach(("spam", letter("slow")), ("ham", letter("out")))
 
-    report = make_report(site.config, 7)
+    report = make_report(admin(site.config), 7)
     figures = report.figures
     assert (figures.messages, report.notes) == (5, [])
     assert figures.statuses == {"delivered": 2, "deferred": 2, "quarantined": 1}
     assert figures.catches == {"rule:offers": 1}
     assert (figures.missed_spam, figures.misjudged_ham) == (1, 0)
-    assert figures.domains.top == [Tally("one.test", 5, 1, 2), Tally("two.test", 2, 1, 0)]
-    assert figures.senders.top == [Tally("news@shop.test", 4, 0, 2), Tally("bad@spam.test", 1, 1, 0)]
+    assert figures.domains.top == [VerdictCounts("one.test", 5, 1, 2), VerdictCounts("two.test", 2, 1, 0)]
+    assert figures.senders.top == [
+        VerdictCounts("news@shop.test", 4, 0, 2),
+        VerdictCounts("bad@spam.test", 1, 1, 0),
+    ]
     assert figures.spam_senders.top == figures.senders.top[1:]
-    assert figures.rules.top == [Tally("offers", 1, 1, 0)]
-    assert (figures.outgoing, figures.logins.top) == ({"rejected": 1}, [Tally("ann", 1, 1, 0)])
+    assert figures.rules.top == [VerdictCounts("offers", 1, 1, 0)]
+    assert (figures.outgoing, figures.logins.top) == ({"rejected": 1}, [VerdictCounts("ann", 1, 1, 0)])
     assert (figures.deferred, figures.deferred_with) == (1, "it was deferred")
     assert [one.kind for one in report.attention] == ["untrained", "deferred", "unsure"]
     with open_history(site.config) as history:
         overview = trends(site.config, history, 7)
     assert figures.verdicts == {verdict: sum(days) for verdict, days in overview.volume.items()}
     assert [sum(days) for days in overview.corrections.values()] == [0, 1]
-    earlier = make_report(site.config, 7, date.today() - timedelta(7)).figures
+    earlier = make_report(admin(site.config), 7, date.today() - timedelta(7)).figures
     assert (earlier.messages, earlier.catches, earlier.missed_spam) == (1, {"score": 1}, 0)
 
 
 def test_it_says_what_the_history_does_not_cover(tmp_path):
     site = Site(tmp_path)
-    assert make_report(site.config, 7).notes == ["No mail is in the history yet."]
+    assert make_report(admin(site.config), 7).notes == ["No mail is in the history yet."]
     record(site, letter("one"), HAM, {ANN: "delivered"}, ago=3 * DAY)
-    assert make_report(site.config, 2).notes == []
-    assert make_report(site.config, 7).notes[0].endswith("less than the 7 days asked for.")
-    assert make_report(site.config, 30).notes[0].endswith("It keeps 14 days (history.days).")
-    assert "turned off" in make_report(site.configure(history={"enabled": False}).config, 2).notes[0]
+    assert make_report(admin(site.config), 2).notes == []
+    assert make_report(admin(site.config), 7).notes[0].endswith("less than the 7 days asked for.")
+    assert make_report(admin(site.config), 30).notes[0].endswith("It keeps 14 days (history.days).")
+    assert "turned off" in make_report(admin(site.configure(history={"enabled": False}).config), 2).notes[0]
     (site.state / "history.sqlite").write_bytes(b"not a database" * 100)
-    assert "The history cannot be read" in as_text(make_report(site.config, 7))
+    assert "The history cannot be read" in as_text(make_report(admin(site.config), 7))
 
 
 def test_held_ham_is_named_in_the_week_before_it_expires(tmp_path):

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from mailguard.console.selfservice import digest
+from mailguard.console import digest
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.mailings import DAY_SECONDS, Round
 from mailguard.delivery.notices import NoticeError

@@ -8,7 +8,7 @@ from mailguard.cli.common.store_copy import copy_site
 from mailguard.core.clock import Horizon
 from mailguard.records.history.database import BadQueryError, NotFoundError
 from mailguard.records.quarantine.catalogue import HeldQuery
-from mailguard.records.quarantine.held import DamagedError
+from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.sharing import Sharer
 from mailguard.records.quarantine.spool import Spool

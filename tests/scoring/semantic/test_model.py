@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from mailguard.cli.doctor.semantic import check_semantic
+from mailguard.cli.doctor.judging import check_semantic
 from mailguard.core.errors import MailguardError
 from mailguard.scoring.semantic import fetching
 from mailguard.scoring.semantic.encoder import TOKENIZER, encoder_in

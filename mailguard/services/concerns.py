@@ -7,11 +7,11 @@ from itertools import chain, zip_longest
 import msgspec
 
 from mailguard.config import Config
-from mailguard.console.reporting.figures import Figures
 from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine
+from mailguard.records.history.figures import Figures
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery, is_virus
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.store.inspection import summarise
@@ -80,7 +80,7 @@ def _expiring_ham(config: Config) -> Iterator[Concern]:
         yield Concern("unreadable", f"{listing.warning}.", "doctor")
     if not expiring:
         return
-    # What held it would only hold it again. The question is what its words say after today's lessons.
+    # The rule that held a message would hold it again, so it is judged without rules, by today's lessons.
     engine, hams = Engine(msgspec.structs.replace(config, rules=())), []
     for held in expiring[:_MOST_JUDGED]:
         try:

@@ -7,10 +7,11 @@ import msgspec
 
 from mailguard.authentication.dns.lists import DnsList
 from mailguard.config import Config
-from mailguard.console.reporting.attention import Concern, concerns_in, counted, present_concerns
-from mailguard.console.reporting.dns_lists import configured_lists, lists_set_aside, probe_lists
-from mailguard.console.reporting.figures import Figures, count_figures
 from mailguard.records.history.database import Query, open_history
+from mailguard.records.history.figures import Figures, count_figures
+from mailguard.services.actor import Actor, for_administrators
+from mailguard.services.concerns import Concern, concerns_in, counted, present_concerns
+from mailguard.services.dns_lists import configured_lists, lists_set_aside, probe_lists
 from mailguard.store.db.database import NoStoreError, StoreError
 
 
@@ -23,11 +24,12 @@ class Report(msgspec.Struct, frozen=True):
     figures: Figures
 
 
+@for_administrators
 def make_report(
-    config: Config, days: int, last_day: date | None = None, lists: Sequence[DnsList] | None = None
+    actor: Actor, days: int, last_day: date | None = None, lists: Sequence[DnsList] | None = None
 ) -> Report:
     """Over local days, the last of which is today unless given. Without `lists`, they are tested here."""
-    last_day = last_day or date.today()
+    config, last_day = actor.config, last_day or date.today()
     dates = [last_day - timedelta(ago) for ago in reversed(range(days))]
     if lists is None:
         probe_lists(config, lists := configured_lists(config))

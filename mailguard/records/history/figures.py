@@ -17,7 +17,7 @@ from mailguard.records.history.trends import VERDICTS, Try, corrections_in, diff
 _TOP, _TOP_DOMAINS = 10, 50
 
 
-class Tally(msgspec.Struct, frozen=True, gc=False):
+class VerdictCounts(msgspec.Struct, frozen=True, gc=False):
     name: str
     messages: int
     spam: int
@@ -25,7 +25,7 @@ class Tally(msgspec.Struct, frozen=True, gc=False):
 
 
 class Ranking(msgspec.Struct, frozen=True):
-    top: list[Tally] = []
+    top: list[VerdictCounts] = []
     others: int = 0
     """How many names were left out."""
 
@@ -36,7 +36,7 @@ class Figures(msgspec.Struct, frozen=True):
     messages: int = 0
     verdicts: dict[str, int] = {}
     statuses: dict[str, int] = {}
-    days: list[Tally] = []
+    days: list[VerdictCounts] = []
     catches: dict[str, int] = {}
     """The spam, by the rule that decided."""
     missed_spam: int = 0
@@ -58,30 +58,33 @@ class Figures(msgspec.Struct, frozen=True):
 def count_figures(history: History, starts: dict[str, float], until: float) -> Figures:
     """`starts` has the name of each day and the moment at which it began, in order."""
     since = min(starts.values())
-    tries = [one for one in last_tries(history, since) if one.time < until]
-    incoming, outgoing = [one for one in tries if not one.login], [one for one in tries if one.login]
+    tries = [attempt for attempt in last_tries(history, since) if attempt.time < until]
+    incoming, outgoing = (
+        [attempt for attempt in tries if not attempt.login],
+        [attempt for attempt in tries if attempt.login],
+    )
     differing = differing_verdicts(history)
     corrected = Counter(label for label, at in corrections_in(history, differing) if since <= at < until)
-    verdicts = Counter(one.verdict for one in incoming)
-    senders = _tallies((_sender(one), one.verdict) for one in incoming)
-    deferred = [one.id for one in tries if one.status == "deferred" and one.rule != GREYLIST]
+    verdicts = Counter(attempt.verdict for attempt in incoming)
+    senders = _count_verdicts((_sender(attempt), attempt.verdict) for attempt in incoming)
+    deferred = [attempt.id for attempt in tries if attempt.status == "deferred" and attempt.rule != GREYLIST]
     return Figures(
         messages=len(incoming),
         verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
-        statuses=_counted(one.status for one in incoming),
+        statuses=_counted(attempt.status for attempt in incoming),
         days=_by_day(incoming, starts),
-        catches=_counted(one.rule for one in incoming if one.verdict == "spam"),
+        catches=_counted(attempt.rule for attempt in incoming if attempt.verdict == "spam"),
         missed_spam=corrected["spam"],
         misjudged_ham=corrected["ham"],
-        faults=sum(one.rule == FAULT.rule for one in tries),
+        faults=sum(attempt.rule == FAULT.rule for attempt in tries),
         deferred=len(deferred),
         deferred_with=_commonest_reply(history, set(deferred), since),
         senders=_ranked(senders),
-        spam_senders=_ranked([one for one in senders if one.spam], by="spam"),
-        rules=_ranked(_tallies(_matches(history, incoming, since))),
-        domains=_ranked(_tallies(_domains(history, incoming, differing)), most=_TOP_DOMAINS),
-        outgoing=_counted(one.status for one in outgoing),
-        logins=_ranked(_tallies((one.login.lower(), one.verdict) for one in outgoing)),
+        spam_senders=_ranked([sender for sender in senders if sender.spam], by="spam"),
+        rules=_ranked(_count_verdicts(_matches(history, incoming, since))),
+        domains=_ranked(_count_verdicts(_domains(history, incoming, differing)), most=_TOP_DOMAINS),
+        outgoing=_counted(attempt.status for attempt in outgoing),
+        logins=_ranked(_count_verdicts((attempt.login.lower(), attempt.verdict) for attempt in outgoing)),
     )
 
 
@@ -89,7 +92,7 @@ def _counted(names: Iterable[str]) -> dict[str, int]:
     return dict(Counter(names).most_common())
 
 
-def _tallies(verdicts: Iterable[tuple[str, str]]) -> list[Tally]:
+def _count_verdicts(verdicts: Iterable[tuple[str, str]]) -> list[VerdictCounts]:
     """From a name and a verdict for each message."""
     counts: dict[str, list[int]] = {}
     for name, verdict in verdicts:
@@ -97,25 +100,27 @@ def _tallies(verdicts: Iterable[tuple[str, str]]) -> list[Tally]:
         row[0] += 1
         row[1] += verdict == "spam"
         row[2] += verdict == "unsure"
-    return [Tally(name, *row) for name, row in counts.items()]
+    return [VerdictCounts(name, *row) for name, row in counts.items()]
 
 
-def _ranked(tallies: list[Tally], by: str = "messages", most: int = _TOP) -> Ranking:
-    top = heapq.nsmallest(most, tallies, key=lambda one: (-getattr(one, by), one.name))
-    return Ranking(top, len(tallies) - len(top))
+def _ranked(rows: list[VerdictCounts], by: str = "messages", most: int = _TOP) -> Ranking:
+    top = heapq.nsmallest(most, rows, key=lambda row: (-getattr(row, by), row.name))
+    return Ranking(top, len(rows) - len(top))
 
 
-def _by_day(tries: list[Try], starts: dict[str, float]) -> list[Tally]:
+def _by_day(tries: list[Try], starts: dict[str, float]) -> list[VerdictCounts]:
     names, moments = list(starts), list(starts.values())
-    days = ((names[max(bisect.bisect_right(moments, one.time) - 1, 0)], one.verdict) for one in tries)
-    return sorted(_tallies(days), key=lambda day: day.name)
+    days = (
+        (names[max(bisect.bisect_right(moments, attempt.time) - 1, 0)], attempt.verdict) for attempt in tries
+    )
+    return sorted(_count_verdicts(days), key=lambda day: day.name)
 
 
-def _sender(one: Try) -> str:
+def _sender(attempt: Try) -> str:
     """From's address comes first, as bulk mail has a new envelope sender each time."""
-    _, bracket, rest = one.author.rpartition("<")
+    _, bracket, rest = attempt.author.rpartition("<")
     address = rest.partition(">")[0] if bracket else rest.partition(" ")[0]
-    return (address if "@" in address else one.sender).lower() or "<>"
+    return (address if "@" in address else attempt.sender).lower() or "<>"
 
 
 def _domains(
@@ -126,24 +131,24 @@ def _domains(
         cache(lambda address: domain_of(address) or "(none)"),
         cache(history.config.people.person),
     )
-    for one in tries:
-        recipients = one.recipients.split("\n")
-        if own := differing.get(one.id):
-            verdicts = [(domain(to), own.get(person(to), one.verdict)) for to in recipients]
+    for attempt in tries:
+        recipients = attempt.recipients.split("\n")
+        if own := differing.get(attempt.id):
+            verdicts = [(domain(to), own.get(person(to), attempt.verdict)) for to in recipients]
             verdicts.sort(key=lambda pair: (pair[1] != "spam", pair[1] != "unsure"))
             yield from dict(verdicts).items()
         else:
             for name in set(map(domain, recipients)):
-                yield name, one.verdict
+                yield name, attempt.verdict
 
 
 def _matches(history: History, tries: list[Try], since: float) -> Iterator[tuple[str, str]]:
     sql = "SELECT id, checks FROM verdicts WHERE seen_at >= ? AND checks LIKE ?"
     checks = dict[str, str](history.database.query(sql, [milliseconds(since), f'%"check":"{MATCHED}"%']))
-    for one in tries:
-        if packed := checks.get(one.id):
+    for attempt in tries:
+        if packed := checks.get(attempt.id):
             for name in {found.outcome for found in unpack_checks(packed) if found.check == MATCHED}:
-                yield name, one.verdict
+                yield name, attempt.verdict
 
 
 def _commonest_reply(history: History, ids: set[str], since: float) -> str:

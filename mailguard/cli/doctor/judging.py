@@ -1,12 +1,29 @@
-"""Whether the second opinion can be given."""
+"""Whether mail can be judged: checks that keep failing, and the second opinion."""
 
 import contextlib
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
+from mailguard.config.semantic import SemanticSettings
+from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
+from mailguard.filter.checks.check import SCORE, Mail
+from mailguard.filter.engine import Engine
+from mailguard.filter.failing_checks import failed_checks, failing_checks
 from mailguard.store.store import open_store
+
+_PLAIN_MESSAGE = b"From: sender@example.org\r\nSubject: A test\r\n\r\nA test.\r\n"
+
+
+def check_failures(config: Config) -> Iterator[Finding]:
+    # The semantic model and the snapshot have findings of their own.
+    Engine(replace(config, semantic=SemanticSettings())).judge(mail := Mail(Envelope(id=""), _PLAIN_MESSAGE))
+    for name in sorted({*failing_checks(config.state_dir), *(failed_checks(mail) - {SCORE})}):
+        remedy = "the log has the cause; this clears with the next message that the check works on"
+        yield Finding("checks", f"the {name} check keeps failing", remedy)
 
 
 def check_semantic(config: Config) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ class DamagedError(MailguardError):
     """A held message, or its envelope, is not as it was written."""
 
 
-class Reason(NamedTuple):
+class HoldReason(NamedTuple):
     """Why it was held for one recipient."""
 
     score: float
@@ -30,7 +30,7 @@ class Reason(NamedTuple):
     """The mail server said that it keeps this recipient's mailbox."""
 
 
-class Held(msgspec.Struct, frozen=True):
+class HeldEnvelope(msgspec.Struct, frozen=True):
     id: str
     held_at: float
     sender: Address
@@ -50,7 +50,7 @@ class Held(msgspec.Struct, frozen=True):
     """What the checks added to its words, so that a lesson has the answers of the day that it came."""
     leaves: bool = False
     """It is outgoing mail, which gets none of our marks."""
-    reasons: list[Reason] = []
+    reasons: list[HoldReason] = []
     states: str = ""
     """A letter for each recipient."""
     size: int | None = None
@@ -62,7 +62,7 @@ class Held(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         count = len(self.recipients)
         msgspec.structs.force_setattr(self, "states", self.states or WAITING * count)
-        msgspec.structs.force_setattr(self, "reasons", self.reasons or [Reason(self.score, "")] * count)
+        msgspec.structs.force_setattr(self, "reasons", self.reasons or [HoldReason(self.score, "")] * count)
         if not len(self.states) == len(self.reasons) == count or not 0 <= self.held_at < 2**33:
             raise ValueError("the envelope does not add up")
 
@@ -71,12 +71,12 @@ class Held(msgspec.Struct, frozen=True):
         """The places of the recipients for whom it is still held."""
         return [place for place, state in enumerate(self.states) if state != SETTLED]
 
-    def with_state(self, places: Iterable[int], state: str) -> "Held":
+    def with_state(self, places: Iterable[int], state: str) -> "HeldEnvelope":
         chosen = set(places)
         states = "".join([state if place in chosen else old for place, old in enumerate(self.states)])
         return msgspec.structs.replace(self, states=states)
 
-    def only_for(self, places: list[int]) -> "Held":
+    def only_for(self, places: list[int]) -> "HeldEnvelope":
         """With no trace of its other recipients."""
         return msgspec.structs.replace(
             self,
@@ -85,7 +85,7 @@ class Held(msgspec.Struct, frozen=True):
             states="".join([self.states[place] for place in places]),
         )
 
-    def sealed(self, raw: bytes) -> "Held":
+    def sealed(self, raw: bytes) -> "HeldEnvelope":
         """With what it takes to notice damage later. Damage that is known already stays noticeable."""
         if self.size is not None or not self.is_whole(raw):
             return self
@@ -102,13 +102,13 @@ class Held(msgspec.Struct, frozen=True):
         return json.dumps({"states": "", **msgspec.structs.asdict(self), "version": VERSION}).encode()
 
 
-def unpack(packed: bytes, mail_id: str, place: object) -> Held:
+def unpack(packed: bytes, mail_id: str, place: object) -> HeldEnvelope:
     try:
         envelope = json.loads(packed)
         if envelope["version"] > VERSION:
             raise MailguardError(f"{place}: written by a newer mailguard")
         if envelope["id"] == mail_id:
-            return msgspec.convert(envelope, Held)
+            return msgspec.convert(envelope, HeldEnvelope)
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
         pass
     raise DamagedError(f"{place}: its envelope is damaged")
