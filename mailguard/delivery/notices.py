@@ -55,7 +55,7 @@ def send_notice(config: Config, recipient: str, subject: str, text: str, html: s
 
 def _composed(config: Config, mail_id: str, recipient: str, subject: str, text: str, html: str) -> bytes:
     host = config.server.name
-    author, reader = (one if "@" in one else f"{one}@{host}" for one in (postmaster(config), recipient))
+    author, reader = (name if "@" in name else f"{name}@{host}" for name in (postmaster(config), recipient))
     message = EmailMessage((SMTP if (author + reader).isascii() else SMTPUTF8).clone(cte_type="7bit"))
     message["From"] = f"mailguard <{author}>"
     message["To"] = reader

@@ -121,7 +121,9 @@ class Recorder:
         people, envelope, fields = self.config.people, mail.envelope, mail.header.fields()
         person = people.person(envelope.sender or "") or people.person(envelope.login)
         failed = {
-            to for to, its in zip(envelope.recipients, outcomes, strict=False) if its.status in NOT_TAKEN
+            to
+            for to, outcome in zip(envelope.recipients, outcomes, strict=False)
+            if outcome.status in NOT_TAKEN
         }
         reached = [address for address in envelope.recipients if address not in failed]
         is_letter = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)

@@ -107,7 +107,9 @@ class SmtpDialogue(Session):
         self._trusted = self.client.is_trusted(self.gateway.config.server)
         room = self.gateway.config.limits.recipients
         screened = list(map(self._screen, self._pipelined_recipients(room)))
-        reply, answers = await self._begin(arg, [one for one in screened if isinstance(one, Address)])
+        reply, answers = await self._begin(
+            arg, [answer for answer in screened if isinstance(answer, Address)]
+        )
         if not reply.accepted:
             self.reset()
         self._deferral = None
@@ -145,15 +147,15 @@ class SmtpDialogue(Session):
             return await self.push("452 4.5.3 Too many recipients")
         screened = [self._screen(argument) for argument in (arg, *self._pipelined_recipients(room - 1))]
         self.deadline = math.inf
-        allowed = [one for one in screened if isinstance(one, Address)]
+        allowed = [answer for answer in screened if isinstance(answer, Address)]
         return await self._push_all(self._merged(screened, await transaction.add(allowed) if allowed else []))
 
     def _merged(self, screened: list[Address | Reply], answers: list[Reply]) -> list[Reply]:
         """Our own refusals and the next hop's answers, in the order of the commands."""
         theirs = iter(answers)
         replies = [
-            one if isinstance(one, Reply) else self._logged("recipient", one, next(theirs))
-            for one in screened
+            answer if isinstance(answer, Reply) else self._logged("recipient", answer, next(theirs))
+            for answer in screened
         ]
         self._note_deferral(replies)
         return replies
@@ -203,7 +205,9 @@ class SmtpDialogue(Session):
         if is_owed_notices and not await transaction.destination.sends_notices():
             self._withdraw_dsn()
         assert self._mail
-        self._mail.envelope.recipients = tuple([mailbox_in(one.text) for one in transaction.recipients])
+        self._mail.envelope.recipients = tuple(
+            [mailbox_in(address.text) for address in transaction.recipients]
+        )
         self.gateway.reach(self._mail, Stage.RECIPIENT)
         self.reading_message = True
         await self.push("354 End the message with <CR><LF>.<CR><LF>")
