@@ -16,7 +16,7 @@ def outbound() -> None:
 @with_settings
 def list_stopped(source: ConfigSource, as_json: bool) -> None:
     """List the logins that are suspended, or at their limit of recipients."""
-    from mailguard.services.status import stopped_accounts
+    from mailguard.services.outbound import stopped_accounts
 
     accounts = stopped_accounts(actor := source.administrator())
     if as_json:
@@ -39,6 +39,6 @@ def list_stopped(source: ConfigSource, as_json: bool) -> None:
 @with_settings
 def resume(source: ConfigSource, login: str) -> None:
     """Lift a suspension or a limit, and start the login's counts afresh."""
-    from mailguard.services import status
+    from mailguard.services import outbound as service
 
-    click.echo(f"{status.resume(source.administrator(), login)} may send again.")
+    click.echo(f"{service.resume(source.administrator(), login)} may send again.")

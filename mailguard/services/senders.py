@@ -1,6 +1,7 @@
 """Allow and block senders, for the site or for one person. Every host applies a change within seconds."""
 
 import contextlib
+from email.utils import getaddresses
 
 from mailguard.config import Config
 from mailguard.config.people import Party
@@ -64,6 +65,13 @@ def sole_author(authors: list[str]) -> str:
         if "@" in author and "<" not in author and parse_sender(author) == without_detail(author):
             return author
     raise BadEntryError("its From header does not name one address")
+
+
+def author_in(header: str) -> str:
+    """The address in a From header that could be listed, or else nothing."""
+    with contextlib.suppress(BadEntryError):
+        return sole_author([address for _, address in getaddresses([header])])
+    return ""
 
 
 def remove_entry(actor: Actor, sender: str, user: str = "") -> ListEntry:

@@ -4,7 +4,6 @@ from base64 import b64encode
 
 import pytest
 
-from mailguard.console.web.letter import Letter
 from mailguard.core.envelope import Envelope
 from mailguard.delivery.transaction import Address
 from mailguard.filter.checks.check import Mail
@@ -13,6 +12,7 @@ from mailguard.message.headers.field_text import header_of
 from mailguard.message.headers.senders import from_mailboxes
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.entry import Excerpt
+from mailguard.services.letter import Letter
 from tests.support.site import Site
 
 RUSSIAN, JAPANESE = "Привет из Твери", "表示の予定"

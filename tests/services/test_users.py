@@ -9,7 +9,7 @@ import pytest
 from mailguard import services
 from mailguard.records.history.database import NotFoundError
 from mailguard.records.quarantine.catalogue import HeldQuery
-from mailguard.services import choices, held_mail, history, lessons, links, senders
+from mailguard.services import choices, held_mail, history, lessons, letter, links, senders
 from mailguard.services.actor import BadUserError, NotAllowedError, User
 from mailguard.services.release import release
 from mailguard.store.preferences import Preference
@@ -29,6 +29,7 @@ OPEN_TO_USERS = {
     "held_mail": {"delete", "delete_all", "explaining_absence", "read", "recipient_to_settle", "search"},
     "history": {"filed_as_spam"},
     "lessons": {"teach"},
+    "letter": {"html_parts", "show"},
     "release": {"release"},
     "senders": {"add_author", "add_entry", "listed_entries", "remove_entry"},
 }
@@ -89,7 +90,7 @@ def test_held_mail_of_another_is_as_if_it_were_not_there(site, sink):
     shared, his = hold(site.state, BOSS, BOB), hold(site.state, BOB)
     assert held(site.ann) == {shared: [BOSS]} and held(site.ann, BOB) == {}
     assert held_mail.read(site.ann, shared)[0].recipients == [BOSS]
-    for service in (held_mail.read, held_mail.delete, release):
+    for service in (held_mail.read, letter.show, letter.html_parts, held_mail.delete, release):
         with pytest.raises(NotFoundError):
             service(site.ann, his)
     with pytest.raises(NotFoundError):
@@ -97,9 +98,15 @@ def test_held_mail_of_another_is_as_if_it_were_not_there(site, sink):
     assert held(site.admin) == {shared: [BOSS, BOB], his: [BOB]} and not sink.messages
 
 
+def test_a_user_is_not_shown_who_got_a_blind_copy(site):
+    mail_id = hold(site.state, ANN, BOB, subject=f"Hello\r\nBcc: {BOB}")
+    assert ("Bcc", BOB) in letter.show(site.admin, mail_id)[1].fields
+    assert [name for name, _ in letter.show(site.ann, mail_id)[1].fields] == ["From"]
+
+
 def test_only_an_administrator_hears_what_became_of_a_message(site):
     [delivered] = site.record(message(), recipients=(BOB,))
-    for service in (held_mail.read, held_mail.delete, release):
+    for service in (held_mail.read, letter.show, letter.html_parts, held_mail.delete, release):
         with pytest.raises(NotFoundError, match=r"it was delivered$"):
             service(site.admin, delivered)
         with pytest.raises(NotFoundError, match=r"is in the quarantine$"):
@@ -143,7 +150,7 @@ def test_a_user_settles_only_their_own_copy_and_teaches_only_themselves(site, si
 @pytest.mark.parametrize("rule", ["virus", "too-large", "rule:programs"])
 def test_what_a_scan_or_a_rule_held_is_the_administrators(site, sink, rule):
     mail_id = hold(site.state, ANN, rule=rule)
-    for service in (held_mail.read, held_mail.delete, release):
+    for service in (held_mail.read, letter.show, letter.html_parts, held_mail.delete, release):
         with pytest.raises(NotAllowedError):
             service(site.ann, mail_id)
     assert held(site.ann) == {mail_id: [ANN]} and not sink.messages

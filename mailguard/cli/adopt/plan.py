@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from mailguard.cli.adopt.accounts import Failed, FoundAccount
-from mailguard.cli.adopt.reading import Specimen, read_account
+from mailguard.cli.adopt.reading import Specimen, Survey, read_account, survey_account
 from mailguard.cli.adopt.sample import Sample, choose, fair_shares, latest_time
-from mailguard.cli.adopt.survey import Survey, survey_account
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.store.lessons import LABELS

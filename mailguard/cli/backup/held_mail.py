@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from mailguard.cli.backup.parts import HELD, Parts
+from mailguard.cli.backup.contents import HELD, Parts
 from mailguard.config import Config
 from mailguard.core.safetext import printable
 from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, HeldEnvelope, unpack

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mailguard.cli.backup.contents import BOOKMARKS, DATABASES, FILES, HISTORY, LEDGER, Contents
+from mailguard.cli.backup.contents import BOOKMARKS, DATABASES, FILES, HELD, HISTORY, LEDGER, Contents, Parts
 from mailguard.cli.backup.held_mail import restoring_held_mail
-from mailguard.cli.backup.parts import HELD, Parts
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import exclusive_lock, make_private_dir, replace_durably

@@ -7,8 +7,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from mailguard.cli.backup.contents import BOOKMARKS, DATABASES, FILES, HISTORY, Contents
-from mailguard.cli.backup.parts import HELD, Parts
+from mailguard.cli.backup.contents import BOOKMARKS, DATABASES, FILES, HELD, HISTORY, Contents, Parts
 from mailguard.cli.backup.sources import open_source, read_own
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError

@@ -27,7 +27,6 @@ from mailguard.services import held_mail, history, lessons, status
 from mailguard.services import release as releases
 from mailguard.services.lessons import LearnResult
 from mailguard.services.trials import try_message
-from mailguard.store.inspection import Summary
 
 blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
 api = Api(blueprint)
@@ -141,7 +140,7 @@ def delete(mail_id: str) -> Deleted:
 
 
 @api.operation("GET /stats")
-def stats() -> Summary:
+def stats() -> status.Summary:
     """What has been learned."""
     return status.summarise(actor())
 

@@ -103,10 +103,8 @@ def change_senders() -> ResponseReturnValue:
         if operation == "remove":
             flash(f"Removed {remove_entry(actor(), sender, user).sender}.", "good")
         elif operation in ("allow", "block"):
-            flash(
-                add_entry(actor(), "allow" if operation == "allow" else "block", sender, user).sentence,
-                "good",
-            )
+            entry = add_entry(actor(), "allow" if operation == "allow" else "block", sender, user)
+            flash(entry.sentence, "good")
         else:
             abort(400, "operation must be allow, block or remove.")
     except BadEntryError as error:

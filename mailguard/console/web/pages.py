@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from mailguard.console.reporting.layout import period, tables
 from mailguard.console.web.context import actor, config, context, history_query, number_from
-from mailguard.console.web.letter import Letter, frame
+from mailguard.console.web.frame import frame
 from mailguard.console.web.monitoring import health
 from mailguard.console.web.plots import plots
 from mailguard.console.web.trying import examine
@@ -18,9 +18,10 @@ from mailguard.core.safetext import printable
 from mailguard.services import held_mail, history, status
 from mailguard.services.dns_lists import lists_set_aside
 from mailguard.services.history import CHOICES, Query
+from mailguard.services.letter import html_parts, show
+from mailguard.services.outbound import NotStoppedError, resume, stopped_accounts
 from mailguard.services.report import make_report
 from mailguard.store.db.database import NoStoreError, StoreError
-from mailguard.store.throttle.accounts import NotStoppedError
 
 blueprint = Blueprint("pages", __name__)
 
@@ -82,23 +83,21 @@ def search() -> ResponseReturnValue:
 
 @blueprint.get("/messages/<mail_id>")
 def message(mail_id: str) -> ResponseReturnValue:
-    held, letter = None, None
-    if held_mail.is_held(actor(), mail_id):
-        held, raw = held_mail.read(actor(), mail_id)
-        letter = Letter.of(raw, for_recipient=False)
+    held, letter = show(actor(), mail_id) if held_mail.is_held(actor(), mail_id) else (None, None)
     try:
         entry, reasons = history.explain(actor(), mail_id)
     except (MailguardError, OSError):
         if not held:
             raise
         # Held mail outlasts its history, so it is explained by what is known now.
-        return render_template("held.html", held=held, letter=letter, reasons=examine(raw, "")["reasons"])
+        examined = examine(held_mail.read(actor(), mail_id)[1], "")
+        return render_template("held.html", held=held, letter=letter, reasons=examined["reasons"])
     return render_template("message.html", entry=entry, held=held, letter=letter, reasons=reasons)
 
 
 @blueprint.get("/messages/<mail_id>/frame")
 def message_frame(mail_id: str) -> ResponseReturnValue:
-    return frame(held_mail.read(actor(), mail_id)[1])
+    return frame(*html_parts(actor(), mail_id))
 
 
 @blueprint.get("/messages/<mail_id>/original")
@@ -114,8 +113,7 @@ def unsure() -> ResponseReturnValue:
     found = history.search(actor(), replace(query, before=request.args.get("before", "")))
     if found := found or history.search(actor(), query):
         entry, reasons = history.explain(actor(), found[0].id)
-        if held_mail.is_held(actor(), entry.id):
-            letter = Letter.of(held_mail.read(actor(), entry.id)[1], for_recipient=False)
+        letter = show(actor(), entry.id)[1] if held_mail.is_held(actor(), entry.id) else None
     waiting = history.count(actor(), query)
     return render_template("unsure.html", waiting=waiting, entry=entry, letter=letter, reasons=reasons)
 
@@ -165,15 +163,13 @@ def report() -> ResponseReturnValue:
 
 @blueprint.get("/outbound")
 def outbound() -> ResponseReturnValue:
-    return render_template(
-        "outbound.html", accounts=status.stopped_accounts(actor()), limits=config().outbound
-    )
+    return render_template("outbound.html", accounts=stopped_accounts(actor()), limits=config().outbound)
 
 
-@blueprint.post("/outbound/resume")
-def resume() -> ResponseReturnValue:
+@blueprint.post("/outbound/resume", endpoint="resume")
+def resume_login() -> ResponseReturnValue:
     try:
-        flash(f"{status.resume(actor(), request.form['login'])} may send again.", "good")
+        flash(f"{resume(actor(), request.form['login'])} may send again.", "good")
     except NotStoppedError as error:
         flash(f"{error}.", "bad")
     return redirect(url_for(".outbound"), 303)

@@ -29,9 +29,9 @@ from mailguard.console.web.context import Context, context, too_large
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import Guard
 from mailguard.console.web.jobs import jobs
+from mailguard.console.web.limits import MOST_READ_BYTES, SMALL_BYTES, limit_uploads
 from mailguard.console.web.monitoring import DaemonStatus
 from mailguard.console.web.self_service.application import users_application
-from mailguard.console.web.uploads import MOST_READ_BYTES, SMALL_BYTES, limit_uploads
 from mailguard.core.errors import MailguardError
 from mailguard.filter.engine import Engine
 from mailguard.records.quarantine.envelope import DamagedError

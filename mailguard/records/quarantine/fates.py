@@ -39,7 +39,8 @@ def note_fates(config: Config, settlements: Sequence[Settlement]) -> None:
         database = history.database
         with database.writing():
             database.execute_many(
-                _FOR_ALL, [(one.status, one.id) for one in settlements if one.recipient is None]
+                _FOR_ALL,
+                [(settled.status, settled.id) for settled in settlements if settled.recipient is None],
             )
             database.execute_many(
                 _FOR_ONE,
@@ -50,5 +51,6 @@ def note_fates(config: Config, settlements: Sequence[Settlement]) -> None:
                 ],
             )
             database.execute_many(
-                _AS_A_WHOLE, [(one.status, printable(one.reply), one.id) for one in settlements]
+                _AS_A_WHOLE,
+                [(settled.status, printable(settled.reply), settled.id) for settled in settlements],
             )

@@ -6,11 +6,12 @@ import pytest
 from flask import Flask, render_template_string
 
 from mailguard.console.web.filters import add_filters
-from mailguard.console.web.letter import MOST_TEXT_BYTES, Letter, frame
+from mailguard.console.web.frame import frame
 from mailguard.console.web.sanitiser import sanitise
 from mailguard.message.features.passages import passages_of
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.reasons import Reasons
+from mailguard.services.letter import MOST_TEXT_BYTES, Letter, html_parts_of
 from tests.support.mail import message
 
 JAPANESE = "来週の会議は、木曜日に変更になりました。\u3000よろしく"
@@ -103,7 +104,7 @@ def test_html_keeps_its_looks_and_its_own_pictures(app):
     html = "<style>.x{color:red}</style><body bgcolor=black><img src='cid:a@b'><a href='http://far.test/?a&amp;b'>"
     mail.add_alternative(html, subtype="html")
     mail.get_payload()[1].add_related(b"picture", "image", "png", cid="<a@b>")
-    page, inner = shown(mail.as_bytes()), frame(mail.as_bytes())
+    page, inner = shown(mail.as_bytes()), frame(*html_parts_of(mail.as_bytes()))
     assert "/frame?section=0" in page and "alternative" not in page
     assert "<li><b>far.test</b> http://far.test/?a&amp;b" in page
     assert inner.headers["Content-Security-Policy"].startswith("sandbox; default-src 'none'")
@@ -114,5 +115,5 @@ def test_html_keeps_its_looks_and_its_own_pictures(app):
 @pytest.mark.slow
 def test_tangled_html_is_shown_as_text(app):
     tangle = "<p>" + "".join(f"<b id={n}>" for n in range(4000)) + "<p>word" * 4000
-    page = frame(message(tangle, headers=HTML)).data.decode()
+    page = frame(*html_parts_of(message(tangle, headers=HTML))).data.decode()
     assert "too tangled" in page and page.count("word") >= 4000

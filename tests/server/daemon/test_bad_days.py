@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from waitress.server import create_server
 
-from mailguard.console.web.uploads import TimedChannel
+from mailguard.console.web.limits import TimedChannel
 from tests.support.command import MAILGUARD, mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message

@@ -10,8 +10,8 @@ from werkzeug.exceptions import HTTPException
 from mailguard.console.web.context import config
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import add_headers
+from mailguard.console.web.limits import SMALL_BYTES
 from mailguard.console.web.self_service import pages
-from mailguard.console.web.uploads import SMALL_BYTES
 from mailguard.core.addresses import readable
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.notices import postmaster

@@ -1,6 +1,5 @@
 """What a user sees and does. Only a POST changes anything, since scanners open every link."""
 
-from email.utils import getaddresses
 from typing import get_args
 
 from flask import Blueprint, Response, abort, g, redirect, render_template, request, url_for
@@ -8,8 +7,8 @@ from flask.typing import ResponseReturnValue
 
 from mailguard.config.cutoffs import Filtering
 from mailguard.console.digest import likeness_to_spam
-from mailguard.console.web import letter
 from mailguard.console.web.context import actor, config
+from mailguard.console.web.frame import frame
 from mailguard.console.web.jobs import release_slot
 from mailguard.message.parsed import as_far_as_readable
 from mailguard.records.history.filed import MOST_FILED
@@ -18,16 +17,10 @@ from mailguard.services import held_mail
 from mailguard.services.choices import choose, preference_of
 from mailguard.services.history import filed_as_spam
 from mailguard.services.lessons import teach
+from mailguard.services.letter import html_parts, show
 from mailguard.services.links import renew_link
 from mailguard.services.release import release
-from mailguard.services.senders import (
-    BadEntryError,
-    add_author,
-    add_entry,
-    listed_entries,
-    remove_entry,
-    sole_author,
-)
+from mailguard.services.senders import add_author, add_entry, author_in, listed_entries, remove_entry
 
 blueprint = Blueprint("my", __name__)
 
@@ -55,13 +48,13 @@ def held() -> ResponseReturnValue:
 @blueprint.get("/held/<mail_id>")
 def message(mail_id: str) -> ResponseReturnValue:
     """There is no download, which would go round the scan for viruses that a release has."""
-    found, raw = held_mail.read(actor(), mail_id)
-    return render_template("my/message.html", message=found, letter=letter.Letter.of(raw, for_recipient=True))
+    found, letter = show(actor(), mail_id)
+    return render_template("my/message.html", message=found, letter=letter)
 
 
-@blueprint.get("/held/<mail_id>/frame")
-def frame(mail_id: str) -> Response:
-    return letter.frame(held_mail.read(actor(), mail_id)[1])
+@blueprint.get("/held/<mail_id>/frame", endpoint="frame")
+def message_frame(mail_id: str) -> Response:
+    return frame(*html_parts(actor(), mail_id))
 
 
 @blueprint.post("/held/<mail_id>/<any(release, allow, delete, block):operation>")
@@ -80,7 +73,7 @@ def settle(mail_id: str, operation: str) -> ResponseReturnValue:
 
 @blueprint.get("/spam")
 def spam() -> ResponseReturnValue:
-    filed = [(mail, _address_in(mail.author)) for mail in filed_as_spam(actor())]
+    filed = [(mail, author_in(mail.author)) for mail in filed_as_spam(actor())]
     return render_template("my/spam.html", filed=filed, most=MOST_FILED, history=config().history)
 
 
@@ -127,13 +120,6 @@ def renew() -> ResponseReturnValue:
         if not renew_link(g.pop("actor")):
             abort(403, "No link can be sent to this address.")
     return render_template("my/expired.html", is_renewed=True)
-
-
-def _address_in(author: str) -> str:
-    try:
-        return sole_author([address for _, address in getaddresses([author])])
-    except BadEntryError:
-        return ""
 
 
 def _back(endpoint: str, done: str) -> ResponseReturnValue:

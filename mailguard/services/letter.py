@@ -1,20 +1,11 @@
-"""A message as its reader would see it. templates/letter.html shows it."""
+"""Show a held message as its reader would see it."""
 
 import base64
-import contextlib
-import json
-import subprocess
-import sys
-import threading
 from dataclasses import dataclass
-from html import escape
 from typing import NamedTuple
-
-from flask import Response, abort, request
 
 from mailguard.core.faults import skipping_on_fault
 from mailguard.message.headers.field_text import field_text
-from mailguard.message.html.page import read_html
 from mailguard.message.links import Link
 from mailguard.message.mime.attached import Part, parts_of
 from mailguard.message.mime.content import Content, Text
@@ -22,26 +13,17 @@ from mailguard.message.mime.decoding import undo_transfer_encoding
 from mailguard.message.mime.media import HTML, TEXT
 from mailguard.message.mime.tree import take_apart
 from mailguard.message.parsed import as_far_as_readable
+from mailguard.records.quarantine.catalogue import HeldMessage
+from mailguard.services.actor import Actor, User
+from mailguard.services.held_mail import read
 
 MOST_TEXT_BYTES, MOST_HTML_BYTES = 200_000, 1_000_000
 _MOST_SECTIONS, _MOST_LISTED = 10, 100
 _MOST_FIELD_CHARACTERS, _MOST_PICTURE_BYTES = 2000, 4_000_000
-_SANITISER_SECONDS = 20
-_SANITISERS = threading.BoundedSemaphore(2)
 
 _SHOWN_FIELDS = ("From", "Reply-To", "To", "Cc", "Date")
 _HIDDEN_COPIES = ("Bcc", "Resent-Bcc")
 _PICTURE_TYPES = (b"image/png", b"image/jpeg", b"image/gif", b"image/webp")
-_FRAME_POLICY = (
-    "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
-    "base-uri 'none'; frame-ancestors 'self'"
-)
-_FRAME_START = (
-    '<!doctype html><meta charset="utf-8"><style>html{background:#fff;color:#000}'
-    "body{margin:12px;font:15px/1.45 system-ui,sans-serif;overflow-wrap:break-word}"
-    "a{color:#1d55b8;text-decoration:underline}img,table{max-width:100%}pre{white-space:pre-wrap}"
-    "@media(max-width:500px){table[width]{width:100%}}</style>"
-)
 
 
 class Section(NamedTuple):
@@ -91,17 +73,19 @@ class Letter:
         )
 
 
-def frame(raw: bytes) -> Response:
-    """The answer to a request for the HTML part that `?section=` names."""
+def show(actor: Actor, mail_id: str) -> tuple[HeldMessage, Letter]:
+    held, raw = read(actor, mail_id)
+    return held, Letter.of(raw, for_recipient=isinstance(actor, User))
+
+
+def html_parts(actor: Actor, mail_id: str) -> tuple[dict[int, bytes], dict[str, str]]:
+    return html_parts_of(read(actor, mail_id)[1])
+
+
+def html_parts_of(raw: bytes) -> tuple[dict[int, bytes], dict[str, str]]:
+    """The HTML of each section that has it, not yet sanitised, and a data: URL for each Content-ID."""
     texts = _shown_texts(take_apart(raw))[:_MOST_SECTIONS]
-    pages = {str(at): text.utf8[:MOST_HTML_BYTES] for at, text in enumerate(texts) if text.is_html}
-    page = pages.get(request.args.get("section", "")) or abort(404, "The message has no such part.")
-    body = _sanitised(page, _pictures(raw))
-    if body is None:
-        words = escape(_text(read_html(page).visible))
-        body = f"<p><b>This part is too tangled to lay out, so here is its text.</b></p><pre>{words}</pre>"
-    headers = {"Content-Security-Policy": _FRAME_POLICY, "Referrer-Policy": "no-referrer"}
-    return Response(_FRAME_START + body, headers=headers, mimetype="text/html")
+    return {at: text.utf8[:MOST_HTML_BYTES] for at, text in enumerate(texts) if text.is_html}, _pictures(raw)
 
 
 def _parts(raw: bytes) -> list[Part]:
@@ -144,18 +128,6 @@ def _pictures(raw: bytes) -> dict[str, str]:
             room -= len(part.encoded)
             pictures[name] = _text(b"data:%b;base64,%b" % (part.media.type, base64.b64encode(_decoded(part))))
     return pictures
-
-
-def _sanitised(page: bytes, pictures: dict[str, str]) -> str | None:
-    """None if it is past the sanitiser's limits."""
-    command = [sys.executable, "-P", "-m", "mailguard.console.web.sanitiser"]
-    sent = json.dumps([_text(page), pictures]).encode()
-    with _SANITISERS, contextlib.suppress(subprocess.SubprocessError):
-        done = subprocess.run(
-            command, input=sent, capture_output=True, check=True, timeout=_SANITISER_SECONDS
-        )
-        return done.stdout.decode()
-    return None
 
 
 def _text(utf8: bytes) -> str:
