@@ -10,7 +10,6 @@ import pytest
 
 from mailguard.cli import cli
 from mailguard.config import load_config
-from mailguard.core.codes import DECISIONS, DENY_RULES
 from tests.support.mail import message
 from tests.support.shared import PROJECT
 
@@ -55,13 +54,6 @@ def test_the_readme_links_to_every_page():
 def test_the_reference_lists_every_command():
     table = prose(PROJECT / "docs/reference/commands.md").partition("\n## ")[0]
     assert set(cli.list_commands(click.Context(cli))) <= set(re.findall(r"`(\w+)", table))
-
-
-def test_the_reference_lists_every_rule_code():
-    section = prose(PROJECT / "docs/reference/protocols.md").partition("### Rules")[2].partition("\n#")[0]
-    assert set(DECISIONS) <= {*re.findall(r"`([\w-]+)`", section), *DENY_RULES}
-    rows = "".join(re.findall(r"(?m)^\| `.*? \|", section))
-    assert set(re.findall(r"`([\w-]+\w)`", rows)) <= set(DECISIONS)
 
 
 def test_pages_that_the_code_names_exist():

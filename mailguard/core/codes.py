@@ -314,8 +314,6 @@ REASONS = {
 """What an outcome does not say. One that starts in lower case is an argument of another."""
 
 _LIST_KINDS = ("address", "domain", "network")
-ALLOW_RULES = tuple(f"allow-{kind}" for kind in _LIST_KINDS)
-DENY_RULES = tuple(f"deny-{kind}" for kind in _LIST_KINDS)
 
 DECISIONS = {
     "score": "Its words decided.",
@@ -333,8 +331,8 @@ DECISIONS = {
     "good-domain": "Its domain has sent only good mail, so it leans a little further to ham than its words.",
     "bad-domain": "Its words leave a doubt and its domain has sent only spam, so it leans a little to spam.",
     "reply": "It answers mail that its recipient sent, so it leans further to ham than its words say.",
-    **dict.fromkeys(ALLOW_RULES, "Its sender is on the allow list."),
-    **dict.fromkeys(DENY_RULES, "Its sender is on the deny list."),
+    **{f"allow-{kind}": "Its sender is on the allow list." for kind in _LIST_KINDS},
+    **{f"deny-{kind}": "Its sender is on the deny list." for kind in _LIST_KINDS},
     "dmarc": "It fails DMARC, and the domain that it claims asks that such mail be distrusted.",
     "listed-client": "A DNS list names its client.",
     "listed-domain": "A DNS list names one of its domains.",

@@ -1,5 +1,6 @@
 """What the checks found, and what is decided from it."""
 
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from mailguard.core.codes import DECISIONS, OUTCOMES
@@ -16,52 +17,77 @@ Status = Literal["delivered", "partial", "passed", "quarantined", "deferred", "r
 and `refused` for any other reason. Only a message as a whole can be `partial`."""
 NOT_TAKEN: tuple[Status, ...] = ("deferred", "rejected", "refused")
 
+RuleAction = Literal["", "ham", "spam", "quarantine", "reject"]
+"""What one of the administrator's own rules can ask for."""
+
+
+class RuleCode(StrEnum):
+    """The stable codes of what can decide, besides the administrator's own rules. The stronger come first."""
+
+    VIRUS = "virus"
+    UNSCANNED = "unscanned"
+    SUSPENDED = "suspended"
+    LIMITED = "limited"
+    TOO_LARGE = "too-large"
+    RELEASED = "released"
+    NOTICE = "notice"
+    REPORT = "report"
+    GTUBE = "gtube"
+    DENY_ADDRESS = "deny-address"
+    DENY_DOMAIN = "deny-domain"
+    DENY_NETWORK = "deny-network"
+    ALLOW_ADDRESS = "allow-address"
+    ALLOW_DOMAIN = "allow-domain"
+    ALLOW_NETWORK = "allow-network"
+    UNFILTERED = "unfiltered"
+    LISTED_CLIENT = "listed-client"
+    LISTED_DOMAIN = "listed-domain"
+    DMARC = "dmarc"
+    OWN_DOMAIN = "own-domain"
+    PROTECTED_NAME = "protected-name"
+    PADDED_FROM = "padded-from"
+    BAD_SENDER = "bad-sender"
+    GREYLIST = "greylist"
+    SELF_TAUGHT = "self-taught"
+    UNFAMILIAR = "unfamiliar"
+    GOOD_SENDER = "good-sender"
+    CORRESPONDENT = "correspondent"
+    SCORING_ERROR = "scoring-error"
+    UNTRAINED = "untrained"
+    REPLY = "reply"
+    GOOD_DOMAIN = "good-domain"
+    BAD_DOMAIN = "bad-domain"
+    OPENING = "opening"
+    SCORE = "score"
+
+
 Effect = Literal[
     "",
-    "virus",
-    "defer",
-    "too-large",
-    "release",
+    "stop",  # It must not be delivered, now or later.
+    "defer",  # It has to wait.
+    "release",  # It is passed on, whatever it holds.
+    "rule",  # An administrator's rule matched, with an `action` or a `lean`.
     "deny",
     "allow",
-    "pardon",
-    "suspect",
-    "good",
-    "bad",
-    "reply",
-    "lean-ham",
-    "lean-spam",
-    "keep",
-    "greylist",
-    "greylist-unsure",
-    "spare",
-    "tag-only",
-    "rule-ham",
-    "rule-spam",
-    "rule-quarantine",
-    "rule-reject",
-    "rule-lean",
+    "suspect",  # It is spam, and is refused only if other evidence agrees.
+    "pardon",  # The `suspect` results that have the same rule are set aside.
+    "lean",  # The score moves, as far as `decide()` has it for that rule.
+    "keep",  # Whatever its verdict, its score does not have it refused.
+    "greylist",  # It waits if it is `unsure` or `untrained`.
+    "greylist-unsure",  # It waits if it is `unsure`.
 ]
-"""What a check's result asks of `decide()`, which weighs them in this order.
-
-`too-large` is for mail that can never be scanned, and so would wait in vain.
-`pardon` sets aside the `suspect` results that have its rule.
-`keep` leaves the verdict alone, and asks only that the message not be refused.
-`greylist` defers a message that is `unsure` or `untrained`, and `greylist-unsure` only the first.
-`spare` stops words from making it spam, and `tag-only` from having it held or refused.
-The effects of the administrator's rules are weighed last, against the decision that the others led to.
-"""
+"""What a check's result asks of `decide()`."""
 
 BY_RULE = "rule:"
 """Starts the code of a decision that an administrator's rule made. The rule's name follows."""
 MATCHED, UNJUDGED, UNPROVEN = "rule", "unjudged", "unproven"
 """The checks whose outcome is a rule's name: it matched, turns on something unknown, or doubts the sender."""
 VIRUS = "virus"
-"""The check that asks ClamAV, and the rule of infected mail."""
+"""The check that asks ClamAV."""
 TOO_LARGE = "too-large"
 """The rule of mail that ClamAV will not take."""
 GREYLIST = "greylist"
-"""The check, and the rule of the mail that it defers."""
+"""The check of whether a sender has tried before."""
 REPUTATION = "reputation"
 """The check of a sender's record. Its sentences do not name the recipient whom they are for."""
 OTHER_FILTER = "other-filter"
@@ -85,7 +111,8 @@ class CheckResult(NamedTuple):
     person: str = ""
     """If it is for one recipient alone. For them it replaces what its check found for everybody."""
     lean: float = 0.0
-    """The log-odds that a `rule-lean` adds."""
+    """The log-odds that an administrator's rule adds."""
+    action: RuleAction = ""
 
     @property
     def sentence(self) -> str:
@@ -108,8 +135,8 @@ class Decision(NamedTuple):
     verdict: Verdict
     score: float
     action: Action = "deliver"
-    rule: str = "score"
-    """The stable code of what decided: `score`, `untrained`, `gtube`, `scoring-error`, ..."""
+    rule: str = RuleCode.SCORE
+    """What decided: a `RuleCode`, or `BY_RULE` and a name."""
     points: float = 0.0
     """The score on SpamAssassin's scale, where spam has 5 or more and nothing else does."""
     category: str = ""
@@ -146,6 +173,6 @@ def decision_sentence(code: str) -> str:
     return str(because("rule-decided", name)) if name else DECISIONS.get(code, "")
 
 
-RELEASED = Decision("ham", 0.0, "deliver", "released", -100.0)
-NOTICE = RELEASED._replace(rule="notice")
-FAULT = Decision("unsure", 0.5, rule="scoring-error")
+RELEASED = Decision("ham", 0.0, "deliver", RuleCode.RELEASED, -100.0)
+NOTICE = RELEASED._replace(rule=RuleCode.NOTICE)
+FAULT = Decision("unsure", 0.5, rule=RuleCode.SCORING_ERROR)

@@ -5,8 +5,8 @@ from typing import NamedTuple, get_args
 
 from mailguard.config.cutoffs import Policy
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import GREYLIST, Action, Decision, Verdict
-from mailguard.filter.word_score import action_for
+from mailguard.core.verdict import Action, CheckResult, Decision, RuleCode, Verdict
+from mailguard.filter.word_score import actions_by_cutoffs
 
 _ACTIONS = get_args(Action)
 _VERDICTS: tuple[Verdict, ...] = ("ham", "untrained", "unsure", "spam")
@@ -17,6 +17,12 @@ class Copy(NamedTuple):
     """What its headers say."""
     places: list[int]
     """Of its recipients, among all the message's."""
+
+
+def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult]:
+    """Those that bear on one recipient."""
+    personal = {result.check for result in results if result.person == person}
+    return [result for result in results if result.person == (person if result.check in personal else "")]
 
 
 def mildest(decisions: Iterable[Decision]) -> Decision:
@@ -36,7 +42,7 @@ def for_one_copy(own: Collection[Decision], impersonal: Iterable[Decision]) -> D
 
 def _harshness(decision: Decision) -> tuple[int, bool, int, bool, float]:
     # The greylist's short wait is milder than a spam flag, and harsher than any other delivery.
-    waits = decision.rule == GREYLIST
+    waits = decision.rule == RuleCode.GREYLIST
     action = "deliver" if waits else decision.would or decision.action
     # A copy that is held for all must show that a rule held it for some, or they could release it.
     hides_rule = action == "quarantine" and not decision.is_by_rule
@@ -61,13 +67,15 @@ def _under_one_answer(own: Decision, lightest: Decision, policy: Policy) -> Deci
     if own.action == "reject":
         if own.is_by_rule or lightest.action == "quarantine":
             return own._replace(action="quarantine")
-        return own._replace(action=action_for(own.score, policy, can_reject=False, can_hold=True))
+        return own._replace(action=actions_by_cutoffs(own.score, policy, may_reject=False)[0])
     return as_delivered(own) if own.action == "defer" else own
 
 
 def as_delivered(decision: Decision) -> Decision:
-    if decision.rule == GREYLIST and not decision.would:
-        decision = decision._replace(rule="untrained" if decision.verdict == "untrained" else "score")
+    if decision.rule == RuleCode.GREYLIST and not decision.would:
+        decision = decision._replace(
+            rule=RuleCode.UNTRAINED if decision.verdict == "untrained" else RuleCode.SCORE
+        )
     return decision._replace(action="deliver")
 
 

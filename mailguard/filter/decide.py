@@ -1,27 +1,21 @@
 """The one place where a message's fate is decided. No I/O.
 
-`decide()` gives the order. Below are the evidence and the administrator's rules.
+The table of rules in docs/reference/protocols.md says the same in words, and a test compares the two.
 """
 
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import (
-    FAULT,
-    GREYLIST,
-    RELEASED,
-    Action,
-    CheckResult,
-    Decision,
-    Effect,
-    Harshest,
-)
+from mailguard.core.verdict import FAULT, RELEASED, Action, CheckResult, Decision, Effect, RuleCode
 from mailguard.filter.word_score import (
-    UNFAMILIAR,
+    UNSCORED,
     WordScore,
-    action_for,
+    actions_by_cutoffs,
     by_score,
     leaned,
     verdict_of,
@@ -29,8 +23,8 @@ from mailguard.filter.word_score import (
 )
 from mailguard.message.headers.marking import SPAM_POINTS
 
-Effects = dict[Effect, str]
-"""What the results ask for, each with the code that names it if it decides."""
+Handling = Literal["deliver", "defer", "stop", "cutoffs", "cutoffs-but-not-reject", "quarantine", "reject"]
+"""How the action follows from a verdict. `_wanted` spells each out."""
 
 TRUST_LOG_ODDS = -5.7
 """How far a sender's good record leans to ham: it divides the odds by 300, so 0.9997 is still spam."""
@@ -40,271 +34,304 @@ REPLY_LOG_ODDS = -3.0
 """How far a reply to the recipient's own mail leans to ham."""
 DOMAIN_LOG_ODDS = 1.0
 """How far a domain's record leans. It is little, as a shared domain may not have shown itself yet."""
-UNFILTERED = "unfiltered"
 
 _GTUBE_POINTS, _CERTAIN_POINTS = 1000.0, 100.0
 _FURTHEST_TO_HAM = -100.0
-_PRESUMING: tuple[Effect, ...] = ("spare", "tag-only")
-_FINAL: tuple[Effect, ...] = ("virus", "defer", "too-large", "release")
-_RULINGS: tuple[Effect, ...] = ("rule-ham", "rule-spam", "rule-quarantine", "rule-reject")
-_IMPOSED: tuple[Effect, ...] = ("deny", *_RULINGS)
-_PROTECTIONS = ("own-domain", "protected-name")
-_LISTINGS = ("listed-client", "listed-domain")
-_LEANS_TO_HAM: dict[Effect, float] = {
-    "good": TRUST_LOG_ODDS,
-    "reply": REPLY_LOG_ODDS,
-    "lean-ham": -DOMAIN_LOG_ODDS,
+_TRUSTED = RuleCode.GOOD_SENDER, RuleCode.CORRESPONDENT
+_LEANS_TO_HAM = {
+    **dict.fromkeys(_TRUSTED, TRUST_LOG_ODDS),
+    RuleCode.REPLY: REPLY_LOG_ODDS,
+    RuleCode.GOOD_DOMAIN: -DOMAIN_LOG_ODDS,
 }
 """The strongest first. Only one counts, since a stolen account has them all."""
-_LEANED = (
-    *("score", UNFAMILIAR, "untrained", "self-taught"),
-    *("good-sender", "correspondent", "reply", "good-domain", "bad-domain"),
-)
-"""The codes of decisions that rest on a score, and so can be leaned."""
-_UNKNOWN = WordScore(FAULT.score, 0, rule=FAULT.rule)
+_BY_RECORD = *_TRUSTED, RuleCode.BAD_SENDER, RuleCode.BAD_DOMAIN
+_PROTECTIONS = RuleCode.OWN_DOMAIN, RuleCode.PROTECTED_NAME
+_LISTINGS = RuleCode.LISTED_CLIENT, RuleCode.LISTED_DOMAIN
+_NOT_LEANED_BY_RULES = RuleCode.BAD_SENDER, RuleCode.OPENING, RuleCode.SCORING_ERROR
+
+
+class _Case(Struct):
+    """All that bears on one message for one recipient."""
+
+    results: Sequence[CheckResult]
+    words: WordScore
+    policy: Policy
+    settings: FilterSettings
+    envelope: Envelope
+    asked: dict[Effect, list[str]]
+    """For each effect that the results ask for, their rules in order."""
+
+    def first(self, effect: Effect) -> str:
+        return self.asked.get(effect, ("",))[0]
+
+    def has(self, effect: Effect, *reasons: RuleCode) -> bool:
+        return effect in self.asked and any(rule in reasons for rule in self.asked[effect])
+
+    @property
+    def is_reply(self) -> bool:
+        """Somebody is waiting for it."""
+        return self.has("lean", RuleCode.REPLY)
+
+    @property
+    def is_trained(self) -> bool:
+        return self.words.lessons >= self.settings.min_lessons
+
+    @property
+    def words_are_spam(self) -> bool:
+        """Surely enough to bear out other evidence."""
+        return self.is_trained and not self.words.limit and self.words.proven >= self.settings.spam_above
+
+
+class _Judgement(NamedTuple):
+    decision: Decision
+    """All but its action."""
+    handling: Handling = "deliver"
 
 
 def decide(
     results: Sequence[CheckResult], words: WordScore | None, policy: Policy, envelope: Envelope
 ) -> Decision:
     """For one recipient. `words` is None after a fault in scoring, and all other evidence still counts."""
-    effects = _effects(results) if results else {}
-    if effects and (final := _final(effects, envelope)):
-        return _in_mode(final, policy.settings, envelope)
-    decision = _by_evidence(results, effects, words or _UNKNOWN, policy, envelope)
-    if effects:
-        decision = overruled(decision, results, policy, envelope)
-        decision = _greylisted(decision, effects, policy)
-    if policy.is_unfiltered:
-        decision = _unfiltered(decision, results)
-    return _in_mode(decision, policy.settings, envelope)
+    case = _Case(results, words or UNSCORED, policy, policy.settings, envelope, _asked(results))
+    judgement = _verdict(case)
+    wanted = _wanted(judgement, case)
+    action = _within_reach(wanted, judgement, envelope)
+
+    verdict, score, _, rule, points, category, _, _ = judgement.decision
+    if policy.settings.observes:
+        # An observer keeps its verdict, and gives up all that anybody could act on.
+        return Decision(verdict, score, "deliver", rule, would=action, leaves=envelope.leaves)
+    return Decision(verdict, score, action, rule, points, category, "", envelope.leaves)
 
 
-def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult]:
-    """Those that bear on one recipient."""
-    personal = {result.check for result in results if result.person == person}
-    return [result for result in results if result.person == (person if result.check in personal else "")]
-
-
-def _effects(results: Sequence[CheckResult]) -> Effects:
-    """Where several results ask for the same effect, the first names it."""
-    pardoned = {("suspect", result.rule) for result in results if result.effect == "pardon"}
-    return {one.effect: one.rule for one in reversed(results) if (one.effect, one.rule) not in pardoned}
-
-
-def _final(effects: Effects, envelope: Envelope) -> Decision | None:
-    """What no rule, list, score or recipient's setting can overrule."""
-    if rule := effects.get("virus"):
-        return Decision("spam", 1.0, _stopping(envelope), rule, _GTUBE_POINTS)
-    if rule := effects.get("defer"):
-        return Decision("unsure", 0.5, "defer", rule)
-    if rule := effects.get("too-large"):
-        return Decision("unsure", 0.5, _for_too_large(envelope), rule)
-    return RELEASED._replace(rule=effects["release"]) if "release" in effects else None
-
-
-def _stopping(envelope: Envelope) -> Action:
-    """For mail that must not be delivered, whatever its recipient allows."""
-    # A bounce could carry a virus.
-    if envelope.can_reject and not envelope.is_queued:
-        return "reject"
-    return "quarantine" if envelope.can_hold or envelope.can_replace else "defer"
-
-
-def _for_too_large(envelope: Envelope) -> Action:
-    # The callers of spamd and the pipe would say that it was spam, or deliver it.
-    if envelope.via not in ("smtp", "lmtp", "milter"):
-        return "defer"
-    # No digest tells of held outgoing mail, whereas the queue tells its sender in the end.
-    action = _stopping(envelope)
-    return "defer" if action == "quarantine" and envelope.leaves else action
-
-
-def _by_evidence(
-    results: Sequence[CheckResult], effects: Effects, words: WordScore, policy: Policy, envelope: Envelope
-) -> Decision:
-    """The strongest evidence gives the verdict, and the cutoffs then give the action."""
-    settings = policy.settings
-    if not effects:
-        decision = _by_words(effects, words, settings)
-    else:
-        decision = (
-            _certain(effects, words)
-            or _by_bad_record(effects, words, settings)
-            or _by_presumed_words(effects, words, settings)
-            or _by_words(effects, words, settings)
-        )
-    # Somebody is waiting for a reply, so it always reaches them.
-    if decision.verdict != "spam" or "reply" in effects or decision.rule == effects.get("tag-only"):
-        return decision
-    can_reject = envelope.can_reject and "keep" not in effects
-    if decision.rule in (effects.get("good"), effects.get("bad"), effects.get("lean-spam")):
-        # Mail whose score rests on its sender's record is never refused.
-        can_reject = False
-    elif decision.rule == effects.get("suspect") and not _is_borne_out(results, effects, words, settings):
-        # Forwarding makes honest mail look forged. The points stay low, as a client may reject by them.
-        decision, can_reject = decision._replace(points=SPAM_POINTS), False
-    action = action_for(decision.score, policy, can_reject, envelope.can_hold)
-    return decision if action == "deliver" else decision._replace(action=action)
-
-
-def _is_borne_out(
-    results: Sequence[CheckResult], effects: Effects, words: WordScore, settings: FilterSettings
-) -> bool:
-    """Whether there is more against a suspect than a sign of forgery: a listing, or its words."""
-    is_listed = any(_effects([r for r in results if r.rule == rule]).get("suspect") for rule in _LISTINGS)
-    return is_listed or _words_are_spam(effects, words, settings)
-
-
-def _words_are_spam(effects: Effects, words: WordScore, settings: FilterSettings) -> bool:
-    is_taught = words.lessons >= settings.min_lessons and effects.keys().isdisjoint(_PRESUMING)
-    return is_taught and words.proven >= settings.spam_above
-
-
-def _certain(effects: Effects, words: WordScore) -> Decision | None:
-    """The verdict of a list or a hard check, to which the words make no difference."""
-    if rule := effects.get("deny"):
-        return Decision("spam", 1.0, "deliver", rule, _GTUBE_POINTS if rule == "gtube" else _CERTAIN_POINTS)
-    if rule := effects.get("allow"):
-        return Decision("ham", 0.0, "deliver", rule, -_CERTAIN_POINTS, words.category)
-    if rule := effects.get("suspect"):
-        return Decision("spam", 1.0, "deliver", rule, _CERTAIN_POINTS)
-    return None
-
-
-def _by_bad_record(effects: Effects, words: WordScore, settings: FilterSettings) -> Decision | None:
-    """Mail from a sender who was taught as spam is just spam, unless its words are plain either way."""
-    if not (rule := effects.get("bad")) or _words_are_spam(effects, words, settings):
-        return None
-    if words.lessons >= settings.min_lessons and words.score < PLAIN_HAM:
-        return None
-    return by_score(settings.spam_above, rule, "", settings)
-
-
-def _by_presumed_words(effects: Effects, words: WordScore, settings: FilterSettings) -> Decision | None:
-    """Strangers may have chosen those words. Points go no higher either, as a client may reject by them."""
-    if effects.keys().isdisjoint(_PRESUMING):
-        return None
-    if (decision := _by_words(effects, words, settings)).verdict != "spam":
-        return decision
-    if rule := effects.get("spare"):
-        return Decision("unsure", settings.spam_above * 0.99, "deliver", rule, SPAM_POINTS - 0.1)
-    return decision._replace(rule=effects["tag-only"], points=SPAM_POINTS)
-
-
-def _by_words(effects: Effects, words: WordScore, settings: FilterSettings) -> Decision:
-    """The verdict of the words, as leaned by weaker evidence."""
-    if words.lessons < settings.min_lessons:
-        if rule := effects.get("good"):
-            return by_score(leaned(0.5, TRUST_LOG_ODDS), rule, words.category, settings)
-        if words is _UNKNOWN:
-            return FAULT
-        return Decision("untrained", words.score, "deliver", "untrained", 0.0, words.category)
-    if effects and "bad" not in effects and (effect := next(filter(effects.get, _LEANS_TO_HAM), None)):
-        words = words.leaned_to_ham(_LEANS_TO_HAM[effect], effects[effect])
-    if words.doubt and words.score >= settings.spam_above:
-        words = with_doubt(words, settings)
-    leans_to_spam = "reply" not in effects and "good" not in effects
-    if leans_to_spam and (rule := effects.get("lean-spam")) and verdict_of(words.score, settings) == "unsure":
-        score = min(leaned(words.score, DOMAIN_LOG_ODDS), settings.spam_above)
-        return by_score(score, rule, words.category, settings)
-    return by_score(words.score, words.rule, words.category, settings)
-
-
-def score_for_rules(results: Sequence[CheckResult], words: WordScore | None, policy: Policy) -> float | None:
+def score_for_rules(words: WordScore | None, policy: Policy) -> float | None:
     """None where the words are not to be acted on."""
-    if not words or words.lessons < policy.settings.min_lessons:
-        return None
-    if any(result.effect in _PRESUMING for result in results):
+    if not words or words.limit or words.lessons < policy.settings.min_lessons:
         return None
     return with_doubt(words, policy.settings).score if words.doubt else words.score
 
 
-def overruled(
-    decision: Decision, results: Sequence[CheckResult], policy: Policy, envelope: Envelope
-) -> Decision:
-    """What the administrator's rules make of a decision. The first with an action counts; leans add up."""
-    matches = [one for one in results if one.effect in _RULINGS or one.lean]
-    if not matches or not (effects := _effects(results)).keys().isdisjoint(_FINAL):
-        return decision
-    if ruling := next((one for one in matches if one.effect in _RULINGS), None):
-        return _by_ruling(decision, ruling, effects, policy, envelope)
-    return _by_leans(decision, matches, effects, policy, envelope)
+def _asked(results: Sequence[CheckResult]) -> dict[Effect, list[str]]:
+    asked: dict[Effect, list[str]] = {}
+    for result in results:
+        if result.effect:
+            asked.setdefault(result.effect, []).append(result.rule)
+    if "pardon" in asked and "suspect" in asked:
+        asked["suspect"] = [rule for rule in asked["suspect"] if rule not in asked["pardon"]] or [""]
+    return asked
 
 
-def _by_ruling(
-    decision: Decision, ruling: CheckResult, effects: Effects, policy: Policy, envelope: Envelope
-) -> Decision:
-    match ruling.effect:
-        case "rule-ham" if "deny" in effects:
-            return decision
-        case "rule-ham":
-            return Decision("ham", 0.0, "deliver", ruling.rule, -_CERTAIN_POINTS, decision.category)
-        case "rule-spam" if decision.action == "reject":
-            return decision
-        case "rule-spam":
-            # Whoever meant the rule to refuse mail would have said so.
-            action = "deliver" if "reply" in effects else action_for(1.0, policy, False, envelope.can_hold)
-        case "rule-quarantine":
-            action = _within_reach("quarantine", policy.at_most, envelope)
-        case _:
-            action = _within_reach("reject", policy.at_most, envelope)
-    return Decision("spam", 1.0, action, ruling.rule, _CERTAIN_POINTS)
+# Step 1: the verdict.
 
 
-def _by_leans(
-    decision: Decision, leans: Sequence[CheckResult], effects: Effects, policy: Policy, envelope: Envelope
-) -> Decision:
+def _verdict(case: _Case) -> _Judgement:
+    if not case.asked:
+        judgement = _by_words(case)
+    elif final := _final(case):
+        return final
+    else:
+        judgement = _by_lists(case) or _by_suspicion(case) or _by_bad_record(case) or _by_words(case)
+        if "rule" in case.asked:
+            judgement = _by_own_rules(judgement, case)
+        judgement = _greylisted(judgement, case)
+    return _unfiltered(judgement, case) if case.policy.is_unfiltered else judgement
+
+
+def _final(case: _Case) -> _Judgement | None:
+    """What no rule, list, score or recipient's setting can overrule."""
+    if case.has("stop", RuleCode.VIRUS):
+        return _Judgement(Decision("spam", 1.0, rule=RuleCode.VIRUS, points=_GTUBE_POINTS), "stop")
+    if rule := case.first("defer"):
+        return _Judgement(Decision("unsure", 0.5, rule=rule), "defer")
+    if rule := case.first("stop"):
+        return _Judgement(Decision("unsure", 0.5, rule=rule), "stop")
+    if rule := case.first("release"):
+        return _Judgement(RELEASED._replace(rule=rule))
+    return None
+
+
+def _by_lists(case: _Case) -> _Judgement | None:
+    if rule := case.first("deny"):
+        return _scored(_sure_spam(rule, _GTUBE_POINTS if rule == RuleCode.GTUBE else _CERTAIN_POINTS), case)
+    if rule := case.first("allow"):
+        return _Judgement(_sure_ham(rule, case.words.category))
+    return None
+
+
+def _by_suspicion(case: _Case) -> _Judgement | None:
+    if not (rule := case.first("suspect")):
+        return None
+    if case.is_reply or case.has("suspect", *_LISTINGS) or case.words_are_spam:
+        return _scored(_sure_spam(rule), case)
+    # Forwarding makes honest mail look forged. The points stay low, as a client may reject by them.
+    return _scored(_sure_spam(rule, SPAM_POINTS), case, may_reject=False)
+
+
+def _by_bad_record(case: _Case) -> _Judgement | None:
+    """Mail from a sender who was taught as spam is just spam, unless its words are plain either way."""
+    if not case.has("lean", RuleCode.BAD_SENDER) or case.words_are_spam:
+        return None
+    if case.is_trained and case.words.score < PLAIN_HAM:
+        return None
+    settings = case.settings
+    return _scored(by_score(settings.spam_above, RuleCode.BAD_SENDER, "", settings), case, may_reject=False)
+
+
+def _by_words(case: _Case) -> _Judgement:
+    decision = _leaned_words(case) if case.is_trained else _untrained(case)
+    if decision.verdict != "spam":
+        return _Judgement(decision)
+    if not (limit := case.words.limit):
+        return _scored(decision, case, may_reject=decision.rule not in _BY_RECORD)
+    # The points go no higher either, as a client may reject by them.
+    if limit.at_most == "mark":
+        return _Judgement(decision._replace(rule=limit.rule, points=SPAM_POINTS))
+    just_under = case.settings.spam_above * 0.99
+    return _Judgement(Decision("unsure", just_under, rule=limit.rule, points=SPAM_POINTS - 0.1))
+
+
+def _untrained(case: _Case) -> Decision:
+    words = case.words
+    if rule := next((reason for reason in _TRUSTED if case.has("lean", reason)), None):
+        return by_score(leaned(0.5, TRUST_LOG_ODDS), rule, words.category, case.settings)
+    if words.rule == RuleCode.SCORING_ERROR:
+        return FAULT
+    return Decision("untrained", words.score, rule=RuleCode.UNTRAINED, category=words.category)
+
+
+def _leaned_words(case: _Case) -> Decision:
+    """The verdict of the words, as leaned by the sender's record or a reply."""
+    words, settings, leans = case.words, case.settings, case.asked.get("lean", ())
+    to_ham = next((reason for reason in _LEANS_TO_HAM if reason in leans), None) if leans else None
+    if to_ham and RuleCode.BAD_SENDER not in leans:
+        words = words.leaned_to_ham(_LEANS_TO_HAM[to_ham], to_ham)
+    if words.doubt and words.score >= settings.spam_above:
+        words = with_doubt(words, settings)
+    if (
+        leans
+        and not to_ham
+        and RuleCode.BAD_DOMAIN in leans
+        and verdict_of(words.score, settings) == "unsure"
+    ):
+        score = min(leaned(words.score, DOMAIN_LOG_ODDS), settings.spam_above)
+        return by_score(score, RuleCode.BAD_DOMAIN, words.category, settings)
+    return by_score(words.score, words.rule, words.category, settings)
+
+
+def _by_own_rules(so_far: _Judgement, case: _Case) -> _Judgement:
+    """What the administrator's rules make of it. The first with an action counts; leans add up."""
+    if not (ruling := next((result for result in case.results if result.action), None)):
+        return _by_own_leans(so_far, case)
+    if ruling.action == "ham":
+        return (
+            so_far if "deny" in case.asked else _Judgement(_sure_ham(ruling.rule, so_far.decision.category))
+        )
+    if ruling.action in ("quarantine", "reject"):
+        return _Judgement(_sure_spam(ruling.rule), ruling.action)
+    # Whoever meant the rule to refuse mail would have said so, but it saves none that is refused anyway.
+    is_refused = _fate(so_far, case)[1] == "reject"
+    return so_far if is_refused else _scored(_sure_spam(ruling.rule), case, may_reject=False)
+
+
+def _by_own_leans(so_far: _Judgement, case: _Case) -> _Judgement:
     """Untrained, the score starts level. If the fate changes, the rule that leans furthest is named."""
-    total = sum(one.lean for one in leans)
-    if not total or decision.rule not in _LEANED:
-        return decision
-    is_untrained = decision.verdict == "untrained"
-    score = leaned(0.5 if is_untrained else decision.score, max(total, _FURTHEST_TO_HAM))
-    moved = by_score(score, decision.rule, decision.category, policy.settings)
+    before, total = so_far.decision, sum(result.lean for result in case.results)
+    is_outright = any(map(case.first, ("deny", "allow", "suspect")))
+    if not total or is_outright or before.rule in _NOT_LEANED_BY_RULES:
+        return so_far
+    is_untrained = before.verdict == "untrained"
+    score = leaned(0.5 if is_untrained else before.score, max(total, _FURTHEST_TO_HAM))
+    moved = by_score(score, before.rule, before.category, case.settings)
     if is_untrained and moved.verdict == "unsure":
-        return decision
-    if not effects.keys().isdisjoint(_PRESUMING):
-        moved = moved._replace(points=min(moved.points, SPAM_POINTS))
-    elif moved.verdict == "spam" and "reply" not in effects:
-        can_reject = envelope.can_reject and effects.keys().isdisjoint(("keep", "good"))
-        moved = moved._replace(action=action_for(score, policy, can_reject, envelope.can_hold))
-    if (moved.verdict, moved.action) == (decision.verdict, decision.action):
-        return moved
-    return moved._replace(rule=max(leans, key=lambda one: one.lean * total).rule)
+        return so_far
+    if case.words.limit:
+        after = _Judgement(moved._replace(points=min(moved.points, SPAM_POINTS)))
+    else:
+        after = _scored(moved, case, may_reject=not case.has("lean", *_TRUSTED))
+    if _fate(after, case) == _fate(so_far, case):
+        return after
+    furthest = max(case.results, key=lambda result: result.lean * total)
+    return _Judgement(after.decision._replace(rule=furthest.rule), after.handling)
 
 
-def _within_reach(wanted: Action, at_most: Harshest, envelope: Envelope) -> Action:
-    """What cannot be refused is held, and what cannot be held is delivered as spam."""
-    if wanted == at_most == "reject" and envelope.can_reject:
-        return "reject"
-    return "quarantine" if at_most != "deliver" and envelope.can_hold else "deliver"
-
-
-def _greylisted(decision: Decision, effects: Effects, policy: Policy) -> Decision:
+def _greylisted(so_far: _Judgement, case: _Case) -> _Judgement:
     """A stranger's doubtful mail waits, unless somebody is waiting for it."""
-    if decision.verdict not in ("unsure", "untrained") or decision.action != "deliver":
-        return decision
-    is_doubtful = "greylist" in effects or ("greylist-unsure" in effects and decision.verdict == "unsure")
-    if not is_doubtful or "reply" in effects or policy.at_most == "deliver":
-        return decision
-    return decision._replace(action="defer", rule=GREYLIST)
+    verdict = so_far.decision.verdict
+    waits = (verdict in ("unsure", "untrained") and "greylist" in case.asked) or (
+        verdict == "unsure" and "greylist-unsure" in case.asked
+    )
+    if not waits or case.is_reply or case.policy.at_most == "deliver":
+        return so_far
+    return _Judgement(so_far.decision._replace(rule=RuleCode.GREYLIST), "defer")
 
 
-def _unfiltered(decision: Decision, results: Sequence[CheckResult]) -> Decision:
+def _unfiltered(so_far: _Judgement, case: _Case) -> _Judgement:
     """Ham, unless it rests on something that a recipient cannot turn off."""
-    if decision.verdict == "ham" or any(one.effect in _IMPOSED for one in results):
-        return decision
-    is_protected = any(one.effect == "suspect" and one.rule in _PROTECTIONS for one in results)
-    if decision.verdict == "spam" and (is_protected or sum(one.lean for one in results) > 0):
-        return decision
-    return Decision("ham", 0.0, "deliver", UNFILTERED, 0.0, decision.category)
+    verdict, results = so_far.decision.verdict, case.results
+    if verdict == "ham" or "deny" in case.asked or any(result.action for result in results):
+        return so_far
+    is_protected = any(result.effect == "suspect" and result.rule in _PROTECTIONS for result in results)
+    if verdict == "spam" and (is_protected or sum(result.lean for result in results) > 0):
+        return so_far
+    return _Judgement(Decision("ham", 0.0, rule=RuleCode.UNFILTERED, category=so_far.decision.category))
 
 
-def _in_mode(decision: Decision, settings: FilterSettings, envelope: Envelope) -> Decision:
-    """An observer keeps its verdict, and gives up all that anybody could act on."""
-    if envelope.leaves:
-        decision = decision._replace(leaves=True)
-    if not settings.observes:
-        return decision
-    return decision._replace(action="deliver", points=0.0, category="", would=decision.action)
+def _sure_spam(rule: str, points: float = _CERTAIN_POINTS) -> Decision:
+    return Decision("spam", 1.0, rule=rule, points=points)
+
+
+def _sure_ham(rule: str, category: str) -> Decision:
+    return Decision("ham", 0.0, rule=rule, points=-_CERTAIN_POINTS, category=category)
+
+
+def _scored(decision: Decision, case: _Case, may_reject: bool = True) -> _Judgement:
+    """Spam goes by the cutoffs, except that a reply always arrives and a list's mail is never refused."""
+    if decision.verdict != "spam" or case.is_reply:
+        return _Judgement(decision)
+    may_reject = may_reject and "keep" not in case.asked
+    return _Judgement(decision, "cutoffs" if may_reject else "cutoffs-but-not-reject")
+
+
+def _fate(judgement: _Judgement, case: _Case) -> tuple[str, Action]:
+    """By this, an administrator's rule that changes nothing is not named as the reason."""
+    return judgement.decision.verdict, _within_reach(_wanted(judgement, case), judgement, case.envelope)
+
+
+# Step 2: the action that the recipient's settings want.
+
+
+def _wanted(judgement: _Judgement, case: _Case) -> Sequence[Action]:
+    """With what is to take its place if the front end cannot do it, in order."""
+    (decision, handling), at_most = judgement, case.policy.at_most
+    match handling:
+        case "deliver" | "defer":
+            return (handling,)
+        case "cutoffs" | "cutoffs-but-not-reject":
+            return actions_by_cutoffs(decision.score, case.policy, may_reject=handling == "cutoffs")
+        case "reject" if at_most == "reject":
+            return "reject", "quarantine"
+        case "reject" | "quarantine":
+            return ("deliver",) if at_most == "deliver" else ("quarantine",)
+        case "stop" if decision.rule == RuleCode.TOO_LARGE and case.envelope.leaves:
+            # No digest tells of held outgoing mail, whereas the queue tells its sender in the end.
+            return "reject", "defer"
+        case "stop":
+            return "reject", "quarantine", "defer"
+
+
+# Step 3: what the front end can do.
+
+
+def _within_reach(wanted: Sequence[Action], judgement: _Judgement, envelope: Envelope) -> Action:
+    """The first that it can. If there is none, the message is delivered with its marks."""
+    can_reject, can_hold = envelope.can_reject, envelope.can_hold
+    if judgement.handling == "stop":
+        # A bounce could carry a virus.
+        can_reject, can_hold = can_reject and not envelope.is_queued, can_hold or envelope.can_replace
+        if judgement.decision.verdict != "spam" and envelope.via not in ("smtp", "lmtp", "milter"):
+            # Any other caller would tell the sender that it was spam, or deliver it.
+            can_reject = can_hold = False
+    for action in wanted:
+        if (action != "reject" or can_reject) and (action != "quarantine" or can_hold):
+            return action
+    return "deliver"

@@ -16,7 +16,7 @@ from mailguard.core.batches import in_batches
 from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
 from mailguard.core.faults import together_or_alone
-from mailguard.core.verdict import CheckResult, Decision
+from mailguard.core.verdict import CheckResult, Decision, RuleCode
 from mailguard.filter.checks import LOCAL_CHECKS
 from mailguard.filter.checks.check import (
     ATTACHMENTS,
@@ -29,11 +29,12 @@ from mailguard.filter.checks.check import (
     Site,
     failure_of,
 )
-from mailguard.filter.copies import apart, for_one_copy, mildest
-from mailguard.filter.decide import decide, results_for, score_for_rules
+from mailguard.filter.checks.self_taught import limit_among
+from mailguard.filter.copies import apart, for_one_copy, mildest, results_for
+from mailguard.filter.decide import decide, score_for_rules
 from mailguard.filter.local_checks import Checks, run_local_checks
 from mailguard.filter.model import Model
-from mailguard.filter.word_score import UNFAMILIAR, WordScore
+from mailguard.filter.word_score import UNSCORED, WordScore
 from mailguard.message.attachments.reading import must_wait
 from mailguard.message.features.passages import Passage, passages_of
 from mailguard.message.features.tokens import Bags, Scan
@@ -317,7 +318,7 @@ class Engine:
             opinion = opinions[decision]
         elif not (envelope.answers_each or envelope.can_drop_recipients):
             by_recipient = {}
-        if opinion and decision.rule == UNFAMILIAR:
+        if opinion and decision.rule == RuleCode.UNFAMILIAR:
             held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
             opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
         result = FilterResult(decision, by_recipient, case.results, case.passages, shared=shared)
@@ -355,9 +356,12 @@ class Engine:
         matched: tuple[CheckResult, ...] = ()
         if past := case.recollection:
             score = past.words[address] if is_personal else past.site_words
-            matched = past.rules_for(address, score_for_rules(results, score, policy))
+        if results and (limit := limit_among(results)):
+            score = structs.replace(score or UNSCORED, limit=limit)
+        if past:
+            matched = past.rules_for(address, score_for_rules(score, policy))
         elif self._rulebook and case.findings:
-            for_rules = score_for_rules(results, score, policy) if score else None
+            for_rules = score_for_rules(score, policy) if score else None
             try:
                 matched = self._rulebook.results(case.findings, address, for_rules)
             except Exception as error:

@@ -27,7 +27,7 @@ def failed_checks(mail: Mail) -> set[str]:
         for name, results in mail.results.items()
         for result in results
         if result.outcome == "error"
-        and not (result.domain or result.effect == "too-large" or name in _OF_THE_MESSAGE)
+        and not (result.domain or result.effect == "stop" or name in _OF_THE_MESSAGE)
     }
 
 

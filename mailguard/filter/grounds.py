@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import MATCHED, CheckResult, Effect
+from mailguard.core.verdict import MATCHED, CheckResult, Effect, RuleAction
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import FilterResult
@@ -23,7 +23,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-VERSION = 1
+VERSION = 2
 """Fields are stored by name, so one with a default can be added. Raise this when a meaning changes."""
 _TEXT_BYTES, _HEADER_BYTES, _MOST_LISTED = 256 * 1024, 64 * 1024, 2000
 _HEADLINES = (b"from", b"subject")
@@ -39,6 +39,7 @@ class Finding(Struct, omit_defaults=True):
     domain: str = ""
     person: str = ""
     lean: float = 0.0
+    action: RuleAction = ""
 
     @classmethod
     def of(cls, result: CheckResult) -> "Finding":

@@ -6,6 +6,7 @@ from ipaddress import ip_network
 from mailguard.authentication.sender import NOBODY, with_sender
 from mailguard.config import Config
 from mailguard.core.addresses import domain_of, original_senders, without_detail
+from mailguard.core.verdict import RuleCode
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.checks.origin import Origin, origin_of
@@ -17,7 +18,8 @@ from mailguard.message.features.headers import RESULT_PREFIX, Passage
 from mailguard.message.headers.senders import addressees
 from mailguard.store.presumed import CHECKS, CORRESPONDENT, TRAP
 
-_VOUCHING = ("release", "allow", "pardon", "good", "reply", "keep")
+_VOUCHING_EFFECTS = "release", "allow", "pardon", "keep"
+_VOUCHING_RULES = RuleCode.GOOD_SENDER, RuleCode.REPLY
 # Lists and forwarders break authentication for honest mail, and anybody can sign a trap up to a list.
 _PASSED_ON = (b"list-id", b"list-post", b"mailing-list", b"resent-from", b"x-forwarded-for")
 _CLAIMED_NAMES = (b"from", b"sender", b"reply-to")
@@ -32,16 +34,17 @@ def teacher_of(mail: Mail, config: Config) -> str:
     rules = {result.rule for result in results}
     to_traps = bool(traps and recipients) and all(is_among(one, traps, config) for one in recipients)
     effects = {result.effect for result in results}
-    if not (to_traps or "suspect" in effects or "correspondent" in rules):
+    if not (to_traps or "suspect" in effects or RuleCode.CORRESPONDENT in rules):
         return ""
     origin = origin_of(mail, config)
     if origin.is_ours or "deny" in effects or "report" in mail.results or _is_bounce(mail, origin):
         return ""
-    if "correspondent" in rules:
-        is_doubtful = to_traps or effects & {"suspect", "bad"} or is_automatic(mail.message.fields)
-        return "" if is_doubtful else CORRESPONDENT
+    if RuleCode.CORRESPONDENT in rules:
+        is_doubtful = to_traps or "suspect" in effects or RuleCode.BAD_SENDER in rules
+        return "" if is_doubtful or is_automatic(mail.message.fields) else CORRESPONDENT
     is_known = any(result.outcome == "known" for result in mail.results.get("reputation", ()))
-    if is_known or effects.intersection(_VOUCHING) or any(name in mail.message.named for name in _PASSED_ON):
+    is_vouched_for = effects.intersection(_VOUCHING_EFFECTS) or rules.intersection(_VOUCHING_RULES)
+    if is_known or is_vouched_for or any(name in mail.message.named for name in _PASSED_ON):
         return ""
     if to_traps and not _names_a_user(mail, config):
         return TRAP

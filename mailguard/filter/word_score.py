@@ -1,17 +1,25 @@
 """A score against the cutoffs: its verdict, its points and its action. `decide.py` says when they count."""
 
 import math
+from typing import Literal
 
 from msgspec import Struct, structs
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
-from mailguard.core.verdict import Action, Decision, Verdict
+from mailguard.core.verdict import FAULT, Action, Decision, RuleCode, Verdict
 from mailguard.message.headers.marking import SPAM_POINTS
 from mailguard.scoring.opinion import Opinion
 
-UNFAMILIAR = "unfamiliar"
 _LEAST_UNDER, _MOST_UNDER = 0.05, 0.1
+
+
+class Limit(Struct, frozen=True):
+    """On a score whose lessons the site did not choose. It has no mail held or refused, nor helps to."""
+
+    at_most: Literal["mark", "unsure"]
+    rule: RuleCode
+    """Named in place of a score that passes `spam_above`."""
 
 
 class WordScore(Struct, frozen=True):
@@ -23,7 +31,8 @@ class WordScore(Struct, frozen=True):
     category: str = ""
     doubt: float = 0.0
     """The log-odds by which unfamiliar mail must clear a cutoff."""
-    rule: str = "score"
+    rule: str = RuleCode.SCORE
+    limit: Limit | None = None
 
     @classmethod
     def of(cls, opinion: Opinion, category: str = "") -> "WordScore":
@@ -41,6 +50,9 @@ class WordScore(Struct, frozen=True):
         return structs.replace(self, score=leaned(self.score, log_odds), doubt=doubt, rule=rule)
 
 
+UNSCORED = WordScore(FAULT.score, 0, rule=FAULT.rule)
+
+
 def with_doubt(words: WordScore, settings: FilterSettings) -> WordScore:
     """Unfamiliar mail stays just under the first cutoff that it passes only by what is in doubt."""
     proven, cleared = words.proven, 0.0
@@ -48,7 +60,9 @@ def with_doubt(words: WordScore, settings: FilterSettings) -> WordScore:
         if proven < cutoff <= words.score:
             # The further past the cutoff, the closer under it, so that such mail keeps its order.
             under = _LEAST_UNDER + _MOST_UNDER / (1 + _log_odds(words.score) - _log_odds(cutoff))
-            return structs.replace(words, score=max(leaned(cutoff, -under), cleared), rule=UNFAMILIAR)
+            return structs.replace(
+                words, score=max(leaned(cutoff, -under), cleared), rule=RuleCode.UNFAMILIAR
+            )
         cleared = cutoff
     return words
 
@@ -64,16 +78,17 @@ def by_score(score: float, rule: str, category: str, settings: FilterSettings) -
     return Decision(verdict, score, "deliver", rule, points, "" if verdict == "spam" else category)
 
 
-def action_for(score: float, policy: Policy, can_reject: bool, can_hold: bool) -> Action:
-    """For spam: the harshest that the cutoffs ask for, the recipient allows and the front end can do."""
+def actions_by_cutoffs(score: float, policy: Policy, may_reject: bool) -> list[Action]:
+    """For spam: those that the cutoffs ask for and the recipient allows, the harshest first."""
     settings, at_most = policy.settings, policy.at_most
-    if at_most == "deliver":
-        return "deliver"
     rejects = score >= (settings.reject_above or math.inf)
     holds = score >= (settings.quarantine_above or math.inf) or (rejects and at_most == "quarantine")
-    if rejects and at_most == "reject" and can_reject:
-        return "reject"
-    return "quarantine" if holds and can_hold else "deliver"
+    actions: list[Action] = []
+    if rejects and at_most == "reject" and may_reject:
+        actions.append("reject")
+    if holds and at_most != "deliver":
+        actions.append("quarantine")
+    return [*actions, "deliver"]
 
 
 def _points(score: float, cutoff: float) -> float:

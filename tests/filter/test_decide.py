@@ -9,34 +9,35 @@ from mailguard.core.verdict import CheckResult
 from mailguard.filter.decide import decide
 from mailguard.filter.word_score import WordScore
 from tests.support.mail import sample
+from tests.support.results import results_of
 from tests.support.site import Site
 
 HARSH = {"quarantine_above": 0.95, "reject_above": 0.99}
 
 
-def decided(score, *effects, lessons=25, at_most="reject", envelope=None, **settings):
-    results = [CheckResult("test", "found", "", effect, f"{effect}-rule") for effect in effects]
+def decided(score, *rules, lessons=25, at_most="reject", envelope=None, **settings):
+    results = results_of(*rules)
     policy = Policy(FilterSettings(**settings), at_most)
     return decide(results, WordScore(score, lessons), policy, Envelope(**envelope or {}))
 
 
 @pytest.mark.parametrize(
-    ("effects", "score", "expected"),
+    ("rules", "score", "expected"),
     [
-        (["allow", "deny", "release"], 1, ("ham", "deliver", "release-rule")),
-        (["reply", "release", "allow", "defer", "virus"], 0, ("spam", "reject", "virus-rule")),
-        (["allow", "defer"], 0, ("unsure", "defer", "defer-rule")),
-        (["allow", "rule-ham", "too-large"], 0, ("unsure", "defer", "too-large-rule")),
-        (["allow", "deny"], 0, ("spam", "reject", "deny-rule")),
-        (["reply", "allow"], 1, ("ham", "deliver", "allow-rule")),
-        (["reply", "deny"], 0, ("spam", "deliver", "deny-rule")),
-        (["reply"], 0.95, ("unsure", "deliver", "reply-rule")),
-        (["reply"], 1, ("spam", "deliver", "reply-rule")),
+        (["allow-address", "deny-address", "released"], 1, ("ham", "deliver", "released")),
+        (["reply", "released", "allow-address", "unscanned", "virus"], 0, ("spam", "reject", "virus")),
+        (["allow-address", "unscanned"], 0, ("unsure", "defer", "unscanned")),
+        (["allow-address", "rule:ham", "too-large"], 0, ("unsure", "defer", "too-large")),
+        (["allow-address", "deny-address"], 0, ("spam", "reject", "deny-address")),
+        (["reply", "allow-address"], 1, ("ham", "deliver", "allow-address")),
+        (["reply", "deny-address"], 0, ("spam", "deliver", "deny-address")),
+        (["reply"], 0.95, ("unsure", "deliver", "reply")),
+        (["reply"], 1, ("spam", "deliver", "reply")),
         ([""], 1, ("spam", "reject", "score")),
     ],
 )
-def test_the_order_of_precedence(effects, score, expected):
-    for ordered in (effects, effects[::-1]):
+def test_the_order_of_precedence(rules, score, expected):
+    for ordered in (rules, rules[::-1]):
         decision = decided(score, *ordered, **HARSH)
         assert (decision.verdict, decision.action, decision.rule) == expected
 
@@ -104,21 +105,21 @@ def test_mail_is_untrained_until_each_class_has_25(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("effects", "score", "doubt", "expected"),
+    ("rules", "score", "doubt", "expected"),
     [
-        (["good"], 0.95, 0, ("ham", "deliver")),
-        (["good"], 0.999, 0, ("unsure", "deliver")),
-        (["good"], 0.9997, 0, ("spam", "deliver")),
-        (["good"], 0.9999, 4, ("spam", "quarantine")),
-        (["good", "reply", "lean-ham"], 0.9997, 0, ("spam", "deliver")),
-        (["good"], 1, 0, ("spam", "quarantine")),
-        (["bad"], 0.1, 0, ("spam", "deliver")),
-        (["bad"], 0.001, 0, ("ham", "deliver")),
-        (["bad"], 0.999, 0, ("spam", "reject")),
+        (["good-sender"], 0.95, 0, ("ham", "deliver")),
+        (["good-sender"], 0.999, 0, ("unsure", "deliver")),
+        (["good-sender"], 0.9997, 0, ("spam", "deliver")),
+        (["good-sender"], 0.9999, 4, ("spam", "quarantine")),
+        (["good-sender", "reply", "good-domain"], 0.9997, 0, ("spam", "deliver")),
+        (["good-sender"], 1, 0, ("spam", "quarantine")),
+        (["bad-sender"], 0.1, 0, ("spam", "deliver")),
+        (["bad-sender"], 0.001, 0, ("ham", "deliver")),
+        (["bad-sender"], 0.999, 0, ("spam", "reject")),
     ],
 )
-def test_a_record_mends_doubtful_mail_and_gives_way_to_plain_words(effects, score, doubt, expected):
-    results = [CheckResult("test", "found", "", effect, f"{effect}-rule") for effect in effects]
+def test_a_record_mends_doubtful_mail_and_gives_way_to_plain_words(rules, score, doubt, expected):
+    results = results_of(*rules)
     decision = decide(results, WordScore(score, 25, doubt=doubt), Policy(FilterSettings(**HARSH)), Envelope())
     assert (decision.verdict, decision.action) == expected
 
@@ -137,7 +138,7 @@ def test_a_record_mends_doubtful_mail_and_gives_way_to_plain_words(effects, scor
     ],
 )
 def test_a_sign_of_forgery_is_refused_only_if_other_evidence_agrees(rules, words, action):
-    results = [CheckResult("test", "found", "", "suspect", rule) for rule in rules]
+    results = results_of(*rules)
     decision = decide(results, words, Policy(FilterSettings(**HARSH)), Envelope())
     assert (decision.verdict, decision.action) == ("spam", action)
     assert (decision.points > 5) == (action == "reject")
@@ -147,5 +148,5 @@ def test_a_sign_of_forgery_is_refused_only_if_other_evidence_agrees(rules, words
     ("effect", "verdict"), [("", "unsure"), ("deny", "spam"), ("suspect", "spam"), ("allow", "ham")]
 )
 def test_other_evidence_counts_without_a_score(effect, verdict):
-    results = [CheckResult("test", "found", "", effect, "rule")]
+    results = [CheckResult("test", "found", None, effect, "rule")]
     assert decide(results, None, Policy(FilterSettings()), Envelope()).verdict == verdict

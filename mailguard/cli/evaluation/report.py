@@ -9,8 +9,7 @@ from mailguard.cli.evaluation.metrics import Band, Ranking
 from mailguard.cli.evaluation.model import Result
 from mailguard.cli.evaluation.modes import Curve, has_both_classes, ranking_of
 from mailguard.config.filter import FilterSettings
-from mailguard.core.verdict import Verdict
-from mailguard.filter.word_score import UNFAMILIAR
+from mailguard.core.verdict import RuleCode, Verdict
 
 HAM_LOSSES = (1.0, 0.3, 0.1, 0.0)
 # Evenly spaced in log-odds, as nearly all scores lie close to 0 or 1.
@@ -81,7 +80,7 @@ def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findi
     judged = [result for result in results if result.decision.verdict != "untrained"]
     everything, trained = ranking_of(results), ranking_of(judged)
     tally = Counter((label_of(result), result.decision.verdict) for result in results)
-    unfamiliar = Counter(label_of(result) for result in judged if result.decision.rule == UNFAMILIAR)
+    unfamiliar = Counter(label_of(result) for result in judged if result.decision.rule == RuleCode.UNFAMILIAR)
     caught, marked = tally["spam", "spam"], tally["ham", "spam"]
     return Findings(
         scorer=scorer,

@@ -1,7 +1,7 @@
 """Replies to mail that our users sent. One counts for its sender, and for the colleagues who had a copy."""
 
 from mailguard.core.reason import about, because
-from mailguard.core.verdict import CheckResult
+from mailguard.core.verdict import CheckResult, RuleCode
 from mailguard.filter.checks.check import Check, Mail, Results
 from mailguard.message.headers.senders import answered_message_ids
 from mailguard.store.lessons import SENT
@@ -24,7 +24,12 @@ class ReplyCheck(Check):
         people = dict.fromkeys(map(self.config.people.person, mail.envelope.recipients or ("",)))
         return [
             CheckResult(
-                self.name, "found", about(person or because("some-user")), "reply", "reply", person=person
+                self.name,
+                "found",
+                about(person or because("some-user")),
+                "lean",
+                RuleCode.REPLY,
+                person=person,
             )
             for person in people
             if sent.lookup(reply_keys(answered, person)).any()

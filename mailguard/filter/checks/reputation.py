@@ -10,7 +10,7 @@ from mailguard.authentication.sender import (
 )
 from mailguard.core.addresses import domain_of
 from mailguard.core.reason import Reason, about, because
-from mailguard.core.verdict import REPUTATION, CheckResult, Effect
+from mailguard.core.verdict import REPUTATION, CheckResult, Effect, RuleCode
 from mailguard.filter.checks.author import auth_results, authenticated_author
 from mailguard.filter.checks.check import Check, Mail, Results, Site
 from mailguard.store.lessons import SENT, SITE, layer_of
@@ -74,13 +74,13 @@ class Reputation(Check):
         ]
         they_wrote, anyone_wrote = self._look_up([them, SENT], names[-1])
         if record.standing == Standing.HAM:
-            found = _result("good", about(whose, author), "good", "good-sender")
+            found = _result("good", about(whose, author), "lean", RuleCode.GOOD_SENDER)
         elif released.standing and released_to_them.standing:
-            found = _result("good", because("sender-released", author), "good", "good-sender")
+            found = _result("good", because("sender-released", author), "lean", RuleCode.GOOD_SENDER)
         elif record.standing == Standing.SPAM and (own.standing or they_wrote.moment < site.moment):
-            found = _result("bad", about(whose, author), "bad", "bad-sender")
+            found = _result("bad", about(whose, author), "lean", RuleCode.BAD_SENDER)
         elif they_wrote.standing and not own.standing:
-            found = _result("correspondent", about(author), "good", "correspondent")
+            found = _result("correspondent", about(author), "lean", RuleCode.CORRESPONDENT)
         elif record.standing:
             found = _result("mixed", about(whose, author))
         else:
@@ -103,9 +103,9 @@ class Reputation(Check):
     def _by_domain(self, sender: Sender, author: str, person: str) -> CheckResult:
         standings = {record.standing for record in self._records(sender.domain, person)} - {Standing.UNKNOWN}
         if standings == {Standing.HAM}:
-            return _result("good-domain", about(domain_of(author)), "lean-ham", "good-domain")
+            return _result("good-domain", about(domain_of(author)), "lean", RuleCode.GOOD_DOMAIN)
         if standings == {Standing.SPAM}:
-            return _result("bad-domain", about(domain_of(author)), "lean-spam", "bad-domain")
+            return _result("bad-domain", about(domain_of(author)), "lean", RuleCode.BAD_DOMAIN)
         return _result("unknown", about(author))
 
     def _records(self, name: int, person: str) -> tuple[Record, Record]:

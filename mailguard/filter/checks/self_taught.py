@@ -4,17 +4,24 @@ Anybody can send a trap copies of good mail, and nothing in their words tells th
 So a stranger can choose what such a model takes for spam, and it must not be able to lose mail.
 """
 
-from mailguard.core.verdict import CheckResult
+from mailguard.core.verdict import CheckResult, RuleCode
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import Check, Mail, Results, Site
 from mailguard.filter.checks.origin import origin_of
+from mailguard.filter.word_score import Limit
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.presumed import presumed_spam
 from mailguard.store.snapshot import Manifest
 
 NAME = "self-taught"
-_VOUCHED = CheckResult(NAME, "spared", None, "spare", NAME)
-_UNPROVEN = CheckResult(NAME, "tag-only", None, "tag-only", NAME)
+_VOUCHED = CheckResult(NAME, "spared")
+_UNPROVEN = CheckResult(NAME, "tag-only")
+_LIMITS = {"spared": Limit("unsure", RuleCode.SELF_TAUGHT), "tag-only": Limit("mark", RuleCode.SELF_TAUGHT)}
+
+
+def limit_among(results: Results) -> Limit | None:
+    """What this check's result for one recipient means for their score."""
+    return next((_LIMITS.get(result.outcome) for result in results if result.check == NAME), None)
 
 
 class SelfTaught(Check):

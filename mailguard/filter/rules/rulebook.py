@@ -17,20 +17,13 @@ from mailguard.config.people import PeopleSettings
 from mailguard.config.rules import Conditions, Rule
 from mailguard.core.addresses import canonical_address, parse_ip
 from mailguard.core.reason import because, listing
-from mailguard.core.verdict import BY_RULE, MATCHED, UNJUDGED, UNPROVEN, CheckResult, Effect
+from mailguard.core.verdict import BY_RULE, MATCHED, UNJUDGED, UNPROVEN, CheckResult
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.rules.facts import AUTHOR, CHECK, HEADER, FactFinder, Facts, encoded
 from mailguard.filter.rules.logic import Group
 from mailguard.filter.rules.searching import Search
 
 _PLAIN_TOPICS = ("recipient", "login", "subject", "text", "link", "attachment", "attachment_type")
-_EFFECTS: dict[object, Effect] = {
-    "ham": "rule-ham",
-    "spam": "rule-spam",
-    "quarantine": "rule-quarantine",
-    "reject": "rule-reject",
-    UNSET: "rule-lean",
-}
 _REMEMBERED = 4096
 
 
@@ -203,5 +196,5 @@ def _match(rule: Rule) -> CheckResult:
     else:
         reason = because("rule-asks", rule.name, rule.action)
     return CheckResult(
-        MATCHED, rule.name, reason, _EFFECTS[rule.action], BY_RULE + rule.name, lean=rule.lean or 0
+        MATCHED, rule.name, reason, "rule", BY_RULE + rule.name, lean=rule.lean or 0, action=rule.action or ""
     )

@@ -4,7 +4,6 @@ from mailguard.cli.backup.restoring import restore
 from mailguard.cli.backup.writing import back_up
 from mailguard.config.cutoffs import policy_for
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import CheckResult
 from mailguard.filter.decide import decide
 from mailguard.filter.word_score import WordScore
 from mailguard.learning.training.trainer import open_trainer
@@ -12,6 +11,7 @@ from mailguard.services.choices import all_preferences, choose
 from mailguard.services.senders import add_entry
 from tests.support.actors import admin
 from tests.support.mail import message, sample
+from tests.support.results import results_of
 from tests.support.site import Site
 
 ANN, BOB = "ann@example.test", "bob@example.test"
@@ -40,24 +40,24 @@ def test_what_each_choice_makes_of_a_score(tmp_path, filtering, fates):
 
 @pytest.mark.parametrize("score", [0.1, 0.999])
 @pytest.mark.parametrize(
-    ("effect", "rule", "is_stopped"),
+    ("rule", "is_stopped"),
     [
-        ("virus", "virus", True),
-        ("defer", "unscanned", True),
-        ("too-large", "too-large", True),
-        ("deny", "deny-domain", True),
-        ("rule-spam", "rule:coins", True),
-        ("rule-quarantine", "rule:coins", True),
-        ("rule-reject", "rule:coins", True),
-        ("rule-lean", "rule:coins", True),
-        ("suspect", "own-domain", True),
-        ("suspect", "protected-name", True),
-        ("suspect", "listed-client", False),
-        ("bad", "bad-sender", False),
+        ("virus", True),
+        ("unscanned", True),
+        ("too-large", True),
+        ("deny-domain", True),
+        ("rule:spam", True),
+        ("rule:quarantine", True),
+        ("rule:reject", True),
+        ("rule:lean", True),
+        ("own-domain", True),
+        ("protected-name", True),
+        ("listed-client", False),
+        ("bad-sender", False),
     ],
 )
-def test_no_filtering_leaves_what_the_administrator_bars(tmp_path, score, effect, rule, is_stopped):
-    result = CheckResult("check", "found", "", effect, rule, lean=20 * (effect == "rule-lean"))
+def test_no_filtering_leaves_what_the_administrator_bars(tmp_path, score, rule, is_stopped):
+    [result] = results_of(rule)
     usual = fate(tmp_path, "usual", score, result)
     assert usual != "ham" and fate(tmp_path, "none", score, result) == (usual if is_stopped else "ham")
 

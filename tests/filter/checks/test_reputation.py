@@ -216,16 +216,16 @@ def test_a_shared_domain_has_no_record(site, domain, senders, odd_one, outcome):
 
 
 @pytest.mark.parametrize(
-    ("effect", "score", "verdict"),
+    ("record", "score", "verdict"),
     [
-        ("lean-spam", 0.85, "spam"),
-        ("lean-spam", 0.1, "ham"),
-        ("lean-ham", 0.92, "unsure"),
-        ("lean-ham", 0.99, "spam"),
+        ("bad-domain", 0.85, "spam"),
+        ("bad-domain", 0.1, "ham"),
+        ("good-domain", 0.92, "unsure"),
+        ("good-domain", 0.99, "spam"),
     ],
 )
-def test_a_domains_record_only_tips_a_close_case(site, effect, score, verdict):
-    results = [CheckResult("reputation", "", "", effect, "domain")]
+def test_a_domains_record_only_tips_a_close_case(site, record, score, verdict):
+    results = [CheckResult("reputation", record, None, "lean", record)]
     assert decide(results, WordScore(score, 99), policy_for("", site.config), Envelope()).verdict == verdict
 
 

@@ -5,12 +5,12 @@ import math
 import pytest
 
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.model import Model
 from mailguard.store.snapshot import Snapshot
 from tests.support.mail import GTUBE, message, sample
 from tests.support.marking import verdict_fields
+from tests.support.results import results_of
 from tests.support.site import Site
 
 ANN, BOB = "ann@example.test", "bob@example.test"
@@ -50,28 +50,26 @@ def test_an_action_goes_as_far_as_it_can_and_may(tmp_path, action, envelope, at_
 
 
 @pytest.mark.parametrize(
-    ("action", "effect", "expected"),
+    ("action", "other", "expected"),
     [
-        ("ham", "virus", ("spam", "reject", "other")),
-        ("ham", "defer", ("unsure", "defer", "other")),
-        ("ham", "deny", ("spam", "reject", "other")),
-        ("ham", "suspect", ("ham", "deliver", "rule:it")),
-        ("reject", "allow", ("spam", "reject", "rule:it")),
-        ("reject", "good", ("spam", "reject", "rule:it")),
+        ("ham", "virus", ("spam", "reject", "virus")),
+        ("ham", "unscanned", ("unsure", "defer", "unscanned")),
+        ("ham", "deny-address", ("spam", "reject", "deny-address")),
+        ("ham", "dmarc", ("ham", "deliver", "rule:it")),
+        ("reject", "allow-address", ("spam", "reject", "rule:it")),
+        ("reject", "good-sender", ("spam", "reject", "rule:it")),
         ("quarantine", "reply", ("spam", "quarantine", "rule:it")),
-        ("quarantine", "deny", ("spam", "quarantine", "rule:it")),
+        ("quarantine", "deny-address", ("spam", "quarantine", "rule:it")),
         ("spam", "", ("spam", "quarantine", "rule:it")),
-        ("spam", "deny", ("spam", "reject", "other")),
+        ("spam", "deny-address", ("spam", "reject", "deny-address")),
         ("spam", "reply", ("spam", "deliver", "rule:it")),
-        (40, "allow", ("ham", "deliver", "other")),
-        (-40, "suspect", ("spam", "quarantine", "other")),
+        (40, "allow-address", ("ham", "deliver", "allow-address")),
+        (-40, "dmarc", ("spam", "quarantine", "dmarc")),
     ],
 )
-def test_a_rule_against_other_evidence(tmp_path, action, effect, expected):
+def test_a_rule_against_other_evidence(tmp_path, action, other, expected):
     site = Site(tmp_path, rules=[rule(action)], filter=HARSH)
-    mail = Mail(
-        Envelope(), message(), results={"other": [CheckResult("other", "found", "", effect, "other")]}
-    )
+    mail = Mail(Envelope(), message(), results={"other": results_of(other)})
     assert fate(site.engine.judge(mail).overall) == expected
 
 

@@ -6,7 +6,6 @@ from mailguard.cli.doctor.connections import check_next_hop
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.core.envelope import UNNAMED_LOGIN, Envelope
-from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.copies import mildest
 from mailguard.filter.decide import decide
@@ -15,6 +14,7 @@ from mailguard.filter.word_score import WordScore
 from mailguard.message.headers.received import topmost_login
 from tests.support.mail import GTUBE, message
 from tests.support.network import free_port
+from tests.support.results import results_of
 from tests.support.site import Site
 
 HAM, UNSURE, SPAM, UNTRAINED = (
@@ -25,25 +25,25 @@ HAM, UNSURE, SPAM, UNTRAINED = (
 )
 
 
-def decided(words, *effects, at_most="reject", **settings):
-    results = [CheckResult("some", "found", "", effect, effect) for effect in effects]
+def decided(words, *rules, at_most="reject", **settings):
+    results = results_of(*rules)
     return decide(results, words, Policy(FilterSettings(**settings), at_most), Envelope())
 
 
 @pytest.mark.parametrize(
-    ("effects", "deferred"),
+    ("rules", "deferred"),
     [
         (["greylist"], [UNSURE, UNTRAINED]),
         (["greylist-unsure"], [UNSURE]),
         *(
             (["greylist", other], [])
-            for other in ("reply", "good", "allow", "release", "rule-ham", "rule-reject")
+            for other in ("reply", "good-sender", "allow-address", "released", "rule:ham", "rule:reject")
         ),
     ],
 )
-def test_only_doubtful_mail_waits(effects, deferred):
+def test_only_doubtful_mail_waits(rules, deferred):
     assert [
-        one for one in (HAM, UNSURE, SPAM, UNTRAINED) if decided(one, *effects).action == "defer"
+        one for one in (HAM, UNSURE, SPAM, UNTRAINED) if decided(one, *rules).action == "defer"
     ] == deferred
 
 

@@ -6,7 +6,7 @@ import logging
 from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
 from mailguard.core.reason import Reason, about, because
-from mailguard.core.verdict import TOO_LARGE, VIRUS, CheckResult
+from mailguard.core.verdict import VIRUS, CheckResult, RuleCode
 from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site
 
 log = logging.getLogger(__name__)
@@ -50,15 +50,15 @@ class Virus(NetworkCheck):
             found = await scan(address, mail.raw, seconds)
         except TooLargeError as error:
             [unscanned] = self._unscanned(mail, str(error))
-            return [unscanned._replace(effect="too-large", rule=TOO_LARGE)]
+            return [unscanned._replace(effect="stop", rule=RuleCode.TOO_LARGE)]
         if found.heuristic:
             return [CheckResult(self.name, "suspicious", about(found.heuristic))]
         if not found.virus:
             return [CheckResult(self.name, "clean")]
         log.info("id=%s is infected: %s", mail.envelope.id, found.virus)
-        return [CheckResult(self.name, "infected", about(found.virus), "virus", VIRUS)]
+        return [CheckResult(self.name, "infected", about(found.virus), "stop", RuleCode.VIRUS)]
 
     @classmethod
     def _unscanned(cls, mail: Mail, cause: str | Reason) -> Results:
         log.error("id=%s could not be scanned for viruses: %s", mail.envelope.id, cause)
-        return [CheckResult(VIRUS, "error", about(cause), "defer", "unscanned")]
+        return [CheckResult(VIRUS, "error", about(cause), "defer", RuleCode.UNSCANNED)]

@@ -1,0 +1,30 @@
+"""Check results that ask `decide()` for one thing, as the real checks would."""
+
+from mailguard.core.verdict import CheckResult
+
+_EFFECTS = {
+    "stop": ("virus", "too-large"),
+    "defer": ("unscanned", "suspended", "limited"),
+    "release": ("released", "notice", "report"),
+    "deny": ("gtube", "deny-address", "deny-domain", "deny-network"),
+    "allow": ("allow-address", "allow-domain", "allow-network"),
+    "suspect": ("listed-client", "listed-domain", "dmarc", "own-domain", "protected-name", "padded-from"),
+    "lean": ("good-sender", "correspondent", "bad-sender", "good-domain", "bad-domain", "reply"),
+    "greylist": ("greylist",),
+    "greylist-unsure": ("greylist-unsure",),
+    "": ("",),
+}
+EFFECT_OF = {rule: effect for effect, rules in _EFFECTS.items() for rule in rules}
+
+
+def results_of(*rules):
+    """An administrator's rule is named for its action, as in `rule:spam`, or is `rule:lean`."""
+    return [_result(rule) for rule in rules]
+
+
+def _result(rule):
+    if rule == "rule:lean":
+        return CheckResult("rule", "lean", None, "rule", rule, lean=20)
+    if rule.startswith("rule:"):
+        return CheckResult("rule", rule[5:], None, "rule", rule, action=rule[5:])
+    return CheckResult("test", "found", None, EFFECT_OF[rule], rule)
