@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from mailguard.config.cutoffs import policy_for
-from mailguard.core.verdict import TOO_LARGE, Decision, Outcome
+from mailguard.core.verdict import TOO_LARGE, Decision, Outcome, RuleCode
 from mailguard.delivery.receipts import Receipts
 from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Transaction
@@ -13,14 +13,14 @@ from mailguard.filter.header_edits import header_edits
 from mailguard.filter.holding import commit, hold, stage
 
 _REFUSALS = {"reject": (550, "5.7.1 Message rejected as spam"), "defer": (451, "4.7.1 Try again later")}
-_TEXTS = {
-    ("reject", "virus"): "5.7.1 Message rejected: it holds a virus",
-    ("reject", "rule"): "5.7.1 Message rejected by this site's policy",
-    ("defer", "greylist"): "4.7.1 Greylisted, try again later",
-    ("defer", "limited"): "4.7.1 This would pass your account's limit of recipients in an hour",
-    ("defer", "suspended"): "4.7.1 Your account is suspended for sending spam: ask your postmaster",
+_TEXTS: dict[tuple[str, str], str] = {
+    ("reject", RuleCode.VIRUS): "5.7.1 Message rejected: it holds a virus",
+    ("defer", RuleCode.GREYLIST): "4.7.1 Greylisted, try again later",
+    ("defer", RuleCode.LIMITED): "4.7.1 This would pass your account's limit of recipients in an hour",
+    ("defer", RuleCode.SUSPENDED): "4.7.1 Your account is suspended for sending spam: ask your postmaster",
 }
-"""In place of those, by the action and the first word of the rule."""
+"""In place of those, by the action and the rule."""
+_BY_POLICY = "5.7.1 Message rejected by this site's policy"
 _HAD_IT = Reply(250, "2.0.0 Delivered at an earlier try")
 
 
@@ -152,6 +152,7 @@ def refusal(mail: Mail, decision: Decision) -> Reply | None:
     if (decision.action, decision.rule) == ("reject", TOO_LARGE):
         return Reply(552, f"5.3.4 Message too large to be scanned for viruses (id {mail.envelope.id})")
     code, text = _REFUSALS[decision.action]
-    first_word = decision.rule.replace(":", "-").partition("-")[0]
-    text = f"{_TEXTS.get((decision.action, first_word), text)} (id {mail.envelope.id})"
+    if decision.action == "reject" and decision.is_by_rule:
+        text = _BY_POLICY
+    text = f"{_TEXTS.get((decision.action, decision.rule), text)} (id {mail.envelope.id})"
     return Reply(code, text, fate="rejected" if decision.action == "reject" else "")

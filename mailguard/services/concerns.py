@@ -9,14 +9,16 @@ import msgspec
 from mailguard.config import Config
 from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
+from mailguard.core.verdict import RuleCode
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine
 from mailguard.records.history.figures import Figures
-from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery, is_virus
+from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.store.inspection import summarise
 from mailguard.store.throttle.accounts import stopped_accounts
 
+_BARRED = RuleCode.VIRUS, RuleCode.DENY_ADDRESS, RuleCode.DENY_DOMAIN, RuleCode.DENY_NETWORK
 _SOON = timedelta(days=7)
 """So that a weekly report names a message before it goes."""
 _MOST_JUDGED, _MOST_NAMED = 200, 10
@@ -102,7 +104,7 @@ def _likeliest_first(messages: list[HeldMessage]) -> list[HeldMessage]:
     """The lowest scores first, and each rule in turn, as most rules give all their mail one score."""
     by_rule: dict[str, list[HeldMessage]] = {}
     for held in sorted(messages, key=lambda held: held.score):
-        if not (is_virus(rule := held.holds[0].rule) or rule.startswith("deny")):
+        if (rule := held.holds[0].rule) not in _BARRED:
             by_rule.setdefault(rule, []).append(held)
     return list(filter(None, chain.from_iterable(zip_longest(*by_rule.values()))))
 

@@ -9,7 +9,7 @@ from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.faults import log_skipped
 from mailguard.core.safetext import printable
-from mailguard.core.verdict import RELEASED
+from mailguard.core.verdict import RELEASED, RuleCode
 from mailguard.delivery.passes import apply_with_pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
@@ -22,7 +22,6 @@ from mailguard.message.headers.authresults import ResultsEdit
 from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import edits_for
 from mailguard.message.parsed import ParsedMessage, as_far_as_readable
-from mailguard.records.quarantine.catalogue import is_virus
 from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
 from mailguard.records.quarantine.fates import Settlement, note_fates
 from mailguard.records.quarantine.manager import Quarantine
@@ -69,7 +68,7 @@ def release(actor: Actor, mail_id: str, recipient: str = "") -> Release:
         names, reply = [printable(to, 320) for to, _ in reached], printable(str(reached[0][1]))
         log.info("id=%s released from the quarantine to <%s>: %s", mail_id, ",".join(names), reply)
         note_fates(config, [Settlement(mail_id, "released", to, str(told)) for to, told in reached])
-        if any(is_virus(held.reasons[place].rule) for place in places):
+        if any(held.reasons[place].rule == RuleCode.VIRUS for place in places):
             warning = "It was held as a virus, so it was not learned."
         else:
             warning = _learn(actor, held, message, [to for to, _ in reached])

@@ -8,9 +8,9 @@ from string import Formatter
 import mailguard
 from mailguard.authentication.dmarc_record import POLICIES
 from mailguard.core import reason, verdict
-from mailguard.core.codes import REASONS
+from mailguard.core.codes import DECISIONS, REASONS
 from mailguard.core.reason import about, because, listing
-from mailguard.core.verdict import CheckResult, decision_sentence
+from mailguard.core.verdict import CheckResult, RuleCode, decision_sentence
 from tests.support.mail import GTUBE, message
 from tests.support.site import Site
 
@@ -47,7 +47,8 @@ def test_every_reason_has_a_sentence_and_the_arguments_for_it():
         assert max(places, default=-1) < count, code
 
 
-def test_a_rule_of_the_administrators_is_never_taken_for_a_built_in_one():
+def test_every_decision_has_a_sentence():
+    assert set(DECISIONS) == set(RuleCode)
     assert decision_sentence("rule:deny-all") == "Your rule deny-all decided."
 
 

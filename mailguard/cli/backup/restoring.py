@@ -47,7 +47,7 @@ def restore(config: Config, path: Path, replace: bool) -> Contents:
                 break
             except DamagedStoreError as error:
                 live = [state_dir / f"{name}.sqlite" for name in ("store", *DATABASES)]
-                if not (damaged := [file for file in live if str(error).startswith(f"{file}: ")]):
+                if not (damaged := [file for file in live if str(file) == error.location]):
                     raise
                 set_aside(damaged[0])
     with open_store(config) as store:

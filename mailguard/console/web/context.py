@@ -13,7 +13,7 @@ from mailguard.console.web.monitoring import DaemonStatus
 from mailguard.core.verdict import Label
 from mailguard.filter.engine import Engine
 from mailguard.learning.mailboxes.formats import UnreadableError
-from mailguard.learning.mailboxes.reader import Reader, ignore
+from mailguard.learning.mailboxes.reader import Oversize, Reader, ignore
 from mailguard.services.actor import Actor, BadUserError, person_for
 from mailguard.services.history import Query
 
@@ -51,7 +51,7 @@ def message_from(sent: bytes, is_file: bool = False) -> bytes:
     limit = config().limits.message_bytes
 
     def refuse(_name: str, reason: str) -> None:
-        if reason.startswith("larger"):
+        if isinstance(reason, Oversize):
             abort(413, too_large())
         abort(400, f"That cannot be read: {reason}.")
 

@@ -74,6 +74,10 @@ def reason_of(error: OSError | UnreadableError) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
+class Oversize(str):
+    """The reason for skipping a message that is over the limit."""
+
+
 class Reader:
     def __init__(
         self, skipped: Skipped, advance: Advance, max_bytes: int, opener: Callable[[str, int], int] = os.open
@@ -221,4 +225,4 @@ class Reader:
             yield Message(path, content[:length])
 
     def _skip_oversize(self, source: str) -> None:
-        self.skip(source, f"larger than {self._max_bytes:,} bytes")
+        self.skip(source, Oversize(f"larger than {self._max_bytes:,} bytes"))

@@ -14,7 +14,7 @@ from mailguard.config import Config
 from mailguard.config.people import PeopleSettings
 from mailguard.core.addresses import canonical_address, canonical_domain, domain_of
 from mailguard.core.safetext import printable
-from mailguard.core.verdict import BY_RULE, TOO_LARGE
+from mailguard.core.verdict import RuleCode, administrators_rule
 from mailguard.records.history.database import BadQueryError
 from mailguard.records.history.search import as_typed, spellings, words_in
 from mailguard.records.quarantine.envelope import IN_DOUBT, HeldEnvelope
@@ -129,11 +129,7 @@ _remembered: dict[str, dict[str, tuple[Hashable, IndexEntry]]] = {}
 
 def needs_administrator(rule: str) -> bool:
     """Whether what this rule held is beyond its recipient's power to release."""
-    return is_virus(rule) or rule == TOO_LARGE or rule.startswith(BY_RULE)
-
-
-def is_virus(rule: str) -> bool:
-    return rule.partition("-")[0] == "virus"
+    return rule in (RuleCode.VIRUS, RuleCode.TOO_LARGE) or bool(administrators_rule(rule))
 
 
 def recipient_test(recipient: str, people: PeopleSettings) -> Callable[[str], bool]:

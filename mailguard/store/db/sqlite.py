@@ -17,6 +17,10 @@ _PAGES_AT_ONCE = 256
 class DamagedStoreError(StoreError):
     """The file is not a sound SQLite database."""
 
+    def __init__(self, location: str, finding: str) -> None:
+        super().__init__(f"{location}: {finding}")
+        self.location = location
+
 
 class DiskFullError(StoreError):
     """There is no room for a change."""
@@ -92,7 +96,7 @@ class SqliteDatabase:
 
     def check_integrity(self) -> None:
         if (finding := self.query("PRAGMA integrity_check(1)")[0][0]) != "ok":
-            raise DamagedStoreError(f"{self.location}: {' '.join(finding.split())}")
+            raise DamagedStoreError(self.location, " ".join(finding.split()))
 
     def reclaim_space(self) -> None:
         """In steps, since each page that is moved goes through the log, and other writers want a turn."""
@@ -139,7 +143,9 @@ class SqliteDatabase:
             if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
                 raise DiskFullError(f"{self.location}: {error}") from None
             damaged = type(error) is sqlite3.DatabaseError
-            raise (DamagedStoreError if damaged else StoreError)(f"{self.location}: {error}") from None
+            if damaged:
+                raise DamagedStoreError(self.location, str(error)) from None
+            raise StoreError(f"{self.location}: {error}") from None
 
 
 def set_aside(path: Path) -> None:
