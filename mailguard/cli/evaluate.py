@@ -82,7 +82,7 @@ def evaluate(
     from dataclasses import asdict
 
     from mailguard.cli.evaluation.page import as_html
-    from mailguard.cli.evaluation.report import Report, findings, label_of
+    from mailguard.cli.evaluation.results import Report, findings, label_of
     from mailguard.cli.evaluation.tables import as_text
 
     if (spam or ham) if index else not (spam and ham):

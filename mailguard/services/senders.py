@@ -10,7 +10,7 @@ from mailguard.core.addresses import canonical_address, readable, without_detail
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.learning.training.trainer import open_trainer
-from mailguard.services.actor import Actor, Administrator, BadUserError, person_for
+from mailguard.services.actor import Actor, BadUserError, person_for
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.list_entries import ListAction, ListEntries, ListEntry
 from mailguard.store.store import open_store
@@ -78,7 +78,7 @@ def remove_entry(actor: Actor, sender: str, user: str = "") -> ListEntry:
     """An entry can always be named as it is listed, even one that could not be added today."""
     config, listed = actor.config, listed_entries(actor)
     name = sender if any(entry.sender == sender for entry in listed) else _name(sender)
-    is_owner = isinstance(actor, Administrator) and any(entry.person == user for entry in listed)
+    is_owner = any(entry.person == user for entry in listed)
     person = config.people.person(user) if is_owner else _person(actor, user)
     with open_trainer(config) as trainer, trainer.changing():
         owned = _owned(entries := ListEntries(trainer.store.database), config, person)

@@ -4,7 +4,7 @@ from html import escape
 from itertools import pairwise
 
 from mailguard.cli.evaluation import tables
-from mailguard.cli.evaluation.report import Findings, Report
+from mailguard.cli.evaluation.results import Findings, Report
 from mailguard.core import charts
 from mailguard.core.charts import Axis
 

@@ -3,7 +3,7 @@
 import textwrap
 from typing import NamedTuple
 
-from mailguard.cli.evaluation.report import Findings, Report
+from mailguard.cli.evaluation.results import Findings, Report
 from mailguard.core.safetext import printable
 
 _NAMED_IN_TERMINAL = 10

@@ -127,4 +127,7 @@ def _misjudged(judged: list[Result]) -> list[Misjudged]:
         for result in judged
         if result.labelled.is_spam != (result.decision.verdict == "spam")
     ]
-    return sorted(wrong, key=lambda one: (one.label, one.score if one.label == "spam" else -one.score))
+    return sorted(
+        wrong,
+        key=lambda mistake: (mistake.label, mistake.score if mistake.label == "spam" else -mistake.score),
+    )
