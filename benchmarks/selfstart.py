@@ -42,7 +42,9 @@ def arriving(raw: bytes, to: str, is_authenticated: bool, chance: random.Random,
         raw = b"From: x@d%d.example\n%b" % (chance.randrange(600), raw)
     client = client or f"198.{chance.randrange(18, 20)}.{chance.randrange(256)}.1"
     sender = f"x@e{chance.randrange(10**6)}.example"
-    envelope = Envelope("milter", client, sender=sender, recipients=(to,))
+    envelope = Envelope(
+        "milter", client, sender=sender, recipients=(to,), in_transaction=True, sees_connection=True
+    )
     mail = Mail(envelope, raw, ParsedMessage(raw))
     domain = domain_of(mail.message.authors[0])
     mail.results["spf"] = [evidence("spf", "pass" if is_authenticated else "none", domain, "")]

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from mailguard.config.filter import DEFAULT_HAM_BELOW, FilterSettings
 from mailguard.config.section import ConflictError, KeyPath
+from mailguard.core.envelope import Cutoffs
 from mailguard.core.verdict import Harshest
 
 if TYPE_CHECKING:
@@ -37,6 +38,14 @@ class Policy(NamedTuple):
             if (cutoff := getattr(self.settings, key))
         }
         return Policy(structs.replace(self.settings, **moved), self.at_most, filtering == "none")
+
+    def with_cutoffs(self, cutoffs: Cutoffs) -> "Policy":
+        settings = self.settings
+        if cutoffs == "hold-spam":
+            settings = structs.replace(settings, quarantine_above=settings.spam_above)
+        elif cutoffs == "off":
+            settings = structs.replace(settings, quarantine_above=None, reject_above=None)
+        return self._replace(settings=settings)
 
 
 def policy_for(person: str, config: "Config") -> Policy:

@@ -70,12 +70,16 @@ NETWORK: dict[str, Outcomes] = {
 }
 """By their files in `filter/checks/network/`. They run side by side, each from its stage on."""
 
+CONTENT: Outcomes = {
+    "gtube": {"found": "It holds the GTUBE test string."},
+}
+"""By their files in `message/checks/`. They read the message alone, wherever it is judged or taught."""
+
 LOCAL: dict[str, Outcomes] = {
     "upstream": {},
     "release": {
         "release": {"released": "It was released from the quarantine.", "notice": "mailguard wrote it."}
     },
-    "gtube": {"gtube": {"found": "It holds the GTUBE test string."}},
     "lists": {
         "lists": {
             "allow": "{0} allow list has {1:address}.",
@@ -143,6 +147,7 @@ LOCAL: dict[str, Outcomes] = {
 """By their files in `filter/checks/`. They run in this order after the others, and read earlier results."""
 
 OUTCOMES: Outcomes = {
+    **CONTENT,
     **{name: outcomes for own in (*NETWORK.values(), *LOCAL.values()) for name, outcomes in own.items()},
     # The pipeline gives these itself, as it parses and scores.
     "attachments": {

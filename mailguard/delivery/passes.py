@@ -95,7 +95,7 @@ def _readings_of_recipients(config: Config, envelope: Envelope, above: list[Fiel
     if not hops:
         return [named or [_UNNAMED]]
     # Only behind a queue is the topmost header sure to be our own server's.
-    if not (envelope.is_queued or envelope.via in ("pipe", "spamd", "")):
+    if envelope.in_transaction and not envelope.is_queued:
         return [named]
     if taken_for := _TAKEN_FOR.search(hops[0]):
         return [named, [config.people.person(taken_for[1].decode(errors="replace"))]]

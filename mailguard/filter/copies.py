@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from mailguard.config.cutoffs import Policy
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import Action, CheckResult, Decision, RuleCode, Verdict
+from mailguard.core.verdict import Action, Decision, RuleCode, Verdict
 from mailguard.filter.word_score import actions_by_cutoffs
 
 _ACTIONS = get_args(Action)
@@ -17,12 +17,6 @@ class Copy(NamedTuple):
     """What its headers say."""
     places: list[int]
     """Of its recipients, among all the message's."""
-
-
-def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult]:
-    """Those that bear on one recipient."""
-    personal = {result.check for result in results if result.person == person}
-    return [result for result in results if result.person == (person if result.check in personal else "")]
 
 
 def mildest(decisions: Iterable[Decision]) -> Decision:
@@ -55,7 +49,7 @@ def apart(
     """The recipients' fates, given the mildest. Empty if the front end cannot keep them apart."""
     if envelope.answers_each:
         return own
-    if envelope.can_drop_recipients or envelope.via == "smtp":
+    if envelope.can_drop_recipients:
         return {to: _under_one_answer(decision, lightest, policy_of(to)) for to, decision in own.items()}
     return {}
 

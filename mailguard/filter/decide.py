@@ -325,13 +325,20 @@ def _wanted(judgement: _Judgement, case: _Case) -> Sequence[Action]:
 def _within_reach(wanted: Sequence[Action], judgement: _Judgement, envelope: Envelope) -> Action:
     """The first that it can. If there is none, the message is delivered with its marks."""
     can_reject, can_hold = envelope.can_reject, envelope.can_hold
+    is_spam = judgement.decision.verdict == "spam"
     if judgement.handling == "stop":
+        # Outside a transaction, the caller would say that unscanned mail was spam, or deliver it.
+        can_stop = is_spam or envelope.in_transaction
         # A bounce could carry a virus.
-        can_reject, can_hold = can_reject and not envelope.is_queued, can_hold or envelope.can_replace
-        if judgement.decision.verdict != "spam" and envelope.via not in ("smtp", "lmtp", "milter"):
-            # Any other caller would tell the sender that it was spam, or deliver it.
-            can_reject = can_hold = False
+        can_reject = can_stop and can_reject and not envelope.is_queued
+        can_hold = can_stop and (can_hold or envelope.can_replace)
     for action in wanted:
-        if (action != "reject" or can_reject) and (action != "quarantine" or can_hold):
-            return action
+        match action:
+            case "reject" if not can_reject:
+                continue
+            case "quarantine" if not can_hold:
+                continue
+            case "defer" if is_spam and not envelope.can_defer_spam:
+                continue
+        return action
     return "deliver"

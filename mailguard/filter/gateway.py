@@ -158,7 +158,8 @@ class Gateway:
                 )
             self._learning.consider(mail, result)
             # These are large, and the next hop may be long in answering.
-            mail.parsed, mail.signed, result.evidence, result.passages = None, None, None, []
+            mail.parsed = mail.signed = mail.evidence = result.evidence = None
+            result.passages = []
         return results
 
     def count_deferral(self, via: str) -> None:

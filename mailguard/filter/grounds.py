@@ -110,8 +110,10 @@ def pack_grounds(mail: Mail, result: FilterResult, is_private: bool = False) -> 
         len(mail.raw),
         {name: list(map(Finding.of, results)) for name, results in mail.results.items()},
         {
-            address: ForRecipient(words, [Finding.of(found) for found in ruled if found.check == MATCHED])
-            for address, (words, ruled) in result.weighed.items()
+            address: ForRecipient(
+                its.words, [Finding.of(found) for found in its.rules if found.check == MATCHED]
+            )
+            for address, its in result.weighed.items()
         },
         result.site_words,
         fields if has_all_fields else [field for field in fields if field[0] in _HEADLINES],

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def leaves(mail: Mail, config: Config) -> bool:
     """Whether it is to go without our marks."""
     envelope, server = mail.envelope, config.server
-    if envelope.login and not (envelope.via == "milter" and server.milter_score_authenticated):
+    if envelope.login and not envelope.marks_logins:
         return True
     if not server.local_domains:
         return False
@@ -36,8 +36,7 @@ def leaves(mail: Mail, config: Config) -> bool:
 def _began_here(mail: Mail, config: Config) -> bool:
     """By the mail server's word. Mail that is only being forwarded keeps its marks."""
     envelope, trusted = mail.envelope, config.server.trusted_networks
-    has_xforward = envelope.via == "smtp" and (envelope.arrival == "unchecked" or bool(envelope.queue_id))
-    if not (has_xforward or envelope.via == "milter"):
+    if not envelope.tells_origin:
         return False
     if envelope.client and not is_ours(parse_ip(envelope.client), trusted):
         return False
@@ -50,7 +49,7 @@ async def note_spam(site: Site, mail: Mail) -> None:
     most = config.outbound.suspend_after_spam
     if not (most and _was_counted(mail)) or config.filter.observes:
         return
-    name, queue_id = account_name(envelope.login, config), envelope.queue_id if envelope.via == "smtp" else ""
+    name, queue_id = account_name(envelope.login, config), envelope.queue_id if envelope.is_queued else ""
     if await site.throttle.ask(lambda table: count_spam(table, name, queue_id, most)):
         log.warning("id=%s: the login %s is suspended for sending spam", envelope.id, name)
         threading.Thread(target=_tell, args=(config,), daemon=True).start()

@@ -1,26 +1,27 @@
 """What rules would have changed, had they stood first when the history's mail arrived.
 
-The engine decides each entry again from its grounds, with today's cutoffs: once with the rules that
+Each entry is decided again from its grounds, with today's cutoffs: once with the rules that
 matched at the time, and once with the tried ones ahead of those.
 """
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from msgspec import structs
-
 from mailguard.config import Config
 from mailguard.config.rules import Rule
-from mailguard.config.semantic import SemanticSettings
-from mailguard.core.verdict import MATCHED, UNJUDGED, CheckResult, Decision
-from mailguard.filter.engine import Engine, Recollection
+from mailguard.core.errors import MailguardError
+from mailguard.core.verdict import MATCHED, UNJUDGED, CheckResult, Decision, administrators_rule
 from mailguard.filter.grounds import Grounds, unpack_grounds
+from mailguard.filter.recipients import Policies, Recipients
 from mailguard.filter.rules.facts import HEADER
 from mailguard.filter.rules.rulebook import Findings, Rulebook
+from mailguard.filter.word_score import WordScore
 from mailguard.records.history.database import History, Query, open_history
 from mailguard.records.history.entry import Entry
+from mailguard.store.snapshot import read_manifest, snapshot_dir
 
 _PAGE = 500
 _NO_GROUNDS = "older entries"
@@ -102,8 +103,9 @@ def _newest(history: History, since: float) -> Iterator[Entry]:
 
 class _Replay:
     def __init__(self, config: Config, rules: Sequence[Rule]) -> None:
-        # The second opinion is in the recorded scores already.
-        self._engine = Engine(structs.replace(config, rules=(), semantic=SemanticSettings()))
+        self._policies = Policies(config)
+        with contextlib.suppress(MailguardError, OSError):
+            self._policies.follow(read_manifest(snapshot_dir(config.state_dir)).filtering)
         self._rulebook, self._names = Rulebook(rules, config.people), {rule.name for rule in rules}
 
     def attempt(self, entry: Entry, grounds: Grounds, message: _Message) -> None:
@@ -114,6 +116,9 @@ class _Replay:
         words = {address: theirs.words for address, theirs in grounds.recipients.items()}
         differing: set[CheckResult] = set()
 
+        def words_for(address: str, _layer: str) -> WordScore | None:
+            return words.get(address, grounds.site_words)
+
         def at_the_time(address: str, _score: float | None) -> tuple[CheckResult, ...]:
             return tuple(finding.as_result() for finding in grounds.recipients[address].rules)
 
@@ -123,20 +128,19 @@ class _Replay:
             differing.update({*tried} ^ {result for result in earlier if result.outcome in self._names})
             return *tried, *(result for result in earlier if result.outcome not in self._names)
 
-        after = self._engine.judge_again(mail, Recollection(words, grounds.site_words, with_tried))
+        recipients = Recipients(self._policies, mail.envelope, mail.all_results(), words_for, with_tried)
+        after = recipients.fates()
         # Where the same rules match, only their order can differ, and for that it takes two.
         if message.change or not (
             differing or any(len(its.rules) > 1 for its in grounds.recipients.values())
         ):
             return
-        before = self._engine.judge_again(mail, Recollection(words, grounds.site_words, at_the_time))
+        before = recipients._replace(rules_for=at_the_time).fates()
         for address in words:
             was, now = _as_acted_on(before.for_recipient(address)), _as_acted_on(after.for_recipient(address))
             if (was.verdict, was.action) != (now.verdict, now.action):
                 message.change = Change(entry, was, now, _taught(entry))
-                deciders = {
-                    result.outcome for result in after.checks if result.rule == now.rule
-                } & self._names
+                deciders = {administrators_rule(now.rule)} & self._names
                 message.changed_by = deciders or {result.outcome for result in differing}
                 return
 

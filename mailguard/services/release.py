@@ -17,7 +17,7 @@ from mailguard.learning.training.correspondents import learn_release
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import Teaching, open_trainer
 from mailguard.message.attachments.clamd import ScanError, scan
-from mailguard.message.features.passages import passages_of
+from mailguard.message.evidence import evidence_of
 from mailguard.message.headers.authresults import ResultsEdit
 from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import edits_for
@@ -135,7 +135,7 @@ def _learn(actor: Actor, held: HeldEnvelope, message: ParsedMessage, readers: li
     """Mail must get through while the store is down, so a failure only returns a warning."""
     try:
         found = [(place.encode(), text.encode()) for place, text in held.check_passages]
-        material = Material(message.digest, passages_of(message) + found)
+        material = Material(message.digest, evidence_of(message).passages + found)
     except Exception as error:
         log_skipped(f"the lesson of id={held.id}", error)
         return "It could not be read, so it was not learned."

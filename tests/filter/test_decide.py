@@ -8,6 +8,7 @@ from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.decide import decide
 from mailguard.filter.word_score import WordScore
+from tests.support.envelopes import envelope_of
 from tests.support.mail import sample
 from tests.support.results import results_of
 from tests.support.site import Site
@@ -18,7 +19,7 @@ HARSH = {"quarantine_above": 0.95, "reject_above": 0.99}
 def decided(score, *rules, lessons=25, at_most="reject", envelope=None, **settings):
     results = results_of(*rules)
     policy = Policy(FilterSettings(**settings), at_most)
-    return decide(results, WordScore(score, lessons), policy, Envelope(**envelope or {}))
+    return decide(results, WordScore(score, lessons), policy, envelope_of(**envelope or {}))
 
 
 @pytest.mark.parametrize(
@@ -77,8 +78,8 @@ def test_each_cutoff_counts_from_its_own_value(score, verdict, action):
     [
         ({"via": "milter"}, "reject"),
         ({"via": "smtp", "leaves": True}, "reject"),
-        ({"via": "smtp", "queue_id": "1A"}, "quarantine"),
-        ({"via": "smtp", "can_reject": False, "leaves": True}, "defer"),
+        ({"via": "smtp", "is_queued": True}, "quarantine"),
+        ({"via": "smtp", "is_queued": True, "leaves": True}, "defer"),
         ({"via": "pipe", "can_replace": True}, "defer"),
     ],
 )

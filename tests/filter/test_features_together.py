@@ -5,7 +5,6 @@ import contextlib
 
 import pytest
 
-from mailguard.core.envelope import Envelope
 from mailguard.delivery.reply import one_for_all
 from mailguard.delivery.transaction import Address
 from mailguard.filter.acting import carry_out
@@ -17,6 +16,7 @@ from mailguard.services.release import release
 from mailguard.services.senders import BadEntryError, add_entry
 from mailguard.store.throttle.accounts import stopped_accounts
 from tests.support.actors import admin
+from tests.support.envelopes import envelope_of
 from tests.support.mail import GTUBE, message, sample
 from tests.support.sink import Sink
 from tests.support.site import Site
@@ -42,7 +42,7 @@ def through_proxy(site, raw, *recipients, login=""):
             transaction = gateway.setup.destination.transaction(Address(BOB), {}, one_reply=True)
             await transaction.begin(list(map(Address, recipients)))
             result = await gateway.judge(
-                mail := Mail(Envelope("smtp", login=login, recipients=recipients), raw)
+                mail := Mail(envelope_of("smtp", login=login, recipients=recipients), raw)
             )
             decisions = list(map(result.for_recipient, recipients))
             return str(one_for_all(await carry_out(gateway, mail, decisions, transaction, b"")))

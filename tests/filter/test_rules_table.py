@@ -10,10 +10,10 @@ import pytest
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.core.codes import DECISIONS
-from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import RuleCode
 from mailguard.filter.decide import decide
 from mailguard.filter.word_score import Limit, WordScore, verdict_of
+from tests.support.envelopes import envelope_of
 from tests.support.results import EFFECT_OF, results_of
 
 MANUAL = Path(__file__).parents[2] / "docs/reference/protocols.md"
@@ -69,7 +69,7 @@ ROWS = list(rows())
 def decided(rules, words, settings=HARSH, at_most="reject", **front_end):
     results = results_of(*[rule for rule in rules if rule in EFFECT_OF or rule.startswith("rule:")])
     policy = Policy(settings, at_most, is_unfiltered="unfiltered" in rules)
-    return decide(results, words, policy, Envelope("smtp", **front_end))
+    return decide(results, words, policy, envelope_of("smtp", **front_end))
 
 
 def test_every_code_has_a_row_and_a_sentence():

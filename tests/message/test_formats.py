@@ -9,7 +9,8 @@ from urllib.parse import quote
 import pytest
 from compressed_rtf import compress
 
-from mailguard.filter.checks.gtube import GTUBE, gtube_results
+from mailguard.message.checks import gtube
+from mailguard.message.checks.gtube import GTUBE
 from mailguard.message.parsed import ParsedMessage
 from tests.message.test_kinds import EMPTY, FILLER, IMAGE, TEXT, html, multi, part, tokens
 
@@ -125,7 +126,7 @@ def test_a_decoy_is_evidence_and_an_honest_alternative_is_not():
 
 def test_the_checks_still_see_a_plain_alternative():
     message = ParsedMessage(alternatives(part(GTUBE + b" http://a.example/"), html(TEXT)))
-    assert gtube_results(message)
+    assert gtube.check(message)
     assert message.linked_hosts == ["a.example"]
 
 

@@ -6,7 +6,8 @@ from base64 import b64encode, encodebytes
 
 import pytest
 
-from mailguard.filter.checks.gtube import GTUBE, gtube_results
+from mailguard.message.checks import gtube
+from mailguard.message.checks.gtube import GTUBE
 from mailguard.message.features.passages import passages_of
 from mailguard.message.features.tokens import Scan
 from mailguard.message.parsed import ParsedMessage
@@ -307,8 +308,8 @@ def test_attachments_and_boilerplate_add_no_words():
     ids=["base64", "qp", "html", "utf-16", "far in"],
 )
 def test_gtube_is_found_however_it_is_sent(entity):
-    assert gtube_results(ParsedMessage(entity))
-    assert not gtube_results(ParsedMessage(part(GTUBE[:-1])))
+    assert gtube.check(ParsedMessage(entity))
+    assert not gtube.check(ParsedMessage(part(GTUBE[:-1])))
 
 
 def test_signatures_and_tracking_blobs_add_no_tokens():

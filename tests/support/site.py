@@ -3,7 +3,6 @@
 import yaml
 
 from mailguard.config import load_config
-from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine
@@ -14,6 +13,7 @@ from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.recording import Record, rows_for, write_rows
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.store import open_store
+from tests.support.envelopes import envelope_of
 from tests.support.mail import sample
 
 
@@ -54,11 +54,11 @@ class Site:
         return self.result(raw, *recipients, **envelope).overall
 
     def result(self, raw, *recipients, **envelope):
-        return self.engine.judge(Mail(Envelope(recipients=recipients, **envelope), raw))
+        return self.engine.judge(Mail(envelope_of(recipients=recipients, **envelope), raw))
 
     def history_rows(self, raw, host="mx", **envelope):
         """As if the proxy had delivered it."""
-        result = self.engine.judge(mail := Mail(Envelope("smtp", **envelope), raw))
+        result = self.engine.judge(mail := Mail(envelope_of("smtp", **envelope), raw))
         excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
         record = Record(
             mail.envelope,

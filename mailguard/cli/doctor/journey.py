@@ -14,7 +14,7 @@ from mailguard.cli.doctor.other_servers import check_headers
 from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
 from mailguard.core.errors import MailguardError
-from mailguard.filter.checks.gtube import GTUBE
+from mailguard.message.checks.gtube import GTUBE
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.entry import Entry
 

@@ -139,7 +139,8 @@ class ScratchModel:
             opinion = self._meaning.heard(opinion, labelled.embedding)
         words = WordScore.of(opinion)
         decision = decide(labelled.results, words, Policy(self._settings), _NO_ENVELOPE)
-        return Result(labelled, decision, decision.score if decision.rule == "gtube" else words.proven)
+        is_outright = any(result.rule == decision.rule for result in labelled.results)
+        return Result(labelled, decision, decision.score if is_outright else words.proven)
 
 
 def _lesson(labelled: LabelledMail, number: int = 0) -> Lesson:

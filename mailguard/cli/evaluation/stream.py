@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,11 +14,10 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.faults import log_skipped, together_or_alone
 from mailguard.core.safetext import printable
 from mailguard.filter.checks.check import Results
-from mailguard.filter.checks.gtube import gtube_results
 from mailguard.learning.mailboxes import Message, formats, mbox
 from mailguard.learning.mailboxes.folders import Skipped
 from mailguard.learning.mailboxes.reader import reason_of
-from mailguard.learning.training.intake import Material
+from mailguard.message.evidence import evidence_of
 from mailguard.message.features.passages import Passage
 from mailguard.message.features.tokens import Bags, Scan
 from mailguard.message.parsed import ParsedMessage
@@ -31,7 +31,7 @@ class LabelledMail:
     is_spam: bool
     digest: bytes
     results: Results
-    """Of the checks that read the message alone. The site's lists would hide how well words do."""
+    """Of the content checks. The site's lists would hide how well words do."""
     bag: Bags
     embedding: bytes = b""
     """If there is a semantic model."""
@@ -51,11 +51,16 @@ def labelled_mail(mail: Iterable[tuple[bool, Message]], config: Config) -> list[
 
 def _read(config: Config, batch: list[tuple[bool, Message]]) -> list[tuple[LabelledMail, list[Passage]]]:
     messages = [ParsedMessage(message.raw, config.filter.subject_tag) for _, message in batch]
-    passages = [Material.of_stored(message, config).passages for message in messages]
-    bags = Scan(passages).bags()
+    evidence = list(map(evidence_of, messages))
+    bags = Scan([own.passages for own in evidence]).bags()
     return [
-        (LabelledMail(read.source, is_spam, message.digest, gtube_results(message), bags.only(span)), own)
-        for (is_spam, read), message, span, own in zip(batch, messages, bags.spans(), passages, strict=True)
+        (
+            LabelledMail(
+                read.source, is_spam, message.digest, [*chain(*own.results.values())], bags.only(span)
+            ),
+            own.passages,
+        )
+        for (is_spam, read), message, span, own in zip(batch, messages, bags.spans(), evidence, strict=True)
     ]
 
 

@@ -16,6 +16,7 @@ from mailguard.core.envelope import Envelope
 from mailguard.core.faults import cause_of
 from mailguard.core.reason import Reason, because
 from mailguard.core.verdict import CheckResult
+from mailguard.message.evidence import ContentEvidence
 from mailguard.message.features.passages import result_passages
 from mailguard.message.headers.authresults import AuthResult
 from mailguard.message.headers.header import Header
@@ -56,6 +57,8 @@ class Mail(Struct):
     envelope: Envelope
     raw: bytes = b""
     parsed: ParsedMessage | None = None
+    evidence: ContentEvidence | None = None
+    """It is there before the local checks and the rules."""
     results: dict[str, Results] = {}
     """By the name of the check, for those that have finished and had something to say."""
     started: dict[str, "Task[Results]"] = {}

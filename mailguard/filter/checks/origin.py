@@ -24,7 +24,6 @@ _PRIVATE = tuple(
         ],
     )
 )
-_TOLD_THE_CLIENT = ("smtp", "lmtp", "milter")
 
 
 class Origin(NamedTuple):
@@ -41,7 +40,7 @@ _OURS, _UNKNOWN = Origin(is_ours=True), Origin()
 
 def needs_headers(envelope: Envelope) -> bool:
     """Whether the origin may have to be read from the message."""
-    return envelope.arrival != "direct" and envelope.via != "milter"
+    return envelope.arrival != "direct" and not envelope.sees_connection
 
 
 def origin_of(mail: Mail, config: Config) -> Origin:
@@ -64,7 +63,7 @@ def _find_origin(mail: Mail, config: Config) -> Origin:
     if told and not is_ours(told, trusted):
         return _as_told(mail, told, config)
     # The mail server names no client for what a program on its own host hands in.
-    if told.is_loopback if told else envelope.via in _TOLD_THE_CLIENT:
+    if told.is_loopback if told else envelope.in_transaction:
         return _OURS
     hop = outside_hop(mail.parsed.fields, trusted) if mail.parsed else None
     if not hop:

@@ -49,8 +49,7 @@ class Report(Check):
 
     def run(self, mail: Mail) -> Results:
         envelope = mail.envelope
-        # Only the daemon learns.
-        if envelope.via in ("", "pipe") or not (labels := report_labels(envelope.recipients, self.config)):
+        if not envelope.can_learn or not (labels := report_labels(envelope.recipients, self.config)):
             return ()
         shown = report_labels(addressees(mail.message.fields), self.config)
         if not (reporter := self._logged_in(mail)):
@@ -80,7 +79,7 @@ class Report(Check):
         login = "" if envelope.login == UNNAMED_LOGIN else envelope.login
         if not envelope.login:
             # A milter is told of every login, and a stranger writes all the headers of direct mail.
-            if envelope.via == "milter" or not origin_of(mail, self.config).is_ours:
+            if envelope.sees_connection or not origin_of(mail, self.config).is_ours:
                 return ""
             named = login_in(mail.message.fields, self.config.server.trusted_networks)
             if named is None or envelope.arrival == "direct":

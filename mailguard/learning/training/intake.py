@@ -14,7 +14,8 @@ from mailguard.config import Config
 from mailguard.core.batches import in_batches
 from mailguard.core.faults import log_skipped
 from mailguard.learning.training.method import outranks
-from mailguard.message.features.passages import Passage, passages_of, result_passages
+from mailguard.message.evidence import evidence_of
+from mailguard.message.features.passages import Passage, result_passages
 from mailguard.message.features.tokens import Keys, Scan
 from mailguard.message.features.version import FEATURES
 from mailguard.message.headers.authresults import stored_results
@@ -50,7 +51,8 @@ class Material:
     def of_stored(cls, message: ParsedMessage, config: Config, name: str = "") -> "Material":
         """Of mail from a mailbox or a file, where what the checks found is known from its headers alone."""
         results = stored_results(message, config)
-        passages = [*passages_of(message), *result_passages(results), *sender_of(message, results).passages()]
+        passages = evidence_of(message).passages
+        passages += (*result_passages(results), *sender_of(message, results).passages())
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
         our_header = message.named.get(b"x-mailguard", b"")
         return cls(digest or message.digest, passages, is_notice=is_notice(our_header), name=name)

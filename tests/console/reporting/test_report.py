@@ -5,7 +5,6 @@ from datetime import date, timedelta
 import pytest
 
 from mailguard.console.reporting.layout import as_text
-from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Decision, Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import open_history
@@ -17,6 +16,7 @@ from mailguard.services.report import make_report
 from mailguard.store.throttle.accounts import count_spam
 from mailguard.store.throttle.table import open_table
 from tests.support.actors import admin
+from tests.support.envelopes import envelope_of
 from tests.support.held import hold
 from tests.support.http import WebDaemon
 from tests.support.mail import message, sample
@@ -33,7 +33,7 @@ def letter(text, author="Shop <news@shop.test>"):
 
 def record(site, raw, decision, statuses, ago=0, own=None, login=""):
     """`statuses` and `own` are by recipient."""
-    mail = Mail(Envelope("lmtp", recipients=tuple(statuses), login=login), raw)
+    mail = Mail(envelope_of("lmtp", recipients=tuple(statuses), login=login), raw)
     result = site.engine.judge(mail)
     outcomes = [Outcome(status, f"it was {status}") for status in statuses.values()]
     excerpt = Excerpt.of(mail.message, result.passages, result.evidence)

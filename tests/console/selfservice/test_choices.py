@@ -3,13 +3,13 @@ import pytest
 from mailguard.cli.backup.restoring import restore
 from mailguard.cli.backup.writing import back_up
 from mailguard.config.cutoffs import policy_for
-from mailguard.core.envelope import Envelope
 from mailguard.filter.decide import decide
 from mailguard.filter.word_score import WordScore
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.services.choices import all_preferences, choose
 from mailguard.services.senders import add_entry
 from tests.support.actors import admin
+from tests.support.envelopes import envelope_of
 from tests.support.mail import message, sample
 from tests.support.results import results_of
 from tests.support.site import Site
@@ -21,7 +21,7 @@ SPAM = sample("spam", 900)
 
 def fate(tmp_path, filtering, score, *results):
     policy = policy_for(ANN, Site(tmp_path, filter=CUTOFFS).config).as_chosen(filtering)
-    decision = decide(results, WordScore(score, 100), policy, Envelope("milter"))
+    decision = decide(results, WordScore(score, 100), policy, envelope_of("milter"))
     return decision.verdict if decision.action == "deliver" else decision.action
 
 

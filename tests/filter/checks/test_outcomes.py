@@ -62,6 +62,7 @@ def outcomes_in(path):
 def test_the_list_of_outcomes_is_what_the_checks_can_find():
     paths = [
         *(ROOT / "filter/checks").rglob("*.py"),
+        *(ROOT / "message/checks").glob("*.py"),
         ROOT / "filter/second_opinion.py",
         ROOT / "filter/model_queue.py",
     ]

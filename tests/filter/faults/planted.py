@@ -11,6 +11,7 @@ from pathlib import Path
 from mailguard.filter.checks import LOCAL_CHECKS
 from mailguard.filter.checks.network import NETWORK_CHECKS
 from mailguard.filter.rules import facts
+from mailguard.message.evidence import CONTENT_CHECKS
 from tests.message.attachments.test_faults import READERS
 
 STEPS = {
@@ -37,6 +38,7 @@ def _place(path):
 PLACES = {
     **{name: _place(path) for name, path in STEPS.items()},
     **{path: _place(path) for path in READERS},
+    **{f"{name} check": (CONTENT_CHECKS, name) for name in CONTENT_CHECKS},
     **{f"fact {topic}": (facts._READERS, topic) for topic in facts._READERS},
     **{f"{kind.name} {method}": (kind, method) for kind in LOCAL_CHECKS for method in ("__init__", "run")},
     **{

@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from mailguard.core.envelope import Envelope
 from mailguard.filter.checks.check import Mail, evidence
 from mailguard.filter.presuming import presumption_of, teacher_of
 from mailguard.learning.training.autolearn.learner import AutoLearner
@@ -14,6 +13,7 @@ from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.features.tokens import Scan
 from mailguard.store.inspection import summarise
 from mailguard.store.presumed import MARK, MARK_KEY
+from tests.support.envelopes import envelope_of
 from tests.support.mail import GTUBE, message, sample
 from tests.support.site import Site
 from tests.support.smtp import READER
@@ -31,7 +31,7 @@ def mail(label, author="", to=(TRAP,), check="none", headers="", number=None, **
     raw = sample(label, number or n).replace(b"sender@example.org", author.encode())
     raw = headers.encode() + raw.replace(READER.encode(), to[0].encode())
     envelope = {"client": f"2001:db8:{n:x}::1", "sender": author, **envelope}
-    made = Mail(Envelope("milter", recipients=to, **envelope), raw)
+    made = Mail(envelope_of("milter", recipients=to, **envelope), raw)
     made.results["dmarc"] = [
         evidence("dmarc", check, author.partition("@")[2], "", "dmarc" * (check == "fail"))
     ]
@@ -178,7 +178,7 @@ def test_presumed_lessons_do_not_disarm_a_persons_own_filter(tmp_path):
 def test_a_report_address_gets_nothing_past_the_filter_for_others(tmp_path):
     site = Site(tmp_path, learning={"report_spam": "spam@example.test"})
     alone, with_others = (
-        site.engine.judge(Mail(Envelope("milter", recipients=to, login=READER), message(GTUBE))).overall
+        site.engine.judge(Mail(envelope_of("milter", recipients=to, login=READER), message(GTUBE))).overall
         for to in [("spam@example.test",), ("spam@example.test", "bob@example.test")]
     )
     assert (alone.verdict, alone.rule, with_others.verdict) == ("ham", "report", "spam")

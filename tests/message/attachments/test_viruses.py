@@ -8,7 +8,6 @@ import signal
 import pytest
 
 from mailguard.cli.doctor.scanning import check_attachments, check_clamav
-from mailguard.core.envelope import Envelope
 from mailguard.filter.gateway import Gateway, Mail, Setup
 from mailguard.filter.network_checks import check_now
 from mailguard.records.quarantine.manager import Quarantine
@@ -17,6 +16,7 @@ from mailguard.services.release import NotDeliveredError, objection_to_release, 
 from tests.support.actors import admin
 from tests.support.clamav import INFECTED, MARKER, MAX_STREAM_BYTES, NAME, Clamd
 from tests.support.command import mailguard
+from tests.support.envelopes import envelope_of
 from tests.support.exim import Exim
 from tests.support.files import part, pdf, with_file, with_parts, zipped
 from tests.support.http import WebDaemon
@@ -146,10 +146,10 @@ def test_mail_that_cannot_be_parsed_is_scanned(tmp_path, clamd, monkeypatch):
 
     async def by_daemon(raw):
         with contextlib.closing(Gateway(Setup(site.config))) as gateway:
-            return await gateway.judge(Mail(Envelope("smtp"), raw))
+            return await gateway.judge(Mail(envelope_of("smtp"), raw))
 
     def by_command(raw):
-        check_now(site.engine, [mail := Mail(Envelope("pipe"), raw)])
+        check_now(site.engine, [mail := Mail(envelope_of("pipe"), raw)])
         return site.engine.judge(mail)
 
     for judge in (lambda raw: asyncio.run(by_daemon(raw)), by_command):
@@ -191,7 +191,7 @@ def test_a_heuristic_is_evidence_and_masks_no_signature(tmp_path, setting):
 
     def judged(raw, **settings):
         site = Site(tmp_path, checks={"clamav": clamd.address}, **settings)
-        check_now(site.engine, [mail := Mail(Envelope("smtp"), raw)])
+        check_now(site.engine, [mail := Mail(envelope_of("smtp"), raw)])
         decision = site.engine.judge(mail).overall
         return mail.results["virus"][0], decision, objection_to_release(site.config, raw)
 

@@ -1,6 +1,5 @@
 import pytest
 
-from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import Query, open_history
@@ -9,6 +8,7 @@ from mailguard.records.history.recording import Record, rows_for, write_rows
 from mailguard.records.history.trends import trends
 from mailguard.services.lessons import take_back, teach
 from tests.support.actors import admin
+from tests.support.envelopes import envelope_of
 from tests.support.mail import message, sample
 from tests.support.site import Site
 
@@ -23,7 +23,7 @@ def found(site, *text, **query):
 def record(site, raw, reply="250 OK", **statuses):
     """With a status for ann, bob or both."""
     recipients = tuple(f"{name}@example.test" for name in statuses)
-    result = site.engine.judge(mail := Mail(Envelope("lmtp", recipients=recipients), raw))
+    result = site.engine.judge(mail := Mail(envelope_of("lmtp", recipients=recipients), raw))
     outcomes = [Outcome(status, reply) for status in statuses.values()]
     excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
     entry = Record(mail.envelope, result.overall, outcomes[0], outcomes, excerpt=excerpt)

@@ -16,7 +16,7 @@ from tests.support.sink import Sink
 from tests.support.site import Site
 
 ANN, BOB, CY = "ann@example.test", "bob@example.test", "cy@example.test"
-QUEUED = {"via": "smtp", "queue_id": "4Q"}
+QUEUED = {"via": "smtp", "queue_id": "4Q", "is_queued": True}
 
 
 def received(helo="filter.example.test", ip="127.0.0.1", to=""):

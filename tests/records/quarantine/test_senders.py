@@ -17,7 +17,7 @@ PROVEN = b"Authentication-Results: mx.example.test; dkim=pass header.d=shop.exam
 
 def rules(site, raw):
     result = site.result(raw, "boss+x@example.test", BOB, answers_each=True)
-    return [decision.rule for decision in result.by_recipient.values()]
+    return [weighing.decision.rule for weighing in result.weighed.values()]
 
 
 def test_entries_apply_at_once_to_their_owner_and_need_proof(new_site, tmp_path):

@@ -9,7 +9,6 @@ import pytest
 
 from mailguard.cli.doctor.connections import check_listeners
 from mailguard.config.server import Network, ServerSettings
-from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.checks.origin import Origin, origin_of
@@ -18,6 +17,7 @@ from mailguard.message.parsed import ParsedMessage
 from mailguard.server.frontends import client as accepted
 from mailguard.server.frontends.proxy_header import VERSION_2_SIGNATURE
 from tests.support.daemon import Daemon
+from tests.support.envelopes import envelope_of
 from tests.support.haproxy import haproxy
 from tests.support.mail import message
 from tests.support.network import connect, free_port
@@ -164,7 +164,9 @@ def test_a_port_forwarders_client_is_unknown_here_and_to_the_next_hop(site):
 
 
 def test_an_unknown_client_is_neither_checked_by_its_address_nor_taken_for_ours(tmp_path):
-    assert origin_of(Mail(Envelope("smtp", arrival="direct"), message()), Site(tmp_path).config) == Origin()
+    assert (
+        origin_of(Mail(envelope_of("smtp", arrival="direct"), message()), Site(tmp_path).config) == Origin()
+    )
 
 
 def test_another_hosts_loopback_is_not_ours():

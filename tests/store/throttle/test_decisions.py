@@ -12,6 +12,7 @@ from mailguard.filter.decide import decide
 from mailguard.filter.outgoing import leaves
 from mailguard.filter.word_score import WordScore
 from mailguard.message.headers.received import topmost_login
+from tests.support.envelopes import envelope_of
 from tests.support.mail import GTUBE, message
 from tests.support.network import free_port
 from tests.support.results import results_of
@@ -91,18 +92,26 @@ def test_a_site_that_scores_its_users_marks_only_what_stays(tmp_path):
     config = Site(
         tmp_path, server={"milter_score_authenticated": True, "local_domains": ["example.test"]}
     ).config
-    assert not leaves(Mail(Envelope("milter", login="eve", recipients=("ann@Example.test",))), config)
+    assert not leaves(
+        Mail(envelope_of("milter", login="eve", marks_logins=True, recipients=("ann@Example.test",))), config
+    )
     assert leaves(
-        Mail(Envelope("milter", login="eve", recipients=("ann@example.test", "bob@example.org"))), config
+        Mail(
+            envelope_of(
+                "milter", login="eve", marks_logins=True, recipients=("ann@example.test", "bob@example.org")
+            )
+        ),
+        config,
     )
 
 
-def test_cutoffs_do_not_stop_a_users_mail_at_the_milter_but_rules_do(tmp_path):
+def test_with_the_cutoffs_off_rules_still_stop_a_users_mail(tmp_path):
     rules = [{"name": "intern", "login": "intern", "action": "reject"}]
     site = Site(tmp_path, filter={"reject_above": 0.99}, rules=rules)
     assert site.config.judges_outgoing
     actions = [
-        site.judge(message(GTUBE), via="milter", login=login).action for login in ("ann", "intern", "")
+        site.judge(message(GTUBE), login=login, cutoffs="off" if login else "usual").action
+        for login in ("ann", "intern", "")
     ]
     assert actions == ["deliver", "reject", "reject"]
 

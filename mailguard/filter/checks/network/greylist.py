@@ -22,9 +22,8 @@ class Greylist(DnsCheck):
     def is_due(self, mail: Mail, stage: Stage) -> bool:
         """Only while the sender's own server waits. Ours would retry for any spammer."""
         envelope = mail.envelope
-        is_before_queue = envelope.via == "milter" or (
-            envelope.via == "smtp" and envelope.arrival != "checked"
-        )
+        is_first_hop = envelope.sees_connection or envelope.arrival != "checked"
+        is_before_queue = envelope.in_transaction and is_first_hop and not envelope.is_queued
         if stage < self.stage or not (is_before_queue and envelope.client and envelope.recipients):
             return False
         return origin_of(mail, self.config).ip == parse_ip(envelope.client)

@@ -8,7 +8,7 @@ import time
 from msgspec.structs import replace
 
 from mailguard.core.addresses import parse_ip
-from mailguard.core.envelope import Envelope
+from mailguard.core.envelope import Cutoffs, Envelope
 from mailguard.core.verdict import Decision, Outcome, Status
 from mailguard.delivery.passes import purpose_of_pass
 from mailguard.filter.acting import outcome_of, refusal
@@ -209,8 +209,22 @@ class Session:
         return self._draft
 
     def _new_draft(self, sender: str | None, login: str) -> Draft:
-        can_drop = bool(self._actions & wire.MAY_DELETE_RECIPIENTS)
-        envelope = Envelope("milter", self._client, self._helo, login, sender, can_drop_recipients=can_drop)
+        server = self._gateway.config.server
+        cutoffs: Cutoffs = "hold-spam" if server.milter_quarantine_spam else "usual"
+        envelope = Envelope(
+            "milter",
+            self._client,
+            self._helo,
+            login,
+            sender,
+            in_transaction=True,
+            sees_connection=True,
+            tells_origin=True,
+            can_learn=True,
+            can_drop_recipients=bool(self._actions & wire.MAY_DELETE_RECIPIENTS),
+            marks_logins=server.milter_score_authenticated,
+            cutoffs="off" if login and not server.milter_score_authenticated else cutoffs,
+        )
         return Draft(self._gateway, envelope, bool(self._options & wire.LEADING_SPACE))
 
 

@@ -269,18 +269,23 @@ class SmtpDialogue(Session):
     def _envelope(self, sender: Address) -> Envelope:
         forwarded, after_queue = self._forwarded, self._is_after_queue()
         # Postfix has a queue id to name only once the message has been through its milters.
-        before_queue = (
-            bool(forwarded) and not after_queue and not arguments.forwarded_text(forwarded, "IDENT")
-        )
+        queue_id = arguments.forwarded_text(forwarded, "IDENT")
+        before_queue = bool(forwarded) and not after_queue and not queue_id
+        is_final_delivery = self.PROTOCOL == "lmtp"
         return Envelope(
             via=self.PROTOCOL,
             client=self._original_client(),
             helo=arguments.forwarded_text(forwarded, "HELO") if forwarded else self._helo(),
             sender=mailbox_in(sender.text),
-            queue_id=arguments.forwarded_text(forwarded, "IDENT"),
+            queue_id=queue_id,
             arrival="direct" if not self._trusted else "unchecked" if before_queue else "checked",
+            in_transaction=True,
+            tells_origin=not is_final_delivery and (before_queue or bool(queue_id)),
+            is_queued=is_final_delivery or after_queue or bool(queue_id),
             can_reject=not after_queue,
+            can_learn=True,
             answers_each=not self.ONE_REPLY,
+            can_drop_recipients=True,
         )
 
     def _original_client(self) -> str:

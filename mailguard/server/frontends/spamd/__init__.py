@@ -92,10 +92,8 @@ async def _give_verdict(
 ) -> None:
     started, config = time.monotonic(), gateway.config
     result = await gateway.judge(mail)
-    # No message comes back from these, and spamc would turn an error into "not spam".
-    is_told_spam = result.overall.flags_spam and request.verb in ("CHECK", "SYMBOLS")
     # Exim goes on with a login's mail after any error of ours, so it must be told in the report.
-    if result.overall.action == "defer" and not is_told_spam and not mail.envelope.login:
+    if result.overall.action == "defer" and not mail.envelope.login:
         later = RefusalError(EX_TEMPFAIL, "Try again later")
         gateway.record(mail, result, [Outcome("deferred", str(later))], started)
         raise later
@@ -142,6 +140,12 @@ def _mail(request: Request, raw: bytes) -> Mail:
     acts = request.verb.startswith("REPORT")
     recipients = (request.user,) if request.user else ()
     envelope = Envelope(
-        "spamd", recipients=recipients, can_reject=acts, can_hold=acts, can_replace=request.verb == "PROCESS"
+        "spamd",
+        recipients=recipients,
+        can_reject=acts,
+        can_hold=acts,
+        can_defer_spam=request.verb not in ("CHECK", "SYMBOLS"),
+        can_replace=request.verb == "PROCESS",
+        can_learn=True,
     )
     return Mail(envelope, raw)

@@ -40,6 +40,8 @@ def split_envelope(request: Request, data: bytes) -> tuple[Envelope, bytes] | No
         # Our recipe rejects or tags.
         can_hold=not fields,
         other_action=other_action,
+        can_learn=True,
+        cutoffs="off" if login else "usual",
     )
     return envelope, data[lines.end() :]
 
