@@ -236,7 +236,7 @@ def _by_own_rules(so_far: _Judgement, case: _Case) -> _Judgement:
 def _by_own_leans(so_far: _Judgement, case: _Case) -> _Judgement:
     """Untrained, the score starts level. If the fate changes, the rule that leans furthest is named."""
     before, total = so_far.decision, sum(result.lean for result in case.results)
-    is_outright = any(map(case.first, ("deny", "allow", "suspect")))
+    is_outright = case.first("deny") or case.first("allow") or case.first("suspect")
     if not total or is_outright or before.rule in _NOT_LEANED_BY_RULES:
         return so_far
     is_untrained = before.verdict == "untrained"

@@ -81,6 +81,13 @@ def test_sender_who_logged_in_loses_only_forged_headers(daemon, client, reconfig
     assert verdict_of(edited(SPAM, client.send(SPAM, login="ann"))) == "spam"
 
 
+def test_cutoffs_do_not_stop_a_users_mail(client, reconfigure):
+    rules = [{"name": "intern", "login": "intern", "action": "reject"}]
+    reconfigure({"filter": {"reject_above": 0.99}, "rules": rules})
+    answers = [client.send(message(GTUBE), login=login)[-1][0] for login in ("ann", "intern", "")]
+    assert answers == [b"a", b"y", b"y"]
+
+
 def test_held_mail_is_taken_from_the_server_for_just_those_whose_action_that_is(daemon, client, reconfigure):
     both, quarantine = (
         ["ann@example.test", "bob@example.test"],
