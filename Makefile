@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+RSPAMD := /var/cache/mailguard-ci/rspamd-3.12
 
 .PHONY: help demo quick test compiled lint docs accuracy speed soak fuzz deb deb-test
 
@@ -13,7 +14,7 @@ help:
 	@echo 'make lint   check style, types and import rules'
 	@echo 'make docs   write docs/reference/configuration.md from the config schema'
 	@echo 'make accuracy   print the accuracy tables of docs/reference/figures.md, peers included'
-	@echo 'make speed      print the speed tables of docs/reference/figures.md, peers included'
+	@echo 'make speed      as root, print the speed tables of docs/reference/figures.md, peers included'
 	@echo 'make soak       send 1,000,000 messages through 2,000 faults, as docs/reference/figures.md describes'
 	@echo 'make fuzz       fuzz each parser for a minute (some of them: ARGS="html css")'
 	@echo 'make deb        build a Debian package in dist/ (with other extras: EXTRAS=postgres,attachments,semantic)'
@@ -45,8 +46,12 @@ docs: $(VENV)/.installed
 accuracy: $(VENV)/.installed
 	@$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
-speed: $(VENV)/.installed-dev
-	@$(BIN)/python -m benchmarks.speed $(ARGS)
+# As root: rspamd runs by chroot, and a network of loopback alone keeps every program from asking outside.
+speed: $(VENV)/.installed-dev | $(RSPAMD)
+	@unshare --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/python -m benchmarks.speed $(ARGS)
+
+$(RSPAMD):
+	.ci/unpack-trixie $@ rspamd
 
 soak: $(VENV)/.installed-dev
 	@$(BIN)/python -m tests.soak --messages 1000000 --faults 2000 $(ARGS)

@@ -58,11 +58,17 @@ def family(pid: int) -> list[int]:
 
 def cpu_so_far(pids: Iterable[int]) -> float:
     """The seconds used by these processes and their descendants, living or reaped."""
-    ticks = 0
+    seconds = 0.0
     for pid in [member for root in pids for member in family(root)]:
         with contextlib.suppress(OSError):
-            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
+            reaped = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+            seconds += time.clock_gettime(_cpu_clock(pid)) + sum(map(int, reaped)) / os.sysconf("SC_CLK_TCK")
+    return seconds
+
+
+def _cpu_clock(pid: int) -> int:
+    """What clock_getcpuclockid(3) gives on Linux. /proc has the same time only to a hundredth of a second."""
+    return ~pid << 3 | 2
 
 
 def peak_megabytes(pid: int) -> float:

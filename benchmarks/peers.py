@@ -4,7 +4,6 @@ Each has its packaged constants, except that it needs only one lesson of each cl
 """
 
 import contextlib
-import http.client
 import json
 import os
 import shutil
@@ -14,6 +13,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+
+from benchmarks.traffic import http_ask
 
 NO_OPINION = 0.5
 _SEARCH_PATH = f"{os.environ.get('PATH', '')}:/usr/sbin"
@@ -32,7 +33,6 @@ class Peer(contextlib.ExitStack):
         # In memory where possible, so that no peer is held back by syncing to disk.
         parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="peer-", dir=parent)))
-        self.pids: list[int] = []
         try:
             self.start()
         except BaseException:
@@ -52,7 +52,6 @@ class Peer(contextlib.ExitStack):
     def spawn(self, *command: object, **options: object) -> subprocess.Popen[bytes]:
         process = self.enter_context(subprocess.Popen(list(map(str, command)), **options))
         self.callback(process.terminate)
-        self.pids.append(process.pid)
         return process
 
 
@@ -137,7 +136,6 @@ class RspamdBayes(Peer):
     """With Redis, and no module but the classifier. `port` is its HTTP controller's."""
 
     programs = ("rspamd", "redis-server")
-    resolver = filters = ""
     _REPORT_PROBABILITY = """
         local function report(task)
           local found = task:get_mempool():get_variable("bayes_prob", "double")
@@ -146,25 +144,20 @@ class RspamdBayes(Peer):
         rspamd_config:register_symbol{name = "PROBABILITY", type = "postfilter", score = 0, callback = report}
     """
 
-    def modules(self) -> str:
-        """The config for what runs beside the classifier."""
-        (self.home / "report.lua").write_text(self._REPORT_PROBABILITY)
-        return f'lua = "{self.home}/report.lua";'
-
     def start(self) -> None:
         self.port, redis_port = free_port(), free_port()
         # It insists on a name server, so it gets a socket of ours that never answers.
         silent = self.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         silent.bind(("127.0.0.1", 0))
         home = self.home
-        resolver = self.resolver or f"127.0.0.1:{silent.getsockname()[1]}"
+        (home / "report.lua").write_text(self._REPORT_PROBABILITY)
         (home / "rspamd.conf").write_text(f"""
-            {self.modules()}
+            lua = "{home}/report.lua";
             logging {{ type = file; level = error; filename = "{home}/rspamd.log"; }}
             options {{
-              filters = "{self.filters}";
+              filters = "";
               pidfile = "{home}/rspamd.pid"; tempdir = "{home}"; hs_cache_dir = "{home}";
-              dns {{ nameserver = ["{resolver}"]; }}
+              dns {{ nameserver = ["127.0.0.1:{silent.getsockname()[1]}"]; }}
             }}
             actions {{ reject = 15; }}
             redis {{ servers = "127.0.0.1:{redis_port}"; timeout = 30s; }}
@@ -187,43 +180,12 @@ class RspamdBayes(Peer):
         wait_for_port(self.port, self.spawn("rspamd", *rspamd, **quiet))
 
     def score(self, raw: bytes) -> float:
-        symbol = json.loads(self.post("/checkv2", raw)).get("symbols", {}).get("PROBABILITY")
+        symbol = json.loads(http_ask(self.port, "/checkv2", raw)).get("symbols", {}).get("PROBABILITY")
         return float(symbol["options"][0]) if symbol else NO_OPINION
 
     def learn(self, raw: bytes, is_spam: bool) -> None:
         """It declines a message that is too short or that it knows. That is part of its behaviour."""
-        self.post("/learnspam" if is_spam else "/learnham", raw)
-
-    def post(self, path: str, raw: bytes, headers: dict[str, str] | None = None) -> bytes:
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as link:
-            link.request("POST", path, raw, headers or {})
-            return link.getresponse().read()
-
-
-class Spamd(Peer):
-    """With its packaged rules, and without network tests. It is only timed, through `port`."""
-
-    programs = ("spamd",)
-
-    def start(self) -> None:
-        self.port = free_port()
-        self.home.chmod(0o777)
-        options = [
-            "--local",
-            "--nouser-config",
-            "--syslog=null",
-            "--max-children=1",
-            "--max-conn-per-child=9999",
-        ]
-        options += [
-            f"--listen=127.0.0.1:{self.port}",
-            f"--helper-home-dir={self.home}",
-            "--cf=dns_available no",
-        ]
-        options += [f"--cf=bayes_path {self.home}/bayes", "--cf=bayes_auto_learn 0"]
-        options += ["--username=nobody"] if os.geteuid() == 0 else []
-        program = shutil.which("spamd", path=_SEARCH_PATH)
-        wait_for_port(self.port, self.spawn(program, *options, stderr=subprocess.DEVNULL))
+        http_ask(self.port, "/learnspam" if is_spam else "/learnham", raw)
 
 
 PEERS: dict[str, type[Peer]] = {

@@ -1,9 +1,6 @@
-"""Prints the table on sender checks in docs/reference/figures.md. Usage: python -m benchmarks.senders"""
+"""Times the sender checks on signed mail, beside rspamd's, and with a slow DNS."""
 
-import argparse
 import contextlib
-import json
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,9 +9,9 @@ from pathlib import Path
 
 from benchmarks import peers, traffic
 from benchmarks.meter import MAILGUARD, cost_of, cpu_so_far, peak_megabytes, row
-from benchmarks.servers import default_settings
+from benchmarks.rspamd import Rspamd
 from benchmarks.signed_mail import CLIENT_LIST, DOMAIN_LIST, Arrival, SignedMail
-from benchmarks.streams import Stream, add_corpora_option, files, halves, unpack
+from benchmarks.streams import Stream, by_label, halves
 from mailguard.config import load_config
 from mailguard.records.history.database import open_history
 from mailguard.records.history.entry import unpack_checks
@@ -42,31 +39,16 @@ class CountingForwarder(Forwarder):
         return super()._forward(query)
 
 
-class RspamdSenders(peers.RspamdBayes):
-    """With its SPF, DKIM, DMARC and RBL modules too, and no other. None of its packaged lists is loaded."""
-
-    def __init__(self, resolver: str) -> None:
-        super().__init__()
-        self.resolver, self.filters = resolver, "dkim"
-
-    def modules(self) -> str:
-        paths = "".join(f'path = "${{PLUGINSDIR}}/{name}.lua"; ' for name in ("spf", "dmarc", "rbl"))
-        return f"""
-            modules {{ {paths} }}
-            spf {{ spf_cache_size = 2k; spf_cache_expire = 1d; }}
-            dkim {{ dkim_cache_size = 2k; dkim_cache_expire = 1d; time_jitter = 6h; }}
-            dmarc {{ reporting {{ enabled = false; }} }}
-            rbl {{ rbls {{
-              clients {{ symbol = "LISTED_CLIENT"; rbl = "{CLIENT_LIST}"; checks = ["from"]; }}
-              domains {{
-                symbol = "LISTED_DOMAIN"; rbl = "{DOMAIN_LIST}"; checks = ["urls", "dkim"]; no_ip = true;
-              }}
-            }} }}
-        """
-
-    def symbols(self, arrival: Arrival) -> list[str]:
-        envelope = {"IP": arrival.client, "Helo": arrival.helo, "From": arrival.sender}
-        return list(json.loads(self.post("/checkv2", arrival.raw, envelope)).get("symbols", ()))
+# rspamd's own SPF, DKIM and DMARC modules, and our two lists in place of its packaged ones.
+_RSPAMD_CHECKS = {
+    **dict.fromkeys(["spf.conf", "dkim.conf", "dmarc.conf"], ""),
+    "rbl.conf": f"""rbls {{
+        clients {{ symbol = "LISTED_CLIENT"; rbl = "{CLIENT_LIST}"; checks = ["from"]; }}
+        domains {{
+          symbol = "LISTED_DOMAIN"; rbl = "{DOMAIN_LIST}"; checks = ["urls", "dkim"]; no_ip = true;
+        }}
+    }}""",
+}
 
 
 class Filter:
@@ -94,20 +76,16 @@ def send(ask: Callable[[Arrival], object], arrivals: Iterable[Arrival], clients:
 
 
 class Senders:
-    def __init__(self, stream: Stream, scratch: Path, messages: int = MESSAGES) -> None:
+    def __init__(self, stream: Stream, scratch: Path) -> None:
         earlier, later = halves(stream)
-        self.lessons, self.scratch, self.state = earlier[-messages:], scratch, scratch / "senders-state"
-        self.mail = SignedMail(later[:messages])
+        self.lessons, self.scratch, self.state = earlier[-MESSAGES:], scratch, scratch / "senders-state"
+        self.mail = SignedMail(later[:MESSAGES])
         self.warm_up, self.arrivals = self.mail.arrivals[:WARM_UP], self.mail.arrivals[WARM_UP:]
         self.monsters = self._monsters()
 
     def run(self) -> None:
-        for label in ("spam", "ham"):
-            lessons = files(self.lessons, label == "spam")
-            (folder := self.scratch / "senders" / label).mkdir(parents=True)
-            for path in lessons:
-                (folder / path.name).hardlink_to(path)
-            cost_of([*MAILGUARD, "train", "--state-dir", self.state, f"--{label}", folder])
+        lessons = by_label(self.lessons, self.scratch / "senders-lessons")
+        cost_of([*MAILGUARD, "train", "--state-dir", self.state, *lessons])
         with Rbldnsd(self.mail.lists) as lists, DnsServer(self.mail.records, lists) as self.unbound:
             self.beside_rspamd()
             self.slow_dns("the same mail", self.arrivals)
@@ -140,21 +118,25 @@ class Senders:
         needed_queries = []
         with (
             CountingForwarder(self.unbound) as dns,
-            RspamdSenders(dns.address) as rspamd,
+            Rspamd(dns.address, _RSPAMD_CHECKS) as rspamd,
             self.mailguard() as ours,
         ):
-            for is_spam, path in self.lessons:
-                rspamd.learn(path.read_bytes(), is_spam)
-            symbols = send(rspamd.symbols, self.warm_up, 1)
+
+            def ask_rspamd(arrival: Arrival) -> list[str]:
+                return rspamd.symbols(
+                    arrival.raw, {"IP": arrival.client, "Helo": arrival.helo, "From": arrival.sender}
+                )
+
+            symbols = send(ask_rspamd, self.warm_up, 1)
             for turn, at in enumerate(range(0, len(self.arrivals), TURN)):
                 some, clients = self.arrivals[at : at + TURN], (1, traffic.CONNECTIONS)[turn % 2]
-                before = cpu_so_far([ours.daemon.process.pid]), cpu_so_far(rspamd.pids)
+                before = cpu_so_far([ours.daemon.process.pid]), cpu_so_far([rspamd.pid])
                 asked = send(ours.ask, some, clients)
-                symbols += send(rspamd.symbols, some, clients)
+                symbols += send(ask_rspamd, some, clients)
                 # The history is written a moment after the answer.
                 time.sleep(0.5)
                 ours_cpu[clients] += cpu_so_far([ours.daemon.process.pid]) - before[0]
-                theirs_cpu[clients] += cpu_so_far(rspamd.pids) - before[1]
+                theirs_cpu[clients] += cpu_so_far([rspamd.pid]) - before[1]
                 count[clients] += len(some)
                 needed_queries += asked if clients == 1 else []
         for clients, sent in count.items():
@@ -178,8 +160,8 @@ class Senders:
             row(f"{title}, of {total:,}", f"{ours[result]:,}", f"rspamd {theirs[symbol]:,}", "")
             if min(ours[result], theirs[symbol]) < least * total:
                 raise RuntimeError(f"{title}: too few for a fair comparison")
-        if not (theirs["BAYES_HAM"] and theirs["BAYES_SPAM"]) or "verdict=ham" not in self._log():
-            raise RuntimeError("a filter did not judge by words")
+        if "verdict=ham" not in self._log():
+            raise RuntimeError("mailguard did not judge by words")
 
     def _log(self) -> str:
         return (self.scratch / "senders" / "daemon.log").read_text()
@@ -216,21 +198,3 @@ class Senders:
                 ours.ask(arrival)
                 cost = f"{ours.dns.count - before} queries, {time.perf_counter() - started:.2f} s"
             row(f"A message with {title}, with that late DNS", cost, "", "")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--messages", type=int, default=MESSAGES, help="how many to learn, and to judge")
-    add_corpora_option(parser)
-    options = parser.parse_args()
-    if options.messages < 500:
-        parser.error("--messages must be 500 or more")
-    with tempfile.TemporaryDirectory() as name, default_settings():
-        stream = unpack(options.corpora, "spamassassin", Path(name))
-        row("Work", "mailguard", "Beside", "Ratio")
-        print("|---" * 4 + "|")
-        Senders(stream, Path(name), options.messages).run()
-
-
-if __name__ == "__main__":
-    main()

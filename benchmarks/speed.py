@@ -3,6 +3,7 @@
 import argparse
 import base64
 import contextlib
+import functools
 import getpass
 import json
 import os
@@ -12,19 +13,28 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import peers, traffic
-from benchmarks.meter import MAILGUARD, Cost, cost_of, cpu_so_far, family, in_turns, megabytes, row
+from benchmarks.front_ends import FrontEnds
+from benchmarks.meter import MAILGUARD, Cost, cost_of, family, in_turns, megabytes, row
 from benchmarks.senders import Senders
 from benchmarks.servers import default_settings, server
-from benchmarks.streams import Stream, add_corpora_option, files, halves, unpack
+from benchmarks.streams import Stream, add_corpora_option, by_label, files, halves, unpack
 
 RUNS = 7
 PROXIED_MESSAGES = 8000
 PACED_SECONDS = 6
-SPAMD_MESSAGES = 150
+NEEDS = {
+    "socket": [],
+    "protocols": ["spamc"],
+    "commands": ["bogofilter-bdb"],
+    "senders": ["unbound", "rbldnsd"],
+    "proxy": ["smtp-source", "smtp-sink"],
+    "scale": [],
+}
+"""The parts, each with the programs that must be installed for it."""
 # To Python, a module that is None is not installed.
 WITHOUT_EXTRAS = [
     sys.executable,
@@ -51,18 +61,9 @@ class Benchmark:
         self.folder = stream[0][1].parent
         self.earlier, later = halves(stream)
         self.later = [path.read_bytes() for _, path in later]
-        self.whole = self.by_label("whole", stream)
+        self.whole = by_label(stream, scratch / "whole")
         self.half_state = scratch / "half-state"
-        self.train(self.half_state, self.by_label("half", self.earlier))
-
-    def by_label(self, name: str, stream: Stream) -> list[object]:
-        """The options that teach this stream, from a folder for each class."""
-        for is_spam, path in stream:
-            (folder := self.scratch / name / ("spam" if is_spam else "ham")).mkdir(
-                parents=True, exist_ok=True
-            )
-            os.link(path, folder / path.name)
-        return ["--spam", self.scratch / name / "spam", "--ham", self.scratch / name / "ham"]
+        self.train(self.half_state, by_label(self.earlier, scratch / "half"))
 
     def train(self, state: Path, options: Sequence[object]) -> Cost:
         shutil.rmtree(state, ignore_errors=True)
@@ -109,29 +110,6 @@ class Benchmark:
         self, port: int, *options: object
     ) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
         return server(port, *MAILGUARD, "serve", "--state-dir", self.half_state, "--workers", 2, *options)
-
-    def sockets(self) -> None:
-        def rate(pids: Sequence[int], ask: Callable[[bytes], object], messages: Sequence[bytes]) -> float:
-            for raw in messages[:10]:
-                ask(raw)
-            before = cpu_so_far(pids)
-            for raw in messages:
-                ask(raw)
-            return len(messages) / (cpu_so_far(pids) - before)
-
-        port = peers.free_port()
-        with self.daemon(port, "--spamd", f"127.0.0.1:{port}") as daemon:
-            ours = rate([daemon.pid], lambda raw: traffic.spamd_check(port, raw), self.later)
-        work = "Scoring over a socket, messages per CPU second"
-        with peers.RspamdBayes() as rspamd:
-            for is_spam, path in self.earlier:
-                rspamd.learn(path.read_bytes(), is_spam)
-            theirs = rate(rspamd.pids, rspamd.score, self.later)
-        row(work, f"{ours:,.0f}", f"rspamd's Bayes {theirs:,.0f}", f"{ours / theirs:.2f}")
-        with peers.Spamd() as spamd:
-            some = self.later[:: len(self.later) // SPAMD_MESSAGES]
-            theirs = rate(spamd.pids, lambda raw: traffic.spamd_check(spamd.port, raw), some)
-        row(work, f"{ours:,.0f}", f"spamd {theirs:,.1f}", f"{ours / theirs:.0f}")
 
     def senders(self) -> None:
         Senders(self.stream, self.scratch).run()
@@ -259,27 +237,23 @@ class Benchmark:
 
 
 def main() -> None:
-    parts = ("commands", "sockets", "senders", "proxy", "scale")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=parts, help="measure just this part")
+    parser.add_argument("--only", action="append", choices=NEEDS, help="measure just this part")
     add_corpora_option(parser)
     options = parser.parse_args()
-    missing = [name for peer in (peers.Bogofilter, peers.RspamdBayes, peers.Spamd) for name in peer.missing()]
-    if missing or not all(
-        os.path.exists(system_tool(name)) for name in ("smtp-source", "unbound", "rbldnsd")
-    ):
-        parser.error(
-            "it needs Debian's bogofilter-bdb, rspamd, redis-server, spamd, postfix, unbound and rbldnsd"
-        )
+    parts = options.only or list(NEEDS)
+    if missing := [name for part in parts for name in NEEDS[part] if not os.path.exists(system_tool(name))]:
+        parser.error(f"it needs {', '.join(missing)}")
     with tempfile.TemporaryDirectory() as name, default_settings():
         scratch = Path(name)
         # Compiled modules, as an installed package has them.
         subprocess.run([sys.executable, "-m", "compileall", "-q", "mailguard"], check=True)
-        benchmark = Benchmark(unpack(options.corpora, "spamassassin", scratch), scratch)
+        front_ends = functools.cache(lambda: FrontEnds(options.corpora, scratch))
+        others = functools.cache(lambda: Benchmark(unpack(options.corpora, "spamassassin", scratch), scratch))
         row("Work", "mailguard", "Beside", "Ratio")
         print("|---" * 4 + "|")
-        for part in options.only or parts:
-            getattr(benchmark, part)()
+        for part in parts:
+            getattr(front_ends() if hasattr(FrontEnds, part) else others(), part)()
 
 
 if __name__ == "__main__":

@@ -45,6 +45,15 @@ def unpack(archives: Path, name: str, folder: Path) -> Stream:
     return read_index(folder / name / "index")
 
 
+def by_label(stream: Stream, folder: Path) -> list[object]:
+    """The options of `train` that teach this stream, from a folder for each class."""
+    for label in ("spam", "ham"):
+        (folder / label).mkdir(parents=True)
+        for number, path in enumerate(files(stream, label == "spam")):
+            (folder / label / f"{number:06}").hardlink_to(path)
+    return ["--spam", folder / "spam", "--ham", folder / "ham"]
+
+
 def halves(stream: Stream) -> tuple[Stream, Stream]:
     return stream[: len(stream) // 2], stream[len(stream) // 2 :]
 

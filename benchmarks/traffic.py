@@ -1,12 +1,17 @@
 """Clients that put a bounded load on a server on loopback."""
 
+import contextlib
+import http.client
 import socket
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.support.milter import MilterClient
+
 CONNECTIONS = 8
+_MILTER_EDITS = (b"h", b"i", b"m")
 
 
 def spamd_check(port: int, raw: bytes) -> None:
@@ -18,18 +23,24 @@ def spamd_check(port: int, raw: bytes) -> None:
                 raise RuntimeError(f"no verdict in {text!r}")
 
 
+def http_ask(port: int, path: str, body: bytes | None = None, headers: dict[str, str] | None = None) -> bytes:
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120)) as link:
+        link.request("GET" if body is None else "POST", path, body, headers or {})
+        return link.getresponse().read()
+
+
 def on_the_wire(raw: bytes) -> bytes:
     lines = raw.splitlines()
     return b"".join(b"." * line.startswith(b".") + line + b"\r\n" for line in lines) + b".\r\n"
 
 
 class SmtpClient:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, greeting: bytes = b"EHLO") -> None:
         self._link = socket.create_connection(("127.0.0.1", port), 120)
         self._link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._replies = self._link.makefile("rb")
         self._ask(b"", b"220")
-        self._ask(b"EHLO client.example\r\n", b"250")
+        self._ask(greeting + b" client.example\r\n", b"250")
 
     def send(self, wire: bytes) -> None:
         envelope = b"MAIL FROM:<a@example.org>\r\nRCPT TO:<b@example.test>\r\nDATA\r\n"
@@ -66,6 +77,20 @@ def paced_delays(port: int, wire: bytes, per_second: float, seconds: float) -> l
 
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         return [delay for delays in pool.map(run, range(CONNECTIONS)) for delay in delays]
+
+
+def milter_ask(port: int, raw: bytes) -> None:
+    """As Postfix would for a client that brings one message. `raw` has CRLF line ends."""
+    with MilterClient(port) as client:
+        client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.tell(b"C", b"client.example\0" + b"4\0\x19" + b"198.51.100.7\0")
+        client.tell(b"H", b"client.example\0")
+        client.begin(raw)
+        command, _ = client.tell(b"E")
+        while command in _MILTER_EDITS:
+            command, _ = client.read()
+        if not command:
+            raise RuntimeError("the milter hung up without a verdict")
 
 
 def send_later(port: int, wire: bytes, seconds: float) -> threading.Thread:

@@ -14,7 +14,7 @@ from tests.support.shared import need_root, program
 
 PASSWORD = "secret"
 VERSIONS = ("2.3", "2.4")
-# .ci/unpack-dovecot puts Debian 13's /usr there, and its programs run with that laid over ours.
+# .ci/unpack-trixie puts Debian 13's /usr there, and its programs run with that laid over ours.
 _UNPACKED_2_4 = Path("/var/cache/mailguard-ci/dovecot-2.4/usr")
 _MOUNT_2_4 = f"""
 mount -t overlay -o lowerdir={_UNPACKED_2_4}:/usr overlay /usr &&
