@@ -1,7 +1,6 @@
 """The manual's links lead somewhere, and its examples work."""
 
 import re
-import shutil
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ import pytest
 
 from mailguard.cli import cli
 from mailguard.config import load_config
+from tests.support.example_check import copy_with_example_check
 from tests.support.mail import message
 from tests.support.shared import PROJECT
 
@@ -76,12 +76,7 @@ def test_yaml_examples_load(example, tmp_path):
 
 
 def test_the_example_check_takes_one_file_and_one_line(tmp_path):
-    page = PROJECT / "docs/internals/overview.md"
-    (file,), (line,) = examples(page, "python"), re.findall(r'(?m)^    "shouting".*\n', page.read_text())
-    package = shutil.copytree(PROJECT / "mailguard", tmp_path / "mailguard")
-    (package / "filter/checks/shouting.py").write_text(file)
-    known, start = package / "core/codes.py", "LOCAL: dict[str, Outcomes] = {\n"
-    known.write_text(known.read_text().replace(start, start + line))
+    copy_with_example_check(tmp_path)
     (tmp_path / "site.yaml").write_text("rules: [{name: loud, check: {shouting: found}, action: spam}]")
 
     def explained(subject):
