@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from mailguard.filter.engine import FilterResult
     from mailguard.filter.rule_trial import Trial
 
+_CUTOFF = click.FloatRange(0, 1, min_open=True)
+
 
 @click.group()
 def rules() -> None:
@@ -32,6 +34,10 @@ def rules() -> None:
     "--rules", "draft", type=click.Path(path_type=Path), metavar="FILE", help="These, and not the config's."
 )
 @click.option("--days", type=click.FloatRange(0, 1e5), metavar="N", help="With --history: the last N days.")
+@click.option("--ham-below", type=_CUTOFF, metavar="X", help="With --history: try this cutoff.")
+@click.option("--spam-above", type=_CUTOFF, metavar="X", help="Likewise.")
+@click.option("--quarantine-above", type=_CUTOFF, metavar="X", help="Likewise.")
+@click.option("--reject-above", type=_CUTOFF, metavar="X", help="Likewise.")
 @user_option
 @network_option
 @envelope_options
@@ -49,8 +55,9 @@ def test(
     helo: str,
     sender: str | None,
     as_json: bool,
+    **given: float | None,
 ) -> None:
-    """Show which rules match the mail in each PATH, or what they would have changed in the history.
+    """Show which rules match the mail in each PATH, or what they or other cutoffs would have changed.
 
     Nothing is recorded, learned or delivered.
     """
@@ -62,8 +69,9 @@ def test(
         raise click.UsageError("Give either a PATH or --history.")
     if on_history and (user or network or client or helo or sender is not None):
         raise click.UsageError("--user, --network, --client, --helo and --sender are for a PATH.")
-    if paths and days is not None:
-        raise click.UsageError("--days is for --history.")
+    cutoffs = {name: cutoff for name, cutoff in given.items() if cutoff is not None}
+    if paths and (days is not None or cutoffs):
+        raise click.UsageError("--days and the cutoffs are for --history.")
     config = source.load()
     if draft:
         try:
@@ -71,14 +79,14 @@ def test(
             config.__post_init__()
         except ValueError as error:
             raise MailguardError(f"{draft}: {error}") from None
-    if not config.rules:
+    if not config.rules and not cutoffs:
         raise MailguardError("there are no rules to try; put some in the config, or name a file with --rules")
     if on_history:
         from mailguard.services.actor import Administrator
         from mailguard.services.trials import try_rules
 
         since = 0 if days is None else time.time() - days * 86400
-        trial = try_rules(Administrator(config, "command"), config.rules, since)
+        trial = try_rules(Administrator(config, "command"), config.rules, since, cutoffs=cutoffs)
         if as_json:
             print_json([_trial_as_json(trial)])
         else:
@@ -133,7 +141,7 @@ def _trial_as_json(trial: "Trial") -> dict[str, object]:
         for change in trial.changes
     ]
     tallies = {name: vars(tally) | {"unknown": dict(tally.unknown)} for name, tally in trial.tallies.items()}
-    return {"examined": trial.examined, "rules": tallies, "changes": changes}
+    return {"examined": trial.examined, "unjudged": trial.unjudged, "rules": tallies, "changes": changes}
 
 
 def _trial_lines(trial: "Trial") -> Iterator[str]:
@@ -142,6 +150,8 @@ def _trial_lines(trial: "Trial") -> Iterator[str]:
         fates = f"{_fate_text(change.before)} -> {_fate_text(change.after)}"
         yield line_for(change.entry, f"{fates} by {change.after.rule}{warning}")
     yield f"{len(trial.changes):,} of {trial.examined:,} messages would have changed."
+    if trial.unjudged:
+        yield f"The history has too little to decide {trial.unjudged:,} of them again."
     for name, tally in trial.tallies.items():
         yield f"{name}: matches {tally.matched:,}, changes {tally.changed:,}"
         if tally.unjudged:

@@ -27,6 +27,10 @@ class Backlog(Generic[Item]):
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
+    @property
+    def is_half_full(self) -> bool:
+        return 2 * self._size > self._room
+
     def add(self, item: Item, size: int) -> None:
         with self._changed:
             if self._size + size > self._room:
@@ -35,7 +39,7 @@ class Backlog(Generic[Item]):
                 return
             self._items.append(item)
             self._size += size
-            if len(self._items) == 1:
+            if len(self._items) == 1 or self._is_due():
                 self._changed.notify()
         if not self._thread.ident:
             self._thread.start()
@@ -67,7 +71,12 @@ class Backlog(Generic[Item]):
                     self._count_lost(len(batch))
                 self._complain(str(error) if isinstance(error, MailguardError | OSError) else repr(error))
             del batch
-            self._closing.wait(_PAUSE_SECONDS)
+            with self._changed:
+                self._changed.wait_for(self._is_due, _PAUSE_SECONDS)
+
+    def _is_due(self) -> bool:
+        """Whether to cut short the pause in which a batch gathers."""
+        return self._closing.is_set() or (4 * self._size > self._room and not self._trouble)
 
     def _complain(self, trouble: str) -> None:
         if trouble != self._trouble:

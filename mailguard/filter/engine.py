@@ -44,9 +44,10 @@ from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from mailguard.filter.grounds import Judged
     from mailguard.filter.rules.rulebook import Findings, Rulebook
     from mailguard.filter.second_opinion import Question, SecondOpinion
-    from mailguard.records.history.entry import Excerpt, PackedGrounds
+    from mailguard.records.history.entry import Excerpt
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class FilterResult(Fates):
     passages: list[Passage] = field(default_factory=list)
     evidence: Evidence | None = None
     """For the overall decision. There is none if its words could not be scored."""
-    excerpt: "Excerpt | None" = None
+    for_history: "Judged | Excerpt | None" = None
     """What the history keeps in place of the passages and the evidence."""
     question: "Question | None" = None
     """If it is set, give the mail an answer and have it judged again."""
@@ -68,8 +69,6 @@ class FilterResult(Fates):
     """Why its words could not be scored."""
     site_words: WordScore | None = None
     """The score by the site's lessons alone, if there are several recipients."""
-    grounds: "PackedGrounds | None" = None
-    """What the history keeps so that it can be judged again."""
 
 
 class Engine:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from mailguard.config import Config
 from mailguard.core.batcher import Batcher
-from mailguard.core.faults import cause_of
 from mailguard.core.verdict import Outcome
 from mailguard.filter import outgoing
 from mailguard.filter.checks.check import MEANING, Mail, Stage
@@ -18,13 +17,11 @@ from mailguard.filter.checks.report import report_labels
 from mailguard.filter.counters import Counters
 from mailguard.filter.engine import Engine, FilterResult
 from mailguard.filter.failing_checks import note_failures
-from mailguard.filter.grounds import pack_grounds
 from mailguard.filter.learning import Learning
 from mailguard.filter.network_checks import NetworkChecks
 from mailguard.filter.recorder import Recorder
 from mailguard.filter.setup import Setup
 from mailguard.message.attachments.reading import read_quick_files
-from mailguard.records.history.entry import Excerpt
 
 if TYPE_CHECKING:
     from mailguard.filter.model_queue import ModelQueue
@@ -145,17 +142,8 @@ class Gateway:
         for mail, result in zip(mails, results, strict=True):
             if result.question:
                 continue
-            try:
-                # What our users write is kept only if it may have to be explained.
-                is_private = mail.envelope.leaves and result.overall.verdict != "spam"
-                if self.config.history.enabled and result.evidence and not is_private:
-                    result.excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
-                if self.config.history.enabled:
-                    result.grounds = pack_grounds(mail, result, is_private)
-            except Exception as error:
-                log.error(
-                    "id=%s goes into the history without its text: %s", mail.envelope.id, cause_of(error)
-                )
+            if self.config.history.enabled:
+                result.for_history = self._recorder.take(mail, result)
             self._learning.consider(mail, result)
             # These are large, and the next hop may be long in answering.
             mail.parsed = mail.signed = mail.evidence = result.evidence = None

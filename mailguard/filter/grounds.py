@@ -1,140 +1,119 @@
-"""What a decision rested on, as values. The history keeps this, so that the decision can be made again."""
+"""What the history is given of a judged message, so that it can be shown, taught and decided again."""
 
-import sys
+import json
+import logging
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import MATCHED, CheckResult, Effect, RuleAction
+from mailguard.core.faults import cause_of
+from mailguard.core.verdict import MATCHED, UNJUDGED, UNPROVEN, CheckResult
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import FilterResult
 from mailguard.filter.word_score import WordScore
-from mailguard.message.attachments.attachment import Attachment
-from mailguard.message.headers.fields import Field
-from mailguard.message.mime.content import Content
-from mailguard.message.mime.unread import Problem
-from mailguard.message.parsed import ParsedMessage
-from mailguard.records.history.entry import PackedGrounds
+from mailguard.message.features.passages import Passage
+from mailguard.records.history.entry import Excerpt
+from mailguard.records.history.kept import Kept
+from mailguard.records.history.results import Stored, as_json, restored, stored
+from mailguard.scoring.evidence import Evidence
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+log = logging.getLogger(__name__)
 
-VERSION = 2
+VERSION = 1
 """Fields are stored by name, so one with a default can be added. Raise this when a meaning changes."""
-_TEXT_BYTES, _HEADER_BYTES, _MOST_LISTED = 256 * 1024, 64 * 1024, 2000
-_HEADLINES = (b"from", b"subject")
-
-
-class Finding(Struct, omit_defaults=True):
-    """A `CheckResult`, less what is only shown or scored."""
-
-    check: str
-    outcome: str
-    effect: Effect = ""
-    rule: str = ""
-    domain: str = ""
-    person: str = ""
-    lean: float = 0.0
-    action: RuleAction = ""
-
-    @classmethod
-    def of(cls, result: CheckResult) -> "Finding":
-        return cls(*[getattr(result, name) for name in cls.__struct_fields__])
-
-    def as_result(self) -> CheckResult:
-        return CheckResult(**msgspec.structs.asdict(self))
-
-
-class File(Struct, omit_defaults=True):
-    name: str
-    types: tuple[str, ...] = ()
-    extensions: tuple[str, ...] = ()
-    problem: Problem = ""
+_OF_RULES = (MATCHED, UNJUDGED, UNPROVEN)
+_FIXED_BYTES, _PER_BYTE, _PER_MARKUP_BYTE, _PER_TOKEN = 8 * 1024, 4, 20, 128
 
 
 class ForRecipient(Struct, omit_defaults=True):
     words: WordScore | None
-    rules: list[Finding] = []
-    """The administrator's rules that matched."""
+    rules: list[int] = []
+    """The administrator's rules that matched, by their places among the results."""
 
 
 class Grounds(Struct, omit_defaults=True):
-    """Of the message's parts, one that is None was not kept: it is private, or too large."""
+    """All that `decide()` was given, but for the settings."""
 
     version: int
+    results: list[Stored]
     envelope: Envelope
-    size: int
-    checks: dict[str, list[Finding]]
     recipients: dict[str, ForRecipient]
-    site_words: WordScore | None
+    site_words: WordScore | None = None
     """For a copy that several recipients share."""
-    fields: list[Field]
-    has_all_fields: bool
-    """If not, it has From and Subject."""
-    charset: bytes
-    authenticated_author: str
-    text: bytes | None = None
-    is_text_cut: bool = False
-    linked_hosts: list[str] | None = None
-    files: list[File] | None = None
 
-    def as_mail(self) -> Mail:
-        """Enough of it for the rules to read it by the very code with which they read live mail."""
-        results = {name: [finding.as_result() for finding in found] for name, found in self.checks.items()}
-        files = [Attachment(**msgspec.structs.asdict(file)) for file in self.files or ()]
-        return Mail(self.envelope, parsed=_KeptMessage(self), results=dict(results), _attachments=files)
+    def as_mail(self, kept: Kept) -> Mail:
+        found = [result for result in map(restored, self.results) if result.check not in _OF_RULES]
+        # Whether a step failed is asked by its name. One list for all keeps the order, which can decide.
+        results = dict.fromkeys([result.check for result in found], ()) | {"": tuple(found)}
+        return Mail(
+            self.envelope, parsed=kept.as_message(), results=dict(results), _attachments=kept.attachments()
+        )
+
+    def rules_for(self, address: str) -> tuple[CheckResult, ...]:
+        return tuple(restored(self.results[place]) for place in self.recipients[address].rules)
 
 
-class _KeptMessage(ParsedMessage):
-    def __init__(self, grounds: Grounds) -> None:
-        fields = grounds.fields
-        super().__init__(b"", content=Content(fields, dict(reversed(fields)), charset=grounds.charset))
-        self.texts, self._hosts = [grounds.text or b""], grounds.linked_hosts or []
-
-    @property
-    def linked_hosts(self) -> list[str]:
-        return self._hosts
-
-
-def pack_grounds(mail: Mail, result: FilterResult, is_private: bool = False) -> PackedGrounds:
-    """Of a private message, no more is kept than the history shows."""
-    message, fields = mail.message, mail.message.fields
-    has_all_fields = not is_private and sum([len(value) for _, value in fields]) <= _HEADER_BYTES
-    grounds = Grounds(
-        VERSION,
-        mail.envelope,
-        len(mail.raw),
-        {name: list(map(Finding.of, results)) for name, results in mail.results.items()},
-        {
-            address: ForRecipient(
-                its.words, [Finding.of(found) for found in its.rules if found.check == MATCHED]
-            )
-            for address, its in result.weighed.items()
-        },
-        result.site_words,
-        fields if has_all_fields else [field for field in fields if field[0] in _HEADLINES],
-        has_all_fields,
-        message.content.charset,
-        authenticated_author(mail),
+def pack_grounds(envelope: Envelope, result: FilterResult) -> str:
+    recipients = {
+        address: ForRecipient(
+            theirs.words, [result.checks.index(rule) for rule in theirs.rules if rule.check == MATCHED]
+        )
+        for address, theirs in result.weighed.items()
+    }
+    return as_json(
+        Grounds(VERSION, list(map(stored, result.checks)), envelope, recipients, result.site_words)
     )
-    if not is_private:
-        text = b" ".join([text[: _TEXT_BYTES + 1] for text in message.texts])
-        grounds.text, grounds.is_text_cut = text[:_TEXT_BYTES], len(text) > _TEXT_BYTES
-        if len(hosts := message.linked_hosts) <= _MOST_LISTED:
-            grounds.linked_hosts = hosts
-        if len(files := mail.attachments) <= _MOST_LISTED:
-            grounds.files = [File(file.name, file.types, file.extensions, file.problem) for file in files]
-    return PackedGrounds(message.digest, zstd.compress(msgspec.msgpack.encode(grounds), 1))
 
 
-def unpack_grounds(packed: bytes) -> Grounds | None:
+def unpack_grounds(packed: str) -> Grounds | None:
     """None if there are none, or they are damaged or of another version."""
     try:
-        grounds = msgspec.msgpack.decode(zstd.decompress(packed), type=Grounds)
-    except (zstd.ZstdError, msgspec.DecodeError, UnicodeError):
+        grounds = msgspec.convert(json.loads(packed), Grounds)
+        list(map(restored, grounds.results))
+    except (ValueError, msgspec.ValidationError):
         return None
     return grounds if grounds.version == VERSION else None
+
+
+class Judged(Struct):
+    """References to what an excerpt is made from, so that it can be made after the client has its reply."""
+
+    mail: Mail
+    passages: list[Passage]
+    evidence: Evidence | None
+    is_private: bool
+
+    @classmethod
+    def of(cls, mail: Mail, result: FilterResult) -> "Judged":
+        # What our users write is kept only if it may have to be explained.
+        is_private = mail.envelope.leaves and result.overall.verdict != "spam"
+        return cls(structs.replace(mail, signed=None), result.passages, result.evidence, is_private)
+
+    @property
+    def memory_bytes(self) -> int:
+        """Roughly, for a message without files."""
+        markup = sum([len(page.source) for page in self.mail.message.pages])
+        tokens = len(self.evidence.keys) if self.evidence else 0
+        return _FIXED_BYTES + _PER_BYTE * len(self.mail.raw) + _PER_MARKUP_BYTE * markup + _PER_TOKEN * tokens
+
+    def excerpt(self) -> Excerpt | None:
+        """Never raises."""
+        try:
+            return self._excerpt()
+        except Exception as error:
+            log.error(
+                "id=%s goes into the history without its text: %s", self.mail.envelope.id, cause_of(error)
+            )
+            return None
+
+    def _excerpt(self) -> Excerpt:
+        mail, message, evidence = self.mail, self.mail.message, self.evidence
+        author = authenticated_author(mail) if mail.results else ""
+        if self.is_private:
+            return Excerpt.of(message, Kept.of_private(message, author), None)
+        files = mail.attachments if message.content.files or message.content.unread else []
+        return Excerpt.of(
+            message, Kept.of(message, author, self.passages if evidence else [], files), evidence
+        )

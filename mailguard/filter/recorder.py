@@ -14,6 +14,7 @@ from mailguard.core.verdict import FAULT, GREYLIST, NOT_TAKEN, Decision, Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.counters import GREYLISTED, Counters
 from mailguard.filter.engine import Engine, FilterResult
+from mailguard.filter.grounds import Judged, pack_grounds
 from mailguard.learning.training.correspondents import MAX_RECIPIENTS, is_automatic, note_correspondents
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.headers.field_text import header_of
@@ -28,7 +29,8 @@ from mailguard.store.snapshot import MANIFEST, snapshot_dir
 log = logging.getLogger(__name__)
 
 _LOGGED_RECIPIENTS = 20
-_WAITING_HISTORY_BYTES = 16 * 1024 * 1024
+_WAITING_HISTORY_BYTES = 32 * 1024 * 1024
+_LIGHT_BYTES = 64 * 1024
 _WAITING_SENT = 10_000
 _FLUSH_SECONDS = 5
 _MOST_NOTABLE_FIRST: tuple[Status, ...] = (
@@ -48,12 +50,17 @@ class _Sent(NamedTuple):
     """The Message-ID of the mail that it answers."""
 
 
+class _Waiting(NamedTuple):
+    record: Record
+    result: FilterResult | None
+
+
 class Recorder:
     """`config`, `host` and `engine` are replaced on reload."""
 
     def __init__(self, config: Config, host: str, engine: Engine, counters: Counters) -> None:
         self.config, self.host, self.engine, self._counters = config, host, engine, counters
-        self._history: Backlog[Record] = Backlog(
+        self._history: Backlog[_Waiting] = Backlog(
             "the history",
             self._write_history,
             functools.partial(counters.add, "history"),
@@ -69,6 +76,12 @@ class Recorder:
     def close(self) -> None:
         self._history.close(_FLUSH_SECONDS)
         self._sent.close(_FLUSH_SECONDS)
+
+    def take(self, mail: Mail, result: FilterResult) -> Judged | Excerpt | None:
+        """While the mail is parsed. Its excerpt is made later, unless waiting would take too much memory."""
+        judged = Judged.of(mail, result)
+        is_heavy = len(mail.raw) > _LIGHT_BYTES or mail.message.content.files
+        return judged.excerpt() if is_heavy or self._history.is_half_full else judged
 
     def record(
         self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], started: float
@@ -100,18 +113,26 @@ class Recorder:
             self._note_sent(mail, outcomes)
         if self.config.history.enabled and (result or envelope.login or not was_taken):
             record = Record(envelope, decision, outcome, outcomes)
+            held = result.for_history if result else None
             if result:
                 record.by_recipient, record.checks = result.by_recipient, result.checks
-                record.excerpt, record.grounds = result.excerpt or record.excerpt, result.grounds
-            if not record.excerpt.digest:
-                record.excerpt = Excerpt.of_unscored(header_of(mail.raw[:MAX_HEADER_BYTES]))
-            self._history.add(record, record.memory_bytes)
+            if not isinstance(held, Judged):
+                record.excerpt = held or _headlines_of(mail)
+            size = record.memory_bytes + (held.memory_bytes if isinstance(held, Judged) else 0)
+            self._history.add(_Waiting(record, result), size)
 
-    def _write_history(self, batch: list[Record]) -> None:
+    def _write_history(self, batch: list[_Waiting]) -> None:
         # Making many rows at once costs less than making each as its message passes.
         rows: list[Rows] = []
-        for record in batch:
+        for record, result in batch:
             try:
+                if result:
+                    record.grounds = pack_grounds(record.envelope, result)
+                    if isinstance(judged := result.for_history, Judged):
+                        record.excerpt, result.for_history = (
+                            judged.excerpt() or _headlines_of(judged.mail),
+                            None,
+                        )
                 rows.append(rows_for(record, self.host, self.config.people))
             except Exception:
                 log.exception("id=%s could not be recorded", record.envelope.id)
@@ -176,6 +197,10 @@ class Recorder:
             f"from=<{_field(sender)}> to={to} {verdict} time={seconds * 1000:.1f}ms "
             f"status={outcome.status} reply={printable(outcome.reply)}"
         )
+
+
+def _headlines_of(mail: Mail) -> Excerpt:
+    return Excerpt.of_unscored(header_of(mail.raw[:MAX_HEADER_BYTES]))
 
 
 def _summary(outcomes: Sequence[Outcome]) -> Outcome:

@@ -1,17 +1,21 @@
-"""What rules would have changed, had they stood first when the history's mail arrived.
+"""What rules or other cutoffs would have changed, had they stood when the history's mail arrived.
 
-Each entry is decided again from its grounds, with today's cutoffs: once with the rules that
-matched at the time, and once with the tried ones ahead of those.
+Each entry is decided again from its grounds: once with today's cutoffs and the rules that matched
+at the time, and once with the tried cutoffs, and the tried rules ahead of those.
 """
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from msgspec import structs
+
 from mailguard.config import Config
+from mailguard.config.cutoffs import check_cutoff_order
 from mailguard.config.rules import Rule
+from mailguard.config.section import ConflictError
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import MATCHED, UNJUDGED, CheckResult, Decision, administrators_rule
 from mailguard.filter.grounds import Grounds, unpack_grounds
@@ -21,6 +25,7 @@ from mailguard.filter.rules.rulebook import Findings, Rulebook
 from mailguard.filter.word_score import WordScore
 from mailguard.records.history.database import History, Query, open_history
 from mailguard.records.history.entry import Entry
+from mailguard.records.history.kept import Kept
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 
 _PAGE = 500
@@ -55,6 +60,8 @@ class Tally:
 class Trial:
     tallies: dict[str, Tally]
     examined: int = 0
+    unjudged: int = 0
+    """Of those, the messages that have no grounds, and so could not be decided again."""
     is_cut_short: bool = False
     changes: list[Change] = field(default_factory=list)
     """Newest first."""
@@ -70,24 +77,33 @@ class _Message:
 
     matched: set[str] = field(default_factory=set)
     unknown: dict[str, set[str]] = field(default_factory=dict)
+    has_grounds: bool = False
     change: Change | None = None
     changed_by: set[str] = field(default_factory=set)
 
 
-def try_on_history(config: Config, rules: Sequence[Rule], since: float, most: int | None = None) -> Trial:
-    trial, replay = Trial({rule.name: Tally() for rule in rules}), _Replay(config, rules)
-    messages: dict[bytes | str, _Message] = {}
+def try_on_history(
+    config: Config,
+    rules: Sequence[Rule],
+    since: float,
+    most: int | None = None,
+    cutoffs: Mapping[str, float] | None = None,
+) -> Trial:
+    """`cutoffs` take the place of the site's, by their names in `filter`."""
+    trial, replay = Trial({rule.name: Tally() for rule in rules}), _Replay(config, rules, cutoffs or {})
+    messages: dict[str, _Message] = {}
     with open_history(config) as history:
         for number, entry in enumerate(_newest(history, since)):
             if number == most:
                 trial.is_cut_short = True
                 break
-            digest, data = history.grounds(entry.id)
-            message = messages.setdefault(digest or entry.id, _Message())
-            if grounds := unpack_grounds(data):
-                replay.attempt(entry, grounds, message)
+            name, packed, kept = history.grounds(entry.id)
+            message = messages.setdefault(name, _Message())
+            if kept.size and (grounds := unpack_grounds(packed)):
+                message.has_grounds = True
+                replay.attempt(entry, grounds, kept, message)
             else:
-                message.unknown = {name: {_NO_GROUNDS} for name in trial.tallies} | message.unknown
+                message.unknown = {rule: {_NO_GROUNDS} for rule in trial.tallies} | message.unknown
     for message in messages.values():
         _count(message, trial)
     return trial
@@ -102,16 +118,19 @@ def _newest(history: History, since: float) -> Iterator[Entry]:
 
 
 class _Replay:
-    def __init__(self, config: Config, rules: Sequence[Rule]) -> None:
+    def __init__(self, config: Config, rules: Sequence[Rule], cutoffs: Mapping[str, float]) -> None:
         self._policies = Policies(config)
+        self._tried_policies = Policies(_with_cutoffs(config, cutoffs)) if cutoffs else self._policies
         with contextlib.suppress(MailguardError, OSError):
-            self._policies.follow(read_manifest(snapshot_dir(config.state_dir)).filtering)
+            choices = read_manifest(snapshot_dir(config.state_dir)).filtering
+            self._policies.follow(choices)
+            self._tried_policies.follow(choices)
         self._rulebook, self._names = Rulebook(rules, config.people), {rule.name for rule in rules}
 
-    def attempt(self, entry: Entry, grounds: Grounds, message: _Message) -> None:
-        mail = grounds.as_mail()
+    def attempt(self, entry: Entry, grounds: Grounds, kept: Kept, message: _Message) -> None:
+        mail = grounds.as_mail(kept)
         findings = self._rulebook.examine_kept(
-            mail, grounds.size, grounds.authenticated_author, self._lacking(grounds)
+            mail, kept.size, kept.authenticated_author, self._lacking(kept)
         )
         words = {address: theirs.words for address, theirs in grounds.recipients.items()}
         differing: set[CheckResult] = set()
@@ -120,7 +139,7 @@ class _Replay:
             return words.get(address, grounds.site_words)
 
         def at_the_time(address: str, _score: float | None) -> tuple[CheckResult, ...]:
-            return tuple(finding.as_result() for finding in grounds.recipients[address].rules)
+            return grounds.rules_for(address)
 
         def with_tried(address: str, score: float | None) -> tuple[CheckResult, ...]:
             earlier = at_the_time(address, score)
@@ -128,20 +147,22 @@ class _Replay:
             differing.update({*tried} ^ {result for result in earlier if result.outcome in self._names})
             return *tried, *(result for result in earlier if result.outcome not in self._names)
 
-        recipients = Recipients(self._policies, mail.envelope, mail.all_results(), words_for, with_tried)
+        recipients = Recipients(
+            self._tried_policies, mail.envelope, mail.all_results(), words_for, with_tried
+        )
         after = recipients.fates()
         # Where the same rules match, only their order can differ, and for that it takes two.
-        if message.change or not (
-            differing or any(len(its.rules) > 1 for its in grounds.recipients.values())
-        ):
+        rules_differ = differing or any(len(theirs.rules) > 1 for theirs in grounds.recipients.values())
+        if message.change or not (rules_differ or self._tried_policies is not self._policies):
             return
-        before = recipients._replace(rules_for=at_the_time).fates()
+        before = recipients._replace(policies=self._policies, rules_for=at_the_time).fates()
         for address in words:
             was, now = _as_acted_on(before.for_recipient(address)), _as_acted_on(after.for_recipient(address))
             if (was.verdict, was.action) != (now.verdict, now.action):
                 message.change = Change(entry, was, now, _taught(entry))
                 deciders = {administrators_rule(now.rule)} & self._names
-                message.changed_by = deciders or {result.outcome for result in differing}
+                if rules_differ:
+                    message.changed_by = deciders or {result.outcome for result in differing}
                 return
 
     def _tried(
@@ -152,28 +173,37 @@ class _Replay:
         earlier: Sequence[CheckResult],
         message: _Message,
     ) -> list[CheckResult]:
-        """The matches, as they would be recorded. One that was made at the time stands if it is open now."""
+        """A match that was made at the time stands if it is open now."""
         matches = []
         for result in self._rulebook.results(findings, address, score):
             name = result.outcome
             if result.check == MATCHED:
                 message.matched.add(name)
-                matches.append(result._replace(reason=None))
+                matches.append(result)
             elif result.check == UNJUDGED:
                 topics = self._rulebook.unknown_topics(name, findings, address, score)
                 message.unknown.setdefault(name, set()).update(topics)
                 matches += [match for match in earlier if match.outcome == name]
         return matches
 
-    def _lacking(self, grounds: Grounds) -> list[str]:
+    def _lacking(self, kept: Kept) -> list[str]:
         """The topics of which the history may not have everything."""
-        lacking = ["text"] * (grounds.text is None or grounds.is_text_cut)
-        lacking += ["link"] * (grounds.linked_hosts is None)
-        lacking += ["attachment", "attachment_type", "attachment_problem"] * (grounds.files is None)
-        if not grounds.has_all_fields:
+        lacking = ["text"] * (not kept.has_all_text)
+        lacking += ["link"] * (kept.hosts is None and not kept.texts_show_links)
+        lacking += ["attachment", "attachment_type", "attachment_problem"] * (kept.files is None)
+        if not kept.has_all_fields:
             headers = {topic for topic in self._rulebook.topics if topic.startswith(HEADER)}
             lacking += headers - {HEADER + "from", HEADER + "subject"}
         return lacking
+
+
+def _with_cutoffs(config: Config, cutoffs: Mapping[str, float]) -> Config:
+    try:
+        config = structs.replace(config, filter=structs.replace(config.filter, **cutoffs))
+        check_cutoff_order(config)
+    except ConflictError as error:
+        raise MailguardError(f"those cutoffs cannot be tried: {error}") from None
+    return config
 
 
 def _as_acted_on(decision: Decision) -> Decision:
@@ -183,6 +213,7 @@ def _as_acted_on(decision: Decision) -> Decision:
 
 def _count(message: _Message, trial: Trial) -> None:
     trial.examined += 1
+    trial.unjudged += not message.has_grounds
     trial.changes += [message.change] if message.change else []
     for name in message.matched:
         trial.tallies[name].matched += 1

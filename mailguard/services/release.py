@@ -22,8 +22,8 @@ from mailguard.message.headers.authresults import ResultsEdit
 from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import edits_for
 from mailguard.message.parsed import ParsedMessage, as_far_as_readable
+from mailguard.records.history.settlements import Settlement, note_fates
 from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
-from mailguard.records.quarantine.fates import Settlement, note_fates
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.shelf import Claim, save_or_remove
 from mailguard.services.actor import Actor, User

@@ -1,6 +1,6 @@
 """Try a message, or some rules. Nothing is recorded, learned or delivered."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mailguard.config.rules import Rule
 from mailguard.core.envelope import Envelope
@@ -22,6 +22,12 @@ def try_message(
 
 
 @for_administrators
-def try_rules(actor: Actor, rules: Sequence[Rule], since: float = 0, most: int | None = None) -> Trial:
+def try_rules(
+    actor: Actor,
+    rules: Sequence[Rule],
+    since: float = 0,
+    most: int | None = None,
+    cutoffs: Mapping[str, float] | None = None,
+) -> Trial:
     """On the newest `most` entries of the history."""
-    return try_on_history(actor.config, rules, since, most)
+    return try_on_history(actor.config, rules, since, most, cutoffs)

@@ -12,6 +12,7 @@ from mailguard.message.headers.field_text import header_of
 from mailguard.message.headers.senders import from_mailboxes
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.entry import Excerpt
+from mailguard.records.history.kept import Kept
 from mailguard.services.letter import Letter
 from tests.support.site import Site
 
@@ -45,7 +46,7 @@ def test_everywhere(form, tmp_path):
     shown = [(dict(letter.fields)["From"], letter.subject)]
     sender = Address("it@bank.example")
     for kept in (
-        Excerpt.of(message, result.passages, result.evidence),
+        Excerpt.of(message, Kept(), result.evidence),
         Excerpt.of_unscored(header_of(raw)),
         envelope_to_hold(site.config, Mail(Envelope(), raw), sender, [(sender, result.overall)], {}, b""),
     ):

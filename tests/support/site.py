@@ -6,15 +6,30 @@ from mailguard.config import load_config
 from mailguard.core.verdict import Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine
-from mailguard.filter.grounds import pack_grounds
+from mailguard.filter.grounds import Judged, pack_grounds
 from mailguard.learning.training.backup import verify
 from mailguard.learning.training.trainer import Teaching, open_trainer
-from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.recording import Record, rows_for, write_rows
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.store import open_store
 from tests.support.envelopes import envelope_of
 from tests.support.mail import sample
+
+DELIVERED = Outcome("delivered", "250 OK")
+
+
+def record_of(mail, result, outcomes=(DELIVERED,)):
+    excerpt, grounds = Judged.of(mail, result).excerpt(), pack_grounds(mail.envelope, result)
+    return Record(
+        mail.envelope,
+        result.overall,
+        outcomes[0],
+        outcomes,
+        result.by_recipient,
+        result.checks,
+        excerpt,
+        grounds=grounds,
+    )
 
 
 class Site:
@@ -59,16 +74,7 @@ class Site:
     def history_rows(self, raw, host="mx", **envelope):
         """As if the proxy had delivered it."""
         result = self.engine.judge(mail := Mail(envelope_of("smtp", **envelope), raw))
-        excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
-        record = Record(
-            mail.envelope,
-            result.overall,
-            Outcome("delivered", "250 OK"),
-            checks=result.checks,
-            excerpt=excerpt,
-            grounds=pack_grounds(mail, result),
-        )
-        return rows_for(record, host, self.config.people)
+        return rows_for(record_of(mail, result), host, self.config.people)
 
     def record(self, *raws, **envelope):
         """Returns their ids."""

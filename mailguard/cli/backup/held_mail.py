@@ -9,6 +9,7 @@ import msgspec
 from mailguard.cli.backup.contents import HELD, Parts
 from mailguard.config import Config
 from mailguard.core.safetext import printable
+from mailguard.records.history.settlements import statuses_of
 from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, HeldEnvelope, unpack
 from mailguard.records.quarantine.shared import open_shared
 from mailguard.records.quarantine.spool import Spool
@@ -50,7 +51,7 @@ def _message(
 ) -> tuple[HeldEnvelope, bytes]:
     envelope, _, raw = parts.read(HELD + mail_id).partition(b"\n")
     held = msgspec.structs.replace(unpack(envelope, mail_id, HELD + mail_id), restored_at=time.time())
-    fates = history.query("SELECT recipient, status FROM fates WHERE id = ?", [mail_id]) if history else []
+    fates = statuses_of(history, mail_id) if history else []
     if is_same_site and not fates:
         # The message has left this site's quarantine, and nothing says how.
         return held.with_state(held.waiting, IN_DOUBT), raw

@@ -14,7 +14,7 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import sync_dir
 from mailguard.learning.mailboxes.bookmarks import Bookmarks
 from mailguard.learning.training.backup import verify
-from mailguard.records.history.database import NotFoundError
+from mailguard.records.history.database import NotFoundError, count_entries
 from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.shared import open_shared
 from mailguard.records.quarantine.shelf import Shelf
@@ -106,7 +106,7 @@ def _copy_database(config: Config, name: str, scratch: Path, contents: Contents)
         with copy.writing():
             copy_tables(source, copy, tables_of(steps))
         if name == HISTORY:
-            contents.entries = copy.query("SELECT count(*) FROM verdicts")[0][0]
+            contents.entries = count_entries(copy)
         copy.query("PRAGMA journal_mode = DELETE")
     return path
 

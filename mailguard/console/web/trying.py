@@ -6,7 +6,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 
 from mailguard.console.web.context import actor, config, context, message_from, person_from, too_large
 from mailguard.core.faults import skipping_on_fault
-from mailguard.records.history.entry import CheckSummary, Excerpt
+from mailguard.records.history.entry import CheckSummary, headlines, pack_weights
 from mailguard.records.history.reasons import Reasons
 from mailguard.services.trials import try_message
 
@@ -41,15 +41,15 @@ def refuse(_error: HTTPException) -> ResponseReturnValue:
 
 def examine(raw: bytes, user: str) -> dict[str, object]:
     message, result = try_message(actor(), context().engine, raw, person_from(user))
-    passages, excerpt = [], Excerpt.of_unscored(message.content)
+    passages, weights = [], b""
     if result.evidence:
         with skipping_on_fault("the words of a message on the Test page"):
-            passages, excerpt = result.passages, Excerpt.of(message, result.passages, result.evidence)
+            passages, weights = result.passages, pack_weights(result.evidence)
     return {
         "decision": result.overall,
-        "subject": excerpt.subject,
+        "subject": headlines(message.content)[1],
         "checks": list(map(CheckSummary.of, result.checks)),
-        "reasons": Reasons(passages, excerpt.weights),
+        "reasons": Reasons(passages, weights),
     }
 
 

@@ -8,7 +8,7 @@ PART_BYTES = 8 * 1024
 """A part of up to this size is scored as it stands."""
 CUT = b"\v"
 """Stands where text was left out. To the tokenizer it is a blank like any other."""
-_START_BYTES, _END_BYTES, _MIDDLE_BYTES = 2560, 768, 3072
+START_BYTES, _END_BYTES, _MIDDLE_BYTES = 2560, 768, 3072
 _SEARCHED_PER_BYTE = 256
 _PROBE_BYTES, _PHRASE_BYTES = 600, 200
 _MAX_PERIOD_BYTES = 8192
@@ -27,7 +27,7 @@ def excerpt(utf8: bytes, room: int) -> bytes:
 
 
 def _shortened(utf8: bytes, room: int) -> bytes:
-    size, end_size = min(room // 2, _START_BYTES), min(room // 4, _END_BYTES)
+    size, end_size = min(room // 2, START_BYTES), min(room // 4, _END_BYTES)
     start = b""
     at, step = 0, max(size // 2, 200)
     while at < len(utf8) and len(start) < size:

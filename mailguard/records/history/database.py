@@ -14,8 +14,10 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import Status, Verdict
 from mailguard.message.features.passages import Passage
-from mailguard.records.history.entry import Entry, Fate, PackedGrounds, Taught, unpack_checks, unpack_passages
+from mailguard.records.history.entry import CheckSummary, Entry, Fate, Taught
+from mailguard.records.history.kept import Kept
 from mailguard.records.history.lessons import judged_as, lessons_of
+from mailguard.records.history.results import results_in
 from mailguard.records.history.schema import MIGRATIONS, TABLES
 from mailguard.records.history.search import may_be_queue_id, spellings, words_in
 from mailguard.store.db.database import Database, NoStoreError, Row
@@ -24,7 +26,7 @@ from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import DiskFullError, SqliteDatabase
 from mailguard.store.lessons import chunks
 
-_SHOWN = TABLES["verdicts"].partition(", search")[0]
+_SHOWN = TABLES["verdicts"].partition(", unscored_digest")[0]
 _ROWS_A_STATEMENT = 50
 _ROWS_A_PAGE = 5000
 _REMOVED_AT_ONCE = 900
@@ -125,18 +127,20 @@ class History:
 
     def text(self, mail_id: str) -> tuple[bytes, list[Passage], bytes]:
         """The digest, passages and packed weights. All are empty for mail that was not scored."""
-        sql = "SELECT digest, passages, weights FROM verdicts JOIN verdict_texts USING (id) WHERE id = ?"
+        sql = "SELECT digest, kept, weights FROM verdicts JOIN verdict_texts USING (id) WHERE id = ?"
         rows = self.database.query(sql, [printable(mail_id)])
-        return (rows[0][0], unpack_passages(rows[0][1]), rows[0][2]) if rows else (b"", [], b"")
+        return (rows[0][0], Kept.unpack(rows[0][1]).passages, rows[0][2]) if rows else (b"", [], b"")
 
-    def grounds(self, mail_id: str) -> PackedGrounds:
-        """An entry from before version 6 has no data, and perhaps no digest."""
+    def grounds(self, mail_id: str) -> tuple[str, str, Kept]:
+        """What all attempts to deliver the message are known by, its packed grounds, and its content."""
         sql = (
-            "SELECT coalesce(message, digest), grounds FROM verdicts LEFT JOIN verdict_grounds USING (id) "
+            "SELECT digest, unscored_digest, grounds, kept FROM verdicts LEFT JOIN verdict_texts USING (id) "
             "WHERE id = ?"
         )
-        [(digest, data)] = self.database.query(sql, [mail_id]) or [(b"", b"")]
-        return PackedGrounds(digest, data or b"")
+        [(digest, unscored_digest, grounds, kept)] = self.database.query(sql, [mail_id]) or [
+            (b"", "", "", b"")
+        ]
+        return digest.hex() or unscored_digest or mail_id, grounds, Kept.unpack(kept or b"")
 
     def features(self, mail_id: str) -> int:
         """The version that chose the passages of a message that has some."""
@@ -219,6 +223,11 @@ class History:
                 self.database.reclaim_space()
 
 
+def count_entries(database: Database) -> int:
+    """In a copy of the history."""
+    return int(database.query("SELECT count(*) FROM verdicts")[0][0])
+
+
 def milliseconds(seconds: float) -> int:
     return int(seconds * 1000)
 
@@ -258,8 +267,8 @@ def _literal(text: str) -> str:
 
 
 def _entry(row: Row, fates: list[Fate], lessons: list[Taught]) -> Entry:
-    values: list[Any] = [*row[:-2], unpack_checks(row[-2]), fates, lessons]
-    values[Entry.__struct_fields__.index("taught")] = judged_as(lessons)
+    values: list[Any] = [*row[:-2], list(map(CheckSummary.of, results_in(row[-2]))), fates, lessons]
+    values.insert(Entry.__struct_fields__.index("taught"), judged_as(lessons))
     values[1] = datetime.fromtimestamp(row[1] / 1000, UTC)
     values[6] = row[6].split("\n") if row[6] else []
     return Entry(*values)

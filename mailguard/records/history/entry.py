@@ -1,7 +1,6 @@
 """One message in the history, and the little of it that is kept."""
 
 import re
-from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,11 +9,11 @@ import numpy as np
 
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import CheckResult, Label
-from mailguard.message.features.passages import Passage
 from mailguard.message.features.tokens import Keys
 from mailguard.message.headers.field_text import field_text, shown_text
 from mailguard.message.mime.content import Content
 from mailguard.message.parsed import ParsedMessage
+from mailguard.records.history.kept import Kept
 from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.scores import Floats
 
@@ -96,14 +95,6 @@ class Entry(msgspec.Struct, frozen=True):
     lessons: list[Taught]
 
 
-class PackedGrounds(NamedTuple):
-    """What the decisions rested on. `filter/grounds.py` makes and reads it."""
-
-    digest: bytes
-    """The same for each attempt to deliver the message, even where its text is not kept."""
-    data: bytes
-
-
 class Excerpt(NamedTuple):
     """Enough to explain a verdict and to learn from the message, without holding on to either."""
 
@@ -114,19 +105,20 @@ class Excerpt(NamedTuple):
     """What else it can be found by."""
     authors: tuple[str, ...] = ()
     digest: bytes = b""
-    passages: bytes = b""
+    """The same for each attempt to deliver the message."""
+    kept: bytes = b""
     weights: bytes = b""
+    """Empty unless its text is kept and was scored."""
 
     @classmethod
-    def of(cls, message: ParsedMessage, passages: list[Passage], evidence: Evidence) -> "Excerpt":
+    def of(cls, message: ParsedMessage, kept: Kept, evidence: Evidence | None) -> "Excerpt":
         return cls(
             *headlines(message.content),
             _mentions(message.content),
             tuple(message.authors[:_MOST_AUTHORS]),
             message.digest,
-            msgspec.msgpack.encode(passages),
-            # The keys can be made again from the passages, so only their sum is kept, as a check.
-            _checksum(evidence.keys) + evidence.weights.astype("<f4").tobytes(),
+            kept.pack(),
+            pack_weights(evidence) if evidence else b"",
         )
 
     @classmethod
@@ -151,16 +143,9 @@ def _mentions(content: Content) -> str:
     return _shortened(shown_text(b" ".join(values)[:_SHOWN_BYTES], content.charset), _SHOWN_BYTES)
 
 
-def pack_checks(results: Sequence[CheckResult]) -> str:
-    return msgspec.json.encode(list(map(CheckSummary.of, results))).decode() if results else ""
-
-
-def unpack_checks(packed: str) -> list[CheckSummary]:
-    return msgspec.json.decode(packed, type=list[CheckSummary]) if packed else []
-
-
-def unpack_passages(packed: bytes) -> list[Passage]:
-    return msgspec.msgpack.decode(packed, type=list[Passage])
+def pack_weights(evidence: Evidence) -> bytes:
+    """The keys can be made again from the passages, so only their sum is kept, as a check."""
+    return _checksum(evidence.keys) + evidence.weights.astype("<f4").tobytes()
 
 
 def unpack_weights(packed: bytes, keys: Keys) -> Floats | None:

@@ -9,10 +9,17 @@ from functools import cache
 import msgspec
 
 from mailguard.core.addresses import domain_of
-from mailguard.core.verdict import FAULT, GREYLIST, MATCHED
-from mailguard.records.history.database import History, milliseconds
-from mailguard.records.history.entry import unpack_checks
-from mailguard.records.history.trends import VERDICTS, Try, corrections_in, differing_verdicts, last_tries
+from mailguard.core.verdict import FAULT, GREYLIST
+from mailguard.records.history.database import History
+from mailguard.records.history.rule_hits import matches_since
+from mailguard.records.history.trends import (
+    VERDICTS,
+    Try,
+    commonest_deferral,
+    corrections_in,
+    differing_verdicts,
+    last_tries,
+)
 
 _TOP, _TOP_DOMAINS = 10, 50
 
@@ -78,7 +85,7 @@ def count_figures(history: History, starts: dict[str, float], until: float) -> F
         misjudged_ham=corrected["ham"],
         faults=sum(attempt.rule == FAULT.rule for attempt in tries),
         deferred=len(deferred),
-        deferred_with=_commonest_reply(history, set(deferred), since),
+        deferred_with=commonest_deferral(history, set(deferred), since),
         senders=_ranked(senders),
         spam_senders=_ranked([sender for sender in senders if sender.spam], by="spam"),
         rules=_ranked(_count_verdicts(_matches(history, incoming, since))),
@@ -143,17 +150,5 @@ def _domains(
 
 
 def _matches(history: History, tries: list[Try], since: float) -> Iterator[tuple[str, str]]:
-    sql = "SELECT id, checks FROM verdicts WHERE seen_at >= ? AND checks LIKE ?"
-    checks = dict[str, str](history.database.query(sql, [milliseconds(since), f'%"check":"{MATCHED}"%']))
-    for attempt in tries:
-        if packed := checks.get(attempt.id):
-            for name in {found.outcome for found in unpack_checks(packed) if found.check == MATCHED}:
-                yield name, attempt.verdict
-
-
-def _commonest_reply(history: History, ids: set[str], since: float) -> str:
-    if not ids:
-        return ""
-    sql = "SELECT id, reply FROM verdicts WHERE seen_at >= ? AND status = 'deferred'"
-    rows = history.database.query(sql, [milliseconds(since)])
-    return next(iter(_counted(reply for mail_id, reply in rows if mail_id in ids)), "")
+    matches = matches_since(history, since)
+    return ((name, attempt.verdict) for attempt in tries for name in matches.get(attempt.id, ()))

@@ -13,7 +13,7 @@ from mailguard.core.safetext import printable
 from mailguard.core.verdict import OTHER_FILTER, CheckResult, Decision, Outcome
 from mailguard.message.features.version import FEATURES
 from mailguard.records.history.database import milliseconds, open_history
-from mailguard.records.history.entry import Excerpt, PackedGrounds, pack_checks
+from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.repair import despite_damage
 from mailguard.records.history.search import searchable
 from mailguard.store.db.database import Row
@@ -38,7 +38,8 @@ class Record(Struct):
     checks: Sequence[CheckResult] = ()
     excerpt: Excerpt = _NO_EXCERPT
     seen_at: float = field(default_factory=lambda: time.time())
-    grounds: PackedGrounds | None = None
+    grounds: str = ""
+    """What the decisions rested on, the checks' results included. `filter/grounds.py` packs it."""
 
     @property
     def memory_bytes(self) -> int:
@@ -47,14 +48,13 @@ class Record(Struct):
         replies = (outcome.reply for outcome in (self.outcome, *self.outcomes))
         texts = (*excerpt, *excerpt.authors, envelope.sender or "", *envelope.recipients, *replies)
         details = 1 + len(envelope.recipients) + len(self.checks)
-        return sum(map(len, (*texts, *(self.grounds or ())))) + _BYTES_FOR_A_DETAIL * details
+        return sum(map(len, texts)) + _BYTES_FOR_A_DETAIL * details
 
 
 class Rows(NamedTuple):
     verdict: Row
     fates: list[Row]
     text: Row | None
-    grounds: Row | None
 
 
 def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
@@ -78,18 +78,18 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
         excerpt.authors,
         people,
     )
-    checks = pack_checks(record.checks)
     status, reply = record.outcome.status, printable(record.outcome.reply)
-    size = 2 * len(search) + len(reply) + len(checks) + len(excerpt.passages) + len(excerpt.weights)
-    size += sum(map(len, record.grounds or ()))
+    size = 2 * len(search) + len(reply) + len(record.grounds) + len(excerpt.kept) + len(excerpt.weights)
     size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES + len(fates) * (_FATE_BYTES + len(reply))
     arrival = envelope.id, milliseconds(record.seen_at), host, envelope.via, envelope.client
     headers = sender, "\n".join(recipients), author, subject
-    other_verdict = next((one.outcome for one in record.checks if one.check == OTHER_FILTER), "")
-    fate = *_decided(record.decision), status, reply, "", _would(record.decision), other_verdict
-    verdict = (*arrival, *headers, *fate, login, checks, excerpt.digest, search, size)
-    text = (envelope.id, excerpt.passages, excerpt.weights, FEATURES) if excerpt.passages else None
-    return Rows(verdict, fates, text, (envelope.id, *record.grounds) if record.grounds else None)
+    other_verdict = next((found.outcome for found in record.checks if found.check == OTHER_FILTER), "")
+    fate = *_decided(record.decision), status, reply, _would(record.decision), other_verdict
+    # Only an entry that can be taught has a `digest`.
+    digests = (excerpt.digest, "") if excerpt.weights else (b"", excerpt.digest.hex())
+    verdict = (*arrival, *headers, *fate, login, record.grounds, *digests, search, size)
+    text = (envelope.id, excerpt.kept, excerpt.weights, FEATURES) if excerpt.kept else None
+    return Rows(verdict, fates, text)
 
 
 def _fates(record: Record, shown: list[str]) -> list[Row]:
@@ -129,5 +129,4 @@ def _add(config: Config, batch: Sequence[Rows]) -> None:
             verdicts=[rows.verdict for rows in batch],
             fates=[fate for rows in batch for fate in rows.fates],
             verdict_texts=[rows.text for rows in batch if rows.text],
-            verdict_grounds=[rows.grounds for rows in batch if rows.grounds],
         )

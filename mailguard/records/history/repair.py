@@ -10,7 +10,7 @@ from typing import TypeVar
 from mailguard.config import Config
 from mailguard.core.statedir import exclusive_lock, touch_private
 from mailguard.records.history.database import open_history
-from mailguard.records.history.schema import MIGRATIONS, TABLES
+from mailguard.records.history.schema import MIGRATIONS, TABLES, TABLES_OF_VERSION_5
 from mailguard.store.db.database import Database, Row
 from mailguard.store.db.migration import bring_up_to_date
 from mailguard.store.db.sqlite import DamagedStoreError, SqliteDatabase, set_aside
@@ -59,26 +59,27 @@ def _salvage(config: Config, path: Path) -> int:
         contextlib.closing(SqliteDatabase(path, create=False)) as damaged,
     ):
         try:
-            if not damaged.schema_version():
+            if not (version := damaged.schema_version()):
                 return 0
-            bring_up_to_date(damaged, MIGRATIONS, create=False)
+            bring_up_to_date(damaged, MIGRATIONS[:5] if version <= 5 else MIGRATIONS, create=False)
         except DamagedStoreError:
             return 0
-        for verdicts in _readable_verdicts(damaged):
+        tables = dict(TABLES_OF_VERSION_5 if version <= 5 else TABLES)
+        for verdicts in _readable_verdicts(damaged, tables.pop("verdicts")):
             disk = shutil.disk_usage(config.state_dir)
             if disk.free < min(disk.total * _RESERVED_SHARE, _MOST_RESERVED_BYTES):
                 break
             ids = [row[0] for row in verdicts]
             history.add(
                 verdicts=verdicts,
-                **{name: _readable(damaged, name, ids) for name in TABLES.keys() - {"verdicts"}},
+                **{name: _readable(damaged, name, columns, ids) for name, columns in tables.items()},
             )
             saved += len(verdicts)
     return saved
 
 
-def _readable_verdicts(damaged: Database) -> Iterator[list[Row]]:
-    sql = f"SELECT rowid, {TABLES['verdicts']} FROM verdicts WHERE rowid <= ? ORDER BY rowid DESC LIMIT ?"
+def _readable_verdicts(damaged: Database, columns: str) -> Iterator[list[Row]]:
+    sql = f"SELECT rowid, {columns} FROM verdicts WHERE rowid <= ? ORDER BY rowid DESC LIMIT ?"
     top, limit, misses = _last_rowid(damaged), _ROWS_AT_ONCE, 0
     while top > 0:
         try:
@@ -102,9 +103,9 @@ def _last_rowid(damaged: Database) -> int:
     return 0
 
 
-def _readable(damaged: Database, table: str, ids: list[str]) -> list[Row]:
+def _readable(damaged: Database, table: str, columns: str, ids: list[str]) -> list[Row]:
     rows = []
     for mail_id in ids:
         with contextlib.suppress(DamagedStoreError):
-            rows += damaged.query(f"SELECT {TABLES[table]} FROM {table} WHERE id = ?", [mail_id])
+            rows += damaged.query(f"SELECT {columns} FROM {table} WHERE id = ?", [mail_id])
     return rows

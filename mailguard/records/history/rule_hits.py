@@ -2,15 +2,11 @@
 
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import NamedTuple
 
-from mailguard.core.verdict import BY_RULE, MATCHED
-from mailguard.records.history.database import History
-from mailguard.records.history.entry import unpack_checks
-
-_ENTRIES = "verdicts LEFT JOIN verdict_grounds USING (id)"
-_MESSAGE = "coalesce(message, digest), id"
+from mailguard.core.verdict import administrators_rule
+from mailguard.records.history.database import History, milliseconds
+from mailguard.records.history.results import MAY_HAVE_MATCH, rules_matched
 
 
 class Hits(NamedTuple):
@@ -23,26 +19,31 @@ class Hits(NamedTuple):
 
 
 def rule_hits(history: History) -> Hits:
-    matched: defaultdict[str, set[bytes | str]] = defaultdict(set)
-    decided: defaultdict[str, set[bytes | str]] = defaultdict(set)
-    latest, rules_in = {}, lru_cache(1024)(_rules_in)
-    sql = f"SELECT {_MESSAGE}, checks, seen_at FROM {_ENTRIES} WHERE checks LIKE ? ORDER BY seen_at"
-    for digest, mail_id, packed, seen_at in history.database.query(sql, [f'%"check":"{MATCHED}"%']):
-        for name in rules_in(packed):
-            matched[name].add(digest or mail_id)
-            latest[name] = datetime.fromtimestamp(seen_at / 1000, UTC)
-    decisions = (
-        "SELECT id, rule FROM verdicts WHERE rule LIKE ? UNION SELECT id, rule FROM fates WHERE rule LIKE ?"
+    matched: defaultdict[str, set[str]] = defaultdict(set)
+    decided: defaultdict[str, set[str]] = defaultdict(set)
+    latest = {}
+    sql = (
+        "SELECT id, digest, unscored_digest, grounds, seen_at, verdicts.rule, fates.rule "
+        "FROM verdicts LEFT JOIN fates USING (id) WHERE grounds LIKE ? ORDER BY seen_at"
     )
-    sql = f"SELECT {_MESSAGE}, decisions.rule FROM {_ENTRIES} JOIN ({decisions}) AS decisions USING (id)"
-    for digest, mail_id, rule in history.database.query(sql, [BY_RULE + "%"] * 2):
-        decided[rule.removeprefix(BY_RULE)].add(digest or mail_id)
+    for mail_id, digest, unscored_digest, grounds, seen_at, *codes in history.database.query(
+        sql, [MAY_HAVE_MATCH]
+    ):
+        message = digest.hex() or unscored_digest or mail_id
+        for name in rules_matched(grounds):
+            matched[name].add(message)
+            latest[name] = datetime.fromtimestamp(seen_at / 1000, UTC)
+        for name in filter(None, map(administrators_rule, filter(None, codes))):
+            decided[name].add(message)
     return Hits(_counted(matched), _counted(decided), latest)
 
 
-def _rules_in(packed: str) -> set[str]:
-    return {found.outcome for found in unpack_checks(packed) if found.check == MATCHED}
+def matches_since(history: History, since: float) -> dict[str, set[str]]:
+    """The names of the rules that matched, by the entry's id."""
+    sql = "SELECT id, grounds FROM verdicts WHERE seen_at >= ? AND grounds LIKE ?"
+    rows = history.database.query(sql, [milliseconds(since), MAY_HAVE_MATCH])
+    return {mail_id: rules_matched(grounds) for mail_id, grounds in rows}
 
 
-def _counted(messages: dict[str, set[bytes | str]]) -> Counter[str]:
+def _counted(messages: dict[str, set[str]]) -> Counter[str]:
     return Counter({name: len(theirs) for name, theirs in messages.items()})

@@ -36,19 +36,26 @@ _FEATURES = "ALTER TABLE verdict_texts ADD COLUMN features INTEGER NOT NULL DEFA
 
 _LOGINS = "ALTER TABLE verdicts ADD COLUMN login TEXT NOT NULL DEFAULT ''"
 
-_GROUNDS = (
-    "CREATE TABLE verdict_grounds (id TEXT PRIMARY KEY, message {blob} NOT NULL, grounds {blob} NOT NULL)"
-)
+# The store says what was taught. That column is reused, as dropping one has SQLite rewrite the whole table.
+_GROUNDS = """
+ALTER TABLE verdicts RENAME COLUMN checks TO grounds;
+ALTER TABLE verdicts RENAME COLUMN taught TO unscored_digest;
+UPDATE verdicts SET unscored_digest = '' WHERE unscored_digest != '';
+ALTER TABLE verdict_texts RENAME COLUMN passages TO kept
+"""
 
-# `taught` is no longer read: the store says what was taught.
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
-    "action, status, reply, taught, would, other_verdict, login, checks, digest, search, size",
+    "action, status, reply, would, other_verdict, login, grounds, digest, unscored_digest, search, size",
     "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would",
-    "verdict_texts": "id, passages, weights, features",
-    "verdict_grounds": "id, message, grounds",
+    "verdict_texts": "id, kept, weights, features",
 }
 """What a copy of the history is made of, with each table's key first."""
+TABLES_OF_VERSION_5 = {
+    name: columns.replace("grounds", "checks").replace("unscored_digest", "''").replace("kept", "passages")
+    for name, columns in TABLES.items()
+}
+"""The same, to be read from a file that is too damaged for the next step."""
 
 
 def _give_each_recipient_a_fate(database: Database) -> None:

@@ -10,7 +10,7 @@ from datetime import date, datetime, time, timedelta
 import msgspec
 
 from mailguard.config import Config
-from mailguard.records.history.database import History
+from mailguard.records.history.database import History, milliseconds
 from mailguard.records.history.lessons import lessons_of
 from mailguard.store.db.database import StoreError
 from mailguard.store.lessons import SENT
@@ -102,6 +102,16 @@ def last_tries(history: History, since: float) -> list[Try]:
         if one.id in deferred or one.status == "deferred":
             awaited.setdefault(name, {}).update(dict.fromkeys(deferred.get(one.id, [""]), first))
     return list(tries.values())
+
+
+def commonest_deferral(history: History, ids: set[str], since: float) -> str:
+    """A reply of the commonest kind. Ours each name their message, so those go by the rule that deferred."""
+    sql = "SELECT id, action, rule, reply FROM verdicts WHERE seen_at >= ? AND status = 'deferred'"
+    by_kind: dict[tuple[str, str], list[str]] = {}
+    for mail_id, action, rule, reply in history.database.query(sql, [milliseconds(since)]) if ids else ():
+        if mail_id in ids:
+            by_kind.setdefault((rule, "") if action == "defer" else ("", reply), []).append(reply)
+    return max(by_kind.values(), key=len, default=[""])[0]
 
 
 def differing_verdicts(history: History) -> dict[str, dict[str, str]]:

@@ -13,6 +13,7 @@ from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.records.history.database import NotFoundError
+from mailguard.records.history.settlements import Settlement, note_fates
 from mailguard.records.quarantine.catalogue import (
     HeldMessage,
     HeldQuery,
@@ -21,7 +22,6 @@ from mailguard.records.quarantine.catalogue import (
     recipient_test,
 )
 from mailguard.records.quarantine.envelope import SETTLED, DamagedError, HeldEnvelope
-from mailguard.records.quarantine.fates import Settlement, note_fates
 from mailguard.records.quarantine.shared import SharedShelf, open_shared
 from mailguard.records.quarantine.sharing import note_count
 from mailguard.records.quarantine.shelf import BusyError, Claim, Shelf, not_held, save_or_remove

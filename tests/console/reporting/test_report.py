@@ -8,9 +8,8 @@ from mailguard.console.reporting.layout import as_text
 from mailguard.core.verdict import Decision, Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import open_history
-from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.figures import VerdictCounts
-from mailguard.records.history.recording import Record, rows_for, write_rows
+from mailguard.records.history.recording import rows_for, write_rows
 from mailguard.records.history.trends import trends
 from mailguard.services.report import make_report
 from mailguard.store.throttle.accounts import count_spam
@@ -20,7 +19,7 @@ from tests.support.envelopes import envelope_of
 from tests.support.held import hold
 from tests.support.http import WebDaemon
 from tests.support.mail import message, sample
-from tests.support.site import Site
+from tests.support.site import Site, record_of
 
 ANN, BOB, CY = "ann@one.test", "bob@One.test", "cy@two.test"
 DAY = 86400
@@ -36,8 +35,8 @@ def record(site, raw, decision, statuses, ago=0, own=None, login=""):
     mail = Mail(envelope_of("lmtp", recipients=tuple(statuses), login=login), raw)
     result = site.engine.judge(mail)
     outcomes = [Outcome(status, f"it was {status}") for status in statuses.values()]
-    excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
-    entry = Record(mail.envelope, decision, outcomes[0], outcomes, own or {}, result.checks, excerpt)
+    entry = record_of(mail, result, outcomes)
+    entry.decision, entry.by_recipient = decision, own or {}
     rows = rows_for(entry, "mx", site.config.people)
     seen_at = int((time.time() - ago) * 1000)
     write_rows(site.config, [rows._replace(verdict=(rows.verdict[0], seen_at, *rows.verdict[2:]))])

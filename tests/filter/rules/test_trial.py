@@ -11,13 +11,16 @@ import pytest
 import yaml
 
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import CheckResult, Outcome
+from mailguard.core.reason import about, because
+from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail, evidence
-from mailguard.filter.grounds import Finding, pack_grounds, unpack_grounds
+from mailguard.filter.grounds import unpack_grounds
+from mailguard.filter.recipients import Recipients
 from mailguard.filter.rule_trial import Tally, try_on_history
 from mailguard.filter.rules.draft import rules_in_text
 from mailguard.records.history.database import Query, open_history
-from mailguard.records.history.recording import Record, rows_for, write_rows
+from mailguard.records.history.recording import rows_for, write_rows
+from mailguard.records.history.results import as_json, results_in, stored
 from mailguard.records.history.rule_hits import rule_hits
 from mailguard.records.history.schema import MIGRATIONS
 from mailguard.services.choices import choose
@@ -31,7 +34,8 @@ from tests.support.command import json_lines, mailguard
 from tests.support.files import PROGRAM, rar, with_file, zipped
 from tests.support.http import WebDaemon
 from tests.support.mail import GTUBE, message, sample
-from tests.support.site import Site
+from tests.support.shared import read_index
+from tests.support.site import Site, record_of
 
 ANN = ("ann@example.test",)
 COINS = "{name: coins, subject: '(?i)bitcoin', action: quarantine}"
@@ -41,7 +45,10 @@ WITH_FILE = (
 )
 MAIL = [
     message("Please wire\nthe money. See https://pay.far.example/now", "Invoice", "List-Id: <a.example>\n"),
-    message("filler " * 3000 + "".join(f"w{n} " for n in range(9000)) + "wire the money" + " end" * 900),
+    message(
+        "Grüße, ｆiller " * 350 + "wire the money" + " end" * 200,
+        headers="X-Pad: " + "pad " * 900 + "\n" + "X-Pad: a\n" * 90,
+    ),
     message(WITH_FILE, "Wire the money", "Content-Type: multipart/mixed; boundary=b\nX-Spam-Level: ***\n"),
     message('<img src="http://far.example/a.png">Hi', "x " * 200 + "Invoice", "Content-Type: text/html\n"),
     message('<a href="https:far.example">Hi</a>', "=?latin-1?q?Gr=FC=DFe?=", "Content-Type: text/html\n"),
@@ -157,22 +164,111 @@ def test_what_is_too_large_to_keep_or_damaged_is_not_guessed(tmp_path):
     site = Site(tmp_path)
     links = " ".join(f"http://h{number}.example/" for number in range(2001))
     site.record(message(links + " word" * 60_000))
-    [damaged] = site.record(message())
+    damaged = site.record(message("One"), message("Two"))
     with open_history(site.config) as history, history.database.writing():
-        history.database.query("UPDATE verdict_grounds SET grounds = ? WHERE id = ?", [b"x", damaged])
+        history.database.query("UPDATE verdicts SET grounds = 'x' WHERE id = ?", damaged[:1])
+        history.database.query("UPDATE verdict_texts SET kept = ? WHERE id = ?", [b"x", damaged[1]])
     tried = trial(site, "{name: it, not: [{text: money}, {link: far.example}], action: spam}")
-    assert tried.tallies["it"] == Tally(unjudged=2, unknown={"text": 1, "link": 1, "older entries": 1})
+    assert tried.tallies["it"] == Tally(unjudged=3, unknown={"text": 1, "link": 1, "older entries": 2})
+    assert tried.unjudged == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "tally"),
+    [("wire the money", Tally(1, 1)), ("the last words", None), (r"w\d+$", None)],
+)
+def test_a_long_text_is_judged_only_by_the_start_that_was_kept(tmp_path, text, tally):
+    site = Site(tmp_path)
+    site.record(message("wire the money " + "".join(f"w{n} " for n in range(9000)) + "the last words"))
+    tried = trial(site, f"{{name: it, text: '{text}', action: reject}}")
+    assert tried.tallies["it"] == (tally or Tally(unjudged=1, unknown={"text": 1}))
+
+
+def kept_of(site, raw, **envelope):
+    [mail_id] = site.record(raw, **envelope)
+    with open_history(site.config) as history:
+        return repr(history.grounds(mail_id))
 
 
 def test_nothing_of_a_private_message_is_kept_but_its_headlines(tmp_path):
-    raw = with_file("secret.txt", b"secret", text="A secret at http://secret.example/")
-    result = Site(tmp_path).engine.judge(mail := Mail(Envelope("smtp"), b"X-Note: secret\r\n" + raw))
-    kept = [repr(unpack_grounds(pack_grounds(mail, result, is_private).data)) for is_private in (False, True)]
+    raw = b"X-Note: secret\r\n" + with_file(
+        "secret.txt", b"secret", text="A secret at http://secret.example/"
+    )
+    kept = [kept_of(Site(tmp_path), raw, leaves=is_private) for is_private in (False, True)]
     assert kept[0].count("secret") >= 4 and "secret" not in kept[1] and "Hello" in kept[1]
 
 
-def test_the_grounds_keep_every_value_of_a_result_that_can_decide():
-    assert set(CheckResult._fields) - set(Finding.__struct_fields__) == {"reason", "identity", "passages"}
+def test_the_text_is_kept_once_and_no_sentence_at_all(tmp_path):
+    kept = kept_of(Site(tmp_path, people={"deny": ["example.org"]}), message("Meet me at noon."))
+    assert kept.count("Meet me at noon.") == 1 and "deny-domain" in kept and "deny list" not in kept
+
+
+def test_a_result_comes_back_from_the_history_as_it_went_in():
+    reason = about(because("own-list", "b\udcff@example.org"), "\0", 2, 0.5)
+    result = CheckResult("lists", "deny", reason, "deny", "deny-domain", "a.example", "header.d", lean=-2.0)
+    assert results_in(as_json({"results": [stored(result)]})) == [result]
+
+
+@pytest.mark.slow
+def test_real_mail_is_decided_again_as_it_was_and_as_other_cutoffs_would_have_it(tmp_path, corpus):
+    lessons = [
+        (label, path.read_bytes())
+        for label, path in random.Random(0).sample(read_index(corpus("spamassassin")), 300)
+    ]
+    rules = [
+        {"name": "offer", "text": "(?i)free", "lean": 1},
+        {"name": "high", "score_above": 0.6, "lean": 0.5},
+    ]
+    settings = {
+        "rules": rules,
+        "people": {"deny": ["yahoo.com"], "recipients": {ANN[0]: {"at_most": "deliver"}}},
+    }
+    site = Site(tmp_path, **settings)
+    site.teach(*lessons[:100])
+    raws, to = [raw for _, raw in lessons[100:]], ("bob@example.test", *ANN)
+    door = {"answers_each": True}
+    ids = site.record(*raws, recipients=to, **door)
+
+    def live():
+        return [list(map(site.result(raw, *to, via="smtp", **door).for_recipient, to)) for raw in raws]
+
+    before = live()
+    with open_history(site.config) as history:
+        for mail_id, decisions in zip(ids, before, strict=True):
+            _, packed, kept = history.grounds(mail_id)
+            assert decided_again(site, unpack_grounds(packed), kept) == decisions
+            recorded = [
+                (fate.verdict, fate.score, fate.rule, fate.action) for fate in history.entry(mail_id).fates
+            ]
+            assert recorded == [(was.verdict, was.score, was.rule, was.action) for was in decisions]
+    assert len({was.rule for decisions in before for was in decisions}) > 2
+    assert not try_on_history(
+        site.config, site.config.rules, 0, cutoffs={"spam_above": site.config.filter.spam_above}
+    ).changes
+
+    cutoffs = {"ham_below": 0.02, "spam_above": 0.1, "quarantine_above": 0.9, "reject_above": 0.999}
+    site.configure(**settings, filter=cutoffs)
+    after = live()
+    site.configure(**settings).teach(*lessons[100:])
+    tried = try_on_history(site.config, site.config.rules, 0, cutoffs=cutoffs)
+    expected = {}
+    for mail_id, (label, _), old, new in zip(ids, lessons[100:], before, after, strict=True):
+        for was, now in zip(old, new, strict=True):
+            if (was.verdict, was.action) != (now.verdict, now.action):
+                expected.setdefault(mail_id, (was, now, label))
+    assert {change.entry.id: change[1:] for change in tried.changes} == expected
+    assert len(expected) > 20 and tried.hams_caught > 0
+
+
+def decided_again(site, grounds, kept):
+    def words_for(address, _layer):
+        return grounds.recipients[address].words if address else grounds.site_words
+
+    results = grounds.as_mail(kept).all_results()
+    again = Recipients(
+        site.engine.policies, grounds.envelope, results, words_for, lambda to, _: grounds.rules_for(to)
+    )
+    return list(map(again.fates().for_recipient, grounds.recipients))
 
 
 def test_a_version_5_history_still_shows_and_is_counted_as_not_judged(new_site, tmp_path):
@@ -195,6 +291,8 @@ def test_a_version_5_history_still_shows_and_is_counted_as_not_judged(new_site, 
         assert sorted(entry.subject for entry in older) == ["Bitcoin", "Bitcoin", "Lunch"]
         assert all(len(entry.fates) == 2 and history.text(entry.id)[1] for entry in older)
         assert rule_hits(history).matched == {"coins": 1}
+        shown = [found.sentence for entry in older for found in entry.checks]
+        assert any(sentence.startswith("It matches your rule coins, which") for sentence in shown)
     tried = trial(site, COINS)
     assert [change.entry.id for change in tried.changes] == [mail_id]
     assert (tried.examined, tried.tallies["coins"]) == (3, Tally(1, 1, 2, {"older entries": 2}))
@@ -245,9 +343,7 @@ def test_the_history_knows_whether_the_sender_was_authenticated(tmp_path):
     raw = message("Paid", headers=signature)
     mail = Mail(Envelope("smtp"), raw, results={"dkim": [evidence("dkim", "pass", "example.org", "")]})
     result = site.engine.judge(mail)
-    record = Record(
-        mail.envelope, result.overall, Outcome("delivered", ""), grounds=pack_grounds(mail, result)
-    )
+    record = record_of(mail, result)
     write_rows(site.config, [rows_for(record, "mx", site.config.people)])
     changes = trial(site, "{name: ours, sender: example.org, action: ham}").changes
     assert [change.entry.id for change in changes] == [mail.envelope.id]
@@ -284,6 +380,9 @@ def test_the_command(tmp_path):
     first, *rest = mailguard(*command, "--history", "--rules", draft).stdout.decode().splitlines()
     assert first.startswith(mail_id) and "-> spam/quarantine by rule:coins WARNING: taught as ham" in first
     assert "  It could not be judged on 1 more. The history has too little of: client." in rest
+    assert "0 of 1 messages" in mailguard(*command, "--history", "--spam-above", "0.7").stdout.decode()
+    refused = mailguard(*command, "--history", "--spam-above", "0.7", "--reject-above", "0.6", succeed=False)
+    assert refused.returncode and b"expected spam_above (0.7) to be at most" in refused.stderr
     (found,) = json_lines(*command, "--history", "--rules", draft)
     assert (found["rules"]["far"]["unknown"], found["changes"][0]["taught"]) == ({"client": 1}, "ham")
 

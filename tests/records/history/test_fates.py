@@ -84,4 +84,6 @@ def test_a_version_1_history_keeps_every_value_and_gains_fates(new_site, tmp_pat
     ]
     with open_history(site.config) as history:
         for table, (columns, rows) in tables.items():
+            # What was taught is the store's to say, and version 6 has no such column.
+            columns = columns.replace("taught", "unscored_digest").replace("passages", "kept")
             assert history.database.query(f"SELECT {columns} FROM {table} ORDER BY id") == rows

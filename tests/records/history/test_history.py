@@ -14,7 +14,7 @@ from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import Query, open_history
-from mailguard.records.history.entry import Excerpt
+from mailguard.records.history.entry import Excerpt, pack_weights
 from mailguard.records.history.reasons import Reasons
 from mailguard.records.history.recording import Record
 from mailguard.records.history.retention import expire_history
@@ -185,22 +185,15 @@ def test_forgetting_a_person_erases_their_history_and_held_mail(tmp_path):
 
 
 def test_coloured_words_spell_the_text_and_carry_its_weight(site):
-    result = site.engine.judge(mail := Mail(Envelope(), "\r\nWINNER casino, Agenda straße!".encode()))
+    result = site.engine.judge(Mail(Envelope(), "\r\nWINNER casino, Agenda straße!".encode()))
     passages = result.passages
     [body] = [
-        one
-        for one in Reasons(passages, Excerpt.of(mail.message, passages, result.evidence).weights).stretches()
-        if one.place == "body"
+        one for one in Reasons(passages, pack_weights(result.evidence)).stretches() if one.place == "body"
     ]
     assert "".join(piece.word for piece in body.pieces) == "WINNER casino, Agenda straße!"
     of_words = [clue.weight for clue in result.evidence.clues() if not clue.word.endswith(":")]
     assert sum(piece.weight for piece in body.pieces) == pytest.approx(sum(of_words), abs=1e-5)
-    assert (
-        Reasons(
-            [(b"body", b"other words")], Excerpt.of(mail.message, passages, result.evidence).weights
-        ).clues(5)
-        == []
-    )
+    assert Reasons([(b"body", b"other words")], pack_weights(result.evidence)).clues(5) == []
 
 
 def test_corrections_count_lessons_against_a_verdict_wherever_they_were_taught(site):

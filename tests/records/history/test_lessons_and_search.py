@@ -3,14 +3,13 @@ import pytest
 from mailguard.core.verdict import Outcome
 from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import Query, open_history
-from mailguard.records.history.entry import Excerpt
-from mailguard.records.history.recording import Record, rows_for, write_rows
+from mailguard.records.history.recording import rows_for, write_rows
 from mailguard.records.history.trends import trends
 from mailguard.services.lessons import take_back, teach
 from tests.support.actors import admin
 from tests.support.envelopes import envelope_of
 from tests.support.mail import message, sample
-from tests.support.site import Site
+from tests.support.site import Site, record_of
 
 ANN = "ann@example.test"
 
@@ -25,8 +24,7 @@ def record(site, raw, reply="250 OK", **statuses):
     recipients = tuple(f"{name}@example.test" for name in statuses)
     result = site.engine.judge(mail := Mail(envelope_of("lmtp", recipients=recipients), raw))
     outcomes = [Outcome(status, reply) for status in statuses.values()]
-    excerpt = Excerpt.of(mail.message, result.passages, result.evidence)
-    entry = Record(mail.envelope, result.overall, outcomes[0], outcomes, excerpt=excerpt)
+    entry = record_of(mail, result, outcomes)
     write_rows(site.config, [rows_for(entry, "mx", site.config.people)])
 
 

@@ -62,6 +62,19 @@ def test_expiry_and_erasure_get_past_a_zeroed_page(tmp_path, name):
     assert not any(ANN.encode() in path.read_bytes() for path in erasing.state.glob("history*"))
 
 
+def test_a_history_of_version_5_that_is_too_damaged_to_migrate_is_salvaged(tmp_path):
+    site = filled(Site(tmp_path), 400)
+    with contextlib.closing(sqlite3.connect(site.state / "history.sqlite")) as database:
+        database.executescript(
+            "ALTER TABLE verdicts RENAME grounds TO checks;"
+            "ALTER TABLE verdicts RENAME unscored_digest TO taught;"
+            "ALTER TABLE verdict_texts RENAME kept TO passages; PRAGMA user_version = 5"
+        )
+    zero_a_page(site, "verdicts")
+    expire_history(site.config, Horizon(0))
+    assert 300 < count(site) < 400
+
+
 def test_the_daemon_finds_damage_that_expiry_would_not_meet(tmp_path):
     zero_a_page(site := filled(Site(tmp_path, history={"days": 30}), 400), "verdict_texts")
     expire_history(site.config, Horizon(0), thorough=True)

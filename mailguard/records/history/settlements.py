@@ -8,6 +8,7 @@ from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.records.history.database import open_history
+from mailguard.store.db.database import Database
 
 _FOR_ALL = "UPDATE fates SET status = ? WHERE id = ? AND status = 'quarantined'"
 _FOR_ONE = (
@@ -30,6 +31,11 @@ class Settlement(NamedTuple):
     recipient: str | None = None
     """None for all for whom it was still held."""
     reply: str = ""
+
+
+def statuses_of(history: Database, mail_id: str) -> list[tuple[str, str]]:
+    """Each recipient of the message, with their status."""
+    return history.query("SELECT recipient, status FROM fates WHERE id = ?", [mail_id])
 
 
 def note_fates(config: Config, settlements: Sequence[Settlement]) -> None:
