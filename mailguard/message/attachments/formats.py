@@ -157,6 +157,7 @@ _BY_EXTENSION: dict[str, Reader] = {
     **dict.fromkeys(("arj", "ace", "arc", "pea", "zpaq", "uha", "lzma"), "none"),
     **dict.fromkeys(("img", "udf", "vhd", "vmdk", "vdi", "dmg", "daa", "nrg", "isz"), "none"),
 }
+_FINDER_INFO_BYTES, _ARCHIVE_WITHIN = 8192, re.compile(rb"PK\x03\x04|Rar!|7z\xbc|MSCF|-lh.-|\*\*ACE|\x60\xea")
 _ZIP_END, _ZIP_END_BYTES, _ZIP_COMMENT_BYTES = b"PK\5\6", 22, 65535
 
 
@@ -174,7 +175,8 @@ def format_of(data: bytes, name: str = "", read_as: int = OTHER) -> Format:
     format = by_signature(data)
     if not data or format.reader not in (*_PICTURE_READERS, "pdf", "rich_text"):
         return format
-    by_name = _BY_EXTENSION.get(PurePosixPath(saved_name(name)).suffix[1:].lower())
+    extension = "" if _is_finder_info(data, name) else PurePosixPath(saved_name(name)).suffix[1:].lower()
+    by_name = _BY_EXTENSION.get(extension)
     if _ends_as_zip(data) or by_name == "zips":
         return format._replace(reader="zips")
     # A PDF's signature need not be at the start, so that of one inside a signed file or a page is found too.
@@ -194,6 +196,12 @@ def kind_of(data: bytes, name: str) -> int:
     by_content = _KINDS.get(by_signature(data), OTHER)
     by_name = kind_by_name(saved_name(name).encode(errors="replace"), OTHER)
     return by_name if by_name in (HTML, MESSAGE, CALENDAR, SIGNED) and by_content != TNEF else by_content
+
+
+def _is_finder_info(data: bytes, name: str) -> bool:
+    """A Mac packs one of these (AppleDouble) beside each file, under that file's name after `._`."""
+    is_short_note = data.startswith(b"\0\5\x16\7") and len(data) <= _FINDER_INFO_BYTES
+    return is_short_note and saved_name(name).startswith("._") and not _ARCHIVE_WITHIN.search(data)
 
 
 def _ends_as_zip(data: bytes) -> bool:

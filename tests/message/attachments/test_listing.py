@@ -59,6 +59,25 @@ def test_a_name_is_given_as_it_would_be_saved(parameter):
     assert listed(raw) == [("Grüße.exe", "", "")]
 
 
+FINDER_INFO = b"\0\5\x16\7\0\2\0\0Mac OS X        " + bytes(150)
+
+
+@pytest.mark.parametrize("name", ["._photos.zip", "._photos.rar", "._setup.dmg"])
+def test_what_a_mac_notes_of_an_archive_is_no_damaged_archive(name):
+    raw = with_file("a.zip", zipped({f"__MACOSX/{name}": FINDER_INFO}))
+    assert listed(raw) == [("a.zip", "zip", ""), (name, "", "")]
+
+
+def test_an_archive_cannot_hide_behind_such_a_note():
+    found = listed(with_file("._a.rar", FINDER_INFO + rar("a.js", b"x")))
+    assert any(name == "a.js" or problem for name, _, problem in found)
+
+
+def test_a_line_end_after_a_gzip_file_is_no_damage():
+    raw = with_file("report.xml.gz", gzip.compress(b"<feedback/>") + b"\r\n")
+    assert listed(raw) == [("report.xml.gz", "gz", ""), ("report.xml", "", "")]
+
+
 def test_both_names_of_a_part_count():
     headers = "Content-Type: text/plain; name=a.bat\nContent-Disposition: inline; filename=a.txt"
     assert listed(with_parts(part(b"x", headers=headers))) == [("a.txt", "", ""), ("a.bat", "", "")]

@@ -38,6 +38,9 @@ def read(name: str, data: bytes) -> Iterator[Finding]:
                 elif entry.islnk() or entry.issym():
                     yield Member(entry.name, ())
         return
+    if format == GZIP:
+        # Some senders of DMARC reports add a line end, which gunzip passes over.
+        data = data.rstrip(b"\r\n")
     # Some programs unpack it under the archive's own name, and some under one that gzip keeps inside.
     yield Member(
         inner := saved_name(name).rpartition(".")[0], blocks_of(lambda: _OPENERS[format](BytesIO(data)))
