@@ -16,12 +16,11 @@ log = logging.getLogger(__name__)
 
 
 class Receipts:
-    """Empty files: one for the envelope, which spares other mail the fingerprint, and one a recipient."""
+    """Empty files: one for the sender, which spares other mail the fingerprint, and one a recipient."""
 
     def __init__(self, state_dir: Path, envelope: Envelope, raw: bytes) -> None:
         self._envelope, self._raw = envelope, raw
-        parties = "\n".join((envelope.sender or "", *sorted(envelope.recipients)))
-        self._stem = f"{state_dir}/{FOLDER}/.delivered-{_hashed(parties)}"
+        self._stem = f"{state_dir}/{FOLDER}/.delivered-{_hashed(envelope.sender or '')}"
 
     @property
     def may_exist(self) -> bool:

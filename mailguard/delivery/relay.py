@@ -84,6 +84,16 @@ class Relay(Destination):
     def __str__(self) -> str:
         return str(self.endpoint)
 
+    def note_failures(self, recipients: Sequence[Address], replies: list[Reply]) -> None:
+        failed, mixed = self.failed_lately, any(reply.accepted for reply in replies)
+        for recipient, reply in zip(recipients, replies, strict=True):
+            if reply.accepted:
+                failed.pop(recipient.path, None)
+            elif not reply.temporary or (mixed and not reply.in_doubt):
+                failed[recipient.path] = None
+        while len(failed) > _MAX_REMEMBERED:
+            del failed[next(iter(failed))]
+
     def take_kept(self) -> _Link | None:
         while self._kept:
             link = self._kept.pop()
@@ -198,7 +208,10 @@ class _RelayTransaction(Transaction):
         link.needs_reset = False
         if link.fault:
             replies = [reply._replace(in_doubt=reply is link.fault) for reply in replies]
-        return [self._checked(reply) for reply in replies] * (count // len(replies))
+        replies = [self._checked(reply) for reply in replies] * (count // len(replies))
+        if self.destination.endpoint.lmtp:
+            self.destination.note_failures(self.recipients, replies)
+        return replies
 
     def close(self) -> None:
         if self._open:
@@ -237,7 +250,7 @@ class _RelayTransaction(Transaction):
 class _OneReplyFromLmtp(_RelayTransaction):
     """SMTP cannot say that only some recipients took a message, so the client must send it to all again.
 
-    Those that failed then get transactions of their own, so that the others do not get a copy at every retry.
+    Those that failed then get transactions of their own, so that the client hears the true answer for each.
     """
 
     async def begin(self, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
@@ -252,17 +265,4 @@ class _OneReplyFromLmtp(_RelayTransaction):
                 replies.append(_SEND_SEPARATELY)
             else:
                 replies += await super().add([recipient])
-        return replies
-
-    async def send(self, head: bytes, rest: memoryview) -> list[Reply]:
-        replies = await super().send(head, rest)
-        failed = self.destination.failed_lately
-        mixed = any(reply.accepted for reply in replies)
-        for recipient, reply in zip(self.recipients, replies, strict=True):
-            if reply.accepted:
-                failed.pop(recipient.path, None)
-            elif mixed:
-                failed[recipient.path] = None
-        while len(failed) > _MAX_REMEMBERED:
-            del failed[next(iter(failed))]
         return replies

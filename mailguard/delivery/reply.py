@@ -44,7 +44,7 @@ def one_for_all(replies: list[Reply]) -> Reply:
     """The one answer that SMTP allows, given each recipient's. Mixed results make the client try again."""
     failures = [reply for reply in replies if not reply.accepted]
     if not failures:
-        return replies[0]
+        return next((reply for reply in replies if not reply.fate), replies[0])
     if len(failures) < len(replies):
         return Reply(451, "4.3.0 Only some recipients took the message, try again later", str(failures[0]))
     return next((reply for reply in failures if reply.temporary), failures[0])

@@ -34,7 +34,9 @@ async def carry_out(
 ) -> list[Reply]:
     """There is a decision, and a reply, for each recipient. `shared` is that of the `FilterResult`."""
     acting = _Acting(gateway, mail, decisions, transaction, trace)
-    if mail.envelope.answers_each or len(mail.envelope.recipients) < 2:
+    # Before an LMTP next hop, a lone recipient may be the rest of a message that is being retried.
+    is_alone = len(mail.envelope.recipients) < 2 and not gateway.config.server.relay.lmtp
+    if mail.envelope.answers_each or is_alone:
         replies = await acting.answer_each()
     else:
         replies = await acting.answer_all(shared)
@@ -72,11 +74,12 @@ class _Acting:
         if not copies:
             return await self.answer_each()
         if len(copies) == 1 and not self._held and not earlier:
-            return await self._send(copies[0])
-        try:
-            replies = await self._split(copies, earlier)
-        finally:
-            gateway.setup.spool.withdraw(mail.envelope.id)
+            replies = await self._send(copies[0])
+        else:
+            try:
+                replies = await self._split(copies, earlier)
+            finally:
+                gateway.setup.spool.withdraw(mail.envelope.id)
         if not one_for_all(list(replies.values())).temporary:
             receipts.discard(earlier)
         elif reached := [place for place, reply in replies.items() if reply.accepted]:
@@ -107,11 +110,10 @@ class _Acting:
         return replies | dict.fromkeys(held, await commit(self._gateway, self._mail)) if held else replies
 
     def _may_hold_for(self, place: int) -> bool:
+        """A mailbox's refusal, as when it is full, reaches the client when it sends to that one alone."""
         config = self._gateway.config
-        return (
-            policy_for(config.people.person(self._mail.envelope.recipients[place]), config).at_most
-            != "deliver"
-        )
+        policy = policy_for(config.people.person(self._mail.envelope.recipients[place]), config)
+        return policy.at_most != "deliver" and not config.server.relay.lmtp
 
     async def _hold(
         self, places: list[int], store: Callable[..., Awaitable[Reply]] = hold

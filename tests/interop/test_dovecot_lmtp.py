@@ -53,4 +53,4 @@ def test_smtp_client_hears_250_only_if_all_have_the_message(dovecot, daemon):
         client.ask("DATA")
         assert client.ask(raw + b".").startswith("250")
         assert client.send(raw, recipients=[FULL]).startswith("552")
-    assert len(copies(dovecot, ANN, raw)) == 2
+    assert len(copies(dovecot, ANN, raw)) == 1

@@ -88,6 +88,27 @@ def test_it_stays_with_the_client_if_its_recipients_mail_is_never_held(site):
     assert (held(site), delivered(site)) == ([], BOTH_COPIES[:1])
 
 
+def test_the_client_is_not_told_that_mail_which_went_on_to_some_was_held(site):
+    assert send(site.port, SPAM, recipients=[HELD, MARKED]) == "250 2.0.0 Queued as SINK1"
+
+
+@pytest.mark.parametrize("answer", ["451 4.2.2 Full", "552 5.2.2 Full"])
+def test_a_mailbox_that_fails_brings_the_others_no_second_copy_on_any_worker(tmp_path, answer):
+    raw, everyone = sample("ham", 100), [UNFILTERED, HELD]
+    with Sink(lmtp=True) as sink:
+        sink.script["."] = lambda rcpt: answer.encode() if HELD.encode() in rcpt else None
+        daemon = Daemon(tmp_path, relay=f"lmtp:127.0.0.1:{sink.port}")
+        with daemon:
+            assert send(daemon.port, raw, recipients=everyone).startswith("451")
+        with daemon:
+            assert send(daemon.port, raw, recipients=everyone).startswith("451")
+            if answer.startswith("5"):
+                assert send(daemon.port, raw, recipients=everyone).startswith("452 4.5.3")
+            assert send(daemon.port, raw, recipients=[UNFILTERED]).startswith("250")
+            assert send(daemon.port, raw, recipients=[HELD]) == answer
+    assert len(sink.messages) == 1 and not Spool(daemon.state_dir).ids()
+
+
 def test_choices_do_not_apply_to_a_copy_that_must_be_shared(tmp_path):
     site, ham = Site(tmp_path, **SETTINGS).trained(), sample("ham", 100)
     choose(admin(site.config), UNFILTERED, "none", True)
