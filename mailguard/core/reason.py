@@ -38,7 +38,13 @@ def listing(items: Sequence[Argument], left_out: int = 0) -> Argument:
 
 
 class _Wording(Formatter):
+    def get_value(self, key: int | str, args: Sequence[object], kwargs: object) -> object:
+        """A damaged entry of the history may lack an argument."""
+        return args[key] if isinstance(key, int) and key < len(args) else None
+
     def format_field(self, value: object, format_spec: str) -> str:
+        if value is None:
+            return "?"
         return readable(str(value)) if format_spec == "address" else format(value, format_spec)
 
 

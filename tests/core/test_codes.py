@@ -55,6 +55,7 @@ def test_every_decision_has_a_sentence():
 def test_arguments_stay_text():
     found = CheckResult("lists", "deny", about(because("own-list", "{0}@xn--bcher-kva.example"), "{1.real}"))
     assert found.sentence == "{0}@bücher.example's own deny list has {1.real}."
+    assert CheckResult("virus", "infected").sentence == "ClamAV found ?."
     assert str(listing(["a", because("quoted", "b"), "c"], 2)) == 'a, "b", c and 2 more'
 
 

@@ -29,6 +29,8 @@ def check_past_results(config: Config) -> Iterator[Finding]:
             entries = [entry for entry in history.search(Query(limit=200)) if _is_outside_mail(entry, config)]
     except (MailguardError, OSError):
         entries = []
+    # An older release recorded only sentences, which do not say where a result came from.
+    entries = [entry for entry in entries if all(found.reason != "as-recorded" for found in entry.checks)]
     if not entries:
         yield Finding(_TOPIC, f"the history has no outside mail to try {names} on; --follow sends some")
     elif count := sum(any(found.reason == UPSTREAM for found in entry.checks) for entry in entries):

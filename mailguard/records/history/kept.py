@@ -21,6 +21,8 @@ else:
 _HEADER_BYTES, _MOST_LISTED = 64 * 1024, 2000
 _HEADLINES = (b"from", b"subject")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_COMPRESSOR = zstd.ZstdCompressor(level=1)
+"""Making one costs a third of the work. It has a lock of its own, and each call ends a frame."""
 _MORE = b" \0"
 """Follows a text that is cut short, so that no rule takes the cut for the end."""
 
@@ -96,7 +98,7 @@ class Kept(Struct, omit_defaults=True):
         return [Attachment(**msgspec.structs.asdict(file)) for file in self.files or ()]
 
     def pack(self) -> bytes:
-        return zstd.compress(msgspec.msgpack.encode(self), 1)
+        return _COMPRESSOR.compress(msgspec.msgpack.encode(self), zstd.ZstdCompressor.FLUSH_FRAME)
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Kept":

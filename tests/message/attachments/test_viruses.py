@@ -198,7 +198,7 @@ def test_a_heuristic_is_evidence_and_masks_no_signature(tmp_path, setting):
     with Clamd(setting) as clamd:
         found, decision, objection = judged(newsletter)
         assert (found.outcome, decision.action, objection) == ("suspicious", "deliver", "")
-        assert "Heuristics.Phishing.Email" in "".join(map(str, found))
+        assert "Heuristics.Phishing.Email" in found.sentence
         rules = [{"name": "guess", "check": {"virus": "suspicious"}, "action": "spam"}]
         assert judged(newsletter, rules=rules)[1].rule == "rule:guess"
         found, decision, objection = judged(infected)
