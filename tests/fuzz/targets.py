@@ -66,9 +66,9 @@ from mailguard.message.mime.unread import Guard, ProblemError
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history import search
 from mailguard.records.history.database import Query, open_history
-from mailguard.server.frontends import proxy_header
+from mailguard.server.frontends import paths, proxy_header
 from mailguard.server.frontends.milter import wire as milter_wire
-from mailguard.server.frontends.smtp import arguments, paths
+from mailguard.server.frontends.smtp import arguments
 from mailguard.server.frontends.smtp import data as smtp_data
 from mailguard.server.frontends.spamd import exim, request
 from tests.message.attachments import test_hiding

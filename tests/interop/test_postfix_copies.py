@@ -121,6 +121,22 @@ def test_a_block_marks_one_copy_which_keeps_its_bytes_parameters_and_alias(site)
         assert {b"NOTIFY=FAILURE", f"ORCPT=rfc822;first-{name}".encode()} <= set(got.rcpts[0].split())
 
 
+@in_modes("milter", "before-queue")
+@pytest.mark.parametrize("path", ["Bea <{}>", "{}(comment)", "@relay.example:{}", "<{}>"])
+def test_a_loosely_written_recipient_gets_their_own_copy_and_no_other(site, path):
+    with Client(site.postfix.port, source=STRANGER) as client:
+        assert client.send(HAM, recipients=[path.format(BLOCKER), BOB]).startswith("250")
+    assert verdicts(arrivals(site)) == {ALIASED: "spam", BOB: "ham"}
+
+
+@in_modes("milter", "before-queue")
+def test_a_loosely_written_sender_is_still_blocked(site):
+    raw = HAM.replace(b"From: ", b"From: other@example.net\r\nX-Was: ")
+    with Client(site.postfix.port, source=STRANGER) as client:
+        assert client.send(raw, "Name <sender@example.org(comment)>", [BLOCKER]).startswith("250")
+    assert verdicts(arrivals(site)) == {ALIASED: "spam"}
+
+
 @in_modes(*MODES)
 def test_recipients_who_agree_share_a_copy_that_shows_nobodys_choice(site):
     post(site, HAM, UNFILTERED, BOB)

@@ -21,6 +21,7 @@ from mailguard.message.headers.marking import PASS_HEADER
 from mailguard.server.frontends.milter import wire
 from mailguard.server.frontends.milter.draft import Draft
 from mailguard.server.frontends.milter.taking import hold_for, recipient_removals, send_copy
+from mailguard.server.frontends.paths import mailbox_in
 
 log = logging.getLogger(__name__)
 
@@ -234,7 +235,7 @@ def _text(data: bytes) -> str:
 
 def _address(data: bytes) -> str:
     """The first argument of MAIL or RCPT. Its ESMTP parameters follow."""
-    return _text(data.partition(b"\0")[0].strip().removeprefix(b"<").removesuffix(b">"))
+    return mailbox_in(_text(data.partition(b"\0")[0].strip().removeprefix(b"<").removesuffix(b">")))
 
 
 def _client_address(data: bytes) -> str:

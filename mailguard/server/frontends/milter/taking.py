@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Iterable
 
 from mailguard.config.server import ServerSettings
@@ -18,6 +19,7 @@ from mailguard.filter.holding import hold
 from mailguard.message.lines import in_whole_lines
 from mailguard.server.frontends.milter import wire
 from mailguard.server.frontends.milter.draft import Draft
+from mailguard.server.frontends.paths import mailbox_in, path_in
 from mailguard.server.frontends.trace import received_header, safe_name
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 # Not `relay`, which to Sendmail is the way out.
 _MAILBOX_MAILERS = (b"local", b"virtual", b"lmtp", b"dovecot", b"cyrus", b"maildrop")
 _REFUSED_MAILER = b"error"
+_SOURCE_ROUTE = re.compile(r"\A@[^:]+:")
 _PUBLIC_PORTS = (25, 465, 587)
 # The mail server must hear from us before it gives up, or it would have the message sent again.
 _COPY_SECONDS = 20
@@ -65,9 +68,11 @@ async def send_copy(gateway: Gateway, draft: Draft, copy: Copy) -> dict[int, Rep
 
 
 def recipient_removals(draft: Draft, places: Iterable[int]) -> bytes:
-    """The server knows a recipient only as it was written."""
-    paths = dict.fromkeys([draft.rcpt_arguments[place].partition(b"\0")[0] for place in places])
-    return b"".join(map(wire.delete_recipient, paths))
+    """Sendmail knows a recipient only as it was written, and Postfix without a name or a source route."""
+    written = [draft.rcpt_arguments[place].partition(b"\0")[0] for place in places]
+    bare = [_SOURCE_ROUTE.sub("", mailbox_in(_address(path).path)) for path in written]
+    paths = [*written, *(f"<{mailbox}>".encode(errors="surrogateescape") for mailbox in bare)]
+    return b"".join(map(wire.delete_recipient, dict.fromkeys(paths)))
 
 
 def _next_hop_takes_copies(server: ServerSettings) -> bool:
@@ -92,4 +97,4 @@ def _address(arguments: bytes) -> Address:
     text = arguments.replace(b"\r", b" ").replace(b"\n", b" ").decode(errors="surrogateescape")
     path, *parameters = text.split("\0")
     known = [word for word in parameters if word.partition("=")[0].upper() in KNOWN_PARAMETERS]
-    return Address(path.strip().removeprefix("<").removesuffix(">"), tuple(known))
+    return Address(path_in(path.strip() or "<>"), tuple(known))

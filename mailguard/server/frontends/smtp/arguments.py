@@ -10,7 +10,7 @@ from mailguard.core.addresses import parse_ip
 from mailguard.delivery.relay import KNOWN_PARAMETERS
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
-from mailguard.server.frontends.smtp.paths import path_in, split_words
+from mailguard.server.frontends.paths import path_in, split_words
 
 XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 

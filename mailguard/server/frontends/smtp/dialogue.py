@@ -14,10 +14,10 @@ from mailguard.delivery.transaction import Address, Transaction
 from mailguard.filter.acting import carry_out, outcome_of
 from mailguard.filter.gateway import Mail, Stage
 from mailguard.message.headers.received import topmost_login
+from mailguard.server.frontends.paths import mailbox_in
 from mailguard.server.frontends.smtp import arguments
 from mailguard.server.frontends.smtp.adapter import BLOCK_BYTES, COMMAND_BYTES
 from mailguard.server.frontends.smtp.data import DataDecoder
-from mailguard.server.frontends.smtp.paths import mailbox_in
 from mailguard.server.frontends.smtp.session import Session
 from mailguard.server.frontends.trace import received_header, safe_name
 

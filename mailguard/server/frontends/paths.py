@@ -1,4 +1,4 @@
-"""The loose grammar in which Postfix takes addresses. It hands them to a before-queue filter as they came."""
+"""The loose grammar in which Postfix takes addresses. It hands them to a filter or milter as they came."""
 
 import re
 
