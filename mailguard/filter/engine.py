@@ -241,8 +241,8 @@ class _Judging(Struct):
         mail, envelope = self.mail, self.mail.envelope
         results = mail.all_results() if mail.results else ()
         recipients = Recipients(self.engine.policies, envelope, results, self._words_for, self._rules_for)
-        result = FilterResult(*structs.astuple(recipients.fates()), passages=self.passages)
-        result.evidence = self._explanation(result)
+        result = FilterResult(*structs.astuple(recipients.fates()))
+        result.passages, result.evidence = self.passages, self._explanation(result)
         matched = [match for weighing in result.weighed.values() for match in weighing.rules]
         # Where a list has decided, the score no longer matters. A site's own rule may depend on it.
         if self.engine.second_opinion and (matched or any(0 < made.score < 1 for made in result.layers)):
