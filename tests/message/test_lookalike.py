@@ -127,3 +127,11 @@ def test_the_table_of_letters_is_not_loaded_without_names():
         "ProtectedNames([]).shown_in('\\u0410nn'); sys.exit('confusable_homoglyphs' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("Jörg Müller", "Joerg Mueller"), ("Jörg Müller", "MUELLER, Joerg"), ("Åse Sørlie", "Aase Soerlie")],
+)
+def test_a_name_is_known_as_it_is_spelled_without_its_own_letters(name, shown):
+    assert ProtectedNames([name]).shown_in(shown) == [name]

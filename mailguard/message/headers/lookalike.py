@@ -52,6 +52,9 @@ _HOST_AFTER_AT = re.compile(r"(?<=\w)@([\w-]++(?:\.[\w-]++)++)")
 _PADDING = re.compile(r"[\W_]{12,}")
 _INITIAL = "(?:[a-z]|rn|vv)"
 _INITIAL_OR_NUMBER = re.compile(f"{_INITIAL}|[oi]*[2-9][oi2-9]*")
+_SPELLED_OUT = str.maketrans(
+    dict(zip("äöüøåÄÖÜØÅ", ["ae", "oe", "ue", "oe", "aa", "Ae", "Oe", "Ue", "Oe", "Aa"], strict=True))
+)
 _ANY_GAP = "[ ,/]?"
 _GAP = re.compile("[ ,/]+")
 
@@ -95,7 +98,7 @@ def _labels(host: str) -> list[str]:
 
 def _name_pattern(name: str) -> re.Pattern[str] | None:
     forms: set[str] = set()
-    for skeleton in _skeletons(name):
+    for skeleton in _skeletons(name) | _skeletons(name.translate(_SPELLED_OUT)):
         whole = skeleton.strip(" ,/")
         without_remark = whole.partition("/")[0]
         last, _, first = without_remark.partition(",")
