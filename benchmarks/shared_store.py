@@ -16,7 +16,7 @@ from mailguard.learning.training.trainer import open_trainer
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.recording import write_rows
 from mailguard.store.db.database import NoStoreError
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 from tests.support.daemon import Daemon
 from tests.support.network import wait_until
@@ -92,7 +92,7 @@ def learning(site: Site, bulk: Lessons, singles: Lessons, server: Postgres) -> d
     def note_sent(batch: int) -> None:
         with open_trainer(site.config) as trainer:
             trainer.note_sent(
-                [Letter(b"%d.%d@example.test" % (batch, n), "a@example.test") for n in range(BATCH)]
+                [SentMessage(b"%d.%d@example.test" % (batch, n), "a@example.test") for n in range(BATCH)]
             )
 
     taken = seconds(lambda: [note_sent(batch) for batch in range(20)])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import dkim
 
 from benchmarks.streams import Stream
-from mailguard.core.host_names import is_host_name, registered_domain
+from mailguard.core.addresses import is_host_name, registered_domain
 from tests.support.dns import txt
 from tests.support.signing import Signer
 

@@ -46,7 +46,9 @@ class ArcResult(NamedTuple):
 
     def believable_sets(self, is_trusted: Callable[[str], bool]) -> tuple[ArcSet, ...]:
         """Those with no untrusted sealer after them. A later sealer can replace the whole message."""
-        last_untrusted = max((each.instance for each in self.sets if not is_trusted(each.sealer)), default=0)
+        last_untrusted = max(
+            (arc_set.instance for arc_set in self.sets if not is_trusted(arc_set.sealer)), default=0
+        )
         return self.sets[last_untrusted:]
 
 
@@ -81,7 +83,7 @@ async def verify_arc(message: SignedMessage, lookups: Lookups, now: float | None
 def _verify(message: SignedMessage, header: Header, signatures: list[Signature], records: KeyRecords) -> None:
     check_body(message, header, signatures[0])
     # Keys that DNS did not give come last, so that a broken chain is never called a temporary failure.
-    for signature in sorted(signatures, key=lambda each: records[each.key_name] is None):
+    for signature in sorted(signatures, key=lambda candidate: records[candidate.key_name] is None):
         verifying_key(signature, records)
 
 

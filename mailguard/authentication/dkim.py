@@ -44,7 +44,7 @@ class DkimResult(NamedTuple):
     @property
     def result(self) -> DkimWord:
         """The best of the signatures' results, so `pass` if any passes."""
-        return min((each.result for each in self.signatures), key=_BEST_FIRST.index, default="none")
+        return min((signature.result for signature in self.signatures), key=_BEST_FIRST.index, default="none")
 
 
 _Prepared = tuple[Tags, Signature] | SignatureResult
@@ -61,9 +61,11 @@ async def verify_dkim(message: SignedMessage, lookups: Lookups, now: float | Non
     now = time.time() if now is None else now
     prepared = await message.run(lambda: [_prepare(header, field, now) for field in _choose(fields, header)])
     records = await fetch_records(
-        [each[1] for each in prepared if not isinstance(each, SignatureResult)], lookups
+        [candidate[1] for candidate in prepared if not isinstance(candidate, SignatureResult)], lookups
     )
-    results = await message.run(lambda: [_finish(message, header, each, records) for each in prepared])
+    results = await message.run(
+        lambda: [_finish(message, header, candidate, records) for candidate in prepared]
+    )
     return DkimResult(tuple(results), unchecked=len(fields) - len(results))
 
 

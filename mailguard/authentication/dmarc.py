@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from mailguard.authentication.dmarc_record import POLICIES, DmarcRecord, select_record
 from mailguard.authentication.dns import DnsError, Lookups, RecordType
-from mailguard.core.addresses import canonical_domain, is_within
-from mailguard.core.host_names import is_host_name, registered_domain
+from mailguard.core.addresses import canonical_domain, is_host_name, is_within, registered_domain
 from mailguard.core.reason import Reason, because
 
 MAX_WALK = 8

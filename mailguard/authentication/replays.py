@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mailguard.authentication.shared_hosts import is_shared_host
 from mailguard.authentication.tags import Tags, as_dns_name, as_list, parse_tags
-from mailguard.core.addresses import canonical_address, domain_of, is_within
+from mailguard.core.addresses import canonical_address, domain_of, is_within, registered_domain
 from mailguard.message.headers.authresults import ALIGNED, AuthResult
 from mailguard.message.headers.fields import OVERFLOW
 from mailguard.message.headers.senders import from_addresses
@@ -26,8 +26,6 @@ def without_replays(message: ParsedMessage, results: Sequence[AuthResult]) -> Se
         results = [found for found in results if found.method != "arc"]
     if _DKIM not in message.named or not (loose := _loose_signers(message)):
         return results
-    from mailguard.core.host_names import registered_domain
-
     sound = [
         found
         for found in results
@@ -96,8 +94,6 @@ def _signed_names(tags: Tags) -> list[bytes]:
 
 
 def _answers_go_to_author(message: ParsedMessage) -> bool:
-    from mailguard.core.host_names import registered_domain
-
     if len(message.authors) != 1:
         return False
     author, domain = canonical_address(message.authors[0]), registered_domain(domain_of(message.authors[0]))

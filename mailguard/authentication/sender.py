@@ -64,7 +64,9 @@ def sender_of(message: ParsedMessage, results: Sequence[AuthResult]) -> Sender:
     if not results:
         return NOBODY
     if not (author := vouched_author(message.authors, without_replays(message, results))):
-        return Sender(route=next((name_hash(one.domain) for one in results if one.method == ROUTE), 0))
+        return Sender(
+            route=next((name_hash(result.domain) for result in results if result.method == ROUTE), 0)
+        )
     accused = sum({PARDONS.get(result.rule, 0) for result in results})
     domain = domain_of(author)
     is_shared = is_shared_host(domain) or _is_lists_address(message, author)

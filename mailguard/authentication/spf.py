@@ -16,8 +16,7 @@ from mailguard.authentication.spf_record import (
     is_spf,
     parse_record,
 )
-from mailguard.core.addresses import canonical_domain, is_within
-from mailguard.core.host_names import is_host_name
+from mailguard.core.addresses import canonical_domain, is_host_name, is_within
 from mailguard.core.reason import Reason, because
 from mailguard.core.safetext import printable
 

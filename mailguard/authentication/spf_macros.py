@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from mailguard.authentication.spf_record import MACRO
-from mailguard.core.host_names import MAX_NAME
+from mailguard.core.addresses import MAX_NAME
 
 _SIGNS = {"%": "%", "_": " ", "-": "%20"}
 _MAX_VALUE = 320

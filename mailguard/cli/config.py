@@ -42,7 +42,7 @@ def show(settings: ConfigSource) -> None:
 @with_settings
 def example(_settings: ConfigSource) -> None:
     """Print a short commented config file to start from."""
-    from mailguard.core.resources import data_path
+    from mailguard.core.installation import data_path
 
     click.echo((data_path("config") / "mailguard.yaml").read_bytes(), nl=False)
 

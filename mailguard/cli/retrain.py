@@ -21,7 +21,7 @@ def retrain(source: ConfigSource) -> None:
 
     config = source.load()
     give_way_to_mail()
-    paths = [str(each.path) for each in config.sources if each.path and os.access(each.path, os.R_OK)]
+    paths = [str(source.path) for source in config.sources if source.path and os.access(source.path, os.R_OK)]
     with open_trainer(config) as trainer:
         with Mailboxes(config, paths, "Learning") as mailboxes:
             poll = Poll(trainer, mailboxes.skipped)
@@ -31,19 +31,19 @@ def retrain(source: ConfigSource) -> None:
             with click.progressbar(accounts, label="Accounts", file=sys.stderr, hidden=unseen) as bar:
                 poll.learn_accounts(accounts, lambda: bar.update(1))
             poll.refresh_stale(accounts)
-        for failure in poll.report.failures:
+        for failure in poll.result.failures:
             click.echo(f"mailguard: {failure}", err=True)
         layers = trainer.store.words.layers().items()
         before = sum(
             row.spam + row.ham for name, row in layers if name == SITE or name.startswith(USER_PREFIX)
         )
         trainer.refit()
-        report_outcome(poll.report.outcome)
-        if personal := [count for layer, count in poll.report.changes.items() if layer != SITE]:
+        report_outcome(poll.result.outcome)
+        if personal := [count for layer, count in poll.result.changes.items() if layer != SITE]:
             people = "1 user" if len(personal) == 1 else f"{len(personal)} users"
             click.echo(f"Of these, {sum(personal)} are the personal lessons of {people}.")
         if before > (most := config.store.max_lessons):
             click.echo(f"Expired the oldest of {before} lessons, as store.max_lessons is {most}.")
         report_store(trainer.config)
-    if poll.report.failures:
-        raise MailguardError(f"{len(poll.report.failures)} of the sources could not be read; the rest were")
+    if poll.result.failures:
+        raise MailguardError(f"{len(poll.result.failures)} of the sources could not be read; the rest were")

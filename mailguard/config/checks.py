@@ -1,4 +1,4 @@
-"""Who sent the mail: the resolver, sender authentication, DNS lists, and what a forger would pose as."""
+"""The checks: the resolver, sender authentication, DNS lists, protected names, greylisting and limits."""
 
 from ipaddress import ip_address
 from typing import Annotated
@@ -11,6 +11,7 @@ from mailguard.config.server import Domain
 from mailguard.core.addresses import canonical_address, domain_of, parse_user
 
 MAX_LISTS = 16
+_Limit = Annotated[int, Meta(ge=1, le=10**9)]
 
 
 class DnsServer:
@@ -34,9 +35,9 @@ class ListZone:
     FORM = "a list's zone, such as bl.example, or with the codes that count, bl.example=127.0.0.[2..11]"
 
     def __init__(self, text: str) -> None:
-        from mailguard.config.dns_list import ListEntry
+        from mailguard.config.dns_list import DnsListEntry
 
-        self.entry = ListEntry(str(text))
+        self.entry = DnsListEntry(str(text))
         self._codes = "".join(str(text).partition("=")[1:])
 
     def __str__(self) -> str:
@@ -44,7 +45,7 @@ class ListZone:
         return self.entry.name + self._codes
 
 
-class Mailbox:
+class MailAddress:
     FORM = "a mail address"
 
     def __init__(self, text: str) -> None:
@@ -114,7 +115,7 @@ class ProtectSettings(Section, frozen=True):
         Meta(description="Your domains. Unauthenticated outside mail from them, or below them, is spam."),
     ] = ()
     names: Annotated[
-        dict[str, tuple[Mailbox, ...]],
+        dict[str, tuple[MailAddress, ...]],
         Meta(
             description="People's names, each with their address or addresses. The name on any other is spam."
         ),
@@ -128,3 +129,26 @@ class ProtectSettings(Section, frozen=True):
         for name, addresses in self.names.items():
             if not addresses or not any(map(str.isalpha, name)):
                 raise ValueError(f"names: expected `A Name: address`, not {name!r}")
+
+
+class GreylistSettings(Section, frozen=True):
+    enabled: Annotated[bool, Meta(description="Have strangers whose mail is doubtful try again later.")] = (
+        False
+    )
+    delay_seconds: Annotated[
+        float, Meta(gt=0, le=7200, description="How long after the first attempt a retry is taken.")
+    ] = 300
+
+
+class OutboundSettings(Section, frozen=True):
+    recipients_per_hour: Annotated[
+        _Limit | None, Meta(description="Defer a login's mail past this many recipients in an hour.")
+    ] = None
+    suspend_after_spam: Annotated[
+        _Limit | None,
+        Meta(description="Suspend a login after this many spam messages in a day, and tell the postmaster."),
+    ] = None
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.recipients_per_hour or self.suspend_after_spam)

@@ -4,8 +4,7 @@ import re
 from ipaddress import IPv4Address
 from typing import NamedTuple
 
-from mailguard.core.addresses import is_within
-from mailguard.core.host_names import is_host_name
+from mailguard.core.addresses import is_host_name, is_within
 
 _RANGE = r"[0-9]{1,3}(?:\.\.[0-9]{1,3})?"
 _OCTET = rf"([0-9]{{1,3}}|\[{_RANGE}(?:;{_RANGE})*\])"
@@ -79,7 +78,7 @@ _PROVIDERS = {
 _KEYED_PROVIDERS = ("dq.spamhaus.net", "mail.abusix.zone", "httpbl.org")
 
 
-class ListEntry:
+class DnsListEntry:
     """Raises ValueError, with a text that does not repeat the entry."""
 
     def __init__(self, text: str) -> None:

@@ -1,5 +1,6 @@
 """How mail is scored, and what a score leads to."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -68,3 +69,17 @@ class FilterSettings(Section, frozen=True):
     @property
     def observes(self) -> bool:
         return self.mode == "observe"
+
+
+class SemanticSettings(Section, frozen=True):
+    model: Annotated[
+        Path | None,
+        Meta(
+            description="A folder with a sentence-embedding model, which is asked about doubtful mail. "
+            "`semantic fetch` makes one. Needs the `semantic` extra."
+        ),
+    ] = None
+    timeout_seconds: Annotated[
+        float,
+        Meta(gt=0, le=30, description="How long the daemon waits for the model before the words decide."),
+    ] = 1.0

@@ -18,7 +18,7 @@ def alternatives(kind: types.Type) -> list[Any]:
     if isinstance(kind, types.Metadata):
         return alternatives(kind.type)
     if isinstance(kind, types.UnionType):
-        return [one for member in kind.types for one in alternatives(member)]
+        return [choice for member in kind.types for choice in alternatives(member)]
     return [] if isinstance(kind, types.NoneType) else [kind]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mailguard.config.checks import Mailbox
+from mailguard.config.checks import MailAddress
 from mailguard.config.section import ConflictError, Section
 
 
@@ -18,7 +18,7 @@ class LearningSettings(Section, frozen=True):
         ),
     ] = True
     traps: Annotated[
-        tuple[Mailbox, ...], Meta(description="Addresses that nobody uses, whose mail is presumed spam.")
+        tuple[MailAddress, ...], Meta(description="Addresses that nobody uses, whose mail is presumed spam.")
     ] = ()
     daily_limit: Annotated[
         int, Meta(ge=1, le=500, description="The most presumed lessons of each class in 24 hours.")
@@ -27,15 +27,18 @@ class LearningSettings(Section, frozen=True):
         int, Meta(ge=1, description="The most of those from one author, domain or network.")
     ] = 3
     report_spam: Annotated[
-        tuple[Mailbox, ...], Meta(description="Addresses to which users forward spam, as an attachment.")
+        tuple[MailAddress, ...], Meta(description="Addresses to which users forward spam, as an attachment.")
     ] = ()
     report_ham: Annotated[
-        tuple[Mailbox, ...], Meta(description="Addresses to which users forward good mail, as an attachment.")
+        tuple[MailAddress, ...],
+        Meta(description="Addresses to which users forward good mail, as an attachment."),
     ] = ()
 
     def __post_init__(self) -> None:
         uses = {name: set(map(str, getattr(self, name))) for name in ("traps", "report_spam", "report_ham")}
-        for address, count in Counter(one for addresses in uses.values() for one in addresses).items():
+        for address, count in Counter(
+            address for addresses in uses.values() for address in addresses
+        ).items():
             if count > 1:
                 paths = [(name,) for name in uses if address in uses[name]]
                 raise ConflictError(f"{address} can have only one of these uses", *paths)

@@ -140,7 +140,9 @@ class Rule(Conditions, frozen=True, kw_only=True):
     def trusted_senders(self) -> list[KeyPath]:
         """The places where naming a sender lets mail in: by the rule's action, or as an exception to it."""
         groups = self.groups()
-        return [(*path, "sender") for one, path, negated in groups if one.sender and negated != self.lets_in]
+        return [
+            (*path, "sender") for group, path, negated in groups if group.sender and negated != self.lets_in
+        ]
 
 
 Rules = Annotated[
@@ -162,7 +164,7 @@ def check_names(rules: Sequence[Rule]) -> None:
             )
 
 
-class Draft(Section, frozen=True):
+class DraftRules(Section, frozen=True):
     """Rules to try, apart from any config."""
 
     rules: Rules = ()

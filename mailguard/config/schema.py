@@ -6,23 +6,24 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from mailguard.config.checks import CheckSettings, DnsSettings, ProtectSettings
-from mailguard.config.console import ConsoleSettings
+from mailguard.config.checks import (
+    CheckSettings,
+    DnsSettings,
+    GreylistSettings,
+    OutboundSettings,
+    ProtectSettings,
+)
+from mailguard.config.console import ConsoleSettings, SelfServiceSettings
 from mailguard.config.cutoffs import check_cutoff_order
-from mailguard.config.filter import FilterSettings
-from mailguard.config.history import HistorySettings
+from mailguard.config.filter import FilterSettings, SemanticSettings
 from mailguard.config.learning import LearningSettings
-from mailguard.config.log import LogSettings
 from mailguard.config.people import PeopleSettings
-from mailguard.config.quarantine import QuarantineSettings
+from mailguard.config.records import HistorySettings, QuarantineSettings
 from mailguard.config.rules import Rules, check_names
 from mailguard.config.section import ConflictError, Section
-from mailguard.config.self_service import SelfServiceSettings
-from mailguard.config.semantic import SemanticSettings
-from mailguard.config.server import Limits, ServerSettings
+from mailguard.config.server import Limits, LogSettings, ServerSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
 from mailguard.config.store import StoreSettings
-from mailguard.config.throttle import GreylistSettings, OutboundSettings
 
 SERVICE_STATE_DIR = Path("/var/lib/mailguard")
 

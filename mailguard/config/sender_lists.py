@@ -59,7 +59,7 @@ class _List:
             matches += [_Match(2, len(domain), domain) for domain in domains if domain in self._names]
         if client:
             host = parse_ip(client)
-            matches += [_Match(1, one.prefixlen, str(one)) for one in self._networks if host in one]
+            matches += [_Match(1, net.prefixlen, str(net)) for net in self._networks if host in net]
         return max(matches)
 
 

@@ -1,11 +1,11 @@
-"""The daemon: listeners, the next hop and protocol limits."""
+"""The daemon: listeners, the next hop, protocol limits and the log."""
 
 import re
 import socket
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -232,3 +232,9 @@ class Limits(Section, frozen=True):
     drain_seconds: Annotated[
         Seconds, Meta(description="How long messages under way get to finish when the daemon stops.")
     ] = 30
+
+
+class LogSettings(Section, frozen=True):
+    format: Annotated[
+        Literal["text", "json"], Meta(description="With `json`, the daemon logs one JSON object a line.")
+    ] = "text"

@@ -8,6 +8,7 @@ import functools
 import re
 import unicodedata
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import Any
 from urllib.parse import unquote
 
 MAX_ADDRESS = 320
@@ -35,6 +36,9 @@ _WITH_NAME = re.compile(rf'(?:{_QUOTED}|(?!@[^<>"@,;]*[,;])[^<>"])*<(?P<address>
 _WITH_COMMENT = re.compile(r"(?P<address>\S+@\S+)\s+\([^()]*\)")  # ann@example.org (Ann)
 _ONE_ADDRESS = re.compile(rf'(?P<local>{_QUOTED}|[^\s"<>,;:@]+)@(?:[\w-]+(?:\.[\w-]+)*|\[[\w.:]+\])')
 _LOGIN = re.compile(r'[^"<>,;:@]+')
+MAX_NAME = 253
+_LABEL = "[a-z0-9_-]{1,63}"
+_HOST_NAME = re.compile(rf"(?:{_LABEL}\.)+(?![0-9]+$){_LABEL}")
 
 
 @functools.lru_cache(maxsize=256)
@@ -196,3 +200,24 @@ def _joined(local: str, domain: str | None) -> str:
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text.lower())
+
+
+def is_host_name(name: str) -> bool:
+    """Whether a canonical name has two labels or more, and is not an IP address."""
+    return len(name) <= MAX_NAME and _HOST_NAME.fullmatch(name) is not None
+
+
+@functools.lru_cache(maxsize=2048)
+def registered_domain(host: str) -> str:
+    """example.co.uk for www.example.co.uk. Each customer of a shared host such as github.io has their own.
+
+    A public suffix is returned as it is.
+    """
+    return _public_suffixes().privatesuffix(host) or host
+
+
+@functools.cache
+def _public_suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()

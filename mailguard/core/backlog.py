@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from mailguard.core.errors import MailguardError
+from mailguard.core.troubles import Outage
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -22,7 +22,9 @@ class Backlog(Generic[Item]):
         self._name, self._write, self._count_lost, self._room = name, write, count_lost, room
         self._items: list[Item] = []
         self._size = 0
-        self._trouble = ""
+        self._outage = Outage(
+            f"{name} is losing entries, though mail is unaffected: %s", f"{name} is being written again"
+        )
         self._changed = threading.Condition(threading.Lock())
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
@@ -35,7 +37,7 @@ class Backlog(Generic[Item]):
         with self._changed:
             if self._size + size > self._room:
                 self._count_lost(1)
-                self._complain("it is not written as fast as mail comes")
+                self._outage.note("it is not written as fast as mail comes")
                 return
             self._items.append(item)
             self._size += size
@@ -63,13 +65,11 @@ class Backlog(Generic[Item]):
                 return
             try:
                 self._write(batch)
-                if self._trouble:
-                    log.info("%s is being written again", self._name)
-                self._trouble = ""
+                self._outage.clear()
             except Exception as error:
                 with self._changed:
                     self._count_lost(len(batch))
-                self._complain(str(error) if isinstance(error, MailguardError | OSError) else repr(error))
+                self._outage.note(error)
             del batch
             with self._changed:
                 self._changed.wait_for(self._is_due, _PAUSE_SECONDS)
@@ -77,8 +77,3 @@ class Backlog(Generic[Item]):
     def _is_due(self) -> bool:
         """Whether to cut short the pause in which a batch gathers."""
         return self._closing.is_set() or (4 * self._size > self._room and not self._trouble)
-
-    def _complain(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            self._trouble = trouble
-            log.error("%s is losing entries, though mail is unaffected: %s", self._name, trouble)

@@ -22,13 +22,13 @@ _MARGIN_SECONDS = 2 * _SAVE_SECONDS
 
 
 class Horizon(NamedTuple):
-    """The moments that are long enough ago: those before `before`, except for the `spared`."""
+    """The moments that are long enough ago: those before `before`, except in `recent_spans`."""
 
     before: float
-    spared: tuple[Span, ...] = ()
+    recent_spans: tuple[Span, ...] = ()
 
     def is_past(self, moment: float) -> bool:
-        return moment < self.before and not any(start <= moment <= end for start, end in self.spared)
+        return moment < self.before and not any(start <= moment <= end for start, end in self.recent_spans)
 
 
 class WatchedClock:
@@ -61,8 +61,8 @@ class WatchedClock:
         with self._lock:
             recent, now = self._last(days * _DAY), self._spans[-1][1]
         before = min(recent[0][0], now - days * _DAY)
-        spared = [(start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in recent]
-        return Horizon(before, tuple(span for span in spared if span[0] < before))
+        recent_spans = [(start - _MARGIN_SECONDS, end + _MARGIN_SECONDS) for start, end in recent]
+        return Horizon(before, tuple(span for span in recent_spans if span[0] < before))
 
     def extremes(self, seconds: float) -> Span:
         """The lowest and the highest that the clock read in the last `seconds` that were watched."""

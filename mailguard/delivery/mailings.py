@@ -1,7 +1,6 @@
 """Notices that go out in rounds, once for the whole site however many hosts run and however they restart."""
 
 import contextlib
-import logging
 import threading
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
@@ -9,12 +8,10 @@ from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
+from mailguard.core.troubles import repeat
 from mailguard.delivery.notices import NoticeError
-from mailguard.store.db.database import Database
-from mailguard.store.db.migration import bring_up_to_date, statements
+from mailguard.store.db.database import Database, bring_up_to_date, statements
 from mailguard.store.db.opening import open_database
-
-log = logging.getLogger(__name__)
 
 DAY_SECONDS = 86400
 _PAUSE_SECONDS, _RETRY_SECONDS = 30, 300
@@ -81,15 +78,12 @@ def every_round(
     stop: threading.Event, latest: Callable[[], Round], send: Callable[[Round], object], complaint: str
 ) -> None:
     """For a housekeeper's job: calls `send` in each round, until it returns without an error."""
-    done, last_error = None, ""
-    while True:
-        try:
-            if (due := latest()) != done:
-                send(due)
-            done, last_error = due, ""
-        except (MailguardError, OSError) as error:
-            if str(error) != last_error:
-                log.error("%s: %s", complaint, error)
-            last_error = str(error)
-        if stop.wait(_RETRY_SECONDS if last_error else _PAUSE_SECONDS):
-            return
+    done = None
+
+    def send_if_due() -> None:
+        nonlocal done
+        if (due := latest()) != done:
+            send(due)
+            done = due
+
+    repeat({f"{complaint}: %s": send_if_due}, stop, _PAUSE_SECONDS, _RETRY_SECONDS)

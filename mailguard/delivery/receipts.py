@@ -27,11 +27,11 @@ class Receipts:
         return os.path.exists(self._stem)
 
     def places(self) -> list[int]:
-        """Of the recipients who have the message."""
+        """The positions, among the envelope's recipients, of those who have the message."""
         everyone = range(len(self._envelope.recipients)) if self.may_exist else ()
         return [place for place in everyone if self._path(place).exists()]
 
-    def keep(self, places: Iterable[int]) -> None:
+    def save(self, places: Iterable[int]) -> None:
         try:
             make_private_dir(Path(self._stem).parent)
             for path in (Path(self._stem), *map(self._path, places)):

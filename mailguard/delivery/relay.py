@@ -12,13 +12,12 @@ from mailguard.core.tls import client_context
 from mailguard.delivery.connection import Connection
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address, Destination, Transaction
-from mailguard.delivery.xclient import speak_for_client
 
 # Drawn before the workers fork and shown in our greeting, so that we know when the next hop is ourselves.
 INSTANCE = os.urandom(6).hex()
 
-_KEEP_SECONDS = 2.0
-_MAX_KEPT = 32
+_IDLE_SECONDS = 2.0
+_MAX_IDLE = 32
 _ASKING_SECONDS = 2.0
 # Postfix starts to slow down a client after 100 commands such as RSET.
 _MAX_RESETS = 50
@@ -37,6 +36,11 @@ KNOWN_PARAMETERS = frozenset(_EXTENSION_FOR)
 # Commands out of order, and a demand for TLS or a login: faults of the link, not of the message.
 _LINK_FAULTS = (503, 530)
 _SEND_SEPARATELY = Reply(452, "4.5.3 Send to this recipient in a separate transaction")
+XCLIENT_INVITATION = "mailguard-xclient"
+"""In the greeting of a next hop that is set up for XCLIENT. Another might refuse to relay for that client."""
+_UNAVAILABLE = "[UNAVAILABLE]"
+# OpenDKIM takes a client without an address for a local one.
+_NOWHERE = "0.0.0.0"
 
 
 class _Link(Connection):
@@ -59,7 +63,7 @@ class Relay(Destination):
                 self._tls = client_context(config.server.relay_tls_ca)
             except OSError as error:
                 raise MailguardError(f"server.relay_tls_ca: {config.server.relay_tls_ca}: {error}") from None
-        self._kept: list[_Link] = []
+        self._idle: list[_Link] = []
         self._closed = False
         self._offers_dsn: bool | None = None
         self.failed_lately: dict[str, None] = {}
@@ -78,7 +82,7 @@ class Relay(Destination):
 
     def close(self) -> None:
         self._closed = True
-        while link := self.take_kept():
+        while link := self.take_idle():
             link.quit()
 
     def __str__(self) -> str:
@@ -94,23 +98,23 @@ class Relay(Destination):
         while len(failed) > _MAX_REMEMBERED:
             del failed[next(iter(failed))]
 
-    def take_kept(self) -> _Link | None:
-        while self._kept:
-            link = self._kept.pop()
+    def take_idle(self) -> _Link | None:
+        while self._idle:
+            link = self._idle.pop()
             link.expiry.cancel()
             if not link.fault:
                 return link
         return None
 
-    def keep(self, link: _Link) -> None:
-        if link.fault or self._closed or len(self._kept) >= _MAX_KEPT or link.resets >= _MAX_RESETS:
+    def put_idle(self, link: _Link) -> None:
+        if link.fault or self._closed or len(self._idle) >= _MAX_IDLE or link.resets >= _MAX_RESETS:
             link.quit()
         else:
-            link.expiry = asyncio.get_running_loop().call_later(_KEEP_SECONDS, self._expire, link)
-            self._kept.append(link)
+            link.expiry = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._expire, link)
+            self._idle.append(link)
 
     def _expire(self, link: _Link) -> None:
-        self._kept.remove(link)
+        self._idle.remove(link)
         link.quit()
 
     async def connect(self) -> _Link:
@@ -162,22 +166,22 @@ class _RelayTransaction(Transaction):
     _refused = False
 
     async def begin(self, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
-        if kept := self.destination.take_kept():
+        if idle := self.destination.take_idle():
             started = time.monotonic()
-            reply, added = await self._begin_on(kept, recipients)
+            reply, added = await self._begin_on(idle, recipients)
             # It may have closed or reached a limit since its last use. A stall is not sat out twice.
-            if not reply.temporary or time.monotonic() - started > _KEEP_SECONDS:
+            if not reply.temporary or time.monotonic() - started > _IDLE_SECONDS:
                 return reply, added
             self.close()
         return await self._begin_on(await self.destination.connect(), recipients)
 
     async def _begin_on(self, link: _Link, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
         self._link, self._open, self._refused = link, True, False
-        await speak_for_client(link, link.banner, self.origin)
+        await _send_xclient(link, link.banner, self.origin)
         resetting, link.needs_reset = link.needs_reset, True
         link.resets += resetting
         opening = ["RSET"] * resetting + self._xforward() + [self._command("MAIL FROM", self.sender)]
-        replies = await link.ask_all(opening + [self._command("RCPT TO", one) for one in recipients])
+        replies = await link.ask_all(opening + [self._command("RCPT TO", address) for address in recipients])
         if resetting and not replies[0].accepted:
             return link.fail(f"answered RSET with {replies[0]}"), []
         reply = self._checked(replies[len(opening) - 1])
@@ -189,7 +193,9 @@ class _RelayTransaction(Transaction):
 
     def _note(self, recipients: Sequence[Address], replies: list[Reply]) -> list[Reply]:
         replies = [self._checked(reply) for reply in replies]
-        self.recipients += [one for one, reply in zip(recipients, replies, strict=True) if reply.accepted]
+        self.recipients += [
+            address for address, reply in zip(recipients, replies, strict=True) if reply.accepted
+        ]
         return replies
 
     async def send(self, head: bytes, rest: memoryview) -> list[Reply]:
@@ -219,7 +225,7 @@ class _RelayTransaction(Transaction):
             if self._refused:
                 self._link.quit()
             else:
-                self.destination.keep(self._link)
+                self.destination.put_idle(self._link)
 
     def _checked(self, reply: Reply) -> Reply:
         # A greeting or a farewell begins with 2 as well, and says nothing about the mail.
@@ -266,3 +272,22 @@ class _OneReplyFromLmtp(_RelayTransaction):
             else:
                 replies += await super().add([recipient])
         return replies
+
+
+async def _send_xclient(link: Connection, greeting: str, origin: Mapping[str, str]) -> None:
+    """Before MAIL, has Postfix take the message as its original client's. A refusal is a fault of the link.
+
+    XFORWARD changes only Postfix's log. Its milters would still see loopback, for which OpenDKIM signs.
+    """
+    if XCLIENT_INVITATION not in greeting:
+        return
+    # The last transaction may have been abandoned, and XCLIENT is refused within one.
+    await link.ask("RSET")
+    known = {name: value for name, value in origin.items() if value.upper() != _UNAVAILABLE}
+    name, address = known.get("NAME", _UNAVAILABLE), known.get("ADDR", _NOWHERE)
+    port = known.get("PORT", _UNAVAILABLE)
+    reply = await link.ask(f"XCLIENT NAME={name} REVERSE_NAME={name} ADDR={address} PORT={port}")
+    if reply.code == 220:
+        reply = await link.ask(f"EHLO {known.get('HELO', 'unknown')}")
+    if reply.code != 250:
+        link.fail(f"answered XCLIENT with {reply}")

@@ -1,12 +1,18 @@
-"""Hands the mail server a message that no client is waiting on, such as one released from the quarantine."""
+"""Where a config sends mail, and how a message that no client waits on, such as a release, gets there."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
 
 from mailguard.config import Config
-from mailguard.delivery.choice import destination_for
+from mailguard.delivery.maildir import Maildir
+from mailguard.delivery.relay import Relay
 from mailguard.delivery.reply import Reply
-from mailguard.delivery.transaction import Address
+from mailguard.delivery.transaction import Address, Destination
+
+
+def destination_for(config: Config) -> Destination:
+    maildir = config.server.maildir
+    return Maildir(maildir, config.server.name) if maildir else Relay(config, config.server.name)
 
 
 async def submit(

@@ -83,7 +83,7 @@ class _Acting:
         if not one_for_all(list(replies.values())).temporary:
             receipts.discard(earlier)
         elif reached := [place for place, reply in replies.items() if reply.accepted]:
-            await gateway.work_on(mail.raw, lambda: receipts.keep(reached))
+            await gateway.work_on(mail.raw, lambda: receipts.save(reached))
         return replies
 
     async def _split(self, copies: list[Copy], earlier: list[int]) -> dict[int, Reply]:

@@ -123,8 +123,10 @@ class Learning:
         started = time.thread_time()
         try:
             with self._open_trainer() as trainer:
-                learned = AutoLearner(trainer).learn([one for one in batch if one])
-            for (label, teacher), count in Counter((one.label, one.teacher) for one in learned).items():
+                learned = AutoLearner(trainer).learn([item for item in batch if item])
+            for (label, teacher), count in Counter(
+                (lesson.label, lesson.teacher) for lesson in learned
+            ).items():
                 log.info("presumed %d %s (%s)", count, label, teacher)
         finally:
             self._closing.wait(_REST_PER_WORK * (time.thread_time() - started))
@@ -137,7 +139,9 @@ class Learning:
                 with skipping_on_fault(name):
                     attached = [Message(name, message) for message in attached_messages(raw)]
                 materials = unwrapping.materials(attached, label)
-                done = unwrapping.learn(Teaching(one, label, teacher=report.NAME) for one in materials)
+                done = unwrapping.learn(
+                    Teaching(material, label, teacher=report.NAME) for material in materials
+                )
                 counts = f"{done.new} new, {done.corrected} corrected, {done.known} known"
                 log.info("id=%s report of %s by %s: %s", mail_id, label, printable(person, 320), counts)
 

@@ -32,7 +32,7 @@ def teacher_of(mail: Mail, config: Config) -> str:
         return ""
     results, recipients, traps = mail.all_results(), mail.envelope.recipients, config.learning.traps
     rules = {result.rule for result in results}
-    to_traps = bool(traps and recipients) and all(is_among(one, traps, config) for one in recipients)
+    to_traps = bool(traps and recipients) and all(is_among(address, traps, config) for address in recipients)
     effects = {result.effect for result in results}
     if not (to_traps or "suspect" in effects or RuleCode.CORRESPONDENT in rules):
         return ""
@@ -73,7 +73,7 @@ def _is_bounce(mail: Mail, origin: Origin) -> bool:
 
 
 def _was_forwarded(mail: Mail, origin: Origin) -> bool:
-    is_rewritten = any(one.startswith("srs") for one in original_senders(origin.sender or "")[:-1])
+    is_rewritten = any(address.startswith("srs") for address in original_senders(origin.sender or "")[:-1])
     return is_rewritten or b"arc-seal" in mail.message.named
 
 
@@ -88,7 +88,11 @@ def _names_a_user(mail: Mail, config: Config) -> bool:
 def _without_circular(mail: Mail, passages: list[Passage], config: Config) -> list[Passage]:
     """Less what chose the label: the checks' tokens and the trap's name. Nor is a forger's victim learned."""
     left_out = () if authenticated_author(mail) else _CLAIMED_NAMES
-    kept = [one for one in passages if one[0] not in left_out and not one[0].startswith(RESULT_PREFIX)]
+    kept = [
+        passage
+        for passage in passages
+        if passage[0] not in left_out and not passage[0].startswith(RESULT_PREFIX)
+    ]
     if not config.learning.traps:
         return kept
     names = b"|".join(re.escape(trap.address.rpartition("@")[0].encode()) for trap in config.learning.traps)

@@ -23,7 +23,7 @@ from mailguard.message.headers.senders import own_message_id, parent_message_id
 from mailguard.records.history.answered import spam_among
 from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.recording import Record, Rows, rows_for, write_rows
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ _MOST_NOTABLE_FIRST: tuple[Status, ...] = (
 
 
 class _Sent(NamedTuple):
-    letter: Letter
+    letter: SentMessage
     correspondents: list[str]
     parent: bytes
     """The Message-ID of the mail that it answers."""
@@ -149,7 +149,7 @@ class Recorder:
         reached = [address for address in envelope.recipients if address not in failed]
         is_letter = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)
         correspondents = reached if is_letter else []
-        letter = Letter(
+        letter = SentMessage(
             own_message_id(fields), printable(person, 320), list(map(people.person, correspondents))
         )
         if letter.message_id or correspondents:

@@ -138,9 +138,14 @@ class SecondOpinion:
 
 def _points(path: Path, dimensions: int) -> list[Points]:
     """The spam and the ham. An import can bring a vector of any length."""
-    classes = ([one for one in some if len(one.vector) == dimensions] for some in read_recent(path))
+    classes = (
+        [neighbour for neighbour in some if len(neighbour.vector) == dimensions] for some in read_recent(path)
+    )
     return [
-        Points.of([one.vector for one in some], [one.subject for one in some], dimensions) for some in classes
+        Points.of(
+            [neighbour.vector for neighbour in some], [neighbour.subject for neighbour in some], dimensions
+        )
+        for some in classes
     ]
 
 

@@ -5,7 +5,7 @@ import ssl
 from mailguard.config import Config
 from mailguard.config.server import ServerSettings
 from mailguard.core.errors import MailguardError
-from mailguard.delivery.choice import destination_for
+from mailguard.delivery.submit import destination_for
 from mailguard.records.quarantine.spool import Spool
 
 

@@ -1,4 +1,4 @@
-"""What is done apart from any message: telling the postmaster, and keeping the table within bounds."""
+"""The housekeeper's part in throttling: telling the postmaster of suspensions, and sweeping the table."""
 
 import contextlib
 import logging
@@ -7,10 +7,10 @@ import threading
 
 from mailguard.config import Config
 from mailguard.core.clock import WatchedClock
-from mailguard.core.errors import MailguardError
+from mailguard.core.troubles import repeat
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.db.sqlite import DamagedStoreError, set_aside
-from mailguard.store.throttle.table import NAME, TELLING, UNTOLD, open_table
+from mailguard.store.throttle.table import NAME, TELLING, UNTOLD, open_throttle
 
 log = logging.getLogger(__name__)
 
@@ -30,37 +30,25 @@ your mail server's queue. Then let it send again, in the console or with:
 """
 
 
-def keep_throttle(config: Config, stop: threading.Event) -> None:
-    """The housekeeper's job."""
+def maintain_throttle(config: Config, stop: threading.Event) -> None:
     if not (config.greylist.enabled or config.outbound.has_limits):
         return
     tasks = {
-        "the greylist and the outbound counts cannot be swept": sweep_table,
-        "the postmaster could not be told yet": tell_postmaster,
+        "the greylist and the outbound counts cannot be swept: %s": lambda: sweep_table(config),
+        "the postmaster could not be told yet: %s": lambda: tell_postmaster(config),
     }
-    last_errors: dict[str, str] = {}
-    while True:
-        for failure, task in tasks.items():
-            try:
-                task(config)
-                last_errors.pop(failure, None)
-            except (MailguardError, OSError) as error:
-                if last_errors.get(failure) != str(error):
-                    log.error("%s: %s", failure, error)
-                last_errors[failure] = str(error)
-        if stop.wait(_PAUSE_SECONDS):
-            return
+    repeat(tasks, stop, _PAUSE_SECONDS)
 
 
 def tell_postmaster(config: Config) -> None:
-    """Of each suspension that they have not heard of. Any number of processes may try at once."""
+    """Send one notice for each new suspension, however many processes try at once."""
     if not (most := config.outbound.suspend_after_spam):
         return
     from mailguard.delivery.notices import postmaster, send_notice
 
-    with contextlib.suppress(NoStoreError), open_table(config, create=False) as table:
+    with contextlib.suppress(NoStoreError), open_throttle(config, create=False) as table:
         with table.reading():
-            untold = table.tallies(UNTOLD)
+            untold = table.totals(UNTOLD)
         for name in untold:
             with table.writing():
                 if table.amount(TELLING, name) or not table.amount(UNTOLD, name):
@@ -81,7 +69,7 @@ def tell_postmaster(config: Config) -> None:
 
 def sweep_table(config: Config) -> None:
     try:
-        with contextlib.suppress(NoStoreError), open_table(config, create=False) as table:
+        with contextlib.suppress(NoStoreError), open_throttle(config, create=False) as table:
             table.sweep(WatchedClock(config.state_dir))
     except DamagedStoreError as error:
         log.error("%s; setting it aside, which empties the greylist and lifts all suspensions", error)

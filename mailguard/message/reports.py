@@ -41,7 +41,9 @@ def reported_messages(raw: bytes, label: Label | None, depth: int = 0) -> list[b
         label and _is_forward(fields, cover, attached, label)
     ):
         return []
-    return [one for message in attached for one in reported_messages(message, label, depth + 1) or [message]]
+    return [
+        inner for message in attached for inner in reported_messages(message, label, depth + 1) or [message]
+    ]
 
 
 def _is_filters_report(fields: list[Field], parts: list[Part], attached: list[bytes]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mailguard.core.verdict import Label
-from mailguard.store.db.database import Database, StoreError, checksum
+from mailguard.store.db.database import Database, StoreError, checksum, placeholders
 
 COLUMNS = "id, layer, label, taught_at, model, vector, subject, checksum"
 _PAGE_ROWS = 5000
@@ -106,7 +106,7 @@ class Embeddings:
 
 
 def _among(ids: Sequence[int]) -> str:
-    return f"id IN ({', '.join('?' * len(ids))})"
+    return f"id IN ({placeholders(ids)})"
 
 
 def _is_sound(vector: object, expected: int) -> bool:

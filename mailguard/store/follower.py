@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import lock_patience
-from mailguard.store.db.database import NoStoreError, StoreError
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.core.troubles import Outage
+from mailguard.store.db.database import NoStoreError, StoreError, bring_up_to_date
 from mailguard.store.db.opening import open_postgres
-from mailguard.store.health import Reporter, StoreHealth, is_followed, store_health
+from mailguard.store.health import StatusFile, StoreHealth, is_followed, store_health
 from mailguard.store.publish import publish
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
@@ -49,16 +49,12 @@ def catch_up(config: Config) -> None:
 
 def follow_store(config: Config, stop: threading.Event) -> None:
     """Run until `stop` is set. Trouble with the store is logged and retried, never raised."""
-    trouble, reporter = "", Reporter(config.state_dir)
-    checksums_due = 0.0
+    outage = Outage("%s; scoring with the last snapshot", "the store can be read again")
+    status, checksums_due = StatusFile(config.state_dir), 0.0
 
-    def report(latest: str) -> None:
-        nonlocal trouble
-        if latest and latest != trouble:
-            log.error("%s; scoring with the last snapshot", latest)
-        elif trouble and not latest:
-            log.info("the store can be read again")
-        reporter.report(trouble := latest)
+    def note_success() -> None:
+        outage.clear()
+        status.update("")
 
     while True:
         try:
@@ -67,12 +63,13 @@ def follow_store(config: Config, stop: threading.Event) -> None:
                     publish(store, config.state_dir, thorough := time.monotonic() >= checksums_due)
                     if thorough:
                         checksums_due = time.monotonic() + _CHECKSUM_SECONDS
-                    report("")
-            report("")
+                    note_success()
+            note_success()
         except (MailguardError, OSError) as error:
-            report(str(error))
+            outage.note(error)
+            status.update(outage.cause)
         if stop.wait(_POLL_SECONDS):
-            reporter.sign_off()
+            status.sign_off()
             return
 
 

@@ -48,13 +48,13 @@ def is_followed(config: Config) -> bool:
     return time.time() <= _read(config.state_dir).valid_until
 
 
-class Reporter:
+class StatusFile:
     """Writes the file when there is news, and now and then as a sign of life."""
 
     def __init__(self, state_dir: Path) -> None:
         self._state_dir, self._last = state_dir, _Status()
 
-    def report(self, error: str) -> None:
+    def update(self, error: str) -> None:
         now = time.time()
         if error != self._last.error or not 0 <= now - self._last.checked_at < _REWRITE_SECONDS:
             self._write(_Status(error, now, now + _HUNG_SECONDS))

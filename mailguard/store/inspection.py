@@ -20,7 +20,7 @@ from mailguard.scoring.table import HAM, SPAM
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.follower import catch_up
 from mailguard.store.lessons import CATEGORY_PREFIX, SITE, USER_PREFIX
-from mailguard.store.origins import Origin, next_steps, origins, taking_over_steps
+from mailguard.store.origins import LessonOrigin, next_steps, origins, taking_over_steps
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.presumed import presumed_spam
 from mailguard.store.publish import publish
@@ -48,7 +48,7 @@ class Summary:
     agreed_ham: int = 0
     """Of the users' lessons, those that reached the site. They are included in `spam` and `ham`."""
     agreement: bool = True
-    origins: list[Origin] = field(default_factory=list)
+    origins: list[LessonOrigin] = field(default_factory=list)
     next_steps: list[str] = field(default_factory=list)
 
 

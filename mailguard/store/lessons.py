@@ -11,7 +11,7 @@ from mailguard.authentication.sender import NOBODY, Sender
 from mailguard.core.verdict import Label
 from mailguard.message.features.version import FEATURES
 from mailguard.scoring.learner import Example
-from mailguard.store.db.database import Database, StoreError, checksum
+from mailguard.store.db.database import Database, StoreError, checksum, placeholders
 from mailguard.store.embeddings import Embeddings
 
 if TYPE_CHECKING:
@@ -80,7 +80,9 @@ class Lessons:
         """The id and note of each that is a lesson."""
         found: dict[bytes, tuple[int, Note]] = {}
         for some in chunks(digests):
-            sql = f"SELECT id, {self.columns} FROM lessons WHERE layer = ? AND digest IN ({_marks(some)})"
+            sql = (
+                f"SELECT id, {self.columns} FROM lessons WHERE layer = ? AND digest IN ({placeholders(some)})"
+            )
             found |= {row[1]: (row[0], _note(row[1:])) for row in self._database.query(sql, [layer, *some])}
         return found
 
@@ -120,7 +122,7 @@ class Lessons:
         for some in chunks(ids):
             sql = (
                 f"SELECT id, step, keys, uses, checksum, {self.columns} FROM lessons "
-                f"JOIN lesson_words USING (id) WHERE id IN ({_marks(some)})"
+                f"JOIN lesson_words USING (id) WHERE id IN ({placeholders(some)})"
             )
             lessons = {}
             for number, step, keys, uses, expected, *row in self._database.query(sql, some):
@@ -148,13 +150,15 @@ class Lessons:
         self._note_change(ids)
         for some in chunks(ids):
             for table in ("lessons", "lesson_words"):
-                self._database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+                self._database.query(f"DELETE FROM {table} WHERE id IN ({placeholders(some)})", some)
         self._tell_embeddings(ids)
 
     def move(self, ids: Sequence[int], layer: str) -> None:
         self._note_change(ids)
         for some in chunks(ids):
-            self._database.query(f"UPDATE lessons SET layer = ? WHERE id IN ({_marks(some)})", [layer, *some])
+            self._database.query(
+                f"UPDATE lessons SET layer = ? WHERE id IN ({placeholders(some)})", [layer, *some]
+            )
         self._note_change(ids)
         self._tell_embeddings(ids)
 
@@ -195,13 +199,9 @@ class Lessons:
 
     def _note_change(self, ids: Sequence[int]) -> None:
         for some in chunks(ids):
-            sql = f"SELECT layer, teacher, {_SENDER} FROM lessons WHERE id IN ({_marks(some)})"
+            sql = f"SELECT layer, teacher, {_SENDER} FROM lessons WHERE id IN ({placeholders(some)})"
             rows = self._database.query(sql, some)
             self.changed |= {(layer, teacher, Sender(*rest)) for layer, teacher, *rest in rows if any(rest)}
-
-
-def _marks(items: Sequence[object]) -> str:
-    return ", ".join("?" * len(items))
 
 
 def _note(row: Sequence[Any]) -> Note:

@@ -24,7 +24,7 @@ _TEACHERS = {
 
 
 @dataclass(frozen=True)
-class Origin:
+class LessonOrigin:
     teacher: str
     description: str
     personal: bool
@@ -34,7 +34,7 @@ class Origin:
     ham: int
 
 
-def origins(store: Store) -> list[Origin]:
+def origins(store: Store) -> list[LessonOrigin]:
     """The site's first, and judged before presumed."""
     sql = (
         "SELECT layer != ?, presumed, teacher, label, count(*) FROM lessons WHERE layer != ? "
@@ -45,7 +45,7 @@ def origins(store: Store) -> list[Origin]:
         counts.setdefault((bool(personal), bool(presumed), teacher), Counter())[label] = count
     return [
         # An import can name any teacher.
-        Origin(
+        LessonOrigin(
             teacher,
             _TEACHERS.get(teacher, f"Other: {teacher!a}"),
             personal,

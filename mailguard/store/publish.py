@@ -10,25 +10,27 @@ import msgspec
 
 from mailguard.core.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.scoring.table import Block, WordTable, sum_blocks
-from mailguard.store import packed
 from mailguard.store.db.database import StoreError
 from mailguard.store.lessons import SHARE_PREFIX, USER_PREFIX
 from mailguard.store.list_entries import ListEntries
 from mailguard.store.snapshot import (
     EMBEDDINGS_SUFFIX,
-    SEAL_NS,
     LayerFiles,
     Manifest,
-    MappedTable,
     has_words,
-    open_table,
     read_manifest,
     snapshot_dir,
     write_manifest,
+)
+from mailguard.store.store import Store
+from mailguard.store.table_files import (
+    PACKED_SUFFIX,
+    SEAL_NS,
+    MappedTable,
+    open_table,
     write_packed,
     write_table,
 )
-from mailguard.store.store import Store
 from mailguard.store.words import LayerRow, is_small, new_stamp
 
 log = logging.getLogger(__name__)
@@ -148,10 +150,10 @@ def _write_layer(store: Store, folder: Path, name: str, row: LayerRow, old: Laye
         return {file: write_table(folder / file, WordTable.of(words))}
 
     if is_small(name, row):
-        file = new_stamp() + packed.SUFFIX
+        file = new_stamp() + PACKED_SUFFIX
         size = write_packed(folder / file, store.words.everything(name))
         return LayerFiles(row.spam, row.ham, row.stamp, {file: size})
-    is_mapped = old and not any(file.endswith(packed.SUFFIX) for file in old.files)
+    is_mapped = old and not any(file.endswith(PACKED_SUFFIX) for file in old.files)
     news = store.words.since(name, old.stamp) if old and is_mapped else None
     if old and news is not None:
         base, *earlier = old.files

@@ -10,7 +10,8 @@ import msgspec
 from mailguard.store.db.database import StoreError, checksum
 from mailguard.store.embeddings import Embedding, Embeddings
 from mailguard.store.lessons import AGREED, LABELS, SHARE_PREFIX, SITE
-from mailguard.store.snapshot import CHECKSUM, EMBEDDINGS_SUFFIX, LayerFiles, write_sealed
+from mailguard.store.snapshot import EMBEDDINGS_SUFFIX, LayerFiles
+from mailguard.store.table_files import CHECKSUM, write_sealed
 from mailguard.store.words import LayerRow, new_stamp
 
 SITE_LESSONS, PERSON_LESSONS = 4096, 512

@@ -1,6 +1,6 @@
 """The store's tables, as the steps that build them. docs/internals/storage.md describes the format."""
 
-from mailguard.store.db.migration import statements
+from mailguard.store.db.database import statements
 from mailguard.store.list_entries import mend_entries
 from mailguard.store.merging import respell_people
 

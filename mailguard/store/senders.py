@@ -12,9 +12,9 @@ import numpy as np
 from mailguard.authentication.sender import name_hash
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import COLUMNS, Block, sum_blocks
-from mailguard.store.db.database import Database
+from mailguard.store.db.database import Database, placeholders
 from mailguard.store.lessons import SENT, Lessons, chunks
-from mailguard.store.standing import Mention, Record, address_record, domain_record
+from mailguard.store.standing import Mention, SenderRecord, address_record, domain_record
 from mailguard.store.words import Words
 
 SENDERS = "senders"
@@ -31,26 +31,26 @@ def sent_by(person: str) -> str:
     return f"{SENT} {person}"
 
 
-def look_up(senders: Layer, owners: Sequence[str], name: int) -> list[Record]:
+def look_up(senders: Layer, owners: Sequence[str], name: int) -> list[SenderRecord]:
     if not name or not senders.tables:
-        return [Record()] * len(owners)
+        return [SenderRecord()] * len(owners)
     rows = senders.lookup(np.array([_key(owner, name) for owner in owners], np.uint64)).tolist()
-    return [Record(standing, pardons, high * _HALF + low) for standing, pardons, high, low, _ in rows]
+    return [SenderRecord(standing, pardons, high * _HALF + low) for standing, pardons, high, low, _ in rows]
 
 
 def update_records(database: Database, lessons: Lessons) -> None:
     """For the senders of the lessons that have changed. Call this before the transaction ends."""
     if not lessons.changed:
         return
-    records: dict[int, Record] = {}
+    records: dict[int, SenderRecord] = {}
     for place, kind in enumerate(_RULES):
-        changed = [(layer, teacher, one[place]) for layer, teacher, one in lessons.changed if one[place]]
+        changed = [
+            (layer, teacher, sender[place]) for layer, teacher, sender in lessons.changed if sender[place]
+        ]
         for layer, teacher, name in changed:
-            records |= {_key(owner, name): Record() for owner in _owners(layer, teacher)}
+            records |= {_key(owner, name): SenderRecord() for owner in _owners(layer, teacher)}
         for names in chunks(list({name for _, _, name in changed})):
-            records |= _records(
-                database, kind, f"AND sender_{kind} IN ({', '.join('?' * len(names))})", names
-            )
+            records |= _records(database, kind, f"AND sender_{kind} IN ({placeholders(names)})", names)
     lessons.changed.clear()
     words = Words(database)
     keys, counts = words.everything(SENDERS)
@@ -68,10 +68,12 @@ def update_records(database: Database, lessons: Lessons) -> None:
 
 def all_records(database: Database) -> Block:
     """What the layer ought to hold."""
-    return _block({key: one for kind in _RULES for key, one in _records(database, kind).items()})
+    return _block({key: record for kind in _RULES for key, record in _records(database, kind).items()})
 
 
-def _records(database: Database, kind: str, where: str = "", names: Sequence[int] = ()) -> dict[int, Record]:
+def _records(
+    database: Database, kind: str, where: str = "", names: Sequence[int] = ()
+) -> dict[int, SenderRecord]:
     sql = (
         f"SELECT sender_{kind}, layer, teacher, label, presumed, in_bulk, moment, sender_address, accused "
         f"FROM lessons WHERE sender_{kind} != 0 {where}"
@@ -91,6 +93,8 @@ def _key(owner: str, name: int) -> int:
     return name_hash(f"{name} {owner}")
 
 
-def _block(records: dict[int, Record]) -> Block:
-    rows = [(one.standing, one.pardons, *divmod(one.moment, _HALF), 0) for one in records.values()]
+def _block(records: dict[int, SenderRecord]) -> Block:
+    rows = [
+        (record.standing, record.pardons, *divmod(record.moment, _HALF), 0) for record in records.values()
+    ]
     return sum_blocks([(np.array(list(records), np.uint64), np.array(rows, np.int32).reshape(-1, COLUMNS))])

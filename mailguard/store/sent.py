@@ -16,7 +16,7 @@ from mailguard.scoring.learner import Example
 from mailguard.store.lessons import Lesson, Note
 
 
-class Letter(NamedTuple):
+class SentMessage(NamedTuple):
     message_id: bytes
     person: str
     """Who sent it."""
@@ -25,13 +25,13 @@ class Letter(NamedTuple):
 
 
 def reply_keys(message_ids: Sequence[bytes], person: str) -> Keys:
-    """Any of these makes a message a reply for that person. Stored letters that name nobody count for all."""
+    """Any of these makes a message a reply for that person. Stored messages that name nobody count for all."""
     return _keys([*message_ids, *(_for_person(message_id, person) for message_id in message_ids)])
 
 
-def sent_lessons(letters: Sequence[Letter]) -> list[Lesson]:
+def sent_lessons(messages: Sequence[SentMessage]) -> list[Lesson]:
     lessons = []
-    for message_id, person, recipients in {letter.message_id: letter for letter in letters}.values():
+    for message_id, person, recipients in {message.message_id: message for message in messages}.values():
         # The empty name is for the pipe and spamc, which may not be told the recipient.
         keys = np.unique(_keys([_for_person(message_id, name) for name in ("", person, *recipients)]))
         note = Note(_digest(message_id), "ham", teacher=person, taught_at=int(time.time()))

@@ -2,37 +2,27 @@
 
 Its files never change. They are mapped into memory, so all processes share one copy, and a manifest that is
 replaced whole says which are current. It can always be made again from the store.
-
-Each file has a checksum. As that is too slow to work out for each message, a table is also sealed with a
-fixed modification time, which any write to it breaks.
 """
 
-import mmap
 import os
-import struct
 import threading
 import weakref
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from mailguard.config.cutoffs import Filtering
 from mailguard.core.statedir import replace_durably
-from mailguard.message.features.tokens import Keys
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.table import COLUMNS, Block, Counts, Table, WordTable
-from mailguard.store import packed
+from mailguard.scoring.table import Table
 from mailguard.store.db.database import StoreError
+from mailguard.store.table_files import open_table
 
 VERSION = 2
 """Raise it with any new field in the manifest."""
 MANIFEST = "manifest.json"
 EMBEDDINGS_SUFFIX = ".embeddings"
-SEAL_NS = 946_684_800 * 10**9
-CHECKSUM, _SHAPE = struct.Struct("=Q"), struct.Struct("=4Q")
 # Each mapped file holds a descriptor.
 _MAX_OPEN_LAYERS = 100
 
@@ -91,88 +81,6 @@ def read_manifest(folder: Path) -> Manifest:
     if manifest.checksum != _checksum(manifest):
         raise StoreError(f"{folder / MANIFEST}: damaged")
     return manifest
-
-
-def write_table(path: Path, table: WordTable) -> int:
-    """Returns the file's size."""
-    shape = _SHAPE.pack(table.rows, table.slots.shape[1], *table.multipliers.tolist())
-    parts = (
-        memoryview(shape),
-        table.keys[: table.rows].data,
-        table.slots.data,
-        table.counts[: table.rows].data,
-    )
-    return write_sealed(path, parts)
-
-
-def write_packed(path: Path, words: Block) -> int:
-    return write_sealed(path, packed.pack(words))
-
-
-def open_table(path: Path, thorough: bool = False) -> Table:
-    return packed.PackedTable(path) if path.name.endswith(packed.SUFFIX) else MappedTable(path, thorough)
-
-
-def write_sealed(path: Path, parts: Sequence[bytes | memoryview]) -> int:
-    checksum = 0
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    with replace_durably(path) as file:
-        file.writelines((CHECKSUM.pack(checksum), *parts))
-        file.flush()
-        os.utime(file.fileno(), ns=(SEAL_NS, SEAL_NS))
-        return file.tell()
-
-
-class MappedTable(WordTable):
-    """Raises StoreError rather than give counts from a file that has been damaged."""
-
-    def __init__(self, path: Path, thorough: bool = False) -> None:
-        self._path = str(path)
-        try:
-            with open(path, "rb") as file:
-                self._data = data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                # A damaged file soon loses its name to a new one, and must still be known for damaged.
-                self._descriptor = os.dup(file.fileno())
-            weakref.finalize(self, os.close, self._descriptor)
-            self._modified = os.fstat(self._descriptor).st_mtime_ns
-            # A copy of the state directory has lost its seals, and may be sound all the same.
-            if thorough or self._modified != SEAL_NS:
-                # Reading rather than touching the map survives a file that shrinks, and a bad sector.
-                self._verify()
-            rows, width, *multipliers = _SHAPE.unpack_from(data, CHECKSUM.size)
-            start = CHECKSUM.size + _SHAPE.size
-            keys = np.frombuffer(data, np.uint64, rows, start)
-            slots = np.frombuffer(data, np.uint32, 2 * width, start + keys.nbytes)
-            counts = np.frombuffer(data, np.int32, offset=start + keys.nbytes + slots.nbytes)
-            shaped = counts.reshape(rows, COLUMNS), slots.reshape(2, width)
-        except (ValueError, OverflowError, struct.error):
-            raise self._damaged() from None
-        super().__init__(keys, *shaped, np.array(multipliers, np.uint64))
-
-    def lookup(self, keys: Keys) -> Counts:
-        # Touching a page past the end of the file would kill the process.
-        if self._data.size() != len(self._data):
-            raise self._damaged()
-        try:
-            counts = super().lookup(keys)
-            # This comes last, so that a write during the look-up is seen too.
-            if os.fstat(self._descriptor).st_mtime_ns != self._modified:
-                raise self._damaged()
-        except IndexError:
-            raise self._damaged() from None
-        return counts
-
-    def _verify(self) -> None:
-        with open(self._path, "rb") as file:
-            (expected,), checksum = CHECKSUM.unpack(file.read(CHECKSUM.size)), 0
-            while block := file.read(1 << 20):
-                checksum = zlib.crc32(block, checksum)
-        if checksum != expected:
-            raise self._damaged()
-
-    def _damaged(self) -> StoreError:
-        return StoreError(f"{self._path}: damaged")
 
 
 class Snapshot:

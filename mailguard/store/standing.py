@@ -32,7 +32,7 @@ class Mention(NamedTuple):
     accused: int
 
 
-class Record(NamedTuple):
+class SenderRecord(NamedTuple):
     standing: int = Standing.UNKNOWN
     pardons: int = 0
     """The bits of the rules that a correction has set aside."""
@@ -40,33 +40,36 @@ class Record(NamedTuple):
     """Of the latest judgement, in microseconds."""
 
 
-def address_record(mentions: Sequence[Mention]) -> Record:
+def address_record(mentions: Sequence[Mention]) -> SenderRecord:
     """The latest judgement stands. Presumed lessons can only keep a sender from being condemned in bulk."""
-    ham, spam = ([one for one in mentions if one.label == it and not one.presumed] for it in ("ham", "spam"))
-    last_ham, last_spam = (max((one.moment for one in some), default=-1) for some in (ham, spam))
+    ham, spam = (
+        [mention for mention in mentions if mention.label == it and not mention.presumed]
+        for it in ("ham", "spam")
+    )
+    last_ham, last_spam = (max((mention.moment for mention in some), default=-1) for some in (ham, spam))
     if last_ham > last_spam:
         pardons = 0
-        for one in ham:
-            pardons |= one.accused if one.moment > last_spam else 0
-        return Record(Standing.HAM, pardons, last_ham)
-    is_corrected = any(one.moment > last_ham and not one.in_bulk for one in spam)
-    is_only_spam = len(spam) >= _BULK_SPAM_TO_CONDEMN and all(one.label == "spam" for one in mentions)
+        for mention in ham:
+            pardons |= mention.accused if mention.moment > last_spam else 0
+        return SenderRecord(Standing.HAM, pardons, last_ham)
+    is_corrected = any(mention.moment > last_ham and not mention.in_bulk for mention in spam)
+    is_only_spam = len(spam) >= _BULK_SPAM_TO_CONDEMN and all(mention.label == "spam" for mention in mentions)
     if is_corrected or is_only_spam:
-        return Record(Standing.SPAM, 0, last_spam)
-    return Record(Standing.MIXED, 0, last_spam) if ham else Record()
+        return SenderRecord(Standing.SPAM, 0, last_spam)
+    return SenderRecord(Standing.MIXED, 0, last_spam) if ham else SenderRecord()
 
 
-def domain_record(mentions: Sequence[Mention]) -> Record:
+def domain_record(mentions: Sequence[Mention]) -> SenderRecord:
     """One organisation shows as a few addresses that write again and again, and are all judged alike.
 
     A host that is open to the public shows as many addresses, or as mail of both kinds.
     """
-    if len({one.label for one in mentions}) > 1:
-        return Record(Standing.MIXED)
-    judged = [one for one in mentions if not one.presumed]
-    addresses = len({one.address for one in judged})
+    if len({mention.label for mention in mentions}) > 1:
+        return SenderRecord(Standing.MIXED)
+    judged = [mention for mention in mentions if not mention.presumed]
+    addresses = len({mention.address for mention in judged})
     if addresses > _DOMAIN_ADDRESSES[-1]:
-        return Record(Standing.MIXED)
+        return SenderRecord(Standing.MIXED)
     if addresses not in _DOMAIN_ADDRESSES or len(judged) < max(_DOMAIN_LESSONS, 2 * addresses):
-        return Record()
-    return Record(Standing.HAM if judged[0].label == "ham" else Standing.SPAM)
+        return SenderRecord()
+    return SenderRecord(Standing.HAM if judged[0].label == "ham" else Standing.SPAM)

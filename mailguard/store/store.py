@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from mailguard.config import Config
-from mailguard.store.db.database import Database
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import Database, bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import SqliteDatabase
 from mailguard.store.embeddings import Embeddings

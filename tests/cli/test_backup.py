@@ -26,11 +26,10 @@ from mailguard.records.quarantine.sharing import Sharer
 from mailguard.services.release import release
 from mailguard.services.senders import add_entry
 from mailguard.store.db.copying import tables_of
-from mailguard.store.db.database import NoStoreError
-from mailguard.store.db.migration import statements
+from mailguard.store.db.database import NoStoreError, statements
 from mailguard.store.db.opening import open_database
 from mailguard.store.schema import MIGRATIONS
-from mailguard.store.throttle.table import SUSPENDED, open_table
+from mailguard.store.throttle.table import SUSPENDED, open_throttle
 from tests.support.actors import admin
 from tests.support.command import MAILGUARD
 from tests.support.held import hold
@@ -46,7 +45,7 @@ def busy(site):
     site.trained(6).record(sample("ham", 50), sample("spam", 51), recipients=(ANN,))
     add_entry(admin(site.config), "block", "pest@example.org", ANN)
     never_presume(site.config, [b"forgotten"])
-    with open_table(site.config) as table, table.writing():
+    with open_throttle(site.config) as table, table.writing():
         table.add(SUSPENDED, ["thief"])
     with open_mailings(site.config) as mailings, mailings.database.writing():
         mailings.database.insert("link_keys", "person, secret, used_at", [(ANN, "key", 0)])
@@ -155,7 +154,7 @@ def test_going_back_undoes_no_release_renewal_or_resumption(tmp_path, new_site):
     # Neither the quarantine nor the history knows how this one left.
     (site.state / "quarantine" / lost).unlink(missing_ok=True)
     secret = read_secret(site.state, renew=True)
-    with open_table(site.config) as table, table.writing():
+    with open_throttle(site.config) as table, table.writing():
         table.remove(SUSPENDED, ["thief"])
     for _ in range(2):
         restore(site.config, tmp_path / "backup", replace=True)

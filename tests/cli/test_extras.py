@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from mailguard.core.extras import how_to_install
+from mailguard.core.installation import how_to_install
 
 ROOT = Path(__file__).parents[2]
 

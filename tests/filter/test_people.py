@@ -7,7 +7,7 @@ from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.features.tokens import Scan
 from mailguard.scoring.scores import log_odds_of
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import GTUBE, message, sample
 from tests.support.marking import verdict_fields
@@ -88,7 +88,7 @@ def test_a_reply_leans_to_ham_and_is_never_refused(site, field):
     before = site.judge(reply)
     assert before.action == "reject"
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([Letter(b"ours@example.test", SALES)])
+        trainer.note_sent([SentMessage(b"ours@example.test", SALES)])
     after = site.judge(reply)
     assert (after.rule, after.action) == ("reply", "deliver")
     assert after.score < before.score

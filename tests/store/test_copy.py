@@ -12,7 +12,7 @@ from mailguard.store.db.database import StoreError
 from mailguard.store.follower import catch_up
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
-from mailguard.store.throttle.table import SUSPENDED, open_table
+from mailguard.store.throttle.table import SUSPENDED, open_throttle
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.site import Site
@@ -58,7 +58,7 @@ def test_a_site_moves_there_and_back(postgres, tmp_path):
 
 def test_suspensions_digests_and_caps_move_too(postgres, tmp_path):
     def standing(site):
-        with open_table(site.config) as table, table.reading():
+        with open_throttle(site.config) as table, table.reading():
             suspended = set(table.tallies(SUSPENDED))
         with open_mailings(site.config) as mailings, mailings.turn("digest", USER, Round(0, 9)) as is_due:
             pass
@@ -67,7 +67,7 @@ def test_suspensions_digests_and_caps_move_too(postgres, tmp_path):
 
     logins, quotas = ["ann", "Bob", "a-z", USER], [Quota(name, 5) for name in "abc"]
     first, url = Site(tmp_path / "first").trained(3), postgres.new_url()
-    with open_table(first.config) as table, table.writing():
+    with open_throttle(first.config) as table, table.writing():
         table.add(SUSPENDED, logins)
     with open_ledger(first.config) as ledger:
         ledger.use(quotas * 2)
@@ -75,7 +75,7 @@ def test_suspensions_digests_and_caps_move_too(postgres, tmp_path):
     copy(shared := Site(tmp_path / "first", url), "postgresql")
     assert standing(shared) == (set(logins), False, [3, 3, 3])
 
-    with open_table(shared.config) as table, table.writing():
+    with open_throttle(shared.config) as table, table.writing():
         table.remove(SUSPENDED, logins)
     assert b"throttle" in copy(shared, "sqlite", succeed=False).stderr
     copy(shared, "sqlite", "--replace")

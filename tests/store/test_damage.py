@@ -11,8 +11,8 @@ from mailguard.core.statedir import remove_leftovers
 from mailguard.store import publish
 from mailguard.store.db.database import StoreError
 from mailguard.store.follower import catch_up, follow_store
-from mailguard.store.snapshot import SEAL_NS
 from mailguard.store.store import open_store
+from mailguard.store.table_files import SEAL_NS
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.network import wait_until

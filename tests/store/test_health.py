@@ -8,7 +8,7 @@ from tests.support.site import Site
 def test_the_file_is_rewritten_for_news_and_not_for_every_look(tmp_path):
     site = Site(tmp_path)
     assert store_health(site.config) == (False, "the store has not been checked yet", 0)
-    reporter = health.Reporter(site.state)
+    reporter = health.StatusFile(site.state)
     reporter.report("")
     first = store_health(site.config)
     reporter.report("")
@@ -25,7 +25,7 @@ def test_a_follower_that_hangs_or_stops_is_noticed(tmp_path, monkeypatch):
         return store_health(site.config)
 
     health_after(0)
-    reporter = health.Reporter(site.state)
+    reporter = health.StatusFile(site.state)
     reporter.report("")
     assert health_after(30).reachable
     assert "stopped or hangs" in health_after(61).error

@@ -11,7 +11,7 @@ from mailguard.records.history.database import Query, open_history
 from mailguard.records.quarantine.spool import Spool
 from mailguard.store.db.database import StoreError
 from mailguard.store.follower import store_health
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from tests.support.command import mailguard
 from tests.support.http import WebDaemon
 from tests.support.mail import message, sample
@@ -80,7 +80,7 @@ def test_what_one_host_learns_counts_on_all(hosts, sink):
     reply = message("casino pills", headers="In-Reply-To: <sent@example.test>\n")
     rule = second.judge(reply).rule
     with open_trainer(third.config) as trainer:
-        trainer.note_sent([Letter(b"sent@example.test", "reader@example.test")])
+        trainer.note_sent([SentMessage(b"sent@example.test", "reader@example.test")])
     assert third.judge(reply).rule != rule
     wait_until(lambda: second.judge(reply) == third.judge(reply), seconds=5)
 

@@ -47,14 +47,14 @@ def test_pool_that_stays_full_is_named(site, monkeypatch):
 def test_slow_answer_is_waited_for_though_the_pool_has_no_room_to_ask_about_it(site, monkeypatch):
     with open_store(site.config) as store:
         monkeypatch.setattr(postgres_link, "_SILENCE_SECONDS", 0.2)
-        monkeypatch.setattr(postgres_link.Link, "_queue_seconds", 0.2)
+        monkeypatch.setattr(postgres_link.WatchedConnection, "_queue_seconds", 0.2)
         assert store.database.query("SELECT 7 FROM pg_sleep(1.5)") == [(7,)]
 
 
 def test_server_that_freezes_behind_the_pooler_is_given_up(site, postgres, monkeypatch):
     with open_store(site.config) as store:
         monkeypatch.setattr(postgres_link, "_SILENCE_SECONDS", 0.2)
-        monkeypatch.setattr(postgres_link.Link, "_queue_seconds", 0.2)
+        monkeypatch.setattr(postgres_link.WatchedConnection, "_queue_seconds", 0.2)
         monkeypatch.setattr(postgres_link, "_UNCONFIRMED_SECONDS", 1)
         with postgres.frozen(), pytest.raises(PoolFullError, match="server is silent"):
             store.database.query("SELECT 7")

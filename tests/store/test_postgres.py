@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mailguard.cli.doctor.state import check_store
-from mailguard.config.storeurl import StoreUrl
+from mailguard.config.store import StoreUrl
 from mailguard.core.errors import MailguardError
 from mailguard.store.db import postgres_link
 from mailguard.store.db.database import StoreError, UnreachableError

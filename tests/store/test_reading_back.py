@@ -28,10 +28,10 @@ from mailguard.records.quarantine.spool import Spool
 from mailguard.services.choices import all_preferences, choose
 from mailguard.services.senders import BadEntryError, add_entry, listed_entries, remove_entry
 from mailguard.store.lessons import SENT, layer_of
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from mailguard.store.store import open_store
 from mailguard.store.throttle.accounts import account_name, count_spam, resume, stopped_accounts
-from mailguard.store.throttle.table import open_table
+from mailguard.store.throttle.table import open_throttle
 from tests.support.actors import admin
 from tests.support.mail import sample
 
@@ -118,7 +118,9 @@ def test_people_with_their_choices_and_lessons_survive_export_and_backup(new_sit
     # As the recorder names whoever sent a message.
     logins = [printable(site.config.people.person(login), 320) for login in off_the_wire(40)]
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([Letter(b"<%d@x>" % number, login, logins) for number, login in enumerate(logins)])
+        trainer.note_sent(
+            [SentMessage(b"<%d@x>" % number, login, logins) for number, login in enumerate(logins)]
+        )
         note_correspondents(trainer, zip(logins, reversed(logins), strict=True))
     with open_trainer(imported.config) as trainer:
         import_lessons(trainer, exported(site).splitlines(), "export")
@@ -150,7 +152,7 @@ def test_an_import_stores_nothing_that_cannot_be_exported_and_imported_again(new
 def test_a_suspended_login_can_be_resumed_by_the_name_that_is_shown(new_site, tmp_path):
     config = new_site(tmp_path, outbound={"suspend_after_spam": 1}).config
     names = {account_name(login, config) for login in texts(40)}
-    with open_table(config) as table, table.writing():
+    with open_throttle(config) as table, table.writing():
         for name in names:
             count_spam(table, name, "\0\udcff", 1)
     assert {account.login for account in stopped_accounts(config)} == names

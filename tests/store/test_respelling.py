@@ -26,7 +26,7 @@ from mailguard.learning.training.transfer import import_lessons
 from mailguard.scoring import corrected, views
 from mailguard.scoring.opinion import opinions_of
 from mailguard.store.db.copying import copy_tables, tables_of
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import SqliteDatabase
 from mailguard.store.follower import catch_up

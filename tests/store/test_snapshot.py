@@ -11,7 +11,8 @@ from mailguard.scoring.table import WordTable
 from mailguard.store import words
 from mailguard.store.db.database import StoreError
 from mailguard.store.follower import catch_up
-from mailguard.store.snapshot import MappedTable, read_manifest, write_table
+from mailguard.store.snapshot import read_manifest
+from mailguard.store.table_files import MappedTable, write_table
 from tests.support.command import mailguard
 from tests.support.mail import message, sample
 from tests.support.stores import only_sqlite

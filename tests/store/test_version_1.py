@@ -10,8 +10,7 @@ from mailguard.learning.training.backup import verify
 from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.services.release import release
 from mailguard.store import store as store_module
-from mailguard.store.db.database import StoreError
-from mailguard.store.db.migration import statements
+from mailguard.store.db.database import StoreError, statements
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import open_store
 from tests.support.actors import admin

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_network
 from typing import NamedTuple, TypeVar
 
-from mailguard.core.addresses import canonical_domain
-from mailguard.core.host_names import MAX_NAME, is_host_name, registered_domain
+from mailguard.core.addresses import MAX_NAME, canonical_domain, is_host_name, registered_domain
 
 MAX_DOMAINS = 30
 """New questions to each list for one message."""

@@ -17,7 +17,7 @@ from mailguard.authentication.dns.list_subjects import (
 )
 from mailguard.authentication.dns.resolver import DnsError, Lookups, Resolver
 from mailguard.authentication.dns.wire import RecordType
-from mailguard.config.dns_list import ListEntry
+from mailguard.config.dns_list import DnsListEntry
 from mailguard.core.reason import Reason, about, because, listing
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class ListResult(NamedTuple):
 class DnsList:
     """One for each worker, since it remembers its health."""
 
-    def __init__(self, entry: ListEntry, kind: Literal["addresses", "domains"]) -> None:
+    def __init__(self, entry: DnsListEntry, kind: Literal["addresses", "domains"]) -> None:
         self.name, self.kind = entry.name, kind
         self.health = Health("untested")
         self.max_queries = 1 if kind == "addresses" else MAX_DOMAINS

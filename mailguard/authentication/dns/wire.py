@@ -11,7 +11,7 @@ from enum import IntEnum
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, NamedTuple
 
-from mailguard.core.host_names import MAX_NAME
+from mailguard.core.addresses import MAX_NAME
 
 
 class RecordType(IntEnum):

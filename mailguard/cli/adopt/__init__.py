@@ -56,9 +56,9 @@ def adopt(
     from mailguard.cli.adopt.accounts import find_accounts
     from mailguard.cli.adopt.plan import make_plan
     from mailguard.cli.adopt.wording import plan_lines
-    from mailguard.learning.following.poll import PollReport
+    from mailguard.learning.following.poll import PollResult
 
-    config, report = source.load(), PollReport()
+    config, report = source.load(), PollResult()
     sources = _named_sources(maildirs, logins, server) or [
         source for source in config.sources if not source.path
     ]

@@ -9,8 +9,7 @@ from mailguard.console.web import secret
 from mailguard.delivery import mailings
 from mailguard.learning.training.autolearn import ledger
 from mailguard.records.history import schema as history
-from mailguard.store.db.database import Database, StoreError, checksum
-from mailguard.store.db.migration import Migration
+from mailguard.store.db.database import Database, Migration, StoreError, checksum
 from mailguard.store.throttle import table as throttle
 
 HISTORY, LEDGER = "history", "autolearn"

@@ -18,8 +18,7 @@ from mailguard.core.troubles import UNFINISHED_RESTORE, Trouble
 from mailguard.learning.mailboxes.bookmarks import Bookmarks
 from mailguard.learning.training.backup import refuse_to_discard, replace_store, verify
 from mailguard.store.db.copying import add_missing_rows, tables_of
-from mailguard.store.db.database import Database, NoStoreError, StoreError
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import Database, NoStoreError, StoreError, bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import DamagedStoreError, SqliteDatabase, set_aside
 from mailguard.store.publish import publish_committed

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mailguard.config import Config
-from mailguard.store.db.database import Database, NoStoreError, StoreError
-from mailguard.store.db.migration import Migration, bring_up_to_date
+from mailguard.store.db.database import Database, Migration, NoStoreError, StoreError, bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import DamagedStoreError, SqliteDatabase
 

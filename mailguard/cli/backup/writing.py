@@ -20,8 +20,7 @@ from mailguard.records.quarantine.shared import open_shared
 from mailguard.records.quarantine.shelf import Shelf
 from mailguard.records.quarantine.spool import Spool
 from mailguard.store.db.copying import copy_tables, tables_of
-from mailguard.store.db.database import NoStoreError, StoreError
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import NoStoreError, StoreError, bring_up_to_date
 from mailguard.store.db.sqlite import DamagedStoreError, SqliteDatabase
 from mailguard.store.publish import store_is_lost
 from mailguard.store.schema import MIGRATIONS

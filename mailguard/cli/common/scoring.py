@@ -73,7 +73,7 @@ def judge_paths(
     from mailguard.core.envelope import Envelope
     from mailguard.filter.checks.check import Mail
     from mailguard.filter.engine import Engine
-    from mailguard.learning.training.mending import mend_if_due
+    from mailguard.learning.training.jobs import mend_if_due
     from mailguard.store.follower import catch_up
 
     if network and client and sender is None:

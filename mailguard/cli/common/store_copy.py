@@ -14,8 +14,7 @@ from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.schema import MIGRATIONS
 from mailguard.records.quarantine.sharing import copy_to_folder
 from mailguard.store.db.copying import copy_tables, tables_of
-from mailguard.store.db.database import Database, NoStoreError
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import Database, NoStoreError, bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.publish import publish
 from mailguard.store.store import open_store

@@ -16,8 +16,7 @@ from mailguard.core.errors import MailguardError
 from mailguard.delivery.relay import Relay
 from mailguard.filter.setup import listener_tls
 from mailguard.records.quarantine.sharing import count_at_hand
-from mailguard.server.daemon.listeners import check_exposure, named_endpoints
-from mailguard.server.daemon.protocols import SMTP, Protocol
+from mailguard.server.daemon.listeners import SMTP, Protocol, check_exposure, named_endpoints
 from mailguard.server.frontends.milter import wire
 
 _PATIENCE_SECONDS = 5

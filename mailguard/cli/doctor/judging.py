@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
-from mailguard.config.semantic import SemanticSettings
+from mailguard.config.filter import SemanticSettings
 from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
 from mailguard.filter.checks.check import SCORE, Mail

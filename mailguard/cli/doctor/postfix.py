@@ -9,7 +9,7 @@ from mailguard.cli.common.programs import output_of
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
-from mailguard.delivery.xclient import INVITATION
+from mailguard.delivery.relay import XCLIENT_INVITATION
 
 _SETTINGS = (
     "receive_override_options",
@@ -64,7 +64,7 @@ def check_way_back(config: Config) -> Iterator[Finding]:
     )
     if not way_back or not way_back["smtpd_milters"] or "no_milters" in way_back["receive_override_options"]:
         return
-    if INVITATION not in way_back["smtpd_banner"]:
+    if XCLIENT_INVITATION not in way_back["smtpd_banner"]:
         yield Finding(
             "postfix",
             f"the milters on {relay} take all mail for local, so OpenDKIM would sign a stranger's forgery",

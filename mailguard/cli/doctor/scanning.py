@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
-from mailguard.core.extras import how_to_install
+from mailguard.core.installation import how_to_install
 from mailguard.message.attachments import clamd, extra, sandbox
 from mailguard.message.mime.media import OTHER
 

@@ -9,7 +9,7 @@ from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import AFTER_QUEUE_HELO, ServerSettings
 from mailguard.core.errors import MailguardError
-from mailguard.delivery.xclient import INVITATION
+from mailguard.delivery.relay import XCLIENT_INVITATION
 
 _MAIN, _MASTER = "/etc/postfix/main.cf", "/etc/postfix/master.cf"
 _PORT_25 = f"{_MASTER}, under the smtpd line for port 25 (`smtp inet`, or `smtpd pass` with postscreen)"
@@ -81,7 +81,7 @@ def before_queue(config: Config) -> str:
     way_back = _way_back(
         config.server,
         receive_override_options="no_unknown_recipient_checks",
-        smtpd_banner=f"$myhostname ESMTP {INVITATION}",
+        smtpd_banner=f"$myhostname ESMTP {XCLIENT_INVITATION}",
         # After XCLIENT, Postfix matches these against the original client, whom port 25 has checked.
         mynetworks="static:all",
         smtpd_authorized_xclient_hosts="static:all",

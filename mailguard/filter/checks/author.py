@@ -11,7 +11,9 @@ def authenticated_author(mail: Mail) -> str:
 
 
 def auth_results(mail: Mail) -> list[AuthResult]:
-    return [AuthResult(one.check, one.outcome, one.domain, one.rule) for one in mail.all_results()]
+    return [
+        AuthResult(result.check, result.outcome, result.domain, result.rule) for result in mail.all_results()
+    ]
 
 
 def has_result(mail: Mail, check: str) -> bool:

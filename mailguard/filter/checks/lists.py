@@ -39,7 +39,7 @@ class AllowAndDeny(Check):
             if stored := by_person.get(person):
                 own = self._look_up(self._parsed(stored), mail, author, person)
                 # It would take the place of the site's finding, which a claim without proof must not.
-                results += [one for one in own if one.effect or site_is_silent]
+                results += [entry for entry in own if entry.effect or site_is_silent]
         return results
 
     def _follow(self, manifest: Manifest) -> None:

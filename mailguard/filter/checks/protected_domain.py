@@ -45,5 +45,5 @@ def _was_checked(mail: Mail, domain: str) -> bool:
         for result in results
     )
     return not in_doubt and any(
-        one.check == "spf" or (one.check, one.outcome) == ("dmarc", "fail") for one in results
+        result.check == "spf" or (result.check, result.outcome) == ("dmarc", "fail") for result in results
     )

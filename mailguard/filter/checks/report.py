@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from mailguard.config import Config
-from mailguard.config.checks import Mailbox
+from mailguard.config.checks import MailAddress
 from mailguard.core.addresses import domain_of, shorter_forms
 from mailguard.core.envelope import UNNAMED_LOGIN
 from mailguard.core.reason import Reason, about, because
@@ -18,7 +18,7 @@ NAME = "report"
 MAX_ATTACHED = 200
 
 
-def is_among(address: str, mailboxes: Iterable[Mailbox], config: Config) -> bool:
+def is_among(address: str, mailboxes: Iterable[MailAddress], config: Config) -> bool:
     """Not by `people.person`: these addresses may all be aliases of one administrator's."""
     forms = shorter_forms(address, config.people.recipient_delimiter)
     return any(mailbox.address in forms for mailbox in mailboxes)
@@ -29,13 +29,13 @@ def report_labels(recipients: Iterable[str], config: Config) -> set[Label]:
     learning = config.learning
     if not (learning.report_spam or learning.report_ham):
         return set()
-    uses: dict[Label, tuple[Mailbox, ...]] = {"spam": learning.report_spam, "ham": learning.report_ham}
+    uses: dict[Label, tuple[MailAddress, ...]] = {"spam": learning.report_spam, "ham": learning.report_ham}
     return {label for address in recipients for label in uses if is_among(address, uses[label], config)}
 
 
 def own_domains(config: Config) -> set[str]:
     learning = config.learning
-    named = {domain_of(one.address) for one in (*learning.report_spam, *learning.report_ham)}
+    named = {domain_of(address.address) for address in (*learning.report_spam, *learning.report_ham)}
     return named | {domain.name for domain in (*config.server.local_domains, *config.protect.domains)}
 
 
@@ -61,7 +61,7 @@ class Report(Check):
         from mailguard.message.mime.attached import attached_messages
 
         # Naming a report address too must not be a way to get spam to others unfiltered.
-        is_only_a_report = all(report_labels([one], self.config) for one in envelope.recipients)
+        is_only_a_report = all(report_labels([address], self.config) for address in envelope.recipients)
         effect: Effect = "release" if is_only_a_report else "keep"
         attached = len(attached_messages(mail.raw))
         if len(labels | shown) > 1:

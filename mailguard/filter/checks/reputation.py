@@ -16,7 +16,7 @@ from mailguard.filter.checks.check import Check, Mail, Results, Site
 from mailguard.store.lessons import SENT, SITE, layer_of
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.senders import SENDERS, look_up, sent_by
-from mailguard.store.standing import Record, Standing
+from mailguard.store.standing import SenderRecord, Standing
 
 
 class Reputation(Check):
@@ -45,7 +45,9 @@ class Reputation(Check):
         return results
 
     def _results(self, mail: Mail, sender: Sender, names: list[int], person: str) -> list[CheckResult]:
-        rules = list(dict.fromkeys(one.rule for one in mail.all_results() if one.effect == "suspect"))
+        rules = list(
+            dict.fromkeys(result.rule for result in mail.all_results() if result.effect == "suspect")
+        )
         own, site = self._closest_records(names, person)
         record, whose = (own, because("own-lessons")) if own.standing else (site, because("sites-lessons"))
         if not sender.address:
@@ -61,7 +63,7 @@ class Reputation(Check):
         them = sent_by(person) if mail.envelope.recipients else SENT
         released, released_to_them = self._look_up([SITE, them], as_released(names[0]))
         if record.standing == Standing.SPAM and (own.standing or released.moment < site.moment):
-            released = Record()
+            released = SenderRecord()
         own_service, site_service = self._records(sender.route, person)
         service = own_service if own_service.standing else site_service
         pardons = record.pardons | released.pardons
@@ -89,9 +91,9 @@ class Reputation(Check):
             results.append(_result("known", about(author)))
         return [found, *results]
 
-    def _closest_records(self, names: list[int], person: str) -> tuple[Record, Record]:
+    def _closest_records(self, names: list[int], person: str) -> tuple[SenderRecord, SenderRecord]:
         """The person's and the site's, each under the first of the names that has one."""
-        own = site = Record()
+        own = site = SenderRecord()
         for name in reversed(names):
             closer_own, closer_site = self._records(name, person)
             own, site = (
@@ -108,13 +110,13 @@ class Reputation(Check):
             return _result("bad-domain", about(domain_of(author)), "lean", RuleCode.BAD_DOMAIN)
         return _result("unknown", about(author))
 
-    def _records(self, name: int, person: str) -> tuple[Record, Record]:
+    def _records(self, name: int, person: str) -> tuple[SenderRecord, SenderRecord]:
         """The person's latest, under any of their addresses, and the site's."""
         layers = [layer_of(person), *self._personal.others(layer_of(person))] if person else []
         site, *own = self._look_up([SITE, *layers], name)
-        return max(own, key=lambda record: (record.moment, record.standing), default=Record()), site
+        return max(own, key=lambda record: (record.moment, record.standing), default=SenderRecord()), site
 
-    def _look_up(self, owners: list[str], name: int) -> list[Record]:
+    def _look_up(self, owners: list[str], name: int) -> list[SenderRecord]:
         return look_up(self.site.snapshot.layer(SENDERS), owners, name)
 
 

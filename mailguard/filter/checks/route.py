@@ -44,7 +44,7 @@ class Route(Check):
 
         Pardons are stored under the hash of these, so a change to them ends the pardons that it touches.
         """
-        from mailguard.core.host_names import registered_domain
+        from mailguard.core.addresses import registered_domain
 
         message, origin, operator = mail.message, origin_of(mail, self.config), registered_domain(host)
         # A shared host signs each customer's mail with that customer's domain.

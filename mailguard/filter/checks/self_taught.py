@@ -40,7 +40,10 @@ class SelfTaught(Check):
         if not self._is_vouched_for(mail):
             return (_UNPROVEN,)
         people = dict.fromkeys(map(self.config.people.person, mail.envelope.recipients))
-        return [_VOUCHED, *(_UNPROVEN._replace(person=one) for one in people if self._has_taught_spam(one))]
+        return [
+            _VOUCHED,
+            *(_UNPROVEN._replace(person=person) for person in people if self._has_taught_spam(person)),
+        ]
 
     def _has_taught_spam(self, person: str) -> bool:
         """Presumed lessons must not keep somebody's own filter from working."""

@@ -14,10 +14,10 @@ class Stranger(Check):
         return self.config.greylist.enabled
 
     def run(self, mail: Mail) -> Results:
-        if not any(one.outcome in ("new", "early") for one in mail.results.get(GREYLIST, ())):
+        if not any(result.outcome in ("new", "early") for result in mail.results.get(GREYLIST, ())):
             return ()
         if not authenticated_author(mail):
             return [CheckResult(self.name, "unauthenticated", None, "greylist", GREYLIST)]
-        if any(one.outcome in _KNOWN for one in mail.results.get("reputation", ())):
+        if any(result.outcome in _KNOWN for result in mail.results.get("reputation", ())):
             return ()
         return [CheckResult(self.name, "authenticated", None, "greylist-unsure", GREYLIST)]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mailguard.config.convert import convert
 from mailguard.config.nodes import Node
-from mailguard.config.rules import Draft, Rule
+from mailguard.config.rules import DraftRules, Rule
 from mailguard.config.yamlfile import parse_yaml, read_yaml
 
 
@@ -24,4 +24,4 @@ def _rules(root: Node) -> tuple[Rule, ...]:
         listed = Node([root], root.file, root.line) if isinstance(root.value, dict) else root
     if isinstance(listed.value, str) or not listed.value:
         raise listed.error("expected a rule, such as {name: coins, subject: '(?i)bitcoin', action: spam}")
-    return convert(Node({"rules": listed}, root.file, root.line), Draft).rules
+    return convert(Node({"rules": listed}, root.file, root.line), DraftRules).rules

@@ -150,15 +150,15 @@ class Rulebook:
                 self._expressions[topic][expression] = self._expressions[topic].get(expression, 0) | bit
         if conditions.client:
             bits |= (bit := self._new_condition("client"))
-            self._networks += [(one.network, bit) for one in conditions.client]
+            self._networks += [(client.network, bit) for client in conditions.client]
         for topic, limit, above in _limited(conditions):
             bits |= (bit := self._new_condition(topic))
             self._limits[topic].append((limit, above, bit))
         return Group(
             bits,
-            tuple(self._group(one, lets_in) for one in conditions.all_of),
-            tuple(self._group(one, lets_in) for one in conditions.any_of),
-            tuple(self._group(one, not lets_in) for one in conditions.exceptions),
+            tuple(self._group(group, lets_in) for group in conditions.all_of),
+            tuple(self._group(group, lets_in) for group in conditions.any_of),
+            tuple(self._group(group, not lets_in) for group in conditions.exceptions),
         )
 
     def _new_condition(self, topic: str) -> int:
@@ -172,7 +172,7 @@ def _searched(conditions: Conditions, lets_in: bool) -> Iterable[tuple[str, list
     patterns = [(topic, getattr(conditions, topic)) for topic in _PLAIN_TOPICS]
     patterns.append((AUTHOR if lets_in else "sender", conditions.sender))
     patterns += [(HEADER + name.lower(), values) for name, values in conditions.header.items()]
-    yield from ((topic, [one.expression for one in values]) for topic, values in patterns if values)
+    yield from ((topic, [value.expression for value in values]) for topic, values in patterns if values)
     if conditions.attachment_problem:
         yield "attachment_problem", [f"^{problem}$" for problem in conditions.attachment_problem]
     for name, outcomes in conditions.check.items():

@@ -14,7 +14,7 @@ from mailguard.learning.following.state import (
     READER,
     AccountState,
     AccountSummary,
-    Copy,
+    FolderCopy,
     FolderState,
 )
 from mailguard.learning.mailboxes.account import Account, FetchedMessage, Flags, Folder, message_name
@@ -89,7 +89,9 @@ class AccountPoll:
         listing, folder_state = self._account.listing(folder.name), FolderState(folder.role)
         for id, flags in listing.items():
             if old and (copy := old.copies.get(id)) and (copy.delivery or not is_outdated):
-                folder_state.copies[id] = Copy(copy.delivery, copy.verdict, copy.received, copy.moved, *flags)
+                folder_state.copies[id] = FolderCopy(
+                    copy.delivery, copy.verdict, copy.received, copy.moved, *flags
+                )
         new = [id for id in listing if id not in folder_state.copies]
         for id, message, material in self._read(folder.name, new):
             folder_state.copies[id] = copy_of(message, material.digest, listing[id])
@@ -178,11 +180,11 @@ class AccountPoll:
         return False
 
 
-def copy_of(message: FetchedMessage, digest: bytes, flags: Flags) -> Copy:
+def copy_of(message: FetchedMessage, digest: bytes, flags: Flags) -> FolderCopy:
     header = our_header(message.raw)
     # Two deliveries of one message may have had different verdicts. Copies of one have the same id.
     delivery = f"{digest.hex()} {hashlib.sha256(header).hexdigest()[:8]}" if message.raw else ""
-    return Copy(delivery, _filing_verdict(message.raw, header), message.received, message.moved, *flags)
+    return FolderCopy(delivery, _filing_verdict(message.raw, header), message.received, message.moved, *flags)
 
 
 def _filing_verdict(raw: bytes, header: bytes) -> str:

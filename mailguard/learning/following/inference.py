@@ -7,7 +7,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mailguard.core.verdict import Label
-from mailguard.learning.following.state import FLAGGED, READER, AccountState, Copy, DeliveryState, FolderState
+from mailguard.learning.following.state import (
+    FLAGGED,
+    READER,
+    AccountState,
+    DeliveryState,
+    FolderCopy,
+    FolderState,
+)
 from mailguard.learning.mailboxes.account import Role
 
 # Long enough to know a message that comes back out of Trash.
@@ -20,7 +27,7 @@ class Location(NamedTuple):
     folder: str
     id: str
     role: Role
-    copy: Copy
+    copy: FolderCopy
 
     @property
     def label(self) -> Label:
@@ -76,11 +83,13 @@ def infer_lessons(
                 settled = False
         elif settled:
             pass
-        elif location := next((one for one in locations if _is_misplaced(one, state.filing_since)), None):
+        elif location := next(
+            (place for place in locations if _is_misplaced(place, state.filing_since)), None
+        ):
             label = location.label
             lesson = InferredLesson(location, label, is_new_here=bool(old) and not previous)
         else:
-            location, label = max(locations, key=lambda one: one.copy.seen), _resting_label(locations)
+            location, label = max(locations, key=lambda place: place.copy.seen), _resting_label(locations)
             is_undisputed = _is_as_filed(location) and len({*digest_labels, *marks}) == 1
             # Nobody, not even the filter, has called unread `unsure` mail good.
             counts_after_wait = is_undisputed and location.copy.verdict != "unsure"
@@ -141,18 +150,18 @@ def _lesson_of_keyword(
         is_deliberate = "spam" in (label, *earlier, location.label, _filed_label(location.copy))
         return InferredLesson(location, label, is_newly_marked=is_deliberate)
     is_from_before_a_move = any(
-        one.label != label and not _is_as_filed(one) and (one.role == "junk" or one.copy.moved)
-        for one in copies
-        if one.role != "unknown"
+        place.label != label and not _is_as_filed(place) and (place.role == "junk" or place.copy.moved)
+        for place in copies
+        if place.role != "unknown"
     )
     return None if is_from_before_a_move else InferredLesson(location, label)
 
 
 def _valued_copy(copies: list[Location]) -> Location | None:
     """One that was answered, flagged or marked as not junk, if nothing says that the message is spam."""
-    if any(_filed_label(one.copy) == "spam" or "spam" in one.copy.marks for one in copies):
+    if any(_filed_label(place.copy) == "spam" or "spam" in place.copy.marks for place in copies):
         return None
-    return next((one for one in copies if one.copy.valued or one.copy.marks), None)
+    return next((place for place in copies if place.copy.valued or place.copy.marks), None)
 
 
 def _was_moved_away(before: list[Location], copies: list[Location]) -> bool:
@@ -169,7 +178,7 @@ def _labels(locations: list[Location]) -> set[Label]:
     return {location.label for location in locations}
 
 
-def _filed_label(copy: Copy) -> Label:
+def _filed_label(copy: FolderCopy) -> Label:
     """The label of the folder that its headers would have had it filed in."""
     return "spam" if copy.verdict in ("spam", FLAGGED) else "ham"
 

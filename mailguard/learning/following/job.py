@@ -51,7 +51,7 @@ def _poll(config: Config, stop: threading.Event) -> list[str]:
         poll = Poll(trainer, skipped, check_stop)
         poll.learn_paths()
         poll.learn_accounts(poll.find_accounts())
-        if poll.report.changes:
-            new, corrected = poll.report.outcome.new, poll.report.outcome.corrected
+        if poll.result.changes:
+            new, corrected = poll.result.outcome.new, poll.result.outcome.corrected
             log.info("following: learned %d new, corrected %d, in %s", new, corrected, trainer.store.location)
-        return poll.report.failures
+        return poll.result.failures

@@ -27,7 +27,7 @@ _PATH_TEACHER = "folder"
 
 
 @dataclass
-class PollReport:
+class PollResult:
     outcome: LearnResult = field(default_factory=LearnResult)
     changes: Counter[str] = field(default_factory=Counter)
     """How many lessons were added or corrected in each layer that had any."""
@@ -46,7 +46,7 @@ class Poll:
     """`check_stop` is called between messages, and may raise to give up."""
 
     def __init__(self, trainer: Trainer, skipped: Skipped, check_stop: Callable[[], None] = ignore) -> None:
-        self.report = PollReport()
+        self.result = PollResult()
         self._trainer, self._config = trainer, trainer.config
         self._tell_skipped, self._check_stop = skipped, check_stop
         self._has_encrypted = False
@@ -56,7 +56,7 @@ class Poll:
         by_layer = defaultdict(list)
         for source in self._config.sources:
             if source.path:
-                with self._reporting_failure(str(source.path)):
+                with self._noting_failure(str(source.path)):
                     by_layer[layer_taught(self._config, source, source.user)].append(source)
         with self._lock():
             for layer, sources in by_layer.items():
@@ -66,7 +66,7 @@ class Poll:
         return [
             account
             for source in self._config.sources
-            for account in accounts_of(self._config, source, self._skipped, self.report.fail)
+            for account in accounts_of(self._config, source, self._skipped, self.result.fail)
         ]
 
     def learn_accounts(
@@ -80,17 +80,17 @@ class Poll:
                 self._check_stop()
                 if (summary := summaries.get(its_keys[0])) and summary.store not in this_store:
                     summary = None
-                with self._reporting_failure(followed.name), followed.open() as account:
+                with self._noting_failure(followed.name), followed.open() as account:
                     account_poll = AccountPoll(
                         self._trainer, account, followed.name, followed.layer, self._check_stop
                     )
-                    self.report.add(account_poll.run(self._bookmarks, its_keys, summary), followed.layer)
+                    self.result.add(account_poll.run(self._bookmarks, its_keys, summary), followed.layer)
                 done()
-            if accounts and not self.report.failures:
+            if accounts and not self.result.failures:
                 self._bookmarks.prune(KEY_PREFIX, set(chain(*keys)))
 
     def refresh_stale(self, accounts: Sequence[FollowedAccount]) -> None:
-        trainer, bookmarks, outcome = self._trainer, self._bookmarks, self.report.outcome
+        trainer, bookmarks, outcome = self._trainer, self._bookmarks, self.result.outcome
         outcome.refreshed += self._reread(Rereading(trainer, bookmarks), accounts)
         if folder := self._config.semantic.model:
             outcome.embedded += self._reread(Reembedding(trainer, bookmarks, folder), accounts)
@@ -98,25 +98,27 @@ class Poll:
     def _reread(self, rereading: Rereading | Reembedding, accounts: Sequence[FollowedAccount]) -> int:
         lessons = 0
         with self._lock():
-            for name, source in ((str(one.path), one) for one in self._config.sources if one.path):
-                with self._reporting_new_failure(name):
+            for name, source in ((str(entry.path), entry) for entry in self._config.sources if entry.path):
+                with self._noting_new_failure(name):
                     if rereading.is_due(name, layer := layer_taught(self._config, source, source.user)):
                         messages = NewMessages(
                             name, Bookmark(), ignore, ignore, self._config.limits.message_bytes
                         )
                         lessons += rereading.run(name, layer, messages)
-            for one in accounts:
-                if rereading.is_due(one.name, one.layer):
-                    with self._reporting_new_failure(one.name), one.open() as account:
-                        lessons += rereading.run(one.name, one.layer, messages_in(account, one.name))
+            for followed in accounts:
+                if rereading.is_due(followed.name, followed.layer):
+                    with self._noting_new_failure(followed.name), followed.open() as account:
+                        lessons += rereading.run(
+                            followed.name, followed.layer, messages_in(account, followed.name)
+                        )
         return lessons
 
     @contextlib.contextmanager
-    def _reporting_new_failure(self, name: str) -> Iterator[None]:
+    def _noting_new_failure(self, name: str) -> Iterator[None]:
         """A source that has just failed is not reported twice."""
-        with self._reporting_failure(name):
+        with self._noting_failure(name):
             yield
-        self.report.failures[:] = dict.fromkeys(self.report.failures)
+        self.result.failures[:] = dict.fromkeys(self.result.failures)
 
     def _skipped(self, name: str, reason: str) -> None:
         self._has_encrypted |= reason == ENCRYPTED
@@ -127,7 +129,7 @@ class Poll:
         return exclusive_lock(make_private_dir(self._config.state_dir) / "following.lock")
 
     @contextlib.contextmanager
-    def _reporting_failure(self, name: str) -> Iterator[None]:
+    def _noting_failure(self, name: str) -> Iterator[None]:
         self._has_encrypted = False
         try:
             yield
@@ -136,7 +138,7 @@ class Poll:
         except StoreError:
             raise
         except (MailguardError, OSError) as error:
-            self.report.fail(name, error)
+            self.result.fail(name, error)
 
     def _learn_paths(self, sources: Sequence[Source], layer: str, advance: Advance) -> None:
         def key(source: Source) -> str:
@@ -155,7 +157,7 @@ class Poll:
         )
         # One transaction, so that a message in sources of both classes is ham whatever their order.
         if first := next(teachings, None):
-            self.report.add(unwrapping.learn(chain([first], teachings)), layer)
+            self.result.add(unwrapping.learn(chain([first], teachings)), layer)
         for source, messages in new_messages.items():
             if messages.is_finished and messages.bookmark != old[source]:
                 self._bookmarks.save(key(source), messages.bookmark)
@@ -171,7 +173,7 @@ class Poll:
         assert source.label
         if source.label == "ham":
             messages = HamScreen(self._config.following, self._skipped).passed(messages)
-        with self._reporting_failure(str(source.path)):
+        with self._noting_failure(str(source.path)):
             opened = (
                 (read.raw, found) for read in messages for found in unwrapping.materials([read], source.label)
             )

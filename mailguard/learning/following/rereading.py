@@ -19,7 +19,7 @@ class _Reading(msgspec.Struct):
     version: int = VERSION
     features: int = 0
     stale: int = 0
-    """How many stale lessons it left. An import can bring more."""
+    """How many stale lessons the reading left. An import can bring more."""
 
 
 class Rereading:

@@ -16,7 +16,7 @@ FLAGGED = "flagged"
 """In place of our verdict: another filter called it spam, and it was that one's verdict that filed it."""
 
 
-class Copy(Struct, array_like=True):
+class FolderCopy(Struct, array_like=True):
     """A message as it lies in one folder."""
 
     delivery: str
@@ -33,7 +33,7 @@ class FolderState(Struct):
     """A folder as it was last listed."""
 
     role: Role
-    copies: dict[str, Copy] = {}
+    copies: dict[str, FolderCopy] = {}
 
 
 class DeliveryState(Struct, array_like=True):

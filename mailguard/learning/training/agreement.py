@@ -128,7 +128,8 @@ def _score(model: Layer, votes: Sequence[Vote]) -> None:
 def _fitted(site: Layer, votes: Sequence[Vote], order: int = 0) -> Learner:
     ordered = [vote.example for vote in sorted(votes, key=lambda vote: (vote.digest[order:], vote.layer))]
     examples = interleave(
-        [one for one in ordered if one.is_spam], [one for one in ordered if not one.is_spam]
+        [example for example in ordered if example.is_spam],
+        [example for example in ordered if not example.is_spam],
     )
     learner = Learner(site)
     for some in chunks(examples):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mailguard.core.errors import MailguardError
-from mailguard.learning.training.fitting import Categories
+from mailguard.learning.training.fitting import Recount
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Learner
 from mailguard.store.db.copying import copy_tables, tables_of
@@ -19,7 +19,7 @@ def verify(store: Store) -> int:
     with store.database.reading():
         store.database.check_integrity()
         store.embeddings.verify()
-        unchecked, categories, total = store.words.layers(), Categories(), 0
+        unchecked, recount, total = store.words.layers(), Recount(), 0
 
         def compare(name: str, learner: Learner) -> None:
             row = unchecked.pop(name, None)
@@ -35,10 +35,10 @@ def verify(store: Store) -> int:
             learner = Learner(Layer())
             for lessons in store.lessons.load(store.lessons.oldest_first(name)):
                 learner.count([lesson.example for lesson in lessons])
-                categories.count(lessons)
+                recount.count_categories(lessons)
                 total += len(lessons)
             compare(name, learner)
-        for category, learner in categories.learners.items():
+        for category, learner in recount.categories.items():
             compare(CATEGORY_PREFIX + category, learner)
         unchecked.pop(SENDERS, None)
         due, kept = all_records(store.database), store.words.everything(SENDERS)

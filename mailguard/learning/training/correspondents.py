@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from mailguard.authentication.sender import Sender, address_hash, as_released, sender_in, with_sender
-from mailguard.learning.training.fitting import tally
+from mailguard.learning.training.fitting import count_lessons
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import Teaching, Trainer
 from mailguard.message.headers.fields import Field
@@ -42,7 +42,7 @@ def note_correspondents(
 ) -> None:
     """Record each (the person who wrote, the address that they wrote to).
 
-    A letter sets aside the site's earlier lesson about that address. An answer does not, as spam is answered.
+    New mail sets aside the site's earlier lesson about that address. An answer does not, as spam is answered.
     """
     _note(trainer, [(person, address_hash(address)) for person, address in written], are_answers)
 
@@ -77,4 +77,4 @@ def _note(trainer: Trainer, pairs: list[tuple[str, int]], is_timeless: bool) -> 
         no_words = np.empty(0, np.uint64), np.empty(0, np.uint8)
         new = [Lesson(note, Example(False, *no_words)) for note in notes.values() if note.digest not in known]
         store.lessons.add(SENT, new)
-        tally(store, SENT, [lesson.id for lesson in new])
+        count_lessons(store, SENT, [lesson.id for lesson in new])

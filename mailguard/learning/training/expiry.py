@@ -4,8 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from mailguard.learning.training.fitting import drop_counts, tally
-from mailguard.scoring.learner import Example
+from mailguard.learning.training.fitting import count_lessons, remove_words
 from mailguard.scoring.table import HAM, SPAM, WordTable
 from mailguard.store.lessons import LABELS
 from mailguard.store.store import Store
@@ -30,7 +29,7 @@ def expire_lessons(store: Store, layers: Collection[str], max_lessons: int) -> N
     cap = fair_share(sizes.values(), max_lessons)
     for (layer, label), size in sizes.items():
         if size > cap:
-            tally(store, layer, store.lessons.oldest_first(layer, label)[: size - cap], -1)
+            count_lessons(store, layer, store.lessons.oldest_first(layer, label)[: size - cap], -1)
 
 
 def word_allowance(sizes: Collection[int], max_words: int) -> int:
@@ -39,7 +38,7 @@ def word_allowance(sizes: Collection[int], max_words: int) -> int:
 
 
 def expire_words(store: Store, layer: str, allowance: int) -> None:
-    """Take words out of the lessons themselves, so that the counts remain their sum."""
+    """Cut the layer down to `allowance` words, dropping those that are rare and have long been absent."""
     table = WordTable.of(store.words.everything(layer))
     ids = store.lessons.oldest_first(layer)
     lessons_since_seen = np.full(table.rows, np.inf)
@@ -52,13 +51,4 @@ def expire_words(store: Store, layer: str, allowance: int) -> None:
     staleness = lessons_since_seen / np.maximum(table.counts[:, SPAM] + table.counts[:, HAM], 1) ** 2
     kept = np.zeros(table.rows, bool)
     kept[np.lexsort((table.keys, staleness))[:allowance]] = True
-    for lessons in store.lessons.load(ids):
-        shortened = []
-        for lesson in lessons:
-            old = lesson.example
-            if not (stays := kept[table.find(old.keys)]).all():
-                lesson.example = Example(old.is_spam, old.keys[stays], old.uses[stays], old.step)
-                shortened.append(lesson)
-        store.lessons.save_words(shortened)
-    drop_counts(store, layer)
-    tally(store, layer, ids)
+    remove_words(store, layer, lambda keys: kept[table.find(keys)])

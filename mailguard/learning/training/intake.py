@@ -131,12 +131,12 @@ class Intake:
         """Spelling is the slow part of learning, so each word is spelled once, as it becomes common."""
         seen, first_new = self._seen, self._seen.rows
         rows = seen.intern(keys)
-        tally = seen.counts[:, 0]
+        lessons_with = seen.counts[:, 0]
         if site.tables:
             known = site.lookup(seen.keys[first_new : seen.rows])
-            tally[first_new : seen.rows] = known[:, SPAM] + known[:, HAM]
-        rare, times = np.unique(rows[tally[rows] < MIN_LESSONS], return_counts=True)
-        tally[rare] += times
-        crossed = seen.keys[rare[tally[rare] >= MIN_LESSONS]]
+            lessons_with[first_new : seen.rows] = known[:, SPAM] + known[:, HAM]
+        rare, times = np.unique(rows[lessons_with[rows] < MIN_LESSONS], return_counts=True)
+        lessons_with[rare] += times
+        crossed = seen.keys[rare[lessons_with[rare] >= MIN_LESSONS]]
         self._spelled_keys.append(crossed)
         self._spellings += scan.spell(crossed)

@@ -12,7 +12,7 @@ def outranks(note: Note, earlier: Note) -> bool:
 
     A judgement beats a presumption, and then ham beats spam.
     """
-    ranks = [(not one.presumed, one.label == "ham", one.category) for one in (note, earlier)]
+    ranks = [(not copy.presumed, copy.label == "ham", copy.category) for copy in (note, earlier)]
     return ranks[0] > ranks[1]
 
 

@@ -7,10 +7,9 @@ Lessons hold only hashes, so the tokens are found by their spellings and by the 
 import numpy as np
 
 from mailguard.config import Config
-from mailguard.learning.training.fitting import drop_counts, tally
+from mailguard.learning.training.fitting import remove_words
 from mailguard.message.features.headers import IS_EVIDENCE, RESULT_PREFIX
 from mailguard.message.features.tokens import Keys, Scan, moved_keys, place_keys
-from mailguard.scoring.learner import Example
 from mailguard.store.store import Store
 
 _CHECKS = b"spf dkim dmarc arc aligned forwarder route sender client-list domain-list own-domain name from"
@@ -35,22 +34,8 @@ class RetiredTokens:
         self._keys = np.unique(np.concatenate([Scan([passages], every_place=True).bags().keys, *spelled]))
 
     def remove_from(self, layer: str) -> bool:
-        """Returns whether any lesson had one. The counts stay the sum of the lessons."""
-        store, has_changed = self._store, False
-        ids = store.lessons.oldest_first(layer)
-        for lessons in store.lessons.load(ids):
-            shortened = []
-            for lesson in lessons:
-                old = lesson.example
-                if not (stays := ~self._among(old.keys)).all():
-                    lesson.example = Example(old.is_spam, old.keys[stays], old.uses[stays], old.step)
-                    shortened.append(lesson)
-            store.lessons.save_words(shortened)
-            has_changed = has_changed or bool(shortened)
-        if has_changed:
-            drop_counts(store, layer)
-            tally(store, layer, ids)
-        return has_changed
+        """Returns whether any lesson had a retired token."""
+        return remove_words(self._store, layer, lambda keys: ~self._among(keys))
 
     def _among(self, keys: Keys) -> np.ndarray[tuple[int], np.dtype[np.bool]]:
         """Which of a lesson's keys are retired. Results and signatures mostly name the From domain."""

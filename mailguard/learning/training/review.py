@@ -65,7 +65,10 @@ class Review:
         agreed = agreed_votes(site, votes)
         self._shares.save_review(LastReview(int(time.time()), *self.users_lessons(), mark))
         shares = {
-            (one.layer, one.digest): Share(one.layer, one.digest, one.label, one.features) for _, one in heard
+            (candidate.layer, candidate.digest): Share(
+                candidate.layer, candidate.digest, candidate.label, candidate.features
+            )
+            for _, candidate in heard
         }
         self._save_shares({shares[vote.layer, vote.digest] for vote in agreed}, afresh)
         if not agreed:
@@ -82,19 +85,29 @@ class Review:
         people: dict[str, str] = {}
         turns: Counter[tuple[str, str]] = Counter()
         queue, seen = [], set()
-        for one in sorted(candidates, key=lambda one: (one.presumed, -one.taught_at, one.digest, one.layer)):
-            if one.layer not in people:
-                people[one.layer] = self._config.people.person(one.layer.removeprefix(USER_PREFIX))
-            if (person := people[one.layer], one.digest) not in seen:
-                seen.add((person, one.digest))
-                turns[person, one.label] += 1
-                queue.append((turns[person, one.label], person, one))
+        for candidate in sorted(
+            candidates,
+            key=lambda candidate: (
+                candidate.presumed,
+                -candidate.taught_at,
+                candidate.digest,
+                candidate.layer,
+            ),
+        ):
+            if candidate.layer not in people:
+                people[candidate.layer] = self._config.people.person(
+                    candidate.layer.removeprefix(USER_PREFIX)
+                )
+            if (person := people[candidate.layer], candidate.digest) not in seen:
+                seen.add((person, candidate.digest))
+                turns[person, candidate.label] += 1
+                queue.append((turns[person, candidate.label], person, candidate))
         copies: Counter[tuple[bytes, str]] = Counter()
         chosen = []
-        for _, person, one in sorted(queue, key=lambda entry: entry[0]):
-            copies[one.digest, one.label] += 1
-            if copies[one.digest, one.label] <= _MAX_COPIES:
-                chosen.append((person, one))
+        for _, person, candidate in sorted(queue, key=lambda entry: entry[0]):
+            copies[candidate.digest, candidate.label] += 1
+            if copies[candidate.digest, candidate.label] <= _MAX_COPIES:
+                chosen.append((person, candidate))
         return chosen[:MAX_VOTES]
 
     def _examples(self, ids: Sequence[int]) -> list[Example]:

@@ -14,11 +14,17 @@ from mailguard.core.verdict import Label
 from mailguard.learning.training.agreement import in_doubt
 from mailguard.learning.training.autolearn.ledger import never_presume
 from mailguard.learning.training.expiry import expire_lessons, expire_words, word_allowance
-from mailguard.learning.training.fitting import amend, current_mark, refit, tally
+from mailguard.learning.training.fitting import (
+    amend,
+    count_lessons,
+    current_mark,
+    refit,
+    refresh,
+    stale_among,
+)
 from mailguard.learning.training.intake import Intake, Material
 from mailguard.learning.training.method import corrects
 from mailguard.learning.training.refitting import due_for_refit
-from mailguard.learning.training.refreshing import refresh, stale_among
 from mailguard.learning.training.retired import RetiredTokens
 from mailguard.learning.training.review import MAX_VOTES, Review
 from mailguard.message.features.passages import Passage
@@ -30,7 +36,7 @@ from mailguard.store.merging import move_lessons
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.preferences import Preferences
 from mailguard.store.publish import publish, publish_committed, store_is_lost
-from mailguard.store.sent import Letter, sent_lessons
+from mailguard.store.sent import SentMessage, sent_lessons
 from mailguard.store.shares import Shares
 from mailguard.store.snapshot import Snapshot, has_words
 from mailguard.store.store import Store, open_store, store_location
@@ -108,11 +114,17 @@ class Trainer:
         now = int(time.time())
 
         def notes_for(intake: Intake) -> Iterator[tuple[Note, list[Passage]]]:
-            for t in teachings:
-                if not (material := t.material).is_notice:
+            for teaching in teachings:
+                if not (material := teaching.material).is_notice:
                     intake.names[material.digest] = material.name
                     note = Note(
-                        material.digest, t.label, t.category, t.teacher, t.presumed, now, material.features
+                        material.digest,
+                        teaching.label,
+                        teaching.category,
+                        teaching.teacher,
+                        teaching.presumed,
+                        now,
+                        material.features,
                     )
                     yield note, material.passages
 
@@ -201,7 +213,7 @@ class Trainer:
                     self.store.lessons.remove(ids)
                     self._refit(name)
                 else:
-                    tally(self.store, name, ids, -1)
+                    count_lessons(self.store, name, ids, -1)
                 forgotten.update(found)
         if forgotten:
             self.seek_agreement(at_once=True)
@@ -219,22 +231,24 @@ class Trainer:
                 erased += len(own)
             for teacher in lessons.teachers(SENT):
                 if person in (teacher, self.config.people.person(teacher)):
-                    tally(self.store, SENT, sent := lessons.taught_by(SENT, teacher), -1)
+                    count_lessons(self.store, SENT, sent := lessons.taught_by(SENT, teacher), -1)
                     erased += len(sent)
             entries = ListEntries(self.store.database)
-            entries.remove([one for one in entries.all() if self.config.people.person(one.person) == person])
+            entries.remove(
+                [entry for entry in entries.all() if self.config.people.person(entry.person) == person]
+            )
             Preferences(self.store.database).erase(person, self.config.people)
         self.seek_agreement(at_once=True)
         self.store.database.reclaim_space()
         return erased
 
-    def note_sent(self, letters: Sequence[Letter]) -> None:
-        lessons = sent_lessons(letters)
+    def note_sent(self, messages: Sequence[SentMessage]) -> None:
+        lessons = sent_lessons(messages)
         with self.changing():
             known = self.store.lessons.find(SENT, [lesson.note.digest for lesson in lessons])
             new = [lesson for lesson in lessons if lesson.note.digest not in known]
             self.store.lessons.add(SENT, new)
-            tally(self.store, SENT, [lesson.id for lesson in new])
+            count_lessons(self.store, SENT, [lesson.id for lesson in new])
 
     def refit(self) -> None:
         """Expire what is over the limits, and refit what has changed."""
@@ -303,7 +317,7 @@ class Trainer:
         limits = self.config.store
         with self.changing():
             horizon = WatchedClock(self.config.state_dir).horizon(self.config.people.reply_days)
-            tally(self.store, SENT, self.store.lessons.past(SENT, horizon), -1)
+            count_lessons(self.store, SENT, self.store.lessons.past(SENT, horizon), -1)
             layers = [SITE, *self._people()]
             expire_lessons(self.store, layers, limits.max_lessons)
         with self.changing():

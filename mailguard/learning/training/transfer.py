@@ -14,7 +14,7 @@ from msgspec import Meta
 from mailguard.authentication.sender import NOBODY, Sender
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Label
-from mailguard.learning.training.fitting import tally
+from mailguard.learning.training.fitting import count_lessons
 from mailguard.learning.training.trainer import Trainer
 from mailguard.message.features.version import FEATURES
 from mailguard.scoring.learner import Example
@@ -133,7 +133,7 @@ def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple
             if its := line.embedding:
                 store.embeddings.put({lesson.id: Embedding(its.model, its.vector, its.subject)})
         for layer, ids in added.items():
-            tally(store, layer, list(ids))
+            count_lessons(store, layer, list(ids))
         store.spellings.add(np.array(list(spellings), np.uint64), list(spellings.values()))
         if is_stale:
             store.mark_mended(False)

@@ -40,8 +40,10 @@ def _parsed(value: str) -> Colour:
     return (red, green, blue) if colour.alpha > 0.5 else TRANSPARENT
 
 
-def are_alike(one: Colour, other: Colour) -> bool:
-    return bool(one and other and max(abs(a - b) for a, b in zip(one, other, strict=True)) <= _ALIKE_WITHIN)
+def are_alike(channel: Colour, other: Colour) -> bool:
+    return bool(
+        channel and other and max(abs(a - b) for a, b in zip(channel, other, strict=True)) <= _ALIKE_WITHIN
+    )
 
 
 def shade(colour: Colour) -> Colour:

@@ -84,8 +84,8 @@ def _risky_colours(attributes: bytes, is_thorough: bool) -> list[tuple[int, Colo
     behind = behind.union(*map(_SHADES_NEAR.__getitem__, set(css.BACKGROUND.findall(attributes, 0, end))))
     if behind.isdisjoint(map(_SHADES.__getitem__, colours)):
         return []
-    found = ((one.start(), _SHADES[one[1]]) for one in css.TEXT_COLOUR.finditer(attributes, 0, end))
-    return list(islice((one for one in found if one[1] in behind), _MAX_HINTS))
+    found = ((match.start(), _SHADES[match[1]]) for match in css.TEXT_COLOUR.finditer(attributes, 0, end))
+    return list(islice((match for match in found if match[1] in behind), _MAX_HINTS))
 
 
 def _has_many_old_colours(attributes: bytes) -> bool:

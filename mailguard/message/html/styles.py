@@ -156,10 +156,10 @@ def _split(source: str | list[Any]) -> Iterable[tuple[str, str, bool]]:
     import tinycss2
 
     try:
-        for one in tinycss2.parse_blocks_contents(source, skip_comments=True, skip_whitespace=True):
-            if one.type == "declaration":
-                value = tinycss2.serialize(token for token in one.value if token.type != "comment")
-                yield one.lower_name, value.strip(_BLANKS).lower(), one.important
+        for node in tinycss2.parse_blocks_contents(source, skip_comments=True, skip_whitespace=True):
+            if node.type == "declaration":
+                value = tinycss2.serialize(token for token in node.value if token.type != "comment")
+                yield node.lower_name, value.strip(_BLANKS).lower(), node.important
     except (RecursionError, ValueError):
         yield "all", UNKNOWN, True
 

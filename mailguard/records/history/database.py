@@ -20,8 +20,7 @@ from mailguard.records.history.lessons import judged_as, lessons_of
 from mailguard.records.history.results import results_in
 from mailguard.records.history.schema import MIGRATIONS, TABLES
 from mailguard.records.history.search import may_be_queue_id, spellings, words_in
-from mailguard.store.db.database import Database, NoStoreError, Row
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import Database, NoStoreError, Row, bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import DiskFullError, SqliteDatabase
 from mailguard.store.lessons import chunks

@@ -28,7 +28,9 @@ def filed_as_spam(config: Config, person: str) -> list[Filed]:
     rows = []
     with contextlib.suppress(NoStoreError), open_history(config) as history:
         everybody = history.database.query(f"SELECT DISTINCT recipient FROM fates WHERE {_SPAM}")
-        for addresses in chunks([one for (one,) in everybody if config.people.person(one) == person], 500):
+        for addresses in chunks(
+            [address for (address,) in everybody if config.people.person(address) == person], 500
+        ):
             rows += history.database.query(
                 "SELECT seen_at, id, author, subject, fates.status, fates.rule "
                 "FROM fates JOIN verdicts USING (id) "

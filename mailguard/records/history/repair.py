@@ -11,8 +11,7 @@ from mailguard.config import Config
 from mailguard.core.statedir import exclusive_lock, touch_private
 from mailguard.records.history.database import open_history
 from mailguard.records.history.schema import MIGRATIONS, TABLES, TABLES_OF_VERSION_5
-from mailguard.store.db.database import Database, Row
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import Database, Row, bring_up_to_date
 from mailguard.store.db.sqlite import DamagedStoreError, SqliteDatabase, set_aside
 
 log = logging.getLogger(__name__)

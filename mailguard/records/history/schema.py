@@ -1,8 +1,7 @@
 """The history's tables, as the steps that build them."""
 
 from mailguard.core.addresses import canonical_address, without_detail
-from mailguard.store.db.database import Database
-from mailguard.store.db.migration import statements
+from mailguard.store.db.database import Database, statements
 
 # The bulky part of an entry has a table of its own, so that a search does not read it.
 _FIRST_TABLES = """
@@ -71,7 +70,9 @@ def _give_each_recipient_a_fate(database: Database) -> None:
         for last, search, sender, joined, *fate in rows:
             recipients = joined.split("\n") if joined else []
             fates += [(last, place, recipient, *fate) for place, recipient in enumerate(recipients)]
-            forms = {without_detail(canonical_address(one)).casefold() for one in (sender, *recipients)}
+            forms = {
+                without_detail(canonical_address(address)).casefold() for address in (sender, *recipients)
+            }
             if missing := sorted(form for form in forms if form not in search):
                 searches.append((" ".join((search, *missing)), last))
         database.insert("fates", "id, place, recipient, verdict, score, rule, action, status, reply", fates)

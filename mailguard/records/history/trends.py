@@ -63,12 +63,12 @@ def trends(config: Config, history: History, count: int) -> Trends:
             added[label, day_of(taught_at)] += 1
     volume, corrections = ({name: [0] * count for name in names} for names in (VERDICTS, VERDICTS[:2]))
     scores = {name: [0] * SCORE_BINS for name in VERDICTS[:-1]}
-    for one in last_tries(history, starts[0]):
-        if one.login:
+    for entry in last_tries(history, starts[0]):
+        if entry.login:
             continue
-        volume[one.verdict][day_of(one.time)] += 1
-        if one.verdict in scores:
-            scores[one.verdict][min(int(one.score * SCORE_BINS), SCORE_BINS - 1)] += 1
+        volume[entry.verdict][day_of(entry.time)] += 1
+        if entry.verdict in scores:
+            scores[entry.verdict][min(int(entry.score * SCORE_BINS), SCORE_BINS - 1)] += 1
     for label, taught_at in corrections_in(history, differing_verdicts(history)):
         if taught_at >= starts[0]:
             corrections[label][day_of(taught_at)] += 1

@@ -11,8 +11,7 @@ from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
 from mailguard.records.quarantine.envelope import HeldEnvelope, moment_of, unpack
 from mailguard.records.quarantine.shelf import is_id, not_held, wait_for_turn
-from mailguard.store.db.database import Database, Row, StoreError
-from mailguard.store.db.migration import bring_up_to_date, statements
+from mailguard.store.db.database import Database, Row, StoreError, bring_up_to_date, statements
 from mailguard.store.db.opening import open_postgres
 from mailguard.store.lessons import chunks
 

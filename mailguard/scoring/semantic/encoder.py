@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mailguard.core.errors import MailguardError
-from mailguard.core.extras import how_to_install
+from mailguard.core.installation import how_to_install
 
 TOKENIZER = "tokenizer.json"
 NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")

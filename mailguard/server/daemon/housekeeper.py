@@ -11,9 +11,9 @@ from multiprocessing.connection import Connection
 from mailguard.config import Config
 from mailguard.console.digest import send_digests
 from mailguard.console.reporting.weekly import send_reports
-from mailguard.filter.throttle_upkeep import keep_throttle
+from mailguard.filter.throttle_upkeep import maintain_throttle
 from mailguard.learning.following.job import follow_sources
-from mailguard.learning.training.job import review_lessons
+from mailguard.learning.training.jobs import review_lessons
 from mailguard.records.quarantine.telling import tell_senders
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.expiry import expire_mail, share_held_mail
@@ -29,7 +29,7 @@ JOBS: tuple[Job, ...] = (
     expire_mail,
     share_held_mail,
     tell_senders,
-    keep_throttle,
+    maintain_throttle,
     send_digests,
     send_reports,
 )

@@ -18,14 +18,13 @@ from mailguard.config.loader import find_config_file
 from mailguard.console.web.secret import read_secret
 from mailguard.core.errors import MailguardError
 from mailguard.filter.gateway import Setup
-from mailguard.learning.training.mending import mend_if_due
+from mailguard.learning.training.jobs import mend_if_due
 from mailguard.server.daemon import systemd
 from mailguard.server.daemon.child import SIGNALS, Child
 from mailguard.server.daemon.console import run_console
 from mailguard.server.daemon.housekeeper import run_housekeeper
-from mailguard.server.daemon.listeners import check_exposure, named_endpoints, open_listeners
+from mailguard.server.daemon.listeners import HTTP, check_exposure, named_endpoints, open_listeners
 from mailguard.server.daemon.logs import open_log, use_log_format
-from mailguard.server.daemon.protocols import HTTP
 from mailguard.server.daemon.reload import check_reload
 from mailguard.server.daemon.runfile import write_run_file
 from mailguard.server.daemon.worker import run_worker
@@ -69,7 +68,9 @@ class Supervisor:
             self._prepare_console()
         # The collector's bookkeeping would otherwise copy the pages that the children share.
         gc.freeze()
-        addresses = ", ".join(f"{one.protocol.name} on {one.endpoint}" for one in self._listeners)
+        addresses = ", ".join(
+            f"{listener.protocol.name} on {listener.endpoint}" for listener in self._listeners
+        )
         self._ready_message = (
             f"ready: {addresses}; delivering to {self._setup.destination}; workers: {len(self._workers)}"
         )

@@ -6,7 +6,7 @@ import sysconfig
 from pathlib import Path
 
 from mailguard.core.errors import MailguardError
-from mailguard.core.resources import data_path
+from mailguard.core.installation import data_path
 
 _COMMAND_AS_SHIPPED = "/usr/bin/env mailguard"
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from mailguard.store.db.database import Database, Row, StoreError
-from mailguard.store.db.migration import Migration
+from mailguard.store.db.database import Database, Migration, Row, StoreError, placeholders
 from mailguard.store.db.sqlite import SqliteDatabase
 
 # Their rows hold megabytes.
@@ -49,7 +48,7 @@ def add_missing_rows(source: Database, target: Database, tables: Mapping[str, Sh
     """The target's own rows stay as they are. Returns how many each table gained."""
     gained = {}
     for table, shape in tables.items():
-        count, marks = f"SELECT count(*) FROM {table}", ", ".join("?" * len(shape.columns))
+        count, marks = f"SELECT count(*) FROM {table}", placeholders(shape.columns)
         insert = f"INSERT INTO {table} ({', '.join(shape.columns)}) VALUES ({marks}) ON CONFLICT DO NOTHING"
         before = target.query(count)[0][0]
         known = set() if shape.key_width else {row for rows in _pages(target, table, shape) for row in rows}

@@ -1,7 +1,7 @@
-"""What the store needs from a database."""
+"""What mailguard needs from a database, and how one is brought up to the current format."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -69,3 +69,44 @@ class Database(Protocol):
         """Give back the room of deleted rows, wiping them where that can be done. Not in a transaction."""
 
     def close(self) -> None: ...
+
+
+Migration = Callable[[Database], None]
+"""Item n of a list of these takes a database from version n to n + 1. Released items never change."""
+
+
+def statements(script: str) -> Migration:
+    """A step made of SQL, in which `{id}` and `{blob}` stand for the database's own column types."""
+
+    def migrate(database: Database) -> None:
+        for statement in script.format(**database.column_types).split(";"):
+            database.query(statement)
+
+    return migrate
+
+
+def bring_up_to_date(database: Database, steps: Sequence[Migration], create: bool) -> None:
+    """Run the missing steps, all or none of them."""
+    version = _usable_version(database, steps)
+    if version == 0 and not create:
+        raise NoStoreError(f"{database.location}: nothing has been learned here yet")
+    if version < len(steps):
+        with database.writing():
+            # Another process may have got here first.
+            for migrate in steps[_usable_version(database, steps) :]:
+                migrate(database)
+            database.set_schema_version(len(steps))
+
+
+def _usable_version(database: Database, steps: Sequence[Migration]) -> int:
+    version = database.schema_version()
+    if version > len(steps):
+        raise MailguardError(
+            f"{database.location}: this store has format version {version}, from a newer mailguard; "
+            f"this one reads up to version {len(steps)}. It was left untouched."
+        )
+    return version
+
+
+def placeholders(values: Sized) -> str:
+    return ", ".join("?" * len(values))

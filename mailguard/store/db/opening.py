@@ -4,7 +4,7 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from mailguard.config import Config
-from mailguard.core.extras import how_to_install
+from mailguard.core.installation import how_to_install
 from mailguard.store.db.database import Database, UnreachableError
 from mailguard.store.db.sqlite import SqliteDatabase
 

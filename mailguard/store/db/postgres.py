@@ -14,7 +14,7 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.passwords import read_password
 from mailguard.core.safetext import printable
 from mailguard.store.db.database import NoStoreError, PoolFullError, Row, StoreError, UnreachableError
-from mailguard.store.db.postgres_link import Link, QueuedError
+from mailguard.store.db.postgres_link import QueuedError, WatchedConnection
 
 # SQLite's meaning of these types. With the C collation, order does not depend on the database's locale.
 _TYPES = {"TEXT": 'TEXT COLLATE "C"', "INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION"}
@@ -36,7 +36,7 @@ class PostgresDatabase:
             except MailguardError as error:
                 raise UnreachableError(f"{self.location}: no password: {error}") from None
             self._settings["password"] = password
-        self._link: Link | None = None
+        self._link: WatchedConnection | None = None
 
     def open(self, create: bool) -> "PostgresDatabase":
         try:
@@ -54,9 +54,11 @@ class PostgresDatabase:
         with self._linked() as link:
             if not link.is_pooled:
                 return False
-            with contextlib.closing(Link.open(self._settings)) as second:
+            with contextlib.closing(WatchedConnection.open(self._settings)) as second:
                 ask = "SELECT pg_backend_pid()"
-                ours, theirs = ({one.execute(ask).fetchall()[0] for _ in range(3)} for one in (link, second))
+                ours, theirs = (
+                    {session.execute(ask).fetchall()[0] for _ in range(3)} for session in (link, second)
+                )
         return len(ours) > 1 or len(theirs) > 1 or ours == theirs
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
@@ -157,10 +159,10 @@ class PostgresDatabase:
             self._in_transaction = False
 
     @contextlib.contextmanager
-    def _linked(self) -> Iterator[Link]:
+    def _linked(self) -> Iterator[WatchedConnection]:
         try:
             if not self._link or (self._link.closed and not self._in_transaction):
-                self._link = Link.open(self._settings)
+                self._link = WatchedConnection.open(self._settings)
                 self._link.execute(f"SET search_path = {self._schema}")
             yield self._link
         except QueuedError as error:

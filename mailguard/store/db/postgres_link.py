@@ -50,7 +50,7 @@ class QueuedError(SilenceError):
         super().__init__("the pooler has no connection for us: its pool is full, or its server is silent")
 
 
-class Link(psycopg.Connection[Row]):
+class WatchedConnection(psycopg.Connection[Row]):
     """TCP's limits miss a frozen server, whose kernel still answers, and a deadline would end honest work.
 
     So when an answer is late, a second connection asks whether the server is still working on it.
@@ -61,7 +61,7 @@ class Link(psycopg.Connection[Row]):
     _queue_seconds: float = _SILENCE_SECONDS
 
     @classmethod
-    def open(cls, settings: Mapping[str, str]) -> "Link":
+    def open(cls, settings: Mapping[str, str]) -> "WatchedConnection":
         link = cls._bare(settings)
         link._queue_seconds = _QUEUE_SECONDS
         try:
@@ -72,7 +72,7 @@ class Link(psycopg.Connection[Row]):
         return link
 
     @classmethod
-    def _bare(cls, settings: Mapping[str, str]) -> "Link":
+    def _bare(cls, settings: Mapping[str, str]) -> "WatchedConnection":
         # SQL_ASCII turns conversion off, so any text fits a database of any one-byte encoding, as UTF-8.
         options: dict[str, Any] = {**_CLIENT_DEFAULTS, **settings, "client_encoding": "SQL_ASCII"}
         try:

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from mailguard.config import Config
-from mailguard.config.throttle import OutboundSettings
+from mailguard.config.checks import OutboundSettings
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.store.db.database import NoStoreError
@@ -19,8 +19,8 @@ from mailguard.store.throttle.table import (
     SPAM,
     SUSPENDED,
     UNTOLD,
-    Table,
-    open_table,
+    ThrottleTable,
+    open_throttle,
 )
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def account_name(login: str, config: Config) -> str:
     return printable(config.people.person(login) or login, 320)
 
 
-def admit(table: Table, name: str, recipients: int, settings: OutboundSettings) -> State:
+def admit(table: ThrottleTable, name: str, recipients: int, settings: OutboundSettings) -> State:
     """Count the recipients of a message, unless it must wait."""
     if settings.suspend_after_spam and table.amount(SUSPENDED, name):
         return "suspended"
@@ -61,7 +61,7 @@ def admit(table: Table, name: str, recipients: int, settings: OutboundSettings) 
     return "counted"
 
 
-def count_spam(table: Table, name: str, queue_id: str, most: int) -> bool:
+def count_spam(table: ThrottleTable, name: str, queue_id: str, most: int) -> bool:
     """Whether this suspends the login. A queue may hand us one message many times, and it counts once."""
     if queue_id:
         if table.amount(QUEUED_SPAM, message := f"{name} {printable(queue_id, 100)}"):
@@ -77,7 +77,7 @@ def count_spam(table: Table, name: str, queue_id: str, most: int) -> bool:
 
 def stopped_accounts(config: Config) -> list[Account]:
     try:
-        with open_table(config, create=False) as table, table.reading():
+        with open_throttle(config, create=False) as table, table.reading():
             return _stopped(table, config.outbound)
     except NoStoreError:
         return []
@@ -90,19 +90,19 @@ def resume(config: Config, login: str) -> str:
     name = login if login in stopped else account_name(login.strip(), config)
     if name not in stopped:
         raise NotStoppedError(f"{name} is neither suspended nor limited")
-    with open_table(config) as table, table.writing():
+    with open_throttle(config) as table, table.writing():
         for kind in (SUSPENDED, UNTOLD, SPAM, RECIPIENTS, REFUSED):
             table.remove(kind, [name])
     log.info("the login %s may send again", name)
     return name
 
 
-def _stopped(table: Table, settings: OutboundSettings) -> list[Account]:
-    suspended = table.tallies(SUSPENDED) if settings.suspend_after_spam else {}
+def _stopped(table: ThrottleTable, settings: OutboundSettings) -> list[Account]:
+    suspended = table.totals(SUSPENDED) if settings.suspend_after_spam else {}
     limited = set()
     if most := settings.recipients_per_hour:
-        full = [name for name, sent in table.tallies(RECIPIENTS).items() if sent.amount >= most]
-        limited = {*full, *table.tallies(REFUSED)}
+        full = [name for name, sent in table.totals(RECIPIENTS).items() if sent.amount >= most]
+        limited = {*full, *table.totals(REFUSED)}
     return [
         Account(
             name,

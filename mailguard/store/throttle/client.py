@@ -1,7 +1,6 @@
 """A worker's way to the table. The event loop never waits for the database, and mail only briefly."""
 
 import asyncio
-import logging
 import threading
 import time
 from collections import deque
@@ -10,12 +9,11 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from mailguard.config import Config
-from mailguard.core.errors import MailguardError
-from mailguard.store.throttle.table import Table, open_table
+from mailguard.core.troubles import Outage
+from mailguard.store.throttle.table import ThrottleTable, open_throttle
 
-log = logging.getLogger(__name__)
 Answer = TypeVar("Answer")
-_Request = tuple[Callable[[Table], Any], Future[Any]]
+_Request = tuple[Callable[[ThrottleTable], Any], Future[Any]]
 
 PATIENCE_SECONDS = 3.0
 _REST_SECONDS = 5.0
@@ -33,9 +31,13 @@ class TableClient:
         self._waiting: deque[_Request] = deque()
         self._changed = threading.Condition(threading.Lock())
         self._has_thread = False
-        self._rests_until, self._trouble = 0.0, ""
+        self._rests_until = 0.0
+        self._outage = Outage(
+            "mail passes without greylisting or outbound limits, as their store failed: %s",
+            "the store of the greylist and the outbound limits answers again",
+        )
 
-    async def ask(self, work: Callable[[Table], Answer]) -> Answer | None:
+    async def ask(self, work: Callable[[ThrottleTable], Answer]) -> Answer | None:
         """What `work` returned, once it is committed. None if the database is down or slow."""
         answer = self.tell(work)
         try:
@@ -45,7 +47,7 @@ class TableClient:
             self._fail("it does not answer in time")
             return None
 
-    def tell(self, work: Callable[[Table], Answer]) -> Future[Answer | None]:
+    def tell(self, work: Callable[[ThrottleTable], Answer]) -> Future[Answer | None]:
         answer: Future[Answer | None] = Future()
         with self._changed:
             if time.monotonic() < self._rests_until or len(self._waiting) >= _MOST_WAITING:
@@ -69,19 +71,17 @@ class TableClient:
     def _serve_a_while(self) -> None:
         until, batch = time.monotonic() + _CONNECTION_SECONDS, self._next_batch(0)
         try:
-            with open_table(self._config) as table:
+            with open_throttle(self._config) as table:
                 while batch:
                     with table.writing():
                         answers = [work(table) for work, _ in batch]
                     for (_, future), answer in zip(batch, answers, strict=True):
                         future.set_result(answer)
-                    if self._trouble:
-                        self._trouble = ""
-                        log.info("the store of the greylist and the outbound limits answers again")
+                    self._outage.clear()
                     left = until - time.monotonic()
                     batch = self._next_batch(left) if left > 0 else []
         except Exception as error:
-            self._fail(str(error) if isinstance(error, MailguardError | OSError) else repr(error))
+            self._fail(error)
             for _, future in batch:
                 future.set_result(None)
 
@@ -92,10 +92,6 @@ class TableClient:
             batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_AT_ONCE))]
         return [request for request in batch if request[1].set_running_or_notify_cancel()]
 
-    def _fail(self, trouble: str) -> None:
+    def _fail(self, cause: Exception | str) -> None:
         self._rests_until = time.monotonic() + _REST_SECONDS
-        if trouble != self._trouble:
-            self._trouble = trouble
-            log.error(
-                "mail passes without greylisting or outbound limits, as their store failed: %s", trouble
-            )
+        self._outage.note(cause)

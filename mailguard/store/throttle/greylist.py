@@ -7,11 +7,10 @@ from ipaddress import IPv4Address, IPv6Address, ip_network
 from itertools import product
 from typing import Literal
 
-from mailguard.core.addresses import domain_of, is_within, original_senders, without_detail
-from mailguard.core.host_names import registered_domain
-from mailguard.store.throttle.table import DAY, RETRIED, WAITING, Table
+from mailguard.core.addresses import domain_of, is_within, original_senders, registered_domain, without_detail
+from mailguard.store.throttle.table import DAY, RETRIED, WAITING, ThrottleTable
 
-Standing = Literal["new", "early", "retried"]
+Attempt = Literal["new", "early", "retried"]
 
 _NEIGHBOURHOOD_BITS = {4: 24, 6: 64}
 _MOST_RECIPIENTS = 10
@@ -70,18 +69,18 @@ def _names(sources: Iterable[str], senders: Iterable[str], people: Iterable[str]
 
 
 def note_attempt(
-    table: Table, names: list[str], delay_seconds: float, related: Sequence[str] = ()
-) -> Standing:
+    table: ThrottleTable, names: list[str], delay_seconds: float, related: Sequence[str] = ()
+) -> Attempt:
     """It is a retry if an earlier attempt was noted under any of the names, or of the related ones."""
     sought = list(dict.fromkeys([*names, *related]))[:_MOST_SOUGHT]
-    known = table.tallies(RETRIED, sought)
-    waiting = {} if known else table.tallies(WAITING, sought)
-    due = [name for name, tally in waiting.items() if table.now - tally.first >= 1000 * delay_seconds]
+    known = table.totals(RETRIED, sought)
+    waiting = {} if known else table.totals(WAITING, sought)
+    due = [name for name, total in waiting.items() if table.now - total.first >= 1000 * delay_seconds]
     if not (known or due):
         table.add(WAITING, [name for name in names if name not in waiting])
         return "early" if waiting else "new"
     # What was waiting is kept as retried too, since its other recipients may follow one by one.
-    fresh = {name for name, tally in known.items() if tally.last >= table.now - DAY}
+    fresh = {name for name, total in known.items() if total.last >= table.now - DAY}
     renewed = sorted({*names, *known, *due} - fresh)
     table.remove(WAITING, list(waiting))
     table.remove(RETRIED, renewed)

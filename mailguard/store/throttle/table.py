@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.core.clock import WatchedClock
-from mailguard.store.db.database import Database
-from mailguard.store.db.migration import bring_up_to_date, statements
+from mailguard.store.db.database import Database, bring_up_to_date, placeholders, statements
 from mailguard.store.db.opening import open_database
 
 NAME = "throttle"
@@ -50,7 +49,7 @@ TELLING = Kind("telling", 20 * MINUTE)
 KINDS = (WAITING, RETRIED, RECIPIENTS, REFUSED, SPAM, QUEUED_SPAM, SUSPENDED, UNTOLD, TELLING)
 
 
-class Tally(NamedTuple):
+class Total(NamedTuple):
     """The live entries of one kind and name."""
 
     amount: int
@@ -59,13 +58,13 @@ class Tally(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_table(config: Config, create: bool = True) -> Iterator["Table"]:
+def open_throttle(config: Config, create: bool = True) -> Iterator["ThrottleTable"]:
     with contextlib.closing(open_database(config, NAME, create)) as database:
         bring_up_to_date(database, MIGRATIONS, create)
-        yield Table(database, is_remote=bool(config.store.url))
+        yield ThrottleTable(database, is_remote=bool(config.store.url))
 
 
-class Table:
+class ThrottleTable:
     """Use it inside `reading` or `writing`, which set `now`."""
 
     def __init__(self, database: Database, is_remote: bool) -> None:
@@ -78,20 +77,18 @@ class Table:
     def writing(self) -> contextlib.AbstractContextManager[None]:
         return self._timed(self._database.writing())
 
-    def tallies(self, kind: Kind, names: Sequence[str] | None = None) -> dict[str, Tally]:
+    def totals(self, kind: Kind, names: Sequence[str] | None = None) -> dict[str, Total]:
         """By name, of those named or of all."""
-        where = (
-            "kind = ?" if names is None else f"{_KIND_OF_NAMED} AND name IN ({', '.join('?' * len(names))})"
-        )
+        where = "kind = ?" if names is None else f"{_KIND_OF_NAMED} AND name IN ({placeholders(names)})"
         rows = self._database.query(
             f"SELECT name, sum(amount), min(stamp), max(stamp) FROM entries WHERE {where} "
             "AND stamp BETWEEN ? AND ? GROUP BY name",
             [kind.code, *(names or ()), *self._lifetime(kind)],
         )
-        return {name: Tally(*rest) for name, *rest in rows}
+        return {name: Total(*rest) for name, *rest in rows}
 
     def amount(self, kind: Kind, name: str) -> int:
-        return sum(tally.amount for tally in self.tallies(kind, [name]).values())
+        return sum(total.amount for total in self.totals(kind, [name]).values())
 
     def add(self, kind: Kind, names: Sequence[str], amount: int = 1, step: int = 1) -> None:
         """What is added to a name within the same `step` of time shares a row."""

@@ -7,7 +7,7 @@ import uvloop
 from mailguard.authentication.dns import Resolver, lists
 from mailguard.authentication.dns.list_subjects import MAX_DOMAINS, choose, host_subjects
 from mailguard.authentication.dns.lists import DnsList, check_address, check_domains
-from mailguard.config.dns_list import ListEntry
+from mailguard.config.dns_list import DnsListEntry
 from mailguard.core.verdict import CheckResult
 from tests.support.dns import DnsServer, Forwarder, Rbldnsd
 
@@ -54,7 +54,7 @@ def server():
 def check(server, entries, subject, seconds=10):
     """The results for an address, or for a list of hosts."""
     kind = "addresses" if isinstance(subject, str) else "domains"
-    chosen = [DnsList(ListEntry(entry), kind) for entry in entries.split()]
+    chosen = [DnsList(DnsListEntry(entry), kind) for entry in entries.split()]
 
     async def one():
         resolver = Resolver([server.address])
@@ -142,7 +142,7 @@ def test_a_silent_list_does_not_hold_up_the_others(server):
 
 def test_a_list_that_goes_bad_and_recovers(server, monkeypatch):
     async def scenario(switch, broken):
-        resolver, dns_list = Resolver([switch.address]), DnsList(ListEntry("bl.example"), "addresses")
+        resolver, dns_list = Resolver([switch.address]), DnsList(DnsListEntry("bl.example"), "addresses")
 
         async def outcome(address):
             return (await check_address(resolver.lookups(10, 1), [dns_list], ip_address(address)))[0].outcome
@@ -178,7 +178,7 @@ def test_ten_thousand_links_cost_few_queries_and_hide_no_known_listing(server):
     padded = [*decoys[:5000], "spam.example", *decoys[5000:]]
 
     async def scenario():
-        resolver, chosen = Resolver([server.address]), [DnsList(ListEntry("dbl.example"), "domains")]
+        resolver, chosen = Resolver([server.address]), [DnsList(DnsListEntry("dbl.example"), "domains")]
         [result] = await check_domains(resolver.lookups(10, 1000), chosen, decoys)
         assert (result.outcome, result.unasked) == ("clear", 10_000 - MAX_DOMAINS)
         assert resolver.queries == MAX_DOMAINS + 2
@@ -228,15 +228,15 @@ def test_few_hosts_in_unicode_are_converted():
 def test_a_key_is_never_shown(server):
     async def scenario():
         lookups = Resolver([server.address]).lookups(10, 1, trace=True)
-        chosen = [DnsList(ListEntry(f"{KEY}.zen.dq.spamhaus.net"), "addresses")]
+        chosen = [DnsList(DnsListEntry(f"{KEY}.zen.dq.spamhaus.net"), "addresses")]
         [result] = await check_address(lookups, chosen, ip_address("192.0.2.2"))
         assert sentence(result) == "zen.dq.spamhaus.net lists 192.0.2.2 (127.0.0.2)."
         assert [str(step) for step in lookups.trace] == ["2.2.0.192.zen.dq.spamhaus.net A: 127.0.0.2"]
 
     uvloop.run(scenario())
-    assert ListEntry("short.combined.mail.abusix.zone").name == "combined.mail.abusix.zone"
-    assert ListEntry("0123456789abcdef.bl.example").name == "bl.example"
-    assert ListEntry("bl.spameatingmonkey.net").name == "bl.spameatingmonkey.net"
+    assert DnsListEntry("short.combined.mail.abusix.zone").name == "combined.mail.abusix.zone"
+    assert DnsListEntry("0123456789abcdef.bl.example").name == "bl.example"
+    assert DnsListEntry("bl.spameatingmonkey.net").name == "bl.spameatingmonkey.net"
 
 
 @pytest.mark.parametrize(
@@ -244,7 +244,7 @@ def test_a_key_is_never_shown(server):
 )
 def test_a_wrong_entry_is_refused(entry):
     with pytest.raises(ValueError, match="expected"):
-        ListEntry(entry)
+        DnsListEntry(entry)
 
 
 def sentence(result):

@@ -13,7 +13,7 @@ from mailguard.records.history.recording import rows_for, write_rows
 from mailguard.records.history.trends import trends
 from mailguard.services.report import make_report
 from mailguard.store.throttle.accounts import count_spam
-from mailguard.store.throttle.table import open_table
+from mailguard.store.throttle.table import open_throttle
 from tests.support.actors import admin
 from tests.support.envelopes import envelope_of
 from tests.support.held import hold
@@ -111,7 +111,7 @@ def test_held_ham_is_named_in_the_week_before_it_expires(tmp_path):
 
 def test_a_suspended_login_and_a_dead_list_need_attention(tmp_path):
     site = Site(tmp_path, outbound={"suspend_after_spam": 1}, checks={"client_lists": ["dead.example"]})
-    with open_table(site.config) as table, table.writing():
+    with open_throttle(site.config) as table, table.writing():
         count_spam(table, ANN, "", 1)
     found = concerns(site)
     assert found["logins"].details == [f"{ANN} is suspended"]

@@ -15,7 +15,7 @@ from mailguard.filter.checks.check import BaseCheck
 from mailguard.message.headers.other_filters import Said
 from mailguard.message.mime.unread import Problem
 from mailguard.store.throttle.accounts import State
-from mailguard.store.throttle.greylist import Standing
+from mailguard.store.throttle.greylist import Attempt
 
 ROOT = Path(mailguard.__file__).parent
 # These hand on a name and an outcome that come from elsewhere.
@@ -32,7 +32,7 @@ WORKED_OUT = {
     "report": get_args(Label),
     "attachments": ("read", *filter(None, get_args(Problem))),
     "outbound": get_args(State),
-    "greylist": (*get_args(Standing), "error"),
+    "greylist": (*get_args(Attempt), "error"),
     "other-filter": get_args(Said),
     # Their own helpers are given the outcome, and those calls are read.
     "reputation": (),

@@ -18,7 +18,7 @@ from mailguard.learning.training.trainer import Teaching, open_trainer
 from mailguard.learning.training.transfer import export, import_lessons
 from mailguard.services.lessons import teach
 from mailguard.store.senders import SENDERS
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from mailguard.store.store import open_store
 from tests.filter.checks.test_day_one import (
     BANK,
@@ -126,7 +126,7 @@ def test_a_letter_and_its_replies_count_for_those_who_had_a_part_in_it(site):
     assert (rule(site, ANN), rule(site, BOB)) == ("correspondent", "untrained")
     site.trained()
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([Letter(b"1@ours.example", ANN, ["kim@other.example", "cc@ours.example"])])
+        trainer.note_sent([SentMessage(b"1@ours.example", ANN, ["kim@other.example", "cc@ours.example"])])
     reply = {"author": "kim@other.example", "words": "ham", "headers": "In-Reply-To: <1@ours.example>\n"}
     assert [rule(site, to, **reply) for to in (ANN, "cc@ours.example", BOB)] == ["reply", "reply", "score"]
 

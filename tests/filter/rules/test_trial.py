@@ -26,7 +26,7 @@ from mailguard.records.history.schema import MIGRATIONS
 from mailguard.services.choices import choose
 from mailguard.services.senders import add_entry
 from mailguard.store.db.copying import copy_tables, tables_of
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import SqliteDatabase
 from tests.support.actors import admin

@@ -31,7 +31,7 @@ class Site:
             poll = Poll(trainer, lambda name, reason: self.skips.append(reason))
             poll.learn_paths()
             poll.learn_accounts(poll.find_accounts())
-            return poll.report
+            return poll.result
 
     def follow(self, raw=None):
         """The message's lesson after a poll. A second poll must leave the store untouched."""

@@ -5,7 +5,13 @@ import json
 import msgspec
 
 from mailguard.learning.following.account import bookmark_keys
-from mailguard.learning.following.state import AccountState, AccountSummary, Copy, DeliveryState, FolderState
+from mailguard.learning.following.state import (
+    AccountState,
+    AccountSummary,
+    DeliveryState,
+    FolderCopy,
+    FolderState,
+)
 from mailguard.learning.mailboxes.bookmarks import Bookmark, FileBookmark
 
 DELIVERY = "87a96ab746d4139b5cd257aa0bf96a3d 73af34f3"
@@ -28,7 +34,7 @@ def test_an_accounts_state():
         f'{{"one": ["{DELIVERY}", "ham", 1798759097.7186987, null, true]}}}}}}, '
         f'"trails": {{"{DELIVERY}": ["spam", true, 0]}}, "filing_since": null}}'
     )
-    copy = Copy(DELIVERY, verdict="ham", received=1798759097.7186987, moved=None, seen=True)
+    copy = FolderCopy(DELIVERY, verdict="ham", received=1798759097.7186987, moved=None, seen=True)
     assert read(text, AccountState) == AccountState(
         folders={".Junk": FolderState("junk", {"one": copy})},
         deliveries={DELIVERY: DeliveryState(label="spam", settled=True)},

@@ -7,7 +7,7 @@ import pytest
 
 from mailguard.cli.backup.restoring import restore
 from mailguard.cli.backup.writing import back_up
-from mailguard.learning.training import job, review
+from mailguard.learning.training import jobs, review
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.learning.training.transfer import export, import_lessons
 from mailguard.message.features.tokens import Scan
@@ -173,10 +173,10 @@ def test_on_a_busy_site_new_lessons_wait_for_the_daemon_but_a_correction_does_no
     monkeypatch.setattr(review, "_FEW_LESSONS", 0)
     site.teach(("spam", SPAM), user=ANN)
     assert site.counts(AGREED)[0] == 36
-    monkeypatch.setattr(job, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(jobs, "_POLL_SECONDS", 0.01)
     with monkeypatch.context() as later:
         later.setattr(review, "_WAIT_SECONDS", 0)
-        thread = threading.Thread(target=job.review_lessons, args=(site.config, stop := threading.Event()))
+        thread = threading.Thread(target=jobs.review_lessons, args=(site.config, stop := threading.Event()))
         thread.start()
         try:
             wait_until(lambda: summarise(site.config).agreed_spam == 37)

@@ -4,7 +4,7 @@ import pytest
 
 from mailguard.learning.training.expiry import fair_share
 from mailguard.learning.training.trainer import open_trainer
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from mailguard.store.store import open_store
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import message, sample
@@ -19,7 +19,7 @@ def site(tmp_path, new_site):
     site.teach(("ham", sample("spam", 50)), user=USER)
     site.teach(("ham", sample("ham", 50)), category="news")
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([Letter(b"sent@example.test", USER)])
+        trainer.note_sent([SentMessage(b"sent@example.test", USER)])
     return site
 
 

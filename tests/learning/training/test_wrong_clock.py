@@ -10,7 +10,7 @@ from mailguard.learning.training.correspondents import note_correspondents
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.store.lessons import SENT
 from mailguard.store.presumed import TRAP
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from tests.support.mail import sample
 from tests.support.site import Site
 
@@ -38,7 +38,7 @@ def set_clock(monkeypatch, site):
 
 def write(site, name):
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([Letter(name.encode(), "ann@example.test")])
+        trainer.note_sent([SentMessage(name.encode(), "ann@example.test")])
         note_correspondents(trainer, [("ann@example.test", f"{name}@example.org")])
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.schema import MIGRATIONS
-from mailguard.store.db.migration import bring_up_to_date
+from mailguard.store.db.database import bring_up_to_date
 from mailguard.store.db.opening import open_database
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon

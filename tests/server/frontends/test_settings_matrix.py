@@ -10,7 +10,7 @@ from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.headers.edits import HeaderEdits
 from mailguard.message.headers.header import Header
 from mailguard.records.history.database import Query, open_history
-from mailguard.store.sent import Letter
+from mailguard.store.sent import SentMessage
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, message, sample
@@ -100,7 +100,7 @@ FRONT_ENDS = {
 def site(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("matrix"), people=PEOPLE).trained()
     with open_trainer(site.config) as trainer:
-        trainer.note_sent([Letter(b"sent@example.test", READER, [LENIENT, CAUTIOUS])])
+        trainer.note_sent([SentMessage(b"sent@example.test", READER, [LENIENT, CAUTIOUS])])
     (site.state / "quarantine").mkdir()
     site.messages = {name: raw for name, (raw, *_) in MESSAGES.items()}
     released = apply_with_pass(site.config, "release", HeaderEdits(Header(SPAM)), (READER, LENIENT, CAUTIOUS))

@@ -9,8 +9,7 @@ from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import ServerSettings
 from mailguard.core.addresses import parse_ip
 from mailguard.core.errors import MailguardError
-from mailguard.server.daemon.listeners import check_exposure
-from mailguard.server.daemon.protocols import PROTOCOLS, SMTP
+from mailguard.server.daemon.listeners import PROTOCOLS, SMTP, check_exposure
 from mailguard.server.frontends.client import Client as Connection
 from tests.support.command import mailguard
 from tests.support.mail import message

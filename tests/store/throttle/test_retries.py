@@ -5,7 +5,7 @@ from ipaddress import ip_address
 import pytest
 
 from mailguard.store.throttle.greylist import attempt_names, note_attempt, related_names
-from mailguard.store.throttle.table import MINUTE, RETRIED, open_table
+from mailguard.store.throttle.table import MINUTE, RETRIED, open_throttle
 
 CROWD = [f"user{number:03}@example.test" for number in range(1000)]
 BULK = {"spf": "bounce.esp.example", "sender": "a1b2@bounce.esp.example"}
@@ -15,7 +15,7 @@ RELEASED_NAMES = ["8c446801ced694a81e0c", "fb26a01697827f4fb28d"]
 
 @pytest.fixture
 def table(new_site, tmp_path):
-    with open_table(new_site(tmp_path).config) as table, table.writing():
+    with open_throttle(new_site(tmp_path).config) as table, table.writing():
         yield table
 
 
@@ -48,7 +48,7 @@ def test_a_proven_domain_may_have_a_bounce_address_for_each_message(table):
 def test_every_recipient_of_many_is_remembered_in_a_few_rows(table, first, second):
     assert [attempt(table, **BULK, to=first), attempt(table, **BULK, to=second)] == ["new", "retried"]
     assert attempt(table, **BULK, to=CROWD[500:501]) == "retried"
-    assert len(table.tallies(RETRIED)) < 10
+    assert len(table.totals(RETRIED)) < 10
 
 
 def test_a_recipient_who_joined_a_known_one_is_known(table):

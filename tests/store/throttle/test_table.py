@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from mailguard.config.throttle import OutboundSettings
+from mailguard.config.checks import OutboundSettings
 from mailguard.core.clock import WatchedClock
 from mailguard.core.statedir import exclusive_lock
 from mailguard.delivery.notices import NoticeError
@@ -23,7 +23,7 @@ from mailguard.store.throttle.table import (
     RETRIED,
     SUSPENDED,
     WAITING,
-    open_table,
+    open_throttle,
 )
 from tests.support.sink import Sink
 from tests.support.site import Site
@@ -39,7 +39,7 @@ def at(tmp_path, monkeypatch):
 
     def at(ahead, work, *arguments):
         monkeypatch.setattr(time, "time", lambda: START + ahead / 1000)
-        with open_table(config) as entries, entries.writing():
+        with open_throttle(config) as entries, entries.writing():
             return work(entries, *arguments)
 
     at.config = config
@@ -48,7 +48,7 @@ def at(tmp_path, monkeypatch):
 
 def rows(config):
     sweep_table(config)
-    with open_table(config) as entries:
+    with open_throttle(config) as entries:
         return entries._database.query("SELECT kind, name FROM entries ORDER BY kind, name")
 
 
@@ -113,7 +113,7 @@ def test_a_jump_of_the_clock_sweeps_nothing_but_time_that_passes_does(at, jump, 
 
 def test_hosts_go_by_their_databases_clock(tmp_path, postgres, monkeypatch):
     config = Site(tmp_path, postgres.new_url()).config
-    with open_table(config) as entries, entries.writing():
+    with open_throttle(config) as entries, entries.writing():
         admit(entries, "ann", 10, LIMITS)
     later = time.time() + YEAR / 1000
     monkeypatch.setattr(time, "time", lambda: later)
@@ -124,7 +124,7 @@ def test_a_flood_pushes_out_only_the_oldest_of_its_own_kind(tmp_path, new_site, 
     config = new_site(tmp_path).config
     monkeypatch.setattr(table, "KINDS", [kind._replace(room=2) for kind in table.KINDS])
     monkeypatch.setattr(table, "_SWEPT_AT_ONCE", 2)
-    with open_table(config) as entries, entries.writing():
+    with open_throttle(config) as entries, entries.writing():
         for kind, name in [(RETRIED, "old"), (SUSPENDED, "thief"), *((WAITING, name) for name in "gfedcba")]:
             entries.add(kind, [name])
             entries.now += 1
@@ -174,7 +174,7 @@ def test_the_postmaster_is_told_once_though_the_first_try_fails(tmp_path):
     with Sink() as sink:
         relay = {"relay": f"127.0.0.1:{sink.port}"}
         config = Site(tmp_path, server=relay, outbound={"suspend_after_spam": 1}).config
-        with open_table(config) as entries, entries.writing():
+        with open_throttle(config) as entries, entries.writing():
             count_spam(entries, "ann; rm", "", 1)
         sink.script["."] = b"451 4.3.0 Not now"
         with pytest.raises(NoticeError):

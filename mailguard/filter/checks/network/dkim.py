@@ -20,5 +20,8 @@ class Dkim(AuthenticationCheck):
 
     async def run(self, mail: Mail) -> Results:
         found = await verify_dkim(signed_message(mail), self.lookups(mail, MAX_SIGNATURES))
-        results = [evidence(self.name, one.result, one.domain, one.reason) for one in found.signatures]
+        results = [
+            evidence(self.name, signature.result, signature.domain, signature.reason)
+            for signature in found.signatures
+        ]
         return results or [evidence(self.name, "none", "", because("dkim-unsigned"))]

@@ -3,8 +3,7 @@
 import asyncio
 
 from mailguard.authentication import dmarc
-from mailguard.core.addresses import domain_of
-from mailguard.core.host_names import is_host_name
+from mailguard.core.addresses import domain_of, is_host_name
 from mailguard.core.reason import about
 from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.check import Mail, Results, Stage, evidence
@@ -36,19 +35,19 @@ class Dmarc(AuthenticationCheck):
             # A name of the sender's that never answers may have used up the time.
             lookups.renew()
         # Without the whole of both answers, a pass can be shown but a failure cannot.
-        is_whole = bool(spf) and not any(one.outcome == "error" for one in (*spf, *dkim))
+        is_whole = bool(spf) and not any(result.outcome == "error" for result in (*spf, *dkim))
         identifiers = (
             spf[0].outcome if spf else "none",
             spf[0].domain if spf else "",
-            [one.domain for one in dkim if one.outcome == "pass"],
-            [one.domain for one in dkim if one.outcome == "temperror"],
+            [result.domain for result in dkim if result.outcome == "pass"],
+            [result.domain for result in dkim if result.outcome == "temperror"],
         )
         found = await dmarc.check_dmarc(lookups, domain, *identifiers)
         return await self._results(mail, found) if is_whole or found.result != "fail" else ()
 
     async def _results(self, mail: Mail, found: dmarc.DmarcResult) -> Results:
         is_forged = found.result == "fail" and found.policy in ("quarantine", "reject")
-        if is_forged and any(one.check == "forwarder" for one in await results_of(mail, "arc")):
+        if is_forged and any(result.check == "forwarder" for result in await results_of(mail, "arc")):
             is_forged = False
         results = [
             evidence(self.name, found.result, found.domain, found.reason, "dmarc" if is_forged else "")

@@ -26,7 +26,7 @@ class DomainLists(DnsCheck):
         if mail.envelope.login:
             # The lists need not learn what our own users write about.
             return ()
-        lookups = self.lookups(mail, sum(one.max_queries for one in self.lists))
+        lookups = self.lookups(mail, sum(dns_list.max_queries for dns_list in self.lists))
         sender = origin_of(mail, self.config).sender or mail.envelope.sender or ""
         hosts = await signed_message(mail).run(lambda: _hosts(mail, sender))
         answers = await check_domains(lookups, self.lists, hosts)

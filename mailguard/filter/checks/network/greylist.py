@@ -30,7 +30,9 @@ class Greylist(DnsCheck):
 
     async def run(self, mail: Mail) -> Results:
         envelope, config = mail.envelope, self.config
-        spf_domain = next((one.domain for one in await results_of(mail, "spf") if one.outcome == "pass"), "")
+        spf_domain = next(
+            (result.domain for result in await results_of(mail, "spf") if result.outcome == "pass"), ""
+        )
         people = [config.people.person(address) for address in envelope.recipients]
         signers = {found.domain for found in await results_of(mail, "dkim") if found.outcome == "pass"}
         attempt = parse_ip(envelope.client), spf_domain, envelope.sender or "", people, signers

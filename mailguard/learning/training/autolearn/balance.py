@@ -11,7 +11,7 @@ MAX_LESSONS = 1000
 _HAM_PER_SPAM, _HEAD_START = 2, 4
 
 
-class Census(NamedTuple):
+class LessonCounts(NamedTuple):
     taught: dict[Label, int]
     """People's lessons that count for everybody."""
     presumed: dict[Label, int]
@@ -22,24 +22,24 @@ class Census(NamedTuple):
         return self.taught[label] + self.presumed[label]
 
 
-def allowance(census: Census, label: Label, config: Config) -> int:
+def allowance(counts: LessonCounts, label: Label, config: Config) -> int:
     least = config.filter.min_lessons
     if not config.learning.self_start:
         return 0
     if label == "ham":
-        balanced = _HAM_PER_SPAM * census.total("spam") + _HEAD_START * least - census.taught["ham"]
-    elif census.taught["spam"] >= least:
+        balanced = _HAM_PER_SPAM * counts.total("spam") + _HEAD_START * least - counts.taught["ham"]
+    elif counts.taught["spam"] >= least:
         # From here on words may lose mail, so strangers must have no say in them.
         return 0
     else:
         # Nothing is judged until ham has caught up with this head start.
-        balanced = max(census.total("ham"), least) - census.taught["spam"]
+        balanced = max(counts.total("ham"), least) - counts.taught["spam"]
     # A full store expires its oldest lessons, which would be people's.
-    spare = (config.store.max_lessons - census.others) // 2
-    return max(min(balanced, spare, MAX_LESSONS), 0)
+    free = (config.store.max_lessons - counts.others) // 2
+    return max(min(balanced, free, MAX_LESSONS), 0)
 
 
-def room(census: Census, label: Label, config: Config) -> int:
+def room(counts: LessonCounts, label: Label, config: Config) -> int:
     """How many may be added now. A class that is full still takes some, in place of its oldest."""
-    staying = min(census.presumed[label], MAX_LESSONS - config.learning.daily_limit)
-    return max(allowance(census, label, config) - staying, 0)
+    staying = min(counts.presumed[label], MAX_LESSONS - config.learning.daily_limit)
+    return max(allowance(counts, label, config) - staying, 0)

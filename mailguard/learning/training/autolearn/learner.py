@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from mailguard.core.clock import WatchedClock
 from mailguard.core.verdict import Label
-from mailguard.learning.training.autolearn.balance import Census, allowance, room
+from mailguard.learning.training.autolearn.balance import LessonCounts, allowance, room
 from mailguard.learning.training.autolearn.ledger import DAY, Ledger, Quota, open_ledger, unforgotten
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import Teaching, Trainer
 from mailguard.message.features.tokens import Scan
 from mailguard.scoring import corrected
+from mailguard.store.db.database import placeholders
 from mailguard.store.lessons import LABELS, SITE, USER_PREFIX, chunks
 from mailguard.store.personal import site_lessons
 from mailguard.store.presumed import MARK, PRESUMED_DAYS, TEACHERS
@@ -52,60 +53,63 @@ class AutoLearner:
         return admitted
 
     def _admit(self, presumptions: Sequence[Presumption], ledger: Ledger) -> list[Presumption]:
-        census, admitted = self._census(), list[Presumption]()
-        if self._is_left_to_people(census):
+        counts, admitted = self._count_lessons(), list[Presumption]()
+        if self._is_left_to_people(counts):
             return []
         self._snapshot.refresh()
-        taught = self._taught([one.material.digest for one in presumptions])
+        taught = self._taught([presumption.material.digest for presumption in presumptions])
         for label in ("ham", "spam"):
             day = Quota(label, self._config.learning.daily_limit)
-            places = min(room(census, label, self._config), ledger.left(day))
-            for one in presumptions:
-                if not places or one.label != label or one.material.digest in taught:
+            places = min(room(counts, label, self._config), ledger.left(day))
+            for presumption in presumptions:
+                if not places or presumption.label != label or presumption.material.digest in taught:
                     continue
-                quotas = self._quotas(one)
+                quotas = self._quotas(presumption)
                 # Ham may replace a copy that a stranger was quicker to send, but not the other way round.
-                bars = unforgotten(one.material.digest), _once(one.material.digest, "ham")
+                bars = unforgotten(presumption.material.digest), _once(presumption.material.digest, "ham")
                 is_open = all(map(ledger.left, [*bars, *quotas]))
-                if is_open and not self._is_contradicted(one):
+                if is_open and not self._is_contradicted(presumption):
                     ledger.use([day, *quotas])
-                    admitted.append(one)
-                    census.presumed[label] += 1
+                    admitted.append(presumption)
+                    counts.presumed[label] += 1
                     places -= 1
         return admitted
 
-    def _is_left_to_people(self, census: Census) -> bool:
+    def _is_left_to_people(self, counts: LessonCounts) -> bool:
         """Where only people's own filters are trained, presumed lessons would weaken those."""
         least = self._config.filter.min_lessons
-        if any(census.presumed.values()) or census.taught["spam"] >= least:
+        if any(counts.presumed.values()) or counts.taught["spam"] >= least:
             return False
         layers = self._store.words.layers().items()
         return any(name.startswith(USER_PREFIX) and min(row.spam, row.ham) >= least for name, row in layers)
 
-    def _quotas(self, one: Presumption) -> list[Quota]:
+    def _quotas(self, presumption: Presumption) -> list[Quota]:
         limit = self._config.learning.sender_daily_limit
-        limits = dict.fromkeys(one.senders, limit) | dict.fromkeys(one.shared, limit * _AUTHORS_A_DOMAIN)
-        quotas = [Quota(f"{one.label} from {name}", most) for name, most in limits.items()]
+        limits = dict.fromkeys(presumption.senders, limit) | dict.fromkeys(
+            presumption.shared, limit * _AUTHORS_A_DOMAIN
+        )
+        quotas = [Quota(f"{presumption.label} from {name}", most) for name, most in limits.items()]
         quotas += [Quota(daily.name, daily.limit * _DAYS_A_MONTH, 30 * DAY) for daily in quotas]
-        return [*quotas, _once(one.material.digest, one.label)]
+        return [*quotas, _once(presumption.material.digest, presumption.label)]
 
-    def _is_contradicted(self, one: Presumption) -> bool:
+    def _is_contradicted(self, presumption: Presumption) -> bool:
         site = self._snapshot.layer(SITE)
         if min(site.spam, site.ham) < _LESSONS_TO_REFUSE:
             return False
-        score = float(corrected.score(site, Scan([one.material.passages]).bags()).scores[0])
-        return score < _NOT_SPAM_BELOW if one.label == "spam" else score >= _NOT_HAM_FROM
+        score = float(corrected.score(site, Scan([presumption.material.passages]).bags()).scores[0])
+        return score < _NOT_SPAM_BELOW if presumption.label == "spam" else score >= _NOT_HAM_FROM
 
     def _taught(self, digests: Sequence[bytes]) -> set[bytes]:
         """Those that are anybody's lesson, for the site or for themselves."""
         found: set[bytes] = set()
         for some in chunks(digests):
-            marks = ", ".join("?" * len(some))
-            sql = f"SELECT digest FROM lessons WHERE digest IN ({marks}) AND NOT ({_IS_PRESUMED})"
+            sql = (
+                f"SELECT digest FROM lessons WHERE digest IN ({placeholders(some)}) AND NOT ({_IS_PRESUMED})"
+            )
             found.update(row[0] for row in self._store.database.query(sql, some))
         return found
 
-    def _census(self) -> Census:
+    def _count_lessons(self) -> LessonCounts:
         sql = f"SELECT label, count(*) FROM lessons WHERE {_IS_PRESUMED} GROUP BY label"
         with self._store.database.reading():
             counted: dict[str, int] = dict(self._store.database.query(sql))
@@ -116,7 +120,7 @@ class AutoLearner:
             row.spam + row.ham for name, row in layers.items() if name == SITE or name.startswith(USER_PREFIX)
         )
         taught: dict[Label, int] = {"spam": spam - presumed["spam"], "ham": ham - presumed["ham"]}
-        return Census(taught, presumed, stored - sum(presumed.values()))
+        return LessonCounts(taught, presumed, stored - sum(presumed.values()))
 
     def _withdraw(self) -> None:
         query = self._store.database.query
@@ -132,8 +136,8 @@ class AutoLearner:
         if over := over + [row[0] for row in query(sql, [USER_PREFIX + "%"])]:
             self._trainer.forget(list(dict.fromkeys(over)))
         for label in LABELS:
-            census = self._census()
-            if (excess := census.presumed[label] - allowance(census, label, self._config)) > 0:
+            counts = self._count_lessons()
+            if (excess := counts.presumed[label] - allowance(counts, label, self._config)) > 0:
                 sql = f"SELECT digest FROM lessons WHERE {_IS_PRESUMED} AND label = ? ORDER BY id LIMIT ?"
                 self._trainer.forget([row[0] for row in query(sql, [label, excess])])
 
@@ -142,6 +146,12 @@ def _once(digest: bytes, label: Label) -> Quota:
     return Quota(f"{label} {digest.hex()}", 1, _KEPT_SECONDS)
 
 
-def _teaching(one: Presumption) -> Teaching:
-    marked = Material(one.material.digest, [*one.material.passages, MARK])
-    return Teaching(marked if one.label == "spam" else one.material, one.label, "", one.teacher, True)
+def _teaching(presumption: Presumption) -> Teaching:
+    marked = Material(presumption.material.digest, [*presumption.material.passages, MARK])
+    return Teaching(
+        marked if presumption.label == "spam" else presumption.material,
+        presumption.label,
+        "",
+        presumption.teacher,
+        True,
+    )

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.core.clock import Horizon, WatchedClock
-from mailguard.store.db.database import Database, StoreError
-from mailguard.store.db.migration import bring_up_to_date, statements
+from mailguard.store.db.database import Database, StoreError, bring_up_to_date, statements
 from mailguard.store.db.opening import open_database
 
 log = logging.getLogger(__name__)
@@ -54,7 +53,9 @@ class Ledger:
         return max(quota.limit - int(self._database.query(sql, [quota.key, self._now, latest])[0][0]), 0)
 
     def use(self, quotas: Iterable[Quota]) -> None:
-        self._database.insert("uses", "name, expires", [(one.key, self._now + one.seconds) for one in quotas])
+        self._database.insert(
+            "uses", "name, expires", [(quota.key, self._now + quota.seconds) for quota in quotas]
+        )
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Whether verdicts are recorded, and for how long."""
+"""How long verdicts are recorded, and how long mail is held."""
 
 from typing import Annotated
 
@@ -13,3 +13,9 @@ class HistorySettings(Section, frozen=True):
     max_bytes: Annotated[
         int, Meta(ge=100_000, description="The oldest verdicts go when all together are larger than this.")
     ] = 1024 * 1024 * 1024
+
+
+class QuarantineSettings(Section, frozen=True):
+    days: Annotated[
+        int, Meta(ge=1, le=3650, description="How long a message is held before it is deleted.")
+    ] = 30
