@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from mailguard.authentication.canonical import canonical_field
 from mailguard.authentication.dns import Lookups
 from mailguard.authentication.keys import KeyRecords, fetch_records, verifying_key
 from mailguard.authentication.signature import (
@@ -17,7 +16,7 @@ from mailguard.authentication.signature import (
     read_signature,
     without_b_value,
 )
-from mailguard.authentication.signed_message import Header, SignedMessage
+from mailguard.authentication.signed_message import SignedHeader, SignedMessage, canonical_field
 from mailguard.authentication.tags import NotVerified, as_list
 from mailguard.core.reason import Reason, because
 
@@ -42,10 +41,10 @@ class ArcResult(NamedTuple):
     sets: tuple[ArcSet, ...] = ()
     """Oldest first. Empty unless the chain passes, since anyone can write a set that does not."""
     is_temporary: bool = False
-    """It failed only because DNS did. RFC 8617 has no word of its own for that."""
+    """The chain failed only because DNS did. RFC 8617 has no word of its own for that."""
 
     def believable_sets(self, is_trusted: Callable[[str], bool]) -> tuple[ArcSet, ...]:
-        """Those with no untrusted sealer after them. A later sealer can replace the whole message."""
+        """The sets with no untrusted sealer after them. A later sealer can replace the whole message."""
         last_untrusted = max(
             (arc_set.instance for arc_set in self.sets if not is_trusted(arc_set.sealer)), default=0
         )
@@ -53,7 +52,7 @@ class ArcResult(NamedTuple):
 
 
 class _SetFields(NamedTuple):
-    """In the order in which a seal signs them."""
+    """One set's header fields, in the order in which a seal signs them."""
 
     results: bytes
     message_signature: bytes
@@ -80,14 +79,16 @@ async def verify_arc(message: SignedMessage, lookups: Lookups, now: float | None
     return ArcResult("pass", because("arc-whole", sets[-1].sealer), sets)
 
 
-def _verify(message: SignedMessage, header: Header, signatures: list[Signature], records: KeyRecords) -> None:
+def _verify(
+    message: SignedMessage, header: SignedHeader, signatures: list[Signature], records: KeyRecords
+) -> None:
     check_body(message, header, signatures[0])
     # Keys that DNS did not give come last, so that a broken chain is never called a temporary failure.
     for signature in sorted(signatures, key=lambda candidate: records[candidate.key_name] is None):
         verifying_key(signature, records)
 
 
-def _prepare(header: Header, now: float) -> tuple[tuple[ArcSet, ...], list[Signature]]:
+def _prepare(header: SignedHeader, now: float) -> tuple[tuple[ArcSet, ...], list[Signature]]:
     """The sets, and the signatures that must hold: the newest of the message, then every seal."""
     if not (chain := _chain(header)):
         return (), []
@@ -102,7 +103,7 @@ def _prepare(header: Header, now: float) -> tuple[tuple[ArcSet, ...], list[Signa
     return tuple(sets), signatures
 
 
-def _chain(header: Header) -> list[_SetFields]:
+def _chain(header: SignedHeader) -> list[_SetFields]:
     kinds = [header.fields.get(name, []) for name in SET_FIELDS]
     if (length := max(map(len, kinds))) > MAX_SETS:
         raise NotVerified("fail", "arc-many-sets", MAX_SETS)
@@ -146,7 +147,7 @@ def _seals(chain: list[_SetFields], now: float) -> list[Signature]:
     return seals
 
 
-def _message_signature(header: Header, field: bytes, now: float) -> Signature:
+def _message_signature(header: SignedHeader, field: bytes, now: float) -> Signature:
     tags = field_tags(field)
     if _SEAL in as_list(tags.get(b"h", b"")):
         raise NotVerified("fail", "arc-seal-signed")

@@ -13,7 +13,7 @@ from mailguard.authentication.signature import (
     field_tags,
     read_message_signature,
 )
-from mailguard.authentication.signed_message import Header, SignedMessage
+from mailguard.authentication.signed_message import SignedHeader, SignedMessage
 from mailguard.authentication.tags import DkimWord, NotVerified, Tags, as_base64, as_dns_name, as_list
 from mailguard.core.reason import Reason, because
 
@@ -38,7 +38,7 @@ class SignatureResult(NamedTuple):
 
 class DkimResult(NamedTuple):
     signatures: tuple[SignatureResult, ...] = ()
-    """Those that were checked, from the top down."""
+    """The signatures that were checked, from the top down."""
     unchecked: int = 0
 
     @property
@@ -69,8 +69,8 @@ async def verify_dkim(message: SignedMessage, lookups: Lookups, now: float | Non
     return DkimResult(tuple(results), unchecked=len(fields) - len(results))
 
 
-def _choose(fields: list[bytes], header: Header) -> list[bytes]:
-    """Those that could be aligned with From, then the oldest: no number of later ones hides the author's."""
+def _choose(fields: list[bytes], header: SignedHeader) -> list[bytes]:
+    """Signatures that could align with From come first, then the oldest, so that none hides the author's."""
     if len(fields) <= MAX_SIGNATURES:
         return fields
     author = header.fields.get(b"from", [b""])[-1][-_MAX_FROM_BYTES:].lower()
@@ -85,7 +85,7 @@ def _choose(fields: list[bytes], header: Header) -> list[bytes]:
     return [fields[position] for position in sorted(best)]
 
 
-def _prepare(header: Header, field: bytes, now: float) -> _Prepared:
+def _prepare(header: SignedHeader, field: bytes, now: float) -> _Prepared:
     tags: Tags = {}
     try:
         tags = field_tags(field)
@@ -111,7 +111,7 @@ def _identity_domain(tags: Tags, signer: str) -> str:
 
 
 def _finish(
-    message: SignedMessage, header: Header, prepared: _Prepared, records: KeyRecords
+    message: SignedMessage, header: SignedHeader, prepared: _Prepared, records: KeyRecords
 ) -> SignatureResult:
     if isinstance(prepared, SignatureResult):
         return prepared

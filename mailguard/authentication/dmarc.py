@@ -17,7 +17,7 @@ class DmarcResult(NamedTuple):
     result: str
     """pass, fail, none, temperror or permerror."""
     domain: str
-    """The author's, canonical. Empty if it is not valid."""
+    """The author's domain, canonical. Empty if it is not valid."""
     organizational_domain: str
     policy: str
     """none, quarantine or reject, after sp, np and t. Empty if there is none. Act on it only after a fail."""
@@ -39,7 +39,7 @@ class _Identifier(NamedTuple):
     method: str
     domain: str
     has_passed: bool
-    """If not, it had a temporary error."""
+    """False if SPF or DKIM had a temporary error for the domain."""
 
 
 async def fetch_policy(lookups: Lookups, from_domain: str) -> bool:
@@ -134,7 +134,7 @@ def _organizational_domain(domain: str, records: dict[str, DmarcRecord], error: 
 
 
 def _policy_record(walk: _Walk) -> tuple[str, DmarcRecord | None]:
-    """Section 4.10.1: the author's own, or else the organization's, or else the public suffix's."""
+    """Section 4.10.1: the author's own record, or else the organization's, or else the public suffix's."""
     if walk.domain in walk.records:
         return walk.domain, walk.records[walk.domain]
     if walk.error or not walk.records:
@@ -154,7 +154,7 @@ async def _find_aligned(
 
     # A stranger's domain is never looked up, so that its failures cannot turn a fail into a temperror.
     family = author.organizational_domain
-    if not _stands_apart(author):
+    if not _declares_boundary(author):
         family = min(family, registered_domain(author.domain), key=len)
     relatives = [
         identifier
@@ -186,10 +186,10 @@ def _share_an_organization(author: _Walk, other: _Walk) -> bool:
         return True
     # RFC 9989 parts a subdomain from a parent that has no record. Senders rely on RFC 7489, which did not.
     is_one_registration = registered_domain(other.domain) == registered_domain(author.domain)
-    return is_one_registration and not _stands_apart(author) and not _stands_apart(other)
+    return is_one_registration and not _declares_boundary(author) and not _declares_boundary(other)
 
 
-def _stands_apart(walk: _Walk) -> bool:
+def _declares_boundary(walk: _Walk) -> bool:
     """Whether a record says, with psd=, where the organization begins."""
     return any(record.psd != "u" for record in walk.records.values())
 

@@ -16,7 +16,7 @@ _MAX_CACHED_BYTES = 512
 
 class DmarcRecord(NamedTuple):
     is_usable: bool
-    """If not, it still marks its place in the tree, and its policies are none."""
+    """An unusable record still marks its place in the tree, and its policies are none."""
     policy: str
     subdomain_policy: str
     nonexistent_policy: str

@@ -1,4 +1,4 @@
-"""A valid signature may leave out what the reader is shown, which anyone with a copy could have added."""
+"""DKIM replay: anyone with a copy of signed mail can add the fields or text that its signature omits."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _MAX_MEASURED_BYTES = 256 * 1024
 
 
 def without_replays(message: ParsedMessage, results: Sequence[AuthResult]) -> Sequence[AuthResult]:
-    """The results, less the passes that rest on such a signature alone."""
+    """The results, less the passes that rest only on a signature that leaves out something shown."""
     if OVERFLOW in message.named:
         return ()
     if _ARC in message.named and has_second_field(message):
@@ -105,7 +105,7 @@ def _answers_go_to_author(message: ParsedMessage) -> bool:
 
 
 def _body_lengths(message: ParsedMessage) -> dict[bool, bytes]:
-    """The l= that covers all, by whether the form is relaxed. Other verifiers pass a shorter one.
+    """The l= that covers the whole body, by whether the form is relaxed. Other verifiers pass a shorter one.
 
     A large body is not measured, since this runs on the event loop.
     """

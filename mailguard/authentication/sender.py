@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mailguard.authentication.replays import without_replays
-from mailguard.authentication.services import address_pattern
-from mailguard.authentication.shared_hosts import is_shared_host
+from mailguard.authentication.shared_hosts import address_pattern, is_shared_host
 from mailguard.core.addresses import domain_of, is_within, without_detail
 from mailguard.message.features.headers import RESULT_PREFIX, Passage
 from mailguard.message.headers.authresults import AuthResult, vouched_author
@@ -32,7 +31,7 @@ class Sender(NamedTuple):
     address: int = 0
     domain: int = 0
     route: int = 0
-    """Without an address, the forwarder. With one, the service whose mail showed a protected name."""
+    """The forwarder if `address` is 0, and else the service whose mail showed a protected name."""
     accused: int = 0
     """The bits of the PARDONS rules that made the message spam."""
 

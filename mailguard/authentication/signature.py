@@ -4,8 +4,7 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from mailguard.authentication.canonical import canonical_field
-from mailguard.authentication.signed_message import Header, SignedMessage
+from mailguard.authentication.signed_message import SignedHeader, SignedMessage, canonical_field
 from mailguard.authentication.tags import (
     MAX_NAME_LENGTH,
     NotVerified,
@@ -81,7 +80,7 @@ def _check_times(tags: Tags, now: float) -> None:
         raise NotVerified("policy", "dkim-future")
 
 
-def read_message_signature(header: Header, field: bytes, tags: Tags, now: float) -> Signature:
+def read_message_signature(header: SignedHeader, field: bytes, tags: Tags, now: float) -> Signature:
     """A DKIM-Signature or ARC-Message-Signature, which must cover every From field."""
     signature = read_signature(tags, now)
     header_form, slash, body_form = tags.get(b"c", b"simple").lower().partition(b"/")
@@ -102,7 +101,7 @@ def read_message_signature(header: Header, field: bytes, tags: Tags, now: float)
     return signature._replace(digest=_header_digest(header, field, names, relaxed_header), body=body)
 
 
-def _header_digest(header: Header, field: bytes, names: list[bytes], relaxed: bool) -> bytes:
+def _header_digest(header: SignedHeader, field: bytes, names: list[bytes], relaxed: bool) -> bytes:
     digest = hashlib.sha256()
     unused: dict[bytes, list[bytes]] = {}
     for name in names:
@@ -122,7 +121,7 @@ def without_b_value(field: bytes) -> bytes:
     return name + b":" + (before + tag + after)[1:]
 
 
-def check_body(message: SignedMessage, header: Header, signature: Signature) -> None:
+def check_body(message: SignedMessage, header: SignedHeader, signature: Signature) -> None:
     """Call this after fetching the key: hashing a large body first could use up the time allowed for DNS."""
     if (signed := signature.body) is None:
         return

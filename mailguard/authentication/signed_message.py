@@ -1,13 +1,17 @@
-"""A message's original bytes as DKIM and ARC read them. The two share one, so that nothing is done twice."""
+"""A message's original bytes as DKIM and ARC read them, in their canonical forms (RFC 6376, section 3.4).
+
+Lines may end in CRLF or LF. The work is done with LF, and CRLF is put back for hashing.
+"""
 
 import asyncio
 import codecs
+import hashlib
 import re
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from mailguard.authentication.canonical import BodyHash, hash_body, with_lf
+from mailguard.message.lines import STEP, give_way
 
 MAX_INLINE_BYTES = 64 * 1024
 MAX_HEADER_BYTES = 2 * 1024 * 1024
@@ -21,9 +25,13 @@ _NAME = rb"[!-9;-~]++"
 _FOLDED_VALUE = rb".*+(?:\n[ \t].*+)*+"
 _FIELD = re.compile(rb"^((%b)[ \t]*+:%b)" % (_NAME, _FOLDED_VALUE), re.MULTILINE)
 _MBOX_LINES = re.compile(rb"(?:>?From [ \t]*+[^:\n].*+\n)*+")
+_BARE_CR = re.compile(rb"\r(?!\n)")
+_SPACES = re.compile(rb"   *")  # Written out, two spaces are searched for much faster than " {2,}".
+_RUNS_AT_ONCE = 20_000
+"""Replacing a run takes 180 bytes until the call ends."""
 
 
-class Header(NamedTuple):
+class SignedHeader(NamedTuple):
     fields: dict[bytes, list[bytes]]
     """By name in lower case, from the top down. Each is whole, folded with LF, and has no line end."""
     is_ambiguous: bool
@@ -31,13 +39,20 @@ class Header(NamedTuple):
     body_start: int
 
 
+class BodyHash(NamedTuple):
+    digest: bytes
+    length: int
+
+
 class SignedMessage:
+    """DKIM and ARC share one, so that nothing is parsed or hashed twice."""
+
     def __init__(self, raw: bytes, offload: Offload = asyncio.to_thread) -> None:
         self._raw = raw
         self._offload = offload
         blank = _BLANK_LINE.search(raw, 0, MAX_INLINE_BYTES)
         self._lower_header = raw[: blank.start()].lower() if blank else None
-        self._header: Header | None = None
+        self._header: SignedHeader | None = None
         self._body_hashes: dict[bool, BodyHash] = {}
         self._header_lock, self._body_lock = threading.Lock(), threading.Lock()
 
@@ -52,23 +67,23 @@ class SignedMessage:
         result: T = await self._offload(work)
         return result
 
-    def header(self) -> Header | None:
-        """None if it is past the limits."""
+    def header(self) -> SignedHeader | None:
+        """None if the header is past the limits."""
         with self._header_lock:
             if self._header is None:
                 self._header = _parse_header(self._raw)
             return self._header
 
-    def body_hash(self, header: Header, relaxed: bool) -> BodyHash:
+    def body_hash(self, header: SignedHeader, relaxed: bool) -> BodyHash:
         with self._body_lock:
             if relaxed not in self._body_hashes:
                 self._body_hashes[relaxed] = hash_body(self._raw, header.body_start, relaxed)
             return self._body_hashes[relaxed]
 
 
-def _parse_header(raw: bytes) -> Header | None:
+def _parse_header(raw: bytes) -> SignedHeader | None:
     if raw.startswith((b"\n", b"\r\n")):
-        return Header({}, False, 0)
+        return SignedHeader({}, False, 0)
     blank = _BLANK_LINE.search(raw, 0, MAX_HEADER_BYTES)
     end, body_start = (blank.start() + 1, blank.end()) if blank else (len(raw), len(raw))
     if end > MAX_HEADER_BYTES or (end > MAX_HEADER_LINES and raw.count(b"\n", 0, end) > MAX_HEADER_LINES):
@@ -81,4 +96,69 @@ def _parse_header(raw: bytes) -> Header | None:
     for field, name in _FIELD.findall(text, start):
         fields.setdefault(name.lower(), []).append(field)
         unread -= len(field) + 1
-    return Header(fields, unread > 0 or b"\r" in text, body_start)
+    return SignedHeader(fields, unread > 0 or b"\r" in text, body_start)
+
+
+def with_lf(text: bytes) -> bytes:
+    """CRLF made LF. A carriage return anywhere else stays."""
+    # Deleting one byte is several times quicker than replacing two.
+    if b"\r" in text and _BARE_CR.search(text):
+        return text.replace(b"\r\n", b"\n")
+    return text.replace(b"\r", b"")
+
+
+def canonical_field(field: bytes, relaxed: bool) -> bytes:
+    """`field` is a name, a colon and a value folded with LF. Neither it nor the result has a line end."""
+    if not relaxed:
+        return field.replace(b"\n", b"\r\n")
+    name, _, value = field.partition(b":")
+    return name.rstrip().lower() + b":" + _single_spaced(value.replace(b"\n", b"")).strip(b" ")
+
+
+def hash_body(raw: bytes, start: int, relaxed: bool) -> BodyHash:
+    digest, length = hashlib.sha256(), 0
+    for piece in canonical_body(raw, start, relaxed):
+        digest.update(piece)
+        length += len(piece)
+    return BodyHash(digest.digest(), length)
+
+
+def canonical_body(raw: bytes, start: int, relaxed: bool, step: int = STEP) -> Iterator[bytes]:
+    """The body in pieces, so that a large body is never copied whole."""
+    # Line ends and a space at the end of a step are held back: they count only if text follows.
+    held_line_ends, held_space, is_empty = 0, b"", True
+    for text in _steps(raw, start, step):
+        if relaxed:
+            text = _single_spaced(held_space + text)
+            if b" " in text:
+                text = text.replace(b" \n", b"\n")
+            held_space = b" " if text.endswith(b" ") else b""
+            text = text.removesuffix(b" ")
+        if lines := text.rstrip(b"\n"):
+            for done in range(0, held_line_ends, step):
+                yield b"\r\n" * min(step, held_line_ends - done)
+            yield lines.replace(b"\n", b"\r\n")
+            held_line_ends, is_empty = 0, False
+        held_line_ends += len(text) - len(lines)
+    if not (relaxed and is_empty):
+        yield b"\r\n"
+
+
+def _steps(raw: bytes, start: int, step: int) -> Iterator[bytes]:
+    while start < len(raw):
+        end = start + step
+        if raw[end - 1 : end + 1] == b"\r\n":
+            end += 1
+        yield with_lf(raw[start:end])
+        start = end
+        if start < len(raw):
+            give_way()
+
+
+def _single_spaced(text: bytes) -> bytes:
+    text = text.replace(b"\t", b" ")
+    while b" " in text:
+        text, runs = _SPACES.subn(b" ", text, _RUNS_AT_ONCE)
+        if runs < _RUNS_AT_ONCE:
+            break
+    return text

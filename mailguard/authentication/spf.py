@@ -6,10 +6,10 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import Any, NamedTuple
 
 from mailguard.authentication.dns import DnsError, Lookups, RecordType
-from mailguard.authentication.spf_macros import MacroValues
 from mailguard.authentication.spf_record import (
     EXPLANATION_LETTERS,
     Directive,
+    MacroValues,
     SpfPermanentError,
     SpfRecord,
     has_valid_macros,
@@ -73,7 +73,7 @@ async def check_spf(
 class _Match(NamedTuple):
     result: str
     term: str
-    """Empty if none matches."""
+    """Empty if no term matches."""
     domain: str
     record: SpfRecord
 
@@ -194,7 +194,7 @@ class _Evaluation:
         return False
 
     async def _client_names(self) -> list[str]:
-        """Those of its PTR records that lead back to it. Here a DNS error only means no match (5.5)."""
+        """The client's PTR names that resolve back to it. Here a DNS error only means no match (5.5)."""
         if self._confirmed_names is None:
             self._confirmed_names = []
             names = []

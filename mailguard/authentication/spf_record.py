@@ -1,10 +1,14 @@
-"""The syntax of SPF records (RFC 7208, section 12)."""
+"""The syntax of SPF records and their macros (RFC 7208, sections 7 and 12)."""
 
 import re
 import socket
+import time
+from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
+from urllib.parse import quote
 
 from mailguard.authentication.dns.cache import SizedCache
+from mailguard.core.addresses import MAX_NAME
 from mailguard.core.reason import Reason, because
 from mailguard.core.safetext import printable
 
@@ -25,6 +29,9 @@ _NETWORK = re.compile(rf":(?P<address>[0-9a-fA-F:.]+)(?:/(?P<length>{_LENGTH}))?
 _DUAL_CIDR = re.compile(rf"(?::(?P<domain>.+?))?(?:/(?P<ip4>{_LENGTH}))?(?://(?P<ip6>{_LENGTH}))?")
 _TOP_LABEL = re.compile(r"(?![0-9]+$)(?!-)[a-zA-Z0-9-]+(?<!-)")
 _FAMILIES = {"ip4": (socket.AF_INET, 32), "ip6": (socket.AF_INET6, 128)}
+_SIGNS = {"%": "%", "_": " ", "-": "%20"}
+_MAX_VALUE = 320
+"""No real address or HELO name is longer, and a record may repeat one a thousand times."""
 
 
 class SpfPermanentError(Exception):
@@ -138,3 +145,58 @@ def has_valid_macros(text: str, letters: str) -> bool:
         if macro["letter"] and (macro["letter"].lower() not in letters or keeps_nothing):
             return False
     return "%" not in MACRO.sub("", text)
+
+
+class MacroValues(NamedTuple):
+    client: IPv4Address | IPv6Address
+    local_part: str
+    sender_domain: str
+    helo: str
+    domain: str
+    client_name: str
+
+    def expand(self, text: str) -> str:
+        return MACRO.sub(self._replacement, text)
+
+    def expand_name(self, text: str) -> str:
+        """A name that is too long loses labels from its left."""
+        name = self.expand(text).removesuffix(".")
+        return name if len(name) <= MAX_NAME else name[-MAX_NAME - 1 :].partition(".")[2]
+
+    def _replacement(self, macro: re.Match[str]) -> str:
+        if macro["sign"]:
+            return _SIGNS[macro["sign"]]
+        value = self._value(macro["letter"].lower())[-_MAX_VALUE:]
+        for delimiter in set(macro["delimiters"]):
+            value = value.replace(delimiter, "\0")
+        parts = value.split("\0" if macro["delimiters"] else ".")
+        if macro["reverse"]:
+            parts.reverse()
+        if keep := macro["keep"].lstrip("0")[:4]:
+            parts = parts[-int(keep) :]
+        value = ".".join(parts)
+        return quote(value, safe="", errors="replace") if macro["letter"].isupper() else value
+
+    def _value(self, letter: str) -> str:
+        match letter:
+            case "s":
+                return f"{self.local_part}@{self.sender_domain}"
+            case "l":
+                return self.local_part
+            case "o":
+                return self.sender_domain
+            case "d":
+                return self.domain
+            case "i" if self.client.version == 6:
+                return ".".join(self.client.packed.hex().upper())
+            case "i" | "c":
+                return str(self.client)
+            case "p":
+                return self.client_name
+            case "v":
+                return "in-addr" if self.client.version == 4 else "ip6"
+            case "h":
+                return self.helo
+            case "t":
+                return str(int(time.time()))
+        return "unknown"  # The receiver's name, which it need not give.

@@ -29,7 +29,7 @@ class Policy(NamedTuple):
     at_most: Harshest = "reject"
     """The harshest action that the recipient allows."""
     is_unfiltered: bool = False
-    """They want their spam. What the administrator bars still is barred."""
+    """The recipient wants their spam delivered. What the administrator bars is still barred."""
 
     def as_chosen(self, filtering: Filtering) -> "Policy":
         moved = {
@@ -89,7 +89,7 @@ def _domain_then_person(person: str) -> tuple[str, str]:
 def _out_of_order(settings: FilterSettings) -> tuple[str, str] | None:
     keys = [key for key in _LOWEST_FIRST if getattr(settings, key) is not None]
     if settings.ham_below == DEFAULT_HAM_BELOW:
-        keys.remove("ham_below")  # It gives way to a lower spam_above.
+        keys.remove("ham_below")  # The default gives way to a lower spam_above.
     wrong = (pair for pair in pairwise(keys) if getattr(settings, pair[0]) > getattr(settings, pair[1]))
     return next(wrong, None)
 

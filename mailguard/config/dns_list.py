@@ -24,7 +24,7 @@ class ReturnCodes:
         self._spelled_out = {int(span) for span in match[4].strip("[]").split(";") if span.isdecimal()}
 
     def spells_out(self, code: IPv4Address) -> bool:
-        """Whether it has the code by itself, and not just within a range."""
+        """Whether the pattern has the code by itself, and not just within a range."""
         return code in self and code.packed[3] in self._spelled_out
 
     def __contains__(self, code: IPv4Address) -> bool:
@@ -44,7 +44,7 @@ def _numbers(part: str) -> set[int]:
 
 class Provider(NamedTuple):
     test_domain: str = ""
-    """Its own name that is always listed, where the RFC has `test`."""
+    """The provider's own name that is always listed, where the RFC has `test`."""
     lesser_codes: tuple[ReturnCodes, ...] = ()
     """Codes for hosts that also appear in good mail. They count only if the entry names them."""
     takes_addresses: bool = True

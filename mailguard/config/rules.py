@@ -25,7 +25,7 @@ _SENDERS_HEADERS = ("from", "sender", "return-path", "reply-to")
 
 
 def _some(description: str) -> Meta:
-    """A condition that was left empty would widen its rule without a word."""
+    """At least one value is needed, since an empty condition would silently widen its rule."""
     return Meta(min_length=1, description=description)
 
 

@@ -81,5 +81,5 @@ class SenderLists(NamedTuple):
         return cls(_List(parties["allow"]), _List(parties["block"]))
 
     def denies(self, address: str) -> bool:
-        """Or a domain, even where the mail is proven to come from it."""
+        """Whether the address or domain is denied, even where the mail is proven to come from it."""
         return self.deny.closest([address], "").outranks(self.allow.closest([address], ""))

@@ -193,7 +193,7 @@ class ServerSettings(Section, frozen=True, dict=True):
 
     @property
     def mails_report(self) -> bool:
-        """An address that was only guessed may not exist, or be somebody's who never asked."""
+        """By default only to a configured postmaster: a guessed address may not exist, or may not want it."""
         return bool(self.postmaster) if self.weekly_report is None else self.weekly_report
 
     @cached_property

@@ -76,4 +76,4 @@ class Backlog(Generic[Item]):
 
     def _is_due(self) -> bool:
         """Whether to cut short the pause in which a batch gathers."""
-        return self._closing.is_set() or (4 * self._size > self._room and not self._trouble)
+        return self._closing.is_set() or (4 * self._size > self._room and not self._outage.cause)

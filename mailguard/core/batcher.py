@@ -1,4 +1,4 @@
-"""Lets clients that are ready at the same moment share one piece of work."""
+"""How clients share a worker's event loop: small jobs go in batches, and a large message makes way."""
 
 import asyncio
 from collections import deque
@@ -13,10 +13,14 @@ Result = TypeVar("Result")
 _MOST = 8
 _PATIENCE_SECONDS = 0.002
 _REMEMBERED = 8
+_UNPACED_BYTES = 512 * 1024
 
 
 class Batcher(Generic[Item, Result]):
-    """It waits a moment for as many as were in its largest recent batch, so lone clients seldom wait."""
+    """Clients that are ready together share one call of `work`.
+
+    It waits a moment for as many as were in its largest recent batch, so a lone client seldom waits.
+    """
 
     def __init__(self, work: Callable[[list[Item]], list[Result]]) -> None:
         self._work = work
@@ -52,3 +56,8 @@ class Batcher(Generic[Item, Result]):
 def _fail(waiting: tuple[object, asyncio.Future[Result]], error: Exception) -> None:
     if not (future := waiting[1]).done():
         future.set_exception(error)
+
+
+async def pause_after(bytes_so_far: int) -> None:
+    """Call between blocks. A large message sleeps, since a small one needs a dozen turns of the loop."""
+    await asyncio.sleep(0.001 if bytes_so_far > _UNPACED_BYTES else 0)

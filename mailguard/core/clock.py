@@ -56,7 +56,7 @@ class WatchedClock:
                 self._save(self._days)
 
     def horizon(self, days: float) -> Horizon:
-        """Whatever the clock read in the last `days` that were watched is too young."""
+        """The limit for expiry. No reading from the last `days` of watched time counts as old."""
         self.tick()
         with self._lock:
             recent, now = self._last(days * _DAY), self._spans[-1][1]

@@ -19,7 +19,7 @@ _NAMED_FRAMES = 3
 
 
 def cause_of(error: Exception) -> str:
-    """On one line, as the error may quote mail. For a bug, that says where it was raised."""
+    """The error on one line, as it may quote mail. For a bug, the text adds where it was raised."""
     if isinstance(error, MailguardError | OSError):
         return printable(str(error))
     frames = reversed(list(traceback.walk_tb(error.__traceback__))[-_NAMED_FRAMES:])

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from mailguard.core.pacing import pause_after
+from mailguard.core.batcher import pause_after
 from mailguard.delivery.reply import Reply
 
 SLICE_BYTES = 64 * 1024
@@ -30,7 +30,7 @@ def stuffed_slices(head: bytes, rest: memoryview) -> Iterator[bytes]:
 
 
 class Connection(asyncio.Protocol):
-    """After its first fault it is closed, and gives that fault as the reply to everything.
+    """After its first fault the connection is closed, and gives that fault as the reply to everything.
 
     A reply that nobody asked for is a fault: it could otherwise be taken for the acceptance of a message.
     """

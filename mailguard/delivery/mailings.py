@@ -40,7 +40,7 @@ class Round(NamedTuple):
         return cls(int((start - timedelta(days * (start > now))).timestamp()), days * DAY_SECONDS)
 
     def is_served_by(self, start: int) -> bool:
-        """Hosts may be in different time zones. A round far ahead was a wrong clock's."""
+        """Whether a round begun at `start` is this one, in any time zone. A wrong clock's is far ahead."""
         return -2 * self.seconds < self.start - start < _LEAST_SHARE * self.seconds
 
 
@@ -50,7 +50,7 @@ class Mailings:
 
     @contextlib.contextmanager
     def turn(self, kind: str, person: str, due: Round) -> Iterator[bool]:
-        """Whether the caller is to send it. It counts as sent unless it surely was not, and may yet be."""
+        """Whether the caller is to send the notice. A failure frees the turn only if a retry is safe."""
         key, where = [kind, person], "WHERE kind = ? AND person = ?"
         with self.database.writing():
             earlier = self.database.query(f"SELECT start FROM turns {where}", key)

@@ -19,7 +19,7 @@ from mailguard.message.headers.marking import edits_for
 
 
 class NoticeError(MailguardError):
-    """The next hop did not take it."""
+    """The next hop did not take the notice."""
 
     def __init__(self, problem: str, reply: Reply | None = None) -> None:
         super().__init__(problem)
@@ -31,7 +31,7 @@ class NoticeError(MailguardError):
 
 
 def postmaster(config: Config) -> str:
-    """Without a domain to go by, the bare name, which every SMTP server must take (RFC 5321, 4.5.1)."""
+    """With no domain configured, plain `postmaster`, which every SMTP server must take (RFC 5321, 4.5.1)."""
     if config.server.postmaster:
         return config.server.postmaster
     domains = (*config.server.local_domains, *config.protect.domains)

@@ -169,7 +169,7 @@ class _RelayTransaction(Transaction):
         if idle := self.destination.take_idle():
             started = time.monotonic()
             reply, added = await self._begin_on(idle, recipients)
-            # It may have closed or reached a limit since its last use. A stall is not sat out twice.
+            # An idle link may have closed or hit a limit, so a quick failure is retried on a new one.
             if not reply.temporary or time.monotonic() - started > _IDLE_SECONDS:
                 return reply, added
             self.close()

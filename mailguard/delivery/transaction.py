@@ -28,7 +28,7 @@ class Transaction(ABC):
         self.origin = origin
         """XFORWARD attributes that describe the original client."""
         self.recipients: list[Address] = []
-        """Those accepted so far."""
+        """The recipients accepted so far."""
 
     @abstractmethod
     async def begin(self, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
@@ -71,7 +71,7 @@ class Destination(ABC):
             transaction.close()
 
     async def sends_notices(self) -> bool:
-        """Whether it is known to honour a request for delivery notices (RFC 3461)."""
+        """Whether the destination is known to honour a request for delivery notices (RFC 3461)."""
         return False
 
     @abstractmethod

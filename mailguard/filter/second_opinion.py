@@ -138,13 +138,9 @@ class SecondOpinion:
 
 def _points(path: Path, dimensions: int) -> list[Points]:
     """The spam and the ham. An import can bring a vector of any length."""
-    classes = (
-        [neighbour for neighbour in some if len(neighbour.vector) == dimensions] for some in read_recent(path)
-    )
+    classes = ([lesson for lesson in some if len(lesson.vector) == dimensions] for some in read_recent(path))
     return [
-        Points.of(
-            [neighbour.vector for neighbour in some], [neighbour.subject for neighbour in some], dimensions
-        )
+        Points.of([lesson.vector for lesson in some], [lesson.subject for lesson in some], dimensions)
         for some in classes
     ]
 

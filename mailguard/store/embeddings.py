@@ -22,7 +22,7 @@ class Embedding(NamedTuple):
 
 
 class Embeddings:
-    """`ids` are lessons', and no more than one statement can take."""
+    """`ids` are the ids of lessons, and no more of them than fit in one SQL statement."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -32,18 +32,18 @@ class Embeddings:
         return self._database.query("SELECT layer, model, stamp FROM embedded_layers")
 
     def counts(self, model: str) -> Counter[str]:
-        """For each layer."""
+        """How many embeddings from this model each layer has."""
         sql = "SELECT layer, count(*) FROM embeddings WHERE model = ? GROUP BY layer"
         return Counter({row[0]: row[1] for row in self._database.query(sql, [model])})
 
     def load(self, ids: Sequence[int]) -> dict[int, Embedding]:
-        """A damaged one counts as absent, so teaching its message again mends it."""
+        """A damaged embedding counts as absent, so teaching its message again mends it."""
         sql = f"SELECT id, model, vector, subject, checksum FROM embeddings WHERE {_among(ids)}"
         rows = self._database.query(sql, ids) if ids else []
         return {row[0]: Embedding(*row[1:4]) for row in rows if _is_sound(row[2], row[4])}
 
     def newest(self, layer: str, model: str, label: Label, most: int) -> list[Embedding]:
-        """Those of one moment go by checksum, which does not depend on the order of teaching."""
+        """Embeddings of the same moment go by checksum, which does not depend on the order of teaching."""
         sql = (
             "SELECT vector, subject, checksum FROM embeddings WHERE layer = ? AND model = ? AND label = ? "
             "ORDER BY taught_at DESC, checksum DESC LIMIT ?"
@@ -52,7 +52,7 @@ class Embeddings:
         return [Embedding(model, vector, subject) for vector, subject, crc in rows if _is_sound(vector, crc)]
 
     def agreed(self, model: str, label: Label) -> list[Embedding]:
-        """Of the users' lessons that have reached the site. They are for everybody, so none is named."""
+        """The embeddings of users' lessons that reached the site, without their subjects."""
         sql = (
             "SELECT vector, checksum FROM shares JOIN lessons USING (layer, digest, label) "
             "JOIN embeddings ON embeddings.id = lessons.id WHERE model = ? AND shares.label = ? "
@@ -70,7 +70,7 @@ class Embeddings:
             self._restamp(self._holders(ids))
 
     def follow(self, ids: Sequence[int]) -> None:
-        """After these lessons have gone, or changed their layer or their date."""
+        """Call after these lessons have gone, or changed their layer or their date."""
         kept = self.load(ids)
         self.remove(ids)
         self.put(kept)

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def catch_up(config: Config) -> None:
-    """Before a command scores mail. If the store is out of reach, the last snapshot will do."""
+    """Call before a command scores mail. If the store is out of reach, the last snapshot will do."""
     if config.store.url and is_followed(config):
         if trouble := store_health(config).error:
             log.warning("%s; scoring with the last snapshot", trouble)

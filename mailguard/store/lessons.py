@@ -25,7 +25,7 @@ USER_PREFIX, CATEGORY_PREFIX, SENT = "user:", "category:", "sent"
 AGREED = "agreed"
 """The layer of what the site has from its users' lessons. It has counts only."""
 SHARE_PREFIX = "share:"
-"""Before the name of a person's layer: those of its lessons that are in the agreed layer."""
+"""Put before a person's layer, it names those of their lessons that are in the agreed layer."""
 CATEGORY_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,39}"
 LABELS: tuple[Label, Label] = ("spam", "ham")
 
@@ -77,7 +77,7 @@ class Lessons:
         """The layer, teacher and sender of lessons whose senders' records are yet to be updated."""
 
     def find(self, layer: str, digests: Sequence[bytes]) -> dict[bytes, tuple[int, Note]]:
-        """The id and note of each that is a lesson."""
+        """The id and note of each message that is a lesson."""
         found: dict[bytes, tuple[int, Note]] = {}
         for some in chunks(digests):
             sql = (

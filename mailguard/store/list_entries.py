@@ -36,7 +36,7 @@ class ListEntries:
         return [ListEntry(*row) for row in self._database.query(sql)]
 
     def as_text(self) -> dict[str, str]:
-        """As the snapshot has them."""
+        """Each person's entries as lines, the form that the snapshot has."""
         by_person = groupby(self.all(), lambda entry: entry.person)
         return {
             person: "".join([printable(f"{entry.action} {entry.sender}") + "\n" for entry in own])

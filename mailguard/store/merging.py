@@ -11,7 +11,7 @@ from mailguard.store.words import Words, new_stamp
 
 
 class _FirstLessons(Lessons):
-    """As the table is when people are respelt, ahead of the later migrations."""
+    """The lessons table as it is in version 1, before the later migrations add their columns."""
 
     columns = "digest, label, category, teacher, presumed, taught_at, 1, 0, 0"
 
@@ -19,7 +19,7 @@ class _FirstLessons(Lessons):
         """No lesson has a sender yet."""
 
     def _tell_embeddings(self, ids: Sequence[int]) -> None:
-        """Nor has any an embedding."""
+        """No lesson has an embedding yet."""
 
 
 def canonical_person(name: str) -> str:
@@ -39,7 +39,7 @@ def standing(note: Note) -> tuple[bool, int, bool]:
 
 
 def move_lessons(database: Database, ids: Sequence[int], source: str, target: str) -> None:
-    """From one person's layer to another, with their counts."""
+    """Move lessons from one person's layer to another, with their counts."""
     lessons = Lessons(database)
     _move(lessons, Words(database), ids, source, target)
     update_records(database, lessons)

@@ -30,7 +30,7 @@ def site_lessons(layers: Mapping[str, "LayerRow | LayerFiles"], agreement: bool)
 
 
 class _Withdrawal(Table):
-    """Minus a person's share, in those of its words that the agreed layer has taken."""
+    """A person's share with its counts negated, for the words that the agreed layer has taken."""
 
     def __init__(self, share: Layer, agreed: Layer) -> None:
         self._share, self._agreed = share, agreed
@@ -75,7 +75,7 @@ class PersonalLayers:
         return Layer(-share.spam, -share.ham, (_Withdrawal(share, agreed),))
 
     def layer(self, main: str) -> Layer | None:
-        """What is to be added to `site()` for them. None if they have taught nothing."""
+        """What is to be added to `site()` for a person. None if they have taught nothing."""
         names = [main] if main.startswith(USER_PREFIX) and main in self._snapshot.manifest.layers else []
         names += self.others(main)
         if not names:
@@ -84,7 +84,7 @@ class PersonalLayers:
         return sum(layers, Layer())
 
     def others(self, main: str) -> list[str]:
-        """The layers of addresses that have come to be theirs, the largest first."""
+        """The layers of a person's aliases, the largest first."""
         if not main.startswith(USER_PREFIX):
             return []
         manifest = self._snapshot.manifest

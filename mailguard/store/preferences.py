@@ -24,7 +24,7 @@ class Preferences:
         return {people.person(name): Preference(filtering, bool(wants)) for name, filtering, wants in rows}
 
     def filtering(self) -> dict[str, Filtering]:
-        """As the snapshot has it: oldest first."""
+        """Each person's choice, oldest first, the form that the snapshot has."""
         sql = "SELECT person, filtering FROM preferences ORDER BY chosen_at, person"
         return dict(self._database.query(sql))
 

@@ -15,7 +15,7 @@ from mailguard.store.table_files import CHECKSUM, write_sealed
 from mailguard.store.words import LayerRow, new_stamp
 
 SITE_LESSONS, PERSON_LESSONS = 4096, 512
-"""Of each label. These keep the cost level as the store grows."""
+"""The most that are published of each label. These keep the cost level as the store grows."""
 
 
 def name_in_manifest(layer: str, model: str) -> str:
@@ -25,7 +25,7 @@ def name_in_manifest(layer: str, model: str) -> str:
 def publish_recent(
     embeddings: Embeddings, rows: Mapping[str, LayerRow], folder: Path, old: Mapping[str, LayerFiles]
 ) -> dict[str, LayerFiles]:
-    """Write those that have changed. Returns the manifest's entries for all."""
+    """Write the files that have changed. Returns the manifest's entries for all of them."""
     entries = {}
     for (layer, model), stamp in _stamps(embeddings, rows).items():
         files = old.get(name := name_in_manifest(layer, model))

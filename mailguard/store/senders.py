@@ -39,7 +39,7 @@ def look_up(senders: Layer, owners: Sequence[str], name: int) -> list[SenderReco
 
 
 def update_records(database: Database, lessons: Lessons) -> None:
-    """For the senders of the lessons that have changed. Call this before the transaction ends."""
+    """Work out the records of senders whose lessons have changed. Call this before the transaction ends."""
     if not lessons.changed:
         return
     records: dict[int, SenderRecord] = {}

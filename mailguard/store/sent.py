@@ -25,7 +25,7 @@ class SentMessage(NamedTuple):
 
 
 def reply_keys(message_ids: Sequence[bytes], person: str) -> Keys:
-    """Any of these makes a message a reply for that person. Stored messages that name nobody count for all."""
+    """Any of these keys makes a message a reply for that person. Sent mail naming nobody counts for all."""
     return _keys([*message_ids, *(_for_person(message_id, person) for message_id in message_ids)])
 
 

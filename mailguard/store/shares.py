@@ -33,6 +33,10 @@ class Candidate(NamedTuple):
     taught_at: int
     features: int
 
+    @property
+    def share(self) -> Share:
+        return Share(self.layer, self.digest, self.label, self.features)
+
 
 class LastReview(msgspec.Struct):
     at: int = 0
@@ -62,7 +66,7 @@ class Shares:
         return [row[0] for row in self._database.query(sql, [layer])]
 
     def any_withdrawn(self) -> bool:
-        """Whether one has been forgotten, corrected or refreshed, or taught to the site itself."""
+        """Whether a shared lesson was forgotten, corrected or refreshed, or taught to the site itself."""
         sql = (
             f"SELECT 1 FROM shares WHERE NOT EXISTS (SELECT 1 FROM lessons WHERE {_STILL_TAUGHT}) "
             "OR EXISTS (SELECT 1 FROM lessons WHERE lessons.layer = '' AND lessons.digest = shares.digest) "

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 BULK_LESSONS = 10
-"""So many, taught at once, are a mailbox: nobody need have looked at each."""
+"""This many lessons taught at once are a whole mailbox, of which nobody need have read each."""
 _BULK_SPAM_TO_CONDEMN = 3
 _DOMAIN_LESSONS, _DOMAIN_ADDRESSES = 5, range(2, 21)
 
@@ -37,7 +37,7 @@ class SenderRecord(NamedTuple):
     pardons: int = 0
     """The bits of the rules that a correction has set aside."""
     moment: int = 0
-    """Of the latest judgement, in microseconds."""
+    """The time of the latest judgement, in microseconds."""
 
 
 def address_record(mentions: Sequence[Mention]) -> SenderRecord:

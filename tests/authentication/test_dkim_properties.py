@@ -5,7 +5,7 @@ from dkim.canonicalization import Relaxed, Simple
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailguard.authentication.canonical import canonical_body
+from mailguard.authentication.signed_message import canonical_body
 from tests.support.published_keys import PublishedKeys
 from tests.support.signing import FORMS, Signer
 

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from mailguard.authentication.dns import Resolver
 from mailguard.authentication.spf import MAX_QUERIES, check_spf
-from mailguard.authentication.spf_macros import MacroValues
-from mailguard.authentication.spf_record import SpfPermanentError, parse_record
+from mailguard.authentication.spf_record import MacroValues, SpfPermanentError, parse_record
 from tests.support.dns import DnsServer, Forwarder, ScriptedServer, SilentServer, txt
 from tests.support.shared import shared_path
 

@@ -21,14 +21,14 @@ from unittest import mock
 import compressed_rtf
 import lz4.block
 
-from mailguard.authentication import arc, dkim, dmarc_record, keys, signature, spf_macros, spf_record, tags
+from mailguard.authentication import arc, dkim, dmarc_record, keys, signature, spf_record, tags
 from mailguard.authentication.dns import wire as dns_wire
 from mailguard.authentication.signed_message import SignedMessage
 from mailguard.config import convert, load_config, patterns, rules, schema, server, yamlfile
 from mailguard.core import addresses
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Decision
-from mailguard.learning.mailboxes import formats, keywords, maildirs, mbox
+from mailguard.learning.mailboxes import folders, formats, maildirs, mbox
 from mailguard.learning.mailboxes import lz4 as dovecot_lz4
 from mailguard.message import fingerprint, identity, links, redirects, reports
 from mailguard.message.attachments import formats as file_formats
@@ -374,7 +374,6 @@ def fuzz_dns(data):
 
 @target(
     spf_record,
-    spf_macros,
     seeds=[
         b"v=spf1 +a/24//64 mx:a.example ?ip4:192.0.2.0/24 ip6:2001:db8::/32 ptr include:b.example -all",
         b"v=spf1 exists:%{ir}.%{L2r+-}.%{v}%%%_.example redirect=%{d2} exp=%{o}.example",
@@ -384,7 +383,7 @@ def fuzz_spf(data):
     if spf_record.is_spf(data):
         with contextlib.suppress(spf_record.SpfPermanentError):
             spf_record.parse_record(data)
-    values = spf_macros.MacroValues(ip_address("2001:db8::1"), "a+é", "a.example", "h", "a.example", "n")
+    values = spf_record.MacroValues(ip_address("2001:db8::1"), "a+é", "a.example", "h", "a.example", "n")
     for word in text_of(data).split():
         if spf_record.has_valid_macros(word, spf_record.EXPLANATION_LETTERS):
             values.expand_name(word)
@@ -525,13 +524,13 @@ def dovecot_files():
     return [compressed, b"0 $Junk\n1 NonJunk\n", b".Entw&APw-rfe.&-"]
 
 
-@target(keywords, dovecot_lz4, formats, maildirs, seeds=dovecot_files)
+@target(folders, dovecot_lz4, formats, maildirs, seeds=dovecot_files)
 def fuzz_dovecot(data):
     maildirs.decoded_name(text_of(data))
-    file = scratch(keywords.KEYWORDS_FILE, data)
+    file = scratch(folders.KEYWORDS_FILE, data)
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, folder := os.open(file.parent, os.O_RDONLY))
-        keywords.keyword_letters(folder)
+        folders.keyword_letters(folder)
         with contextlib.suppress(formats.UnreadableError):
             content = formats.unpacked(stack.enter_context(file.open("rb")))
             formats.refuse_other_formats(formats.read_block(content, 65536))

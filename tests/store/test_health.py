@@ -8,12 +8,12 @@ from tests.support.site import Site
 def test_the_file_is_rewritten_for_news_and_not_for_every_look(tmp_path):
     site = Site(tmp_path)
     assert store_health(site.config) == (False, "the store has not been checked yet", 0)
-    reporter = health.StatusFile(site.state)
-    reporter.report("")
+    status = health.StatusFile(site.state)
+    status.update("")
     first = store_health(site.config)
-    reporter.report("")
+    status.update("")
     assert first.reachable and store_health(site.config) == first
-    reporter.report("gone")
+    status.update("gone")
     assert store_health(site.config)[:2] == (False, "gone")
 
 
@@ -25,11 +25,11 @@ def test_a_follower_that_hangs_or_stops_is_noticed(tmp_path, monkeypatch):
         return store_health(site.config)
 
     health_after(0)
-    reporter = health.StatusFile(site.state)
-    reporter.report("")
+    status = health.StatusFile(site.state)
+    status.update("")
     assert health_after(30).reachable
     assert "stopped or hangs" in health_after(61).error
-    reporter.report("")
-    reporter.sign_off()
+    status.update("")
+    status.sign_off()
     assert health_after(62).reachable
     assert not health_after(66).reachable

@@ -34,7 +34,7 @@ _CACHE_BYTES = 16 * 1024 * 1024
 
 
 def bookmark_keys(name: str, layer: str) -> tuple[str, str]:
-    """Of an account's summary and its state. The last word of each is part of the stored format."""
+    """The keys of an account's summary and state. The last word of each is part of the stored format."""
     key = KEY_PREFIX + hashlib.sha256(ascii((name, layer)).encode()).hexdigest()[:32]
     return f"{key} glance", f"{key} ledger"
 
@@ -112,7 +112,7 @@ class AccountPoll:
                     material = self._trainer.material(message.raw, name)
                 except Exception as error:
                     log_skipped(name, error)
-                    # It is remembered as one that is never learned, and so is not read at every poll.
+                    # The message is remembered as unusable, and so is not read at every poll.
                     message, material = replace(message, raw=b""), Material(b"", [])
                 yield id, message, material
 

@@ -31,7 +31,7 @@ class Location(NamedTuple):
 
     @property
     def label(self) -> Label:
-        """What lying there says of a message, if the folder's role is known."""
+        """The label that the folder implies, if its role is known."""
         return "spam" if self.role == "junk" else "ham"
 
 
@@ -40,7 +40,7 @@ class InferredLesson(NamedTuple):
     label: Label
     presumed: bool = False
     is_new_here: bool = False
-    """The last poll did not find it under this label, so it got there since."""
+    """The message has come to a folder of this label since the last poll."""
     is_newly_marked: bool = False
     """Somebody has given it its keyword since the last poll, however long it has lain there."""
 
@@ -158,14 +158,14 @@ def _lesson_of_keyword(
 
 
 def _valued_copy(copies: list[Location]) -> Location | None:
-    """One that was answered, flagged or marked as not junk, if nothing says that the message is spam."""
+    """A copy that was answered, flagged or marked as not junk, if nothing says that the message is spam."""
     if any(_filed_label(place.copy) == "spam" or "spam" in place.copy.marks for place in copies):
         return None
     return next((place for place in copies if place.copy.valued or place.copy.marks), None)
 
 
 def _was_moved_away(before: list[Location], copies: list[Location]) -> bool:
-    """Whether it has gone from the inbox to a folder that, for all we know, is for spam."""
+    """Whether the message has gone from the inbox to a folder that, for all we know, is for spam."""
     folders = {location.folder for location in copies}
     return any(location.role == "inbox" and location.folder not in folders for location in before)
 
@@ -198,7 +198,7 @@ def _moved_copy(previous: DeliveryState, before: list[Location], after: list[Loc
 
 
 def _is_misplaced(location: Location, filing_since: float | None) -> bool:
-    """Whether a person must have put it there."""
+    """Whether a person, and not delivery, must have put the copy in its folder."""
     copy = location.copy
     if _is_as_filed(location):
         return False

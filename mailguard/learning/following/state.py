@@ -13,7 +13,7 @@ READER = 1
 """Raised when more can be read from an account than before, so that each is looked through again."""
 
 FLAGGED = "flagged"
-"""In place of our verdict: another filter called it spam, and it was that one's verdict that filed it."""
+"""In place of our verdict: another filter called the message spam, and delivery filed it by that."""
 
 
 class FolderCopy(Struct, array_like=True):
@@ -42,7 +42,7 @@ class DeliveryState(Struct, array_like=True):
     label: Label
     """Where it was last put: spam for Junk, and ham for the inbox or a folder for keeping."""
     settled: bool = False
-    """It has taught all that it will by lying there."""
+    """The message has taught all that it will unless it is moved."""
     gone_at: float = 0
     marks: tuple[Label, ...] | None = None
     """What its keywords said when it was last seen. None if they were not looked at."""

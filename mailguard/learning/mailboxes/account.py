@@ -53,7 +53,7 @@ class Account(Protocol):
     """The folders that `folders` left out."""
 
     def folders(self) -> list[Folder]:
-        """Those that can teach anything."""
+        """The folders that can teach anything."""
 
     def listing(self, folder: str) -> dict[str, Flags]:
         """A lasting id for each message that is not marked as deleted, and its flags."""
@@ -62,7 +62,7 @@ class Account(Protocol):
         """Of these ids from `listing`, the last `count` to arrive, and about when. No message is read."""
 
     def read(self, folder: str, ids: Sequence[str]) -> Iterator[tuple[str, FetchedMessage]]:
-        """Leaves out those that cannot be had just now."""
+        """Leaves out the messages that cannot be had just now."""
 
 
 class Roles:

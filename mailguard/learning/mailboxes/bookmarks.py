@@ -24,7 +24,6 @@ from mailguard.core.statedir import make_private_dir, touch_private
 from mailguard.learning.mailboxes import folders, mbox
 from mailguard.learning.mailboxes.folders import Skipped
 from mailguard.learning.mailboxes.formats import UnreadableError
-from mailguard.learning.mailboxes.links import open_safely
 from mailguard.learning.mailboxes.reader import (
     MAX_BYTES,
     Advance,
@@ -34,6 +33,7 @@ from mailguard.learning.mailboxes.reader import (
     reason_of,
     stat_of,
 )
+from mailguard.learning.mailboxes.symlinks import open_safely
 
 VERSION = 1
 _END_BYTES = 16 * 1024
@@ -46,7 +46,7 @@ _FLAG_HEADERS = re.compile(
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 
-# It logs each error with a stack trace, and then raises it as well.
+# sqlitedict logs each error with a stack trace, and then raises it as well.
 logging.getLogger("sqlitedict").disabled = True
 
 

@@ -1,11 +1,13 @@
-"""Which files of a folder or a Maildir may be mail."""
+"""Which files of a folder or a Maildir may be mail, and what their flags and junk keywords say."""
 
 import os
 import re
-from collections.abc import Callable, Collection
+import stat
+from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
 
 from mailguard.core.errors import MailguardError
+from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes.formats import DBOX
 
 Skipped = Callable[[str, str], None]
@@ -19,6 +21,9 @@ _FLAGS = re.compile(r"[:;!]2,([A-Za-z]*)\Z")
 _DBOX_FILE = re.compile(r"[mu]\.[0-9]+")
 _UUID = re.compile(r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
 _SUBFOLDER = "a subfolder; name it to have it read"
+KEYWORDS_FILE = "dovecot-keywords"
+_LABELS: dict[str, Label] = {"junk": "spam", "notjunk": "ham", "nonjunk": "ham"}
+_FILE_BYTES = 64 * 1024
 
 
 def is_maildir(path: str) -> bool:
@@ -132,3 +137,33 @@ def _entries(path: str) -> list[os.DirEntry[str]]:
         return sorted(os.scandir(path), key=attrgetter("name"))
     except OSError as error:
         raise MailguardError(f"{path}: {error.strerror}") from None
+
+
+def label_of_keyword(keyword: bytes) -> Label | None:
+    return _LABELS.get(keyword.decode("ascii", "replace").lower().removeprefix("$"))
+
+
+def keyword_letters(directory: int) -> dict[str, Label]:
+    """Which letters in the names of a Maildir's files are such keywords. Each folder has its own."""
+    try:
+        descriptor = os.open(KEYWORDS_FILE, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+    except FileNotFoundError:
+        return {}
+    try:
+        text = os.read(descriptor, _FILE_BYTES) if stat.S_ISREG(os.fstat(descriptor).st_mode) else b""
+    finally:
+        os.close(descriptor)
+    letters = {}
+    for number, _, keyword in (line.strip().partition(b" ") for line in text.splitlines()):
+        if (
+            len(number) <= 2
+            and number.isdigit()
+            and int(number) < 26
+            and (label := label_of_keyword(keyword))
+        ):
+            letters[chr(ord("a") + int(number))] = label
+    return letters
+
+
+def marks_of(letters: dict[str, Label], flags: Iterable[str]) -> tuple[Label, ...]:
+    return tuple(sorted({letters[flag] for flag in flags if flag in letters})) if letters else ()

@@ -1,12 +1,16 @@
 """An account behind IMAP. Folders are opened with EXAMINE and messages fetched with PEEK: nothing changes."""
 
 import contextlib
+import re
 import ssl
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from imapclient import exceptions  # type: ignore[import-untyped]
+from imapclient import (
+    IMAPClient,  # type: ignore[import-untyped]
+    exceptions,  # type: ignore[import-untyped]
+)
 from imapclient.datetime_util import parse_to_datetime  # type: ignore[import-untyped]
 
 from mailguard.config.sources import Source
@@ -15,9 +19,7 @@ from mailguard.core.passwords import read_password
 from mailguard.core.tls import client_context
 from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes.account import MOVE_SECONDS, FetchedMessage, Flags, Folder, Role, Roles
-from mailguard.learning.mailboxes.folders import Skipped
-from mailguard.learning.mailboxes.imap_client import Client
-from mailguard.learning.mailboxes.keywords import label_of_keyword
+from mailguard.learning.mailboxes.folders import Skipped, label_of_keyword
 
 _TIMEOUT_SECONDS = 60
 # These keep each command and each line of an answer within what servers and imaplib take.
@@ -25,6 +27,10 @@ _SEARCH_SPAN, _FETCH_COUNT = 50_000, 500
 _FETCH_BYTES = 8 * 1024 * 1024
 _IGNORED_USES = {rb"\trash", rb"\sent", rb"\drafts", rb"\all", rb"\flagged", rb"\important"}
 _UNSELECTABLE = {rb"\noselect", rb"\nonexistent"}
+_ATOM = re.compile(r'[^\x00-\x20\x7f(){%*"\\\]]+')
+# A line of LIST is the attributes, the separator and the name, which a server need not quote.
+_UNQUOTED_NAME = re.compile(rb'(\([^)]*\) (?:"(?:\\.|[^"])"|NIL) )([^\s"{]\S*)', re.IGNORECASE)
+_STATUS_ITEM = re.compile(rb"([A-Za-z]+) (\d+)")
 
 
 @contextlib.contextmanager
@@ -38,7 +44,7 @@ def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) ->
         raise MailguardError(f"tls_ca: {source.tls_ca}: {error.strerror}") from None
     host, port = source.imap.host, source.imap.port
     try:
-        with Client(
+        with _Client(
             host, port, ssl=tls == "implicit", ssl_context=context, timeout=_TIMEOUT_SECONDS
         ) as client:
             client.normalise_times = False
@@ -166,7 +172,7 @@ class ImapAccount:
         return str(state.get(b"UIDVALIDITY", "")), state[b"EXISTS"], state.get(b"FLAGS", ())
 
     def _stamp(self, folder: str) -> str:
-        # Nothing else changes with every flag.
+        # Only HIGHESTMODSEQ changes whenever a flag does.
         if not self._client.has_capability("CONDSTORE"):
             return ""
         with _naming(folder):
@@ -208,3 +214,29 @@ def _saved_by(attributes: dict[bytes, Any]) -> float:
         if date := attributes.get(b"SAVEDATE"):
             return float(parse_to_datetime(date, normalise=False).timestamp())
     return float("inf")
+
+
+class _Client(IMAPClient):  # type: ignore[misc]
+    """IMAPClient's own parser takes "[" in an unquoted name for a section's start, and 007 for a number."""
+
+    def log_in(self, login: str, password: str) -> None:
+        if not (login + password).isascii() or not login.isprintable():
+            self.plain_login(login, password)
+        elif _ATOM.fullmatch(login):
+            self.login(login, password)
+        else:
+            # imaplib quotes only the password.
+            self.login('"' + login.replace("\\", "\\\\").replace('"', '\\"') + '"', password)
+
+    def folder_status(self, folder: str, what: list[str]) -> dict[bytes, int]:
+        lines = self._command_and_check("status", self._normalise_folder(folder), f"({' '.join(what)})")
+        items = _STATUS_ITEM.findall((lines[-1] or b"").rpartition(b"(")[2])
+        return {name.upper(): int(number) for name, number in items}
+
+    def _proc_folder_list(self, folder_data: list[Any]) -> Any:
+        return super()._proc_folder_list([_with_name_quoted(line) for line in folder_data])
+
+
+def _with_name_quoted(line: Any) -> Any:
+    found = _UNQUOTED_NAME.fullmatch(line) if isinstance(line, bytes) else None
+    return b'%b"%b"' % (found[1], found[2].replace(b"\\", b"\\\\")) if found else line

@@ -12,11 +12,10 @@ from pathlib import Path
 from mailguard.config.sources import PLACEHOLDER
 from mailguard.core.errors import MailguardError
 from mailguard.learning.mailboxes.account import MOVE_SECONDS, FetchedMessage, Flags, Folder, Roles
-from mailguard.learning.mailboxes.folders import flags_of, is_dbox, unique_name
+from mailguard.learning.mailboxes.folders import flags_of, is_dbox, keyword_letters, marks_of, unique_name
 from mailguard.learning.mailboxes.formats import DBOX, ENCRYPTED, UnreadableError
-from mailguard.learning.mailboxes.keywords import keyword_letters, marks_of
-from mailguard.learning.mailboxes.links import is_foreign, open_safely
 from mailguard.learning.mailboxes.reader import Reader, reason_of
+from mailguard.learning.mailboxes.symlinks import is_foreign, open_safely
 
 # In this order, a message that moves meanwhile is still listed.
 _PARTS = ("new", "cur")

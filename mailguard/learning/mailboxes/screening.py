@@ -9,8 +9,7 @@ from mailguard.config.sources import FollowingSettings
 from mailguard.core.faults import log_skipped
 from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes.account import Roles
-from mailguard.learning.mailboxes.folders import Skipped, flags_of
-from mailguard.learning.mailboxes.keywords import keyword_letters, marks_of
+from mailguard.learning.mailboxes.folders import Skipped, flags_of, keyword_letters, marks_of
 from mailguard.learning.mailboxes.reader import Message
 from mailguard.message.headers.fields import decode_field, split_fields
 from mailguard.message.lines import blank_line

@@ -57,7 +57,7 @@ class Vote:
 
 
 def agreed_votes(site: Layer, votes: Sequence[Vote]) -> list[Vote]:
-    """Those that reach the site."""
+    """The votes that reach the site."""
     _ask_the_others(site, votes)
     for _ in range(_MAX_REHEARINGS):
         if not (unreliable := _most_unreliable(votes)):
@@ -77,7 +77,7 @@ def agreed_votes(site: Layer, votes: Sequence[Vote]) -> list[Vote]:
 
 
 def agreed_layer(site: Layer, votes: Sequence[Vote], rulings: Sequence[Example]) -> Layer:
-    """What these add to the site. `rulings` are the site's own judged lessons, which keep their verdicts."""
+    """What the votes add to the site. Its own judged lessons, `rulings`, keep their verdicts."""
     spam, ham, (keys, counts) = _fitted(site, votes).changes()
     others = (_fitted(site, votes, order).changes()[2][1][:, CORRECTION] for order in range(1, _ORDERS))
     counts[:, CORRECTION] = sum(others, counts[:, CORRECTION].astype(np.int64)) // _ORDERS
@@ -89,7 +89,7 @@ def agreed_layer(site: Layer, votes: Sequence[Vote], rulings: Sequence[Example])
 
 
 def scores_of(model: Layer, examples: Sequence[Example]) -> list[float]:
-    """Each must have some words."""
+    """Each example must have some words."""
     scores = []
     for some in chunks(examples):
         bounds = np.cumsum([0, *[len(example.keys) for example in some]])
@@ -99,7 +99,7 @@ def scores_of(model: Layer, examples: Sequence[Example]) -> list[float]:
 
 
 def in_doubt(model: Layer, examples: Sequence[Example]) -> list[Example]:
-    """Those that the model would not give their own verdict, with a little to spare."""
+    """The examples that the model does not score close to their own label."""
     examples = [example for example in examples if len(example.keys)]
     scored = zip(examples, scores_of(model, examples), strict=True)
     return [example for example, score in scored if abs(example.is_spam - score) > 0.05]
@@ -139,7 +139,7 @@ def _fitted(site: Layer, votes: Sequence[Vote], order: int = 0) -> Learner:
 
 
 def _most_unreliable(votes: Sequence[Vote]) -> set[tuple[str, bool]]:
-    """Each as (person, whether on spam). The worst go first, as they make the others look wrong too."""
+    """Voters, as (person, whether on spam). The worst go first, as they make others look wrong too."""
     taught = Counter((vote.person, vote.example.is_spam) for vote in votes)
     wrong = Counter((vote.person, vote.example.is_spam) for vote in votes if vote.is_contradicted)
     unreliable = {

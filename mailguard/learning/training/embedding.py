@@ -36,7 +36,7 @@ class Embedder:
             yield note, passages
 
     def take(self, note: Note, passages: list[Passage]) -> None:
-        """For a message that is a lesson, or is about to be."""
+        """Embed a message that is a lesson, or is about to be."""
         if self._has_failed or note.digest in self.waiting:
             return
         try:

@@ -129,9 +129,7 @@ def refresh(store: Store, layer: str, ids: Sequence[int], intake: Intake) -> Non
     recount = Recount()
     for some in chunks(ids):
         [stale] = store.lessons.load(some)
-        fresh = list(
-            intake.lessons([_renewed(lesson.note, intake.notes[lesson.note.digest]) for lesson in stale])
-        )
+        fresh = list(intake.lessons([_renewed(old.note, intake.notes[old.note.digest]) for old in stale]))
         for old, new in zip(stale, fresh, strict=True):
             new.id, new.example.step = old.id, old.example.step
         recount.count(stale, -1)

@@ -49,7 +49,7 @@ class Material:
 
     @classmethod
     def of_stored(cls, message: ParsedMessage, config: Config, name: str = "") -> "Material":
-        """Of mail from a mailbox or a file, where what the checks found is known from its headers alone."""
+        """For mail from a mailbox or a file, where only the headers tell what the checks found."""
         results = stored_results(message, config)
         passages = evidence_of(message).passages
         passages += (*result_passages(results), *sender_of(message, results).passages())
@@ -113,7 +113,7 @@ class Intake:
             yield Lesson(note, Example(note.label == "spam", *words))
 
     def new_spellings(self, site: Layer) -> tuple[Keys, list[str]]:
-        """Of the words that have become common in the site's layer, as it now is."""
+        """The spellings of the words that have become common in the site's layer, as it now is."""
         keys = np.concatenate(self._spelled_keys)
         common = is_common(site, keys)
         return keys[common], list(compress(self._spellings, common.tolist()))

@@ -31,7 +31,7 @@ def review_lessons(config: Config, stop: threading.Event) -> None:
 
 
 def mend_if_due(config: Config) -> None:
-    """Call before any mail is scored. The snapshot says if it is due, so a sound site's store is not even opened."""
+    """Call before scoring. The snapshot says if it is due, so a sound site's store is not even opened."""
     try:
         manifest = read_manifest(snapshot_dir(config.state_dir))
     except (MailguardError, OSError):

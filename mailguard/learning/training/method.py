@@ -8,7 +8,7 @@ from mailguard.store.presumed import TEACHERS
 
 
 def outranks(note: Note, earlier: Note) -> bool:
-    """Between two copies that are taught together, where the order of the mail must not matter.
+    """Which of two copies that are taught together counts, whatever order they come in.
 
     A judgement beats a presumption, and then ham beats spam.
     """
@@ -26,7 +26,7 @@ def corrects(note: Note, known: Note) -> bool:
 
 
 def learn_a_few(learner: Learner, lessons: Sequence[Lesson]) -> None:
-    """On top of what is known."""
+    """Learn the lessons on top of what the learner knows, without a refit."""
     by_digest = sorted(lessons, key=lambda lesson: lesson.note.digest)
     spam, ham = (
         [lesson.example for lesson in by_digest if lesson.note.label == label] for label in ("spam", "ham")
@@ -42,7 +42,7 @@ def learn_afresh(
     ham: Sequence[int],
     load: Callable[[list[int]], Iterable[list[Lesson]]],
 ) -> dict[int, int]:
-    """All the lessons with these ids, each class in the order of its digests. Returns the step of each.
+    """Learn the lessons with these ids, each class ordered by hash. Returns the step of each.
 
     `load` gives lessons in the order asked for, a chunk at a time.
     """

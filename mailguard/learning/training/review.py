@@ -64,12 +64,7 @@ class Review:
         ]
         agreed = agreed_votes(site, votes)
         self._shares.save_review(LastReview(int(time.time()), *self.users_lessons(), mark))
-        shares = {
-            (candidate.layer, candidate.digest): Share(
-                candidate.layer, candidate.digest, candidate.label, candidate.features
-            )
-            for _, candidate in heard
-        }
+        shares = {(own.layer, own.digest): own.share for _, own in heard}
         self._save_shares({shares[vote.layer, vote.digest] for vote in agreed}, afresh)
         if not agreed:
             return self._save_layer(Layer())
@@ -81,33 +76,24 @@ class Review:
         return self._save_layer(agreed_layer(site, agreed, self._examples(ids)))
 
     def _choose(self, candidates: Iterable[Candidate]) -> list[tuple[str, Candidate]]:
-        """Each with its person. People take turns, and each gives what they judged first, and the latest."""
+        """The lessons to hear, with their people. Each in turn gives one: judged first, newest first."""
         people: dict[str, str] = {}
         turns: Counter[tuple[str, str]] = Counter()
         queue, seen = [], set()
-        for candidate in sorted(
-            candidates,
-            key=lambda candidate: (
-                candidate.presumed,
-                -candidate.taught_at,
-                candidate.digest,
-                candidate.layer,
-            ),
-        ):
-            if candidate.layer not in people:
-                people[candidate.layer] = self._config.people.person(
-                    candidate.layer.removeprefix(USER_PREFIX)
-                )
-            if (person := people[candidate.layer], candidate.digest) not in seen:
-                seen.add((person, candidate.digest))
-                turns[person, candidate.label] += 1
-                queue.append((turns[person, candidate.label], person, candidate))
+        in_order = sorted(candidates, key=lambda own: (own.presumed, -own.taught_at, own.digest, own.layer))
+        for lesson in in_order:
+            if lesson.layer not in people:
+                people[lesson.layer] = self._config.people.person(lesson.layer.removeprefix(USER_PREFIX))
+            if (person := people[lesson.layer], lesson.digest) not in seen:
+                seen.add((person, lesson.digest))
+                turns[person, lesson.label] += 1
+                queue.append((turns[person, lesson.label], person, lesson))
         copies: Counter[tuple[bytes, str]] = Counter()
         chosen = []
-        for _, person, candidate in sorted(queue, key=lambda entry: entry[0]):
-            copies[candidate.digest, candidate.label] += 1
-            if copies[candidate.digest, candidate.label] <= _MAX_COPIES:
-                chosen.append((person, candidate))
+        for _, person, lesson in sorted(queue, key=lambda entry: entry[0]):
+            copies[lesson.digest, lesson.label] += 1
+            if copies[lesson.digest, lesson.label] <= _MAX_COPIES:
+                chosen.append((person, lesson))
         return chosen[:MAX_VOTES]
 
     def _examples(self, ids: Sequence[int]) -> list[Example]:

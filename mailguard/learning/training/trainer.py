@@ -102,7 +102,7 @@ class Trainer:
         return Material.of(raw, self.config, name)
 
     def find(self, layer: str, digests: Sequence[bytes]) -> dict[bytes, tuple[int, Note]]:
-        """The id and note of each that is a lesson. A person's may lie under any of their addresses."""
+        """The id and note of each message that is a lesson, under any of the person's addresses."""
         with contextlib.suppress(StoreError):  # The next change mends a damaged snapshot.
             self._snapshot.refresh()
         found: dict[bytes, tuple[int, Note]] = {}
@@ -147,7 +147,7 @@ class Trainer:
         return replace(outcome, known=max(outcome.known - refreshed, 0), refreshed=refreshed)
 
     def refresh(self, materials: Iterable[Material], layer: str) -> int:
-        """Refresh those that are stale lessons, and teach nothing. Returns how many there were."""
+        """Refresh the messages that are stale lessons, and teach nothing. Returns how many."""
         notes = (
             (replace(note, presumed=True, features=material.features), material.passages)
             for material in materials
@@ -163,7 +163,7 @@ class Trainer:
         return refreshed
 
     def embed(self, materials: Iterable[Material], layer: str) -> int:
-        """Embed those that are lessons which the model has not seen. Returns how many there were."""
+        """Embed the messages that are lessons which the model has not seen. Returns how many."""
         if not (embedder := self._embedder(layer)):
             return 0
         for material in materials:
@@ -182,7 +182,7 @@ class Trainer:
         return Embedder(folder, self.store, self.layers_of(layer))
 
     def layers_of(self, layer: str) -> list[str]:
-        """With those of the person's other addresses."""
+        """The layer, and the layers of the person's other addresses."""
         return [layer, *self._personal.others(layer)]
 
     def _refresh(self, intake: Intake, layer: str) -> int:

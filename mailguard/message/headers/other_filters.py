@@ -44,4 +44,4 @@ def other_verdict(named: Mapping[bytes, bytes]) -> OtherVerdict | None:
         for key, name, meanings in _FIELDS
         if key in named and (word := _FIRST_WORD.match(named[key][:200].lower())) and word[1] in meanings
     ]
-    return min(found, key=lambda found: _HARSHEST_FIRST.index(found.verdict), default=None)
+    return min(found, key=lambda other: _HARSHEST_FIRST.index(other.verdict), default=None)

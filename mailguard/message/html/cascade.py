@@ -126,13 +126,13 @@ class _Cascade:
                 break
             outer = outer.parent
         look = outer.look or self._canvas
-        for element in reversed(waiting):
+        for unstyled in reversed(waiting):
             self._effort.spend(_ELEMENT_EFFORT)
-            if element.name == "table" and self._is_quirky and (body := self._open.stack[1].look):
+            if unstyled.name == "table" and self._is_quirky and (body := self._open.stack[1].look):
                 # Without a doctype, a table takes its colour from the body.
                 look = look._replace(colours=look.colours | body.colours)
-            look = self._look_of(element, look)
-            element.look, element.hides = look, _hides_text(look)
+            look = self._look_of(unstyled, look)
+            unstyled.look, unstyled.hides = look, _hides_text(look)
         return element
 
     def _look_of(self, element: Element, outer: Look) -> Look:

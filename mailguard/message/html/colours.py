@@ -40,9 +40,9 @@ def _parsed(value: str) -> Colour:
     return (red, green, blue) if colour.alpha > 0.5 else TRANSPARENT
 
 
-def are_alike(channel: Colour, other: Colour) -> bool:
+def are_alike(colour: Colour, other: Colour) -> bool:
     return bool(
-        channel and other and max(abs(a - b) for a, b in zip(channel, other, strict=True)) <= _ALIKE_WITHIN
+        colour and other and max(abs(a - b) for a, b in zip(colour, other, strict=True)) <= _ALIKE_WITHIN
     )
 
 

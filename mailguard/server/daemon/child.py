@@ -41,7 +41,7 @@ class Child:
 
     @property
     def is_due(self) -> bool:
-        """Whether to start it now. One that keeps dying is started once a second."""
+        """Whether to start the process now. One that keeps dying is started once a second."""
         return not self.process and time.monotonic() - self.started >= _RESTART_SECONDS
 
     def start(self, close_inherited: Callable[[], None]) -> None:

@@ -64,7 +64,7 @@ def _training_level(lessons: LessonCounts, config: Config) -> tuple[bool, bool, 
     )
     everyone = min(site_spam, site_ham) >= config.filter.min_lessons
     anyone = everyone or max(personal, default=0) >= config.filter.min_lessons
-    # Whom users wrote to is no training.
+    # The records of sent mail and of senders are not training.
     taught = (counts for name, counts in lessons.items() if name not in (SENT, SENDERS))
     return everyone, anyone, any(map(any, taught))
 

@@ -77,7 +77,7 @@ class _Worker:
 
     def _heartbeat(self) -> None:
         self._worker_stats.heartbeat(self._number)
-        # Here, since a query can fail after its message has gone. The resolver is made at its first use.
+        # Counted here, as a query can fail after its message is done. The resolver is made at its first use.
         if resolver := vars(self._gateway.engine.site).get("resolver"):
             self._worker_stats.counters[self._number].count_dns(resolver)
         self._loop.call_later(1, self._heartbeat)

@@ -24,7 +24,7 @@ def open_postgres(config: Config, name: str, create: bool) -> "PostgresDatabase"
 
 
 def shares_sessions(config: Config) -> bool:
-    """It needs no schema, so a site that has learned nothing can ask too."""
+    """Whether a pooler is in transaction mode. It needs no schema, so an untrained site can ask too."""
     with contextlib.closing(_unopened(config, "store")) as database:
         return database.shares_sessions()
 

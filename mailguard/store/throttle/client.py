@@ -86,7 +86,7 @@ class TableClient:
                 future.set_result(None)
 
     def _next_batch(self, seconds: float) -> list[_Request]:
-        """Without the requests that nobody waits for any more."""
+        """The next requests, less any whose caller has given up."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting, seconds)
             batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_AT_ONCE))]

@@ -29,7 +29,7 @@ _SWEPT_AT_ONCE = 2000
 
 
 class Kind(NamedTuple):
-    """Each has room of its own, so that a flood of one pushes out no other."""
+    """A kind of entry. Each has room of its own, so that a flood of one kind pushes out no other."""
 
     code: str
     life: int | None
@@ -78,7 +78,7 @@ class ThrottleTable:
         return self._timed(self._database.writing())
 
     def totals(self, kind: Kind, names: Sequence[str] | None = None) -> dict[str, Total]:
-        """By name, of those named or of all."""
+        """The total for each of the names, or for every name if none is given."""
         where = "kind = ?" if names is None else f"{_KIND_OF_NAMED} AND name IN ({placeholders(names)})"
         rows = self._database.query(
             f"SELECT name, sum(amount), min(stamp), max(stamp) FROM entries WHERE {where} "
@@ -99,7 +99,7 @@ class ThrottleTable:
         )
 
     def take_back(self, kind: Kind, name: str, amount: int) -> None:
-        """From the latest row that has so much."""
+        """Subtract the amount from the latest row that has that much."""
         latest = f"SELECT max(stamp) FROM entries WHERE name = ? AND {_KIND_OF_NAMED} AND amount >= ?"
         self._database.query(
             f"UPDATE entries SET amount = amount - ? WHERE name = ? AND kind = ? AND stamp = ({latest})",

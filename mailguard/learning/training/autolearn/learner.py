@@ -42,7 +42,7 @@ class AutoLearner:
         self._snapshot = Snapshot(self._config.state_dir)
 
     def learn(self, presumptions: Sequence[Presumption]) -> list[Presumption]:
-        """Returns those that became lessons."""
+        """Returns the presumptions that became lessons."""
         admitted: list[Presumption] = []
         if presumptions:
             # Workers take turns here, and a failure to learn gives the quotas back.
@@ -100,7 +100,7 @@ class AutoLearner:
         return score < _NOT_SPAM_BELOW if presumption.label == "spam" else score >= _NOT_HAM_FROM
 
     def _taught(self, digests: Sequence[bytes]) -> set[bytes]:
-        """Those that are anybody's lesson, for the site or for themselves."""
+        """The messages that a person has taught, to the site or to their own layer."""
         found: set[bytes] = set()
         for some in chunks(digests):
             sql = (
@@ -127,7 +127,7 @@ class AutoLearner:
         horizon = WatchedClock(self._config.state_dir).horizon(PRESUMED_DAYS)
         sql = f"SELECT digest, taught_at FROM lessons WHERE {_IS_PRESUMED} AND taught_at < ?"
         over = [digest for digest, moment in query(sql, [int(horizon.before)]) if horizon.is_past(moment)]
-        # Also those of which somebody has since said the opposite, for themselves.
+        # Presumed lessons also go once a user has taught their own layer the opposite.
         sql = (
             f"SELECT digest FROM lessons WHERE {_IS_PRESUMED} AND (digest, label) IN "
             "(SELECT digest, CASE label WHEN 'ham' THEN 'spam' ELSE 'ham' END FROM lessons "

@@ -58,7 +58,7 @@ def declared_size(sender: Address) -> int:
 
 
 def ask_for_notices(recipients: Iterable[Address]) -> bool:
-    return any(word[:7].upper() == "NOTIFY=" for one in recipients for word in one.parameters)
+    return any(word[:7].upper() == "NOTIFY=" for recipient in recipients for word in recipient.parameters)
 
 
 def is_local(recipient: Address, local_domains: Set[bytes]) -> bool:

@@ -6,8 +6,8 @@ import time
 from typing import NoReturn
 
 from mailguard.config.server import AFTER_QUEUE_HELO
+from mailguard.core.batcher import pause_after
 from mailguard.core.envelope import Envelope
-from mailguard.core.pacing import pause_after
 from mailguard.core.safetext import printable
 from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Address, Transaction

@@ -43,5 +43,5 @@ def _open_within(directory: int, name: str, flags: int) -> int:
 
 
 def _is_ours(directory: os.stat_result) -> bool:
-    """Whether nobody else can write to it."""
+    """Whether no other user can write to the directory."""
     return directory.st_uid in (0, os.geteuid()) and not directory.st_mode & 0o022
