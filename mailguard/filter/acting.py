@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from mailguard.config.cutoffs import policy_for
-from mailguard.core.verdict import TOO_LARGE, Decision, Outcome, RuleCode
+from mailguard.core.verdict import Decision, Outcome, RuleCode
 from mailguard.delivery.receipts import Receipts
 from mailguard.delivery.reply import Reply, one_for_all
 from mailguard.delivery.transaction import Transaction
@@ -151,7 +151,7 @@ def refusal(mail: Mail, decision: Decision) -> Reply | None:
     """What the client is told, if the message is not to be taken."""
     if decision.action not in _REFUSALS:
         return None
-    if (decision.action, decision.rule) == ("reject", TOO_LARGE):
+    if (decision.action, decision.rule) == ("reject", RuleCode.TOO_LARGE):
         return Reply(552, f"5.3.4 Message too large to be scanned for viruses (id {mail.envelope.id})")
     code, text = _REFUSALS[decision.action]
     if decision.action == "reject" and decision.is_by_rule:
