@@ -29,10 +29,6 @@ class Backlog(Generic[Item]):
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
-    @property
-    def is_half_full(self) -> bool:
-        return 2 * self._size > self._room
-
     def add(self, item: Item, size: int) -> None:
         with self._changed:
             if self._size + size > self._room:
@@ -41,7 +37,7 @@ class Backlog(Generic[Item]):
                 return
             self._items.append(item)
             self._size += size
-            if len(self._items) == 1 or self._is_due():
+            if len(self._items) == 1:
                 self._changed.notify()
         if not self._thread.ident:
             self._thread.start()
@@ -71,9 +67,4 @@ class Backlog(Generic[Item]):
                     self._count_lost(len(batch))
                 self._outage.note(error)
             del batch
-            with self._changed:
-                self._changed.wait_for(self._is_due, _PAUSE_SECONDS)
-
-    def _is_due(self) -> bool:
-        """Whether to cut short the pause in which a batch gathers."""
-        return self._closing.is_set() or (4 * self._size > self._room and not self._outage.cause)
+            self._closing.wait(_PAUSE_SECONDS)

@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 VERSION = 1
 """Fields are stored by name, so one with a default can be added. Raise this when a meaning changes."""
 _OF_RULES = (MATCHED, UNJUDGED, UNPROVEN)
-_FIXED_BYTES, _PER_BYTE, _PER_MARKUP_BYTE, _PER_TOKEN = 8 * 1024, 4, 20, 128
 
 
 class ForRecipient(Struct, omit_defaults=True):
@@ -90,13 +89,6 @@ class Judged(Struct):
         # What our users write is kept only if it may have to be explained.
         is_private = mail.envelope.leaves and result.overall.verdict != "spam"
         return cls(structs.replace(mail, signed=None), result.passages, result.evidence, is_private)
-
-    @property
-    def memory_bytes(self) -> int:
-        """Roughly, for a message without files."""
-        markup = sum([len(page.source) for page in self.mail.message.pages])
-        tokens = len(self.evidence.keys) if self.evidence else 0
-        return _FIXED_BYTES + _PER_BYTE * len(self.mail.raw) + _PER_MARKUP_BYTE * markup + _PER_TOKEN * tokens
 
     def excerpt(self) -> Excerpt | None:
         """Never raises."""

@@ -1,5 +1,6 @@
 """Everything that is noted about a message once its fate is known: the log, totals, history and sent mail."""
 
+import asyncio
 import functools
 import logging
 import time
@@ -29,7 +30,7 @@ from mailguard.store.snapshot import MANIFEST, snapshot_dir
 log = logging.getLogger(__name__)
 
 _LOGGED_RECIPIENTS = 20
-_WAITING_HISTORY_BYTES = 32 * 1024 * 1024
+_WAITING_HISTORY_BYTES = 16 * 1024 * 1024
 _LIGHT_BYTES = 64 * 1024
 _WAITING_SENT = 10_000
 _FLUSH_SECONDS = 5
@@ -50,17 +51,13 @@ class _Sent(NamedTuple):
     """The Message-ID of the mail that it answers."""
 
 
-class _Waiting(NamedTuple):
-    record: Record
-    result: FilterResult | None
-
-
 class Recorder:
     """`config`, `host` and `engine` are replaced on reload."""
 
     def __init__(self, config: Config, host: str, engine: Engine, counters: Counters) -> None:
         self.config, self.host, self.engine, self._counters = config, host, engine, counters
-        self._history: Backlog[_Waiting] = Backlog(
+        self._answered: list[tuple[Record, Mail, FilterResult | None]] = []
+        self._history: Backlog[Record] = Backlog(
             "the history",
             self._write_history,
             functools.partial(counters.add, "history"),
@@ -74,14 +71,15 @@ class Recorder:
         )
 
     def close(self) -> None:
+        self._hand_over()
         self._history.close(_FLUSH_SECONDS)
         self._sent.close(_FLUSH_SECONDS)
 
     def take(self, mail: Mail, result: FilterResult) -> Judged | Excerpt | None:
-        """While the mail is parsed. Its excerpt is made later, unless waiting would take too much memory."""
+        """While the mail is parsed. The excerpt waits for the reply, unless that would hold much memory."""
         judged = Judged.of(mail, result)
         is_heavy = len(mail.raw) > _LIGHT_BYTES or mail.message.content.files
-        return judged.excerpt() if is_heavy or self._history.is_half_full else judged
+        return judged.excerpt() if is_heavy else judged
 
     def record(
         self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], started: float
@@ -113,26 +111,30 @@ class Recorder:
             self._note_sent(mail, outcomes)
         if self.config.history.enabled and (result or envelope.login or not was_taken):
             record = Record(envelope, decision, outcome, outcomes)
-            held = result.for_history if result else None
-            if result:
-                record.by_recipient, record.checks = result.by_recipient, result.checks
-            if not isinstance(held, Judged):
-                record.excerpt = held or _headlines_of(mail)
-            size = record.memory_bytes + (held.memory_bytes if isinstance(held, Judged) else 0)
-            self._history.add(_Waiting(record, result), size)
+            if not self._answered:
+                asyncio.get_running_loop().call_soon(self._hand_over)
+            self._answered.append((record, mail, result))
 
-    def _write_history(self, batch: list[_Waiting]) -> None:
+    def _hand_over(self) -> None:
+        """Just after the replies. On the history's thread it would cost more, as the mail is cold by then."""
+        answered, self._answered = self._answered, []
+        for record, mail, result in answered:
+            try:
+                held = result.for_history if result else None
+                excerpt = held.excerpt() if isinstance(held, Judged) else held
+                record.excerpt = excerpt or Excerpt.of_unscored(header_of(mail.raw[:MAX_HEADER_BYTES]))
+                if result:
+                    record.by_recipient, record.checks = result.by_recipient, result.checks
+                    record.grounds, result.for_history = pack_grounds(record.envelope, result), None
+                self._history.add(record, record.memory_bytes)
+            except Exception:
+                log.exception("id=%s could not be recorded", record.envelope.id)
+
+    def _write_history(self, batch: list[Record]) -> None:
         # Making many rows at once costs less than making each as its message passes.
         rows: list[Rows] = []
-        for record, result in batch:
+        for record in batch:
             try:
-                if result:
-                    record.grounds = pack_grounds(record.envelope, result)
-                    if isinstance(judged := result.for_history, Judged):
-                        record.excerpt, result.for_history = (
-                            judged.excerpt() or _headlines_of(judged.mail),
-                            None,
-                        )
                 rows.append(rows_for(record, self.host, self.config.people))
             except Exception:
                 log.exception("id=%s could not be recorded", record.envelope.id)
@@ -197,10 +199,6 @@ class Recorder:
             f"from=<{_field(sender)}> to={to} {verdict} time={seconds * 1000:.1f}ms "
             f"status={outcome.status} reply={printable(outcome.reply)}"
         )
-
-
-def _headlines_of(mail: Mail) -> Excerpt:
-    return Excerpt.of_unscored(header_of(mail.raw[:MAX_HEADER_BYTES]))
 
 
 def _summary(outcomes: Sequence[Outcome]) -> Outcome:

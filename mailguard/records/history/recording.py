@@ -48,7 +48,7 @@ class Record(Struct):
         replies = (outcome.reply for outcome in (self.outcome, *self.outcomes))
         texts = (*excerpt, *excerpt.authors, envelope.sender or "", *envelope.recipients, *replies)
         details = 1 + len(envelope.recipients) + len(self.checks)
-        return sum(map(len, texts)) + _BYTES_FOR_A_DETAIL * details
+        return sum(map(len, (*texts, self.grounds))) + _BYTES_FOR_A_DETAIL * details
 
 
 class Rows(NamedTuple):
