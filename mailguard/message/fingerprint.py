@@ -29,7 +29,7 @@ _LONG_LINE = re.compile(rb"(?m)^.{%d}.+" % _LINE_BYTES)
 
 
 def fingerprints(raw: bytes, top: bytes = b"") -> Iterator[bytes]:
-    """The message's own, then those that it had if its last fields are a server's stamps.
+    """The message's fingerprint, then those that it had if its last fields are a server's stamps.
 
     Trace fields count only below the first field named `top`.
     """
@@ -52,7 +52,7 @@ def fingerprints(raw: bytes, top: bytes = b"") -> Iterator[bytes]:
 
 
 def _folded(long_line: re.Match[bytes]) -> bytes:
-    """As Postfix folds it for the next server."""
+    """The line as Postfix folds it for the next server."""
     line, step = long_line[0], _LINE_BYTES - 1
     rest = (line[at : at + step] for at in range(_LINE_BYTES, len(line), step))
     return b"\n ".join((line[:_LINE_BYTES], *rest))

@@ -7,10 +7,11 @@ import time
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 STEP, _OVERLAP = 256 * 1024, 1024
 _BARE_LINE_END = rb"\r(?!\n)|(?<!\r)\n"
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
 
 
 def give_way() -> None:
-    """Between steps on a large message, which the daemon reads in a thread beside its other mail.
+    """Call between steps on a large message, which the daemon reads in a thread beside its other mail.
 
     The main thread lets go of the interpreter a hundred times a message, and would wait out a step each time.
     """
@@ -52,7 +53,14 @@ def with_line_feeds(raw: bytes, body: int) -> bytes:
 
 
 def in_whole_lines(raw: bytes) -> bytes:
-    """As SMTP will need them. A next hop could take a dot between other line ends for the message's end."""
+    """With CRLF after every line. A next hop could take a dot between other line ends for the end."""
     if not raw.count(b"\r") == raw.count(b"\n") == raw.count(b"\r\n"):
         raw = re.sub(_BARE_LINE_END, b"\r\n", raw)
     return raw if raw.endswith(b"\r\n") else raw + b"\r\n"
+
+
+def split_preamble(data: bytes) -> tuple[bytes, bytes]:
+    """An mbox `From ` line, which must stay above our headers, and the message itself."""
+    found = _PREAMBLE.match(data)
+    end = found.end() if found else 0
+    return data[:end], data[end:]

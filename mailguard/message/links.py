@@ -107,7 +107,7 @@ def _words_with_links(utf8: bytes) -> Iterator[bytes]:
 
 
 def with_their_targets(candidates: Iterable[Link | None]) -> list[Link]:
-    """Once each. A link through a redirector or a mail gateway is followed by those that it wraps."""
+    """Each link once. One through a redirector or a mail gateway is followed by those that it wraps."""
     found: dict[Link, None] = {}
     unwrappings_left, characters_left = _MAX_UNWRAPPED, _MAX_CHARACTERS
     for count, link in enumerate(islice(candidates, MAX_CANDIDATES), 1):
@@ -125,7 +125,7 @@ def with_their_targets(candidates: Iterable[Link | None]) -> list[Link]:
 
 
 def _wrapped_in(link: Link) -> list[Link] | None:
-    """None if there is no sign of any."""
+    """The links that this one wraps. None if there is no sign of any."""
     if not link.host:
         return None
     address = link.url[link.url.find(link.host) :][:_UNWRAPPED_BYTES].encode()

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
-from mailguard.message.headers.fields import split_fields
+from mailguard.message.headers.fields import fields_of
 from mailguard.message.headers.senders import from_addresses
 from mailguard.message.html.page import EFFORT, Page, read_html
 from mailguard.message.identity import digest
-from mailguard.message.lines import blank_line
 from mailguard.message.mime import armour
 from mailguard.message.mime.content import Content, Text
 from mailguard.message.mime.line_ends import content_of
@@ -84,7 +83,7 @@ class ParsedMessage:
 
     @property
     def links(self) -> "list[Link]":
-        """Once each: those of the pages, of the plain texts, and of the alternatives that are passed over."""
+        """Each link once: from the pages, the plain texts, and the alternatives that are passed over."""
         if self._links is None:
             from mailguard.message.html.page_links import links_in_page
             from mailguard.message.links import links_in_text, with_their_targets
@@ -130,8 +129,6 @@ def header_only(raw: bytes, subject_tag: str) -> ParsedMessage:
     """For a message whose body cannot be parsed at all. That still serves the lists, DMARC and most rules."""
     content = Content(unread=[Unread(b"", "unreadable")])
     with Guard(content.unread):
-        content.fields = [
-            field for field in split_fields(raw, 0, blank_line(raw, 0, len(raw))[0]) if field[0]
-        ]
+        content.fields = [field for field in fields_of(raw) if field[0]]
         content.named = dict(reversed(content.fields))
     return ParsedMessage(raw, subject_tag, content)

@@ -52,7 +52,7 @@ def unwrapped(link: bytes) -> list[bytes]:
 
 
 def _target(link: bytes, by_gateway: bool) -> tuple[int, bytes] | None:
-    """Where it starts in the link, and the target."""
+    """Where the wrapped target starts in the link, and the target."""
     if by_gateway and (found := re.search(_PROOFPOINT_2, link)):
         return found.start(), unquote_to_bytes(found[1].replace(b"-", b"%").replace(b"_", b"/"))
     if by_gateway and (found := re.search(_PROOFPOINT_3, link)):

@@ -30,7 +30,7 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Decision
 from mailguard.learning.mailboxes import folders, formats, maildirs, mbox
 from mailguard.learning.mailboxes import lz4 as dovecot_lz4
-from mailguard.message import fingerprint, identity, links, redirects, reports
+from mailguard.message import fingerprint, identity, links, redirects, user_reports
 from mailguard.message.attachments import formats as file_formats
 from mailguard.message.attachments.opened import Files
 from mailguard.message.attachments.readers import Later, Member
@@ -296,12 +296,12 @@ REPORT = (
 )
 
 
-@target(reports, attached, seeds=[REPORT])
+@target(user_reports, attached, seeds=[REPORT])
 def fuzz_reports(data):
     with no_guard_used():
         attached.attached_messages(data)
         for label in ("spam", "ham", None):
-            reports.reported_messages(data, label)
+            user_reports.reported_messages(data, label)
 
 
 @cache

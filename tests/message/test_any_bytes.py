@@ -14,9 +14,9 @@ from mailguard.message.headers.header import Header
 from mailguard.message.headers.senders import answered_message_ids, from_addresses
 from mailguard.message.identity import digest
 from mailguard.message.parsed import ParsedMessage
-from tests.message.test_formats import READ, SIGNED_DATA_START, binary, calendar, properties, winmail
-from tests.message.test_kinds import SHOWN, part
-from tests.message.test_styles import HIDING, SHOWING
+from tests.message.html.test_styles import HIDING, SHOWING
+from tests.message.mime.test_formats import READ, SIGNED_DATA_START, binary, calendar, properties, winmail
+from tests.message.mime.test_kinds import SHOWN, part
 from tests.support.marking import mark
 from tests.support.shared import read_index
 

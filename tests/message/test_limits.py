@@ -7,9 +7,17 @@ from pathlib import Path
 
 import pytest
 
+from tests.message.mime.test_formats import (
+    SIGNED_DATA_START,
+    attribute,
+    binary,
+    properties,
+    rtf,
+    tnef,
+    winmail,
+)
+from tests.message.mime.test_kinds import html, multi, part
 from tests.message.test_any_bytes import go_through
-from tests.message.test_formats import SIGNED_DATA_START, attribute, binary, properties, rtf, tnef, winmail
-from tests.message.test_kinds import html, multi, part
 from tests.support.daemon import Daemon
 from tests.support.mail import GTUBE, train_on_samples
 from tests.support.monsters import MONSTERS, TEXT

@@ -16,7 +16,7 @@ from mailguard.learning.following.state import FolderState
 from mailguard.learning.mailboxes.account import Account, Flags, Role, message_name
 from mailguard.learning.training.intake import Material
 from mailguard.message.parsed import ParsedMessage
-from mailguard.message.reports import reported_messages
+from mailguard.message.user_reports import reported_messages
 
 _NOT_WORDING = b"0123456789 \t\r\n"
 _LOOKED_AT = 10_000

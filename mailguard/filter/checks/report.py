@@ -39,7 +39,7 @@ def own_domains(config: Config) -> set[str]:
     return named | {domain.name for domain in (*config.server.local_domains, *config.protect.domains)}
 
 
-class Report(Check):
+class UserReport(Check):
     """A report that teaches has its label for an outcome, and its reporter in `domain`."""
 
     name = NAME

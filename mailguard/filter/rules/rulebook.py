@@ -20,11 +20,29 @@ from mailguard.core.reason import because, listing
 from mailguard.core.verdict import BY_RULE, MATCHED, UNJUDGED, UNPROVEN, CheckResult
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.rules.facts import AUTHOR, CHECK, HEADER, FactFinder, Facts, encoded
-from mailguard.filter.rules.logic import Group
 from mailguard.filter.rules.searching import Search
 
 _PLAIN_TOPICS = ("recipient", "login", "subject", "text", "link", "attachment", "attachment_type")
 _REMEMBERED = 4096
+
+
+class Group(NamedTuple):
+    """And, or and not, over conditions that may be unknown. Each condition is one bit of a number."""
+
+    conditions: int
+    """All of these must hold."""
+    all_of: tuple["Group", ...]
+    any_of: tuple["Group", ...]
+    none_of: tuple["Group", ...]
+
+    def holds(self, true: int, possible: int) -> bool:
+        """Whether it surely holds. With the two swapped, whether it may. `possible` includes `true`."""
+        return (
+            self.conditions & true == self.conditions
+            and all(group.holds(true, possible) for group in self.all_of)
+            and (not self.any_of or any(group.holds(true, possible) for group in self.any_of))
+            and not any(group.holds(possible, true) for group in self.none_of)
+        )
 
 
 class Findings(NamedTuple):

@@ -12,7 +12,7 @@ from mailguard.learning.mailboxes.bookmarks import VERSION, Bookmarks
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import Trainer
 from mailguard.message.features.version import FEATURES
-from mailguard.message.reports import reported_messages
+from mailguard.message.user_reports import reported_messages
 
 
 class _Reading(msgspec.Struct):

@@ -11,8 +11,7 @@ from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes.account import Roles
 from mailguard.learning.mailboxes.folders import Skipped, flags_of, keyword_letters, marks_of
 from mailguard.learning.mailboxes.reader import Message
-from mailguard.message.headers.fields import decode_field, split_fields
-from mailguard.message.lines import blank_line
+from mailguard.message.headers.fields import decode_field, fields_of
 
 _LABELS_FIELD = b"X-Gmail-Labels:"
 _HEAD_BYTES = 4096
@@ -61,7 +60,7 @@ class HamScreen:
     def _by_gmail_labels(self, raw: bytes) -> str | None:
         if raw.find(_LABELS_FIELD, 0, _HEAD_BYTES) < 0:
             return None
-        named = dict(reversed(split_fields(raw, 0, blank_line(raw, 0, len(raw))[0])))
+        named = dict(reversed(fields_of(raw)))
         text = decode_field(named.get(b"x-gmail-labels", b"")).decode(errors="replace").strip()
         labels = [(quoted or bare).strip() for quoted, bare in _LABEL.findall(text)]
         for label in labels:

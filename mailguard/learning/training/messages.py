@@ -9,7 +9,7 @@ from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes import Message
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import LearnResult, Teaching, Trainer
-from mailguard.message.reports import reported_messages
+from mailguard.message.user_reports import reported_messages
 
 
 class UnreadableMailError(MailguardError):

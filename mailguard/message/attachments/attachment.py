@@ -13,7 +13,7 @@ class Attachment(NamedTuple):
     types: tuple[str, ...] = ()
     """The media types of its content, whatever the message declares. Empty if the content is not known."""
     extensions: tuple[str, ...] = ()
-    """Those that such content usually has, in lower case and without the dot."""
+    """The extensions that such content usually has, in lower case and without the dot."""
     problem: Problem = ""
 
 

@@ -29,7 +29,7 @@ class TooLargeError(ScanError):
     pass
 
 
-class Scan(NamedTuple):
+class ScanResult(NamedTuple):
     """Both are empty if the message is clean."""
 
     virus: str = ""
@@ -38,17 +38,17 @@ class Scan(NamedTuple):
     """The name of a guess, which good mail can set off too: a bank's tracked links, or a zip's password."""
 
 
-async def scan(address: Endpoint, raw: bytes, seconds: float) -> Scan:
+async def scan(address: Endpoint, raw: bytes, seconds: float) -> ScanResult:
     found = await first_match(address, raw, seconds)
     if not found.startswith(_HEURISTIC):
-        return Scan(virus=found)
+        return ScanResult(virus=found)
     # clamd gives one name, and may stop at a guess. So each part is shown to it alone.
     content = await asyncio.to_thread(take_apart, raw)
     text = b"\n".join(text.utf8 for text in content.texts)
     for part in chain(map(content_of, content.files), [text]):
         if (name := await first_match(address, part, seconds, mark=b"")) and not name.startswith(_HEURISTIC):
-            return Scan(virus=name)
-    return Scan(heuristic=found)
+            return ScanResult(virus=name)
+    return ScanResult(heuristic=found)
 
 
 async def first_match(address: Endpoint, raw: bytes, seconds: float, mark: bytes = MAIL_MARK) -> str:
@@ -64,7 +64,7 @@ async def first_match(address: Endpoint, raw: bytes, seconds: float, mark: bytes
 
 
 async def version(address: Endpoint, seconds: float) -> str:
-    """With the number and the date of the signatures, if it has ClamAV's own."""
+    """clamd's version, with the number and date of its signatures if they are ClamAV's own."""
     answer = await _ask(address, iter([b"zVERSION\0"]), seconds)
     return answer if answer.startswith("ClamAV") else "clamd"
 
@@ -119,7 +119,7 @@ async def _connected(family: int, place: str | tuple[object, ...]) -> socket.soc
 
 
 async def _exchange(connection: socket.socket, request: Iterator[bytes]) -> bytes:
-    """On a bare socket: a stream would drop the answer that clamd gives as it hangs up on a large message."""
+    """Uses a bare socket: a stream would drop clamd's answer as it hangs up on a large message."""
     loop, answer = asyncio.get_running_loop(), b""
     with contextlib.suppress(ConnectionError):
         for piece in request:

@@ -141,7 +141,7 @@ _SIGNATURES = {
     rb".{257}ustar(?:\x00|  \x00)": TAR,
     rb"(?:\xef\xbb\xbf)?\s{0,999}(?i:<!doctype html|<html)": _PAGE,
     rb"(?:\xef\xbb\xbf)?(?:<\?xml[^>]{0,200}>)?\s{0,999}<svg\b": _SVG,
-    # Viewers look this far for it.
+    # Viewers look this far for a PDF's signature.
     rb".{0,1024}?%PDF-\d\.\d *[\r\n%]": PDF,
 }
 _ANY_SIGNATURE = re.compile(b"|".join(b"(%b)" % signature for signature in _SIGNATURES), re.DOTALL)
@@ -171,7 +171,7 @@ def by_signature(data: bytes) -> Format:
 
 
 def format_of(data: bytes, name: str = "", read_as: int = OTHER) -> Format:
-    """What it is, and how to open it. `read_as` is the kind of part as which it has been read already."""
+    """What a file is, and how to open it. `read_as` is the kind of part that it was already read as."""
     format = by_signature(data)
     if not data or format.reader not in (*_PICTURE_READERS, "pdf", "rich_text"):
         return format

@@ -12,8 +12,8 @@ import signal
 from importlib import import_module
 from typing import BinaryIO, NoReturn
 
-from mailguard.message.attachments.report import END_OF_FILE, MAX_REPORT_BYTES, Line, Request, encode
 from mailguard.message.attachments.walk import Walk
+from mailguard.message.attachments.wire import END_OF_FILE, MAX_OUTPUT_BYTES, Line, Request, encode
 
 _OUT_OF_TIME = (-signal.SIGPROF, -signal.SIGXCPU, -signal.SIGALRM, -signal.SIGKILL)
 
@@ -21,27 +21,27 @@ _OUT_OF_TIME = (-signal.SIGPROF, -signal.SIGXCPU, -signal.SIGALRM, -signal.SIGKI
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     while True:
         files, reader, *caps = marshal.load(requests)
-        # A library that cannot be loaded fails again in the child, which reports it.
+        # A library that cannot be loaded fails again in the child, which says so.
         with contextlib.suppress(Exception):
             import_module(f"mailguard.message.attachments.readers.{reader}")
-        marshal.dump(_report(files, *caps), replies)
+        marshal.dump(_examine(files, *caps), replies)
         replies.flush()
         del files
 
 
-def _report(files: list[Request], cpu_seconds: float, seconds: int, memory: int) -> bytes:
+def _examine(files: list[Request], cpu_seconds: float, seconds: int, memory: int) -> bytes:
     reading, writing = os.pipe()
     if not (child := os.fork()):
         _open(files, writing, cpu_seconds, seconds, memory)
     os.close(writing)
     with open(reading, "rb") as pipe:
-        report = pipe.read(MAX_REPORT_BYTES)
-    # It has ended by now, unless it has said too much.
+        lines = pipe.read(MAX_OUTPUT_BYTES)
+    # The child has ended by now, unless its output was too long.
     os.kill(child, signal.SIGKILL)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if not status:
-        return report
-    whole_lines = report[: max(report.rfind(b"\n"), report.rfind(END_OF_FILE)) + 1]
+        return lines
+    whole_lines = lines[: max(lines.rfind(b"\n"), lines.rfind(END_OF_FILE)) + 1]
     return whole_lines + encode(Line(problem="limit" if status in _OUT_OF_TIME else "unreadable"))
 
 

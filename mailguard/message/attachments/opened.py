@@ -7,7 +7,7 @@ from mailguard.message.attachments.attachment import Attachment, saved_name
 from mailguard.message.attachments.extra import is_installed
 from mailguard.message.attachments.formats import UNKNOWN, Format
 from mailguard.message.attachments.parts import content_of, format_of_file, names_of
-from mailguard.message.attachments.report import Line
+from mailguard.message.attachments.wire import Line
 from mailguard.message.mime.content import Content, File
 from mailguard.message.mime.unread import Guard, Problem
 
@@ -26,7 +26,7 @@ class Files:
         self._found: dict[int, list[Attachment]] = {}
         """By a file's number: itself, and then its members."""
         self.with_text: list[str] = []
-        """The names of those in which text or links were found."""
+        """The names of the files in which text or links were found."""
         readers = [format.reader for format in self._formats]
         readable = [at for at, reader in enumerate(readers) if reader and is_installed(reader)]
         others = [at for at in readable if readers[at] != "images"]
@@ -44,7 +44,7 @@ class Files:
         return names_of(file)[0], UNKNOWN
 
     def _examine(self, numbers: list[int], is_quick: bool) -> list[list[Line]]:
-        """The reports on the first of these files, and perhaps on some more."""
+        """The findings for the first of these files, and perhaps on some more."""
         reader = self._formats[numbers[0]].reader
         # Pictures come last, and share a process: making one costs more than reading most of them.
         totals = accumulate(self._files[number].end - self._files[number].start for number in numbers)
@@ -59,7 +59,7 @@ class Files:
             return examine(files, reader, QUICK_SECONDS if is_quick else None)
         return [[]]
 
-    def open_quick_ones(self) -> bool:
+    def open_quick_files(self) -> bool:
         """Stops at the first slow file, which `open` starts afresh. Returns whether any is left."""
         self._open_within(QUICK_SECONDS, is_quick=True)
         return bool(self.unopened)
@@ -74,7 +74,7 @@ class Files:
                 self._told += lines
 
     def open(self) -> list[bytes]:
-        """Returns their texts, and their links as one more, so that no long text crowds a link out."""
+        """Returns the files' texts, and their links as one more, so that no long text crowds a link out."""
         self._open_within(MESSAGE_SECONDS, is_quick=False)
         told, self._told, self.unopened, self.is_pending = self._told, [], [], False
         links = "\n".join(filter(None, dict.fromkeys(line.link for line in told)))

@@ -17,7 +17,7 @@ def content_of(file: File) -> bytes:
 
 
 def format_of_file(file: File) -> tuple[str, Format]:
-    """With the name to open it under, which can decide how it is opened."""
+    """The name to open the file under, and its format, which can depend on that name."""
     content = content_of(file)
     formats = [(name, format_of(content, name, file.read_as)) for name in names_of(file)[:_MAX_NAMES]]
     return max(formats, key=lambda named: named[1].holds_files)

@@ -12,12 +12,12 @@ import sys
 
 import msgspec
 
-from mailguard.message.attachments.report import END_OF_FILE, Line, Request
+from mailguard.message.attachments.wire import END_OF_FILE, Line, Request
 
 log = logging.getLogger(__name__)
 
 CPU_SECONDS, WAIT_SECONDS = 3, 15
-"""For one process. The first is the real cap, so that a busy host reads what an idle one does."""
+"""For one process. CPU time is the real cap, so that a busy host reads what an idle one does."""
 MEMORY_BYTES = 512 * 1024 * 1024
 _START_SECONDS = 10
 
@@ -41,8 +41,8 @@ class _Jailer:
     def ask(self, files: list[Request], reader: str, cpu_seconds: float) -> bytes:
         marshal.dump((files, reader, cpu_seconds, WAIT_SECONDS, MEMORY_BYTES), self._channel)
         self._channel.flush()
-        report: bytes = marshal.load(self._channel)
-        return report
+        reply: bytes = marshal.load(self._channel)
+        return reply
 
     def end(self) -> None:
         with contextlib.suppress(OSError):
@@ -63,9 +63,9 @@ def _end_all() -> None:
 
 
 def examine(files: list[Request], reader: str, cpu_seconds: float | None = None) -> list[list[Line]]:
-    """The reports on the first of these files, and on as many more as one process got through.
+    """The findings for the first of these files, and on as many more as one process got through.
 
-    Ask again about the rest, so that none pays for another. Never raises. May be called from several threads.
+    Ask again about the rest: a slow file costs no other. Never raises. May be called from several threads.
     """
     jailer = None
     try:
@@ -81,9 +81,9 @@ def examine(files: list[Request], reader: str, cpu_seconds: float | None = None)
     return list(map(_decoded, finished or [unfinished]))
 
 
-def _decoded(report: bytes) -> list[Line]:
+def _decoded(reply: bytes) -> list[Line]:
     lines = []
-    for text in filter(None, report.split(b"\n")):
+    for text in filter(None, reply.split(b"\n")):
         try:
             lines.append(msgspec.json.decode(text, type=Line))
         except (msgspec.DecodeError, UnicodeError):

@@ -7,7 +7,7 @@ from importlib import import_module
 from mailguard.message.attachments.extra import is_installed
 from mailguard.message.attachments.formats import HEAD_BYTES, Format, format_of
 from mailguard.message.attachments.readers import Finding, Later, Link, Member
-from mailguard.message.attachments.report import Line
+from mailguard.message.attachments.wire import Line
 from mailguard.message.mime.media import OTHER
 from mailguard.message.mime.unread import Problem, ProblemError, problem_of
 
@@ -35,7 +35,7 @@ class Walk:
         self._links: set[str] = set()
 
     def run(self, name: str, data: bytes, read_as: int = OTHER) -> None:
-        """Level by level, and documents last, so that a bomb takes with it as little as may be."""
+        """Level by level, and documents last, so that a zip bomb costs as few other findings as possible."""
         self._queue(_File(0, name, format_of(data, name, read_as), data))
         while self._containers:
             file = self._containers.popleft()
@@ -47,13 +47,13 @@ class Walk:
         if not is_installed(file.format.reader):
             self._note(file, "unreadable")
         elif not file.format.holds_files:
-            self._keep_for_later(file, _findings(file))
+            self._postpone(file, _findings(file))
         elif file.depth >= MAX_DEPTH:
             self._note(file, "limit")
         else:
             self._containers.append(file)
 
-    def _keep_for_later(self, file: _File, findings: Iterable[Finding]) -> None:
+    def _postpone(self, file: _File, findings: Iterable[Finding]) -> None:
         if len(self._documents) < MAX_DOCUMENTS:
             self._documents.append((file, findings))
 
@@ -73,7 +73,7 @@ class Walk:
             elif isinstance(found, Link):
                 self._add_link(_encodable(found.target[:_LINK_LETTERS]))
             elif isinstance(found, Later):
-                self._keep_for_later(file, found.findings)
+                self._postpone(file, found.findings)
             elif text := _encodable(found[: self._letters_left]):
                 self._letters_left -= len(text)
                 self._tell(Line(text=text))

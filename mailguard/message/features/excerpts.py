@@ -73,13 +73,13 @@ def _spread(utf8: bytes, start: int, end: int, size: int) -> bytes:
 
 
 def _word_start(utf8: bytes, at: int) -> int:
-    """At or soon after the offset. In text without spaces, the start of a character."""
+    """A word's start at or soon after the offset. In text without spaces, the start of a character."""
     blank = _BLANK.search(utf8, at, at + 100)
     return blank.start() if blank else _character_start(utf8, at)
 
 
 def _squeezed(text: bytes) -> bytes:
-    """Without its runs of blank space, if they are much of it."""
+    """The text without its runs of blank space, if they are much of it."""
     if len(text.translate(None, b" \t\r\n")) * 3 > len(text) * 2:
         return text
     return b" " * text[:1].isspace() + b" ".join(text.split()) + b" " * text[-1:].isspace()

@@ -39,7 +39,7 @@ _PERCENT, _HASH = b"%#"
 def passages_of(message: ParsedMessage) -> list[Passage]:
     content, pages, texts = message.content, message.pages, message.texts
     if content.files:
-        # Here, so that no way of teaching can leave out what was judged.
+        # Files are read here, so that no way of teaching can leave out what was judged.
         read_files(message)
     passages = header_passages(content.fields, message.subject_tag, content.charset)
     links = [link for page in pages for link in page.addresses] if pages else []
@@ -98,7 +98,7 @@ def _is_decoy(unshown: bytes, texts: list[bytes]) -> bool:
 
 
 def _joined(texts: list[bytes]) -> bytes:
-    """If they are too long together, each distinct one keeps its start."""
+    """If the texts are too long together, each distinct one keeps its start."""
     if len(joined := b" ".join(texts)) <= EXTRA_BYTES:
         return joined
     distinct = dict.fromkeys(texts)

@@ -47,7 +47,7 @@ class AuthResult(NamedTuple):
     result: str
     domain: str
     rule: str = ""
-    """If the result made the message spam."""
+    """The code of the decision, if this result made the message spam."""
 
 
 class ResultsEdit(NamedTuple):
@@ -137,7 +137,7 @@ def vouched_author(authors: Sequence[str], results: Sequence[AuthResult]) -> str
 
 
 def header_value(server: str, results: Iterable[CheckResult]) -> str:
-    """Signatures come last, so that it is they that are left out if there is no room for all."""
+    """Our header's value. DKIM results come last, so they are the ones left out if room runs short."""
     value = server
     for result in sorted(results, key=lambda result: result.check == "dkim"):
         names = METHODS.get(result.check)

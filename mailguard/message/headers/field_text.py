@@ -8,12 +8,12 @@ from mailguard.message.mime.line_ends import content_of
 
 
 def shown_text(value: bytes, charset: bytes) -> str:
-    """On one line. Raw 8-bit text is taken to be in `charset`, which is that of the message's body."""
+    """A field's value on one line. Raw 8-bit text is taken to be in `charset`, the body's."""
     return b" ".join(decode_field(value, charset).split()).decode(errors="replace")
 
 
 def field_text(content: Content, name: bytes) -> str:
-    """Of the first field with this name."""
+    """The text of the first field with this name."""
     return shown_text(content.named.get(name, b""), content.charset)
 
 

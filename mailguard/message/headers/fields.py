@@ -6,7 +6,7 @@ import re
 from urllib.parse import unquote_to_bytes
 
 from mailguard.message.grammar import COLON_AFTER_NAME, FIELD_NAME_BYTE, FOLD, captured, either, optional
-from mailguard.message.lines import search_in_steps
+from mailguard.message.lines import blank_line, search_in_steps
 from mailguard.message.mime.charsets import ESCAPE, to_utf8
 from mailguard.message.mime.decoding import from_base64
 
@@ -77,6 +77,11 @@ def split_fields(raw: bytes, start: int = 0, end: int | None = None) -> list[Fie
         essential.setdefault(found[1].lower(), found[2])
         start = found.end()
     return [*essential.items(), *fields, (OVERFLOW, b"")]
+
+
+def fields_of(raw: bytes) -> list[Field]:
+    """The fields of a whole message."""
+    return split_fields(raw, 0, blank_line(raw, 0, len(raw))[0])
 
 
 def decode_field(value: bytes, charset: bytes = b"") -> bytes:

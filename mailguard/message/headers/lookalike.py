@@ -34,7 +34,7 @@ _TITLES = _HONORIFICS | _words("""
     urgent important private personal confidential official mobile iphone ipad
 """)
 _REMARK_WORDS = _words("via from at by for on sent")
-_APART = '()[]{}<>|/\\:;@"'
+_DIVIDERS = '()[]{}<>|/\\:;@"'
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u2800"
 
 _RIGHT_TO_LEFT_OVERRIDE = re.compile("\u202e([^\u202c\u2069]*)")
@@ -144,7 +144,7 @@ def _only_titles(words: list[str]) -> bool:
 
 
 def _skeletons(text: str) -> set[str]:
-    """One for each way to read it: by its letters' shapes or by their names, as stored or as displayed."""
+    """A skeleton for each way to read the text: by letters' shapes or names, as stored or as shown."""
     orders = {text, _RIGHT_TO_LEFT_OVERRIDE.sub(lambda run: run[1][::-1], text)}
     skeletons = set()
     for order in orders:
@@ -165,7 +165,7 @@ def _visible(text: str) -> str:
 
 @lru_cache(4096)
 def _bare(char: str) -> str:
-    """Without style or accents, and nothing if it cannot be seen."""
+    """The character without style or accents, and nothing if it cannot be seen."""
     category = unicodedata.category(char)
     if char.isspace() or char in _BLANK_LETTERS:
         return " "
@@ -187,7 +187,7 @@ def _bare(char: str) -> str:
 
 @cache
 def _ascii_lookalikes() -> dict[str, str]:
-    """Only these are kept, because the whole table takes many megabytes."""
+    """Only the look-alikes of ASCII are kept, because the whole table takes many megabytes."""
     from confusable_homoglyphs.utils import load
 
     found = {}
@@ -209,7 +209,7 @@ def _shape(char: str) -> str:
     """The Latin letters that it can be taken for (Unicode TR39), or else itself, or the gap that it makes."""
     if char == "|":
         return "l"
-    if char in _APART:
+    if char in _DIVIDERS:
         return "/"
     if not char.isascii():
         latin = _ascii_lookalikes().get(char, char)

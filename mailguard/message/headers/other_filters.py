@@ -38,7 +38,7 @@ class OtherVerdict(NamedTuple):
 
 
 def other_verdict(named: Mapping[bytes, bytes]) -> OtherVerdict | None:
-    """From the first field of each name. The harshest counts, since senders write the mild ones too."""
+    """`named` has the first field of each name. The harshest verdict counts: senders forge mild ones."""
     found = [
         OtherVerdict(meanings[word[1]], name)
         for key, name, meanings in _FIELDS

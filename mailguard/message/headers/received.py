@@ -1,7 +1,7 @@
 """Received headers: where a message entered the site."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
@@ -60,29 +60,29 @@ def is_ours(ip: IPv4Address | IPv6Address, trusted: Sequence[Network]) -> bool:
 
 def outside_hop(fields: list[Field], trusted: Sequence[Network]) -> Hop | None:
     """None if the message has only ever been on our own hosts."""
-    for place, (name, value) in enumerate(fields):
-        if name == b"received":
-            text = " ".join(value[:_READ_BYTES].decode("ascii", "replace").lower().split())
-            if not (hop := _read(place, text)):
-                continue
-            if not hop.ip or not is_ours(hop.ip, trusted):
-                return hop
+    for place, text in _received(fields):
+        if (hop := _read(place, text)) and not (hop.ip and is_ours(hop.ip, trusted)):
+            return hop
     return None
 
 
 def login_in(fields: list[Field], trusted: Sequence[Network]) -> str | None:
     """Who logged in to hand the message to our servers: empty if they do not say, and None if nobody did."""
+    for place, text in _received(fields):
+        # Below a program's own hand-over, the headers are that program's word.
+        if not (hop := _read(place, text)) or not hop.ip:
+            return None
+        if hop.logged_in:
+            return _login_name(text)
+        if not is_ours(hop.ip, trusted):
+            return None
+    return None
+
+
+def _received(fields: list[Field]) -> Iterator[tuple[int, str]]:
     for place, (name, value) in enumerate(fields):
         if name == b"received":
-            text = " ".join(value[:_READ_BYTES].decode("ascii", "replace").lower().split())
-            # Below a program's own hand-over, the headers are that program's word.
-            if not (hop := _read(place, text)) or not hop.ip:
-                return None
-            if hop.logged_in:
-                return _login_name(text)
-            if not is_ours(hop.ip, trusted):
-                return None
-    return None
+            yield place, " ".join(value[:_READ_BYTES].decode("ascii", "replace").lower().split())
 
 
 def topmost_login(raw: bytes, client: str) -> str:

@@ -11,7 +11,7 @@ _MESSAGE_ID = re.compile(rb"<([^<>\s]{1,500})>")
 _MAX_FROM_BYTES = 4096
 _MAX_FROM_FIELDS = 10
 MAX_AUTHOR_DOMAINS = 3
-"""So many are checked. A forger may add authors of their own beside the one that the reader is shown."""
+"""How many domains are checked. A forger may add authors beside the one that the reader is shown."""
 PAST_LIMITS = "(unread)"
 """Stands among the authors for the part of From that is past the limits."""
 
@@ -137,7 +137,7 @@ def reply_address(named: dict[bytes, bytes]) -> str:
 
 
 def parent_message_id(fields: list[Field]) -> bytes:
-    """Of the message that this one answers or forwards."""
+    """The id of the message that this one answers or forwards."""
     in_reply_to = [field for field in fields if field[0] == b"in-reply-to"]
     return (answered_message_ids(in_reply_to) or answered_message_ids(fields) or [b""])[-1]
 

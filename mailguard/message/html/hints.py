@@ -38,7 +38,7 @@ _SEE_THROUGH = shades_near(TRANSPARENT)
 
 
 def suspect_tags(texts: list[bytes], names: list[bytes], rests: list[bytes], attributes: bytes) -> set[int]:
-    """Their indexes. `attributes` is all the `rests` together, in lower case."""
+    """The indexes of the tags that may hide text. `attributes` is all the `rests` together, in lower case."""
     found = chain(css.HIDING_HINT.finditer(attributes), css.HIDDEN_ATTRIBUTE.finditer(attributes))
     hints = list(map(re.Match.start, islice(found, _MAX_HINTS)))
     if len(hints) >= _MAX_HINTS:
@@ -89,7 +89,7 @@ def _risky_colours(attributes: bytes, is_thorough: bool) -> list[tuple[int, Colo
 
 
 def _has_many_old_colours(attributes: bytes) -> bool:
-    """As color= and bgcolor=, which style sheets have replaced."""
+    """Colours given as color= and bgcolor=, which style sheets have replaced."""
     return attributes.count(b"color=") > _FEW_COLOURS
 
 
@@ -178,7 +178,7 @@ class _Tags:
         return inner <= self._last_within[outer]
 
     def _end_tag(self, start: int) -> int:
-        """Roughly: the first of its name that closes none opened since."""
+        """Roughly where an element ends: at the first end tag of its name that closes no inner one."""
         names, name = self._names, self._names[start]
         at, depth = start, 1
         try:

@@ -1,4 +1,4 @@
-"""How far offsets move text off the left or the top of the screen. In doubt, the least."""
+"""How far offsets move text off the left or the top of the screen. In doubt, the smallest move is assumed."""
 
 import math
 import re
@@ -22,13 +22,13 @@ _ALIGNMENTS = {"left": 0, "start": 0, "justify": 0, "center": 0.5}
 
 
 class Place(NamedTuple):
-    """Of an element's content, in pixels from the page's top left corner."""
+    """Where an element's content is, in pixels from the page's top left corner."""
 
     left: float = 0
     right: float = _SCREEN_WIDTH
     top: float = 0
     indent: float = 0
-    """Of each block's first line alone."""
+    """Applies to each block's first line alone."""
     alignment: float = 0
     """From 0 for the left edge to 1 for the right."""
     letter_width: float = _EM / 2

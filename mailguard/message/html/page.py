@@ -43,9 +43,9 @@ class Page(Struct, frozen=True):
     effort_left: int
     source: bytes
     first_tags: Tags
-    """As far as styles were followed, and without the text that those hide."""
+    """The tags as far as styles were followed, without the text that those hide."""
     unread: bytes
-    """The source after those."""
+    """The source after `first_tags`."""
 
 
 def read_html(source: bytes, effort: int = EFFORT) -> Page:

@@ -59,7 +59,7 @@ _LOCAL_NAMES = Memo(_local_name)
 
 
 def links_in_page(page: Page, depth: int = 0, base: str | None = None) -> Candidates:
-    """Those of its tags, then those that mail programs make of the rest of its text."""
+    """The links of the page's tags, then those that mail programs make of the rest of its text."""
     reader = _Reader(depth, base)
     yield from reader.links(page.first_tags)
     for tags in tags_in(page.unread):
@@ -164,7 +164,7 @@ def _may_be_misread(names: list[bytes], rests: list[bytes]) -> bool:
 
 
 def _anchor_end(names: list[bytes], start: int) -> int:
-    """The index of the tag that ends it, or of the page's end."""
+    """The index of the tag that ends the anchor, or of the page's end."""
     last = min(start + _MAX_ANCHOR_TAGS, len(names))
     for at in range(start + 1, last):
         if names[at] in (b"/a", b"a"):

@@ -32,7 +32,7 @@ _ATTRIBUTE_TESTS = {
 }
 
 
-class Rule(NamedTuple):
+class StyleRule(NamedTuple):
     selector: Any
     """None if it could not be read."""
     specificity: tuple[int, ...]
@@ -44,7 +44,7 @@ class StyleSheets:
     def __init__(self, sheets: list[tuple[bytes, str]], attributes: bytes, effort: Effort) -> None:
         """Each sheet comes with the media that it is for. `attributes` has the elements', in lower case."""
         self._attributes, self._effort = attributes, effort
-        self._rules: dict[str, dict[str, list[tuple[int, Rule]]]] = {}
+        self._rules: dict[str, dict[str, list[tuple[int, StyleRule]]]] = {}
         """By a key that the element must have, and then by one that an element around it must have."""
         self._keys_within: dict[Element, frozenset[str]] = {}
         self._is_absent: dict[str, bool] = {}
@@ -157,7 +157,7 @@ def _key(selector: Any) -> str:
 
 
 @lru_cache(8)
-def _parsed(source: bytes, media: str) -> list[Rule]:
+def _parsed(source: bytes, media: str) -> list[StyleRule]:
     try:
         nodes = tinycss2.parse_stylesheet(source.decode(errors="replace"), True, True)
         return list(_rules(nodes, _applies_on(media)))
@@ -170,7 +170,7 @@ def _applies_on(media: str) -> int:
     return YES if media in _EVERY_SCREEN else NO if media == "print" else MAYBE
 
 
-def _rules(nodes: list[Any], certainty: int) -> Iterator[Rule]:
+def _rules(nodes: list[Any], certainty: int) -> Iterator[StyleRule]:
     for node in nodes if certainty else ():
         if node.type == "at-rule" and node.lower_at_keyword == "import":
             if not re.match(FONT_SERVICE, tinycss2.serialize(node.prelude)):
@@ -186,11 +186,11 @@ def _rules(nodes: list[Any], certainty: int) -> Iterator[Rule]:
                 yield from _for_each_selector(node.prelude, declarations, certainty)
 
 
-def _for_each_selector(prelude: list[Any], declarations: Declarations, certainty: int) -> Iterator[Rule]:
+def _for_each_selector(prelude: list[Any], declarations: Declarations, certainty: int) -> Iterator[StyleRule]:
     try:
         selectors = list(parser.parse(prelude))
     except (parser.SelectorError, AttributeError, RuntimeError, TypeError):
-        yield Rule(None, (99, 0, 0), declarations, MAYBE)
+        yield StyleRule(None, (99, 0, 0), declarations, MAYBE)
         return
     # A browser drops the whole rule if it does not know one of its pseudo-classes.
     if len(selectors) > 1 and any(token == ":" for token in prelude):
@@ -198,4 +198,4 @@ def _for_each_selector(prelude: list[Any], declarations: Declarations, certainty
     for selector in selectors:
         if selector.pseudo_element in (None, "first-line"):
             sure = MAYBE if selector.pseudo_element else certainty
-            yield Rule(selector.parsed_tree, selector.specificity, declarations, sure)
+            yield StyleRule(selector.parsed_tree, selector.specificity, declarations, sure)

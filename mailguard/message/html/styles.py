@@ -1,4 +1,4 @@
-"""The little of CSS that it takes to tell whether text can be seen. In doubt, it can."""
+"""The little of CSS that it takes to tell whether text can be seen. In doubt, text counts as visible."""
 
 import re
 from collections.abc import Iterable
@@ -136,7 +136,7 @@ def _few(colours: set[Colour] | frozenset[Colour]) -> frozenset[Colour]:
 
 
 def declarations_in(source: str | list[Any]) -> Declarations:
-    """Those that bear on what is seen, from a style attribute or from a rule's tokens."""
+    """The declarations that bear on what is seen, from a style attribute or from a rule's tokens."""
     found: Declarations = {}
     for key, value, is_important in _split(source):
         for longhand, part in _longhands(key, value):

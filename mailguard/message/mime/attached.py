@@ -7,9 +7,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from mailguard.message.headers.fields import decode_field, parameters, split_fields
-from mailguard.message.lines import blank_line
 from mailguard.message.mime.decoding import from_base64
 from mailguard.message.mime.media import CONTENT_TYPES, MULTIPART, Media
+from mailguard.message.mime.part_header import header_span
 
 _MAX_DEPTH, _MAX_PARTS = 5, 2000
 _MESSAGE_TYPES = (b"message/rfc822", b"message/global")
@@ -62,10 +62,7 @@ def parts_of(raw: bytes) -> list[Part]:
 
 
 def _parts(raw: bytes, start: int, end: int, default_type: bytes, depth: int) -> Iterator[Part]:
-    if raw.startswith((b"\n", b"\r\n"), start, end):
-        header_end, body = start, raw.index(b"\n", start) + 1
-    else:
-        header_end, body = blank_line(raw, start, end)
+    header_end, body = header_span(raw, start, end)
     named = dict(reversed(split_fields(raw, start, header_end)))
     media = CONTENT_TYPES[named.get(b"content-type", default_type)]
     is_split = False

@@ -23,7 +23,7 @@ Inner = Text | File | bytes
 
 
 class Containers:
-    """Opens those of one message, within limits that they share."""
+    """Opens the containers of one message, within limits that they share."""
 
     def __init__(self, content: Content) -> None:
         self._content = content

@@ -16,7 +16,7 @@ class Text(Struct):
     utf8: bytes
     is_html: bool = False
     type: bytes | None = None
-    """As its part declares it, if it is a whole part."""
+    """The media type that its part declares, if it is a whole part."""
     is_replaced: bool = False
     """Clients show a page in its place."""
 
@@ -47,7 +47,7 @@ class Content(Struct):
     margins: list[bytes] = []
     """Text before the first part and after the last, which few clients show."""
     charset: bytes = b""
-    """The first that a text declares."""
+    """The first charset that a text declares."""
     oddities: list[bytes] = []
     """What was broken or past a limit. That is evidence too."""
     unread: list[Unread] = []

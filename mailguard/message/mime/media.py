@@ -1,4 +1,4 @@
-"""How to read a part, from its Content-Type and its file name."""
+"""How to read a part, from its Content-Type, and the names under which it could be saved."""
 
 import re
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from mailguard.core.memo import Memo
 from mailguard.message.grammar import FOLD, LINE_END, optional
-from mailguard.message.headers.fields import parameters
+from mailguard.message.headers.fields import Field, all_parameters, decode_field, parameters
 
 TEXT, HTML, MULTIPART, MESSAGE, OTHER, CALENDAR, SIGNED, TNEF = range(8)
 TNEF_SIGNATURE = b"\x78\x9f\x3e\x22"
@@ -41,6 +41,10 @@ _ENDINGS = {
     b"dat": TNEF,
     b"tnef": TNEF,
 }
+_NAMING_FIELDS = (b"content-type", b"content-disposition", b"")
+"""A line that is no field may be a fold that has lost its blank."""
+# name=3D"a.exe" has been through quoted-printable, and name='a.exe' has the wrong quotes.
+_ODD_QUOTES = re.compile(rb"""(?:3[dD])?"([^"]*).*|'(.*)'""", re.DOTALL)
 
 
 class Media(Struct, frozen=True):
@@ -80,3 +84,15 @@ def _media(value: bytes) -> Media:
 
 
 CONTENT_TYPES = Memo(_media)
+
+
+def possible_names(fields: list[Field]) -> list[bytes]:
+    """Every `name` and `filename`, once each and in UTF-8: mail programs differ on a malformed header."""
+    names: dict[bytes, None] = {}
+    for field, value in fields:
+        if field in _NAMING_FIELDS and b"name" in value.lower():
+            for parameter, name in all_parameters(b";" + value):
+                if parameter in (b"name", b"filename"):
+                    odd = _ODD_QUOTES.fullmatch(name)
+                    names[odd[1] or odd[2] or name if odd else name] = None
+    return [decode_field(name) for name in names if name]

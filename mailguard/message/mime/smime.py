@@ -18,7 +18,7 @@ _ENCRYPTED = (bytes.fromhex("2a864886f70d010703"), bytes.fromhex("2a864886f70d01
 
 
 def signed_content(ber: bytes) -> Iterator[bytes]:
-    """Nothing if it is a signature alone. What there is comes before any ProblemError."""
+    """Yields nothing for a signature alone. Damaged content is yielded before the ProblemError."""
     if _SIGNED_DATA not in ber[:40]:
         raise ProblemError("encrypted" if any(kind in ber[:40] for kind in _ENCRYPTED) else "unreadable")
     pieces: list[bytes] = []

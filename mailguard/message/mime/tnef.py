@@ -32,7 +32,7 @@ _CHARSETS = {
 
 
 @dataclass(slots=True)
-class File:
+class AttachedFile:
     name: bytes = b""
     data: bytes = b""
 
@@ -44,7 +44,7 @@ class Winmail:
     plain: bytes = b""
     html: bytes = b""
     compressed_rtf: bytes = b""
-    files: list[File] = field(default_factory=list)
+    files: list[AttachedFile] = field(default_factory=list)
     problem: Problem = ""
 
 
@@ -83,20 +83,20 @@ class _Reader:
             elif attribute == _PLAIN_BODY:
                 found.plain = value.rstrip(b"\0")
             elif attribute == _NEXT_FILE:
-                found.files.append(File())
+                found.files.append(AttachedFile())
             elif attribute == _FILE_TITLE:
                 # The title is cut to 8.3 letters, and so gives way to a long name.
                 file = self._file()
                 file.name = file.name or value
             elif attribute == _FILE_DATA:
-                self._keep_data(value)
+                self._take_data(value)
             elif attribute in (_PROPERTIES, _FILE_PROPERTIES):
                 with contextlib.suppress(struct.error):
                     for name, content in self._properties(value):
-                        self._keep(name, content)
+                        self._take_property(name, content)
         found.problem = "limit"
 
-    def _keep(self, name: int, value: bytes) -> None:
+    def _take_property(self, name: int, value: bytes) -> None:
         found = self.found
         if name == _BODY:
             found.plain = value.rstrip(b"\0")
@@ -109,17 +109,17 @@ class _Reader:
         elif name == _LONG_FILE_NAME and value.strip(b"\0"):
             self._file().name = value
         elif name == _ATTACHED_OBJECT:
-            self._keep_data(value)
+            self._take_data(value)
 
-    def _file(self) -> File:
+    def _file(self) -> AttachedFile:
         if not self.found.files:
-            self.found.files.append(File())
+            self.found.files.append(AttachedFile())
         return self.found.files[-1]
 
-    def _keep_data(self, data: bytes) -> None:
+    def _take_data(self, data: bytes) -> None:
         """A second content must not hide the first."""
         if (file := self._file()).data not in (b"", data):
-            self.found.files.append(file := File(file.name))
+            self.found.files.append(file := AttachedFile(file.name))
         file.data = data
 
     def _properties(self, data: bytes) -> Iterator[tuple[int, bytes]]:

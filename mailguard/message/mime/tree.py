@@ -8,17 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from mailguard.message.grammar import (
-    COLON_AFTER_NAME,
-    FIELD_NAME_BYTE,
-    FROM_LINE_START,
-    LINE_END,
-    UTF8_BOM,
-    captured,
-    either,
-)
+from mailguard.message.grammar import LINE_END, captured, either
 from mailguard.message.headers.fields import (
-    MAX_HEADER_BYTES,
     OVERFLOW,
     Field,
     decode_field,
@@ -26,11 +17,10 @@ from mailguard.message.headers.fields import (
     parameters,
     split_fields,
 )
-from mailguard.message.lines import blank_line, find_in_steps, with_line_feeds
-from mailguard.message.mime.charsets import CODECS, to_utf8
+from mailguard.message.lines import find_in_steps, with_line_feeds
+from mailguard.message.mime.charsets import to_utf8
 from mailguard.message.mime.content import Content, File, Text
-from mailguard.message.mime.decoding import MAX_PIECES, undo_transfer_encoding
-from mailguard.message.mime.file_names import possible_names
+from mailguard.message.mime.decoding import undo_transfer_encoding
 from mailguard.message.mime.media import (
     CALENDAR,
     CONTENT_TYPES,
@@ -43,7 +33,10 @@ from mailguard.message.mime.media import (
     TNEF_SIGNATURE,
     Media,
     kind_by_name,
+    possible_names,
 )
+from mailguard.message.mime.part_header import has_second_boundary, header_span, header_start, repair_header
+from mailguard.message.mime.texts import MAX_TEXT_BYTES, TextReader
 from mailguard.message.mime.unread import Guard, Problem, ProblemError, Unread
 
 if TYPE_CHECKING:
@@ -51,7 +44,6 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 40
 MAX_PARTS = 2000
-MAX_TEXT_BYTES = 8 * 1024 * 1024
 _MAX_FALSE_BOUNDARIES = 50_000
 _MAX_SEARCHED_BYTES = 256 * 1024 * 1024
 _MAX_PART_HEADER_BYTES = 1024 * 1024
@@ -62,26 +54,18 @@ _MENDED_BYTES = 4 * 1024 * 1024
 """Damaged base64 is mended, which is slow, only in a part that is smaller."""
 _LONG_FIELD_BYTES = 800
 _CONTAINED = CONTENT_TYPES[b"text/x-contained"]
-# The second is one piece of a message, which some mail programs join to the others.
+# message/partial is one piece of a message, which some mail programs join to the others.
 _UNOPENED: dict[bytes, Problem] = {b"multipart/encrypted": "encrypted", b"message/partial": "unreadable"}
 
 # RFC 2046: after the boundary, two hyphens close the multipart. Otherwise only blanks may end the line.
 _CLOSING_HYPHENS = rb"(--)(?![\w-])"
 _TRANSPORT_PADDING = rb"[ \t\r]{0,1000}+(?:\n|\Z)"
 _BOUNDARY_END = re.compile(either(_CLOSING_HYPHENS, _TRANSPORT_PADDING))
-_LOOKS_LIKE_HTML = re.compile(rb"\s*<(?:!doctype html|html|body)", re.IGNORECASE)
 
 # Few messages need the rest, so they wait in the cache of the re module until one does.
 # Where the declared boundary is never used: a line of its form, with a Content- field below it.
 _ANY_BOUNDARY = rb"\S[^\r\n]{0,200}+"
 _FIRST_BOUNDARY = rb"(?i)\n--" + captured(_ANY_BOUNDARY) + LINE_END + b"content-"
-# Both <meta charset=...> and <meta http-equiv=... content="text/html; charset=...">.
-_CHARSET_PARAMETER = rb"""charset\s*=\s*["']?([\w-]{1,40})"""
-_META_CHARSET = rb"(?i)<meta[^>]{0,200}" + _CHARSET_PARAMETER
-# The start of a line that can be no part of a header.
-_FIELD_START = FIELD_NAME_BYTE + b"{1,200}+" + COLON_AFTER_NAME
-_FOLD_OR_BLANK_LINE = rb"[ \t\r\n]"
-_STRAY_LINE = rb"(?m)^(?!%b)" % either(UTF8_BOM, _FIELD_START, _FOLD_OR_BLANK_LINE, FROM_LINE_START)
 # An attached message that is not encoded, whatever its part says. Blank lines may come first.
 _USUAL_FIELD_START = rb"[\w-]{1,80}: "
 _STARTS_WITH_FIELD = rb"[\r\n]{0,20}(?=%b)" % either(_USUAL_FIELD_START, b"From ")
@@ -106,7 +90,7 @@ class _Parser:
     def __init__(self, size: int) -> None:
         self.content = Content()
         self.parts_left = MAX_PARTS
-        self.text_left = MAX_TEXT_BYTES
+        self.texts = TextReader(self.content)
         self.false_boundaries_left = _MAX_FALSE_BOUNDARIES
         self.search_left = _MAX_SEARCHED_BYTES
         self.part_headers_left = _MAX_PART_HEADER_BYTES
@@ -123,7 +107,7 @@ class _Parser:
         return []
 
     def _entity(self, raw: bytes, start: int, end: int, depth: int, default: bytes) -> list[Field]:
-        header_end, body = _header_span(raw, start, end)
+        header_end, body = header_span(raw, start, end)
         if depth:
             self.part_headers_left -= header_end - start
         elif end - body < 5 and (repaired := with_line_feeds(raw, body)) is not raw:
@@ -135,7 +119,7 @@ class _Parser:
         if not depth:
             self.content.fields, self.content.named = fields, named
         if b"" in named:
-            fields, body = self._repair_header(raw, start, header_end, body, fields)
+            fields, body = repair_header(raw, start, header_end, body, fields, self.content)
             named = dict(reversed(fields))
             if not depth:
                 self.content.fields, self.content.named = fields, named
@@ -168,7 +152,7 @@ class _Parser:
             kind = OTHER
         if names or kind == OTHER:
             self.content.files.append(File(names, raw, body, end, encoding, kind))
-        if len(named) < len(fields) and _has_second_boundary(fields, media, raw, body, end):
+        if len(named) < len(fields) and has_second_boundary(fields, media, raw, body, end):
             self._note("unreadable")
         if media.type in _UNOPENED:
             self._note(_UNOPENED[media.type])
@@ -189,9 +173,9 @@ class _Parser:
         with Guard(self.content.unread, name):
             if kind in (TEXT, HTML):
                 # The middle of a longer text is skipped. In a log that is attached, it can hide no file.
-                if end - body > self.text_left and (kind == HTML or not name):
+                if end - body > self.texts.bytes_left and (kind == HTML or not name):
                     self._note("limit", name)
-                for text in self._text(raw, body, end, encoding, media, kind == HTML):
+                for text in self.texts.read(raw, body, end, encoding, media, kind == HTML):
                     self._embedded_files(text, depth, is_attached=bool(name))
             elif kind != OTHER and depth >= MAX_DEPTH:
                 self._fall_back_to_text(raw, body, end, b"too-deep")
@@ -219,7 +203,7 @@ class _Parser:
         if self.containers_left < 0:
             self._note_limit(b"too-many-parts")
             if kind == CALENDAR:
-                self._text(raw, body, end, encoding, media)
+                self.texts.read(raw, body, end, encoding, media)
             return
         self.containers = self.containers or Containers(self.content)
         data = self._unpack(raw, body, end, encoding, is_text=kind == CALENDAR)
@@ -243,7 +227,7 @@ class _Parser:
             self._inner_files(uuencoded_files(text.utf8), depth)
 
     def _inner_files(self, files: Iterable[File], depth: int) -> None:
-        """Files that have no header to say what they are."""
+        """Read files that have no header to say what they are."""
         for file in files:
             self.parts_left -= 1
             if self.parts_left < 0:
@@ -267,27 +251,6 @@ class _Parser:
             end = start + self.unpacking_left // 2
         self.unpacking_left -= end - start
         return undo_transfer_encoding(raw[start:end], encoding, is_text and end - start < _MENDED_BYTES)
-
-    def _repair_header(
-        self, raw: bytes, start: int, end: int, body: int, fields: list[Field]
-    ) -> tuple[list[Field], int]:
-        """The fields, and where the body starts, of a header with lines that are no fields."""
-        strays = [
-            at
-            for at, (name, value) in enumerate(fields)
-            if not name and value.strip() and not value.startswith((b"From ", b">From "))
-        ]
-        if strays:
-            later = fields[strays[0] :]
-            is_boundary = later[0][1].startswith(b"--")
-            if not is_boundary and any(name.startswith(b"content-") for name, _ in later):
-                self.content.texts.append(Text(to_utf8(b"\n".join([fields[at][1] for at in strays]))))
-            else:
-                # The blank line is missing.
-                stray = re.compile(_STRAY_LINE).search(raw, start, min(end, start + MAX_HEADER_BYTES))
-                body = stray.start() if stray else start
-                fields = fields[: strays[0]] if is_boundary else fields
-        return [field for field in fields if field[0]], body
 
     def _attachment(self, media: Media, named: dict[bytes, bytes], depth: int) -> tuple[int, list[bytes]]:
         """How to read the part, and its names, which are noted."""
@@ -365,10 +328,10 @@ class _Parser:
             find = re.compile(_NEEDS_DECODING).finditer
             first = list(find(raw, max(start - 1, 0), min(start + _FALLBACK_BYTES, end)))[:_FALLBACK_PARTS]
             last = list(find(raw, max(start, end - _FALLBACK_BYTES), end))[-_FALLBACK_PARTS:]
-            for at in sorted({_header_start(raw, start, found.start()) for found in first + last}):
+            for at in sorted({header_start(raw, start, found.start()) for found in first + last}):
                 stop = raw.find(b"\n--", at, limit := min(at + _FALLBACK_BYTES, end))
                 self.entity(raw, at, stop if stop > 0 else limit, MAX_DEPTH)
-        self._text(raw, start, end)
+        self.texts.read(raw, start, end)
 
     def _next_boundary(self, raw: bytes, marker: bytes, at: int, end: int) -> tuple[int, int, bool] | None:
         """Where the boundary line starts and ends, and whether it is the closing one."""
@@ -395,65 +358,6 @@ class _Parser:
         shown = [decode_field(value[:2000]) for name, value in fields if name in (b"from", b"subject")]
         self.content.texts.append(Text(b"\n".join(shown)))
 
-    def _take_text(self, raw: bytes, start: int, end: int) -> tuple[bytes, ...]:
-        """The bytes between the offsets, or their start and their end if they are too many."""
-        if end - start <= self.text_left:
-            self.text_left -= end - start
-            return (raw[start:end],)
-        self.content.oddities.append(b"too-much-text")
-        # Half is left for the parts to come, so that one huge part cannot hide them.
-        self.text_left //= 2
-        size = self.text_left // 8 * 4
-        # Base64 can be picked up at the start of a line.
-        resume = raw.find(b"\n", end - size, end - size // 2) + 1 or end - size - (end - start) % 4
-        return raw[start : start + size], raw[resume:end]
-
-    def _text(
-        self,
-        raw: bytes,
-        start: int,
-        end: int,
-        encoding: bytes = b"",
-        media: Media = CONTENT_TYPES[b""],
-        html: bool = False,
-    ) -> list[Text]:
-        charset, first = media.charset, len(self.content.texts)
-        self.content.charset = self.content.charset or charset
-        for data in self._take_text(raw, start, end):
-            if encoding:
-                data = undo_transfer_encoding(data, encoding)
-            html = html or bool(_LOOKS_LIKE_HTML.match(data, 0, 200))
-            if html and not (CODECS[charset] or data.isascii()):
-                meta = re.search(_META_CHARSET, data[:2048])
-                charset = meta[1] if meta else charset
-            data = to_utf8(data, charset)
-            if media.soft_break:
-                data = re.sub(media.soft_break, b"", data, count=MAX_PIECES)
-            self.content.texts.append(Text(data, html, media.type))
-        return self.content.texts[first:]
-
-
-def _has_second_boundary(fields: list[Field], first: Media, raw: bytes, body: int, end: int) -> bool:
-    """Whether a program that goes by the last Content-Type would find other parts."""
-    boundary = CONTENT_TYPES[dict(fields).get(b"content-type", b"")].boundary
-    if boundary in (b"", first.boundary):
-        return False
-    return find_in_steps(raw, b"\n--" + boundary, max(body - 1, 0), end) >= 0
-
 
 def _is_tnef(head: bytes, encoding: bytes) -> bool:
     return undo_transfer_encoding(head, encoding, is_text=False).startswith(TNEF_SIGNATURE)
-
-
-def _header_span(raw: bytes, start: int, end: int) -> tuple[int, int]:
-    """Where the header ends and where the body starts."""
-    if raw.startswith((b"\n", b"\r\n"), start, end):
-        return start, raw.index(b"\n", start) + 1
-    return blank_line(raw, start, end)
-
-
-def _header_start(raw: bytes, start: int, within: int) -> int:
-    """The start of the line after the nearest boundary or blank line above."""
-    start = max(start, within - 1000)
-    above = max(raw.rfind(mark, start, within + 1) for mark in (b"\n--", b"\n\n", b"\n\r\n"))
-    return raw.index(b"\n", above + 1) + 1 if above >= 0 else start

@@ -14,7 +14,7 @@ from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine
 from mailguard.filter.header_edits import header_edits
 from mailguard.learning.training.jobs import mend_if_due
-from mailguard.server.frontends.preamble import split_preamble
+from mailguard.message.lines import split_preamble
 from mailguard.store.follower import catch_up
 
 log = logging.getLogger(__name__)

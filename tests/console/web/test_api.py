@@ -4,7 +4,7 @@ import gzip
 import pytest
 from openapi_spec_validator import validate
 
-from tests.learning.training.test_reports import cover
+from tests.learning.training.test_user_reports import cover
 from tests.support.command import json_lines
 from tests.support.mail import GTUBE, message, sample
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.cli.test_adopt import fill, put
 from tests.filter.faults.planted import marker
-from tests.learning.training.test_reports import cover
+from tests.learning.training.test_user_reports import cover
 from tests.message.attachments.test_faults import READERS, SAMPLES
 from tests.support.files import with_parts
 from tests.support.http import WebDaemon

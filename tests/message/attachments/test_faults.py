@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from mailguard.message.attachments.listing import attachments_of
+from mailguard.message.attachments.reading import attachments_of
 from mailguard.message.attachments.walk import Walk
 from mailguard.message.parsed import ParsedMessage
-from tests.message.test_formats import ARMOUR, attached_file, calendar, properties, rtf, signed, tnef
+from tests.message.mime.test_formats import ARMOUR, attached_file, calendar, properties, rtf, signed, tnef
 from tests.support.files import PROGRAM, archived, compound, part, pdf, rar, with_parts, word, zipped
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -21,7 +21,7 @@ READERS = {
     "message.mime.containers.signed_content": signed(b"\nwords").decode(),
     "message.mime.calendars.read_calendar": part(calendar("SUMMARY:words"), "a.ics"),
     "message.mime.tree._Parser._attached_message": part(b"Subject: words\n\nwords", "a.eml"),
-    "message.mime.tree._Parser._repair_header": "Content-Type: text/plain\nno field\n\nwords",
+    "message.mime.tree.repair_header": "Content-Type: text/plain\nno field\n\nwords",
     "message.mime.armour.without_armour": "\n" + ARMOUR.decode(),
     "message.parsed.read_html": "Content-Type: text/html\n\n<p>words",
     "message.mime.decoding._from_uuencode": "Content-Transfer-Encoding: x-uuencode\n\nwords",

@@ -39,7 +39,7 @@ Finding = Format | Member | Link | Later | str
 
 
 def links_in(text: str) -> Iterator[Link]:
-    """Only those with a scheme: among a document's codes and formulas, a bare name is no link."""
+    """Only links with a scheme: among a document's codes and formulas, a bare name is no link."""
     links = filter(None, links_in_text(text.encode(errors="replace")))
     return (Link(link.url) for link in links if ":" in link.text)
 

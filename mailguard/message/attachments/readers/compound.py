@@ -65,7 +65,7 @@ def read(name: str, data: bytes) -> Iterator[Finding]:
 
 
 def _string(file: olefile.OleFileIO, folder: list[str], tag: str) -> str:
-    """Outlook keeps it in UTF-16, or in single bytes."""
+    """Outlook keeps a string in UTF-16, or in single bytes."""
     for kind, charset in (("001f", "utf-16-le"), ("001e", "cp1252")):
         if file.exists(path := "/".join([*folder, f"__substg1.0_{tag}{kind}"])):
             return str(file.openstream(path).read(), charset, "replace").rstrip("\0")

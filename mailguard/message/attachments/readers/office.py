@@ -59,7 +59,7 @@ def format_of(archive: ZipFile) -> Format | None:
 
 
 def _content_types(archive: ZipFile) -> set[str]:
-    """Those of the parts that it has, in lower case. Office goes by these, and not by a part's name."""
+    """The content types of the parts, in lower case. Office goes by these, not by a part's name."""
     names = {f"/{name}".lower() for name in archive.namelist()}
     extensions = {name.rpartition(".")[2] for name in names if not _OWN_PARTS.fullmatch(name[1:])}
     types: set[str] = set()
@@ -112,7 +112,7 @@ def read(archive: ZipFile) -> Iterator[Finding]:
 
 
 def _start(archive: ZipFile, entry: ZipInfo, size: int = _MAX_PART_BYTES) -> bytes:
-    """Nothing of a part that cannot be unpacked, so that it cannot hide the others."""
+    """A part's first bytes. Empty if it cannot be unpacked, so that it cannot hide the others."""
     try:
         with archive.open(entry) as file:
             return file.read(size)

@@ -8,7 +8,7 @@ from mailguard.message.attachments.readers import Member
 
 
 def packaged(package: bytes) -> Iterator[Member]:
-    """It has a label and two paths, its content, and all three again in UTF-16. Any may name the file."""
+    """A package has a label, two paths, the content, and those names again in UTF-16. Any may count."""
     # Paint and other old programs keep their own data in the same place.
     if package.count(b"\0", 2) < 2 or (not package.startswith(b"\2\0") and by_signature(package).types):
         yield Member("", [package], is_own=True)

@@ -34,7 +34,7 @@ def read(name: str, data: bytes) -> Iterator[Finding]:
     except FileNotDecryptedError:
         raise ProblemError("encrypted") from None
     if not is_found and _PLAIN_FILE_KEY.search(data):
-        # A viewer may repair the way to it.
+        # A viewer may repair the damage and still reach the file.
         raise ProblemError("unreadable")
 
 

@@ -45,15 +45,15 @@ def read(name: str, data: bytes) -> Iterator[Finding]:
     yield Member(
         inner := saved_name(name).rpartition(".")[0], blocks_of(lambda: _OPENERS[format](BytesIO(data)))
     )
-    if format == GZIP and (kept := _kept_name(data)) not in ("", inner):
-        yield Member(kept, ())
+    if format == GZIP and (stored := _stored_name(data)) not in ("", inner):
+        yield Member(stored, ())
 
 
 def _open_entry(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> IO[bytes]:
     return cast(IO[bytes], archive.extractfile(entry))
 
 
-def _kept_name(data: bytes) -> str:
+def _stored_name(data: bytes) -> str:
     flags, at = data[3], _GZIP_HEADER_BYTES
     if flags & _GZIP_HAS_EXTRA:
         at += 2 + int.from_bytes(data[at : at + 2], "little")

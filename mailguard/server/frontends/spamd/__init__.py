@@ -10,9 +10,9 @@ from mailguard.core.verdict import Outcome, Status
 from mailguard.filter.engine import FilterResult
 from mailguard.filter.gateway import Gateway, Mail
 from mailguard.filter.replacing import replace_with_notice
+from mailguard.message.lines import split_preamble
 from mailguard.server.frontends.buffers import MessageBuffer, too_large
 from mailguard.server.frontends.client import Client
-from mailguard.server.frontends.preamble import split_preamble
 from mailguard.server.frontends.spamd.answers import PONG, UNSCORED, answer, summary, with_text
 from mailguard.server.frontends.spamd.exim import USER_MARK, split_envelope
 from mailguard.server.frontends.spamd.request import (

@@ -6,7 +6,7 @@ import quopri
 import pytest
 
 from mailguard.message.mime.attached import attached_messages
-from mailguard.message.reports import reported_messages
+from mailguard.message.user_reports import reported_messages
 from tests.learning.following.site import Site
 from tests.learning.following.test_maildirs import put
 from tests.support.command import mailguard

@@ -1,12 +1,11 @@
-"""Tells a report, which stands for the messages attached to it, from mail that merely carries some."""
+"""Tells a user's report, which stands for the messages attached to it, from mail that merely carries some."""
 
 import re
 
 from mailguard.core.verdict import Label
-from mailguard.message.headers.fields import Field, decode_field, split_fields
+from mailguard.message.headers.fields import Field, decode_field, fields_of
 from mailguard.message.headers.senders import from_addresses
 from mailguard.message.html.page import EFFORT, read_html
-from mailguard.message.lines import blank_line
 from mailguard.message.mime.attached import Part, parts_of
 from mailguard.message.mime.charsets import to_utf8
 from mailguard.message.mime.media import HTML, TEXT
@@ -36,7 +35,7 @@ def reported_messages(raw: bytes, label: Label | None, depth: int = 0) -> list[b
     attached = [message for _, message in found if message]
     if not attached or depth == _MOST_NESTED:
         return []
-    fields, cover = _fields_of(raw), [part for part, message in found if not message]
+    fields, cover = fields_of(raw), [part for part, message in found if not message]
     if not _is_filters_report(fields, parts, attached) and not (
         label and _is_forward(fields, cover, attached, label)
     ):
@@ -51,7 +50,7 @@ def _is_filters_report(fields: list[Field], parts: list[Part], attached: list[by
     if len(parts) != 2 or len(attached) != 1 or not parts[1].is_filters_original:
         return False
     has_verdict = any(name in (b"x-spam-flag", b"x-spam-checker-version") for name, _ in fields)
-    return has_verdict or from_addresses(fields) == from_addresses(_fields_of(attached[0]))
+    return has_verdict or from_addresses(fields) == from_addresses(fields_of(attached[0]))
 
 
 def _is_forward(fields: list[Field], cover: list[Part], attached: list[bytes], label: Label) -> bool:
@@ -71,7 +70,7 @@ def _is_forward(fields: list[Field], cover: list[Part], attached: list[bytes], l
 
 
 def _was_received_by(author: bytes, readers: set[bytes], message: bytes) -> bool:
-    fields = _fields_of(message)
+    fields = fields_of(message)
     # A stranger who sends our own mail back to us is not reporting it.
     if any(_domain(sender) in readers for sender in _addresses(fields, (b"from",))):
         return False
@@ -114,10 +113,6 @@ def _note(cover: list[Part]) -> tuple[bytes, bool]:
         notes.append(_RULED_LINE.sub(b"", note).replace("\xa0".encode(), b" "))
         has_link = has_link or bool(_LINK.search(note)) or (links and not signature)
     return max(notes, key=lambda note: len(note.split())), has_link
-
-
-def _fields_of(raw: bytes) -> list[Field]:
-    return split_fields(raw, 0, blank_line(raw, 0, len(raw))[0])
 
 
 def _addresses(fields: list[Field], names: tuple[bytes, ...]) -> list[bytes]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mailguard.message.attachments.parts import content_of
 from mailguard.message.features.passages import passages_of
 from mailguard.message.parsed import ParsedMessage
-from tests.message.test_kinds import html, multi, part
+from tests.message.mime.test_kinds import html, multi, part
 from tests.support.files import zipped
 
 KB = 1024

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.message.test_kinds import html, tokens
+from tests.message.mime.test_kinds import html, tokens
 
 
 def styled(sheet, body):

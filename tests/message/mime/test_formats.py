@@ -12,10 +12,10 @@ from compressed_rtf import compress
 from mailguard.message.checks import gtube
 from mailguard.message.checks.gtube import GTUBE
 from mailguard.message.parsed import ParsedMessage
-from tests.message.test_kinds import EMPTY, FILLER, IMAGE, TEXT, html, multi, part, tokens
+from tests.message.mime.test_kinds import EMPTY, FILLER, IMAGE, TEXT, html, multi, part, tokens
 
 DECOY = b"The narwhal minutes of the meeting are attached."
-REPORTED = sorted((Path(__file__).parent / "reported").glob("*.eml"))
+REPORTED = sorted((Path(__file__).parents[1] / "reported").glob("*.eml"))
 
 
 def alternatives(*parts):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mailguard.message.attachments.attachment import Attachment
 from mailguard.message.mime.unread import Problem
 
-MAX_REPORT_BYTES = 2 * 1024 * 1024
+MAX_OUTPUT_BYTES = 2 * 1024 * 1024
 END_OF_FILE = b"\f"
 """Follows the lines about each attachment that was gone through to its end. JSON never holds it."""
 
@@ -16,13 +16,13 @@ Request = tuple[str, bytes, int]
 
 class Line(NamedTuple):
     number: int = 0
-    """Of the file that it is about: 0 for the attachment itself, and then its members."""
+    """Which file the line is about: 0 for the attachment itself, and then its members."""
     attachment: Attachment | None = None
     """It replaces what was said of that file before."""
     text: str = ""
     link: str = ""
     problem: Problem = ""
-    """Of the attachment itself, if the process came to a bad end."""
+    """The attachment's own problem, if the process crashed or ran out of time."""
 
 
 def encode(line: Line) -> bytes:

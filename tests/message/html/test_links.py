@@ -8,7 +8,7 @@ import pytest
 from mailguard.message.links import MAX_CANDIDATES, Link
 from mailguard.message.mime.content import Text
 from mailguard.message.parsed import ParsedMessage
-from tests.message.test_kinds import html, part
+from tests.message.mime.test_kinds import html, part
 from tests.support.site import Site
 
 HOST = "prizes.example"
