@@ -55,10 +55,11 @@ from mailguard.message.mime import (
     calendars,
     charsets,
     embedded,
-    file_names,
     media,
+    part_header,
     rtf,
     smime,
+    texts,
     tnef,
 )
 from mailguard.message.mime import tree as mime
@@ -136,7 +137,7 @@ def no_guard_used():
     )
 
 
-@target(mime, media, embedded, file_names, fields, charsets, headers, seeds=sample_mail)
+@target(mime, media, embedded, part_header, texts, fields, charsets, headers, seeds=sample_mail)
 def fuzz_mime(data):
     with no_guard_used():
         parsed = ParsedMessage(data, "[SPAM]")
@@ -161,7 +162,7 @@ def fuzz_fields(data):
         fields.parameters(value)
         subject.without_tag(fields.decode_field(value), "[SPAM]")
     headers.header_passages([field for field in found if field[0]], "[SPAM]", b"")
-    field_text.field_texts(field_text.header_of(data), b"subject"), file_names.possible_names(found)
+    field_text.field_texts(field_text.header_of(data), b"subject"), media.possible_names(found)
     list(fingerprint.fingerprints(data))
     other_filters.other_verdict(dict(found))
     identity.digest_at_the_door(data, found, "[SPAM]")
