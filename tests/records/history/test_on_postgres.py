@@ -1,3 +1,5 @@
+import random
+
 from tests.support.http import WebDaemon
 from tests.support.mail import message, sample
 from tests.support.network import wait_until
@@ -20,7 +22,7 @@ def test_searching_teaching_expiry_and_erasure_speak_postgresql_too(tmp_path):
                 assert web.request(path, Cookie=cookie).status == 200
             web.run("forget", "--user", "ann@example.test", "--all")
             assert web.api(f"/verdicts/{spam}").status == 404
-            ids += [web.take(message("a b c " * 1000)) for _ in range(14)]
+            ids += [web.take(message(random.Random(n).randbytes(4000).hex("\n", 30))) for n in range(24)]
             web.reload({"store": {"url": url}, "history": {"max_bytes": 100_000}})
             wait_until(lambda: web.api(f"/verdicts/{ids[0]}").status == 404)
             assert web.api(f"/verdicts/{ids[-1]}").status == 200
