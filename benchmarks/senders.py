@@ -13,8 +13,7 @@ from benchmarks.rspamd import Rspamd
 from benchmarks.signed_mail import CLIENT_LIST, DOMAIN_LIST, Arrival, SignedMail
 from benchmarks.streams import Stream, by_label, halves
 from mailguard.config import load_config
-from mailguard.records.history.database import open_history
-from mailguard.records.history.entry import unpack_checks
+from mailguard.records.history.database import Query, open_history
 from tests.support.daemon import Daemon
 from tests.support.dns import DnsServer, Forwarder, Rbldnsd
 
@@ -66,8 +65,10 @@ class Filter:
     def findings(self) -> Counter[tuple[str, str]]:
         """How many messages had each result, by the history. The daemon must have stopped."""
         with open_history(load_config(self.daemon.config_file)) as history:
-            checks = [unpack_checks(packed) for *_, packed in history.scan("checks")]
-        return Counter(found for own in checks for found in {(one.check, one.outcome) for one in own})
+            entries = history.search(Query(limit=MESSAGES))
+        return Counter(
+            found for entry in entries for found in {(its.check, its.outcome) for its in entry.checks}
+        )
 
 
 def send(ask: Callable[[Arrival], object], arrivals: Iterable[Arrival], clients: int) -> list:

@@ -36,6 +36,8 @@ def note_failures(state_dir: Path, mail: Mail, not_run: Iterable[str]) -> None:
     # One that could not start has recovered once it can, even if no message needs it.
     failed = {f"{name}.start" if name in mail.never_ran else name for name in failed_checks(mail)}
     folder = f"{state_dir}/{_FOLDER}"
+    if not (failed or os.access(folder, os.F_OK)):
+        return
     with contextlib.suppress(MailguardError, OSError):
         for name in failed:
             descriptor = open_private(make_private_dir(Path(folder)) / name)

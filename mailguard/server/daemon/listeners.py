@@ -87,6 +87,9 @@ def open_listeners(settings: ServerSettings) -> list[Listener]:
         raise
     for listener in listeners:
         listener.socket.setblocking(False)
+        if not listener.endpoint.path:
+            # Each connection inherits it.
+            listener.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listeners
 
 

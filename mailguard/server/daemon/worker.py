@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import logging
 import signal
-import socket
 import sys
 import time
 from multiprocessing.connection import Connection
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 _ACCEPT_DELAY_SECONDS = 0.002
 _WARNING_INTERVAL_SECONDS = 10
+# Most connections come from a few mail servers.
+_peer_ip = functools.lru_cache(256)(parse_ip)
 
 
 def run_worker(
@@ -151,7 +153,7 @@ class _Worker:
             self._loop.call_later(0.5, self._watch, listener)
             return
         sock.setblocking(False)
-        ip = None if listener.endpoint.path else parse_ip(peer[0])
+        ip = None if listener.endpoint.path else _peer_ip(peer[0])
         client = Client(sock, ip, listener.endpoint.is_local)
         config = self._gateway.config
         if sum(self._worker_stats.connections()) >= config.limits.connections:
@@ -203,8 +205,6 @@ class _Worker:
 
     async def _serve(self, listener: Listener, client: Client) -> None:
         try:
-            if client.ip:
-                client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             assert listener.protocol.serve
             await listener.protocol.serve(self._gateway, client)
         except OSError:
