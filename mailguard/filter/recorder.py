@@ -21,7 +21,7 @@ from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.headers.field_text import header_of
 from mailguard.message.headers.fields import MAX_HEADER_BYTES
 from mailguard.message.headers.senders import own_message_id, parent_message_id
-from mailguard.records.history.answered import spam_among
+from mailguard.records.history.answered import Answer, answers_to_spam
 from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.recording import Record, Rows, rows_for, write_rows
 from mailguard.store.sent import SentMessage
@@ -49,6 +49,9 @@ class _Sent(NamedTuple):
     correspondents: list[str]
     parent: bytes
     """The Message-ID of the mail that it answers."""
+
+    def as_answer(self) -> Answer:
+        return Answer(self.parent, self.letter.person, tuple(self.correspondents))
 
 
 class Recorder:
@@ -159,8 +162,8 @@ class Recorder:
 
     def _write_sent(self, batch: list[_Sent]) -> None:
         # Whoever tells a scammer to stop writing has not vouched for them.
-        spam = spam_among(self.config, {(sent.parent, sent.letter.person) for sent in batch if sent.parent})
-        batch = [sent for sent in batch if (sent.parent, sent.letter.person) not in spam]
+        spam = answers_to_spam(self.config, {sent.as_answer() for sent in batch if sent.parent})
+        batch = [sent for sent in batch if sent.as_answer() not in spam]
         # A store that has gone missing must not be replaced by an empty one, which scoring would follow.
         is_new_site = not (snapshot_dir(self.config.state_dir) / MANIFEST).exists()
         with open_trainer(self.config, create=is_new_site) as trainer:

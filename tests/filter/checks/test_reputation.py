@@ -334,7 +334,8 @@ def rule_for(daemon, recipient, author):
 
 def test_an_answer_to_spam_vouches_for_nobody(daemon):
     for name, words in [("scammer", GTUBE), ("pal", "Lunch?")]:
-        raw = letter("x@other.example", words, f"Message-ID: <{name}@elsewhere.example>\n")
+        headers = f"Message-ID: <{name}@elsewhere.example>\nReply-To: {name}@Bank.example\n"
+        raw = letter("x@other.example", words, headers)
         by_milter(daemon, raw, recipients=[ANN])
     where = ("--config", daemon.config_file, "--state-dir", daemon.state_dir)
     wait_until(lambda: daemon.site.config.state_dir.joinpath("history.sqlite").exists())
@@ -349,6 +350,18 @@ def test_an_answer_to_spam_vouches_for_nobody(daemon):
     answer = mail("scammer@bank.example", headers="In-Reply-To: <to-scammer@ours.example>\n")
     assert rule_for(daemon, ANN, "scammer@bank.example") == "untrained"
     assert "reply" not in [result.check for result in daemon.site.result(answer, ANN).checks]
+
+
+def test_whoever_is_asked_about_spam_can_reply(daemon):
+    by_milter(daemon, letter("x@other.example", GTUBE, "Message-ID: <odd@other.example>\n"), recipients=[ANN])
+    where = ("--config", daemon.config_file, "--state-dir", daemon.state_dir)
+    wait_until(lambda: daemon.site.config.state_dir.joinpath("history.sqlite").exists())
+    wait_until(lambda: json_lines("history", "odd@other.example", *where))
+    asking = letter(ANN, "Is it real?", "Message-ID: <asks@ours.example>\nReferences: <odd@other.example>\n")
+    with MilterClient(daemon.milter) as client:
+        client.send(asking, sender=ANN, recipients=["adviser@bank.example"], login="ann")
+    answer = mail("adviser@bank.example", headers="In-Reply-To: <asks@ours.example>\n")
+    wait_until(lambda: "reply" in [result.check for result in daemon.site.result(answer, ANN).checks])
 
 
 def test_a_users_letter_makes_a_correspondent_and_a_robots_does_not(daemon):
