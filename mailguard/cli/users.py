@@ -19,7 +19,7 @@ def users() -> None:
 @with_settings
 def digest(source: ConfigSource) -> None:
     """Send digests now, to those who have had none since the last were due."""
-    from mailguard.console.digest import latest_round, send_round
+    from mailguard.console.quarantine_digest import latest_round, send_round
 
     config = source.load()
     click.echo(f"Digests sent: {send_round(config, latest_round(config), time.time())}.")

@@ -10,8 +10,8 @@ from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.troubles import repeat
 from mailguard.delivery.notices import NoticeError
-from mailguard.store.db.database import Database, bring_up_to_date, statements
-from mailguard.store.db.opening import open_database
+from mailguard.store.db.database import Database, statements
+from mailguard.store.db.opening import open_migrated
 
 DAY_SECONDS = 86400
 _PAUSE_SECONDS, _RETRY_SECONDS = 30, 300
@@ -69,8 +69,7 @@ class Mailings:
 @contextlib.contextmanager
 def open_mailings(config: Config, create: bool = True) -> Iterator[Mailings]:
     """Raises NoStoreError if there are none and `create` is not set."""
-    with contextlib.closing(open_database(config, "mailings", create)) as database:
-        bring_up_to_date(database, MIGRATIONS, create)
+    with open_migrated(config, "mailings", MIGRATIONS, create) as database:
         yield Mailings(database)
 
 

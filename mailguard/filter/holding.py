@@ -13,7 +13,7 @@ from mailguard.filter.header_edits import results_edit
 from mailguard.message.headers.field_text import header_of
 from mailguard.records.history.entry import headlines
 from mailguard.records.quarantine.envelope import HeldEnvelope, HoldReason
-from mailguard.records.quarantine.telling import note_untold
+from mailguard.records.quarantine.sender_notices import note_untold
 
 
 async def hold(

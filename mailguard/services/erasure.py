@@ -23,4 +23,4 @@ def erase_person(actor: Actor, user: str) -> tuple[int, int, int]:
     with open_trainer(config) as trainer:
         lessons = trainer.forget_person(person)
     erase_mailings(config, person)
-    return lessons, Quarantine(config).disown(person), retention.erase_person(config, person)
+    return lessons, Quarantine(config).erase_recipient(person), retention.erase_person(config, person)

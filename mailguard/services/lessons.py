@@ -11,7 +11,7 @@ from mailguard.learning.training.trainer import LearnResult as LearnResult
 from mailguard.learning.training.trainer import Teaching, open_trainer
 from mailguard.records.history.database import open_history
 from mailguard.records.history.entry import Taught
-from mailguard.records.quarantine.shelf import not_held
+from mailguard.records.quarantine.storage import not_held
 from mailguard.services.actor import Actor, NotAllowedError, User, for_administrators, person_for
 from mailguard.services.history import filed_as_spam
 from mailguard.store.lessons import layer_of

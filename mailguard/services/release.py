@@ -25,7 +25,7 @@ from mailguard.message.parsed import ParsedMessage, as_far_as_readable
 from mailguard.records.history.settlements import Settlement, note_fates
 from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
 from mailguard.records.quarantine.manager import Quarantine
-from mailguard.records.quarantine.shelf import Claim, save_or_remove
+from mailguard.records.quarantine.storage import Claim, save_or_remove
 from mailguard.services.actor import Actor, User
 from mailguard.services.held_mail import explaining_absence, recipient_to_settle
 from mailguard.store.lessons import layer_of

@@ -5,8 +5,8 @@ import contextlib
 from mailguard.records.history.database import NotFoundError
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.shared import open_shared
-from mailguard.records.quarantine.shelf import BusyError
 from mailguard.records.quarantine.spool import Spool
+from mailguard.records.quarantine.storage import BusyError
 from mailguard.services.release import NotDeliveredError, release
 from mailguard.store.db.database import NoStoreError, StoreError
 from tests.soak.ledger import BARRED

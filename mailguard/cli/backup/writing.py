@@ -17,8 +17,8 @@ from mailguard.learning.training.backup import verify
 from mailguard.records.history.database import NotFoundError, count_entries
 from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.shared import open_shared
-from mailguard.records.quarantine.shelf import Shelf
 from mailguard.records.quarantine.spool import Spool
+from mailguard.records.quarantine.storage import Storage
 from mailguard.store.db.copying import copy_tables, tables_of
 from mailguard.store.db.database import NoStoreError, StoreError, bring_up_to_date
 from mailguard.store.db.sqlite import DamagedStoreError, SqliteDatabase
@@ -114,7 +114,7 @@ def _add_held_mail(parts: Parts, config: Config) -> int:
     """The shelves are read in the order in which mail moves, so that none is missed on its way."""
     added: set[str] = set()
 
-    def add_from(shelf: Shelf) -> None:
+    def add_from(shelf: Storage) -> None:
         for mail_id in sorted(shelf.stamps().keys() - added):
             try:
                 held, raw = shelf.read(mail_id)

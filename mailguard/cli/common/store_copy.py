@@ -14,8 +14,8 @@ from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.schema import MIGRATIONS
 from mailguard.records.quarantine.sharing import copy_to_folder
 from mailguard.store.db.copying import copy_tables, tables_of
-from mailguard.store.db.database import Database, NoStoreError, bring_up_to_date
-from mailguard.store.db.opening import open_database
+from mailguard.store.db.database import Database, NoStoreError
+from mailguard.store.db.opening import open_migrated
 from mailguard.store.publish import publish
 from mailguard.store.store import open_store
 
@@ -76,8 +76,7 @@ def _copy_history(source: Config, target: Config) -> int:
 
 @contextlib.contextmanager
 def _opened(config: Config, name: str, create: bool) -> Iterator[Database]:
-    with contextlib.closing(open_database(config, name, create)) as database:
-        bring_up_to_date(database, DATABASES[name], create)
+    with open_migrated(config, name, DATABASES[name], create) as database:
         yield database
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
-from mailguard.console.digest import holdings_by_person
+from mailguard.console.quarantine_digest import holdings_by_person
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.notices import postmaster
 from mailguard.records.history.database import Query, open_history

@@ -11,7 +11,7 @@ from mailguard.console.web.context import actor, config
 from mailguard.console.web.jobs import Job, Operation, jobs
 from mailguard.core.safetext import printable
 from mailguard.records.quarantine.catalogue import HeldQuery
-from mailguard.records.quarantine.shelf import BusyError
+from mailguard.records.quarantine.storage import BusyError
 from mailguard.services import held_mail
 from mailguard.services.history import BadQueryError
 from mailguard.services.senders import BadEntryError, add_entry, listed_entries, remove_entry

@@ -11,7 +11,7 @@ from typing import Literal
 from flask import abort
 
 from mailguard.core.errors import MailguardError
-from mailguard.records.quarantine.shelf import BusyError
+from mailguard.records.quarantine.storage import BusyError
 from mailguard.services.actor import Actor
 from mailguard.services.held_mail import delete_all
 from mailguard.services.release import NextHopError, release

@@ -16,15 +16,7 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from mailguard.config import Config
-from mailguard.console.web import (
-    api,
-    held_pages,
-    monitoring,
-    pages,
-    rules,
-    teaching,
-    trying,
-)
+from mailguard.console.web import api, held_pages, monitoring, pages, rules, teaching, trying
 from mailguard.console.web.context import Context, context, too_large
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import Guard
@@ -35,7 +27,7 @@ from mailguard.console.web.self_service.application import users_application
 from mailguard.core.errors import MailguardError
 from mailguard.filter.engine import Engine
 from mailguard.records.quarantine.envelope import DamagedError
-from mailguard.records.quarantine.shelf import BusyError
+from mailguard.records.quarantine.storage import BusyError
 from mailguard.services.actor import Administrator, NotAllowedError
 from mailguard.services.history import BadQueryError, NotFoundError
 from mailguard.services.lessons import NotScoredError

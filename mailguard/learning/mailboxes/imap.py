@@ -7,10 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from imapclient import (
-    IMAPClient,  # type: ignore[import-untyped]
-    exceptions,  # type: ignore[import-untyped]
-)
+from imapclient import IMAPClient, exceptions  # type: ignore[import-untyped]
 from imapclient.datetime_util import parse_to_datetime  # type: ignore[import-untyped]
 
 from mailguard.config.sources import Source

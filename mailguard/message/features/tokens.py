@@ -4,8 +4,8 @@ A token is a run of letters and digits, in lower case and marked with its place.
 punctuation, its Capitalised and UPPER case words, and its first tokens in pairs. No Python string is made for
 a token until someone asks how it is spelled: the keys of many messages come from a few array operations.
 
-Stored lessons hold keys, so the arithmetic here is part of the store's format. `reference.py` has the same
-arithmetic in plain Python: read that first.
+Stored lessons hold keys, so the arithmetic here is part of the store's format. The same arithmetic is
+in plain Python in `tests/support/token_keys.py`: read that first.
 """
 
 import functools

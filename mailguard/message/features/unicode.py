@@ -130,7 +130,7 @@ def plain_text(utf8: bytes) -> bytes:
 
 
 def bare_words(plain: bytes) -> bytes:
-    """Its first accented words without their accents, which may be spelling or may be a disguise."""
+    """The text's first accented words without their accents, which may be spelling or may be a disguise."""
     if not plain.translate(None, _NO_ACCENT):
         return b""
     lines = filterfalse(bytes.isascii, plain.split(b"\n"))

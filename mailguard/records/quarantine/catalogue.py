@@ -18,7 +18,7 @@ from mailguard.core.verdict import RuleCode, administrators_rule
 from mailguard.records.history.database import BadQueryError
 from mailguard.records.history.search import as_typed, spellings, words_in
 from mailguard.records.quarantine.envelope import IN_DOUBT, HeldEnvelope
-from mailguard.records.quarantine.shelf import Shelf, is_id
+from mailguard.records.quarantine.storage import Storage, is_id
 
 _MOST_WORDS = 20
 
@@ -76,7 +76,7 @@ class IndexEntry(NamedTuple):
     subject: str
     holds: list[Hold]
     addresses: list[str]
-    """Of the holds, as they were written."""
+    """The holds' recipients, as they were written."""
     words: str
     kept_since: float
 
@@ -128,7 +128,7 @@ _remembered: dict[str, dict[str, tuple[Hashable, IndexEntry]]] = {}
 
 
 def needs_administrator(rule: str) -> bool:
-    """Whether what this rule held is beyond its recipient's power to release."""
+    """Whether only the administrator may release what this rule held."""
     return rule in (RuleCode.VIRUS, RuleCode.TOO_LARGE) or bool(administrators_rule(rule))
 
 
@@ -153,9 +153,9 @@ def recipient_test(recipient: str, people: PeopleSettings) -> Callable[[str], bo
     return is_theirs
 
 
-def find(shelves: Iterable[Shelf], query: HeldQuery, people: PeopleSettings) -> list[IndexEntry]:
+def find(storages: Iterable[Storage], query: HeldQuery, people: PeopleSettings) -> list[IndexEntry]:
     """Newest first."""
-    by_id = {entry.id: entry for shelf in shelves for entry in _index_of(shelf)}
+    by_id = {entry.id: entry for storage in storages for entry in _index_of(storage)}
     entries = [entry for entry in by_id.values() if entry.order[1] <= query.until]
     if query.before:
         if not is_id(query.before):
@@ -177,11 +177,11 @@ def _word_test(word: str, people: PeopleSettings) -> Callable[[IndexEntry], bool
     return lambda entry: bool(occurs(entry.words)) or any(map(is_in_address, entry.addresses))
 
 
-def _index_of(shelf: Shelf) -> list[IndexEntry]:
-    stamps = shelf.stamps()
-    old = _remembered.get(shelf.location, {})
+def _index_of(storage: Storage) -> list[IndexEntry]:
+    stamps = storage.stamps()
+    old = _remembered.get(storage.location, {})
     known = {mail_id: pair for mail_id, pair in old.items() if stamps.get(mail_id) == pair[0]}
     changed = [mail_id for mail_id in stamps if mail_id not in known]
-    known.update({held.id: (stamps[held.id], IndexEntry.of(held)) for held in shelf.envelopes(changed)})
-    _remembered[shelf.location] = known
+    known.update({held.id: (stamps[held.id], IndexEntry.of(held)) for held in storage.envelopes(changed)})
+    _remembered[storage.location] = known
     return [entry for _, entry in known.values() if entry.holds]

@@ -77,7 +77,7 @@ class HeldEnvelope(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, states=states)
 
     def only_for(self, places: list[int]) -> "HeldEnvelope":
-        """With no trace of its other recipients."""
+        """The envelope with no trace of its other recipients."""
         return msgspec.structs.replace(
             self,
             recipients=[self.recipients[place] for place in places],
@@ -86,7 +86,7 @@ class HeldEnvelope(msgspec.Struct, frozen=True):
         )
 
     def sealed(self, raw: bytes) -> "HeldEnvelope":
-        """With what it takes to notice damage later. Damage that is known already stays noticeable."""
+        """The envelope with the message's size and checksum, unless the message is already damaged."""
         if self.size is not None or not self.is_whole(raw):
             return self
         return msgspec.structs.replace(self, size=len(raw), checksum=zlib.crc32(raw))

@@ -14,18 +14,12 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.records.history.database import NotFoundError
 from mailguard.records.history.settlements import Settlement, note_fates
-from mailguard.records.quarantine.catalogue import (
-    HeldMessage,
-    HeldQuery,
-    IndexEntry,
-    find,
-    recipient_test,
-)
+from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery, IndexEntry, find, recipient_test
 from mailguard.records.quarantine.envelope import SETTLED, DamagedError, HeldEnvelope
-from mailguard.records.quarantine.shared import SharedShelf, open_shared
+from mailguard.records.quarantine.shared import SharedStorage, open_shared
 from mailguard.records.quarantine.sharing import note_count
-from mailguard.records.quarantine.shelf import BusyError, Claim, Shelf, not_held, save_or_remove
 from mailguard.records.quarantine.spool import Spool
+from mailguard.records.quarantine.storage import BusyError, Claim, Storage, not_held, save_or_remove
 from mailguard.store.db.database import NoStoreError, StoreError
 from mailguard.store.lessons import chunks
 
@@ -67,10 +61,12 @@ class Quarantine:
 
     def unreadable(self) -> list[str]:
         """The ids of what no search can find, as the envelope is damaged."""
-        with self._shelves() as shelves:
-            suspects = {mail_id for shelf in shelves for mail_id in shelf.stamps()}
-            suspects -= {entry.id for entry in find(shelves, HeldQuery(), self._config.people)}
-            return sorted(mail_id for mail_id in suspects if any(shelf.has(mail_id) for shelf in shelves))
+        with self._storages() as storages:
+            suspects = {mail_id for storage in storages for mail_id in storage.stamps()}
+            suspects -= {entry.id for entry in find(storages, HeldQuery(), self._config.people)}
+            return sorted(
+                mail_id for mail_id in suspects if any(storage.has(mail_id) for storage in storages)
+            )
 
     def has(self, mail_id: str) -> bool:
         if self._spool.has(mail_id):
@@ -119,18 +115,18 @@ class Quarantine:
             note_fates(self._config, settled)
             yield from ((mail_id, errors.get(mail_id)) for mail_id in some)
 
-    def disown(self, person: str) -> int:
+    def erase_recipient(self, person: str) -> int:
         """Take every trace of this recipient off the envelopes. Returns how many messages had one."""
         people, count = self._config.people, 0
 
         def others(held: HeldEnvelope) -> list[int]:
             return [place for place, to in enumerate(held.recipients) if people.person(to.text) != person]
 
-        with self._shelves() as shelves:
-            for shelf in shelves:
-                everything = shelf.envelopes(list(shelf.stamps()))
+        with self._storages() as storages:
+            for storage in storages:
+                everything = storage.envelopes(list(storage.stamps()))
                 for mail_id in [held.id for held in everything if len(others(held)) < len(held.recipients)]:
-                    with contextlib.suppress(NotFoundError), shelf.claim(mail_id) as claim:
+                    with contextlib.suppress(NotFoundError), storage.claim(mail_id) as claim:
                         held = claim.envelope()
                         if set(places := others(held)) & set(held.waiting):
                             claim.save_envelope(held.only_for(places))
@@ -149,13 +145,13 @@ class Quarantine:
                 shared.tidy(horizon)
                 note_count(self._config.state_dir, shared.count())
 
-    def _expire(self, shelf: Shelf, ids: list[str]) -> None:
+    def _expire(self, storage: Storage, ids: list[str]) -> None:
         days = self._config.quarantine.days
         for some in chunks(ids, _AT_ONCE):
             expired = []
             for mail_id in some:
                 try:
-                    with shelf.claim(mail_id) as claim:
+                    with storage.claim(mail_id) as claim:
                         parties = _parties(claim)
                         claim.remove()
                 except (NotFoundError, BusyError):
@@ -182,17 +178,17 @@ class Quarantine:
         return [Settlement(mail_id, "deleted", held.recipients[place].text) for place in places]
 
     def _find(self, query: HeldQuery) -> list[IndexEntry]:
-        with self._shelves() as shelves:
-            return find(shelves, query, self._config.people)
+        with self._storages() as storages:
+            return find(storages, query, self._config.people)
 
     @contextlib.contextmanager
-    def _shelves(self) -> Iterator[list[Shelf]]:
-        """In the order in which mail moves, so that none is missed on its way."""
+    def _storages(self) -> Iterator[list[Storage]]:
+        """The folder and then the database: in the order in which mail moves, so none is missed."""
         with self._shared() as shared:
             yield [self._spool, shared] if shared else [self._spool]
 
     @contextlib.contextmanager
-    def _shared(self) -> Iterator[SharedShelf | None]:
+    def _shared(self) -> Iterator[SharedStorage | None]:
         with contextlib.ExitStack() as stack:
             shared = None
             if self._config.store.url:
@@ -201,7 +197,7 @@ class Quarantine:
             yield shared
 
     @contextlib.contextmanager
-    def _claim(self, mail_id: str, shared: SharedShelf | None = None) -> Iterator[Claim]:
+    def _claim(self, mail_id: str, shared: SharedStorage | None = None) -> Iterator[Claim]:
         """What is still in the folder can be had while the database is down."""
         with contextlib.ExitStack() as stack:
             claim: Claim

@@ -10,7 +10,7 @@ from mailguard.config import Config
 from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
 from mailguard.records.quarantine.envelope import HeldEnvelope, moment_of, unpack
-from mailguard.records.quarantine.shelf import is_id, not_held, wait_for_turn
+from mailguard.records.quarantine.storage import is_id, not_held, wait_for_turn
 from mailguard.store.db.database import Database, Row, StoreError, bring_up_to_date, statements
 from mailguard.store.db.opening import open_postgres
 from mailguard.store.lessons import chunks
@@ -30,14 +30,14 @@ _SERVERS_TIME = "extract(epoch FROM now())::bigint"
 
 
 @contextlib.contextmanager
-def open_shared(config: Config, create: bool = False) -> Iterator["SharedShelf"]:
+def open_shared(config: Config, create: bool = False) -> Iterator["SharedStorage"]:
     """Raises NoStoreError if nothing was ever held there and `create` is not set."""
     with contextlib.closing(open_postgres(config, "quarantine", create)) as database:
         bring_up_to_date(database, MIGRATIONS, create)
-        yield SharedShelf(database)
+        yield SharedStorage(database)
 
 
-class SharedShelf:
+class SharedStorage:
     def __init__(self, database: Database) -> None:
         self.database, self.location = database, database.location
 
@@ -107,7 +107,7 @@ class SharedShelf:
                 self.database.query("SELECT pg_advisory_unlock(?::bigint)", key)
 
     def due(self, horizon: Horizon) -> list[str]:
-        """The host that held it may have had a wrong clock, so the database's must agree."""
+        """The holding host's clock may have been wrong, so the database's must show it as old too."""
         sql = "SELECT id, shared_at FROM held WHERE states != '' AND shared_at < ? ORDER BY id"
         rows = self.database.query(sql, [int(horizon.before)])
         return [
@@ -115,9 +115,6 @@ class SharedShelf:
             for mail_id, shared_at in rows
             if horizon.is_past(shared_at) and horizon.is_past(moment_of(mail_id))
         ]
-
-    def sync(self) -> None:
-        """Each change is a durable transaction."""
 
     def tidy(self, horizon: Horizon) -> None:
         with self.database.writing():
@@ -130,20 +127,20 @@ class SharedShelf:
 
 
 class _Claim:
-    def __init__(self, shelf: SharedShelf, mail_id: str) -> None:
-        self._shelf, self._id = shelf, mail_id
+    def __init__(self, storage: SharedStorage, mail_id: str) -> None:
+        self._storage, self._id = storage, mail_id
 
     def envelope(self) -> HeldEnvelope:
-        return self._shelf.envelope(self._id)
+        return self._storage.envelope(self._id)
 
     def message(self) -> bytes:
-        return bytes(self._shelf.columns(self._id, "message")[0])
+        return bytes(self._storage.columns(self._id, "message")[0])
 
     def save_states(self, held: HeldEnvelope) -> None:
-        self._shelf.change(self._id, states=held.states)
+        self._storage.change(self._id, states=held.states)
 
     def save_envelope(self, held: HeldEnvelope) -> None:
-        self._shelf.change(self._id, states=held.states, envelope=held.packed())
+        self._storage.change(self._id, states=held.states, envelope=held.packed())
 
     def remove(self) -> None:
-        self._shelf.change(self._id, states="", envelope=b"", message=b"")
+        self._storage.change(self._id, states="", envelope=b"", message=b"")

@@ -48,7 +48,7 @@ class Sharer:
 
 
 def copy_to_folder(config: Config) -> None:
-    """For a site that is leaving the shared database."""
+    """Copy held mail back, for a site that is leaving the shared database."""
     spool = Spool(config.state_dir)
     with contextlib.suppress(NoStoreError), open_shared(config) as shared:
         with replace_durably(config.state_dir / _LEAVING_FILE) as file:

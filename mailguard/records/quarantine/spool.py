@@ -24,7 +24,7 @@ from mailguard.core.statedir import (
 from mailguard.delivery.passes import FOLDER, expire_passes
 from mailguard.delivery.receipts import expire_receipts
 from mailguard.records.quarantine.envelope import STATES_AT, HeldEnvelope, moment_of, unpack
-from mailguard.records.quarantine.shelf import is_id, not_held, wait_for_turn
+from mailguard.records.quarantine.storage import is_id, not_held, wait_for_turn
 
 log = logging.getLogger(__name__)
 
@@ -122,14 +122,15 @@ class Spool:
     def due(self, horizon: Horizon) -> list[str]:
         """Age is read from the files' names, so that a message with a damaged envelope expires too."""
         old = [mail_id for mail_id in self.ids() if horizon.is_past(moment_of(mail_id))]
-        spared = {
+        restored = {
             held.id
             for held in self.envelopes(old)
             if held.restored_at and not horizon.is_past(held.restored_at)
         }
-        return [mail_id for mail_id in old if mail_id not in spared]
+        return [mail_id for mail_id in old if mail_id not in restored]
 
     def sync(self) -> None:
+        """See that what was removed stays removed after a power cut."""
         with contextlib.suppress(FileNotFoundError):
             sync_dir(self.folder)
 
@@ -200,7 +201,7 @@ class _Claim:
             touch_private(make_private_dir(self._path.parent.parent / _SETTLED_FOLDER) / self._path.name)
 
     def hand_over(self) -> None:
-        """Remove a message that is still held, on another shelf."""
+        """Remove the file of a message that is now held in the shared database."""
         with opened_folder(self._path.parent) as folder:
             os.unlink(self._path.name, dir_fd=folder)
 

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from mailguard.config import Config
-from mailguard.console.digest import send_digests
+from mailguard.console.quarantine_digest import send_quarantine_digests
 from mailguard.console.reporting.weekly import send_reports
 from mailguard.filter.throttle_upkeep import maintain_throttle
 from mailguard.learning.following.job import follow_sources
 from mailguard.learning.training.jobs import review_lessons
-from mailguard.records.quarantine.telling import tell_senders
+from mailguard.records.quarantine.sender_notices import tell_senders
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.expiry import expire_mail, share_held_mail
 from mailguard.store.follower import follow_store
@@ -30,7 +30,7 @@ JOBS: tuple[Job, ...] = (
     share_held_mail,
     tell_senders,
     maintain_throttle,
-    send_digests,
+    send_quarantine_digests,
     send_reports,
 )
 """Each runs in a thread of its own until the event is set."""

@@ -5,10 +5,10 @@ import io
 from mailguard.delivery.reply import Reply
 from mailguard.filter.gateway import Gateway
 
-# So much of each message is taken whatever else the worker holds, so large mail cannot shut out small.
+# This much of each message is taken whatever else the worker holds, so large mail cannot shut out small.
 _UNCOUNTED_BYTES = 256 * 1024
 HEAD_BYTES = 32 * 1024
-"""So much of a refused message is kept, for the history to name it by its header."""
+"""This much of a refused message is kept, for the history to name it by its header."""
 _NO_ROOM = Reply(452, "4.3.1 Too much large mail at once, try again later")
 _NEVER_ROOM = Reply(452, "4.3.4 The message waits until the filter's limits.buffered_bytes is raised")
 
@@ -23,7 +23,7 @@ class Allowance:
         """Whether the mail server has accepted the message already, and would bounce a refusal."""
 
     def refusal_for(self, size: int) -> Reply | None:
-        """For a message that is too large even for an idle worker."""
+        """The refusal for a message that is too large even for an idle worker, if this is one."""
         limits = self._gateway.config.limits
         if size <= limits.message_bytes:
             return None

@@ -1,11 +1,12 @@
 """Opens one of the site's databases, in SQLite or PostgreSQL as the config says."""
 
 import contextlib
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from mailguard.config import Config
 from mailguard.core.installation import how_to_install
-from mailguard.store.db.database import Database, UnreachableError
+from mailguard.store.db.database import Database, Migration, UnreachableError, bring_up_to_date
 from mailguard.store.db.sqlite import SqliteDatabase
 
 if TYPE_CHECKING:
@@ -17,6 +18,13 @@ def open_database(config: Config, name: str, create: bool) -> Database:
     if config.store.url:
         return open_postgres(config, name, create)
     return SqliteDatabase(config.state_dir / f"{name}.sqlite", create)
+
+
+@contextlib.contextmanager
+def open_migrated(config: Config, name: str, steps: Sequence[Migration], create: bool) -> Iterator[Database]:
+    with contextlib.closing(open_database(config, name, create)) as database:
+        bring_up_to_date(database, steps, create)
+        yield database
 
 
 def open_postgres(config: Config, name: str, create: bool) -> "PostgresDatabase":

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.core.clock import WatchedClock
-from mailguard.store.db.database import Database, bring_up_to_date, placeholders, statements
-from mailguard.store.db.opening import open_database
+from mailguard.store.db.database import Database, placeholders, statements
+from mailguard.store.db.opening import open_migrated
 
 NAME = "throttle"
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
@@ -59,8 +59,7 @@ class Total(NamedTuple):
 
 @contextlib.contextmanager
 def open_throttle(config: Config, create: bool = True) -> Iterator["ThrottleTable"]:
-    with contextlib.closing(open_database(config, NAME, create)) as database:
-        bring_up_to_date(database, MIGRATIONS, create)
+    with open_migrated(config, NAME, MIGRATIONS, create) as database:
         yield ThrottleTable(database, is_remote=bool(config.store.url))
 
 

@@ -17,7 +17,7 @@ from mailguard.services.choices import all_preferences
 from mailguard.services.links import make_link
 from mailguard.services.senders import listed_entries
 from mailguard.store.preferences import Preference
-from tests.console.test_digest import body
+from tests.console.test_quarantine_digest import body
 from tests.console.web.test_browser import find, press, sees, text
 from tests.support.actors import admin
 from tests.support.browser import chromium, emulate

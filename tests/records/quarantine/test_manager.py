@@ -150,7 +150,7 @@ def test_a_damaged_envelope_expires(site):
 def test_forgetting_a_person_leaves_no_trace_of_them(site):
     shared, _ = put(site, ANN, BOB), put(site, ANN)
     release(admin(site.config), shared, ANN)
-    assert site.quarantine.disown(ANN) == 2 and site.quarantine.disown(ANN) == 0
+    assert site.quarantine.erase_recipient(ANN) == 2 and site.quarantine.erase_recipient(ANN) == 0
     assert release(admin(site.config), shared).recipients == [BOB]
 
 

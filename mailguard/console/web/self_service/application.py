@@ -15,7 +15,7 @@ from mailguard.console.web.self_service import pages
 from mailguard.core.addresses import readable
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.notices import postmaster
-from mailguard.records.quarantine.shelf import BusyError
+from mailguard.records.quarantine.storage import BusyError
 from mailguard.services.actor import NotAllowedError
 from mailguard.services.history import NotFoundError
 from mailguard.services.lessons import NotScoredError

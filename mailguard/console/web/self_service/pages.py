@@ -6,7 +6,7 @@ from flask import Blueprint, Response, abort, g, redirect, render_template, requ
 from flask.typing import ResponseReturnValue
 
 from mailguard.config.cutoffs import Filtering
-from mailguard.console.digest import likeness_to_spam
+from mailguard.console.quarantine_digest import likeness_to_spam
 from mailguard.console.web.context import actor, config
 from mailguard.console.web.frame import frame
 from mailguard.console.web.jobs import release_slot

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.core.clock import Horizon, WatchedClock
-from mailguard.store.db.database import Database, StoreError, bring_up_to_date, statements
-from mailguard.store.db.opening import open_database
+from mailguard.store.db.database import Database, StoreError, statements
+from mailguard.store.db.opening import open_migrated
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,8 @@ class Ledger:
 @contextlib.contextmanager
 def open_ledger(config: Config) -> Iterator[Ledger]:
     """One transaction. Never open it inside one of the store's, as the learner takes this lock first."""
-    with contextlib.closing(open_database(config, "autolearn", create=True)) as database:
-        bring_up_to_date(database, MIGRATIONS, create=True)
-        with database.writing():
-            yield Ledger(database, WatchedClock(config.state_dir).horizon(days=1))
+    with open_migrated(config, "autolearn", MIGRATIONS, create=True) as database, database.writing():
+        yield Ledger(database, WatchedClock(config.state_dir).horizon(days=1))
 
 
 def never_presume(config: Config, digests: Iterable[bytes]) -> None:

@@ -22,7 +22,7 @@ class Draft:
         self.recipients: list[str] = []
         self.mail_arguments = b""
         self.rcpt_arguments: list[bytes] = []
-        """As the server sent them, for the envelope of a message that is held."""
+        """The arguments as the server sent them, for the envelope of a message that is held."""
         self.mailers: dict[int, bytes] = {}
         """By a recipient's place, the transport by which the server will deliver to them."""
         config = gateway.config

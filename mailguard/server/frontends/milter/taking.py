@@ -34,7 +34,7 @@ _COPY_SECONDS = 20
 
 
 async def hold_for(gateway: Gateway, draft: Draft, decisions: dict[int, Decision]) -> Reply:
-    """`decisions` has those for whom it is to be held, by their places among the recipients."""
+    """`decisions` is for the recipients whose mail is to be held, by their places in the envelope."""
     origin, trace = await _take_over(gateway, draft)
     recipients = [(_address(draft.rcpt_arguments[place]), decision) for place, decision in decisions.items()]
     local = [place for place in decisions if draft.mailers.get(place) in _MAILBOX_MAILERS]
@@ -93,7 +93,7 @@ async def _take_over(gateway: Gateway, draft: Draft) -> tuple[dict[str, str], by
 
 
 def _address(arguments: bytes) -> Address:
-    """From MAIL or RCPT. It will be part of a command, so it must stay on one line."""
+    """The address in MAIL or RCPT. It will be part of a command, so it must stay on one line."""
     text = arguments.replace(b"\r", b" ").replace(b"\n", b" ").decode(errors="surrogateescape")
     path, *parameters = text.split("\0")
     known = [word for word in parameters if word.partition("=")[0].upper() in KNOWN_PARAMETERS]

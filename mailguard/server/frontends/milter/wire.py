@@ -72,7 +72,7 @@ def reply(text: str) -> bytes:
 
 
 def insert_header(name: bytes, value: bytes) -> bytes:
-    """Above all others."""
+    """Insert a header above all others."""
     return packet(b"i", b"%b%b\0%b\0" % (_NUMBER.pack(0), name, value))
 
 

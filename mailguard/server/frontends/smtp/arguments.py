@@ -88,7 +88,7 @@ def forwarded_ip(attribute: str) -> str:
 
 
 def forwarded_text(attributes: Mapping[str, str], name: str) -> str:
-    """Without its xtext escapes (RFC 3461); empty if the server does not know it."""
+    """An attribute without its xtext escapes (RFC 3461); empty if the server does not know it."""
     if name not in attributes:
         return ""
     text = _XTEXT_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), attributes[name])

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mailguard.message.features import reference
 from mailguard.message.features.tokens import Scan
+from tests.support import token_keys as reference
 
 PASSAGES = [(b"subject", b"Win!"), (b"body", "Win FREE café!!".encode())]
 KEYS_OF_0_1_0 = {

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from mailguard.console import digest
+from mailguard.console import quarantine_digest
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.mailings import DAY_SECONDS, Round
 from mailguard.delivery.notices import NoticeError
@@ -43,7 +43,9 @@ def site(new_site, tmp_path, sink):
 
 
 def send(site, day=0):
-    return digest.send_round(site.config, Round(int(NOW + day * DAY_SECONDS), DAY_SECONDS), time.time() + 1)
+    return quarantine_digest.send_round(
+        site.config, Round(int(NOW + day * DAY_SECONDS), DAY_SECONDS), time.time() + 1
+    )
 
 
 def body(received, kind="plain"):
@@ -106,10 +108,10 @@ def test_a_made_up_recipient_holds_up_nobody_and_a_stopped_digest_is_not_sent(si
 
 @only_sqlite
 def test_mail_held_since_the_hour_waits_and_what_does_not_fit_comes_later(site, sink, monkeypatch):
-    monkeypatch.setattr(digest, "MOST_LISTED", 2)
+    monkeypatch.setattr(quarantine_digest, "MOST_LISTED", 2)
     for number in range(3):
         hold(site.state, ANN, subject=f"Offer {number}")
-    assert digest.send_round(site.config, Round(NOW - 60, DAY_SECONDS), NOW - 60) == 0
+    assert quarantine_digest.send_round(site.config, Round(NOW - 60, DAY_SECONDS), NOW - 60) == 0
     assert (send(site), send(site, 1), send(site, 2)) == (1, 1, 0)
     assert "1 more" in body(sink.messages[0])
     assert sorted(re.findall(r"Offer (\d)", "".join(map(body, sink.messages)))) == ["0", "1", "2"]

@@ -3,7 +3,7 @@
 import pytest
 
 from mailguard.core.envelope import UNNAMED_LOGIN, Envelope
-from mailguard.records.quarantine.telling import note_untold, tell_untold, whom_to_tell
+from mailguard.records.quarantine.sender_notices import note_untold, tell_untold, whom_to_tell
 from mailguard.services.held_mail import delete
 from tests.support.actors import admin
 from tests.support.held import hold

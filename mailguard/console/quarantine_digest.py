@@ -44,7 +44,7 @@ class Holdings:
     messages: list[HeldMessage] = field(default_factory=list)
 
 
-def send_digests(config: Config, stop: threading.Event) -> None:
+def send_quarantine_digests(config: Config, stop: threading.Event) -> None:
     """The housekeeper's job."""
     if config.self_service.digest != "never":
         latest = partial(latest_round, config)

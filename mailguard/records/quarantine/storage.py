@@ -35,7 +35,7 @@ class Claim(Protocol):
     def remove(self) -> None: ...
 
 
-class Shelf(Protocol):
+class Storage(Protocol):
     location: str
 
     def stamps(self) -> dict[str, Hashable]:
@@ -53,9 +53,6 @@ class Shelf(Protocol):
 
     def due(self, horizon: Horizon) -> list[str]:
         """The ids of what has been held too long."""
-
-    def sync(self) -> None:
-        """See that what was removed stays removed after a power cut."""
 
 
 def save_or_remove(claim: Claim, held: HeldEnvelope) -> None:

@@ -15,7 +15,7 @@ from mailguard.delivery.notices import NoticeError, postmaster, send_notice
 from mailguard.records.history.database import NotFoundError
 from mailguard.records.quarantine.catalogue import HeldMessage
 from mailguard.records.quarantine.manager import Quarantine
-from mailguard.records.quarantine.shelf import is_id
+from mailguard.records.quarantine.storage import is_id
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ If you did not send it, somebody else may be using the account. Change its passw
 
 
 def whom_to_tell(config: Config, envelope: Envelope) -> str:
-    """Never an address that is only the sender's claim and lies outside the site."""
+    """The notice's recipient: never an outside address that is only the sender's claim."""
     person, sender, login = config.people.person, envelope.sender or "", envelope.login
     ours = {domain.name for domain in (*config.server.local_domains, *config.protect.domains)}
     is_ours = domain_of(sender) in ours | {domain_of(postmaster(config))} - {""}

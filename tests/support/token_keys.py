@@ -1,6 +1,6 @@
 """The keys of a message's tokens, worked out one at a time. This defines them for the store's format.
 
-Nothing calls it but the tests, which hold `tokens.Scan` to the same keys. It shares no code with that module,
+The tests hold `tokens.Scan` to the same keys. It shares no code with that module,
 so that a change to either is noticed.
 """
 
