@@ -114,7 +114,7 @@ def test_sources_are_read_on_from_where_they_were_at_the_backup(tmp_path):
     def poll(site):
         with open_trainer(site.config) as trainer:
             (one := Poll(trainer, print)).learn_paths(lambda _: None)
-        return one.report.outcome.new, one.report.outcome.known
+        return one.result.outcome.new, one.result.outcome.known
 
     (folder / "1.eml").write_bytes(sample("ham", 1))
     assert poll(old) == (1, 0)

@@ -21,7 +21,7 @@ STEPS = {
     "passages": "message.features.passages.header_passages",
     "tokens": "message.features.tokens.Scan.__init__",
     "digest": "message.parsed.digest",
-    "reports": "message.reports.parts_of",
+    "reports": "message.user_reports.parts_of",
     "snapshot": "store.snapshot.Snapshot.refresh",
     "scorer": "filter.model.Model.site_opinions",
     "personal lessons": "filter.model.Model.personal_opinion",
