@@ -79,7 +79,9 @@ class Rspamd(contextlib.ExitStack):
 
     def pipe(self) -> list[object]:
         """The command that adds its headers to a message."""
-        return ["chroot", ROOT, "/usr/bin/rspamc", "--connect", f"127.0.0.1:{self.port}", "--mime"]
+        rspamc = ["/usr/bin/rspamc", "--connect", f"127.0.0.1:{self.port}", "--mime"]
+        # No other locale is unpacked.
+        return ["env", "LC_ALL=C", "chroot", ROOT, *rspamc]
 
 
 def _furnish_root() -> None:
