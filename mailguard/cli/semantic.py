@@ -21,7 +21,7 @@ def fetch(source: ConfigSource, folder: Path) -> None:
 
     from mailguard.scoring.semantic import fetching
 
-    deed = "Fetched" if fetching.fetch(folder) else "Already had"
-    click.echo(f"{deed} {fetching.REPOSITORY} in {folder}, and checked its SHA-256 digests.")
+    verb = "Fetched" if fetching.fetch(folder) else "Already had"
+    click.echo(f"{verb} {fetching.REPOSITORY} in {folder}, and checked its SHA-256 digests.")
     click.echo("To use it, add this to the config file, and run `retrain` or teach your mail again:\n")
     click.echo(f"semantic: {{model: {json.dumps(str(folder.absolute()), ensure_ascii=False)}}}")

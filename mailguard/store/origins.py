@@ -50,10 +50,10 @@ def origins(store: Store) -> list[LessonOrigin]:
             _TEACHERS.get(teacher, f"Other: {teacher!a}"),
             personal,
             presumed,
-            its["spam"],
-            its["ham"],
+            lessons["spam"],
+            lessons["ham"],
         )
-        for (personal, presumed, teacher), its in sorted(counts.items())
+        for (personal, presumed, teacher), lessons in sorted(counts.items())
     ]
 
 

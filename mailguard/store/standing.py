@@ -43,8 +43,8 @@ class SenderRecord(NamedTuple):
 def address_record(mentions: Sequence[Mention]) -> SenderRecord:
     """The latest judgement stands. Presumed lessons can only keep a sender from being condemned in bulk."""
     ham, spam = (
-        [mention for mention in mentions if mention.label == it and not mention.presumed]
-        for it in ("ham", "spam")
+        [mention for mention in mentions if mention.label == label and not mention.presumed]
+        for label in ("ham", "spam")
     )
     last_ham, last_spam = (max((mention.moment for mention in some), default=-1) for some in (ham, spam))
     if last_ham > last_spam:

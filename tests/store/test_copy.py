@@ -59,7 +59,7 @@ def test_a_site_moves_there_and_back(postgres, tmp_path):
 def test_suspensions_digests_and_caps_move_too(postgres, tmp_path):
     def standing(site):
         with open_throttle(site.config) as table, table.reading():
-            suspended = set(table.tallies(SUSPENDED))
+            suspended = set(table.totals(SUSPENDED))
         with open_mailings(site.config) as mailings, mailings.turn("digest", USER, Round(0, 9)) as is_due:
             pass
         with open_ledger(site.config) as ledger:

@@ -59,19 +59,19 @@ def choose(specimens: Sequence[Specimen], messages: int, min_lessons: int) -> Sa
 
     def taken(label: Label, total: int) -> list[Specimen]:
         pool = pools[label]
-        shares = fair_shares({name: len(its) for name, its in pool.items()}, total, 2 * min_lessons)
+        shares = fair_shares({name: len(mail) for name, mail in pool.items()}, total, 2 * min_lessons)
         return [
             specimen
-            for name, its in pool.items()
-            for specimen in heapq.nlargest(shares[name], its, key=_worth)
+            for name, mail in pool.items()
+            for specimen in heapq.nlargest(shares[name], mail, key=_worth)
         ]
 
     scarcer = min(len(taken(label, messages // 2)) for label in LABELS)
-    each = min(messages // 2, max(_TIMES_THE_OTHER_CLASS * scarcer, 2 * min_lessons))
+    per_class = min(messages // 2, max(_TIMES_THE_OTHER_CLASS * scarcer, 2 * min_lessons))
     to_learn, later = [], []
     for label in LABELS:
         chosen = sorted(
-            taken(label, each), key=lambda specimen: (specimen.received, specimen.material.digest)
+            taken(label, per_class), key=lambda specimen: (specimen.received, specimen.material.digest)
         )
         split = max(len(chosen) - len(chosen) // _HELD_BACK_ONE_IN, min_lessons)
         to_learn += chosen[:split]

@@ -73,7 +73,7 @@ def trial_lines(trial: Trial, tried: Sequence[Specimen]) -> Iterator[str]:
         ("ham", "Good mail called spam", trial["ham", "spam"]),
         ("spam", "Spam missed", trial["spam", "ham"] + trial["spam", "unsure"]),
     ):
-        if not (total := sum(count for (its, _), count in trial.items() if its == label)):
+        if not (total := sum(count for (actual, _), count in trial.items() if actual == label)):
             yield f"  {title}: not measured, as none was held back"
             continue
         bound = upper_bound(errors, total)

@@ -66,8 +66,10 @@ def check() -> Checked:
     _, result = try_message(actor(), context().engine, _message(), _person())
     found = result.evidence.clues(_CLUES) if result.evidence else []
     clues = [Pull(clue.word, clue.weight) for clue in found]
-    its, checks = result.overall, list(map(CheckSummary.of, result.checks))
-    return Checked(its.verdict, its.score, its.action, its.rule, its.category, checks, clues)
+    decision, checks = result.overall, list(map(CheckSummary.of, result.checks))
+    return Checked(
+        decision.verdict, decision.score, decision.action, decision.rule, decision.category, checks, clues
+    )
 
 
 @api.operation("POST /learn", "label", "user", takes_mail=True)

@@ -197,7 +197,7 @@ def _naming(folder: str) -> Iterator[None]:
 
 
 def _uids_of(ids: Sequence[str], validity: str) -> list[int]:
-    return sorted(int(uid) for its, _, uid in (id.partition(":") for id in ids) if its == validity)
+    return sorted(int(uid) for prefix, _, uid in (id.partition(":") for id in ids) if prefix == validity)
 
 
 def _received(attributes: dict[bytes, Any]) -> float:

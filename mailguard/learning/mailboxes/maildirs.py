@@ -85,12 +85,12 @@ class MaildirAccount(contextlib.ExitStack):
         flags = {name: flags_of(file) for name, (_, file) in self._files(folder).items()}
         letters = {}
         # Read after the names, since Dovecot lists a keyword before it gives it to a file.
-        if any(its != its.upper() for its in flags.values()):
+        if any(given != given.upper() for given in flags.values()):
             with self._directory(folder) as directory:
                 letters = keyword_letters(directory)
         return {
-            name: Flags("S" in its, "R" in its or "F" in its, marks_of(letters, its))
-            for name, its in flags.items()
+            name: Flags("S" in given, "R" in given or "F" in given, marks_of(letters, given))
+            for name, given in flags.items()
         }
 
     def latest(self, folder: str, ids: Sequence[str], count: int) -> dict[str, float]:

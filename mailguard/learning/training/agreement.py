@@ -109,7 +109,7 @@ def _ask_the_others(site: Layer, votes: Sequence[Vote]) -> None:
     """Counts and steps are sums, so one fit serves for all: each person's part is subtracted in turn."""
     everybody = _fitted(site, votes).layer()
     for own in _by_person(votes):
-        spam, ham = ([vote for vote in own if vote.example.is_spam == it] for it in (True, False))
+        spam, ham = ([vote for vote in own if vote.example.is_spam == side] for side in (True, False))
         others = Learner(everybody)
         others.count([vote.example for vote in spam], -1)
         # To those who have seen little ham, all mail looks like spam, so the person's own stays in.
@@ -156,8 +156,8 @@ def _is_doubtful_ham(vote: Vote) -> bool:
 
 
 def _held_by_several(votes: Sequence[Vote]) -> Keys:
-    each = [np.unique(np.concatenate([vote.example.keys for vote in own])) for own in _by_person(votes)]
-    keys, people = np.unique(np.concatenate(each), return_counts=True)
+    per_person = [np.unique(np.concatenate([vote.example.keys for vote in own])) for own in _by_person(votes)]
+    keys, people = np.unique(np.concatenate(per_person), return_counts=True)
     return keys[people > 1]
 
 

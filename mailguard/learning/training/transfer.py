@@ -130,8 +130,8 @@ def import_lessons(trainer: Trainer, lines: Iterable[bytes], name: str) -> tuple
             store.lessons.add(layer, [lesson])
             added[layer][lesson.id] = line.layer
             is_stale = is_stale or lesson.note.features < FEATURES
-            if its := line.embedding:
-                store.embeddings.put({lesson.id: Embedding(its.model, its.vector, its.subject)})
+            if stored := line.embedding:
+                store.embeddings.put({lesson.id: Embedding(stored.model, stored.vector, stored.subject)})
         for layer, ids in added.items():
             count_lessons(store, layer, list(ids))
         store.spellings.add(np.array(list(spellings), np.uint64), list(spellings.values()))
@@ -202,7 +202,9 @@ def _lesson_of(line: _Lesson) -> Lesson:
         line.taught_at,
         line.features,
     )
-    if its := line.sender:
-        sender = Sender(int(its.address, 16), int(its.domain, 16), int(its.route, 16), its.accused)
-        note = replace(note, sender=sender, moment=its.moment, in_bulk=its.in_bulk)
+    if stored := line.sender:
+        sender = Sender(
+            int(stored.address, 16), int(stored.domain, 16), int(stored.route, 16), stored.accused
+        )
+        note = replace(note, sender=sender, moment=stored.moment, in_bulk=stored.in_bulk)
     return Lesson(note, Example(line.label == "spam", keys[order], uses[order], line.step))

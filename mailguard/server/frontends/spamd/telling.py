@@ -48,8 +48,8 @@ async def tell(config: Config, request: Request, raw: bytes) -> bytes:
         raise RefusalError(EX_TEMPFAIL, "The store cannot be changed now") from None
     if not changed:
         return OK + b"\r\n"
-    deed = f"learned a message as {label}" if label else "forgot a message"
-    log.info("spamd: %s for %s", deed, printable(person, 320) or "the site")
+    done = f"learned a message as {label}" if label else "forgot a message"
+    log.info("spamd: %s for %s", done, printable(person, 320) or "the site")
     return OK + (b"DidSet" if label else b"DidRemove") + b": local\r\n\r\n"
 
 
