@@ -256,7 +256,7 @@ class _RelayTransaction(Transaction):
 class _OneReplyFromLmtp(_RelayTransaction):
     """SMTP cannot say that only some recipients took a message, so the client must send it to all again.
 
-    Recipients who failed then get transactions of their own, so that the client hears the true answer for each.
+    Recipients who failed then get transactions of their own, so the client hears the true answer for each.
     """
 
     async def begin(self, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:

@@ -88,7 +88,9 @@ def test_a_new_host_of_either_kind_becomes_the_same_site(tmp_path, new_site):
 def test_no_database_is_forgotten():
     opened = set()
     for path in Path(mailguard.__file__).parent.rglob("*.py"):
-        for name in re.findall(r'open_database\(\w+, ("\w+"|[A-Z_]+),', text := path.read_text()):
+        for name in re.findall(
+            r'open_(?:database|migrated)\(\w+, ("\w+"|[A-Z_]+),', text := path.read_text()
+        ):
             opened.add(name.strip('"') if '"' in name else re.search(f'{name} = "(.+)"', text)[1])
     assert opened == {"store", *contents.DATABASES}
 
