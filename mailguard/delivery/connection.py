@@ -26,7 +26,8 @@ def stuffed_slices(head: bytes, rest: memoryview) -> Iterator[bytes]:
             if at_line_start and piece.startswith(b"."):
                 piece = b"." + piece
             at_line_start = piece.endswith(b"\n")
-            yield piece.replace(b"\n.", b"\n..")
+            # Base64 has no dots, and looking for one byte is many times quicker than looking for two.
+            yield piece.replace(b"\n.", b"\n..") if ord(".") in piece else piece
 
 
 class Connection(asyncio.Protocol):

@@ -34,6 +34,8 @@ _WAITING_HISTORY_BYTES = 16 * 1024 * 1024
 _LIGHT_BYTES = 64 * 1024
 _WAITING_SENT = 10_000
 _FLUSH_SECONDS = 5
+_GATHERING_SECONDS = 0.02
+"""Excerpts cost a quarter less when several are made in a row."""
 _MOST_NOTABLE_FIRST: tuple[Status, ...] = (
     "quarantined",
     "delivered",
@@ -115,11 +117,11 @@ class Recorder:
         if self.config.history.enabled and (result or envelope.login or not was_taken):
             record = Record(envelope, decision, outcome, outcomes)
             if not self._answered:
-                asyncio.get_running_loop().call_soon(self._hand_over)
+                asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self._hand_over)
             self._answered.append((record, mail, result))
 
     def _hand_over(self) -> None:
-        """Just after the replies. On the history's thread it would cost more, as the mail is cold by then."""
+        """Soon after the replies. On the history's thread it would cost more, as the mail is cold by then."""
         answered, self._answered = self._answered, []
         for record, mail, result in answered:
             try:

@@ -5,6 +5,7 @@ import threading
 import time
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+_HYPHEN = ord("-")
 STEP, _OVERLAP = 256 * 1024, 1024
 _BARE_LINE_END = rb"\r(?!\n)|(?<!\r)\n"
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
@@ -30,13 +31,16 @@ def search_in_steps(pattern: re.Pattern[bytes], raw: bytes, start: int, end: int
     return pattern.search(raw, start, end)
 
 
-def find_in_steps(raw: bytes, wanted: bytes, start: int, end: int) -> int:
-    while end - start > STEP + len(wanted):
-        if (found := raw.find(wanted, start, start + STEP + len(wanted))) >= 0:
+def find_boundary(raw: bytes, marker: bytes, start: int, end: int) -> int:
+    """As `find` does, in steps. `marker` starts with a line feed and a hyphen."""
+    # Base64 has no hyphens, and looking for one byte is many times quicker than looking for several.
+    while (start := raw.find(_HYPHEN, start + 1, end) - 1) >= 0:
+        stop = min(start + STEP + len(marker), end)
+        if (found := raw.find(marker, start, stop)) >= 0 or stop == end:
             return found
         start += STEP
         give_way()
-    return raw.find(wanted, start, end)
+    return -1
 
 
 def blank_line(raw: bytes, start: int, end: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from mailguard.message.lines import STEP, find_in_steps, give_way
+from mailguard.message.lines import STEP, find_boundary, give_way
 from mailguard.message.mime.decoding import from_base64
 
 BLANKS = b" \t\r\n\0"
@@ -77,7 +77,7 @@ def cut_to_outline(header: bytes, subject: bytes, body: bytes) -> tuple[bytes, b
 def _texts(raw: bytes, parts: list[re.Match[bytes]]) -> Iterator[tuple[int, int, bool]]:
     """Where the plain text and the HTML start and end, and whether each is in base64."""
     for part in [part for part in parts if b"text/" in part[2].lower()][:_MOST_TEXTS]:
-        end = find_in_steps(raw, part[1], part.end(), len(raw))
+        end = find_boundary(raw, part[1], part.end(), len(raw))
         yield part.end(), end if end >= 0 else len(raw), b"base64" in part[2].lower()
 
 

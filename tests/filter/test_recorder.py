@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from mailguard.filter import recorder
 from mailguard.filter.gateway import Gateway, Mail, Setup
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.kept import Kept
@@ -41,7 +42,7 @@ def test_only_large_mail_is_excerpted_before_its_reply_and_none_is_held_after_it
     async def run():
         result = await pass_through(gateway, raw)
         assert len(packed) == (not waits)
-        await asyncio.sleep(0)
+        await asyncio.sleep(2 * recorder._GATHERING_SECONDS)
         assert (len(packed), result.for_history) == (1, None)
 
     gateway = Gateway(Setup(site.config))

@@ -69,6 +69,7 @@ class WebServer:
                 asyncore_use_poll=True,
                 connection_limit=500,
                 channel_timeout=30,
+                recv_bytes=256 * 1024,
                 max_request_body_size=MOST_READ_BYTES,
             )
             for sock in sockets

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from html import unescape
 from typing import Any, NamedTuple
 
@@ -139,7 +140,7 @@ def declarations_in(source: str | list[Any]) -> Declarations:
     """The declarations that bear on what is seen, from a style attribute or from a rule's tokens."""
     found: Declarations = {}
     for key, value, is_important in _split(source):
-        for longhand, part in _longhands(key, value):
+        for longhand, part in _longhands(key[:100], value if len(value) < 200 else UNKNOWN):
             if is_important or not found.get(longhand, ("", False))[1]:
                 found[longhand] = part, is_important
     return found
@@ -164,8 +165,8 @@ def _split(source: str | list[Any]) -> Iterable[tuple[str, str, bool]]:
         yield "all", UNKNOWN, True
 
 
+@lru_cache(2048)
 def _longhands(key: str, value: str) -> list[tuple[str, str]]:
-    value = value if len(value) < 200 else UNKNOWN
     if not value:
         return []
     if key in _LOGICAL:

@@ -1,7 +1,10 @@
 """Undoes transfer encodings as leniently as mail clients do."""
 
 import binascii
+import contextlib
 import re
+
+import pybase64
 
 from mailguard.message.grammar import either
 
@@ -23,6 +26,9 @@ _SHORT_BYTES = 40
 
 def from_base64(data: bytes) -> bytes:
     """Stray characters are skipped, and padding may be missing or come in the middle."""
+    # Sound base64 needs none of that, and pybase64 is many times quicker than binascii.
+    with contextlib.suppress(binascii.Error):
+        return pybase64.b64decode(data, validate=True, ignorechars=b"\r\n")
     letters = data.translate(None, _NOT_BASE64).replace(b"==", b"=")
     pieces = letters.split(b"=", _most_pieces(letters))
     pieces[-1] = pieces[-1].replace(b"=", b"")

@@ -4,7 +4,7 @@ import re
 
 from mailguard.message.grammar import COLON_AFTER_NAME, FIELD_NAME_BYTE, FROM_LINE_START, UTF8_BOM, either
 from mailguard.message.headers.fields import MAX_HEADER_BYTES, Field
-from mailguard.message.lines import blank_line, find_in_steps
+from mailguard.message.lines import blank_line, find_boundary
 from mailguard.message.mime.charsets import to_utf8
 from mailguard.message.mime.content import Content, Text
 from mailguard.message.mime.media import CONTENT_TYPES, Media
@@ -56,4 +56,4 @@ def has_second_boundary(fields: list[Field], first: Media, raw: bytes, body: int
     boundary = CONTENT_TYPES[dict(fields).get(b"content-type", b"")].boundary
     if boundary in (b"", first.boundary):
         return False
-    return find_in_steps(raw, b"\n--" + boundary, max(body - 1, 0), end) >= 0
+    return find_boundary(raw, b"\n--" + boundary, max(body - 1, 0), end) >= 0

@@ -17,7 +17,7 @@ from mailguard.message.headers.fields import (
     parameters,
     split_fields,
 )
-from mailguard.message.lines import find_in_steps, with_line_feeds
+from mailguard.message.lines import find_boundary, with_line_feeds
 from mailguard.message.mime.charsets import to_utf8
 from mailguard.message.mime.content import Content, File, Text
 from mailguard.message.mime.decoding import undo_transfer_encoding
@@ -335,7 +335,7 @@ class _Parser:
 
     def _next_boundary(self, raw: bytes, marker: bytes, at: int, end: int) -> tuple[int, int, bool] | None:
         """Where the boundary line starts and ends, and whether it is the closing one."""
-        while self.false_boundaries_left > 0 and (at := find_in_steps(raw, marker, at, end)) >= 0:
+        while self.false_boundaries_left > 0 and (at := find_boundary(raw, marker, at, end)) >= 0:
             if rest := _BOUNDARY_END.match(raw, at + len(marker), end):
                 return at, rest.end(), bool(rest[1])
             self.false_boundaries_left -= 1

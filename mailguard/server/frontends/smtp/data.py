@@ -5,6 +5,8 @@ import io
 from mailguard.server.frontends.buffers import HEAD_BYTES
 
 _END = b"\r\n.\r\n"
+_DOT = ord(".")
+"""Base64 has none, and looking for one byte is many times quicker than looking for several."""
 
 
 class DataDecoder:
@@ -25,7 +27,7 @@ class DataDecoder:
     def feed(self, block: bytes) -> bytes | None:
         """Once the message has ended, what follows it; until then None."""
         data = self._held + block
-        end = data.find(_END)
+        end = data.find(_END) if _DOT in data else -1
         if end >= 0:
             self._keep(data[: end + 2])
             return data[end + len(_END) :]
@@ -45,8 +47,9 @@ class DataDecoder:
     def _keep(self, data: bytes) -> None:
         if not data:
             return
-        data = data.replace(b"\r\n.", b"\r\n")[self._skip :]
-        self._skip = 0
+        if _DOT in data:
+            data = data.replace(b"\r\n.", b"\r\n")
+        data, self._skip = data[self._skip :], 0
         self.size += len(data)
         if self._message:
             self._message.write(_with_crlf(data))
