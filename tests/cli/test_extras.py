@@ -17,4 +17,4 @@ def test_no_other_module_advises_on_installing():
         for path in ROOT.glob("mailguard/**/*.py")
         if any(words in path.read_text() for words in ("pip install", "mailguard["))
     ]
-    assert advising == ["extras.py"]
+    assert advising == ["installation.py"]

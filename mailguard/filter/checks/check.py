@@ -99,7 +99,7 @@ class Mail(Struct):
     def attachments(self) -> "list[Attachment]":
         """Every file in the message, the members of archives among them."""
         if self._attachments is None:
-            from mailguard.message.attachments.reading import attachments_of
+            from mailguard.message.attachments.listing import attachments_of
 
             self._attachments = attachments_of(self.message)
         return self._attachments

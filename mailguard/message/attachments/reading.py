@@ -1,8 +1,7 @@
-"""A message's files as the filter sees them: their text, and a list for rules. Other mail loads no more."""
+"""Adds what a message's files say to the message's text. Mail without files never loads the rest."""
 
 from typing import TYPE_CHECKING
 
-from mailguard.message.attachments.attachment import Attachment, saved_name
 from mailguard.message.mime.content import Text
 from mailguard.message.parsed import ParsedMessage
 
@@ -34,20 +33,3 @@ def read_files(message: ParsedMessage) -> None:
     """Add what the files say to the message's text. Calling it again changes nothing."""
     if must_wait(message):
         message.add_texts(map(Text, files_of(message).open()))
-
-
-def attachments_of(message: ParsedMessage) -> list[Attachment]:
-    """Every file, each archive before its members. A part not fully read is listed even without a name."""
-    content = message.content
-    read_files(message)
-    listed = files_of(message).attachments() if content.files else []
-    sound = {
-        file.name: at for at, file in reversed(list(enumerate(listed))) if file.name and not file.problem
-    }
-    for encoded_name, problem in dict.fromkeys(content.unread):
-        name = saved_name(encoded_name.decode(errors="replace"))
-        if (at := sound.pop(name, None)) is None:
-            listed.append(Attachment(name, problem=problem))
-        else:
-            listed[at] = listed[at]._replace(problem=problem)
-    return listed

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mailguard.message.attachments.reading import attachments_of
+from mailguard.message.attachments.listing import attachments_of
 from mailguard.message.attachments.walk import Walk
 from mailguard.message.parsed import ParsedMessage
 from tests.message.mime.test_formats import ARMOUR, attached_file, calendar, properties, rtf, signed, tnef

@@ -13,7 +13,8 @@ import pypdf
 import pytest
 
 from mailguard.message.attachments import extra, walk
-from mailguard.message.attachments.reading import attachments_of, read_files
+from mailguard.message.attachments.listing import attachments_of
+from mailguard.message.attachments.reading import read_files
 from mailguard.message.parsed import ParsedMessage
 from tests.message.mime.test_formats import SIGNED_DATA_START, attached_file, calendar, winmail
 from tests.support.files import (

@@ -8,7 +8,7 @@ import pytest
 
 from mailguard.message.attachments import opened, walk
 from mailguard.message.attachments.attachment import Attachment
-from mailguard.message.attachments.reading import attachments_of
+from mailguard.message.attachments.listing import attachments_of
 from mailguard.message.parsed import ParsedMessage
 from tests.support.files import (
     PROGRAM,

@@ -14,7 +14,8 @@ import pytest
 from mailguard.core.envelope import Envelope
 from mailguard.filter.gateway import Gateway, Mail, Setup
 from mailguard.message.attachments import sandbox
-from mailguard.message.attachments.reading import attachments_of, read_quick_files
+from mailguard.message.attachments.listing import attachments_of
+from mailguard.message.attachments.reading import read_quick_files
 from mailguard.message.attachments.wire import Line
 from mailguard.message.mime.media import OTHER
 from mailguard.message.parsed import ParsedMessage

@@ -9,7 +9,8 @@ from PIL import Image, ImageOps
 
 from mailguard.learning.training.intake import Material
 from mailguard.message.attachments import extra, opened
-from mailguard.message.attachments.reading import attachments_of, read_files
+from mailguard.message.attachments.listing import attachments_of
+from mailguard.message.attachments.reading import read_files
 from mailguard.message.parsed import ParsedMessage
 from tests.support.files import (
     archived,
