@@ -18,7 +18,7 @@ from benchmarks.streams import STREAMS, Stream, add_corpora_option, files, unpac
 from mailguard.config import load_config
 from mailguard.core.addresses import domain_of
 from mailguard.core.envelope import Envelope
-from mailguard.filter.checks.check import Mail, evidence
+from mailguard.filter.checks.check import Mail, noted_result
 from mailguard.filter.engine import Engine
 from mailguard.filter.presuming import presumption_of, teacher_of
 from mailguard.learning.training.autolearn.learner import AutoLearner
@@ -47,7 +47,7 @@ def arriving(raw: bytes, to: str, is_authenticated: bool, chance: random.Random,
     )
     mail = Mail(envelope, raw, ParsedMessage(raw))
     domain = domain_of(mail.message.authors[0])
-    mail.results["spf"] = [evidence("spf", "pass" if is_authenticated else "none", domain, "")]
+    mail.results["spf"] = [noted_result("spf", "pass" if is_authenticated else "none", domain, "")]
     return mail
 
 

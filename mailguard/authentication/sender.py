@@ -17,7 +17,7 @@ from mailguard.message.parsed import ParsedMessage
 ROUTE = "route"
 """The result that names the forwarder of mail that failed by one of FORWARDING_RULES."""
 FORWARDING_RULES = ("dmarc", "own-domain")
-PARDONS = {"protected-name": 1, "listed-client": 2, "listed-domain": 4}
+EXEMPTION_BITS = {"protected-name": 1, "listed-client": 2, "listed-domain": 4}
 """The rules from which a correction frees an authenticated author, each with its stored bit."""
 
 _PLACE = RESULT_PREFIX + b"sender"
@@ -33,7 +33,7 @@ class Sender(NamedTuple):
     route: int = 0
     """The forwarder if `address` is 0, and else the service whose mail showed a protected name."""
     accused: int = 0
-    """The bits of the PARDONS rules that made the message spam."""
+    """The bits of the EXEMPTION_BITS rules that made the message spam."""
 
     def passages(self) -> tuple[Passage, ...]:
         return ((_PLACE, _PACKED.pack(*self).hex().encode()),) if any(self) else ()
@@ -66,11 +66,11 @@ def sender_of(message: ParsedMessage, results: Sequence[AuthResult]) -> Sender:
         return Sender(
             route=next((name_hash(result.domain) for result in results if result.method == ROUTE), 0)
         )
-    accused = sum({PARDONS.get(result.rule, 0) for result in results})
+    accused = sum({EXEMPTION_BITS.get(result.rule, 0) for result in results})
     domain = domain_of(author)
     is_shared = is_shared_host(domain) or _is_lists_address(message, author)
     service = 0
-    if accused & PARDONS["protected-name"]:
+    if accused & EXEMPTION_BITS["protected-name"]:
         service = name_hash(f"service {address_pattern(author, from_mailboxes(message.fields)[0][0])}")
     return Sender(record_names(message, author)[0], 0 if is_shared else name_hash(domain), service, accused)
 

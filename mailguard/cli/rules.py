@@ -140,8 +140,10 @@ def _trial_as_json(trial: "Trial") -> dict[str, object]:
         }
         for change in trial.changes
     ]
-    tallies = {name: vars(tally) | {"unknown": dict(tally.unknown)} for name, tally in trial.tallies.items()}
-    return {"examined": trial.examined, "unjudged": trial.unjudged, "rules": tallies, "changes": changes}
+    by_rule = {
+        name: vars(counts) | {"unknown": dict(counts.unknown)} for name, counts in trial.by_rule.items()
+    }
+    return {"examined": trial.examined, "unjudged": trial.unjudged, "rules": by_rule, "changes": changes}
 
 
 def _trial_lines(trial: "Trial") -> Iterator[str]:
@@ -152,10 +154,10 @@ def _trial_lines(trial: "Trial") -> Iterator[str]:
     yield f"{len(trial.changes):,} of {trial.examined:,} messages would have changed."
     if trial.unjudged:
         yield f"The history has too little to decide {trial.unjudged:,} of them again."
-    for name, tally in trial.tallies.items():
-        yield f"{name}: matches {tally.matched:,}, changes {tally.changed:,}"
-        if tally.unjudged:
-            cause = f"The history has too little of: {', '.join(tally.unknown)}."
-            yield f"  It could not be judged on {tally.unjudged:,} more. {cause}"
+    for name, counts in trial.by_rule.items():
+        yield f"{name}: matches {counts.matched:,}, changes {counts.changed:,}"
+        if counts.unjudged:
+            cause = f"The history has too little of: {', '.join(counts.unknown)}."
+            yield f"  It could not be judged on {counts.unjudged:,} more. {cause}"
     if trial.hams_caught:
         yield f"WARNING: mail that was taught as ham would have been treated as spam: {trial.hams_caught:,}."

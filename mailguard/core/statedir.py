@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
+# Spam must not take the last of a disk that the store and the mail server's queue may share.
+_RESERVED_SHARE, _MOST_RESERVED_BYTES = 0.05, 1024**3
 _LEFTOVER_SECONDS = 6 * 3600
 _lock_patience: ContextVar[float | None] = ContextVar("lock_patience", default=None)
 
@@ -155,3 +157,12 @@ def _lock_within(descriptor: int, seconds: float, path: Path) -> None:
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.02)
     raise TimeoutError(f"{path}: another mailguard command holds this lock; is it suspended?")
+
+
+def has_room(path: Path, size: int = 0) -> bool:
+    """Whether that many bytes can be written there. The folder need not exist yet."""
+    import shutil
+
+    disk = shutil.disk_usage(next(folder for folder in (path, *path.absolute().parents) if folder.exists()))
+    # A file system without a limit gives its size as zero.
+    return not disk.total or disk.free - size >= min(disk.total * _RESERVED_SHARE, _MOST_RESERVED_BYTES)

@@ -63,18 +63,18 @@ class RuleCode(StrEnum):
 
 Effect = Literal[
     "",
-    "stop",  # It must not be delivered, now or later.
-    "defer",  # It has to wait.
-    "release",  # It is passed on, whatever it holds.
+    "stop",  # The message must not be delivered, now or later.
+    "defer",  # The message has to wait.
+    "release",  # The message is passed on, whatever it holds.
     "rule",  # An administrator's rule matched, with an `action` or a `lean`.
     "deny",
     "allow",
-    "suspect",  # It is spam, and is refused only if other evidence agrees.
-    "pardon",  # The `suspect` results that have the same rule are set aside.
+    "suspect",  # The message is spam, and is refused only if other evidence agrees.
+    "exempt",  # The `suspect` results that have the same rule are set aside.
     "lean",  # The score moves, as far as `decide()` has it for that rule.
-    "keep",  # Whatever its verdict, its score does not have it refused.
-    "greylist",  # It waits if it is `unsure` or `untrained`.
-    "greylist-unsure",  # It waits if it is `unsure`.
+    "no-reject",  # The message is not refused for its score, whatever its verdict.
+    "greylist",  # The message waits if it is `unsure` or `untrained`.
+    "greylist-unsure",  # The message waits if it is `unsure`.
 ]
 """What a check's result asks of `decide()`."""
 
@@ -107,14 +107,14 @@ class CheckResult(NamedTuple):
     passages: tuple[tuple[bytes, bytes], ...] = ()
     """(place, text) to be kept with the message's own words. A place that starts `auth-` gives no tokens."""
     person: str = ""
-    """If it is for one recipient alone. For them it replaces what its check found for everybody."""
+    """Set if the result is for one recipient alone. It then replaces what its check found for everybody."""
     lean: float = 0.0
     """The log-odds that an administrator's rule adds."""
     action: RuleAction = ""
 
     @property
     def sentence(self) -> str:
-        """Only for showing."""
+        """For people to read. No code may depend on it."""
         reason = self.reason or Reason("")
         if reason.code:
             sentence = str(reason)

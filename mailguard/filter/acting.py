@@ -19,7 +19,7 @@ _TEXTS: dict[tuple[str, str], str] = {
     ("defer", RuleCode.LIMITED): "4.7.1 This would pass your account's limit of recipients in an hour",
     ("defer", RuleCode.SUSPENDED): "4.7.1 Your account is suspended for sending spam: ask your postmaster",
 }
-"""In place of those, by the action and the rule."""
+"""Texts that replace those of `_REFUSALS`, by the action and the rule."""
 _BY_POLICY = "5.7.1 Message rejected by this site's policy"
 _HAD_IT = Reply(250, "2.0.0 Delivered at an earlier try")
 
@@ -44,7 +44,7 @@ async def carry_out(
 
 
 class _Acting:
-    """Recipients go by their places in the transaction."""
+    """Acts on one message. Recipients are known by their positions in the transaction."""
 
     def __init__(
         self, gateway: Gateway, mail: Mail, decisions: list[Decision], transaction: Transaction, trace: bytes

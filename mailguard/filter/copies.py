@@ -16,7 +16,7 @@ class Copy(NamedTuple):
     decision: Decision
     """What its headers say."""
     places: list[int]
-    """Of its recipients, among all the message's."""
+    """The positions of its recipients among all the message's."""
 
 
 def mildest(decisions: Iterable[Decision]) -> Decision:
@@ -24,7 +24,7 @@ def mildest(decisions: Iterable[Decision]) -> Decision:
 
 
 def for_one_copy(own: Collection[Decision], impersonal: Iterable[Decision]) -> Decision:
-    """For recipients who must share. `impersonal` is their decisions without any user's choices or lessons.
+    """The decision for a shared copy. `impersonal` has the decisions without users' choices or lessons.
 
     The administrator's mildest settings count, and users only as far as all of them differ from those.
     """
@@ -43,10 +43,10 @@ def _harshness(decision: Decision) -> tuple[int, bool, int, bool, float]:
     return _ACTIONS.index(action), hides_rule, _VERDICTS.index(decision.verdict), waits, decision.score
 
 
-def apart(
+def separate_decisions(
     own: dict[str, Decision], lightest: Decision, policy_of: Callable[[str], Policy], envelope: Envelope
 ) -> dict[str, Decision]:
-    """The recipients' fates, given the mildest. Empty if the front end cannot keep them apart."""
+    """Each recipient's decision, given the mildest. Empty if the front end cannot treat them separately."""
     if envelope.answers_each:
         return own
     if envelope.can_drop_recipients:
@@ -74,7 +74,7 @@ def as_delivered(decision: Decision) -> Decision:
 
 
 def copies_to_deliver(decisions: Sequence[Decision], shared: Decision | None) -> list[Copy]:
-    """One for each verdict that a reader would see, mildest first. `shared` is from `for_one_copy`."""
+    """A copy for each verdict that a reader would see, mildest first. `shared` is from `for_one_copy`."""
     groups: dict[str, list[int]] = {}
     for place, decision in enumerate(decisions):
         if decision.action == "deliver":

@@ -66,7 +66,7 @@ class Counters:
         self._outcome_counts[row] += 1
 
     def count_dns(self, resolver: "Resolver") -> None:
-        """Add what it has done since the last call. A reload brings a new one."""
+        """Add the resolver's work since the last call. A reload brings a new resolver."""
         queries, failures = self._dns_counted if resolver is self._resolver else (0, 0)
         self.add("dns-queries", resolver.queries - queries)
         self.add("dns-failures", resolver.failures - failures)

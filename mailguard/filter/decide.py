@@ -69,7 +69,7 @@ class _Case(Struct):
 
     @property
     def is_reply(self) -> bool:
-        """Somebody is waiting for it."""
+        """Whether the message answers the recipient's own mail, so that they are waiting for it."""
         return self.has("lean", RuleCode.REPLY)
 
     @property
@@ -78,13 +78,13 @@ class _Case(Struct):
 
     @property
     def words_are_spam(self) -> bool:
-        """Surely enough to bear out other evidence."""
+        """Whether the words are surely enough spam to bear out other evidence."""
         return self.is_trained and not self.words.limit and self.words.proven >= self.settings.spam_above
 
 
 class _Judgement(NamedTuple):
     decision: Decision
-    """All but its action."""
+    """Complete but for its action."""
     handling: Handling = "deliver"
 
 
@@ -116,8 +116,8 @@ def _asked(results: Sequence[CheckResult]) -> dict[Effect, list[str]]:
     for result in results:
         if result.effect:
             asked.setdefault(result.effect, []).append(result.rule)
-    if "pardon" in asked and "suspect" in asked:
-        asked["suspect"] = [rule for rule in asked["suspect"] if rule not in asked["pardon"]] or [""]
+    if "exempt" in asked and "suspect" in asked:
+        asked["suspect"] = [rule for rule in asked["suspect"] if rule not in asked["exempt"]] or [""]
     return asked
 
 
@@ -288,12 +288,12 @@ def _scored(decision: Decision, case: _Case, may_reject: bool = True) -> _Judgem
     """Spam goes by the cutoffs, except that a reply always arrives and a list's mail is never refused."""
     if decision.verdict != "spam" or case.is_reply:
         return _Judgement(decision)
-    may_reject = may_reject and "keep" not in case.asked
+    may_reject = may_reject and "no-reject" not in case.asked
     return _Judgement(decision, "cutoffs" if may_reject else "cutoffs-but-not-reject")
 
 
 def _fate(judgement: _Judgement, case: _Case) -> tuple[str, Action]:
-    """By this, an administrator's rule that changes nothing is not named as the reason."""
+    """The verdict and the action, to tell whether an administrator's rule changed anything."""
     return judgement.decision.verdict, _within_reach(_wanted(judgement, case), judgement, case.envelope)
 
 
@@ -301,7 +301,7 @@ def _fate(judgement: _Judgement, case: _Case) -> tuple[str, Action]:
 
 
 def _wanted(judgement: _Judgement, case: _Case) -> Sequence[Action]:
-    """With what is to take its place if the front end cannot do it, in order."""
+    """The action wanted, and then those to fall back on if the front end cannot do it."""
     (decision, handling), at_most = judgement, case.policy.at_most
     match handling:
         case "deliver" | "defer":
@@ -323,7 +323,7 @@ def _wanted(judgement: _Judgement, case: _Case) -> Sequence[Action]:
 
 
 def _within_reach(wanted: Sequence[Action], judgement: _Judgement, envelope: Envelope) -> Action:
-    """The first that it can. If there is none, the message is delivered with its marks."""
+    """The first action that the front end can do. With none, the message is delivered with its marks."""
     can_reject, can_hold = envelope.can_reject, envelope.can_hold
     is_spam = judgement.decision.verdict == "spam"
     if judgement.handling == "stop":

@@ -98,7 +98,7 @@ class Engine:
                 yield self._with_second_opinion(mail, result)
 
     def judge_together(self, mails: Iterable[Mail]) -> list[FilterResult]:
-        """As `judge` would each, at less cost, but leaving their questions unanswered."""
+        """Judge several messages at less cost than one by one. The second opinion is not asked."""
         fault = None
         try:
             self._snapshot.refresh()
@@ -136,7 +136,7 @@ class Engine:
         return False
 
     def awaits_snapshot(self) -> bool:
-        """After `lessons_needed`: whether the store may have them, and only the snapshot is lacking."""
+        """Call after `lessons_needed`: whether the store may have lessons that the snapshot lacks."""
         if self._snapshot.was_read:
             return False
         if self.config.store.url:
@@ -162,7 +162,7 @@ class Engine:
         return self.judge_together([mail])[0]
 
     def _examine(self, mail: Mail, snapshot_fault: Exception | None) -> "_Judging":
-        """All that is known of it before its words are scored, whoever it is for."""
+        """All that is known of a message before its words are scored, whoever it is for."""
         self.parse(mail)
         faults: dict[str, Exception] = {}
         # With the second opinion's answer, only the rules are matched again.
@@ -211,13 +211,13 @@ class _Scored(Struct):
     scan: Scan
     bags: Bags
     span: slice
-    """Where they lie among those of the batch."""
+    """Where its tokens lie among those of the batch."""
     of_site: Opinion
     category: str
 
 
 class _Judging(Struct):
-    """Of one message. It gives `Recipients` each one's score and rules."""
+    """One message being judged. It gives `Recipients` each recipient's score and rules."""
 
     engine: Engine
     mail: Mail
@@ -227,7 +227,7 @@ class _Judging(Struct):
     fault: Exception | None = None
     """Why its words cannot be scored, for some recipient or for all."""
     opinions: dict[str, Opinion] = {}
-    """Of the layers that have scored it so far."""
+    """The opinions of the layers that have scored it so far."""
 
     def note_failure(self, step: str, error: Exception) -> None:
         if step not in self.mail.results:

@@ -21,7 +21,7 @@ _OF_THE_MESSAGE = (PARSING, ATTACHMENTS)
 
 
 def failed_checks(mail: Mail) -> set[str]:
-    """Those that failed here. The faults of a message, of a sender's DNS or of a DNS list are not ours."""
+    """The checks that failed by a fault of ours: not the message's, a sender's DNS's or a DNS list's."""
     return {
         name
         for name, results in mail.results.items()
@@ -52,7 +52,7 @@ def note_failures(state_dir: Path, mail: Mail, not_run: Iterable[str]) -> None:
 
 
 def failing_checks(state_dir: Path, within_seconds: float = math.inf) -> list[str]:
-    """Those that failed on each of their last few messages, the last of them so lately."""
+    """The checks that failed on each of their last few messages, most recently `within_seconds` ago."""
     names = []
     with contextlib.suppress(OSError):
         for file in sorted((state_dir / _FOLDER).iterdir()):

@@ -24,7 +24,7 @@ from mailguard.filter.setup import Setup
 from mailguard.message.attachments.reading import read_quick_files
 
 if TYPE_CHECKING:
-    from mailguard.filter.model_queue import ModelQueue
+    from mailguard.filter.second_opinion import ModelQueue
 
 __all__ = ["Gateway", "Mail", "Setup", "Stage"]
 
@@ -44,7 +44,7 @@ class Gateway:
         """How much of large messages the front ends hold now."""
         self._network = NetworkChecks(self.engine.site)
         self._threads = ThreadPoolExecutor(2, "large-mail")
-        # Of their own, so that mail without files never waits behind a bomb.
+        # Files have threads of their own, so that mail without files never waits behind a bomb.
         self._file_threads = ThreadPoolExecutor(3, "attachments")
         self._slow_file_threads = ThreadPoolExecutor(2, "slow-attachments")
         self._small_mail = Batcher(self._judge)
@@ -126,7 +126,7 @@ class Gateway:
     def _new_model_queue(self) -> "ModelQueue | None":
         if not self.engine.second_opinion:
             return None
-        from mailguard.filter.model_queue import ModelQueue
+        from mailguard.filter.second_opinion import ModelQueue
 
         return ModelQueue(self.engine.second_opinion, self.config.semantic.timeout_seconds)
 
@@ -151,7 +151,7 @@ class Gateway:
         return results
 
     def count_deferral(self, via: str) -> None:
-        """Of a sender or recipient, before there is a message to record."""
+        """Count a deferred sender or recipient, before there is a message to record."""
         self._counters.add((via, "none", "deferred"))
 
     def record(

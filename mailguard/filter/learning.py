@@ -36,7 +36,7 @@ _UPKEEP_SECONDS = 3600
 _FLUSH_SECONDS = 5
 
 
-class _Report(NamedTuple):
+class _UserReport(NamedTuple):
     mail_id: str
     person: str
     label: Label
@@ -49,7 +49,7 @@ class Learning:
     def __init__(self, site: Site, counters: Counters) -> None:
         self.site = site
         count_lost = functools.partial(counters.add, "lessons")
-        self._reports: Backlog[_Report] = Backlog(
+        self._reports: Backlog[_UserReport] = Backlog(
             "learning from reports", self._learn_reports, count_lost, _WAITING_REPORT_BYTES
         )
         # None asks only for lessons to be withdrawn, if any are due.
@@ -85,7 +85,7 @@ class Learning:
             log.info("id=%s %s", mail.envelope.id, printable(found.sentence))
             return
         label: Label = "spam" if found.outcome == "spam" else "ham"
-        self._reports.add(_Report(mail.envelope.id, found.domain, label, mail.raw), len(mail.raw))
+        self._reports.add(_UserReport(mail.envelope.id, found.domain, label, mail.raw), len(mail.raw))
 
     def _presume(self, mail: Mail, result: FilterResult) -> None:
         config = self.site.config
@@ -93,7 +93,7 @@ class Learning:
             return
         label = "ham" if teacher == CORRESPONDENT else "spam"
         if label == "ham" and any(
-            its.verdict == "spam" for its in (result.overall, *result.by_recipient.values())
+            decision.verdict == "spam" for decision in (result.overall, *result.by_recipient.values())
         ):
             # It is spam in spite of its sender's record, so their account may have been stolen.
             return
@@ -124,14 +124,13 @@ class Learning:
         try:
             with self._open_trainer() as trainer:
                 learned = AutoLearner(trainer).learn([item for item in batch if item])
-            for (label, teacher), count in Counter(
-                (lesson.label, lesson.teacher) for lesson in learned
-            ).items():
+            counts = Counter((lesson.label, lesson.teacher) for lesson in learned)
+            for (label, teacher), count in counts.items():
                 log.info("presumed %d %s (%s)", count, label, teacher)
         finally:
             self._closing.wait(_REST_PER_WORK * (time.thread_time() - started))
 
-    def _learn_reports(self, batch: list[_Report]) -> None:
+    def _learn_reports(self, batch: list[_UserReport]) -> None:
         with self._open_trainer() as trainer:
             for mail_id, person, label, raw in batch:
                 unwrapping = Unwrapping(trainer, layer_of(person))

@@ -21,7 +21,7 @@ class Broken(Check):
 
 
 class Checks(Generic[Kind]):
-    """Those that are enabled, in order. One that could not be made is tried again for each message."""
+    """The enabled checks, in order. One that could not be made is tried again for each message."""
 
     def __init__(self, kinds: Iterable[type[Kind]], site: Site) -> None:
         self._site, self._kinds = site, list(kinds)

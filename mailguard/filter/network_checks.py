@@ -16,7 +16,7 @@ class NetworkChecks:
         self._checks = Checks(NETWORK_CHECKS, site)
 
     def start(self, mail: Mail, stage: Stage) -> None:
-        """Those up to this stage, so that their answers arrive while the message does."""
+        """Start the checks up to this stage, so that their answers arrive while the message does."""
         for check in self._checks:
             if check.name in mail.started:
                 continue
@@ -35,7 +35,7 @@ class NetworkChecks:
                 mail.results[name] = results
 
     def names_not_run(self, mail: Mail) -> Iterator[str]:
-        """Of the checks that this message had no need of."""
+        """The names of the checks that this message had no need of."""
         return (check.name for check in self._checks if check.name not in mail.started)
 
     @staticmethod
@@ -48,7 +48,7 @@ async def _run(check: NetworkCheck | Broken, mail: Mail) -> Results:
     if isinstance(check, Broken):
         return check.run(mail)
     try:
-        if check.keeps_own_time(mail):
+        if check.limits_own_time(mail):
             return await check.run(mail)
         async with asyncio.timeout(check.deadline_seconds):
             return await check.run(mail)

@@ -9,7 +9,7 @@ from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import FilterResult
 from mailguard.filter.grounds import Judged, pack_grounds
 from mailguard.records.history.entry import Excerpt
-from mailguard.records.history.recording import Record, rows_for, write_rows
+from mailguard.records.history.recording import HistoryRecord, rows_for, write_rows
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _LOCK_SECONDS = 2
 def record_now(config: Config, mail: Mail, result: FilterResult) -> None:
     """Never raises: the message has yet to be passed on."""
     try:
-        record = Record(mail.envelope, result.overall, Outcome("passed", ""), checks=result.checks)
+        record = HistoryRecord(mail.envelope, result.overall, Outcome("passed", ""), checks=result.checks)
         record.grounds = pack_grounds(mail.envelope, result)
         record.excerpt = Judged.of(mail, result).excerpt() or Excerpt.of_unscored(mail.message.content)
         with lock_patience(_LOCK_SECONDS):

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def leaves(mail: Mail, config: Config) -> bool:
-    """Whether it is to go without our marks."""
+    """Whether the message is on its way out, and so goes without our headers."""
     envelope, server = mail.envelope, config.server
     if envelope.login and not envelope.marks_logins:
         return True
@@ -34,7 +34,7 @@ def leaves(mail: Mail, config: Config) -> bool:
 
 
 def _began_here(mail: Mail, config: Config) -> bool:
-    """By the mail server's word. Mail that is only being forwarded keeps its marks."""
+    """Whether the mail server says that it began here. Mail that is only being forwarded keeps its marks."""
     envelope, trusted = mail.envelope, config.server.trusted_networks
     if not envelope.tells_origin:
         return False

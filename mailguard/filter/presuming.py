@@ -18,7 +18,7 @@ from mailguard.message.features.headers import RESULT_PREFIX, Passage
 from mailguard.message.headers.senders import addressees
 from mailguard.store.presumed import CHECKS, CORRESPONDENT, TRAP
 
-_VOUCHING_EFFECTS = "release", "allow", "pardon", "keep"
+_VOUCHING_EFFECTS = "release", "allow", "exempt", "no-reject"
 _VOUCHING_RULES = RuleCode.GOOD_SENDER, RuleCode.REPLY
 # Lists and forwarders break authentication for honest mail, and anybody can sign a trap up to a list.
 _PASSED_ON = (b"list-id", b"list-post", b"mailing-list", b"resent-from", b"x-forwarded-for")
@@ -27,7 +27,7 @@ _LABEL = rb"[\w.+=-]"
 
 
 def teacher_of(mail: Mail, config: Config) -> str:
-    """Empty if nothing may be presumed."""
+    """The teacher of the lesson that may be presumed of the message. Empty if none may."""
     if not mail.results and not config.learning.traps:
         return ""
     results, recipients, traps = mail.all_results(), mail.envelope.recipients, config.learning.traps
@@ -62,7 +62,7 @@ def presumption_of(mail: Mail, passages: list[Passage], teacher: str, config: Co
 
 
 def _is_bounce(mail: Mail, origin: Origin) -> bool:
-    """Or an automatic reply. Spam in a trap's name brings these back to it, from honest servers."""
+    """A bounce or an automatic reply. Spam in a trap's name brings these to it from honest servers."""
     named, senders = mail.message.named, (origin.sender, mail.envelope.sender)
     return (
         "" in senders
@@ -86,7 +86,7 @@ def _names_a_user(mail: Mail, config: Config) -> bool:
 
 
 def _without_circular(mail: Mail, passages: list[Passage], config: Config) -> list[Passage]:
-    """Less what chose the label: the checks' tokens and the trap's name. Nor is a forger's victim learned."""
+    """The passages less what chose the label (the checks, the trap's name) and a forger's victim."""
     left_out = () if authenticated_author(mail) else _CLAIMED_NAMES
     kept = [
         passage

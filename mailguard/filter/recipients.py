@@ -11,7 +11,7 @@ from mailguard.config.cutoffs import Filtering, Policy, policy_for
 from mailguard.core.envelope import Cutoffs, Envelope
 from mailguard.core.verdict import CheckResult, Decision
 from mailguard.filter.checks.self_taught import limit_among
-from mailguard.filter.copies import apart, for_one_copy, mildest
+from mailguard.filter.copies import for_one_copy, mildest, separate_decisions
 from mailguard.filter.decide import decide, score_for_rules
 from mailguard.filter.word_score import UNSCORED, WordScore
 from mailguard.store.lessons import SITE, USER_PREFIX, layer_of
@@ -65,7 +65,7 @@ class Fates(Struct):
 
 
 class Recipients(NamedTuple):
-    """Those of one message."""
+    """The recipients of one message, with all that it takes to decide for each."""
 
     policies: Policies
     envelope: Envelope
@@ -85,11 +85,13 @@ class Recipients(NamedTuple):
         impersonal = {self.weigh(address, is_personal=False).decision: SITE for address in weighed}
         shared, lightest = for_one_copy(layers, impersonal), mildest(layers)
         own = {address: weighing.decision for address, weighing in weighed.items()}
-        by_recipient = apart(own, lightest, lambda to: self.policies.own(to, envelope.cutoffs)[1], envelope)
+        by_recipient = separate_decisions(
+            own, lightest, lambda to: self.policies.own(to, envelope.cutoffs)[1], envelope
+        )
         return Fates(lightest if by_recipient else shared, by_recipient, shared, weighed, impersonal | layers)
 
     def weigh(self, address: str, is_personal: bool = True) -> Weighing:
-        """Unless `is_personal`, without that user's own choices and lessons."""
+        """Decide for one recipient. Their own choices and lessons count only if `is_personal`."""
         policies, envelope, results, words_for, rules_for = self
         if is_personal:
             layer, policy = policies.own(address, envelope.cutoffs)

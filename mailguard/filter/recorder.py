@@ -23,7 +23,7 @@ from mailguard.message.headers.fields import MAX_HEADER_BYTES
 from mailguard.message.headers.senders import own_message_id, parent_message_id
 from mailguard.records.history.answered import Answer, answers_to_spam
 from mailguard.records.history.entry import Excerpt
-from mailguard.records.history.recording import Record, Rows, rows_for, write_rows
+from mailguard.records.history.recording import HistoryRecord, Rows, rows_for, write_rows
 from mailguard.store.sent import SentMessage
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
 
@@ -47,13 +47,13 @@ _MOST_NOTABLE_FIRST: tuple[Status, ...] = (
 
 
 class _Sent(NamedTuple):
-    letter: SentMessage
+    message: SentMessage
     correspondents: list[str]
     parent: bytes
     """The Message-ID of the mail that it answers."""
 
     def as_answer(self) -> Answer:
-        return Answer(self.parent, self.letter.person, tuple(self.correspondents))
+        return Answer(self.parent, self.message.person, tuple(self.correspondents))
 
 
 class Recorder:
@@ -61,8 +61,8 @@ class Recorder:
 
     def __init__(self, config: Config, host: str, engine: Engine, counters: Counters) -> None:
         self.config, self.host, self.engine, self._counters = config, host, engine, counters
-        self._answered: list[tuple[Record, Mail, FilterResult | None]] = []
-        self._history: Backlog[Record] = Backlog(
+        self._answered: list[tuple[HistoryRecord, Mail, FilterResult | None]] = []
+        self._history: Backlog[HistoryRecord] = Backlog(
             "the history",
             self._write_history,
             functools.partial(counters.add, "history"),
@@ -81,7 +81,7 @@ class Recorder:
         self._sent.close(_FLUSH_SECONDS)
 
     def take(self, mail: Mail, result: FilterResult) -> Judged | Excerpt | None:
-        """While the mail is parsed. The excerpt waits for the reply, unless that would hold much memory."""
+        """Call while the mail is parsed. The excerpt is made after the reply, unless the mail is large."""
         judged = Judged.of(mail, result)
         is_heavy = len(mail.raw) > _LIGHT_BYTES or mail.message.content.files
         return judged.excerpt() if is_heavy else judged
@@ -115,7 +115,7 @@ class Recorder:
         if envelope.login and was_taken and not is_spam and self.config.people.reply_days:
             self._note_sent(mail, outcomes)
         if self.config.history.enabled and (result or envelope.login or not was_taken):
-            record = Record(envelope, decision, outcome, outcomes)
+            record = HistoryRecord(envelope, decision, outcome, outcomes)
             if not self._answered:
                 asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self._hand_over)
             self._answered.append((record, mail, result))
@@ -135,7 +135,7 @@ class Recorder:
             except Exception:
                 log.exception("id=%s could not be recorded", record.envelope.id)
 
-    def _write_history(self, batch: list[Record]) -> None:
+    def _write_history(self, batch: list[HistoryRecord]) -> None:
         # Making many rows at once costs less than making each as its message passes.
         rows: list[Rows] = []
         for record in batch:
@@ -154,13 +154,13 @@ class Recorder:
             if outcome.status in NOT_TAKEN
         }
         reached = [address for address in envelope.recipients if address not in failed]
-        is_letter = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)
-        correspondents = reached if is_letter else []
-        letter = SentMessage(
+        is_personal = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)
+        correspondents = reached if is_personal else []
+        message = SentMessage(
             own_message_id(fields), printable(person, 320), list(map(people.person, correspondents))
         )
-        if letter.message_id or correspondents:
-            self._sent.add(_Sent(letter, correspondents, parent_message_id(fields)), 1)
+        if message.message_id or correspondents:
+            self._sent.add(_Sent(message, correspondents, parent_message_id(fields)), 1)
 
     def _write_sent(self, batch: list[_Sent]) -> None:
         # Whoever tells a scammer to stop writing has not vouched for them.
@@ -171,9 +171,9 @@ class Recorder:
         with open_trainer(self.config, create=is_new_site) as trainer:
             for are_answers in (True, False):
                 some = [sent for sent in batch if bool(sent.parent) == are_answers]
-                written = [(sent.letter.person, to) for sent in some for to in sent.correspondents]
+                written = [(sent.message.person, to) for sent in some for to in sent.correspondents]
                 note_correspondents(trainer, written, are_answers)
-            trainer.note_sent([sent.letter for sent in batch if sent.letter.message_id])
+            trainer.note_sent([sent.message for sent in batch if sent.message.message_id])
 
     def _log(self, envelope: Envelope, decision: Decision | None, outcome: Outcome, seconds: float) -> None:
         judged: dict[str, object] = {"verdict": "none"}

@@ -46,8 +46,8 @@ class Change(NamedTuple):
 
 
 @dataclass
-class Tally:
-    """Of one rule, in messages."""
+class RuleCounts:
+    """How many messages one tried rule matched, changed or could not judge."""
 
     matched: int = 0
     changed: int = 0
@@ -58,10 +58,10 @@ class Tally:
 
 @dataclass
 class Trial:
-    tallies: dict[str, Tally]
+    by_rule: dict[str, RuleCounts]
     examined: int = 0
     unjudged: int = 0
-    """Of those, the messages that have no grounds, and so could not be decided again."""
+    """Of those examined, the messages that have no grounds, and so could not be decided again."""
     is_cut_short: bool = False
     changes: list[Change] = field(default_factory=list)
     """Newest first."""
@@ -90,7 +90,7 @@ def try_on_history(
     cutoffs: Mapping[str, float] | None = None,
 ) -> Trial:
     """`cutoffs` take the place of the site's, by their names in `filter`."""
-    trial, replay = Trial({rule.name: Tally() for rule in rules}), _Replay(config, rules, cutoffs or {})
+    trial, replay = Trial({rule.name: RuleCounts() for rule in rules}), _Replay(config, rules, cutoffs or {})
     messages: dict[str, _Message] = {}
     with open_history(config) as history:
         for number, entry in enumerate(_newest(history, since)):
@@ -103,14 +103,14 @@ def try_on_history(
                 message.has_grounds = True
                 replay.attempt(entry, grounds, kept, message)
             else:
-                message.unknown = {rule: {_NO_GROUNDS} for rule in trial.tallies} | message.unknown
+                message.unknown = {rule: {_NO_GROUNDS} for rule in trial.by_rule} | message.unknown
     for message in messages.values():
         _count(message, trial)
     return trial
 
 
 def _newest(history: History, since: float) -> Iterator[Entry]:
-    """Those that were judged. No rule would have seen the others."""
+    """The entries that were judged. No rule would have seen the others."""
     query = Query(since=since, limit=_PAGE)
     while entries := history.search(query):
         yield from (entry for entry in entries if entry.verdict != "none")
@@ -207,7 +207,7 @@ def _with_cutoffs(config: Config, cutoffs: Mapping[str, float]) -> Config:
 
 
 def _as_acted_on(decision: Decision) -> Decision:
-    """Even if the filter only observes."""
+    """The decision with the action that it would have had, even if the filter only observes."""
     return decision._replace(action=decision.would or decision.action, would="")
 
 
@@ -216,16 +216,16 @@ def _count(message: _Message, trial: Trial) -> None:
     trial.unjudged += not message.has_grounds
     trial.changes += [message.change] if message.change else []
     for name in message.matched:
-        trial.tallies[name].matched += 1
+        trial.by_rule[name].matched += 1
     for name in message.changed_by:
-        trial.tallies[name].changed += 1
+        trial.by_rule[name].changed += 1
     for name in message.unknown.keys() - message.matched:
-        trial.tallies[name].unjudged += 1
-        trial.tallies[name].unknown.update(sorted(message.unknown[name]))
+        trial.by_rule[name].unjudged += 1
+        trial.by_rule[name].unknown.update(sorted(message.unknown[name]))
 
 
 def _taught(entry: Entry) -> str:
-    """By whatever way, and by anybody. One lesson of ham is enough to warn of."""
+    """The label that anybody taught it. One lesson of ham is enough for a warning."""
     labels = {lesson.label for lesson in entry.lessons}
     if entry.status == "released" or any(fate.status == "released" for fate in entry.fates):
         labels.add("ham")

@@ -1,7 +1,9 @@
 """Asks the semantic model about doubtful mail. If it cannot answer, the words decide."""
 
+import asyncio
 import contextlib
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -29,12 +31,13 @@ from mailguard.store.recent_embeddings import name_in_manifest, read_recent
 from mailguard.store.snapshot import Snapshot, snapshot_dir
 
 NAME = "meaning"
-# People's are kept apart from the site's, so that they never push those out.
+# People's files have a cache of their own, so that they never push out the site's.
 _SITE_FILES, _PEOPLES_FILES = 2, 16
 _NAMED = 3
 _NOTHING = Nearest([], 0), Nearest([], 0)
 
 log = logging.getLogger(__name__)
+MOST_WAITING = 8
 
 
 class Question(NamedTuple):
@@ -69,7 +72,7 @@ class SecondOpinion:
         self._trouble = ""
 
     def load(self) -> None:
-        """Ahead of the first question, which would else wait for it."""
+        """Load the model ahead of the first question, which would else wait for it."""
         try:
             encoder_in(self._folder)
         except ModelError as error:
@@ -157,3 +160,25 @@ def _named(nearest: Nearest) -> Argument:
         name = because("quoted", lesson.subject) if lesson.subject else because("meaning-unnamed")
         names.append(because("meaning-neighbour", name, float(lesson.cosine)))
     return listing(names)
+
+
+class ModelQueue:
+    """Puts a worker's questions to the model in turn, so that other mail never waits for it."""
+
+    def __init__(self, second_opinion: SecondOpinion, timeout_seconds: float) -> None:
+        self._second_opinion, self._timeout_seconds = second_opinion, timeout_seconds
+        self._thread = ThreadPoolExecutor(1, "semantic")
+        self._unanswered: set[asyncio.Future[Answer]] = set()
+        self._thread.submit(second_opinion.load)
+
+    async def ask(self, question: Question) -> Answer:
+        # Questions that ran out of time count too, so a model that hangs soon delays nothing.
+        if len(self._unanswered) >= MOST_WAITING:
+            return Answer.none("busy", because("meaning-busy", MOST_WAITING))
+        answer = asyncio.wrap_future(self._thread.submit(self._second_opinion.answer, question))
+        self._unanswered.add(answer)
+        answer.add_done_callback(self._unanswered.discard)
+        await asyncio.wait([answer], timeout=self._timeout_seconds)
+        if answer.done():
+            return answer.result()
+        return Answer.none("timeout", because("meaning-timeout", self._timeout_seconds))

@@ -15,7 +15,7 @@ _LEAST_UNDER, _MOST_UNDER = 0.05, 0.1
 
 
 class Limit(Struct, frozen=True):
-    """On a score whose lessons the site did not choose. It has no mail held or refused, nor helps to."""
+    """A cap on a score from presumed lessons. Such a score never has mail held or refused."""
 
     at_most: Literal["mark", "unsure"]
     rule: RuleCode
@@ -27,7 +27,7 @@ class WordScore(Struct, frozen=True):
 
     score: float
     lessons: int
-    """How many that model has of its rarer class."""
+    """How many lessons that model has of its rarer class."""
     category: str = ""
     doubt: float = 0.0
     """The log-odds by which unfamiliar mail must clear a cutoff."""
@@ -79,7 +79,7 @@ def by_score(score: float, rule: str, category: str, settings: FilterSettings) -
 
 
 def actions_by_cutoffs(score: float, policy: Policy, may_reject: bool) -> list[Action]:
-    """For spam: those that the cutoffs ask for and the recipient allows, the harshest first."""
+    """For spam: the actions that the cutoffs ask for and the recipient allows, the harshest first."""
     settings, at_most = policy.settings, policy.at_most
     rejects = score >= (settings.reject_above or math.inf)
     holds = score >= (settings.quarantine_above or math.inf) or (rejects and at_most == "quarantine")

@@ -35,7 +35,9 @@ def look_up(senders: Layer, owners: Sequence[str], name: int) -> list[SenderReco
     if not name or not senders.tables:
         return [SenderRecord()] * len(owners)
     rows = senders.lookup(np.array([_key(owner, name) for owner in owners], np.uint64)).tolist()
-    return [SenderRecord(standing, pardons, high * _HALF + low) for standing, pardons, high, low, _ in rows]
+    return [
+        SenderRecord(standing, exemptions, high * _HALF + low) for standing, exemptions, high, low, _ in rows
+    ]
 
 
 def update_records(database: Database, lessons: Lessons) -> None:
@@ -95,6 +97,6 @@ def _key(owner: str, name: int) -> int:
 
 def _block(records: dict[int, SenderRecord]) -> Block:
     rows = [
-        (record.standing, record.pardons, *divmod(record.moment, _HALF), 0) for record in records.values()
+        (record.standing, record.exemptions, *divmod(record.moment, _HALF), 0) for record in records.values()
     ]
     return sum_blocks([(np.array(list(records), np.uint64), np.array(rows, np.int32).reshape(-1, COLUMNS))])

@@ -34,7 +34,7 @@ class Mention(NamedTuple):
 
 class SenderRecord(NamedTuple):
     standing: int = Standing.UNKNOWN
-    pardons: int = 0
+    exemptions: int = 0
     """The bits of the rules that a correction has set aside."""
     moment: int = 0
     """The time of the latest judgement, in microseconds."""
@@ -48,10 +48,10 @@ def address_record(mentions: Sequence[Mention]) -> SenderRecord:
     )
     last_ham, last_spam = (max((mention.moment for mention in some), default=-1) for some in (ham, spam))
     if last_ham > last_spam:
-        pardons = 0
+        exemptions = 0
         for mention in ham:
-            pardons |= mention.accused if mention.moment > last_spam else 0
-        return SenderRecord(Standing.HAM, pardons, last_ham)
+            exemptions |= mention.accused if mention.moment > last_spam else 0
+        return SenderRecord(Standing.HAM, exemptions, last_ham)
     is_corrected = any(mention.moment > last_ham and not mention.in_bulk for mention in spam)
     is_only_spam = len(spam) >= _BULK_SPAM_TO_CONDEMN and all(mention.label == "spam" for mention in mentions)
     if is_corrected or is_only_spam:

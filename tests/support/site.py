@@ -9,7 +9,7 @@ from mailguard.filter.engine import Engine
 from mailguard.filter.grounds import Judged, pack_grounds
 from mailguard.learning.training.backup import verify
 from mailguard.learning.training.trainer import Teaching, open_trainer
-from mailguard.records.history.recording import Record, rows_for, write_rows
+from mailguard.records.history.recording import HistoryRecord, rows_for, write_rows
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.store import open_store
 from tests.support.envelopes import envelope_of
@@ -20,7 +20,7 @@ DELIVERED = Outcome("delivered", "250 OK")
 
 def record_of(mail, result, outcomes=(DELIVERED,)):
     excerpt, grounds = Judged.of(mail, result).excerpt(), pack_grounds(mail.envelope, result)
-    return Record(
+    return HistoryRecord(
         mail.envelope,
         result.overall,
         outcomes[0],

@@ -40,13 +40,19 @@ def make_plan(
         except (MailguardError, OSError) as error:
             failed(found.name, error)
     latest = latest_time(
-        candidate.time for its in surveys.values() for some in its.likely.values() for candidate in some
+        candidate.time
+        for surveyed in surveys.values()
+        for some in surveyed.likely.values()
+        for candidate in some
     )
     for survey in surveys.values():
         survey.keep_since(latest - days * 86400)
     quotas = {
         label: fair_shares(
-            {name: len(its.likely[label]) + len(its.fresh[label]) for name, its in surveys.items()},
+            {
+                name: len(surveyed.likely[label]) + len(surveyed.fresh[label])
+                for name, surveyed in surveys.items()
+            },
             messages // 2,
             floor,
         )

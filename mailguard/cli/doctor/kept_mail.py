@@ -6,6 +6,7 @@ from mailguard.cli.doctor.finding import Finding
 from mailguard.config import Config
 from mailguard.console.quarantine_digest import holdings_by_person
 from mailguard.core.errors import MailguardError
+from mailguard.core.statedir import has_room
 from mailguard.delivery.notices import postmaster
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.quarantine.manager import Quarantine
@@ -48,7 +49,7 @@ def check_quarantine(config: Config) -> Iterator[Finding]:
     except (MailguardError, OSError) as error:
         yield Finding("quarantine", str(error), "make it a place that the daemon's user can write in")
         return
-    if (count or may_hold(config)) and not Spool(config.state_dir).has_room(_LARGE_MESSAGE_BYTES):
+    if (count or may_hold(config)) and not has_room(Spool(config.state_dir).folder, _LARGE_MESSAGE_BYTES):
         fact = "its disk is nearly full, so mail to be held is deferred"
         yield Finding("quarantine", fact, "make room, delete held mail, or lower quarantine.days")
     elif damaged:

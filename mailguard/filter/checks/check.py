@@ -58,7 +58,7 @@ class Mail(Struct):
     raw: bytes = b""
     parsed: ParsedMessage | None = None
     evidence: ContentEvidence | None = None
-    """It is there before the local checks and the rules."""
+    """Set before the local checks and the rules run."""
     results: dict[str, Results] = {}
     """By the name of the check, for those that have finished and had something to say."""
     started: dict[str, "Task[Results]"] = {}
@@ -66,13 +66,13 @@ class Mail(Struct):
     never_ran: list[str] = []
     """The checks that failed before they could run."""
     origin: "Origin | None" = None
-    """Kept by `origin_of`."""
+    """Cached by `origin_of`."""
     signed: "SignedMessage | None" = None
     """Shared by DKIM and ARC, so that the body is hashed once."""
     dns_trace: "Trace | None" = None
-    """Give one to have the look-ups noted in it."""
+    """If the caller sets it, DNS look-ups are noted in it."""
     stated_origin: "Origin | None" = None
-    """Give one to have it taken as it stands, even if its client is one of ours."""
+    """If the caller sets it, this origin is believed, even if its client is one of ours."""
     genuine_results: int = 0
     """How many of the topmost Authentication-Results in our servers' names are really theirs."""
     is_cut_short: bool = False
@@ -84,14 +84,14 @@ class Mail(Struct):
 
     @property
     def header(self) -> Header:
-        """That of `raw`. Unlike `message`, it is there before the parsing and after the judging."""
+        """The header of `raw`. Unlike `message`, it is there before the parsing and after the judging."""
         if self._header is None or self._header.raw is not self.raw:
             self._header = Header(self.raw)
         return self._header
 
     @property
     def message(self) -> ParsedMessage:
-        """There is none before the message stage."""
+        """The parsed message. There is none before the message stage."""
         assert self.parsed
         return self.parsed
 
@@ -163,7 +163,7 @@ class NetworkCheck(BaseCheck):
         """Whether to start now. A check that is never due costs the message nothing."""
         return stage >= self.stage
 
-    def keeps_own_time(self, mail: Mail) -> bool:
+    def limits_own_time(self, mail: Mail) -> bool:
         """Whether it is sure to end before its deadline, and so needs no timer."""
         return False
 
@@ -186,7 +186,7 @@ def check_in(module: str) -> type[Any]:
     return check
 
 
-def evidence(
+def noted_result(
     check: str, outcome: str, domain: str, reason: Reason | None = None, rule: str = "", identity: str = ""
 ) -> CheckResult:
     """A result that the history keeps, and our header notes. With a `rule`, it makes the message spam."""

@@ -52,7 +52,7 @@ class AllowAndDeny(Check):
         self._by_person, self._stamp = by_person, manifest.lists_stamp
 
     def _look_up(self, lists: SenderLists, mail: Mail, author: str, person: str) -> list[CheckResult]:
-        """The narrower entry wins, and allow a tie."""
+        """The narrower entry wins. In a tie, allow does."""
         envelope, whose = mail.envelope, because("own-list", person) if person else because("sites-list")
         allowed = lists.allow.closest([author] if author else [], envelope.client)
         senders = [*mail.message.authors, *(original_senders(envelope.sender) if envelope.sender else ())]

@@ -28,7 +28,7 @@ _PRIVATE = tuple(
 
 class Origin(NamedTuple):
     ip: IPv4Address | IPv6Address | None = None
-    """Of a client that is known to be outside the site."""
+    """Set only for a client that is known to be outside the site."""
     helo: str = ""
     sender: str | None = None
     is_ours: bool = False

@@ -2,7 +2,7 @@
 
 from mailguard.core.addresses import domain_of
 from mailguard.filter.checks.author import has_result
-from mailguard.filter.checks.check import Check, Mail, Results, evidence
+from mailguard.filter.checks.check import Check, Mail, Results, noted_result
 from mailguard.message.headers.senders import MAX_AUTHOR_DOMAINS, PAST_LIMITS
 
 
@@ -19,4 +19,4 @@ class PaddedFrom(Check):
             return ()
         if PAST_LIMITS not in authors and len(set(map(domain_of, authors))) <= MAX_AUTHOR_DOMAINS:
             return ()
-        return [evidence(self.name, "padded", "", None, rule="padded-from")]
+        return [noted_result(self.name, "padded", "", None, rule="padded-from")]

@@ -4,7 +4,7 @@ from mailguard.authentication.replays import has_second_field
 from mailguard.core.addresses import domain_of, is_within
 from mailguard.core.reason import about
 from mailguard.filter.checks.author import auth_results, authenticated_author, has_result
-from mailguard.filter.checks.check import Check, Mail, Results, evidence
+from mailguard.filter.checks.check import Check, Mail, Results, noted_result
 from mailguard.filter.checks.origin import origin_of
 from mailguard.message.headers.authresults import NO_ANSWER, vouched_author
 
@@ -27,7 +27,7 @@ class ProtectedDomain(Check):
             return ()
         if _is_authenticated(mail) or has_result(mail, "forwarder") or not _was_checked(mail, domain):
             return ()
-        return [evidence(self.name, "forged", domain, about(domain), rule="own-domain")]
+        return [noted_result(self.name, "forged", domain, about(domain), rule="own-domain")]
 
 
 def _is_authenticated(mail: Mail) -> bool:

@@ -5,7 +5,7 @@ import re
 from mailguard.core.addresses import domain_of, is_within, readable, without_detail
 from mailguard.core.reason import Reason, about, because
 from mailguard.filter.checks.author import authenticated_author, has_result
-from mailguard.filter.checks.check import Check, Mail, Results, Site, evidence
+from mailguard.filter.checks.check import Check, Mail, Results, Site, noted_result
 from mailguard.filter.checks.origin import origin_of
 from mailguard.message.headers.authresults import NO_ANSWER
 from mailguard.message.headers.fields import decode_field
@@ -74,7 +74,7 @@ class ProtectedName(Check):
         if _is_at(address, self._services) and _may_be_genuine(mail):
             return ()
         return [
-            evidence(
+            noted_result(
                 self.name, "forged", "", about(shown, address or because("no-address")), rule="protected-name"
             )
         ]

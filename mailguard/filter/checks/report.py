@@ -62,7 +62,7 @@ class UserReport(Check):
 
         # Naming a report address too must not be a way to get spam to others unfiltered.
         is_only_a_report = all(report_labels([address], self.config) for address in envelope.recipients)
-        effect: Effect = "release" if is_only_a_report else "keep"
+        effect: Effect = "release" if is_only_a_report else "no-reject"
         attached = len(attached_messages(mail.raw))
         if len(labels | shown) > 1:
             return _ignored(because("report-both"), effect)

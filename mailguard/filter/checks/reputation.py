@@ -1,8 +1,8 @@
 """What the site, and each recipient, knows of an authenticated sender."""
 
 from mailguard.authentication.sender import (
+    EXEMPTION_BITS,
     FORWARDING_RULES,
-    PARDONS,
     Sender,
     as_released,
     record_names,
@@ -54,7 +54,7 @@ class Reputation(Check):
             if record.standing != Standing.HAM:
                 return [_result("unknown", because("route-unknown"))]
             return [
-                _result("pardoned", because("route-pardoned", whose, rule), "pardon", rule)
+                _result("pardoned", because("route-pardoned", whose, rule), "exempt", rule)
                 for rule in rules
                 if rule in FORWARDING_RULES
             ]
@@ -66,13 +66,13 @@ class Reputation(Check):
             released = SenderRecord()
         own_service, site_service = self._records(sender.route, person)
         service = own_service if own_service.standing else site_service
-        pardons = record.pardons | released.pardons
+        exemptions = record.exemptions | released.exemptions
         if record.standing != Standing.SPAM:
-            pardons |= service.pardons & PARDONS["protected-name"]
+            exemptions |= service.exemptions & EXEMPTION_BITS["protected-name"]
         results = [
-            _result("pardoned", about(whose, author, rule), "pardon", rule)
+            _result("pardoned", about(whose, author, rule), "exempt", rule)
             for rule in rules
-            if pardons & PARDONS.get(rule, 0)
+            if exemptions & EXEMPTION_BITS.get(rule, 0)
         ]
         they_wrote, anyone_wrote = self._look_up([them, SENT], names[-1])
         if record.standing == Standing.HAM:
@@ -92,7 +92,7 @@ class Reputation(Check):
         return [found, *results]
 
     def _closest_records(self, names: list[int], person: str) -> tuple[SenderRecord, SenderRecord]:
-        """The person's and the site's, each under the first of the names that has one."""
+        """The person's record and the site's, each under the first of the names that has one."""
         own = site = SenderRecord()
         for name in reversed(names):
             closer_own, closer_site = self._records(name, person)
@@ -111,7 +111,7 @@ class Reputation(Check):
         return _result("unknown", about(author))
 
     def _records(self, name: int, person: str) -> tuple[SenderRecord, SenderRecord]:
-        """The person's latest, under any of their addresses, and the site's."""
+        """The person's latest record, under any of their addresses, and the site's."""
         layers = [layer_of(person), *self._personal.others(layer_of(person))] if person else []
         site, *own = self._look_up([SITE, *layers], name)
         return max(own, key=lambda record: (record.moment, record.standing), default=SenderRecord()), site

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from mailguard.authentication.replays import without_replays
 from mailguard.authentication.sender import FORWARDING_RULES, ROUTE, name_hash
 from mailguard.authentication.shared_hosts import is_shared_host
-from mailguard.core.addresses import canonical_address, domain_of, is_within
+from mailguard.core.addresses import canonical_address, domain_of, is_within, registered_domain
 from mailguard.core.reason import about
 from mailguard.filter.checks.author import auth_results, has_result
-from mailguard.filter.checks.check import Check, Mail, Results, evidence
+from mailguard.filter.checks.check import Check, Mail, Results, noted_result
 from mailguard.filter.checks.origin import origin_of
 from mailguard.message.headers.authresults import AuthResult, results_in
 
@@ -36,15 +36,14 @@ class Route(Check):
             return ()
         host, *marks = self._marks(mail, host, passes)
         return [
-            evidence(self.name, "pass", f"{name_hash(repr((host, *marks))):x}.{host[-200:]}", about(host))
+            noted_result(self.name, "pass", f"{name_hash(repr((host, *marks))):x}.{host[-200:]}", about(host))
         ]
 
     def _marks(self, mail: Mail, host: str, passes: Sequence[AuthResult]) -> tuple[str, *tuple[object, ...]]:
         """The host, and what tells this list or forward from all else that it sends.
 
-        Pardons are stored under the hash of these, so a change to them ends the pardons that it touches.
+        Exemptions are stored under the hash of these, so a change to them ends those that it touches.
         """
-        from mailguard.core.addresses import registered_domain
 
         message, origin, operator = mail.message, origin_of(mail, self.config), registered_domain(host)
         # A shared host signs each customer's mail with that customer's domain.

@@ -4,7 +4,7 @@ from mailguard.core.addresses import parse_ip
 from mailguard.core.envelope import Arrival, Envelope
 from mailguard.core.reason import because
 from mailguard.core.verdict import CheckResult
-from mailguard.filter.checks.check import Check, Mail, Results, evidence
+from mailguard.filter.checks.check import Check, Mail, Results, noted_result
 from mailguard.message.headers.authresults import (
     NO_ANSWER,
     AuthResult,
@@ -50,4 +50,4 @@ class Upstream(Check):
 def _as_result(found: AuthResult) -> CheckResult:
     domain = found.domain and because("upstream-domain", found.domain)
     reason = because(UPSTREAM, found.method, found.result, domain)
-    return evidence(found.method, found.result, found.domain, reason, found.rule)
+    return noted_result(found.method, found.result, found.domain, reason, found.rule)

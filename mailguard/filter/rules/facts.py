@@ -133,7 +133,7 @@ def _subjects(mail: Mail) -> list[bytes]:
 
 
 def _names(file: Attachment) -> list[str]:
-    """Its own, and those that it would have if it were named for what it is."""
+    """The file's own name, and those that it would have if it were named for what it is."""
     name = unicodedata.normalize("NFC", file.name)
     if name.lower().rpartition(".")[2] in file.extensions and "." in name:
         return [name]

@@ -20,8 +20,8 @@ from mailguard.records.history.lessons import judged_as, lessons_of
 from mailguard.records.history.results import results_in
 from mailguard.records.history.schema import MIGRATIONS, TABLES
 from mailguard.records.history.search import may_be_queue_id, spellings, words_in
-from mailguard.store.db.database import Database, NoStoreError, Row, bring_up_to_date
-from mailguard.store.db.opening import open_database
+from mailguard.store.db.database import Database, NoStoreError, Row, placeholders
+from mailguard.store.db.opening import open_migrated
 from mailguard.store.db.sqlite import DiskFullError, SqliteDatabase
 from mailguard.store.lessons import chunks
 
@@ -77,8 +77,7 @@ def open_history(config: Config, create: bool = False) -> Iterator["History"]:
     """Raises NoStoreError if there is none and `create` is not set."""
     with contextlib.ExitStack() as stack:
         try:
-            database = stack.enter_context(contextlib.closing(open_database(config, "history", create)))
-            bring_up_to_date(database, MIGRATIONS, create)
+            database = stack.enter_context(open_migrated(config, "history", MIGRATIONS, create))
         except NoStoreError:
             why = "no mail has been recorded yet" if config.history.enabled else "history.enabled is false"
             raise NoStoreError(f"there is no history for {config.state_dir}: {why}") from None
@@ -94,7 +93,7 @@ class History:
             for table, rows in tables.items():
                 # Each statement has this thread compete with mail for the interpreter, so there are few.
                 for some in chunks(rows, _ROWS_A_STATEMENT):
-                    values = ", ".join([f"({_marks(some[0])})"] * len(some))
+                    values = ", ".join([f"({placeholders(some[0])})"] * len(some))
                     sql = f"INSERT INTO {table} ({TABLES[table]}) VALUES {values} ON CONFLICT DO NOTHING"
                     self.database.query(sql, list(chain.from_iterable(some)))
 
@@ -185,14 +184,14 @@ class History:
     def _entries(self, rows: list[Row]) -> list[Entry]:
         fates: dict[str, list[Fate]] = {row[0]: [] for row in rows}
         for some in chunks(list(fates), 900):
-            sql = f"SELECT {TABLES['fates']} FROM fates WHERE id IN ({_marks(some)}) ORDER BY place"
+            sql = f"SELECT {TABLES['fates']} FROM fates WHERE id IN ({placeholders(some)}) ORDER BY place"
             for mail_id, _, *fate in self.database.query(sql, some):
                 fates[mail_id].append(Fate(*fate))
         lessons = lessons_of(self.config, [row[-1] for row in rows])
         return [_entry(row, fates[row[0]], lessons.get(row[-1], [])) for row in rows]
 
     def _unjudged(self, query: Query) -> list[str]:
-        """Their ids, newest first. SQLite has the store in another file, so no join can do this."""
+        """The ids of unjudged entries, newest first. In SQLite the store is another file, so no join."""
         where, values = _conditions(replace(query, before=""), self.config.people)
         sql = f"SELECT digest, seen_at, id FROM verdicts WHERE {where} ORDER BY seen_at, id"
         latest = {row[0] or row[2]: row[1:] for row in self.database.query(sql, values)}
@@ -212,7 +211,7 @@ class History:
             try:
                 with self.database.writing():
                     for table in TABLES:
-                        self.database.query(f"DELETE FROM {table} WHERE id IN ({_marks(some)})", some)
+                        self.database.query(f"DELETE FROM {table} WHERE id IN ({placeholders(some)})", some)
                 done += len(some)
             except DiskFullError:
                 if step == 1:
@@ -223,16 +222,12 @@ class History:
 
 
 def count_entries(database: Database) -> int:
-    """In a copy of the history."""
+    """How many entries a copy of the history has."""
     return int(database.query("SELECT count(*) FROM verdicts")[0][0])
 
 
 def milliseconds(seconds: float) -> int:
     return int(seconds * 1000)
-
-
-def _marks(values: Sequence[object]) -> str:
-    return ", ".join("?" * len(values))
 
 
 def _conditions(query: Query, people: PeopleSettings) -> tuple[str, list[object]]:

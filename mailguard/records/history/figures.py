@@ -14,11 +14,11 @@ from mailguard.records.history.database import History
 from mailguard.records.history.rule_hits import matches_since
 from mailguard.records.history.trends import (
     VERDICTS,
-    Try,
+    LastAttempt,
     commonest_deferral,
     corrections_in,
     differing_verdicts,
-    last_tries,
+    last_attempts,
 )
 
 _TOP, _TOP_DOMAINS = 10, 50
@@ -65,16 +65,18 @@ class Figures(msgspec.Struct, frozen=True):
 def count_figures(history: History, starts: dict[str, float], until: float) -> Figures:
     """`starts` has the name of each day and the moment at which it began, in order."""
     since = min(starts.values())
-    tries = [attempt for attempt in last_tries(history, since) if attempt.time < until]
+    attempts = [attempt for attempt in last_attempts(history, since) if attempt.time < until]
     incoming, outgoing = (
-        [attempt for attempt in tries if not attempt.login],
-        [attempt for attempt in tries if attempt.login],
+        [attempt for attempt in attempts if not attempt.login],
+        [attempt for attempt in attempts if attempt.login],
     )
     differing = differing_verdicts(history)
     corrected = Counter(label for label, at in corrections_in(history, differing) if since <= at < until)
     verdicts = Counter(attempt.verdict for attempt in incoming)
     senders = _count_verdicts((_sender(attempt), attempt.verdict) for attempt in incoming)
-    deferred = [attempt.id for attempt in tries if attempt.status == "deferred" and attempt.rule != GREYLIST]
+    deferred = [
+        attempt.id for attempt in attempts if attempt.status == "deferred" and attempt.rule != GREYLIST
+    ]
     return Figures(
         messages=len(incoming),
         verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
@@ -83,7 +85,7 @@ def count_figures(history: History, starts: dict[str, float], until: float) -> F
         catches=_counted(attempt.rule for attempt in incoming if attempt.verdict == "spam"),
         missed_spam=corrected["spam"],
         misjudged_ham=corrected["ham"],
-        faults=sum(attempt.rule == FAULT.rule for attempt in tries),
+        faults=sum(attempt.rule == FAULT.rule for attempt in attempts),
         deferred=len(deferred),
         deferred_with=commonest_deferral(history, set(deferred), since),
         senders=_ranked(senders),
@@ -115,15 +117,16 @@ def _ranked(rows: list[VerdictCounts], by: str = "messages", most: int = _TOP) -
     return Ranking(top, len(rows) - len(top))
 
 
-def _by_day(tries: list[Try], starts: dict[str, float]) -> list[VerdictCounts]:
+def _by_day(attempts: list[LastAttempt], starts: dict[str, float]) -> list[VerdictCounts]:
     names, moments = list(starts), list(starts.values())
     days = (
-        (names[max(bisect.bisect_right(moments, attempt.time) - 1, 0)], attempt.verdict) for attempt in tries
+        (names[max(bisect.bisect_right(moments, attempt.time) - 1, 0)], attempt.verdict)
+        for attempt in attempts
     )
     return sorted(_count_verdicts(days), key=lambda day: day.name)
 
 
-def _sender(attempt: Try) -> str:
+def _sender(attempt: LastAttempt) -> str:
     """From's address comes first, as bulk mail has a new envelope sender each time."""
     _, bracket, rest = attempt.author.rpartition("<")
     address = rest.partition(">")[0] if bracket else rest.partition(" ")[0]
@@ -131,14 +134,14 @@ def _sender(attempt: Try) -> str:
 
 
 def _domains(
-    history: History, tries: list[Try], differing: dict[str, dict[str, str]]
+    history: History, attempts: list[LastAttempt], differing: dict[str, dict[str, str]]
 ) -> Iterator[tuple[str, str]]:
     """A message counts once for each domain, with the mildest verdict that it got there."""
     domain, person = (
         cache(lambda address: domain_of(address) or "(none)"),
         cache(history.config.people.person),
     )
-    for attempt in tries:
+    for attempt in attempts:
         recipients = attempt.recipients.split("\n")
         if own := differing.get(attempt.id):
             verdicts = [(domain(to), own.get(person(to), attempt.verdict)) for to in recipients]
@@ -149,6 +152,6 @@ def _domains(
                 yield name, attempt.verdict
 
 
-def _matches(history: History, tries: list[Try], since: float) -> Iterator[tuple[str, str]]:
+def _matches(history: History, attempts: list[LastAttempt], since: float) -> Iterator[tuple[str, str]]:
     matches = matches_since(history, since)
-    return ((name, attempt.verdict) for attempt in tries for name in matches.get(attempt.id, ()))
+    return ((name, attempt.verdict) for attempt in attempts for name in matches.get(attempt.id, ()))

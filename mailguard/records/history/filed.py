@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mailguard.config import Config
 from mailguard.records.history.database import open_history
 from mailguard.records.quarantine.catalogue import needs_administrator
-from mailguard.store.db.database import NoStoreError
+from mailguard.store.db.database import NoStoreError, placeholders
 from mailguard.store.lessons import chunks
 
 MOST_FILED = 200
@@ -24,17 +24,16 @@ class Filed(NamedTuple):
 
 
 def filed_as_spam(config: Config, person: str) -> list[Filed]:
-    """The latest, newest first. Outgoing mail is never marked, so there is none of that."""
+    """The person's latest spam, newest first. Outgoing mail is never marked, so there is none of that."""
     rows = []
     with contextlib.suppress(NoStoreError), open_history(config) as history:
         everybody = history.database.query(f"SELECT DISTINCT recipient FROM fates WHERE {_SPAM}")
-        for addresses in chunks(
-            [address for (address,) in everybody if config.people.person(address) == person], 500
-        ):
+        theirs = [address for (address,) in everybody if config.people.person(address) == person]
+        for addresses in chunks(theirs, 500):
             rows += history.database.query(
                 "SELECT seen_at, id, author, subject, fates.status, fates.rule "
                 "FROM fates JOIN verdicts USING (id) "
-                f"WHERE {_SPAM} AND login = '' AND recipient IN ({', '.join('?' * len(addresses))}) "
+                f"WHERE {_SPAM} AND login = '' AND recipient IN ({placeholders(addresses)}) "
                 f"ORDER BY seen_at DESC LIMIT {MOST_FILED}",
                 addresses,
             )

@@ -27,7 +27,7 @@ _MORE = b" \0"
 """Follows a text that is cut short, so that no rule takes the cut for the end."""
 
 
-class File(Struct, omit_defaults=True):
+class KeptFile(Struct, omit_defaults=True):
     name: str
     types: tuple[str, ...] = ()
     extensions: tuple[str, ...] = ()
@@ -41,16 +41,16 @@ class Kept(Struct, omit_defaults=True):
     size: int = 0
     fields: list[Field] = []
     has_all_fields: bool = False
-    """If not, it has From and Subject."""
+    """If false, `fields` has only From and Subject."""
     charset: bytes = b""
     authenticated_author: str = ""
     texts: list[int | bytes] = []
     """Of each part, the place of the passage that is its text. Only where scoring changed that, the text."""
     has_all_text: bool = False
     hosts: list[str] | None = None
-    """Those that it links to, unless the texts show them all."""
+    """The hosts that it links to, unless the texts show them all."""
     texts_show_links: bool = False
-    files: list[File] | None = None
+    files: list[KeptFile] | None = None
 
     @classmethod
     def of_private(cls, message: ParsedMessage, author: str) -> "Kept":
@@ -76,7 +76,7 @@ class Kept(Struct, omit_defaults=True):
         if not kept.texts_show_links and len(hosts := message.linked_hosts) <= _MOST_LISTED:
             kept.hosts = hosts
         if len(files) <= _MOST_LISTED:
-            kept.files = [File(file.name, file.types, file.extensions, file.problem) for file in files]
+            kept.files = [KeptFile(file.name, file.types, file.extensions, file.problem) for file in files]
         return kept
 
     def _add_texts(self, texts: list[bytes]) -> None:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from mailguard.config import Config
 from mailguard.records.history.entry import Taught
-from mailguard.store.db.database import NoStoreError, StoreError
+from mailguard.store.db.database import NoStoreError, StoreError, placeholders
 from mailguard.store.lessons import SITE, USER_PREFIX
 from mailguard.store.store import open_store
 
@@ -16,11 +16,11 @@ _MOST_NAMED = 900
 
 
 def lessons_of(config: Config, digests: Collection[bytes]) -> dict[bytes, list[Taught]]:
-    """For each that has any, oldest first. The history can be read without the store, and then has none."""
+    """Each message's lessons, oldest first. If the store cannot be read, there are none."""
     if not (wanted := set(digests) - {b""}):
         return {}
     named = list(wanted) if len(wanted) <= _MOST_NAMED else []
-    among = f"AND digest IN ({', '.join('?' * len(named))})" if named else ""
+    among = f"AND digest IN ({placeholders(named)})" if named else ""
     sql = (
         "SELECT digest, layer, label, taught_at, teacher, presumed, category FROM lessons "
         f"WHERE (layer = ? OR layer LIKE ?) {among} ORDER BY taught_at, id"

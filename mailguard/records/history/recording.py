@@ -25,7 +25,7 @@ _NO_EXCERPT = Excerpt()
 _NOT_JUDGED = ("none", 0.5, "", "")
 
 
-class Record(Struct):
+class HistoryRecord(Struct):
     """All that the history is told about a message."""
 
     envelope: Envelope
@@ -43,7 +43,7 @@ class Record(Struct):
 
     @property
     def memory_bytes(self) -> int:
-        """Roughly."""
+        """Roughly how much memory it holds while it waits to be written."""
         envelope, excerpt = self.envelope, self.excerpt
         replies = (outcome.reply for outcome in (self.outcome, *self.outcomes))
         texts = (*excerpt, *excerpt.authors, envelope.sender or "", *envelope.recipients, *replies)
@@ -57,8 +57,8 @@ class Rows(NamedTuple):
     text: Row | None
 
 
-def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
-    """`printable` leaves no NUL or surrogate."""
+def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
+    """Text goes through `printable`, since the databases take no NUL or surrogate."""
     envelope, excerpt = record.envelope, record.excerpt
     sender, author = printable(envelope.sender or "", 320), printable(excerpt.author)
     recipients = [printable(address, 320) for address in envelope.recipients]
@@ -92,7 +92,7 @@ def rows_for(record: Record, host: str, people: PeopleSettings) -> Rows:
     return Rows(verdict, fates, text)
 
 
-def _fates(record: Record, shown: list[str]) -> list[Row]:
+def _fates(record: HistoryRecord, shown: list[str]) -> list[Row]:
     envelope = record.envelope
     outcomes = record.outcomes if len(record.outcomes) == len(shown) else [record.outcome] * len(shown)
     decisions = [record.by_recipient.get(address, record.decision) for address in envelope.recipients]

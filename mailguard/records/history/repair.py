@@ -2,13 +2,12 @@
 
 import contextlib
 import logging
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 from mailguard.config import Config
-from mailguard.core.statedir import exclusive_lock, touch_private
+from mailguard.core.statedir import exclusive_lock, has_room, touch_private
 from mailguard.records.history.database import open_history
 from mailguard.records.history.schema import MIGRATIONS, TABLES, TABLES_OF_VERSION_5
 from mailguard.store.db.database import Database, Row, bring_up_to_date
@@ -22,7 +21,6 @@ _DONE = "-salvaged"
 _ROWS_AT_ONCE = 256
 # Past so many unreadable rows in a row, the search for the next readable one takes ever longer steps.
 _SINGLE_STEPS = 256
-_RESERVED_SHARE, _MOST_RESERVED_BYTES = 0.05, 1024**3
 
 
 def despite_damage(config: Config, work: Callable[[], T], then: Callable[[], None] = lambda: None) -> T:
@@ -65,8 +63,7 @@ def _salvage(config: Config, path: Path) -> int:
             return 0
         tables = dict(TABLES_OF_VERSION_5 if version <= 5 else TABLES)
         for verdicts in _readable_verdicts(damaged, tables.pop("verdicts")):
-            disk = shutil.disk_usage(config.state_dir)
-            if disk.free < min(disk.total * _RESERVED_SHARE, _MOST_RESERVED_BYTES):
+            if not has_room(config.state_dir):
                 break
             ids = [row[0] for row in verdicts]
             history.add(

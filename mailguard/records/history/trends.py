@@ -31,7 +31,7 @@ class Trends:
     """By label: how many of the present lessons had been taught by the end of each day."""
 
 
-class Try(msgspec.Struct, gc=False):
+class LastAttempt(msgspec.Struct, gc=False):
     """A message, as it fared when it last came."""
 
     time: float
@@ -44,7 +44,7 @@ class Try(msgspec.Struct, gc=False):
     author: str
     login: str
     recipients: str
-    """Those of every try, a line each."""
+    """The recipients of every attempt, a line each."""
 
 
 def trends(config: Config, history: History, count: int) -> Trends:
@@ -63,7 +63,7 @@ def trends(config: Config, history: History, count: int) -> Trends:
             added[label, day_of(taught_at)] += 1
     volume, corrections = ({name: [0] * count for name in names} for names in (VERDICTS, VERDICTS[:2]))
     scores = {name: [0] * SCORE_BINS for name in VERDICTS[:-1]}
-    for entry in last_tries(history, starts[0]):
+    for entry in last_attempts(history, starts[0]):
         if entry.login:
             continue
         volume[entry.verdict][day_of(entry.time)] += 1
@@ -79,29 +79,32 @@ def trends(config: Config, history: History, count: int) -> Trends:
     return Trends(days, volume, scores, corrections, lessons)
 
 
-def last_tries(history: History, since: float) -> list[Try]:
+def last_attempts(history: History, since: float) -> list[LastAttempt]:
     """A message that was deferred and came again counts once. Outgoing mail is that with a login."""
     deferred: dict[str, set[str]] = {}
     for mail_id, recipient in history.database.query(
         "SELECT id, recipient FROM fates WHERE status = 'deferred'"
     ):
         deferred.setdefault(mail_id, set()).add(recipient)
-    tries: dict[str, Try] = {}
+    attempts: dict[str, LastAttempt] = {}
     awaited: dict[object, dict[str, str]] = {}
-    for row in history.scan(f"{', '.join(Try.__struct_fields__[2:])}, digest, subject", since):
-        one = Try(row[0] / 1000, *row[1:-2])
+    for row in history.scan(f"{', '.join(LastAttempt.__struct_fields__[2:])}, digest, subject", since):
+        attempt = LastAttempt(row[0] / 1000, *row[1:-2])
         # A try that was not scored has no digest.
-        heading = one.sender, row[-1]
-        name, first = row[-2] or heading, one.id
+        heading = attempt.sender, row[-1]
+        name, first = row[-2] or heading, attempt.id
         if name in awaited or heading in awaited:
-            recipients, waits = one.recipients.split("\n"), (awaited.get(name, {}), awaited.get(heading, {}))
+            recipients, waits = (
+                attempt.recipients.split("\n"),
+                (awaited.get(name, {}), awaited.get(heading, {})),
+            )
             if all(earlier := [waits[0].pop(to, "") or waits[1].pop(to, "") for to in recipients]):
                 first = earlier[0]
-                one.recipients = "\n".join({*tries[first].recipients.split("\n"), *recipients})
-        tries[first] = one
-        if one.id in deferred or one.status == "deferred":
-            awaited.setdefault(name, {}).update(dict.fromkeys(deferred.get(one.id, [""]), first))
-    return list(tries.values())
+                attempt.recipients = "\n".join({*attempts[first].recipients.split("\n"), *recipients})
+        attempts[first] = attempt
+        if attempt.id in deferred or attempt.status == "deferred":
+            awaited.setdefault(name, {}).update(dict.fromkeys(deferred.get(attempt.id, [""]), first))
+    return list(attempts.values())
 
 
 def commonest_deferral(history: History, ids: set[str], since: float) -> str:

@@ -5,7 +5,6 @@ import errno
 import fcntl
 import logging
 import os
-import shutil
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import BinaryIO
 from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import (
+    has_room,
     make_private_dir,
     opened_folder,
     remove_leftovers,
@@ -28,8 +28,6 @@ from mailguard.records.quarantine.storage import is_id, not_held, wait_for_turn
 
 log = logging.getLogger(__name__)
 
-# Spam must not take the last of a disk that the store and the mail server's queue may share.
-_RESERVED_SHARE, _MOST_RESERVED_BYTES = 0.05, 1024**3
 _SETTLED_FOLDER = "settled"
 _SETTLED_SECONDS = 90 * 86400
 
@@ -67,16 +65,10 @@ class Spool:
         for folder in (self.folder.parent, self.folder):
             if not folder.is_dir():
                 sync_dir(make_private_dir(folder).parent)
-        if not self.has_room(len(raw)):
+        if not has_room(self.folder, len(raw)):
             raise OSError(errno.ENOSPC, "Too little of the disk is left", self.location)
         with replace_durably(path) as file:
             _write(file, held, raw)
-
-    def has_room(self, size: int) -> bool:
-        folder = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
-        disk = shutil.disk_usage(folder)
-        # A file system without a limit gives its size as zero.
-        return not disk.total or disk.free - size >= min(disk.total * _RESERVED_SHARE, _MOST_RESERVED_BYTES)
 
     def ids(self) -> list[str]:
         try:

@@ -47,7 +47,7 @@ def outcomes_in(path):
     check = next((one for one in own if isinstance(one, type) and issubclass(one, BaseCheck)), None)
     for call in filter(lambda node: isinstance(node, ast.Call), ast.walk(ast.parse(path.read_text()))):
         called = ast.unparse(call.func)
-        if called in ("CheckResult", "evidence", "list_evidence"):
+        if called in ("CheckResult", "noted_result", "list_results"):
             name, outcome = eval(ast.unparse(call.args[0]), vars(module), {"self": check}), call.args[1]
         elif called in ("_result", "Answer.none"):
             name, outcome = check.name if check else "meaning", call.args[0]
@@ -64,7 +64,6 @@ def test_the_list_of_outcomes_is_what_the_checks_can_find():
         *(ROOT / "filter/checks").rglob("*.py"),
         *(ROOT / "message/checks").glob("*.py"),
         ROOT / "filter/second_opinion.py",
-        ROOT / "filter/model_queue.py",
     ]
     found = {pair for path in paths if path.name not in GO_BETWEENS for pair in outcomes_in(path)}
     listed = {(name, outcome) for name, outcomes in OUTCOMES.items() for outcome in outcomes}

@@ -13,10 +13,10 @@ import yaml
 from mailguard.core.envelope import Envelope
 from mailguard.core.reason import about, because
 from mailguard.core.verdict import CheckResult
-from mailguard.filter.checks.check import Mail, evidence
+from mailguard.filter.checks.check import Mail, noted_result
 from mailguard.filter.grounds import unpack_grounds
 from mailguard.filter.recipients import Recipients
-from mailguard.filter.rule_trial import Tally, try_on_history
+from mailguard.filter.rule_trial import RuleCounts, try_on_history
 from mailguard.filter.rules.draft import rules_in_text
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.recording import rows_for, write_rows
@@ -100,7 +100,7 @@ def test_a_trial_gives_what_the_live_rule_does(recorded, tmp_path, condition, ma
     refused = {mail_id for mail_id, its in zip(ids, decisions, strict=True) if its.action == "reject"}
     tried = trial(site, rule)
     assert {change.entry.id for change in tried.changes} == refused
-    assert tried.tallies["it"] == Tally(matched=len(refused), changed=len(refused))
+    assert tried.by_rule["it"] == RuleCounts(matched=len(refused), changed=len(refused))
     assert negated or len(refused) == matches
 
 
@@ -155,7 +155,7 @@ def test_a_message_that_came_several_times_counts_once(new_site, tmp_path):
         site.record(f"Received: by mx id {hop}\r\n".encode() + raw, recipients=ANN, client=f"192.0.2.{hop}")
     for rule in (COINS, "{name: coins, client: 192.0.2.0, action: reject}"):
         tried = trial(site, rule)
-        assert (tried.examined, len(tried.changes), tried.tallies["coins"]) == (1, 1, Tally(1, 1))
+        assert (tried.examined, len(tried.changes), tried.by_rule["coins"]) == (1, 1, RuleCounts(1, 1))
     with open_history(site.config) as history:
         assert rule_hits(history)[:2] == ({"live": 1}, {"live": 1})
 
@@ -169,19 +169,19 @@ def test_what_is_too_large_to_keep_or_damaged_is_not_guessed(tmp_path):
         history.database.query("UPDATE verdicts SET grounds = 'x' WHERE id = ?", damaged[:1])
         history.database.query("UPDATE verdict_texts SET kept = ? WHERE id = ?", [b"x", damaged[1]])
     tried = trial(site, "{name: it, not: [{text: money}, {link: far.example}], action: spam}")
-    assert tried.tallies["it"] == Tally(unjudged=3, unknown={"text": 1, "link": 1, "older entries": 2})
+    assert tried.by_rule["it"] == RuleCounts(unjudged=3, unknown={"text": 1, "link": 1, "older entries": 2})
     assert tried.unjudged == 2
 
 
 @pytest.mark.parametrize(
-    ("text", "tally"),
-    [("wire the money", Tally(1, 1)), ("the last words", None), (r"w\d+$", None)],
+    ("text", "counts"),
+    [("wire the money", RuleCounts(1, 1)), ("the last words", None), (r"w\d+$", None)],
 )
-def test_a_long_text_is_judged_only_by_the_start_that_was_kept(tmp_path, text, tally):
+def test_a_long_text_is_judged_only_by_the_start_that_was_kept(tmp_path, text, counts):
     site = Site(tmp_path)
     site.record(message("wire the money " + "".join(f"w{n} " for n in range(9000)) + "the last words"))
     tried = trial(site, f"{{name: it, text: '{text}', action: reject}}")
-    assert tried.tallies["it"] == (tally or Tally(unjudged=1, unknown={"text": 1}))
+    assert tried.by_rule["it"] == (counts or RuleCounts(unjudged=1, unknown={"text": 1}))
 
 
 def kept_of(site, raw, **envelope):
@@ -295,7 +295,7 @@ def test_a_version_5_history_still_shows_and_is_counted_as_not_judged(new_site, 
         assert any(sentence.startswith("It matches your rule coins, which") for sentence in shown)
     tried = trial(site, COINS)
     assert [change.entry.id for change in tried.changes] == [mail_id]
-    assert (tried.examined, tried.tallies["coins"]) == (3, Tally(1, 1, 2, {"older entries": 2}))
+    assert (tried.examined, tried.by_rule["coins"]) == (3, RuleCounts(1, 1, 2, {"older entries": 2}))
 
 
 def test_mail_taught_as_ham_is_warned_of_however_it_was_taught(tmp_path):
@@ -315,10 +315,10 @@ def test_what_would_not_have_changed_is_not_listed(tmp_path):
     site = Site(tmp_path, rules=[{"name": "more", "subject": "Hello", "lean": 2}]).trained()
     site.record(message(GTUBE), sample("ham", 900), spam := sample("spam", 900), recipients=ANN)
     tried = trial(site, "{name: all, recipient: example.test, action: ham}")
-    assert (tried.tallies["all"].matched, tried.tallies["all"].changed) == (3, 1)
+    assert (tried.by_rule["all"].matched, tried.by_rule["all"].changed) == (3, 1)
     assert tried.changes[0].entry.subject.encode() in spam
-    assert trial(site, "{name: high, score_above: 0.9, action: reject}").tallies["high"].changed == 1
-    assert trial(site, "{name: push, recipient: example.test, lean: 50}").tallies["push"].changed == 1
+    assert trial(site, "{name: high, score_above: 0.9, action: reject}").by_rule["high"].changed == 1
+    assert trial(site, "{name: push, recipient: example.test, lean: 50}").by_rule["push"].changed == 1
 
 
 def test_a_rule_for_one_of_two_recipients_would_have_held_it(tmp_path):
@@ -333,7 +333,7 @@ def test_live_rules_change_nothing_in_their_own_history(tmp_path):
     site = Site(tmp_path, rules=[big, yaml.safe_load(COINS)])
     site.record(message(subject="Bitcoin"))
     tried = try_on_history(site.config, site.config.rules, 0)
-    assert (tried.tallies["coins"].matched, tried.changes) == (1, [])
+    assert (tried.by_rule["coins"].matched, tried.changes) == (1, [])
 
 
 def test_the_history_knows_whether_the_sender_was_authenticated(tmp_path):
@@ -341,7 +341,7 @@ def test_the_history_knows_whether_the_sender_was_authenticated(tmp_path):
     site.record(message())
     signature = "DKIM-Signature: d=example.org; h=from:to:subject; l=6\n"
     raw = message("Paid", headers=signature)
-    mail = Mail(Envelope("smtp"), raw, results={"dkim": [evidence("dkim", "pass", "example.org", "")]})
+    mail = Mail(Envelope("smtp"), raw, results={"dkim": [noted_result("dkim", "pass", "example.org", "")]})
     result = site.engine.judge(mail)
     record = record_of(mail, result)
     write_rows(site.config, [rows_for(record, "mx", site.config.people)])

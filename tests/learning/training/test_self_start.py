@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from mailguard.filter.checks.check import Mail, evidence
+from mailguard.filter.checks.check import Mail, noted_result
 from mailguard.filter.presuming import presumption_of, teacher_of
 from mailguard.learning.training.autolearn.learner import AutoLearner
 from mailguard.learning.training.correspondents import note_correspondents
@@ -33,7 +33,7 @@ def mail(label, author="", to=(TRAP,), check="none", headers="", number=None, **
     envelope = {"client": f"2001:db8:{n:x}::1", "sender": author, **envelope}
     made = Mail(envelope_of("milter", recipients=to, **envelope), raw)
     made.results["dmarc"] = [
-        evidence("dmarc", check, author.partition("@")[2], "", "dmarc" * (check == "fail"))
+        noted_result("dmarc", check, author.partition("@")[2], "", "dmarc" * (check == "fail"))
     ]
     return made
 

@@ -16,7 +16,7 @@ from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.entry import Excerpt, pack_weights
 from mailguard.records.history.reasons import Reasons
-from mailguard.records.history.recording import Record
+from mailguard.records.history.recording import HistoryRecord
 from mailguard.records.history.retention import expire_history
 from mailguard.records.history.trends import trends
 from tests.support.command import json_lines, mailguard
@@ -142,7 +142,7 @@ def test_a_waiting_record_is_counted_at_about_the_memory_that_it_holds(recipient
 
     tracemalloc.start()
     try:
-        record = Record(
+        record = HistoryRecord(
             Envelope(sender=text(), recipients=[text() for _ in range(recipients)]),
             None,
             Outcome("delivered", text()),

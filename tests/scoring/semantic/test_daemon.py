@@ -8,7 +8,7 @@ import pytest
 from mailguard.core.envelope import Envelope
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.gateway import INLINE_BYTES, Gateway, Setup
-from mailguard.filter.model_queue import MOST_WAITING
+from mailguard.filter.second_opinion import MOST_WAITING
 from mailguard.scoring.semantic.encoder import Encoder
 from tests.support.http import WebDaemon
 from tests.support.mail import message, sample

@@ -5,7 +5,7 @@ from mailguard.authentication.replays import has_second_field
 from mailguard.core.addresses import is_within
 from mailguard.core.reason import about
 from mailguard.core.verdict import CheckResult
-from mailguard.filter.checks.check import Mail, Results, Stage, evidence
+from mailguard.filter.checks.check import Mail, Results, Stage, noted_result
 from mailguard.filter.checks.network.dns_check import AuthenticationCheck, signed_message
 from mailguard.message.headers.authresults import results_in
 
@@ -19,10 +19,10 @@ class Arc(AuthenticationCheck):
     async def run(self, mail: Mail) -> Results:
         chain = await verify_arc(signed_message(mail), self.lookups(mail, MAX_KEYS))
         if chain.is_temporary:
-            return [evidence(self.name, "temperror", "", chain.reason)]
+            return [noted_result(self.name, "temperror", "", chain.reason)]
         sealer = chain.sets[-1].sealer if chain.sets else ""
         forwarder = [] if has_second_field(mail.message) else self._forwarder(chain)
-        return [evidence(self.name, chain.result, sealer, chain.reason), *forwarder]
+        return [noted_result(self.name, chain.result, sealer, chain.reason), *forwarder]
 
     def _is_trusted(self, sealer: str) -> bool:
         return any(is_within(sealer, trusted.name) for trusted in self.config.checks.arc_sealers)
@@ -32,5 +32,5 @@ class Arc(AuthenticationCheck):
         for arc_set in chain.believable_sets(self._is_trusted)[:1]:
             seen = results_in([arc_set.results.encode()])
             if not any(result.method == "dmarc" and result.result == "fail" for result in seen):
-                return [evidence("forwarder", "pass", arc_set.sealer, about(arc_set.sealer))]
+                return [noted_result("forwarder", "pass", arc_set.sealer, about(arc_set.sealer))]
         return []

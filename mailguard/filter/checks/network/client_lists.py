@@ -2,7 +2,7 @@
 
 from mailguard.authentication.dns.lists import DnsList, check_address
 from mailguard.filter.checks.check import Mail, Results, Site, Stage
-from mailguard.filter.checks.network.dns_check import DnsCheck, has_outside_client, list_evidence
+from mailguard.filter.checks.network.dns_check import DnsCheck, has_outside_client, list_results
 from mailguard.filter.checks.origin import origin_of
 
 
@@ -24,4 +24,4 @@ class ClientLists(DnsCheck):
         ip = origin_of(mail, self.config).ip
         assert ip
         answers = await check_address(self.lookups(mail, len(self.lists)), self.lists, ip)
-        return [result for found in answers for result in list_evidence(self.name, found, "listed-client")]
+        return [result for found in answers for result in list_results(self.name, found, "listed-client")]

@@ -2,7 +2,7 @@
 
 from mailguard.authentication.dkim import MAX_SIGNATURES, verify_dkim
 from mailguard.core.reason import because
-from mailguard.filter.checks.check import Mail, Results, Stage, evidence
+from mailguard.filter.checks.check import Mail, Results, Stage, noted_result
 from mailguard.filter.checks.network.dns_check import AuthenticationCheck, signed_message
 from mailguard.filter.checks.origin import origin_of
 from mailguard.message.headers.fields import OVERFLOW
@@ -21,7 +21,7 @@ class Dkim(AuthenticationCheck):
     async def run(self, mail: Mail) -> Results:
         found = await verify_dkim(signed_message(mail), self.lookups(mail, MAX_SIGNATURES))
         results = [
-            evidence(self.name, signature.result, signature.domain, signature.reason)
+            noted_result(self.name, signature.result, signature.domain, signature.reason)
             for signature in found.signatures
         ]
-        return results or [evidence(self.name, "none", "", because("dkim-unsigned"))]
+        return results or [noted_result(self.name, "none", "", because("dkim-unsigned"))]

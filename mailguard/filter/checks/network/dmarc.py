@@ -6,7 +6,7 @@ from mailguard.authentication import dmarc
 from mailguard.core.addresses import domain_of, is_host_name
 from mailguard.core.reason import about
 from mailguard.core.verdict import CheckResult
-from mailguard.filter.checks.check import Mail, Results, Stage, evidence
+from mailguard.filter.checks.check import Mail, Results, Stage, noted_result
 from mailguard.filter.checks.network.dns_check import AuthenticationCheck, results_of
 from mailguard.message.headers.authresults import ALIGNED
 from mailguard.message.headers.senders import MAX_AUTHOR_DOMAINS
@@ -50,12 +50,12 @@ class Dmarc(AuthenticationCheck):
         if is_forged and any(result.check == "forwarder" for result in await results_of(mail, "arc")):
             is_forged = False
         results = [
-            evidence(self.name, found.result, found.domain, found.reason, "dmarc" if is_forged else "")
+            noted_result(self.name, found.result, found.domain, found.reason, "dmarc" if is_forged else "")
         ]
         if is_forged and await _is_from_a_list(mail):
-            results.append(CheckResult("list", "possible", None, "keep"))
+            results.append(CheckResult("list", "possible", None, "no-reject"))
         if found.is_aligned and found.result != "pass":
-            results.append(evidence(ALIGNED, "pass", found.domain, about(found.domain)))
+            results.append(noted_result(ALIGNED, "pass", found.domain, about(found.domain)))
         return results
 
 

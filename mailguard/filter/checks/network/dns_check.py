@@ -5,7 +5,7 @@ import asyncio
 from mailguard.authentication.dns import Lookups
 from mailguard.authentication.dns.lists import ListResult
 from mailguard.authentication.signed_message import MAX_INLINE_BYTES, SignedMessage
-from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site, Stage, evidence
+from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site, Stage, noted_result
 from mailguard.filter.checks.origin import needs_headers, origin_of
 
 # Look-ups give up by themselves at the deadline. This is for hashing a large message after that.
@@ -17,7 +17,7 @@ class DnsCheck(NetworkCheck):
         super().__init__(site)
         self.deadline_seconds = self.config.dns.timeout_seconds + _GRACE_SECONDS
 
-    def keeps_own_time(self, mail: Mail) -> bool:
+    def limits_own_time(self, mail: Mail) -> bool:
         return len(mail.raw) <= MAX_INLINE_BYTES
 
     def lookups(self, mail: Mail, max_queries: int) -> Lookups:
@@ -31,7 +31,7 @@ class AuthenticationCheck(DnsCheck):
     def is_enabled(self) -> bool:
         return self.config.checks.authenticates
 
-    def keeps_own_time(self, mail: Mail) -> bool:
+    def limits_own_time(self, mail: Mail) -> bool:
         """Hashing is never cut short, or a forger could turn a failure into a doubt with a large body."""
         return True
 
@@ -48,16 +48,18 @@ def signed_message(mail: Mail) -> SignedMessage:
 
 
 async def results_of(mail: Mail, name: str) -> Results:
-    """Of another network check, once it is done. There are none if it did not run."""
+    """The results of another network check, once it is done. There are none if it did not run."""
     running = mail.started.get(name)
     if running and not running.done():
         await asyncio.shield(running)
     return running.result() if running else ()
 
 
-def list_evidence(check: str, found: ListResult, rule: str) -> Results:
+def list_results(check: str, found: ListResult, rule: str) -> Results:
     if found.outcome == "skipped":
         return ()
     return [
-        evidence(check, found.outcome, found.name, found.reason, rule if found.outcome == "listed" else "")
+        noted_result(
+            check, found.outcome, found.name, found.reason, rule if found.outcome == "listed" else ""
+        )
     ]

@@ -6,7 +6,7 @@ from mailguard.authentication.dkim import MAX_SIGNATURES
 from mailguard.authentication.dns.lists import DnsList, check_domains
 from mailguard.core.addresses import domain_of
 from mailguard.filter.checks.check import Mail, Results, Site
-from mailguard.filter.checks.network.dns_check import DnsCheck, list_evidence, signed_message
+from mailguard.filter.checks.network.dns_check import DnsCheck, list_results, signed_message
 from mailguard.filter.checks.origin import origin_of
 
 _SIGNER = re.compile(rb"(?:\A|;)\s*+d\s*+=\s*+([\w.-]{1,253})")
@@ -30,7 +30,7 @@ class DomainLists(DnsCheck):
         sender = origin_of(mail, self.config).sender or mail.envelope.sender or ""
         hosts = await signed_message(mail).run(lambda: _hosts(mail, sender))
         answers = await check_domains(lookups, self.lists, hosts)
-        return [result for found in answers for result in list_evidence(self.name, found, "listed-domain")]
+        return [result for found in answers for result in list_results(self.name, found, "listed-domain")]
 
 
 def _hosts(mail: Mail, sender: str) -> list[str]:

@@ -1,7 +1,7 @@
 """SPF: whether the client may send mail for the envelope's domain."""
 
 from mailguard.authentication import spf
-from mailguard.filter.checks.check import Mail, Results, Stage, evidence
+from mailguard.filter.checks.check import Mail, Results, Stage, noted_result
 from mailguard.filter.checks.network.dns_check import AuthenticationCheck, has_outside_client
 from mailguard.filter.checks.origin import origin_of
 
@@ -19,5 +19,7 @@ class Spf(AuthenticationCheck):
             return ()
         found = await spf.check_spf(self.lookups(mail, spf.MAX_QUERIES), ip, sender, helo)
         return [
-            evidence(self.name, found.result, found.domain, found.reason, identity=f"smtp.{found.identity}")
+            noted_result(
+                self.name, found.result, found.domain, found.reason, identity=f"smtp.{found.identity}"
+            )
         ]

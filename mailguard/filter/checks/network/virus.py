@@ -25,7 +25,7 @@ class Virus(NetworkCheck):
     def is_enabled(self) -> bool:
         return self.config.checks.clamav is not None
 
-    def keeps_own_time(self, mail: Mail) -> bool:
+    def limits_own_time(self, mail: Mail) -> bool:
         return True
 
     @classmethod
