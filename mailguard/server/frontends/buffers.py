@@ -58,12 +58,13 @@ class MessageBuffer:
         self.refusal: Reply | None = None
         self._allowance = Allowance(gateway)
         self._data = io.BytesIO()
+        self._unclaimed_bytes = min(_UNCOUNTED_BYTES, gateway.config.limits.message_bytes)
 
     def add(self, piece: bytes) -> None:
         self.size += len(piece)
         if self.refusal:
             return
-        if refusal := self._allowance.claim(self.size):
+        if self.size > self._unclaimed_bytes and (refusal := self._allowance.claim(self.size)):
             head = self._data.getvalue()[:HEAD_BYTES] + piece[:HEAD_BYTES]
             self.refusal, self._data = refusal, io.BytesIO(head[:HEAD_BYTES])
         else:
