@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 RSPAMD := /var/cache/mailguard-ci/rspamd-3.12
 
-.PHONY: help demo quick test compiled lint docs accuracy speed soak fuzz deb deb-test
+.PHONY: help demo quick test compiled lint docs starter accuracy speed soak fuzz deb deb-test
 
 help:
 	@echo 'make demo   see mailguard work (on your own mail: ARGS="--spam PATH --ham PATH")'
@@ -13,6 +13,7 @@ help:
 	@echo 'make test   run all the tests (some of them: ARGS=tests/config)'
 	@echo 'make lint   check style, types and import rules'
 	@echo 'make docs   write docs/reference/configuration.md from the config schema'
+	@echo 'make starter    fit the starter and the blend again (to print their figures: ARGS=--measure)'
 	@echo 'make accuracy   print the accuracy tables of docs/reference/figures.md, peers included'
 	@echo 'make speed      as root, print the speed tables of docs/reference/figures.md, peers included'
 	@echo 'make soak       send 1,000,000 messages through 2,000 faults, as docs/reference/figures.md describes'
@@ -42,6 +43,10 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed
 	$(BIN)/python -m mailguard config reference > $(VENV)/configuration.md
 	mv $(VENV)/configuration.md docs/reference/configuration.md
+
+# One thread, so that sums are added in the same order each time.
+starter: $(VENV)/.installed-dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m starter $(ARGS)
 
 accuracy: $(VENV)/.installed
 	@$(BIN)/python -m benchmarks.accuracy $(ARGS)

@@ -35,6 +35,13 @@ class FilterSettings(Section, frozen=True):
     scorer: Annotated[ScorerName, Meta(description="The classifier. All work on the same store.")] = (
         "corrected"
     )
+    starter: Annotated[
+        bool,
+        Meta(
+            description="Whether the default scorer has built-in knowledge of everyday mail and of spam, "
+            "beneath your own lessons. On that alone, mail is marked but never held or refused."
+        ),
+    ] = True
     spam_above: Annotated[
         Cutoff,
         Meta(
@@ -62,9 +69,14 @@ class FilterSettings(Section, frozen=True):
         ),
     ] = ""
     min_lessons: Annotated[
-        int, Meta(ge=1, description="Mail is `untrained` until this many of each class are learned.")
+        int, Meta(ge=1, description="Your lessons judge mail once this many of each class are learned.")
     ] = 25
     bayes: BayesSettings = BayesSettings()
+
+    @property
+    def has_starter(self) -> bool:
+        """The classics stay as the textbooks define them."""
+        return self.starter and self.scorer == "corrected"
 
     @property
     def observes(self) -> bool:

@@ -72,6 +72,25 @@ NETWORK: dict[str, Outcomes] = {
 
 CONTENT: Outcomes = {
     "gtube": {"found": "It holds the GTUBE test string."},
+    "signal": {
+        "no-recipient": "It names nobody in To or Cc.",
+        "to-self": "It is addressed to its own sender.",
+        "free-mail": "It is from a free-mail account.",
+        "reply-to-free-mail": "Replies go to a free-mail account that is not its sender's.",
+        "reply-to-elsewhere": "Replies go to another domain than its sender's.",
+        "title-in-name": "Its sender's name starts with a title, such as Mrs or Barrister.",
+        "recipients-domain": "It shows the recipient's domain in its name or subject, but is from another.",
+        "false-reply": 'Its subject starts with "Re:", but it answers nothing.',
+        "capitals": "Its subject is all in capitals.",
+        "old-mailer": "It claims to come from a mail program of twenty years ago.",
+        "odd-message-id": "Its sender gave it no proper Message-ID of their own.",
+        "high-priority": "It asks for high priority.",
+        "cheap-domain": "Its sender's domain has an ending that is sold cheaply in bulk, such as .xyz.",
+        "free-mail-in-text": "Its text gives a free-mail address that is not its sender's.",
+        "address-in-link": "A link to another site holds the recipient's address.",
+        "free-hosting": "It links to free web hosting, or to a bare IP address.",
+        "links-elsewhere": "None of its links leads to its sender's domain.",
+    },
 }
 """By their files in `message/checks/`. They read the message alone, wherever it is judged or taught."""
 
@@ -139,7 +158,7 @@ LOCAL: dict[str, Outcomes] = {
     },
     "self_taught": {
         "self-taught": {
-            "spared": f"{_PRESUMED} words cannot make authenticated mail spam.",
+            "spared": f"{_PRESUMED} they cannot make mail spam.",
             "tag-only": f"{_PRESUMED} words can only have it tagged.",
         }
     },
@@ -322,9 +341,11 @@ _LIST_KINDS = ("address", "domain", "network")
 
 DECISIONS = {
     "score": "Its words decided.",
-    "unfamiliar": "Its words lean to spam, but it is unlike the mail that was taught, so its score is held "
-    "under the cutoff. Teach it, so that mail like it can be judged.",
+    "unfamiliar": "Its words lean to spam, but it is more like everyday good mail than like the spam that "
+    "was taught. Teach it, so that mail like it can be judged.",
     "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
+    "padding": "One stretch of it is plainly spam, so the good text around that is taken for padding.",
+    "starter": "It is spam by general knowledge, and not by your lessons, so it is only marked.",
     "untrained": "Too little had been learned to judge it.",
     "gtube": "It holds the GTUBE test string.",
     "good-sender": "Its authenticated sender's mail was last taught as ham, so it is spam only if its "
@@ -345,8 +366,8 @@ DECISIONS = {
     "protected-name": "It shows a protected name on another address.",
     "padded-from": "Its From header is padded so that it cannot be checked.",
     "report": "It is a user's report, which is passed on whatever it holds.",
-    "self-taught": "Its words look like spam, but the site's spam lessons are presumed, so it is at most "
-    "tagged.",
+    "self-taught": "Its words look like spam, but the site's spam lessons are presumed, so it is not "
+    "marked for them.",
     "virus": "ClamAV found a virus in it, so nothing else counts.",
     "unscanned": "It could not be scanned for viruses, so it has to wait.",
     "too-large": "It is larger than ClamAV takes, so it could not be scanned for viruses.",

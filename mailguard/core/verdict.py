@@ -49,7 +49,6 @@ class RuleCode(StrEnum):
     BAD_SENDER = "bad-sender"
     GREYLIST = "greylist"
     SELF_TAUGHT = "self-taught"
-    UNFAMILIAR = "unfamiliar"
     GOOD_SENDER = "good-sender"
     CORRESPONDENT = "correspondent"
     SCORING_ERROR = "scoring-error"
@@ -57,7 +56,9 @@ class RuleCode(StrEnum):
     REPLY = "reply"
     GOOD_DOMAIN = "good-domain"
     BAD_DOMAIN = "bad-domain"
-    OPENING = "opening"
+    STARTER = "starter"
+    PADDING = "padding"
+    UNFAMILIAR = "unfamiliar"
     SCORE = "score"
 
 

@@ -19,7 +19,6 @@ from mailguard.filter.word_score import (
     by_score,
     leaned,
     verdict_of,
-    with_doubt,
 )
 from mailguard.message.headers.marking import SPAM_POINTS
 
@@ -47,7 +46,7 @@ _LEANS_TO_HAM = {
 _BY_RECORD = *_TRUSTED, RuleCode.BAD_SENDER, RuleCode.BAD_DOMAIN
 _PROTECTIONS = RuleCode.OWN_DOMAIN, RuleCode.PROTECTED_NAME
 _LISTINGS = RuleCode.LISTED_CLIENT, RuleCode.LISTED_DOMAIN
-_NOT_LEANED_BY_RULES = RuleCode.BAD_SENDER, RuleCode.OPENING, RuleCode.SCORING_ERROR
+_NOT_LEANED_BY_RULES = RuleCode.BAD_SENDER, RuleCode.SCORING_ERROR
 
 
 class _Case(Struct):
@@ -79,7 +78,7 @@ class _Case(Struct):
     @property
     def words_are_spam(self) -> bool:
         """Whether the words are surely enough spam to bear out other evidence."""
-        return self.is_trained and not self.words.limit and self.words.proven >= self.settings.spam_above
+        return self.is_trained and not self.words.limit and self.words.score >= self.settings.spam_above
 
 
 class _Judgement(NamedTuple):
@@ -108,7 +107,7 @@ def score_for_rules(words: WordScore | None, policy: Policy) -> float | None:
     """None where the words are not to be acted on."""
     if not words or words.limit or words.lessons < policy.settings.min_lessons:
         return None
-    return with_doubt(words, policy.settings).score if words.doubt else words.score
+    return words.score
 
 
 def _asked(results: Sequence[CheckResult]) -> dict[Effect, list[str]]:
@@ -178,7 +177,10 @@ def _by_bad_record(case: _Case) -> _Judgement | None:
 
 
 def _by_words(case: _Case) -> _Judgement:
-    decision = _leaned_words(case) if case.is_trained else _untrained(case)
+    is_marked_by_starter = (
+        case.words.rule == RuleCode.STARTER and case.words.score >= case.settings.spam_above
+    )
+    decision = _leaned_words(case) if case.is_trained or is_marked_by_starter else _untrained(case)
     if decision.verdict != "spam":
         return _Judgement(decision)
     if not (limit := case.words.limit):
@@ -204,9 +206,7 @@ def _leaned_words(case: _Case) -> Decision:
     words, settings, leans = case.words, case.settings, case.asked.get("lean", ())
     to_ham = next((reason for reason in _LEANS_TO_HAM if reason in leans), None) if leans else None
     if to_ham and RuleCode.BAD_SENDER not in leans:
-        words = words.leaned_to_ham(_LEANS_TO_HAM[to_ham], to_ham)
-    if words.doubt and words.score >= settings.spam_above:
-        words = with_doubt(words, settings)
+        return by_score(leaned(words.score, _LEANS_TO_HAM[to_ham]), to_ham, words.category, settings)
     if (
         leans
         and not to_ham

@@ -13,7 +13,7 @@ from mailguard.config import Config
 from mailguard.core.batches import in_batches
 from mailguard.core.errors import MailguardError
 from mailguard.core.faults import together_or_alone
-from mailguard.core.verdict import CheckResult, RuleCode
+from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks import LOCAL_CHECKS
 from mailguard.filter.checks.check import (
     ATTACHMENTS,
@@ -37,8 +37,7 @@ from mailguard.message.features.tokens import Bags, Scan
 from mailguard.message.mime.unread import Unread
 from mailguard.message.parsed import ParsedMessage, header_only
 from mailguard.scoring.evidence import Evidence
-from mailguard.scoring.opinion import Opinion, Term
-from mailguard.scoring.scores import log_odds_of
+from mailguard.scoring.opinion import Opinion
 from mailguard.store.lessons import SITE
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import Snapshot
@@ -173,7 +172,7 @@ class Engine:
                 if name != PASSAGES:
                     mail.results[name] = failure_of(name, mail, fault)
             run_local_checks(self._checks, mail)
-        judging = _Judging(self, mail, content.passages_with(mail.all_results() if mail.results else ()))
+        judging = _Judging(self, mail, content.passages_with(mail.all_results()), content.signals)
         try:
             judging.findings = self.rulebook.examine(mail) if self.rulebook else None
         except Exception as error:
@@ -190,7 +189,7 @@ class Engine:
     def _score(self, judgings: "list[_Judging]") -> "list[_Judging]":
         scan = Scan([judging.passages for judging in judgings])
         bags = scan.bags()
-        opinions = self.model.site_opinions(bags)
+        opinions = self.model.site_opinions(bags, [judging.signals for judging in judgings])
         try:
             categories = self.model.categories(bags)
         except Exception as error:
@@ -222,6 +221,7 @@ class _Judging(Struct):
     engine: Engine
     mail: Mail
     passages: list[Passage]
+    signals: list[str]
     findings: "Findings | None" = None
     scored: _Scored | None = None
     fault: Exception | None = None
@@ -261,7 +261,9 @@ class _Judging(Struct):
             return None
         if not (opinion := self.opinions.get(layer)):
             try:
-                opinion = self.engine.model.personal_opinion(layer, scored.of_site, scored.bags, scored.span)
+                opinion = self.engine.model.personal_opinion(
+                    layer, scored.of_site, scored.bags, scored.span, self.signals
+                )
             except Exception as error:
                 # The site's opinion will not do: it may be the very one that this person has corrected.
                 self.note_unscored(error)
@@ -286,9 +288,6 @@ class _Judging(Struct):
         decision, scored = fates.overall, self.scored
         if not (scored and (opinion := self.opinions.get(fates.layers[decision]))):
             return None
-        if decision.rule == RuleCode.UNFAMILIAR:
-            held_back = log_odds_of(decision.score) - log_odds_of(opinion.score)
-            opinion = opinion.plus(Term("held back, as unfamiliar", held_back))
         return Evidence(scored.scan, scored.bags.keys[scored.span], opinion)
 
     def _question(self, second: "SecondOpinion") -> "Question | None":

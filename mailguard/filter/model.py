@@ -1,11 +1,12 @@
 """Scores words against the snapshot on disk, for the site and for people with lessons of their own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from mailguard.config import Config
 from mailguard.message.features.tokens import Bags
 from mailguard.scoring.choice import judge_for
 from mailguard.scoring.opinion import Opinion
+from mailguard.scoring.starter import shipped_words
 from mailguard.store.lessons import CATEGORY_PREFIX, SITE
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.snapshot import Manifest, Snapshot
@@ -15,20 +16,24 @@ class Model:
     def __init__(self, snapshot: Snapshot, config: Config) -> None:
         self._snapshot, self._judge = snapshot, judge_for(config.filter)
         self._personal = PersonalLayers(snapshot, config.people, config.store.agreement)
+        # Until the site teaches categories of its own.
+        self._general_sort = shipped_words().categories if config.filter.has_starter else _no_categories
         self._sorter: tuple[Manifest | None, Callable[[Bags], list[str]]] = None, _no_categories
 
-    def site_opinions(self, bags: Bags) -> list[Opinion]:
-        return self._judge(self._personal.site(), bags)
+    def site_opinions(self, bags: Bags, signals: Sequence[Sequence[str]]) -> list[Opinion]:
+        return self._judge(self._personal.site(), bags, signals)
 
-    def personal_opinion(self, layer_name: str, of_site: Opinion, bags: Bags, span: slice) -> Opinion:
+    def personal_opinion(
+        self, layer_name: str, of_site: Opinion, bags: Bags, span: slice, signals: Sequence[str]
+    ) -> Opinion:
         if not (own := self._personal.layer(layer_name)):
             return of_site
-        return self._judge(of_site.layer + own, bags.only(span))[0]
+        return self._judge(of_site.layer + own, bags.only(span), [signals])[0]
 
     def categories(self, bags: Bags) -> list[str]:
         manifest = self._snapshot.manifest
         if self._sorter[0] is not manifest:
-            sort: Callable[[Bags], list[str]] = _no_categories
+            sort: Callable[[Bags], list[str]] = self._general_sort
             if names := sorted(name for name in manifest.layers if name.startswith(CATEGORY_PREFIX)):
                 from mailguard.scoring.categories import Sorter
 

@@ -100,7 +100,7 @@ class Recipients(NamedTuple):
         words = words_for(address if is_personal else "", layer)
         if results:
             results = _results_for(layer.removeprefix(USER_PREFIX), results)
-            if limit := limit_among(results):
+            if (limit := limit_among(results)) and not (words and words.limit):
                 words = structs.replace(words or UNSCORED, limit=limit)
         rules = rules_for(address, score_for_rules(words, policy))
         return Weighing(decide([*results, *rules], words, policy, envelope), layer, words, rules)

@@ -3,15 +3,13 @@
 import math
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.core.verdict import FAULT, Action, Decision, RuleCode, Verdict
 from mailguard.message.headers.marking import SPAM_POINTS
 from mailguard.scoring.opinion import Opinion
-
-_LEAST_UNDER, _MOST_UNDER = 0.05, 0.1
 
 
 class Limit(Struct, frozen=True):
@@ -22,6 +20,9 @@ class Limit(Struct, frozen=True):
     """Named in place of a score that passes `spam_above`."""
 
 
+_ONLY_MARKS = Limit("mark", RuleCode.STARTER)
+
+
 class WordScore(Struct, frozen=True):
     """What one recipient's model makes of a message."""
 
@@ -29,42 +30,17 @@ class WordScore(Struct, frozen=True):
     lessons: int
     """How many lessons that model has of its rarer class."""
     category: str = ""
-    doubt: float = 0.0
-    """The log-odds by which unfamiliar mail must clear a cutoff."""
     rule: str = RuleCode.SCORE
     limit: Limit | None = None
 
     @classmethod
     def of(cls, opinion: Opinion, category: str = "") -> "WordScore":
         layer = opinion.layer
-        return cls(opinion.score, min(layer.spam, layer.ham), category, opinion.doubt, opinion.rule)
-
-    @property
-    def proven(self) -> float:
-        """The highest cutoff that it clears."""
-        return leaned(self.score, -self.doubt) if self.doubt else self.score
-
-    def leaned_to_ham(self, log_odds: float, rule: str) -> "WordScore":
-        """The lean uses up as much of the doubt, or the two together would excuse plain spam."""
-        doubt = max(self.doubt + log_odds, 0.0)
-        return structs.replace(self, score=leaned(self.score, log_odds), doubt=doubt, rule=rule)
+        limit = _ONLY_MARKS if opinion.rule == RuleCode.STARTER else None
+        return cls(opinion.score, min(layer.spam, layer.ham), category, opinion.rule, limit)
 
 
 UNSCORED = WordScore(FAULT.score, 0, rule=FAULT.rule)
-
-
-def with_doubt(words: WordScore, settings: FilterSettings) -> WordScore:
-    """Unfamiliar mail stays just under the first cutoff that it passes only by what is in doubt."""
-    proven, cleared = words.proven, 0.0
-    for cutoff in filter(None, (settings.spam_above, settings.quarantine_above, settings.reject_above)):
-        if proven < cutoff <= words.score:
-            # The further past the cutoff, the closer under it, so that such mail keeps its order.
-            under = _LEAST_UNDER + _MOST_UNDER / (1 + _log_odds(words.score) - _log_odds(cutoff))
-            return structs.replace(
-                words, score=max(leaned(cutoff, -under), cleared), rule=RuleCode.UNFAMILIAR
-            )
-        cleared = cutoff
-    return words
 
 
 def verdict_of(score: float, settings: FilterSettings) -> Verdict:

@@ -24,8 +24,11 @@ class ContentEvidence(Struct):
     """All that gives tokens: the message's text, and the passages of the content checks."""
     results: dict[str, Sequence[CheckResult]]
     """By content check, for those that found something. Their passages have moved to the message's."""
-    signals: tuple[str, ...] = ()
-    """The names of what is telling in its structure."""
+
+    @property
+    def signals(self) -> list[str]:
+        """The names of what is telling in its structure."""
+        return [result.outcome for result in self.results.get("signal", ())]
 
     def passages_with(self, results: Iterable[CheckResult]) -> list[Passage]:
         """And what other checks found, which is kept with a lesson but gives no tokens."""

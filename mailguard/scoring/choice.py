@@ -1,16 +1,16 @@
 """The scorers by name."""
 
 from mailguard.config.filter import FilterSettings
-from mailguard.scoring import corrected, views
+from mailguard.scoring import blend, corrected
 from mailguard.scoring.opinion import Judge, opinions_of
 from mailguard.scoring.scores import Scorer
 
 
 def judge_for(settings: FilterSettings) -> Judge:
     if settings.scorer == "corrected":
-        return views.opinions
+        return blend.shipped_judge(settings.starter, settings.min_lessons)
     scorer = scorer_for(settings)
-    return lambda layer, bags: opinions_of(scorer(layer, bags), layer, bags)
+    return lambda layer, bags, _signals: opinions_of(scorer(layer, bags), layer, bags)
 
 
 def scorer_for(settings: FilterSettings) -> Scorer:

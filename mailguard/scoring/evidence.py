@@ -18,6 +18,8 @@ class Clue(NamedTuple):
     spam: int
     ham: int
     """How many lessons of each class hold it."""
+    starter: float
+    """The part of its weight that is the starter's."""
 
 
 class Evidence(Struct):
@@ -27,14 +29,16 @@ class Evidence(Struct):
 
     @property
     def weights(self) -> Floats:
-        return self.opinion.weights()
+        parts = self.opinion.parts()
+        return parts.of_site + parts.of_starter
 
     def clues(self, most: int | None = None) -> list[Clue]:
         """The tokens that counted, strongest first."""
-        weights = self.weights
+        parts = self.opinion.parts()
+        weights = parts.of_site + parts.of_starter
         order = (-np.abs(weights)).argsort(kind="stable")[:most]
         order = order[weights[order] != 0]
         keys = self.keys[order]
         counts = self.opinion.layer.lookup(keys)
         columns = weights[order].tolist(), counts[:, SPAM].tolist(), counts[:, HAM].tolist()
-        return list(map(Clue, self.scan.spell(keys), *columns))
+        return list(map(Clue, self.scan.spell(keys), *columns, parts.of_starter[order].tolist()))

@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailguard.message.features.tokens import Keys
-from mailguard.scoring.table import COLUMNS, Block, Counts, Table, sum_blocks
+from mailguard.scoring.table import COLUMNS, SPAM, Block, Counts, Table, sum_blocks
+
+# Stored lessons hold this key. A tokenizer that gives their passage another must have both looked up.
+PRESUMED_KEY = 0x059730FC65FDA588
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,11 @@ class Layer:
 
     def words(self) -> Block:
         return sum_blocks(table.block() for table in self.tables)
+
+    @cached_property
+    def presumed_spam(self) -> int:
+        """How many of its spam lessons the daemon presumed from passing mail."""
+        return int(self.lookup(np.array([PRESUMED_KEY], np.uint64))[0, SPAM]) if self.spam else 0
 
     @cached_property
     def totals(self) -> NDArray[np.int64]:

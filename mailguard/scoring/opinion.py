@@ -1,11 +1,12 @@
 """What a layer makes of one message, whichever scorer it used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct, structs
 
+from mailguard.core.verdict import RuleCode
 from mailguard.message.features.tokens import Bags
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats, Scores, log_odds_of, logistic
@@ -18,34 +19,48 @@ class Term(NamedTuple):
     weight: float
 
 
-class Opinion(Struct, frozen=True):
-    """The start, the weights and the terms add up to the score's log-odds."""
+class Parts(NamedTuple):
+    """They add up to a score's log-odds, and are towards spam if positive."""
 
+    start: float
+    """Before any token."""
+    of_site: Floats
+    """Each token's pull by the lessons."""
+    of_starter: Floats
+    signals: Mapping[str, float] = {}
+    """These are the starter's too."""
+    terms: tuple[Term, ...] = ()
+
+
+class Opinion(Struct, frozen=True):
     layer: Layer
     score: float
-    start: float
-    """The log-odds before any token."""
-    weights: Callable[[], Floats]
-    """Works out each token's pull in log-odds, which only an explanation needs."""
-    doubt: float = 0.0
-    """How much of the log-odds may be owed to the message's being unlike the lessons."""
-    rule: str = "score"
-    terms: tuple[Term, ...] = ()
+    work_out_parts: Callable[[], Parts]
+    """Only an explanation needs them."""
+    rule: str = RuleCode.SCORE
+    added: tuple[Term, ...] = ()
     is_repeat: bool = False
     """The message is all but one of the lessons."""
 
+    def parts(self) -> Parts:
+        parts = self.work_out_parts()
+        return parts._replace(terms=parts.terms + self.added)
+
     def plus(self, term: Term) -> "Opinion":
         """The one way for other evidence to join the log-odds, so that `explain` shows it."""
-        return structs.replace(
-            self, score=logistic(log_odds_of(self.score) + term.weight), terms=(*self.terms, term)
-        )
+        score = logistic(log_odds_of(self.score) + term.weight)
+        return structs.replace(self, score=score, added=(*self.added, term))
 
 
-Judge = Callable[[Layer, Bags], list[Opinion]]
+Judge = Callable[[Layer, Bags, Sequence[Sequence[str]]], list[Opinion]]
+"""It is given each message's signals too."""
 
 
 def opinions_of(scores: Scores, layer: Layer, bags: Bags) -> list[Opinion]:
+    def parts(span: slice) -> Parts:
+        return Parts(scores.start, scores.weights[span], 0 * scores.weights[span])
+
     return [
-        Opinion(layer, score, scores.start, partial(scores.weights.__getitem__, span))
+        Opinion(layer, score, partial(parts, span))
         for score, span in zip(scores.scores.tolist(), bags.spans(), strict=True)
     ]

@@ -1,171 +1,232 @@
-"""The default scorer's opinion: four views of one message, added in log-odds.
+"""The views: the ways in which the default scorer looks at one message. `blend.py` weighs them.
 
-The whole message is weighed as `corrected.py` says, and that settles clear ham. For other mail, three parts
-are heard again: the opening, which a reader sees first; the strongest of the well tried tokens, apart from
-the many weak ones; and the particular tokens, apart from what all spam shares. All read the same counts, so
-they add nothing to the store, and each is a sum over tokens.
+All read the same counts, so they add nothing to the store. Most are a sum over tokens, which `explain` can
+then list. L, h and c are a token's log-odds, say and correction, as in `corrected.py`.
 """
 
 import math
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from numpy.typing import NDArray
 
-from mailguard.message.features.tokens import Bags
-from mailguard.scoring import corrected, familiarity
+from mailguard.message.features.tokens import PAIRED_WORDS, Bags, Indexes, Keys, pair_keys
+from mailguard.scoring import corrected, starter
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.opinion import Opinion, Term
-from mailguard.scoring.scores import Floats, logistic
-from mailguard.scoring.sums import (
-    CORRECTIONS,
-    IN_SPAM,
-    KNOWN,
-    ODDS,
-    PARTICULAR_CORRECTIONS,
-    SAY,
-    STRONG_ODDS,
-    Details,
-    Tally,
-)
+from mailguard.scoring.scores import Floats
+from mailguard.scoring.starter import StarterWords
+from mailguard.scoring.table import CORRECTION, HAM, SPAM
 
-CLEAR_HAM = -6.0
-
-WHOLE, OPENING, STRONGEST, PARTICULAR = 0.61, 0.12, 0.31, 0.67
-OWN_WORDS = -7.7
-"""For the share of the opening that only ham has used: the site's names and its trade."""
-LEAST_OPENING = -1.2
-"""A spammer can put any good words in front."""
+OPENING_WORDS, WINDOW_WORDS = 40, 60
+EVERYDAY_LESSONS = 5000
+"""The starter's everyday mail counts as so many ham lessons, or as many as the site has if that is more."""
+_RARELY_EVERYDAY = 0.001
+# A token is particular unless more spam lessons hold it than both this share and this number.
+_COMMON_SHARE, _COMMON_LESSONS = 0.02, 25
+_TRIED_LESSONS = 4
 # Added to the divisors, so that a few tokens, or only weak ones, say little.
-SILENT_TOKENS, SILENT_STRENGTH = 5, 200.0
-INTERCEPT, SCARCE_SPAM, SCARCE_HAM = 1.35, 0.87, 0.62
-
-REPEAT_SHARE = 0.97
-"""With this share of its tokens in one class, a message is all but a lesson. Its step has settled the whole
-view, so the others may not weaken that one, and a correction always mends the message that it was made on."""
-
-PLAIN_SPAM = math.log(9)
-PADDED_TOKENS = 300
-# Good mail, too, can begin like spam, and more often to a young model.
-HANDICAP, YOUNG_HANDICAP = 2.6, 4.4
-# Padding shows as words that only ham has used, after an opening without them.
-PADDING, MOST_PADDING, OWN_OPENING = 21.0, 0.15, -64.0
-PAST_PLAIN = 0.3
-"""An opening alone makes mail only just spam, so that it is not refused for so little."""
+_SILENT_TOKENS, _SILENT_STRENGTH = 5, 200.0
+# The lessons of its rarer class at which a site is half mature, and half out of its youth.
+_MATURE_LESSONS, _YOUNG_LESSONS = 170, 20
+_MOST_SPAM_FITTED = 2500
+"""The blend was fitted on no larger site, so it must not guess at one."""
+_SAY, _ODDS, _CORRECTIONS = range(3)
 
 
-class Factors(Struct, frozen=True):
-    """What turns the rows of a `Tally` into one message's log-odds."""
-
-    whole: float = 0.0
-    opening: float = 0.0
-    own_words: float = 0.0
-    strongest: float = 0.0
-    particular: float = 0.0
+class View(NamedTuple):
+    value: float
+    by_token: Callable[[], Floats] | None = None
+    """Works out the parts of which `value` is the sum, which only an explanation needs."""
 
 
-_WHOLE_ALONE, _OPENING_ALONE = Factors(whole=1.0), Factors(opening=1.0)
+class Reading:
+    """One message, as a layer of lessons and the starter know it. Each public property is a `View`."""
+
+    def __init__(self, layer: Layer, keys: Keys, uses: Indexes, words: Keys, counts: Floats, general: Floats):
+        """`counts` and `general` are the layer's and the starter's columns, for each of the keys."""
+        self.layer, self.words, self.size = layer, words, len(keys)
+        self._keys, self._uses, self._general = keys, uses, general
+        self._spam, self._ham, self._corrections = counts[SPAM], counts[HAM], counts[CORRECTION]
+        self._rows = self._weighed(*corrected.odds_and_say(self._spam, self._ham, layer.spam, layer.ham))
+        self.lessons = min(layer.spam, layer.ham)
+
+    # The site, whatever the message.
+
+    @property
+    def base(self) -> View:
+        return View(1.0)
+
+    @property
+    def youth(self) -> View:
+        return View(_YOUNG_LESSONS / (self.lessons + _YOUNG_LESSONS))
+
+    @property
+    def spam_lessons(self) -> View:
+        return View(math.log1p(min(self.layer.spam, _MOST_SPAM_FITTED)))
+
+    @property
+    def more_spam(self) -> View:
+        return View(max(self._imbalance, 0))
+
+    @property
+    def more_ham(self) -> View:
+        return View(max(-self._imbalance, 0))
+
+    @property
+    def _imbalance(self) -> float:
+        return math.log(corrected.class_ratio(self.layer.spam, self.layer.ham))
+
+    # By the site's lessons.
+
+    @cached_property
+    def whole(self) -> View:
+        return _corrected(self._rows, None)
+
+    @cached_property
+    def opening(self) -> View:
+        """What a reader sees first, as a message of its own."""
+        return _corrected(self._rows, self._in_opening)
+
+    @property
+    def window(self) -> View:
+        """The stretch that is most like spam, which padding around it does not change."""
+        return _corrected(self._rows, self._in_window)
+
+    @property
+    def particular(self) -> View:
+        """The corrections of the tokens that few spam lessons hold. To a young site, that is all of them."""
+        is_particular = self._spam <= np.float32(max(_COMMON_SHARE * self.layer.spam, _COMMON_LESSONS))
+        say, _, _ = (self._rows @ is_particular).tolist()
+        scale = corrected.scales(say)[0] * self.lessons / (self.lessons + _MATURE_LESSONS)
+        return _sum_of(self._rows[_CORRECTIONS], is_particular, scale)
+
+    @property
+    def only_in_ham(self) -> View:
+        """The share of tokens that only ham has used: the site's names and its trade."""
+        return View(np.count_nonzero(self._ham[self._spam == 0]) / len(self._keys))
+
+    @property
+    def in_spam(self) -> View:
+        return View(np.count_nonzero(self._spam) / len(self._keys))
+
+    @property
+    def in_ham(self) -> View:
+        return View(np.count_nonzero(self._ham) / len(self._keys))
+
+    # By the site's lessons, with the starter's everyday mail among the ham. A site's spam imitates such
+    # mail, so without this a real receipt would be spam for the words that it shares with the fakes.
+
+    @property
+    def opening_beside_everyday(self) -> View:
+        return _corrected(self._weighed(*self._beside_everyday[:2]), self._in_opening)
+
+    @property
+    def strongest_beside_everyday(self) -> View:
+        """The mean L of the well tried tokens, weighted by L ** 4."""
+        odds, _, ham = self._beside_everyday
+        strength = np.square(np.square(odds))
+        strength *= self._spam + ham >= _TRIED_LESSONS
+        return _sum_of(odds, strength, 1 / (float(strength.sum()) + _SILENT_STRENGTH))
+
+    @property
+    def text_beside_everyday(self) -> View:
+        """The mean L of the words and pairs, by the site's spam against everyday mail alone."""
+        lessons = self.layer.spam + 10
+        smoothing = 0.5 / lessons + _RARELY_EVERYDAY / 2
+        odds = np.log((self._spam / lessons + smoothing) / (self._general[starter.EVERYDAY] + smoothing))
+        say = (1 + np.abs(odds)) ** 1.5 * self._in_text
+        return _sum_of(odds, say, 1 / (float(say.sum()) + corrected.SILENT_SAY))
+
+    @property
+    def uncommon_corrections(self) -> View:
+        """The corrections of the words and pairs that everyday mail hardly uses."""
+        scale = corrected.scales(float(self._rows[_SAY] @ self._in_text))[0]
+        return _sum_of(self._rows[_CORRECTIONS], self._is_uncommon, scale)
+
+    @property
+    def likeness_to_ham(self) -> View:
+        """It nears 1 as the text nears a ham lesson's, and is squared so that chance overlaps say little."""
+        shared = np.count_nonzero(self._ham[self._is_uncommon & (self._spam == 0)])
+        return View((shared / (np.count_nonzero(self._is_uncommon) + _SILENT_TOKENS)) ** 2)
+
+    # By the starter alone.
+
+    @cached_property
+    def starters_words(self) -> View:
+        pulls = self._general[starter.PULL]
+        scale = 1 / starter.length(float(self._general[starter.SIZE].sum()))
+        return View(float(pulls.sum()) * scale, lambda: pulls * scale)
+
+    @property
+    def starters_window(self) -> View:
+        scale = 1 / starter.length(float(self._general[starter.SIZE] @ self._in_window))
+        return _sum_of(self._general[starter.PULL], self._in_window, scale)
+
+    # Which tokens a view hears: 1 for those, and 0 for the rest.
+
+    @cached_property
+    def _in_opening(self) -> Floats:
+        words = self.words[:OPENING_WORDS]
+        return self._among(np.concatenate((words, pair_keys(words))))
+
+    @cached_property
+    def _in_text(self) -> Floats:
+        return self._among(np.concatenate((self.words, pair_keys(self.words[:PAIRED_WORDS]))))
+
+    @cached_property
+    def _is_uncommon(self) -> NDArray[np.bool]:
+        return np.logical_and(self._general[starter.EVERYDAY] < _RARELY_EVERYDAY, self._in_text)
+
+    @cached_property
+    def _in_window(self) -> Floats:
+        """Of a message with more words than that. A word that is repeated counts once in all."""
+        places = self._keys.searchsorted(self.words)
+        totals = (self._rows[_ODDS] / self._uses).take(places).cumsum()
+        start = int((totals[WINDOW_WORDS:] - totals[:-WINDOW_WORDS]).argmax()) + 1
+        chosen = np.zeros(len(self._keys), np.float32)
+        chosen[places[start : start + WINDOW_WORDS]] = 1
+        return chosen
+
+    def _among(self, wanted: Keys) -> Floats:
+        """Two words on either side of the end of a part are no pair, and so not among the keys."""
+        places = self._keys.searchsorted(wanted)
+        chosen = np.zeros(len(self._keys), np.float32)
+        chosen[places[self._keys.take(places, mode="clip") == wanted]] = 1
+        return chosen
+
+    @cached_property
+    def _beside_everyday(self) -> tuple[Floats, Floats, Floats]:
+        """L, h and the count in ham."""
+        added = max(EVERYDAY_LESSONS, self.layer.ham)
+        ham = self._general[starter.EVERYDAY] * np.float32(added) + self._ham
+        return *corrected.odds_and_say(self._spam, ham, self.layer.spam, self.layer.ham + added), ham
+
+    def _weighed(self, odds: Floats, say: Floats) -> Floats:
+        """The rows h, h * L and h * c."""
+        return np.array((say, odds * say, self._corrections * say))
 
 
-def opinions(layer: Layer, bags: Bags) -> list[Opinion]:
-    tally = Tally(layer, bags)
-    start, closer = corrected.starting_log_odds(layer.spam, layer.ham), _CloserLook(tally)
-    log_odds = [corrected.log_odds(*sums) for sums in tally.sums]
+def readings(layer: Layer, bags: Bags, words: StarterWords) -> list[Reading]:
+    counts, general = layer.lookup(bags.keys).T.astype(np.float32, order="C"), words.lookup(bags.keys).T
     return [
-        Opinion(layer, logistic(start + whole), start, partial(_weights, tally, number, _WHOLE_ALONE))
-        if start + whole < CLEAR_HAM and opening <= 0
-        else closer.opinion(number, start, whole, opening)
-        for number, (whole, opening) in enumerate(zip(log_odds, log_odds[len(bags) :], strict=False))
+        Reading(layer, bags.keys[span], bags.uses[span], in_order, counts[:, span], general[:, span])
+        for span, in_order in zip(bags.spans(), bags.words, strict=True)
     ]
 
 
-class _CloserLook:
-    def __init__(self, tally: Tally) -> None:
-        self._tally, layer = tally, tally.layer
-        self._maturity, self._scarcity = familiarity.maturity(layer), familiarity.scarcity(layer)
-        # It undoes the lean towards whichever class has far more lessons.
-        few_spam = math.log(max(1 / corrected.class_ratio(layer.spam, layer.ham), 1))
-        self._start = INTERCEPT + SCARCE_SPAM * few_spam - SCARCE_HAM * self._scarcity
+def _corrected(rows: Floats, chosen: Floats | None) -> View:
+    """The log-odds that `corrected.py` gives these tokens, without its starting point."""
+    say, odds, corrections = (rows.sum(axis=1) if chosen is None else rows @ chosen).tolist()
+    for_corrections, for_odds = corrected.scales(say)
 
-    @cached_property
-    def _in_new_forms(self) -> set[int]:
-        return familiarity.in_new_forms(self._tally)
+    def by_token() -> Floats:
+        weights: Floats = rows[_CORRECTIONS] * for_corrections + rows[_ODDS] * for_odds
+        return weights if chosen is None else weights * chosen
 
-    def opinion(self, number: int, own_start: float, of_whole: float, of_opening: float) -> Opinion:
-        """`own_start` is that of the whole view, where it stands alone."""
-        tally, start = self._tally, self._start
-        whole, opening = tally.details(number), tally.details(tally.messages + number)
-        factors, log_odds = self._blend(whole, opening, of_whole, of_opening)
-        alone, doubt = own_start + of_whole, 0.0
-        is_repeat = (whole.in_spam if alone > 0 else whole.in_ham) >= REPEAT_SHARE * whole.tokens
-        if is_repeat:
-            if (alone > log_odds) == (alone > 0):
-                factors, start, log_odds = _WHOLE_ALONE, own_start, alone
-        else:
-            novelty, no_echo = familiarity.doubts(whole, opening, self._maturity, self._scarcity)
-            doubt = novelty + no_echo
-            if number in self._in_new_forms:
-                doubt = max(doubt, log_odds - self._apart_from_form(number) + familiarity.FORM_DOUBT)
-            elif log_odds < PLAIN_SPAM and of_opening > 0 and whole.tokens > PADDED_TOKENS:
-                excess = start + of_opening + self._padding(whole, opening) - novelty - PLAIN_SPAM
-                if excess > 0:
-                    return self._by_opening(number, of_opening, excess)
-        weights = partial(_weights, tally, number, factors)
-        return Opinion(tally.layer, logistic(log_odds), start, weights, doubt, "score", (), is_repeat)
-
-    def _blend(
-        self, whole: Details, opening: Details, of_whole: float, of_opening: float
-    ) -> tuple[Factors, float]:
-        own_words = OWN_WORDS * self._maturity / (opening.tokens + SILENT_TOKENS)
-        strongest = STRONGEST / (whole.strength + SILENT_STRENGTH)
-        particular = PARTICULAR * self._maturity * corrected.scales(whole.particular_say)[0]
-        from_opening = OPENING * of_opening + own_words * opening.only_in_ham
-        kept = LEAST_OPENING / min(from_opening, LEAST_OPENING)
-        return Factors(WHOLE, OPENING * kept, own_words * kept, strongest, particular), (
-            self._start
-            + WHOLE * of_whole
-            + from_opening * kept
-            + strongest * whole.strong_odds
-            + particular * whole.particular_corrections
-        )
-
-    def _apart_from_form(self, number: int) -> float:
-        """The log-odds without the tokens that much spam has, as those may have come with the form."""
-        tally = self._tally
-        span = tally.span(number)
-        sums = tally.rows[:, span].sum(axis=1, where=tally.is_particular[span])
-        return self._start + corrected.log_odds(*sums.tolist())
-
-    def _padding(self, whole: Details, opening: Details) -> float:
-        """What to add to the opening's log-odds, to judge by it alone."""
-        return (
-            PADDING * min(whole.only_in_ham / whole.tokens, MOST_PADDING)
-            + OWN_OPENING * opening.only_in_ham / (opening.tokens + SILENT_TOKENS)
-            - HANDICAP
-            - YOUNG_HANDICAP * (1 - self._maturity)
-        )
-
-    def _by_opening(self, number: int, of_opening: float, excess: float) -> Opinion:
-        log_odds = PLAIN_SPAM + PAST_PLAIN * math.log1p(excess)
-        caution = Term("judged by its opening alone", log_odds - self._start - of_opening)
-        weights = partial(_weights, self._tally, number, _OPENING_ALONE)
-        return Opinion(self._tally.layer, logistic(log_odds), self._start, weights, 0, "opening", (caution,))
+    return View(corrections * for_corrections + odds * for_odds, by_token)
 
 
-def _weights(tally: Tally, number: int, factors: Factors) -> Floats:
-    """A message's log-odds, token by token."""
-
-    def pulls(bag: int, factor: float) -> tuple[slice, Floats]:
-        span, (for_corrections, for_odds) = tally.span(bag), corrected.scales(tally.sums[bag][SAY])
-        corrections, odds = tally.rows[CORRECTIONS, span], tally.rows[ODDS, span]
-        return span, corrections * (factor * for_corrections) + odds * (factor * for_odds)
-
-    whole, weights = pulls(number, factors.whole)
-    if factors is not _WHOLE_ALONE:
-        opening, its_weights = pulls(tally.messages + number, factors.opening)
-        rows = tally.detail_rows
-        its_weights += (rows[KNOWN, opening] - rows[IN_SPAM, opening]) * factors.own_words
-        np.add.at(weights, tally.keys[whole].searchsorted(tally.keys[opening]), its_weights)
-        weights += rows[STRONG_ODDS, whole] * factors.strongest
-        weights += rows[PARTICULAR_CORRECTIONS, whole] * factors.particular
-    return weights
+def _sum_of(values: Floats, weights: Floats | NDArray[np.bool], scale: float) -> View:
+    return View(float(values @ weights) * scale, lambda: values * weights * scale)

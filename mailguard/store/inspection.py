@@ -22,7 +22,6 @@ from mailguard.store.follower import catch_up
 from mailguard.store.lessons import CATEGORY_PREFIX, SITE, USER_PREFIX
 from mailguard.store.origins import LessonOrigin, next_steps, origins, taking_over_steps
 from mailguard.store.personal import PersonalLayers
-from mailguard.store.presumed import presumed_spam
 from mailguard.store.publish import publish
 from mailguard.store.snapshot import Snapshot
 from mailguard.store.spellings import is_common
@@ -72,7 +71,7 @@ def summarise(config: Config) -> Summary:
         site, own = _site_in(snapshot, config), snapshot.layer(SITE)
         summary.agreed_spam, summary.agreed_ham = site.spam - own.spam, site.ham - own.ham
         summary.origins = origins(store)
-        summary.next_steps = taking_over_steps(config, site.spam, presumed_spam(own))
+        summary.next_steps = taking_over_steps(config, site.spam, own.presumed_spam)
         summary.spam, summary.ham, summary.words = site.spam, site.ham, site.size
         summary.stale = store.lessons.stale().total()
         summary.spam_needed, summary.ham_needed = max(least - site.spam, 0), max(least - site.ham, 0)

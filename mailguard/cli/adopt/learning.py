@@ -7,7 +7,7 @@ from mailguard.cli.adopt.reading import Specimen
 from mailguard.core.faults import log_skipped, together_or_alone
 from mailguard.core.verdict import Label, Verdict
 from mailguard.filter.model import Model
-from mailguard.filter.word_score import WordScore, verdict_of, with_doubt
+from mailguard.filter.word_score import verdict_of
 from mailguard.learning.training.trainer import LearnResult, Teaching, Trainer
 from mailguard.message.features.tokens import Bags, Scan
 from mailguard.store.lessons import SITE, chunks
@@ -48,8 +48,8 @@ def try_on(trainer: Trainer, specimens: Sequence[Specimen]) -> Trial:
         )
         for specimen, bag in zip(some, bags, strict=True):
             if bag:
-                words = with_doubt(WordScore.of(model.site_opinions(bag)[0]), config.filter)
-                trial[specimen.label, verdict_of(words.score, config.filter)] += 1
+                [opinion] = model.site_opinions(bag, [specimen.material.signals])
+                trial[specimen.label, verdict_of(opinion.score, config.filter)] += 1
     return trial
 
 

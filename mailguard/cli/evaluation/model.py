@@ -74,8 +74,6 @@ class _Class:
 class Result(NamedTuple):
     labelled: LabelledMail
     decision: Decision
-    proven: float
-    """The highest cutoff at which it would be spam. For unfamiliar mail, that is not its score."""
 
 
 class ScratchModel:
@@ -134,13 +132,12 @@ class ScratchModel:
             self._census = self._census or self._scorer.take_census(layer)
             [opinion] = opinions_of(self._scorer.score_with(self._census, layer, bag), layer, bag)
         else:
-            [opinion] = self._judge(layer, bag)
+            [opinion] = self._judge(layer, bag, [labelled.signals])
         if self._meaning:
             opinion = self._meaning.heard(opinion, labelled.embedding)
         words = WordScore.of(opinion)
         decision = decide(labelled.results, words, Policy(self._settings), _NO_ENVELOPE)
-        is_outright = any(result.rule == decision.rule for result in labelled.results)
-        return Result(labelled, decision, decision.score if is_outright else words.proven)
+        return Result(labelled, decision)
 
 
 def _lesson(labelled: LabelledMail, number: int = 0) -> Lesson:

@@ -43,7 +43,7 @@ class Replay:
         for at, labelled in enumerate(stream):
             results.append(model.judge(labelled))
             if at >= self.delay:
-                due, decision, _ = results[at - self.delay]
+                due, decision = results[at - self.delay]
                 if not self.mistakes_only or decision.verdict != ("spam" if due.is_spam else "ham"):
                     model.teach(due)
         return results

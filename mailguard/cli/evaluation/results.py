@@ -110,7 +110,9 @@ def _percent(part: int, whole: int) -> float | None:
 
 
 def _suggestions(judged: list[Result]) -> list[Suggestion]:
-    ranking = Ranking([result.labelled.is_spam for result in judged], [result.proven for result in judged])
+    ranking = Ranking(
+        [result.labelled.is_spam for result in judged], [result.decision.score for result in judged]
+    )
     # A share that comes to less than one message cannot be measured.
     losses = [loss for loss in HAM_LOSSES if not loss or len(ranking.ham) >= math.ceil(100 / loss)]
     return [

@@ -33,6 +33,7 @@ class LabelledMail:
     results: Results
     """Of the content checks. The site's lists would hide how well words do."""
     bag: Bags
+    signals: list[str]
     embedding: bytes = b""
     """If there is a semantic model."""
 
@@ -56,7 +57,12 @@ def _read(config: Config, batch: list[tuple[bool, Message]]) -> list[tuple[Label
     return [
         (
             LabelledMail(
-                read.source, is_spam, message.digest, [*chain(*own.results.values())], bags.only(span)
+                read.source,
+                is_spam,
+                message.digest,
+                [*chain(*own.results.values())],
+                bags.only(span),
+                own.signals,
             ),
             own.passages,
         )

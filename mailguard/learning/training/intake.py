@@ -42,6 +42,8 @@ class Material:
     """mailguard wrote it. It may quote spam, so it is never learned."""
     name: str = field(default="", compare=False)
     """Where it was read, for the log."""
+    signals: Sequence[str] = field(default=(), compare=False)
+    """They are not learned, but `adopt` judges the mail that it held back."""
 
     @classmethod
     def of(cls, raw: bytes, config: Config, name: str = "") -> "Material":
@@ -51,11 +53,14 @@ class Material:
     def of_stored(cls, message: ParsedMessage, config: Config, name: str = "") -> "Material":
         """For mail from a mailbox or a file, where only the headers tell what the checks found."""
         results = stored_results(message, config)
-        passages = evidence_of(message).passages
+        evidence = evidence_of(message)
+        passages = evidence.passages
         passages += (*result_passages(results), *sender_of(message, results).passages())
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
         our_header = message.named.get(b"x-mailguard", b"")
-        return cls(digest or message.digest, passages, is_notice=is_notice(our_header), name=name)
+        return cls(
+            digest or message.digest, passages, FEATURES, is_notice(our_header), name, evidence.signals
+        )
 
 
 class Intake:

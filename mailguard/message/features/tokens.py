@@ -15,7 +15,7 @@ from itertools import accumulate, chain, pairwise
 from operator import itemgetter
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from mailguard.core.memo import Memo
@@ -23,8 +23,6 @@ from mailguard.message.features.headers import BODY, IS_EVIDENCE, Passage
 
 MAX_WORD_BYTES = 60
 PAIRED_WORDS = 400
-OPENING_WORDS = 40
-"""Of the subject and the text after it. They make no keys of their own, so this is not part of the format."""
 
 Keys = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
@@ -40,7 +38,6 @@ _BASE = 0x9FB21C651E98DF25
 _PAIRER, _SCRAMBLER, _HALF = (np.array(n, np.uint64) for n in (_BASE, 0x9E3779B97F4A7C15, 32))
 _LONGEST = np.array(MAX_WORD_BYTES)
 _PLACE, _TEXT = itemgetter(0), itemgetter(1)
-_OPENING, _NO_OPENINGS = np.arange(OPENING_WORDS), np.empty((0, 0), np.uint64)
 _IS_UPPER, _IS_LOWER = (
     np.array([test(bytes([code])) for code in range(256)]) for test in (bytes.isupper, bytes.islower)
 )
@@ -52,8 +49,8 @@ class Bags(Struct):
     keys: Keys
     uses: Indexes
     bounds: Indexes
-    openings: Keys = field(default_factory=lambda: _NO_OPENINGS)
-    """A row for each message: its first words and their pairs, sorted, with zeros for any that it lacks."""
+    words: list[Keys] = []
+    """For each message, the keys of its subject's and its text's words, in reading order."""
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -63,7 +60,7 @@ class Bags(Struct):
 
     def only(self, span: slice) -> "Bags":
         bounds, number = np.array([0, span.stop - span.start]), self.bounds.searchsorted(span.start)
-        return Bags(self.keys[span], self.uses[span], bounds, self.openings[number : number + 1])
+        return Bags(self.keys[span], self.uses[span], bounds, self.words[number : number + 1])
 
 
 class Scan:
@@ -139,21 +136,8 @@ class Scan:
         firsts = is_first.nonzero()[0]
         distinct = firsts[:-1]
         uses = firsts[1:] - distinct
-        return Bags(keys.take(distinct), uses, firsts.searchsorted(bounds), self._openings(first_word))
-
-    def _openings(self, first_word: Indexes) -> Keys:
-        if not len(body_words := self._in_body.nonzero()[0]):
-            return np.zeros((len(first_word) - 1, 1), np.uint64)
-        firsts = body_words.searchsorted(first_word)[:, None]
-        ranks = firsts[:-1] + _OPENING
-        # A short message's row runs on into the next message.
-        is_own, chosen = ranks < firsts[1:], body_words.take(ranks, mode="clip")
-        words = self._word_keys.take(chosen)
-        pairs = words[:, :-1] * _PAIRER + words[:, 1:]
-        pairs *= (is_own & self._ends_pair.take(chosen))[:, 1:]
-        rows = np.concatenate((words * is_own, pairs), axis=1)
-        rows.sort()
-        return rows
+        words = [self._word_keys[a:b][self._in_body[a:b]] for a, b in pairwise(offsets[1])]
+        return Bags(keys.take(distinct), uses, firsts.searchsorted(bounds), words)
 
     @property
     def word_keys(self) -> Keys:
@@ -199,6 +183,11 @@ class Scan:
         """Every token by its key: the words in reading order, then the other kinds."""
         keys = np.concatenate((self._word_keys, self._cased_keys, self._pair_keys, self._place_keys))
         return dict(zip(keys.tolist(), self.spell(keys), strict=True))
+
+
+def pair_keys(words: Keys) -> Keys:
+    """The key that each two neighbours among these words have as a pair."""
+    return words[:-1] * _PAIRER + words[1:]
 
 
 def place_keys(places: Sequence[bytes]) -> Keys:

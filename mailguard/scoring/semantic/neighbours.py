@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 from numpy.typing import NDArray
 
+from mailguard.core.verdict import RuleCode
 from mailguard.scoring.opinion import Opinion, Term
 from mailguard.scoring.scores import log_odds_of
 
@@ -19,7 +19,6 @@ ENOUGH_LESSONS = 25
 DOUBTFUL_LOG_ODDS = 6.0
 LEAN_TO_HAM = 0.5
 """Good mail that looks like spam to the words often does so by meaning too, and would be counted twice."""
-ADDED_DOUBT = 0.3
 
 
 class Neighbour(NamedTuple):
@@ -70,7 +69,7 @@ def is_doubtful(opinion: Opinion) -> bool:
     """A message that is all but a lesson is not, so a correction always mends the one that it was made on."""
     if opinion.is_repeat or not (opinion.layer.spam and opinion.layer.ham):
         return False
-    return -DOUBTFUL_LOG_ODDS < log_odds_of(opinion.score) < DOUBTFUL_LOG_ODDS + opinion.doubt
+    return -DOUBTFUL_LOG_ODDS < log_odds_of(opinion.score) < DOUBTFUL_LOG_ODDS
 
 
 def lessons_wanted(opinion: Opinion) -> tuple[int, int]:
@@ -83,6 +82,5 @@ def weight_of(spam: Nearest, ham: Nearest) -> float:
 
 
 def with_meaning(opinion: Opinion, weight: float) -> Opinion:
-    """Whatever is strange to the site is nearest to its spam, so that proves less of unfamiliar mail."""
-    added = min(max(weight, 0), ADDED_DOUBT * opinion.doubt)
-    return structs.replace(opinion, doubt=opinion.doubt + added).plus(Term("meaning", weight))
+    """Whatever is strange to the site is nearest to its spam, so that proves nothing of unfamiliar mail."""
+    return opinion.plus(Term("meaning", min(weight, 0) if opinion.rule == RuleCode.UNFAMILIAR else weight))

@@ -1,0 +1,129 @@
+"""Signals: how a message is built, which padding and rewording do not change.
+
+They are read from the message alone, so stored mail has the same ones as at the door. None decides anything.
+The starter weighs them with the words, and rules can match them.
+"""
+
+import re
+from collections.abc import Iterator
+
+from mailguard.core.addresses import domain_of, is_within, registered_domain
+from mailguard.core.codes import CONTENT
+from mailguard.core.verdict import CheckResult
+from mailguard.message.headers.fields import decode_field
+from mailguard.message.headers.senders import addressees, from_mailboxes, reply_address
+from mailguard.message.parsed import ParsedMessage
+
+_FOUND = {name: CheckResult("signal", name) for name in CONTENT["signal"]}
+
+_FREE_MAIL = (
+    r"(?:g(?:oogle)?mail|outlook|hotmail|live|msn|yahoo|ymail|rocketmail|aol|icloud|gmx|web|mail|email|proton"
+    r"|protonmail|zoho(?:mail)?|yandex|qq|foxmail|163|126|sina|sohu|yeah|naver|daum|hanmail|rediffmail|tutanota"
+    r"|libero|seznam|wp|inbox|bk|list|rambler|consultant|accountant|usa|post)(?:\.com?)?\.[a-z]{2,3}"
+)
+_IS_FREE_MAIL = re.compile(_FREE_MAIL).fullmatch
+_FREE_MAIL_ADDRESS = re.compile(rf"@{_FREE_MAIL}\b(?![.-]\w)".encode())
+_FREE_HOSTING = re.compile(
+    r"(?:^|\.)(?:(?:web|netlify|vercel|glitch|ondigitalocean)\.(?:app|me)|(?:pages|workers|r2)\.dev|dweb\.link"
+    r"|(?:firebaseapp|appspot|herokuapp|weebly|wixsite|000webhostapp|blogspot|myftpupload|backblazeb2)\.com"
+    r"|(?:firebase)?storage\.googleapis\.com|(?:web|blob)\.core\.windows\.net|appdomain\.cloud|(?:ipfs|webflow)\.io"
+    r"|duckdns\.org|\d+)$"
+)
+_TITLE = re.compile(
+    r"(?i)\W*(?:mrs?|ms|miss|madam|sir|barr(?:ister)?|rev|sgt|capt|gen|engr|hon|sister)\b[. ]+\w"
+)
+_MESSAGE_ID = re.compile(rb"<[^@<>\s]+@([^@<>\s]+)>")
+_CHEAP_DOMAIN = re.compile(
+    r"\.(?:icu|xyz|top|club|site|online|buzz|cf|ga|ml|gq|tk|work|monster|cyou|cam|rest|pw|bar|sbs|cfd|click"
+    r"|quest|bond|lol)$"
+)
+_OLD_MAILER = re.compile(rb"Outlook Express|Outlook(?:, Build| IMO| CWS)|The Bat! \(v[12]|Foxmail [4-6]")
+_OLD_DATE = re.compile(rb" (?:199|200)\d ")
+_REPLY = re.compile(r"(?i)\s*(?:\[[^\]]{1,40}\]\s*)*re\s*:")
+_LEAVING = re.compile(r"(?i)unsub|opt-?_?out|prefer|manage|remove")
+_READ_BYTES, _READ_LINKS = 8192, 50
+
+
+def check(message: ParsedMessage) -> list[CheckResult]:
+    """There are none without an author, as there is then nothing to compare with."""
+    if not (mailboxes := from_mailboxes(message.fields)):
+        return []
+    name, author = mailboxes[0][0], mailboxes[0][1].lower()
+    recipients = [address.lower() for address in addressees(message.fields)[:20]]
+    signals = *_in_header(message, name, author, recipients), *_in_body(message, author, recipients)
+    return [_FOUND[signal] for signal in signals]
+
+
+def _in_header(message: ParsedMessage, name: str, author: str, recipients: list[str]) -> Iterator[str]:
+    named, domain = message.named, domain_of(author)
+    subject = decode_field(named.get(b"subject", b"")[:1000]).decode(errors="replace")
+    # A mailing list puts its own address in From or Reply-To, and its member's in the other.
+    list_address = named.get(b"list-post", b"").lower().decode(errors="replace")
+    if not recipients:
+        yield "no-recipient"
+    elif recipients == [author] and author not in list_address:
+        yield "to-self"
+    if _IS_FREE_MAIL(domain):
+        yield "free-mail"
+    replies_to = reply_address(named) or author
+    if replies_to != author and author not in list_address and replies_to not in (list_address, *recipients):
+        if _IS_FREE_MAIL(domain_of(replies_to)):
+            yield "reply-to-free-mail"
+        elif replies_to not in list_address and not _is_one_site(domain_of(replies_to), domain):
+            yield "reply-to-elsewhere"
+    if _TITLE.match(name):
+        yield "title-in-name"
+    shown = f"{name} {subject}".lower()
+    sites = [
+        site
+        for site in map(domain_of, recipients[:1])
+        if not (_IS_FREE_MAIL(site) or _is_one_site(site, domain))
+    ]
+    if any(site in shown for site in sites):
+        yield "recipients-domain"
+    if _REPLY.match(subject) and b"in-reply-to" not in named and b"references" not in named:
+        yield "false-reply"
+    if len(words := subject.rpartition("]")[2]) >= 8 and words.isupper() and words.isascii():
+        yield "capitals"
+    if _OLD_MAILER.search(named.get(b"x-mailer", b"")) and not _OLD_DATE.search(named.get(b"date", b"")):
+        yield "old-mailer"
+    # The receiving server gives an id of its own to a message that has none.
+    made_at = (
+        (_MESSAGE_ID.search(named.get(b"message-id", b"")) or (b"", b""))[1].lower().decode(errors="replace")
+    )
+    if not made_at or any(_is_one_site(made_at, site) for site in sites):
+        yield "odd-message-id"
+    if named.get(b"x-priority", b"").strip().startswith((b"1", b"2")):
+        yield "high-priority"
+    if _CHEAP_DOMAIN.search(domain):
+        yield "cheap-domain"
+
+
+def _in_body(message: ParsedMessage, author: str, recipients: list[str]) -> Iterator[str]:
+    named, domain = message.named, domain_of(author)
+    if b"in-reply-to" in named and b"references" in named:
+        # A thread quotes other people's addresses and links.
+        return
+    text = b" ".join([text[:_READ_BYTES] for text in message.texts[:2]]).lower()
+    known = " ".join((author, *recipients)).encode(errors="replace")
+    for found in _FREE_MAIL_ADDRESS.finditer(text):
+        if text[max(found.start() - 4, 0) : found.end()] not in known:
+            yield "free-mail-in-text"
+            break
+    list_hosts = named.get(b"list-post", b"").lower().decode(errors="replace")
+    links = [link for link in message.links[:_READ_LINKS] if link.host]
+    links = [link for link in links if not (list_hosts and registered_domain(link.host) in list_hosts)]
+    foreign = [link for link in links if not _is_one_site(link.host, domain)]
+    urls = [
+        link.url.lower().replace("%40", "@") for link in foreign if not _LEAVING.search(link.url + link.text)
+    ]
+    if any(address in url for address in recipients[:1] for url in urls):
+        yield "address-in-link"
+    if any(_FREE_HOSTING.search(link.host) for link in foreign):
+        yield "free-hosting"
+    if foreign and len(foreign) == len(links):
+        yield "links-elsewhere"
+
+
+def _is_one_site(host: str, other: str) -> bool:
+    return is_within(host, other) or registered_domain(host) == registered_domain(other)

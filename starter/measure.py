@@ -1,0 +1,81 @@
+"""The starter's figures. Each is of one source's mail, by a starter and a blend built without it."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+
+from mailguard.cli.evaluation.metrics import Ranking
+from mailguard.core.verdict import RuleCode
+from mailguard.scoring.blend import BlendedJudge
+from mailguard.scoring.layer import Layer
+from mailguard.scoring.learner import Learner, examples_in
+from starter.build import build
+from starter.sites import SITES, as_received, by_class, scarce, split, taught
+from starter.sources import STREAMS, Sample, padded
+
+_MIN_LESSONS, _CUTOFF = 25, 0.9
+
+
+def measure(mail: dict[str, list[Sample]], sources: Sequence[str]) -> None:
+    for source in sources:
+        words, blend = build({name: stream for name, stream in mail.items() if stream[0].source != source})
+        judge = BlendedJudge(blend, words, _MIN_LESSONS)
+        print(f"\nWithout {source}", flush=True)
+        for name in (name for name, its in STREAMS.items() if its == source):
+            _untaught(judge, mail[name])
+            if everyday := [sample for sample in mail[name] if sample.kind]:
+                _on_other_sites(judge, everyday, mail)
+            if name in SITES:
+                _as_a_site(judge, mail[name])
+
+
+def _untaught(judge: BlendedJudge, stream: list[Sample]) -> None:
+    groups = defaultdict(list)
+    for sample in stream:
+        groups["spam" if sample.is_spam else sample.kind or "ham"].append(sample)
+    for kind, samples in groups.items():
+        print(f"  untrained, {stream[0].stream}'s {len(samples)} {kind}: {_marked(judge, Layer(), samples)}")
+    for kind, samples in groups.items():
+        named = [judge.words.categories(sample.bag)[0] for sample in samples if not sample.is_spam]
+        if named:
+            shares = (
+                f"{name} {100 * named.count(name) / len(named):.0f}%" for name in ("newsletter", "notice")
+            )
+            print(f"  categories of its {kind}: {', '.join(shares)}")
+
+
+def _on_other_sites(judge: BlendedJudge, everyday: list[Sample], mail: dict[str, list[Sample]]) -> None:
+    for name in (name for name in SITES if STREAMS[name] != everyday[0].source):
+        earlier, later = split(mail[name])
+        chance, local = random.Random(0), by_class(later)[0]
+        received = [as_received(sample, chance.choice(local)) for sample in everyday]
+        shares = [_marked(judge, layer, some) for layer in _layers(earlier) for some in (everyday, received)]
+        print(f"  its {everyday[0].kind}s on {name}, as they are and readdressed; with scarce spam: {shares}")
+
+
+def _as_a_site(judge: BlendedJudge, stream: list[Sample]) -> None:
+    name, (earlier, later) = stream[0].stream, split(stream)
+    spam, ham = by_class(later)
+    in_front = list(padded(spam, ham or by_class(earlier)[1], random.Random(0), in_front=1))
+    for layer, how in zip(_layers(earlier), ("trained", "with scarce spam"), strict=True):
+        shares = [_marked(judge, layer, some) for some in (ham, spam, in_front)]
+        print(f"  {name} {how}: later ham, later spam, and that with its ham in front: {shares}")
+    learner, seen, scores = Learner(), set(), []
+    for sample in stream:
+        scores.append(judge(learner.layer(), sample.bag, [sample.signals])[0].score)
+        if sample.digest not in seen:
+            seen.add(sample.digest)
+            learner.learn(examples_in(sample.bag, [sample.is_spam]))
+    errors = Ranking([sample.is_spam for sample in stream], scores).error()
+    print(f"  {name} replayed, (1-ROCA)%: {errors:.3f}", flush=True)
+
+
+def _layers(lessons: list[Sample]) -> tuple[Layer, Layer]:
+    spam, ham = by_class(lessons)
+    return taught(lessons), taught([*scarce(spam, ham), *ham])
+
+
+def _marked(judge: BlendedJudge, layer: Layer, samples: Sequence[Sample]) -> str:
+    opinions = [judge(layer, sample.bag, [sample.signals])[0] for sample in samples]
+    marked = sum(it.score >= _CUTOFF and (layer.spam > 0 or it.rule == RuleCode.STARTER) for it in opinions)
+    return f"{100 * marked / max(len(samples), 1):.1f}%"
