@@ -343,7 +343,6 @@ DECISIONS = {
     "score": "Its words decided.",
     "unfamiliar": "Its words lean to spam, but it is more like everyday good mail than like the spam that "
     "was taught. Teach it, so that mail like it can be judged.",
-    "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
     "padding": "One stretch of it is plainly spam, so the good text around that is taken for padding.",
     "starter": "It is spam by general knowledge, and not by your lessons, so it is only marked.",
     "untrained": "Too little had been learned to judge it.",
@@ -378,5 +377,7 @@ DECISIONS = {
     "unfiltered": "Its recipient has chosen to have no filtering.",
     "notice": "mailguard wrote it.",
     "scoring-error": "A fault stopped it from being scored. The log has the cause.",
+    # No longer given, but a history may hold it.
+    "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
 }
 """By the code of what decided."""

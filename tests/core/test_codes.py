@@ -48,7 +48,8 @@ def test_every_reason_has_a_sentence_and_the_arguments_for_it():
 
 
 def test_every_decision_has_a_sentence():
-    assert set(DECISIONS) == set(RuleCode)
+    # A history that an earlier release wrote may hold `opening`.
+    assert set(DECISIONS) == {*RuleCode, "opening"}
     assert decision_sentence("rule:deny-all") == "Your rule deny-all decided."
 
 

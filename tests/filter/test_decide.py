@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.core.envelope import Envelope
-from mailguard.core.verdict import CheckResult
+from mailguard.core.verdict import CheckResult, RuleCode
 from mailguard.filter.decide import decide
-from mailguard.filter.word_score import WordScore
+from mailguard.filter.word_score import Limit, WordScore
 from tests.support.envelopes import envelope_of
 from tests.support.mail import sample
 from tests.support.results import results_of
@@ -106,22 +106,22 @@ def test_mail_is_untrained_until_each_class_has_25(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rules", "score", "doubt", "expected"),
+    ("rules", "score", "expected"),
     [
-        (["good-sender"], 0.95, 0, ("ham", "deliver")),
-        (["good-sender"], 0.999, 0, ("unsure", "deliver")),
-        (["good-sender"], 0.9997, 0, ("spam", "deliver")),
-        (["good-sender"], 0.9999, 4, ("spam", "quarantine")),
-        (["good-sender", "reply", "good-domain"], 0.9997, 0, ("spam", "deliver")),
-        (["good-sender"], 1, 0, ("spam", "quarantine")),
-        (["bad-sender"], 0.1, 0, ("spam", "deliver")),
-        (["bad-sender"], 0.001, 0, ("ham", "deliver")),
-        (["bad-sender"], 0.999, 0, ("spam", "reject")),
+        (["good-sender"], 0.95, ("ham", "deliver")),
+        (["good-sender"], 0.999, ("unsure", "deliver")),
+        (["good-sender"], 0.9997, ("spam", "deliver")),
+        (["good-sender"], 0.9999, ("spam", "quarantine")),
+        (["good-sender", "reply", "good-domain"], 0.9997, ("spam", "deliver")),
+        (["good-sender"], 1, ("spam", "quarantine")),
+        (["bad-sender"], 0.1, ("spam", "deliver")),
+        (["bad-sender"], 0.001, ("ham", "deliver")),
+        (["bad-sender"], 0.999, ("spam", "reject")),
     ],
 )
-def test_a_record_mends_doubtful_mail_and_gives_way_to_plain_words(rules, score, doubt, expected):
+def test_a_record_mends_doubtful_mail_and_gives_way_to_plain_words(rules, score, expected):
     results = results_of(*rules)
-    decision = decide(results, WordScore(score, 25, doubt=doubt), Policy(FilterSettings(**HARSH)), Envelope())
+    decision = decide(results, WordScore(score, 25), Policy(FilterSettings(**HARSH)), Envelope())
     assert (decision.verdict, decision.action) == expected
 
 
@@ -130,7 +130,7 @@ def test_a_record_mends_doubtful_mail_and_gives_way_to_plain_words(rules, score,
     [
         (["dmarc"], WordScore(0.5, 25), "quarantine"),
         (["dmarc"], WordScore(0.999, 24), "quarantine"),
-        (["dmarc"], WordScore(0.95, 25, doubt=2), "quarantine"),
+        (["dmarc"], WordScore(0.95, 25, rule="starter", limit=Limit("mark", RuleCode.STARTER)), "quarantine"),
         (["dmarc"], None, "quarantine"),
         (["dmarc", "own-domain", "protected-name"], WordScore(0.5, 25), "quarantine"),
         (["dmarc"], WordScore(0.95, 25), "reject"),

@@ -9,7 +9,6 @@ import pytest
 
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
-from mailguard.core.codes import DECISIONS
 from mailguard.core.verdict import RuleCode
 from mailguard.filter.decide import decide
 from mailguard.filter.word_score import Limit, WordScore, verdict_of
@@ -20,10 +19,11 @@ MANUAL = Path(__file__).parents[2] / "docs/reference/protocols.md"
 UNSURE, SPAM = WordScore(0.85, 99), WordScore(1.0, 99)
 WORDS = {
     "self-taught": WordScore(1.0, 99, limit=Limit("mark", RuleCode.SELF_TAUGHT)),
-    "unfamiliar": WordScore(0.95, 99, doubt=2),
+    "starter": WordScore(1.0, 0, rule="starter", limit=Limit("mark", RuleCode.STARTER)),
+    "unfamiliar": WordScore(0.85, 99, rule="unfamiliar"),
     "scoring-error": None,
     "untrained": WordScore(0.5, 0),
-    "opening": WordScore(1.0, 99, rule="opening"),
+    "padding": WordScore(1.0, 99, rule="padding"),
     **dict.fromkeys(("good-sender", "correspondent", "reply", "good-domain", "score"), SPAM),
 }
 """With which each rule applies. Any other has unsure words."""
@@ -72,9 +72,8 @@ def decided(rules, words, settings=HARSH, at_most="reject", **front_end):
     return decide(results, words, policy, envelope_of("smtp", **front_end))
 
 
-def test_every_code_has_a_row_and_a_sentence():
+def test_every_code_has_a_row():
     assert [row.rule for row in ROWS if not row.rule.startswith("rule:")] == list(RuleCode)
-    assert set(DECISIONS) == set(RuleCode)
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.rule)

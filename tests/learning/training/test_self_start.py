@@ -11,8 +11,9 @@ from mailguard.learning.training.autolearn.learner import AutoLearner
 from mailguard.learning.training.correspondents import note_correspondents
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.features.tokens import Scan
+from mailguard.scoring.layer import PRESUMED_KEY
 from mailguard.store.inspection import summarise
-from mailguard.store.presumed import MARK, MARK_KEY
+from mailguard.store.presumed import MARK
 from tests.support.envelopes import envelope_of
 from tests.support.mail import GTUBE, message, sample
 from tests.support.site import Site
@@ -69,7 +70,7 @@ def site(tmp_path):
 
 
 def test_the_mark_has_the_key_that_stored_lessons_hold():
-    assert MARK_KEY in Scan([[MARK]]).bags().keys.tolist()
+    assert PRESUMED_KEY in Scan([[MARK]]).bags().keys.tolist()
 
 
 def test_a_site_trains_itself_in_balance_until_people_take_over(new_site, tmp_path):
@@ -138,7 +139,7 @@ def test_people_outrank_presumptions(site):
     site.teach(("spam", confirmed.raw))
     assert receive(site, [later, confirmed]) == 0
     spam, _, words = site.counts()
-    assert spam == 1 and MARK_KEY not in words
+    assert spam == 1 and PRESUMED_KEY not in words
 
 
 def test_copies_of_known_ham_and_a_correspondents_spam_are_refused(site):
