@@ -23,8 +23,8 @@ def measure(mail: dict[str, list[Sample]], sources: Sequence[str]) -> None:
         print(f"\nWithout {source}", flush=True)
         for name in (name for name, its in STREAMS.items() if its == source):
             _untaught(judge, mail[name])
-            if everyday := [sample for sample in mail[name] if sample.kind]:
-                _on_other_sites(judge, everyday, mail)
+            if unfamiliar := [it for it in by_class(mail[name])[1] if it.kind or name in ("turkish", "usrp")]:
+                _on_other_sites(judge, unfamiliar, mail)
             if name in SITES:
                 _as_a_site(judge, mail[name])
 
@@ -50,7 +50,9 @@ def _on_other_sites(judge: BlendedJudge, everyday: list[Sample], mail: dict[str,
         chance, local = random.Random(0), by_class(later)[0]
         received = [as_received(sample, chance.choice(local)) for sample in everyday]
         shares = [_marked(judge, layer, some) for layer in _layers(earlier) for some in (everyday, received)]
-        print(f"  its {everyday[0].kind}s on {name}, as they are and readdressed; with scarce spam: {shares}")
+        print(
+            f"  its {everyday[0].kind or 'ham'} on {name}, as they are and readdressed; with scarce spam: {shares}"
+        )
 
 
 def _as_a_site(judge: BlendedJudge, stream: list[Sample]) -> None:

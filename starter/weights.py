@@ -18,7 +18,7 @@ FAMILIAR = (
     *("base", "spam_lessons", "uncommon_corrections"),
     *("strongest_beside_everyday", "opening_beside_everyday", "text_beside_everyday"),
 )
-PADDED = ("base", "whole", "opening", "window", "only_in_ham")
+PADDED = ("base", "whole", "opening", "window", "only_in_ham", "in_thread")
 OUTRANKED = ("likeness_to_ham",)
 _SIGNALS = tuple(CONTENT["signal"])
 _ONLY_IF_PADDED = ("window", "starters_window")

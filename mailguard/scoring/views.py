@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mailguard.message.features.tokens import PAIRED_WORDS, Bags, Indexes, Keys, pair_keys
+from mailguard.message.features.tokens import PAIRED_WORDS, Bags, Indexes, Keys, pair_keys, place_keys
 from mailguard.scoring import corrected, starter
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats
@@ -32,6 +32,7 @@ _SILENT_TOKENS, _SILENT_STRENGTH = 5, 200.0
 _MATURE_LESSONS, _YOUNG_LESSONS = 170, 20
 _MOST_SPAM_FITTED = 2500
 """The blend was fitted on no larger site, so it must not guess at one."""
+[_IN_REPLY_TO] = place_keys([b"in-reply-to"])
 _SAY, _ODDS, _CORRECTIONS = range(3)
 
 
@@ -52,7 +53,7 @@ class Reading:
         self._rows = self._weighed(*corrected.odds_and_say(self._spam, self._ham, layer.spam, layer.ham))
         self.lessons = min(layer.spam, layer.ham)
 
-    # The site, whatever the message.
+    # The site, and the kind of message.
 
     @property
     def base(self) -> View:
@@ -77,6 +78,11 @@ class Reading:
     @property
     def _imbalance(self) -> float:
         return math.log(corrected.class_ratio(self.layer.spam, self.layer.ham))
+
+    @property
+    def in_thread(self) -> View:
+        """People who discuss spam quote it."""
+        return View(float(_IN_REPLY_TO in self._keys))
 
     # By the site's lessons.
 

@@ -1,4 +1,4 @@
-"""The extra views and the doubt of unfamiliar mail, on a site with enough lessons to expect familiarity."""
+"""The blend of views, on a site with enough lessons to expect familiarity."""
 
 import random
 
@@ -71,7 +71,7 @@ def test_unfamiliar_mail_is_unsure_until_it_is_taught(site, raw):
 
 def test_explain_says_why(site):
     text = mailguard("explain", "--config", site.file, "-", stdin=FOREIGN).stdout.decode()
-    assert "unlike the mail that was taught" in text and "(held back, as unfamiliar)" in text
+    assert "Rule unfamiliar" in text and "(kept near the cutoff)" in text
 
 
 def test_more_of_a_known_campaign_is_spam(site):
@@ -81,7 +81,7 @@ def test_more_of_a_known_campaign_is_spam(site):
 
 def test_padded_spam_is_marked_but_not_surely_enough_to_refuse(site):
     decision = site.judge(PADDED)
-    assert (decision.verdict, decision.rule) == ("spam", "opening") and decision.score < 0.99
+    assert (decision.verdict, decision.rule) == ("spam", "padding") and decision.score < 0.99
 
 
 def test_good_mail_that_quotes_spam_is_not_taken_for_padding(site):
@@ -91,9 +91,11 @@ def test_good_mail_that_quotes_spam_is_not_taken_for_padding(site):
 @pytest.mark.parametrize("name", CASES)
 def test_the_parts_add_up_to_the_score(site, name):
     result = site.result(CASES[name])
-    opinion = result.evidence.opinion
-    parts = [opinion.start, *(part.weight for part in (*result.evidence.clues(), *opinion.terms))]
-    assert sum(parts) == pytest.approx(log_odds_of(result.overall.score), abs=1e-3)
+    parts = result.evidence.opinion.parts()
+    weights = [part.weight for part in (*result.evidence.clues(), *parts.terms)]
+    assert parts.start + sum(weights) + sum(parts.signals.values()) == pytest.approx(
+        log_odds_of(result.overall.score), abs=1e-3
+    )
 
 
 def test_a_message_is_judged_the_same_in_any_company(site):
