@@ -11,7 +11,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from benchmarks.traffic import http_ask
@@ -196,18 +196,13 @@ PEERS: dict[str, type[Peer]] = {
 }
 
 
-def replay(
-    peer: Peer,
-    stream: Iterable[tuple[bool, Path]],
-    is_taught: Callable[[bool, float], bool] = lambda is_spam, score: True,
-) -> list[float]:
+def replay(peer: Peer, stream: Iterable[tuple[bool, Path]]) -> list[float]:
     """Score each message, then teach it."""
     scores = []
     for is_spam, path in stream:
         raw = path.read_bytes()
         scores.append(peer.score(raw))
-        if is_taught(is_spam, scores[-1]):
-            peer.learn(raw, is_spam)
+        peer.learn(raw, is_spam)
     return scores
 
 

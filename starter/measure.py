@@ -9,11 +9,13 @@ from mailguard.core.verdict import RuleCode
 from mailguard.scoring.blend import BlendedJudge
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Learner, examples_in
+from mailguard.scoring.opinion import Opinion
 from starter.build import build
 from starter.sites import SITES, as_received, by_class, scarce, split, taught
 from starter.sources import STREAMS, Sample, padded
 
 _MIN_LESSONS, _CUTOFF = 25, 0.9
+_HARSHER_CUTOFFS = 0.99, 0.999, 0.9999
 
 
 def measure(mail: dict[str, list[Sample]], sources: Sequence[str]) -> None:
@@ -62,14 +64,41 @@ def _as_a_site(judge: BlendedJudge, stream: list[Sample]) -> None:
     for layer, how in zip(_layers(earlier), ("trained", "with scarce spam"), strict=True):
         shares = [_marked(judge, layer, some) for some in (ham, spam, in_front)]
         print(f"  {name} {how}: later ham, later spam, and that with its ham in front: {shares}")
-    learner, seen, scores = Learner(), set(), []
+    _replayed(judge, stream)
+
+
+def _replayed(judge: BlendedJudge, stream: list[Sample]) -> None:
+    learner, seen, opinions = Learner(), set(), []
     for sample in stream:
-        scores.append(judge(learner.layer(), sample.bag, [sample.signals])[0].score)
+        opinions += judge(learner.layer(), sample.bag, [sample.signals])
         if sample.digest not in seen:
             seen.add(sample.digest)
             learner.learn(examples_in(sample.bag, [sample.is_spam]))
-    errors = Ranking([sample.is_spam for sample in stream], scores).error()
-    print(f"  {name} replayed, (1-ROCA)%: {errors:.3f}", flush=True)
+    labels = [sample.is_spam for sample in stream]
+    ranking = Ranking(labels, [opinion.score for opinion in opinions])
+    print(
+        f"  {stream[0].stream} replayed: (1-ROCA)% {ranking.error():.3f}, missed {ranking.spam_missed(0.1):.1f}%"
+    )
+    for cutoff in (_CUTOFF, *_HARSHER_CUTOFFS):
+        ham, spam = (
+            [
+                _passes(opinion, cutoff)
+                for opinion, is_spam in zip(opinions, labels, strict=True)
+                if is_spam == label
+            ]
+            for label in (False, True)
+        )
+        print(
+            f"    from {cutoff}: {sum(ham)} of {len(ham)} ham, {100 * sum(spam) / len(spam):.1f}% of spam",
+            flush=True,
+        )
+
+
+def _passes(opinion: Opinion, cutoff: float) -> bool:
+    """As `decide()` has it: the starter only marks, and lessons count once there are enough."""
+    if opinion.rule == RuleCode.STARTER:
+        return opinion.score >= cutoff == _CUTOFF
+    return opinion.score >= cutoff and min(opinion.layer.spam, opinion.layer.ham) >= _MIN_LESSONS
 
 
 def _layers(lessons: list[Sample]) -> tuple[Layer, Layer]:
@@ -78,6 +107,5 @@ def _layers(lessons: list[Sample]) -> tuple[Layer, Layer]:
 
 
 def _marked(judge: BlendedJudge, layer: Layer, samples: Sequence[Sample]) -> str:
-    opinions = [judge(layer, sample.bag, [sample.signals])[0] for sample in samples]
-    marked = sum(it.score >= _CUTOFF and (layer.spam > 0 or it.rule == RuleCode.STARTER) for it in opinions)
+    marked = sum(_passes(judge(layer, sample.bag, [sample.signals])[0], _CUTOFF) for sample in samples)
     return f"{100 * marked / max(len(samples), 1):.1f}%"
