@@ -10,6 +10,7 @@ from mailguard.scoring.blend import BlendedJudge
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.learner import Learner, examples_in
 from mailguard.scoring.opinion import Opinion
+from mailguard.scoring.starter import category
 from starter.build import build
 from starter.sites import SITES, as_received, by_class, scarce, split, taught
 from starter.sources import STREAMS, Sample, padded
@@ -38,7 +39,7 @@ def _untaught(judge: BlendedJudge, stream: list[Sample]) -> None:
     for kind, samples in groups.items():
         print(f"  untrained, {stream[0].stream}'s {len(samples)} {kind}: {_marked(judge, Layer(), samples)}")
     for kind, samples in groups.items():
-        named = [judge.words.categories(sample.bag)[0] for sample in samples if not sample.is_spam]
+        named = [category(judge.words.lookup(sample.bag.keys).T) for sample in samples if not sample.is_spam]
         if named:
             shares = (
                 f"{name} {100 * named.count(name) / len(named):.0f}%" for name in ("newsletter", "notice")

@@ -191,7 +191,7 @@ class Engine:
         bags = scan.bags()
         opinions = self.model.site_opinions(bags, [judging.signals for judging in judgings])
         try:
-            categories = self.model.categories(bags)
+            categories = self.model.categories(bags, opinions)
         except Exception as error:
             if len(judgings) > 1:
                 raise

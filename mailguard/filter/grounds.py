@@ -102,7 +102,7 @@ class Judged(Struct):
 
     def _excerpt(self) -> Excerpt:
         mail, message, evidence = self.mail, self.mail.message, self.evidence
-        author = authenticated_author(mail) if mail.results else ""
+        author = authenticated_author(mail)
         if self.is_private:
             return Excerpt.of(message, Kept.of_private(message, author), None)
         files = mail.attachments if message.content.files or message.content.unread else []

@@ -6,7 +6,6 @@ from mailguard.config import Config
 from mailguard.message.features.tokens import Bags
 from mailguard.scoring.choice import judge_for
 from mailguard.scoring.opinion import Opinion
-from mailguard.scoring.starter import shipped_words
 from mailguard.store.lessons import CATEGORY_PREFIX, SITE
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.snapshot import Manifest, Snapshot
@@ -16,9 +15,7 @@ class Model:
     def __init__(self, snapshot: Snapshot, config: Config) -> None:
         self._snapshot, self._judge = snapshot, judge_for(config.filter)
         self._personal = PersonalLayers(snapshot, config.people, config.store.agreement)
-        # Until the site teaches categories of its own.
-        self._general_sort = shipped_words().categories if config.filter.has_starter else _no_categories
-        self._sorter: tuple[Manifest | None, Callable[[Bags], list[str]]] = None, _no_categories
+        self._sorter: tuple[Manifest | None, Callable[[Bags], list[str]] | None] = None, None
 
     def site_opinions(self, bags: Bags, signals: Sequence[Sequence[str]]) -> list[Opinion]:
         return self._judge(self._personal.site(), bags, signals)
@@ -30,18 +27,16 @@ class Model:
             return of_site
         return self._judge(of_site.layer + own, bags.only(span), [signals])[0]
 
-    def categories(self, bags: Bags) -> list[str]:
+    def categories(self, bags: Bags, opinions: list[Opinion]) -> list[str]:
+        """The starter's, until the site teaches categories of its own."""
         manifest = self._snapshot.manifest
         if self._sorter[0] is not manifest:
-            sort: Callable[[Bags], list[str]] = self._general_sort
+            sort = None
             if names := sorted(name for name in manifest.layers if name.startswith(CATEGORY_PREFIX)):
                 from mailguard.scoring.categories import Sorter
 
                 layers = {name.removeprefix(CATEGORY_PREFIX): self._snapshot.layer(name) for name in names}
                 sort = Sorter(self._snapshot.layer(SITE), layers).sort
             self._sorter = manifest, sort
-        return self._sorter[1](bags)
-
-
-def _no_categories(bags: Bags) -> list[str]:
-    return [""] * len(bags)
+        sort_by_lessons = self._sorter[1]
+        return sort_by_lessons(bags) if sort_by_lessons else [opinion.category for opinion in opinions]

@@ -87,6 +87,7 @@ class Hearing:
 
     def __init__(self, blend: Blend, reading: Reading, signals: Sequence[str]) -> None:
         self._blend, self._reading, self._signals = blend, reading, signals
+        self._views: dict[str, View] = {}
         self._of_starter = self._answer(blend.starter) + sum([blend.signals.get(name, 0) for name in signals])
 
     def opinion(self, is_taught: bool) -> Opinion:
@@ -123,7 +124,7 @@ class Hearing:
         """None unless the message is all but a lesson."""
         reading = self._reading
         start = corrected.starting_log_odds(reading.layer.spam, reading.layer.ham)
-        alone = start + reading.whole.value
+        alone = start + self._view("whole").value
         if (reading.in_spam if alone > 0 else reading.in_ham).value < _REPEAT_SHARE:
             return None
         if SPAM < alone < of_site or of_site < alone < 0:
@@ -134,23 +135,31 @@ class Hearing:
         return sum([weight * self._value(name) for name, weight in weights.items()])
 
     def _value(self, name: str) -> float:
-        if name in (STARTER, YOUNG_STARTER):
-            return self._of_starter * self._starters_share({name: 1})
-        view: View = getattr(self._reading, name)
-        return view.value
+        if name == STARTER:
+            return self._of_starter
+        if name == YOUNG_STARTER:
+            return self._of_starter * self._view("youth").value
+        return self._view(name).value
+
+    def _view(self, name: str) -> View:
+        """Worked out once, for all the answers and their explanation."""
+        if name not in self._views:
+            self._views[name] = getattr(self._reading, name)
+        return self._views[name]
 
     def _starters_share(self, weights: Weights) -> float:
-        return weights.get(STARTER, 0) + weights.get(YOUNG_STARTER, 0) * self._reading.youth.value
+        return weights.get(STARTER, 0) + weights.get(YOUNG_STARTER, 0) * self._view("youth").value
 
     def _opinion(self, answer: _Answer, is_repeat: bool = False) -> Opinion:
         parts = partial(self._parts, answer.weights, answer.log_odds)
-        return Opinion(self._reading.layer, logistic(answer.log_odds), parts, answer.rule, (), is_repeat)
+        reading, score = self._reading, logistic(answer.log_odds)
+        return Opinion(reading.layer, score, parts, answer.rule, (), is_repeat, reading.category())
 
     def _parts(self, weights: Weights, log_odds: float) -> Parts:
         share = self._starters_share(weights)
         start, of_site, of_starter = 0.0, *np.zeros((2, self._reading.size), np.float32)
         for name, weight in self._views_in(weights, share):
-            view: View = getattr(self._reading, name)
+            view = self._view(name)
             if view.by_token:
                 by_token: Floats = of_starter if name in _STARTERS_VIEWS else of_site
                 by_token += weight * view.by_token()

@@ -41,6 +41,8 @@ class Opinion(Struct, frozen=True):
     added: tuple[Term, ...] = ()
     is_repeat: bool = False
     """The message is all but one of the lessons."""
+    category: str = ""
+    """The starter's, if it is good mail."""
 
     def parts(self) -> Parts:
         parts = self.work_out_parts()

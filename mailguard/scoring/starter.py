@@ -3,12 +3,13 @@
 It has a row of figures for each token's key, and no text. The files are mapped, so workers share them.
 """
 
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mailguard.message.features.tokens import Bags, Keys
+from mailguard.message.features.tokens import Keys
 from mailguard.scoring.scores import Floats
 
 FITTED = Path(__file__).with_name("fitted")
@@ -19,6 +20,7 @@ and its pulls to the two categories. A sum of pulls is divided by the message's 
 COLUMNS = 5
 SILENT_SIZE = 20.0
 """Added to a message's size, so that a few known words say little, as in a language that was never seen."""
+_LOW_BITS = np.array(64 - 18, np.uint64)
 _SURE_OF_CATEGORY = 0.3
 """In log-odds. Mail from a person is better left without a category."""
 
@@ -36,18 +38,20 @@ class StarterWords:
         np.save(folder / "keys.npy", self.keys)
         np.save(folder / "rows.npy", self.rows)
 
+    @cached_property
+    def _first_places(self) -> NDArray[np.int32]:
+        """For each value of the top bits, how many keys have a lower one."""
+        counts = np.bincount((self.keys >> _LOW_BITS).view(np.int64))
+        return (counts.cumsum() - counts).astype(np.int32)
+
     def lookup(self, keys: Keys) -> Floats:
-        places = self.keys.searchsorted(keys)
+        # Keys are spread evenly, so four in five come first among those with their top bits. A search for
+        # all would take twice as long.
+        places = self._first_places.take((keys >> _LOW_BITS).view(np.int64))
+        further = (self.keys.take(places) < keys).nonzero()[0]
+        places[further] = self.keys.searchsorted(keys.take(further))
         places *= self.keys.take(places) == keys
         return self.rows.take(places, axis=0)
-
-    def categories(self, bags: Bags) -> list[str]:
-        """For each message, if it is good mail: `newsletter`, `notice` or nothing."""
-        names = []
-        for sums in np.add.reduceat(self.lookup(bags.keys), bags.bounds[:-1]).tolist():
-            pull, name = max((sums[NEWSLETTER], "newsletter"), (sums[NOTICE], "notice"))
-            names.append(name if pull > _SURE_OF_CATEGORY * length(sums[SIZE]) else "")
-        return names
 
 
 NO_WORDS = StarterWords(np.array([0, 2**64 - 1], np.uint64), np.zeros((2, COLUMNS), np.float32))
@@ -56,6 +60,13 @@ NO_WORDS = StarterWords(np.array([0, 2**64 - 1], np.uint64), np.zeros((2, COLUMN
 @cache
 def shipped_words() -> StarterWords:
     return StarterWords.load(FITTED)
+
+
+def category(columns: Floats) -> str:
+    """Of a message with these tokens, if it is good mail: `newsletter`, `notice` or nothing."""
+    sums = (columns @ np.ones(columns.shape[1], np.float32)).tolist()
+    pull, name = max((sums[NEWSLETTER], "newsletter"), (sums[NOTICE], "notice"))
+    return name if pull > _SURE_OF_CATEGORY * length(sums[SIZE]) else ""
 
 
 def length(size: float) -> float:

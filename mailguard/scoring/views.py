@@ -53,6 +53,9 @@ class Reading:
         self._rows = self._weighed(*corrected.odds_and_say(self._spam, self._ham, layer.spam, layer.ham))
         self.lessons = min(layer.spam, layer.ham)
 
+    def category(self) -> str:
+        return starter.category(self._general)
+
     # The site, and the kind of message.
 
     @property
@@ -86,11 +89,11 @@ class Reading:
 
     # By the site's lessons.
 
-    @cached_property
+    @property
     def whole(self) -> View:
         return _corrected(self._rows, None)
 
-    @cached_property
+    @property
     def opening(self) -> View:
         """What a reader sees first, as a message of its own."""
         return _corrected(self._rows, self._in_opening)
@@ -159,7 +162,7 @@ class Reading:
 
     # By the starter alone.
 
-    @cached_property
+    @property
     def starters_words(self) -> View:
         pulls = self._general[starter.PULL]
         scale = 1 / starter.length(float(self._general[starter.SIZE].sum()))
@@ -197,6 +200,7 @@ class Reading:
 
     def _among(self, wanted: Keys) -> Floats:
         """Two words on either side of the end of a part are no pair, and so not among the keys."""
+        wanted.sort()  # The search is then twice as quick.
         places = self._keys.searchsorted(wanted)
         chosen = np.zeros(len(self._keys), np.float32)
         chosen[places[self._keys.take(places, mode="clip") == wanted]] = 1

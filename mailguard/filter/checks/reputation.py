@@ -30,7 +30,7 @@ class Reputation(Check):
         # Whoever steals a password must not inherit its owner's good name.
         if mail.envelope.login:
             return ()
-        if not mail.results or not any(sender := sender_of(mail.message, auth_results(mail))):
+        if not (found := auth_results(mail)) or not any(sender := sender_of(mail.message, found)):
             return ()
         has_records = SENDERS in self.site.snapshot.manifest.layers
         author = authenticated_author(mail) if has_records and sender.address else ""

@@ -41,15 +41,18 @@ _OLD_MAILER = re.compile(rb"Outlook Express|Outlook(?:, Build| IMO| CWS)|The Bat
 _OLD_DATE = re.compile(rb" (?:199|200)\d ")
 _REPLY = re.compile(r"(?i)\s*(?:\[[^\]]{1,40}\]\s*)*re\s*:")
 _LEAVING = re.compile(r"(?i)unsub|opt-?_?out|prefer|manage|remove")
+_PARTIES = frozenset((b"from", b"to", b"cc"))
 _READ_BYTES, _READ_LINKS = 8192, 50
 
 
 def check(message: ParsedMessage) -> list[CheckResult]:
     """There are none without an author, as there is then nothing to compare with."""
-    if not (mailboxes := from_mailboxes(message.fields)):
+    # One pass over the header, in place of one for the authors and one for the recipients.
+    parties = [field for field in message.fields if field[0] in _PARTIES]
+    if not (mailboxes := from_mailboxes(parties)):
         return []
     name, author = mailboxes[0][0], mailboxes[0][1].lower()
-    recipients = [address.lower() for address in addressees(message.fields)[:20]]
+    recipients = [address.lower() for address in addressees(parties)[:20]]
     signals = *_in_header(message, name, author, recipients), *_in_body(message, author, recipients)
     return [_FOUND[signal] for signal in signals]
 
@@ -126,4 +129,6 @@ def _in_body(message: ParsedMessage, author: str, recipients: list[str]) -> Iter
 
 
 def _is_one_site(host: str, other: str) -> bool:
-    return is_within(host, other) or registered_domain(host) == registered_domain(other)
+    # The list of public suffixes is slow to load and to ask, and most pairs differ in their last two labels.
+    may_be = host.rstrip(".").split(".")[-2:] == other.rstrip(".").split(".")[-2:]
+    return is_within(host, other) or (may_be and registered_domain(host) == registered_domain(other))
