@@ -76,10 +76,10 @@ class FrontEnds:
         self.mail = [with_crlf(path.read_bytes()) for _, path in later]
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, starter: bool = True) -> Iterator[None]:
         self.ports = {name: free_port() for name in ("spamd", "milter", "lmtp", "http")}
         listeners = [f"--{name}=127.0.0.1:{port}" for name, port in self.ports.items()]
-        sink, config = free_port(), {"checks": {"authentication": False}}
+        sink, config = free_port(), {"checks": {"authentication": False}, "filter": {"starter": starter}}
         with (
             server(sink, sys.executable, "-m", "benchmarks.sink", sink),
             Daemon(
@@ -93,8 +93,9 @@ class FrontEnds:
             raise RuntimeError("mailguard did not judge by words")
 
     def socket(self) -> None:
-        with self.running():
-            self._compare("Over a socket", self._spamd(), self._rspamd_http(), {"": self.mail * 3})
+        for work, starter in {"Over a socket": True, "Over a socket, without the starter": False}.items():
+            with self.running(starter):
+                self._compare(work, self._spamd(), self._rspamd_http(), {"": self.mail * 2})
 
     def protocols(self) -> None:
         long = [raw for raw in self.mail if len(raw) > LONG_BYTES]

@@ -46,7 +46,7 @@ class StarterWords:
 
     def lookup(self, keys: Keys) -> Floats:
         # Keys are spread evenly, so four in five come first among those with their top bits. A search for
-        # all would take twice as long.
+        # all would take a third longer.
         places = self._first_places.take((keys >> _LOW_BITS).view(np.int64))
         further = (self.keys.take(places) < keys).nonzero()[0]
         places[further] = self.keys.searchsorted(keys.take(further))

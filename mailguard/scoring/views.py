@@ -7,9 +7,9 @@ then list. L, h and c are a token's log-odds, say and correction, as in `correct
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from mailguard.message.features.tokens import PAIRED_WORDS, Bags, Indexes, Keys, pair_keys, place_keys
@@ -36,7 +36,7 @@ _MOST_SPAM_FITTED = 2500
 _SAY, _ODDS, _CORRECTIONS = range(3)
 
 
-class View(NamedTuple):
+class View(Struct):
     value: float
     by_token: Callable[[], Floats] | None = None
     """Works out the parts of which `value` is the sum, which only an explanation needs."""

@@ -6,6 +6,7 @@ The starter weighs them with the words, and rules can match them.
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from mailguard.core.addresses import domain_of, is_within, registered_domain
 from mailguard.core.codes import CONTENT
@@ -13,6 +14,9 @@ from mailguard.core.verdict import CheckResult
 from mailguard.message.headers.fields import decode_field
 from mailguard.message.headers.senders import addressees, from_mailboxes, reply_address
 from mailguard.message.parsed import ParsedMessage
+
+if TYPE_CHECKING:
+    from mailguard.message.links import Link
 
 _FOUND = {name: CheckResult("signal", name) for name in CONTENT["signal"]}
 
@@ -114,18 +118,21 @@ def _in_body(message: ParsedMessage, author: str, recipients: list[str]) -> Iter
             yield "free-mail-in-text"
             break
     list_hosts = named.get(b"list-post", b"").lower().decode(errors="replace")
-    links = [link for link in message.links[:_READ_LINKS] if link.host]
-    links = [link for link in links if not (list_hosts and registered_domain(link.host) in list_hosts)]
-    foreign = [link for link in links if not _is_one_site(link.host, domain)]
-    urls = [
-        link.url.lower().replace("%40", "@") for link in foreign if not _LEAVING.search(link.url + link.text)
-    ]
-    if any(address in url for address in recipients[:1] for url in urls):
+    links = message.links[:_READ_LINKS]
+    hosts = {link.host for link in links if link.host}
+    hosts = {host for host in hosts if not (list_hosts and registered_domain(host) in list_hosts)}
+    foreign = {host for host in hosts if not _is_one_site(host, domain)}
+    if recipients and any(_names(link, recipients[0]) for link in links if link.host in foreign):
         yield "address-in-link"
-    if any(_FREE_HOSTING.search(link.host) for link in foreign):
+    if any(map(_FREE_HOSTING.search, foreign)):
         yield "free-hosting"
-    if foreign and len(foreign) == len(links):
+    if foreign and foreign == hosts:
         yield "links-elsewhere"
+
+
+def _names(link: "Link", address: str) -> bool:
+    """A link for unsubscribing has reason to."""
+    return address in link.url.lower().replace("%40", "@") and not _LEAVING.search(link.url + link.text)
 
 
 def _is_one_site(host: str, other: str) -> bool:
