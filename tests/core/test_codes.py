@@ -66,4 +66,4 @@ def test_no_sentence_is_made_while_mail_is_judged(tmp_path, monkeypatch):
     for module in (reason, verdict):
         monkeypatch.setattr(module, "filled", None)
     found = site.result(message(GTUBE), "ann@example.test").checks
-    assert [result.outcome for result in found] == ["found", "deny", "all"]
+    assert [result.outcome for result in found] == ["found", "odd-message-id", "deny", "all"]

@@ -13,6 +13,7 @@ from mailguard.filter.checks.check import Check, Mail, NetworkCheck, Stage
 from mailguard.filter.checks.network import NETWORK_CHECKS
 from mailguard.filter.gateway import Gateway, Setup
 from tests.support.mail import message, sample
+from tests.support.results import without_signals
 from tests.support.site import Site
 
 
@@ -47,12 +48,12 @@ def test_a_new_check_decides_and_explains(gateway_with):
 
     engine = gateway_with(local=[check("caps", run)]).engine
     loud, quiet = (engine.judge(Mail(Envelope(), message("agenda", subject))) for subject in ("HI", "Hi"))
-    assert (loud.overall.action, loud.overall.rule, loud.checks[0].sentence) == (
+    assert (loud.overall.action, loud.overall.rule, loud.checks[-1].sentence) == (
         "reject",
         "caps",
         "It shouts.",
     )
-    assert (quiet.overall.rule, quiet.checks) == ("score", [])
+    assert (quiet.overall.rule, without_signals(quiet.checks)) == ("score", [])
 
 
 @pytest.mark.parametrize(
@@ -103,4 +104,4 @@ def test_network_checks_start_at_their_stage_and_run_side_by_side(gateway_with):
         mail.raw = message()
         return await gateway.judge(mail)
 
-    assert [one.outcome for one in asyncio.run(converse()).checks] == ["met", "met"]
+    assert [found.outcome for found in without_signals(asyncio.run(converse()).checks)] == ["met", "met"]

@@ -98,7 +98,7 @@ def test_five_points_mean_spam_and_nothing_else_does(score, cutoff):
 
 
 def test_mail_is_untrained_until_each_class_has_25(tmp_path):
-    site = Site(tmp_path).trained(24)
+    site = Site(tmp_path, filter={"starter": False}).trained(24)
     site.teach(("spam", sample("spam", 24)))
     assert (site.judge(sample("spam", 99)).verdict, site.engine.lessons_needed()) == ("untrained", (0, 1))
     site.teach(("ham", sample("ham", 24)))

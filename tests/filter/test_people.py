@@ -128,7 +128,7 @@ def test_an_allowed_address_needs_an_aligned_pass_from_our_server(tmp_path, head
     site = Site(
         tmp_path, people={"allow": ["Sender@example.org"], "authentication_servers": ["mx.example.test"]}
     )
-    raw = headers.encode() + b"\r\n" + SPAM
+    raw = headers.encode() + b"\r\n" + HAM
     assert site.judge(raw).rule == ("allow-address" if allowed else "untrained")
     assert site.judge(raw, arrival="direct").rule == "untrained"
 

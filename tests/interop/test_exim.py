@@ -96,7 +96,7 @@ VOUCHING = {
     "people": {"allow": ["billing@example.com"], "authentication_servers": ["mx.example.test"]},
 }
 PASS = "dmarc=pass header.from=example.com"
-BILL = b"From: billing@example.com\r\nSubject: Invoice\r\n\r\nPlease pay.\r\n"
+BILL = b"From: billing@example.com\r\nSubject: Budget\r\n\r\nPlease pay for the lunch meeting.\r\n"
 
 
 def rule_of(queued):

@@ -28,3 +28,8 @@ def _result(rule):
     if rule.startswith("rule:"):
         return CheckResult("rule", rule[5:], None, "rule", rule, action=rule[5:])
     return CheckResult("test", "found", None, EFFECT_OF[rule], rule)
+
+
+def without_signals(results):
+    """Made-up mail has signals, such as for its missing Message-ID, that are beside most tests' point."""
+    return [result for result in results if result.check != "signal"]

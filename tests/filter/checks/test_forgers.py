@@ -127,7 +127,10 @@ def test_a_signature_vouches_only_for_what_was_signed(daemon, kind, author, rule
 def test_a_neighbour_at_a_free_mail_host_is_a_stranger(daemon):
     signed = OUTLOOK.sign(fresh("pat@outlook.com"))
     assert rule_of(by_proxy(daemon, below(b"Reply-To: Pat@outlook.com", signed))) == "allow-address"
-    assert rule_of(by_proxy(daemon, below(b"Reply-To: thief@outlook.com", signed))) == "untrained"
+    assert rule_of(by_proxy(daemon, below(b"Reply-To: thief@outlook.com", signed))) in (
+        "untrained",
+        "starter",
+    )
 
 
 @pytest.mark.parametrize("kind", ["subject", "reply-to", "length", "plain", "whole length"])

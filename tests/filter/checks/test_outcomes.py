@@ -37,6 +37,11 @@ WORKED_OUT = {
     # Their own helpers are given the outcome, and those calls are read.
     "reputation": (),
     "meaning": (),
+    "signal": [
+        node.value.value
+        for node in ast.walk(ast.parse((ROOT / "message/checks/signal.py").read_text()))
+        if isinstance(node, ast.Yield)
+    ],
 }
 """What is not spelt out where the result is made."""
 

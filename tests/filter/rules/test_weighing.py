@@ -10,7 +10,7 @@ from mailguard.filter.model import Model
 from mailguard.store.snapshot import Snapshot
 from tests.support.mail import GTUBE, message, sample
 from tests.support.marking import verdict_fields
-from tests.support.results import results_of
+from tests.support.results import results_of, without_signals
 from tests.support.site import Site
 
 ANN, BOB = "ann@example.test", "bob@example.test"
@@ -77,7 +77,7 @@ def test_the_first_action_counts_and_every_match_is_named(tmp_path):
     site = Site(tmp_path, rules=[rule(9, "leans"), rule("ham", "a.1"), rule("reject", "b")])
     result = site.result(message(), ANN, BOB)
     assert fate(result.overall) == ("ham", "deliver", "rule:a.1")
-    assert [one.outcome for one in result.checks] == ["leans", "a.1", "b"]
+    assert [found.outcome for found in without_signals(result.checks)] == ["leans", "a.1", "b"]
     headers = dict(verdict_fields(message(), result.overall, "1"))
     assert "; rule=rule:a.1" in headers["X-Mailguard"]
     assert headers["X-Spam-Status"].endswith("tests=MAILGUARD_RULE_A_1")

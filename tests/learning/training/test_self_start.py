@@ -23,6 +23,8 @@ TRAP = "honey@example.test"
 SETTINGS = {"learning": {"traps": TRAP}, "filter": {"reject_above": 0.9}}
 FRIENDS = [f"friend@friend{n}.example" for n in range(40)]
 NUMBERS = itertools.count(1)
+UNKNOWN = 70000
+"""The number of a sample that is never taught, and that the starter alone does not take for spam."""
 
 
 def mail(label, author="", to=(TRAP,), check="none", headers="", number=None, **envelope):
@@ -77,8 +79,10 @@ def test_a_site_trains_itself_in_balance_until_people_take_over(new_site, tmp_pa
     site = with_friends(new_site(tmp_path, **SETTINGS))
     failing = [mail("spam", to=(READER,), check="fail") for _ in range(20)]
     assert receive(site, failing + [mail("spam") for _ in range(40)]) == 40
-    spam, ham = (site.engine.judge(mail(label, to=(READER,))).overall for label in ("spam", "ham"))
-    assert (spam.verdict, spam.action, ham.verdict) == ("spam", "deliver", "ham")
+    spam, ham = (
+        site.engine.judge(mail(label, to=(READER,), number=UNKNOWN)).overall for label in ("spam", "ham")
+    )
+    assert (spam.verdict, spam.rule, ham.verdict) == ("unsure", "self-taught", "ham")
     site.teach(*[("spam", sample("spam", 90000 + n)) for n in range(25)])
     assert receive(site, [mail("spam")]) == 0
     assert site.counts()[:2] == (25, 40)
@@ -149,14 +153,13 @@ def test_copies_of_known_ham_and_a_correspondents_spam_are_refused(site):
     assert receive(site, [mail("spam"), from_friend(FRIENDS[0])]) == 2
 
 
-def test_poison_that_gets_in_cannot_lose_mail(site):
+def test_poison_that_gets_in_cannot_have_mail_marked(site):
     # These words now stand for good mail of a kind that no correspondent sends.
     assert receive(site, [mail("spam") for _ in range(40)]) == 40
-    real, unproven = (
-        site.engine.judge(mail("spam", to=(READER,), check=its)).overall for its in ("pass", "none")
-    )
-    assert (real.verdict, real.rule, real.action) == ("unsure", "self-taught", "deliver") and real.points < 5
-    assert (unproven.verdict, unproven.action, unproven.points) == ("spam", "deliver", 5)
+    for check in ("pass", "none"):
+        good = site.engine.judge(mail("spam", to=(READER,), check=check, number=UNKNOWN)).overall
+        assert (good.verdict, good.rule, good.action) == ("unsure", "self-taught", "deliver")
+        assert good.points < 5
 
 
 def test_trap_mail_that_comes_before_any_ham_has_a_head_start(tmp_path):
@@ -171,7 +174,8 @@ def test_presumed_lessons_do_not_disarm_a_persons_own_filter(tmp_path):
     receive(site, [mail("spam") for _ in range(30)])
     site.teach(*[("spam", sample("spam", 90000 + n)) for n in range(25)], user=READER)
     own, others = (
-        site.engine.judge(mail("spam", to=(to,), check="pass")).overall for to in (READER, "bob@example.test")
+        site.engine.judge(mail("spam", to=(to,), check="pass", number=UNKNOWN)).overall
+        for to in (READER, "bob@example.test")
     )
     assert (own.verdict, own.action, others.verdict) == ("spam", "deliver", "unsure")
 
