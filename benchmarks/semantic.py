@@ -37,8 +37,8 @@ def config_for(scratch: Path, model: Path | None) -> Config:
 
 
 def marked(results: list[Result], is_spam: bool) -> str:
-    verdicts = [one.decision.verdict for one in results if one.labelled.is_spam == is_spam]
-    return f"{100 * verdicts.count('spam') / (len(verdicts) - verdicts.count('untrained')):.2f}%"
+    judged = [result for result in results if result.is_trained and result.labelled.is_spam == is_spam]
+    return f"{100 * sum(result.decision.verdict == 'spam' for result in judged) / len(judged):.2f}%"
 
 
 def accuracy(corpora: Path, scratch: Path, model: Path) -> None:
@@ -54,7 +54,7 @@ def accuracy(corpora: Path, scratch: Path, model: Path) -> None:
     row("Stream", "Judged by", "(1-ROCA)%", "Ham marked", "Spam caught")
     for name, stream in streams.items():
         for way, mail in (("words", by_words(stream)), ("and meaning", stream)):
-            results = Replay().run(mail, config.filter)
+            results = Replay().run(mail, config.filter).results
             row(
                 name, way, f"{ranking_of(results).error():.4f}", marked(results, False), marked(results, True)
             )

@@ -81,8 +81,10 @@ def evaluate(
     """
     from dataclasses import asdict
 
+    from mailguard.cli.common.everyday import everyday_mail
     from mailguard.cli.evaluation.page import as_html
     from mailguard.cli.evaluation.results import Report, findings, label_of
+    from mailguard.cli.evaluation.stream import labelled_mail
     from mailguard.cli.evaluation.tables import as_text
 
     if (spam or ham) if index else not (spam and ham):
@@ -94,17 +96,19 @@ def evaluate(
     config = source.load()
     contenders = _settings_of(scorers, config.filter)
     stream = _read(config, index, spam, ham)
+    everyday = labelled_mail(((False, message) for message in everyday_mail()), config)
 
     runs, found = [], []
     hidden = not sys.stderr.isatty()
     with click.progressbar(contenders, label="Evaluating", file=sys.stderr, hidden=hidden) as bar:
         for settings in bar:
-            runs.append(mode.run(stream, settings))
-            curve = mode.learning_curve(stream, settings, runs[-1]) if html or as_json else []
-            found.append(findings(settings.scorer, runs[-1], curve))
+            results, model = mode.run(stream, settings)
+            curve = mode.learning_curve(stream, settings, results) if html or as_json else []
+            runs.append(results)
+            found.append(findings(settings.scorer, results, curve, list(map(model.judge, everyday))))
     asks_model = config.semantic.model and any(contender.scorer == "corrected" for contender in contenders)
     method = f"{mode}, with a second opinion by meaning" if asks_model else str(mode)
-    report = Report.of(method, config.filter, runs[0], found)
+    report = Report.of(method, contenders, runs[0], found)
 
     if scores:
         rows = ([label_of(row[0]), *(repr(r.decision.score) for r in row)] for row in zip(*runs, strict=True))
@@ -115,7 +119,7 @@ def evaluate(
     if any(result.recall is None or result.ham_marked is None for result in found):
         least = config.filter.min_lessons
         click.echo(
-            f"Too little mail for verdicts, which begin after {least} lessons of each class.", err=True
+            f"Too little mail to train the model, which takes {least} lessons of each class.", err=True
         )
 
 

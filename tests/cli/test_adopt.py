@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from mailguard.cli import adopt as command
 from mailguard.cli.adopt.sample import fair_shares
 from mailguard.cli.adopt.wording import upper_bound
+from mailguard.cli.common.everyday import everyday_mail
 from mailguard.learning.mailboxes.maildirs import MaildirAccount
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.store.lessons import SITE
@@ -82,6 +83,15 @@ def test_it_learns_the_earlier_mail_and_measures_on_the_later(site, root):
     counts = site.counts()
     assert "Learned 0 new, corrected 0, already knew 97" in adopt(site, f"{root}/{{domain}}/*/Maildir", root)
     assert site.counts() == counts and files(root) == before
+
+
+def test_it_warns_of_everyday_mail_that_the_model_would_mark(site, root):
+    assert "the model would mark none." in " ".join(adopt(site, root).split())
+    invoices = [message.raw for message in everyday_mail() if message.source == "invoice"]
+    site.teach(*(("spam", raw) for raw in invoices))
+    output = " ".join(adopt(site, root).split())
+    assert "Good mail called spam: 0 of 12" in output
+    assert re.search(r"would mark \d+ as spam \(invoice: 10.*train --ham", output)
 
 
 def test_a_lesson_needs_evidence(site, root):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -101,7 +102,7 @@ def _named_sources(maildirs: Sequence[str], logins: Sequence[str], server: dict[
 
 
 def _learn_and_measure(config: "Config", sample: "Sample") -> None:
-    from mailguard.cli.adopt.learning import learn, never_learned, try_on
+    from mailguard.cli.adopt.learning import learn, never_learned, try_on, try_on_everyday_mail
     from mailguard.cli.adopt.wording import next_steps, trial_lines
     from mailguard.filter.engine import Engine
     from mailguard.learning.training.trainer import open_trainer
@@ -114,7 +115,10 @@ def _learn_and_measure(config: "Config", sample: "Sample") -> None:
         tried = never_learned(trainer, sample.held_back)
         is_trained = not any(Engine(config).lessons_needed())
         trial = trial_lines(try_on(trainer, tried if is_trained else []), tried)
-        _print(["", *trial, "", *next_steps(config, is_trained)])
+        _print(["", *trial, ""])
+        if is_trained:
+            _print([textwrap.fill(try_on_everyday_mail(trainer).sentence, 100), ""])
+        _print(next_steps(config, is_trained))
 
 
 def _progress(items: Sequence[T], doing: str) -> Iterator[T]:

@@ -1,13 +1,16 @@
-"""Teaches the site a sample, and tries it on the mail that was held back."""
+"""Teaches the site a sample, and tries it on the mail that was held back and on everyday mail."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mailguard.cli.adopt.reading import Specimen
+from mailguard.cli.common.everyday import EverydayTrial, everyday_mail
+from mailguard.config import Config
 from mailguard.core.faults import log_skipped, together_or_alone
 from mailguard.core.verdict import Label, Verdict
 from mailguard.filter.model import Model
 from mailguard.filter.word_score import verdict_of
+from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import LearnResult, Teaching, Trainer
 from mailguard.message.features.tokens import Bags, Scan
 from mailguard.store.lessons import SITE, chunks
@@ -37,22 +40,29 @@ def never_learned(trainer: Trainer, held_back: Sequence[Specimen]) -> list[Speci
 
 
 def try_on(trainer: Trainer, specimens: Sequence[Specimen]) -> Trial:
-    """Judge the messages by the site's words and cutoffs."""
-    config, trial = trainer.config, Trial()
+    verdicts = _verdicts(trainer.config, [specimen.material for specimen in specimens])
+    pairs = zip(specimens, verdicts, strict=True)
+    return Trial((specimen.label, verdict) for specimen, verdict in pairs if verdict)
+
+
+def try_on_everyday_mail(trainer: Trainer) -> EverydayTrial:
+    mail = [trainer.material(message.raw, message.source) for message in everyday_mail()]
+    pairs = zip(mail, _verdicts(trainer.config, mail), strict=True)
+    return EverydayTrial(len(mail), [material.name for material, verdict in pairs if verdict == "spam"])
+
+
+def _verdicts(config: Config, mail: Sequence[Material]) -> Iterator[Verdict | None]:
+    """By the site's words and cutoffs. None for a message that could not be read."""
     snapshot = Snapshot(config.state_dir)
     snapshot.refresh()
     model = Model(snapshot, config)
-    for some in chunks(specimens):
-        bags = together_or_alone(
-            _bags_of, list(some), lambda bad, error: log_skipped(bad.material.name, error)
-        )
-        for specimen, bag in zip(some, bags, strict=True):
-            if bag:
-                [opinion] = model.site_opinions(bag, [specimen.material.signals])
-                trial[specimen.label, verdict_of(opinion.score, config.filter)] += 1
-    return trial
+    for some in chunks(mail):
+        bags = together_or_alone(_bags_of, list(some), lambda bad, error: log_skipped(bad.name, error))
+        for material, bag in zip(some, bags, strict=True):
+            opinion = model.site_opinions(bag, [material.signals])[0] if bag else None
+            yield verdict_of(opinion.score, config.filter) if opinion else None
 
 
-def _bags_of(specimens: list[Specimen]) -> list[Bags]:
-    bags = Scan([specimen.material.passages for specimen in specimens]).bags()
+def _bags_of(mail: list[Material]) -> list[Bags]:
+    bags = Scan([material.passages for material in mail]).bags()
     return list(map(bags.only, bags.spans()))

@@ -16,7 +16,14 @@ from mailguard.scoring.census import Census
 from mailguard.scoring.choice import judge_for, scorer_for
 from mailguard.scoring.learner import Learner, examples_in
 from mailguard.scoring.opinion import Opinion, opinions_of
-from mailguard.scoring.semantic.neighbours import Nearest, Points, is_doubtful, weight_of, with_meaning
+from mailguard.scoring.semantic.neighbours import (
+    Nearest,
+    Points,
+    is_doubtful,
+    lessons_wanted,
+    weight_of,
+    with_meaning,
+)
 from mailguard.store.db.database import checksum
 from mailguard.store.lessons import Lesson, Note, chunks
 from mailguard.store.recent_embeddings import SITE_LESSONS
@@ -34,9 +41,12 @@ class ScratchMeaning:
         self._classes[is_spam].add(digest, vector)
 
     def heard(self, opinion: Opinion, vector: bytes) -> Opinion:
-        if not is_doubtful(opinion):
+        if not (is_doubtful(opinion) and any(vector)):
             return opinion
         spam, ham = (self._classes[is_spam].nearest(vector) for is_spam in (True, False))
+        least_spam, least_ham = lessons_wanted(opinion)
+        if spam.lessons < least_spam or ham.lessons < least_ham:
+            return opinion
         return with_meaning(opinion, weight_of(spam, ham))
 
 
@@ -74,6 +84,8 @@ class _Class:
 class Result(NamedTuple):
     labelled: LabelledMail
     decision: Decision
+    is_trained: bool
+    """Until then a message is `untrained`, unless the starter marks it."""
 
 
 class ScratchModel:
@@ -137,7 +149,7 @@ class ScratchModel:
             opinion = self._meaning.heard(opinion, labelled.embedding)
         words = WordScore.of(opinion)
         decision = decide(labelled.results, words, Policy(self._settings), _NO_ENVELOPE)
-        return Result(labelled, decision)
+        return Result(labelled, decision, words.lessons >= self._settings.min_lessons)
 
 
 def _lesson(labelled: LabelledMail, number: int = 0) -> Lesson:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,11 @@ Curve = list[tuple[int, float]]
 
 _CURVE_POINTS = 30
 _CURVE_HALVINGS = 5
+
+
+class Run(NamedTuple):
+    results: list[Result]
+    last_model: ScratchModel
 
 
 def ranking_of(results: Sequence[Result]) -> Ranking:
@@ -38,15 +44,15 @@ class Replay:
         taught = "mistakes" if self.mistakes_only else "every message"
         return f"replay, teaching {taught} " + (f"{self.delay} messages later" if self.delay else "at once")
 
-    def run(self, stream: Stream, settings: FilterSettings) -> list[Result]:
+    def run(self, stream: Stream, settings: FilterSettings) -> Run:
         model, results = ScratchModel(settings), []
         for at, labelled in enumerate(stream):
             results.append(model.judge(labelled))
             if at >= self.delay:
-                due, decision = results[at - self.delay]
+                due, decision, _ = results[at - self.delay]
                 if not self.mistakes_only or decision.verdict != ("spam" if due.is_spam else "ham"):
                     model.teach(due)
-        return results
+        return Run(results, model)
 
     def learning_curve(self, stream: Stream, settings: FilterSettings, results: list[Result]) -> Curve:
         """Over all the messages so far."""
@@ -61,12 +67,12 @@ class _Split:
         """For each round, the mail to learn and the positions of the mail to judge."""
         raise NotImplementedError
 
-    def run(self, stream: Stream, settings: FilterSettings) -> list[Result]:
+    def run(self, stream: Stream, settings: FilterSettings) -> Run:
         results: dict[int, Result] = {}
         for lessons, positions in self.splits(stream):
             model = ScratchModel.fitted(settings, lessons)
             results |= {at: model.judge(stream[at]) for at in positions}
-        return [results[at] for at in sorted(results)]
+        return Run([results[at] for at in sorted(results)], model)
 
     def learning_curve(self, stream: Stream, settings: FilterSettings, results: list[Result]) -> Curve:
         """The first round again, with all of its lessons, every second one, every fourth, and so on."""

@@ -60,7 +60,8 @@ def _section(found: Findings) -> str:
         for table in tables.misjudged(found)
     )
     return (
-        f'<h2>{escape(found.scorer)}</h2><div class="columns"><div>{_histogram(found)}</div>'
+        f"<h2>{escape(found.scorer)}</h2><p>{escape(tables.remarks(found))}</p>"
+        f'<div class="columns"><div>{_histogram(found)}</div>'
         f"<div>{''.join(beside)}</div><div>{last}</div><div>{named}</div></div>\n"
     )
 
@@ -95,7 +96,7 @@ def _histogram(found: Findings) -> str:
     x = Axis("score", 0, len(found.histogram), _HISTOGRAM_MARKS)
     chart = charts.bars("Score histogram", counts, x, "messages")
     return _figure(
-        "Score histogram", "Without untrained mail. The scale is stretched towards 0 and 1.", chart
+        "Score histogram", "Once the model was trained. The scale is stretched towards 0 and 1.", chart
     )
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
+from mailguard.cli.common.everyday import EverydayTrial
 from mailguard.cli.evaluation.metrics import Band, Ranking
 from mailguard.cli.evaluation.model import Result
 from mailguard.cli.evaluation.modes import Curve, has_both_classes, ranking_of
@@ -33,8 +34,18 @@ class Misjudged:
 
 
 @dataclass(frozen=True)
+class BeforeTraining:
+    """The mail that came while the lessons were too few to judge it."""
+
+    spam: int
+    ham: int
+    spam_marked: int
+    ham_marked: int
+
+
+@dataclass(frozen=True)
 class Findings:
-    """The measures of ranking count every message. Those from `ham_marked` on leave out the `untrained`."""
+    """Those from `ham_marked` to `histogram` leave out all the mail of `before_training`."""
 
     scorer: str
     roca_error: float
@@ -44,7 +55,9 @@ class Findings:
     learning_curve: Curve
     confusion: dict[str, dict[str, int]]
     unfamiliar: dict[str, int]
-    """How much of each label was held under a cutoff."""
+    """How much of each label was held under the cutoff."""
+    before_training: BeforeTraining
+    everyday: EverydayTrial
     ham_marked: float | None
     precision: float | None
     recall: float | None
@@ -62,26 +75,30 @@ class Report:
     ham: int
     spam_above: float
     ham_below: float
+    starter: bool
+    """Whether any of the scorers had it."""
     scorers: list[Findings]
 
     @classmethod
     def of(
-        cls, mode: str, settings: FilterSettings, results: list[Result], scorers: list[Findings]
+        cls, mode: str, contenders: list[FilterSettings], results: list[Result], scorers: list[Findings]
     ) -> "Report":
-        spam = sum(result.labelled.is_spam for result in results)
-        return cls(mode, spam, len(results) - spam, settings.spam_above, settings.ham_below, scorers)
+        cutoffs = contenders[0].spam_above, contenders[0].ham_below
+        has_starter = any(settings.has_starter for settings in contenders)
+        return cls(mode, *_by_class(results), *cutoffs, has_starter, scorers)
 
 
 def label_of(result: Result) -> str:
     return "spam" if result.labelled.is_spam else "ham"
 
 
-def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findings:
-    judged = [result for result in results if result.decision.verdict != "untrained"]
+def findings(scorer: str, results: list[Result], learning_curve: Curve, everyday: list[Result]) -> Findings:
+    judged = [result for result in results if result.is_trained]
+    early = [result for result in results if not result.is_trained]
     everything, trained = ranking_of(results), ranking_of(judged)
     tally = Counter((label_of(result), result.decision.verdict) for result in results)
     unfamiliar = Counter(label_of(result) for result in judged if result.decision.rule == RuleCode.UNFAMILIAR)
-    caught, marked = tally["spam", "spam"], tally["ham", "spam"]
+    caught, marked = _by_class(_marked(judged))
     return Findings(
         scorer=scorer,
         roca_error=everything.error(),
@@ -94,6 +111,8 @@ def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findi
             for label in ("ham", "spam")
         },
         unfamiliar={label: unfamiliar[label] for label in ("ham", "spam")},
+        before_training=BeforeTraining(*_by_class(early), *_by_class(_marked(early))),
+        everyday=EverydayTrial(len(everyday), [result.labelled.name for result in _marked(everyday)]),
         ham_marked=_percent(marked, len(trained.ham)),
         precision=_percent(caught, caught + marked),
         recall=_percent(caught, len(trained.spam)),
@@ -101,8 +120,17 @@ def findings(scorer: str, results: list[Result], learning_curve: Curve) -> Findi
         suggested_cutoffs=_suggestions(judged) if has_both_classes([r.labelled for r in judged]) else [],
         calibration=trained.bands(),
         histogram=trained.bands(HISTOGRAM_EDGES),
-        misjudged=_misjudged(judged),
+        misjudged=_misjudged(judged + _marked(early)),
     )
+
+
+def _marked(results: list[Result]) -> list[Result]:
+    return [result for result in results if result.decision.verdict == "spam"]
+
+
+def _by_class(results: list[Result]) -> tuple[int, int]:
+    spam = sum(result.labelled.is_spam for result in results)
+    return spam, len(results) - spam
 
 
 def _percent(part: int, whole: int) -> float | None:

@@ -25,12 +25,29 @@ def headline(report: Report) -> str:
 
 def scope(report: Report) -> str:
     """Which figures count which mail. Without this, two figures for one cutoff seem to disagree."""
-    untrained = sum(row["untrained"] for row in report.scorers[0].confusion.values())
-    if not untrained:
-        return "No message was untrained, so every figure counts them all."
+    early = report.scorers[0].before_training
+    text = "Every figure counts all the messages."
+    if early.spam + early.ham:
+        text = (
+            "(1-ROCA)%, missed at 0.1% and the curves rank every message. Ham marked, precision, recall, the "
+            f"suggested cutoffs and the calibration leave out the {early.spam + early.ham:,} that came "
+            "before the model was trained."
+        )
+    if report.starter:
+        text += (
+            " The starter was fitted on public corpora, such as SpamAssassin's and Enron's, so figures on "
+            "those are too good. Those on your own mail are not."
+        )
+    return text
+
+
+def remarks(found: Findings) -> str:
+    early = found.before_training
+    if not early.spam + early.ham:
+        return found.everyday.sentence
     return (
-        "(1-ROCA)%, missed at 0.1% and the curves rank every message. Ham marked, precision, recall, the "
-        f"suggested cutoffs and the calibration leave out the {untrained:,} that were untrained."
+        f"Before the model was trained, {early.spam_marked:,} of {early.spam:,} spam and "
+        f"{early.ham_marked:,} of {early.ham:,} ham were marked. {found.everyday.sentence}"
     )
 
 
@@ -52,7 +69,7 @@ def comparison(report: Report) -> Table:
 
 
 def details(found: Findings) -> list[Table]:
-    """Those tables that have rows. Where all mail was `untrained`, only the verdicts do."""
+    """Those tables that have rows. If the model was never trained, only the verdicts do."""
     verdicts = [
         [f"really {label}", *map(str, row.values()), f"({found.unfamiliar[label]})"]
         for label, row in found.confusion.items()
@@ -96,6 +113,7 @@ def as_text(report: Report) -> str:
     for found in report.scorers:
         prefix = f"{found.scorer}: " if len(report.scorers) > 1 else ""
         tables = details(found) + misjudged(found, _NAMED_IN_TERMINAL)
+        blocks.append(textwrap.fill(prefix + remarks(found), 100))
         blocks += [prefix + _aligned(table) for table in tables]
     return "\n\n".join(blocks)
 

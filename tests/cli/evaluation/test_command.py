@@ -3,12 +3,20 @@ from html.parser import HTMLParser
 
 import pytest
 
+from mailguard.cli.common.everyday import everyday_mail
 from mailguard.cli.evaluation.metrics import Ranking
 from mailguard.cli.evaluation.page import as_steps
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import sample, train_on_samples, write_samples
 
 ODD_NAME = "<img src=x>&amp;\x1b[2J.eml"
+SCAM = b"""From: Barrister <claims@gmail.com>
+Reply-To: transfer.office@yahoo.com
+Subject: URGENT BUSINESS PROPOSAL
+
+Dear friend, my late client left a fund of ten million dollars, and I want you to stand as next of kin.
+Send me your full name and bank account for the transfer.
+"""
 
 
 @pytest.fixture(scope="module")
@@ -86,12 +94,39 @@ def test_the_reports_stand_alone_and_keep_names_as_text(mail, folders, tmp_path,
     assert not {"script", "img", "link"} & set(page.tags) and not {"src", "href", "style"} & page.attributes
 
 
-def test_the_reports_say_which_figures_leave_out_untrained_mail(folders, tmp_path):
+def test_the_reports_say_what_the_figures_count(folders, tmp_path):
     [found] = json_lines("evaluate", *folders)[0]["scorers"]
-    untrained = sum(row["untrained"] for row in found["confusion"].values())
+    early = found["before_training"]
     text = mailguard("evaluate", *folders, "--html", tmp_path / "report.html").stdout.decode()
     for report in (text, " ".join(Page(tmp_path / "report.html").texts)):
-        assert f"leave out the {untrained} that were untrained" in " ".join(report.split())
+        report = " ".join(report.split())
+        assert f"leave out the {early['spam'] + early['ham']} that came before" in report
+        assert "The starter was fitted on public corpora" in report
+        assert "Of 80 model-written everyday messages" in report
+    assert b"starter" not in mailguard("evaluate", *folders, "--scorer", "graham").stdout
+
+
+def test_what_the_starter_marks_before_training_is_counted_apart(mail, tmp_path):
+    (tmp_path / "spam").write_bytes(SCAM)
+    (tmp_path / "ham").write_bytes(SCAM + b"I await your urgent reply, and God bless you.")
+    scams = "--spam", tmp_path / "spam", "--ham", tmp_path / "ham"
+    [found] = json_lines("evaluate", *scams, "--ham", mail / "ham/00000.eml", "--delay", 9)[0]["scorers"]
+    assert found["before_training"] == {"spam": 1, "ham": 2, "spam_marked": 1, "ham_marked": 1}
+    assert (found["recall"], found["ham_marked"]) == (None, None)
+    assert [mistake["source"] for mistake in found["misjudged"]] == [str(tmp_path / "ham")]
+
+
+def test_everyday_mail_is_tried_on_the_model_and_never_taught(mail, tmp_path):
+    """This site's spam is copies of the invoices."""
+    invoices = [message.raw for message in everyday_mail() if message.source == "invoice"]
+    (tmp_path / "fakes").mkdir()
+    for number, raw in enumerate(invoices * 3):
+        (tmp_path / f"fakes/{number}.eml").write_bytes(raw.replace(b"Subject: ", b"Subject: %d " % number))
+    command = "evaluate", "--spam", tmp_path / "fakes", "--ham", mail / "ham"
+    [found] = json_lines(*command)[0]["scorers"]
+    assert found["everyday"]["marked"].count("invoice") == len(invoices) == 10
+    assert sum(sum(row.values()) for row in found["confusion"].values()) == 110
+    assert re.search(r"invoice: 10.*train --ham", " ".join(mailguard(*command).stdout.decode().split()))
 
 
 def test_tied_scores_are_drawn_as_a_step():

@@ -83,8 +83,12 @@ def assert_same(found, scores, mail, checks):
     verdicts = [(label, line["verdict"]) for (label, _), line in zip(mail, checks, strict=True)]
     for label, row in found["confusion"].items():
         assert row == {verdict: verdicts.count((label, verdict)) for verdict in row}
-    caught, marked = verdicts.count(("spam", "spam")), verdicts.count(("ham", "spam"))
-    judged = caught + verdicts.count(("spam", "unsure")) + verdicts.count(("spam", "ham"))
+    start = found["before_training"]["spam"] + found["before_training"]["ham"]
+    assert {verdict for _, verdict in verdicts[:start]} <= {"untrained", "spam"}
+    assert "untrained" not in {verdict for _, verdict in verdicts[start:]}
+    assert found["before_training"]["spam_marked"] == verdicts[:start].count(("spam", "spam"))
+    caught, marked = verdicts[start:].count(("spam", "spam")), verdicts[start:].count(("ham", "spam"))
+    judged = sum(label == "spam" for label, _ in verdicts[start:])
     assert found["recall"] == pytest.approx(100 * caught / judged)
     assert found["precision"] == (100 * caught / (caught + marked) if caught + marked else None)
     wrong = {
