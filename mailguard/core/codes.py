@@ -178,6 +178,7 @@ OUTCOMES: Outcomes = {
     "meaning": {
         **dict.fromkeys(("spam", "ham"), "The nearest spam lessons: {0}. The nearest ham: {1}."),
         "personal": "It was compared with its recipients' own lessons.",
+        "illegible": "The words decided alone: the model does not read this message's language.",
         **dict.fromkeys(("untrained", "error", "busy", "timeout"), "The words decided alone: {0}."),
     },
 }
@@ -326,7 +327,7 @@ REASONS = {
     "meaning-busy": "{0} messages were waiting for the model",
     "meaning-timeout": "the model did not answer in {0:g} s",
     "meaning-failed": "the second opinion failed, and the log has the cause",
-    "meaning-too-few": "this model has embedded too few lessons. "
+    "meaning-too-few": "this model has embedded too few lessons in a language that it reads. "
     "Run `mailguard retrain`, or teach them again",
     # The administrator's rules.
     "rule-asks": "It matches your rule {0}, which asks for {1}.",

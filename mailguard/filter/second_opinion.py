@@ -106,6 +106,8 @@ class SecondOpinion:
     def _answer(self, question: Question) -> Answer:
         encoder = encoder_in(self._folder)
         vector = encoder.embed(opening_of(question.passages))
+        if not any(vector):
+            return Answer(CheckResult(NAME, "illegible"), {})
         of_site = self._nearest(_NOTHING, self._shared, encoder.name, vector)
         weights, shown = {}, of_site
         for layer, (least_spam, least_ham) in question.wanted.items():

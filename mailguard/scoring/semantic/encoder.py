@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import threading
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,11 @@ NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onn
 """The first that the folder has is used."""
 MOST_TOKENS = 128
 NEEDS_EXTRA = f"the second opinion needs an extra: {how_to_install('semantic')}"
+
+LEAST_LETTERS_PER_TOKEN = 3.0
+"""An English vocabulary holds English words whole, and has to spell other languages in short pieces."""
+FOREIGN_WORDS = "время человек сегодня tarafından önemli zwischen möglich también después"
+_ADDRESS_OR_NO_LETTER = re.compile(r"\S*[@/]\S*|[\W\d_]")
 
 _LOADING = threading.Lock()
 
@@ -42,13 +48,25 @@ class Encoder:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(str(network), options, ["CPUExecutionProvider"])
-        self._inputs = [one.name for one in self._session.get_inputs()]
+        self._inputs = [feed.name for feed in self._session.get_inputs()]
         self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer)).compile()
         self._truncation = tokenizers.Truncation(MOST_TOKENS)
-        self.embed("A model that cannot embed this is of no use.")
+        self._blank = bytes(len(self._run("A model that cannot embed this is of no use.")))
+        self._is_multilingual = self._knows_words_of(FOREIGN_WORDS)
 
     def embed(self, text: str) -> bytes:
-        """A signed byte for each dimension. One text at a time: in a batch, they sway each other's values."""
+        """A signed byte for each dimension. All are zero for text in a language that the model cannot read,
+        as all such text would mean much the same to it."""
+        return self._run(text) if self._is_multilingual or self._knows_words_of(text) else self._blank
+
+    def _knows_words_of(self, text: str) -> bool:
+        words = _ADDRESS_OR_NO_LETTER.sub(" ", text)
+        ids = self._tokenizer.encode(words, add_special_tokens=False, padding=None, truncation=None).ids
+        # Decoding leaves out the token that stands for a word in unknown letters.
+        return len(self._tokenizer.decode(ids).replace(" ", "")) >= LEAST_LETTERS_PER_TOKEN * len(ids)
+
+    def _run(self, text: str) -> bytes:
+        """One text at a time: in a batch, they sway each other's values."""
         try:
             tokens = self._tokenizer.encode(text, padding=None, truncation=self._truncation)
             ids = np.array([tokens.ids], np.int64)

@@ -38,7 +38,7 @@ class Nearest(NamedTuple):
 
     @property
     def closeness(self) -> float:
-        mean = sum(one.cosine for one in self.neighbours) / len(self.neighbours)
+        mean = sum(neighbour.cosine for neighbour in self.neighbours) / len(self.neighbours)
         return mean - CROWDING * math.log(self.lessons)
 
 
@@ -57,10 +57,13 @@ class Points(NamedTuple):
 
     def nearest(self, vector: bytes) -> Nearest:
         [row], [length], _ = Points.of([vector], (), len(vector))
-        cosines = self.vectors @ row / (self.lengths * length)
+        # A lesson that the model could not read is all zeros, and has the least length.
+        legible = np.flatnonzero(self.lengths > 1)
+        cosines = (self.vectors @ row / (self.lengths * length))[legible]
         chosen = (-cosines).argpartition(NEAREST)[:NEAREST] if len(cosines) > NEAREST else range(len(cosines))
         neighbours = [
-            Neighbour(float(cosines[at]), self.subjects[at] if self.subjects else "") for at in chosen
+            Neighbour(float(cosines[at]), self.subjects[legible[at]] if self.subjects else "")
+            for at in chosen
         ]
         return Nearest(sorted(neighbours, reverse=True), len(cosines))
 
@@ -74,7 +77,10 @@ def is_doubtful(opinion: Opinion) -> bool:
 
 def lessons_wanted(opinion: Opinion) -> tuple[int, int]:
     """Of spam and ham. A model that has seen a handful must not overrule words that have seen many."""
-    return min(opinion.layer.spam, ENOUGH_LESSONS), min(opinion.layer.ham, ENOUGH_LESSONS)
+    spam, ham = (
+        min(math.ceil(lessons / 2), ENOUGH_LESSONS) for lessons in (opinion.layer.spam, opinion.layer.ham)
+    )
+    return spam, ham
 
 
 def weight_of(spam: Nearest, ham: Nearest) -> float:

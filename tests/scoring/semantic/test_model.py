@@ -1,5 +1,6 @@
 """Fetching the model, and loading it."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 
 from mailguard.cli.doctor.judging import check_semantic
 from mailguard.core.errors import MailguardError
-from mailguard.scoring.semantic import fetching
+from mailguard.scoring.semantic import encoder, fetching
 from mailguard.scoring.semantic.encoder import TOKENIZER, encoder_in
 from tests.support.command import mailguard
 from tests.support.meaning import asking
@@ -57,6 +58,32 @@ encoder_in(pathlib.Path(sys.argv[1]))
 @pytest.mark.parametrize("text", ["", "\0", "漢" * 1000, "[SEP] " * 200, "x" * 1000], ids=range(5))
 def test_any_text_has_an_embedding(model, text):
     assert len(encoder_in(model).embed(text)) == 384
+
+
+ENGLISH = "Your invoice 20931 is ready, and you can pay it at https://xq7.example/a8Zk?u=9fQ until Friday."
+OTHER_LANGUAGES = [
+    "Bitte überweisen Sie den Betrag innerhalb von zwei Wochen.",
+    "Gracias por tu compra, te avisaremos cuando salga el pedido.",
+    "Спасибо за покупку, заказ уже в пути.",
+    "您的订单已发货",
+    "ትዕዛዝዎ ተልኳል እናመሰግናለን",
+]
+
+
+def test_the_default_model_reads_english_alone(model):
+    assert [text for text in (ENGLISH, *OTHER_LANGUAGES) if any(encoder_in(model).embed(text))] == [ENGLISH]
+
+
+def test_a_model_with_a_multilingual_vocabulary_reads_every_language(model, tmp_path):
+    """Only the vocabulary tells, so the default model's spare tokens are given to foreign words."""
+    folder = shutil.copytree(model, tmp_path / "model")
+    tokenizer = json.loads((folder / TOKENIZER).read_text())
+    tokenizer["normalizer"]["strip_accents"] = False
+    vocabulary = tokenizer["model"]["vocab"]
+    for number, word in enumerate(encoder.FOREIGN_WORDS.split()):
+        vocabulary[word] = vocabulary.pop(f"[unused{number}]")
+    (folder / TOKENIZER).write_text(json.dumps(tokenizer))
+    assert all(any(encoder_in(folder).embed(text)) for text in (ENGLISH, *OTHER_LANGUAGES))
 
 
 def test_doctor_says_what_is_wanting(model, tmp_path):

@@ -12,12 +12,13 @@ from mailguard.cli.evaluation.model import ScratchModel
 from mailguard.cli.evaluation.stream import labelled_mail
 from mailguard.config.cutoffs import Policy
 from mailguard.core.envelope import Envelope
+from mailguard.core.verdict import RuleCode
 from mailguard.filter.decide import decide
 from mailguard.filter.word_score import WordScore
 from mailguard.learning.mailboxes import Message
 from mailguard.scoring.scores import log_odds_of, logistic
 from mailguard.scoring.semantic import encoder
-from mailguard.scoring.semantic.neighbours import with_meaning
+from mailguard.scoring.semantic.neighbours import Nearest, Neighbour, Points, with_meaning
 from mailguard.store import recent_embeddings
 from mailguard.store.snapshot import snapshot_dir
 from tests.support.command import json_lines, mailguard
@@ -27,6 +28,7 @@ from tests.support.site import Site
 
 ANN, BOB = "ann@example.test", "bob@example.test"
 PRIVATE = message("Sweepstake jackpots! Gamble, win cash reward, bargains.", "Ann's secret")
+TURKISH = message("Yarınki toplantının gündemini ekte gönderiyorum, iyi çalışmalar dilerim.", "Toplantı")
 
 
 @pytest.fixture(scope="module")
@@ -53,13 +55,25 @@ def test_clear_mail_is_not_asked_about(taught, raw):
     assert meaning(taught.result(raw)) is None
 
 
-@pytest.mark.parametrize(("doubt", "verdict"), [(0.0, "spam"), (0.5, "spam"), (5.0, "unsure")])
-def test_meaning_proves_less_of_unfamiliar_mail(taught, doubt, verdict):
-    by_words = structs.replace(
-        taught.result(LIKE_SPAM).evidence.opinion, score=logistic(doubt + 2), doubt=doubt
-    )
-    words = WordScore.of(with_meaning(by_words, 1.0))
+@pytest.mark.parametrize(
+    ("rule", "weight", "verdict"),
+    [(RuleCode.SCORE, 1, "spam"), (RuleCode.UNFAMILIAR, 1, "unsure"), (RuleCode.UNFAMILIAR, -4, "ham")],
+)
+def test_meaning_cannot_make_unfamiliar_mail_spam(taught, rule, weight, verdict):
+    by_words = structs.replace(taught.result(LIKE_SPAM).evidence.opinion, score=logistic(2), rule=rule)
+    words = WordScore.of(with_meaning(by_words, weight))
     assert decide([], words, Policy(taught.config.filter), Envelope()).verdict == verdict
+
+
+def test_the_english_model_is_not_heard_on_another_language(site):
+    result = site.result(TURKISH)
+    assert meaning(result).outcome == "illegible"
+    assert result.overall == site.configure().judge(TURKISH)
+
+
+def test_lessons_that_the_model_could_not_read_are_nobodys_neighbours():
+    points = Points.of([bytes(2), bytes([127, 0])], ["unread", "read"], 2)
+    assert points.nearest(bytes([127, 0])) == Nearest([Neighbour(1.0, "read")], 1)
 
 
 def test_a_correction_is_not_argued_with(site):
@@ -145,9 +159,9 @@ def test_evaluate_judges_as_the_engine_does(site):
     for lesson in (("spam", PRIVATE), ("ham", PRIVATE), ("ham", sample("spam", 3))):
         site.teach(lesson)
         scratch.teach(*labelled([lesson]))
-        for raw in (LIKE_SPAM, LIKE_HAM):
+        for raw in (LIKE_SPAM, LIKE_HAM, TURKISH):
             result = site.result(raw)
-            assert meaning(result).outcome in ("spam", "ham")
+            assert meaning(result).outcome in (("illegible",) if raw is TURKISH else ("spam", "ham"))
             assert scratch.judge(*labelled([("ham", raw)])).decision.score == pytest.approx(
                 result.overall.score
             )
