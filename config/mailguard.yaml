@@ -34,6 +34,10 @@ filter:
   # To run beside another filter, and act on nothing.
   #mode: observe
 
+  # The starter is built-in knowledge of mail. It marks plain spam from the first
+  # day, and spares everyday notices. Without it, only your lessons count.
+  #starter: false
+
   # Scores run from 0 to 1. Mail that scores this or more is tagged as spam.
   # Each of these three cutoffs must be at least the one before it.
   #spam_above: 0.9

@@ -83,8 +83,7 @@ class _Working(NamedTuple):
 
         parts, clues = evidence.opinion.parts(), evidence.clues()
         terms = [*(Term(f"signal {name}", weight) for name, weight in parts.signals.items()), *parts.terms]
-        of_starter = float(parts.of_starter.sum()) + sum(parts.signals.values())
-        return cls(parts.start, clues[: top or None], clues[top or len(clues) :], terms, of_starter)
+        return cls(parts.start, clues[: top or None], clues[top or len(clues) :], terms, parts.starters_total)
 
     def as_json(self) -> dict[str, object]:
         return {

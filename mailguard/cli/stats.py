@@ -40,7 +40,7 @@ def stats(source: ConfigSource, as_json: bool) -> None:
     for origin in summary.origins:
         whom, how = "users" if origin.personal else "site", "presumed" if origin.presumed else "judged"
         click.echo(f"{origin.spam:7} {origin.ham:7}  {whom:6} {how:9} {origin.description}")
-    if summary.spam_needed or summary.ham_needed:
-        click.echo(f"\nUntrained until {summary.spam_needed} more spam and {summary.ham_needed} more ham.")
+    if summary.untrained:
+        click.echo(f"\n{summary.untrained}")
     for step in summary.next_steps:
         click.echo(f"- {step}")

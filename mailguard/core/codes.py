@@ -382,3 +382,12 @@ DECISIONS = {
     "opening": "Its first words are plainly spam, so the good text after them is taken for padding.",
 }
 """By the code of what decided."""
+
+
+def until_trained(spam_needed: int, ham_needed: int, has_starter: bool) -> str:
+    """What becomes of mail meanwhile, to follow the word "mail"."""
+    needed = [
+        f"{count} more {label}" for label, count in (("spam", spam_needed), ("ham", ham_needed)) if count
+    ]
+    unless = ", unless the starter knows it for spam" if has_starter else ""
+    return f"passes as untrained until {' and '.join(needed)} are learned{unless}"

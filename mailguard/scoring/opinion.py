@@ -31,6 +31,10 @@ class Parts(NamedTuple):
     """These are the starter's too."""
     terms: tuple[Term, ...] = ()
 
+    @property
+    def starters_total(self) -> float:
+        return float(self.of_starter.sum()) + sum(self.signals.values())
+
 
 class Opinion(Struct, frozen=True):
     layer: Layer

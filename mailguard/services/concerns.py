@@ -61,10 +61,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def _training(config: Config) -> Iterator[Concern]:
-    summary = summarise(config)
-    if summary.spam_needed or summary.ham_needed:
-        needed = f"{summary.spam_needed} more spam and {summary.ham_needed} more ham"
-        yield Concern("untrained", f"Mail passes as untrained until {needed} are learned.", "stats")
+    if sentence := summarise(config).untrained:
+        yield Concern("untrained", sentence, "stats")
 
 
 def _logins(config: Config) -> Iterator[Concern]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mailguard.config import Config
+from mailguard.core.codes import until_trained
 from mailguard.core.errors import MailguardError
 from mailguard.message.features.passages import BODY, OWN_PLACES
 from mailguard.message.features.tokens import Keys, Scan, place_keys
@@ -48,6 +49,8 @@ class Summary:
     """Of the users' lessons, those that reached the site. They are included in `spam` and `ham`."""
     agreement: bool = True
     origins: list[LessonOrigin] = field(default_factory=list)
+    untrained: str = ""
+    """A sentence on what becomes of mail, if more lessons are needed."""
     next_steps: list[str] = field(default_factory=list)
 
 
@@ -82,6 +85,9 @@ def summarise(config: Config) -> Summary:
                 summary.users_ham += layer.ham
             if name.startswith(CATEGORY_PREFIX):
                 summary.categories[name.removeprefix(CATEGORY_PREFIX)] = layer.ham
+    if summary.spam_needed or summary.ham_needed:
+        meanwhile = until_trained(summary.spam_needed, summary.ham_needed, config.filter.has_starter)
+        summary.untrained = f"Mail {meanwhile}."
     summary.next_steps[:0] = next_steps(config, summary.spam_needed, summary.ham_needed, summary.users)
     return summary
 

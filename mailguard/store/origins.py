@@ -104,5 +104,5 @@ def taking_over_steps(config: Config, spam: int, presumed: int) -> list[str]:
         return []
     return [
         f"Teach {needed} more spam yourself, or have users do so. Until then the spam lessons are presumed, "
-        "so words can tag unauthenticated mail, but cannot hold or refuse any"
+        "so they have no mail marked"
     ]

@@ -4,6 +4,8 @@ import shutil
 import sqlite3
 import subprocess
 
+import pytest
+
 from tests.support.command import MAILGUARD, mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import message, train_on_samples
@@ -43,6 +45,16 @@ def test_new_installation_is_told_what_to_teach_and_nothing_is_created(tmp_path)
     found = problems("--state-dir", tmp_path / "state", *listener)
     assert list(found) == ["training", "smtp"] and "25 more spam and 25 more ham" in found["training"][1]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", ["doctor", "stats"])
+@pytest.mark.parametrize("setting", ["starter: true", "starter: false", "scorer: graham"])
+def test_an_untrained_site_hears_of_the_starter_only_if_it_has_one(tmp_path, command, setting):
+    server = f"server: {{listen: 'unix:{tmp_path}/s', maildir: {tmp_path}/mail}}"
+    (tmp_path / "config").write_text(f"state_dir: {tmp_path}/state\n{server}\nfilter: {{{setting}}}")
+    said = mailguard(command, "--config", tmp_path / "config", succeed=command == "stats").stdout
+    assert b"passes as untrained" in said
+    assert (b"unless the starter" in said) == (setting == "starter: true")
 
 
 def test_bad_config(tmp_path):

@@ -26,6 +26,7 @@ def report_outcome(outcome: "LearnResult") -> None:
 
 
 def report_store(config: "Config", user: str = "") -> None:
+    from mailguard.core.codes import until_trained
     from mailguard.store.lessons import AGREED, SHARE_PREFIX, SITE, layer_of
     from mailguard.store.store import open_store
 
@@ -41,7 +42,6 @@ def report_store(config: "Config", user: str = "") -> None:
         click.echo(f"By agreement, the site also has {agreed.spam} spam and {agreed.ham} ham from its users.")
         spam, ham = spam + agreed.spam - share.spam, ham + agreed.ham - share.ham
     least = config.filter.min_lessons
-    if wanted := [
-        f"{least - has} more {label}" for label, has in (("spam", spam), ("ham", ham)) if has < least
-    ]:
-        click.echo(f"Mail passes as untrained until {' and '.join(wanted)} are learned.")
+    if min(spam, ham) < least:
+        needed = max(least - spam, 0), max(least - ham, 0)
+        click.echo(f"Mail {until_trained(*needed, config.filter.has_starter)}.")

@@ -41,6 +41,7 @@ def run(site: Site, bank: Bank, spam: Sequence[str], ham: Sequence[str], keep: b
 def catch_forgery(site: Site, bank: Bank) -> None:
     _heading("1. Day one: with nothing learned, it can tell who sent the mail")
     click.echo(f"   A DNS server of the demo's own, on {site.dns_server}, has the records of {BANK}.")
+    click.echo("   It would also mark plain spam already, by the general knowledge of its starter.")
     with site.serving("--workers", "1") as port:
         for story, client, raw in bank.letters():
             outcome = site.send(port, raw, AUTHOR, client)

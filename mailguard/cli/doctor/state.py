@@ -99,7 +99,8 @@ def check_store(config: Config) -> Iterator[Finding]:
         remedy = f"teach {wanted} with `mailguard train --spam PATH --ham PATH`"
         if not spam + ham and _was_left_behind(config):
             remedy = _COPY
-        yield Finding("training", f"{fact}, so mail passes as untrained", remedy)
+        unless = " unless the starter knows it for spam" if config.filter.has_starter else ""
+        yield Finding("training", f"{fact}, so mail passes as untrained{unless}", remedy)
 
 
 def _missing_store(config: Config) -> Finding:

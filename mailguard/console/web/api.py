@@ -42,6 +42,8 @@ class Checked(msgspec.Struct):
     category: str
     checks: list[CheckSummary]
     clues: list[Pull]
+    starter: float
+    """The starter's part of the log-odds."""
 
 
 class Explained(Entry, frozen=True):
@@ -66,9 +68,17 @@ def check() -> Checked:
     _, result = try_message(actor(), context().engine, _message(), _person())
     found = result.evidence.clues(_CLUES) if result.evidence else []
     clues = [Pull(clue.word, clue.weight) for clue in found]
+    starter = result.evidence.opinion.parts().starters_total if result.evidence else 0.0
     decision, checks = result.overall, list(map(CheckSummary.of, result.checks))
     return Checked(
-        decision.verdict, decision.score, decision.action, decision.rule, decision.category, checks, clues
+        decision.verdict,
+        decision.score,
+        decision.action,
+        decision.rule,
+        decision.category,
+        checks,
+        clues,
+        starter,
     )
 
 

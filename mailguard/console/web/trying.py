@@ -41,15 +41,17 @@ def refuse(_error: HTTPException) -> ResponseReturnValue:
 
 def examine(raw: bytes, user: str) -> dict[str, object]:
     message, result = try_message(actor(), context().engine, raw, person_from(user))
-    passages, weights = [], b""
+    passages, weights, starter = [], b"", 0.0
     if result.evidence:
         with skipping_on_fault("the words of a message on the Test page"):
             passages, weights = result.passages, pack_weights(result.evidence)
+            starter = result.evidence.opinion.parts().starters_total
     return {
         "decision": result.overall,
         "subject": headlines(message.content)[1],
         "checks": list(map(CheckSummary.of, result.checks)),
         "reasons": Reasons(passages, weights),
+        "starter": starter,
     }
 
 

@@ -50,7 +50,7 @@ def _check_folder(key: str, path: Path) -> None:
 
 
 def _untrained(cause: str) -> MailguardError:
-    return MailguardError(f"{cause}, so mail would pass unfiltered; {_IF_INTENDED}")
+    return MailguardError(f"{cause}, so mail would pass as untrained; {_IF_INTENDED}")
 
 
 def _training_level(lessons: LessonCounts, config: Config) -> tuple[bool, bool, bool]:

@@ -14,6 +14,7 @@ import uvloop
 
 from mailguard.config.filter import OBSERVING
 from mailguard.core.addresses import parse_ip
+from mailguard.core.codes import until_trained
 from mailguard.filter.gateway import Gateway, Setup
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.listeners import Listener
@@ -91,7 +92,7 @@ class _Worker:
         if self._gateway.engine.awaits_snapshot():
             log.info("mail is not judged by its words until the snapshot has been made from the store")
         elif spam or ham:
-            log.info("mail passes as untrained until %d more spam and %d more ham are learned", spam, ham)
+            log.info("mail %s", until_trained(spam, ham, self._gateway.config.filter.has_starter))
 
     def _read_control(self) -> None:
         try:

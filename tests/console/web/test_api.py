@@ -26,6 +26,8 @@ def test_check_agrees_with_the_command_and_records_nothing(web):
     for saved in (b"\xef\xbb\xbf" + raw, ENVELOPE + raw, gzip.compress(raw)):
         assert web.api("/check", "POST", saved).json == answer
     assert answer["clues"][0]["weight"] > 0
+    [explained] = json_lines("explain", "-", "--state-dir", web.state_dir, stdin=raw)
+    assert answer["starter"] == explained["starter"] != 0
     assert web.api("/verdicts").json == before
 
 

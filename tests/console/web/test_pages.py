@@ -65,8 +65,9 @@ def test_empty_pages_say_so(tmp_path):
         (message("x" * 1_100_000), 413, "limits.message_bytes"),
         (message("x" * 3_000_000), 413, "limits.message_bytes"),
         (message("words " * 100_000), 200, "The file one"),
+        (message("Claim your casino prize."), 200, "The starter gave +"),
     ],
-    ids=["picture", "table", "too large", "far too large", "large"],
+    ids=["picture", "table", "too large", "far too large", "large", "starter"],
 )
 def test_the_test_page_names_what_is_wrong_with_a_file(web, content, status, words):
     cookie, csrf = web.sign_in()
