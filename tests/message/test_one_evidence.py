@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from mailguard.message.checks import signal
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.database import open_history
 from mailguard.services.lessons import teach
@@ -67,7 +68,8 @@ def mail(corpus):
 def test_all_ways_agree(mail, tmp_path, monkeypatch):
     copy_with_example_check(tmp_path)
     monkeypatch.chdir(tmp_path)
-    files, found = saved(tmp_path / "files", mail), [["shouting"] * shouts(raw) for raw in mail]
+    files = saved(tmp_path / "files", mail)
+    found = [["shouting"] * shouts(raw) + ["signal"] * len(signal.check(ParsedMessage(raw))) for raw in mail]
     config = {
         "learning": {"self_start": False, "report_spam": "spam@example.test"},
         "store": {"agreement": False},
@@ -112,11 +114,12 @@ def test_all_ways_agree(mail, tmp_path, monkeypatch):
         with open_history(site.config) as history:
             wait_until(lambda: history.text(held[-1])[1])
             assert [[check.check for check in history.entry(name).checks] for name in passed] == found
+        # Before the release, which would overrule those that lie in Junk as the starter marked them.
+        saved(tmp_path / "users/move@example.test/.Junk", delivered)
+        mailguard("retrain", *settings)
         mailguard("quarantine", "release", *held, *settings, "--relay", f"127.0.0.1:{sink.port}")
 
     teach(admin(site.config), passed, "spam", "history@example.test")
-    saved(tmp_path / "users/move@example.test/.Junk", delivered)
-    mailguard("retrain", *settings)
     for way in ("history", "move", "report"):
         assert words_of(way) == trained, way
     # A release teaches the site, as ham.

@@ -25,7 +25,7 @@ SABOTAGE = {
         "clients vanish",
         "cut short",
         (
-            "frontends/smtp/dialogue.py",
+            "server/frontends/smtp/dialogue.py",
             "BLOCK_BYTES)):\n",
             "BLOCK_BYTES)):\n" + " " * 16 + "return decoder.message(), None\n",
         ),
@@ -33,12 +33,12 @@ SABOTAGE = {
     "bounces mail when its disk is full": (
         "quarantine full",
         "refused for good",
-        ("pipeline/holding.py", "Reply(451,", "Reply(554,"),
+        ("filter/holding.py", "Reply(451,", "Reply(554,"),
     ),
     "trusts a damaged snapshot": (
         "snapshot inverted",
         "got the verdict",
-        ("store/snapshot.py", "os.fstat(self._descriptor).st_mtime_ns != self._modified", "False"),
+        ("store/table_files.py", "os.fstat(self._descriptor).st_mtime_ns != self._modified", "False"),
     ),
     "counts lessons that it does not keep": (
         "several trainers",
@@ -48,12 +48,12 @@ SABOTAGE = {
     "lets mail by while the scanner is down": (
         "scanner killed",
         "is infected, and was delivered",
-        ("checks/network/virus.py", ', "defer", "unscanned")', ")"),
+        ("filter/checks/network/virus.py", ', "defer", RuleCode.UNSCANNED)', ")"),
     ),
     "believes a wrong clock": (
         "clock ahead at expiry",
         "were lost",
-        ("plumbing/clock.py", "return Horizon(before, ", "return Horizon(now - days * _DAY) or ("),
+        ("core/clock.py", "return Horizon(before, ", "return Horizon(now - days * _DAY) or ("),
     ),
     "drops what it is told to release": (
         "release to a failing hop",
@@ -64,16 +64,16 @@ SABOTAGE = {
         "bad parts",
         "got the verdict",
         (
-            "pipeline/engine.py",
-            "        if mail.meaning is None:\n",
-            "        if mail.meaning is None and not mail.message.content.unread:\n",
+            "filter/engine.py",
+            "run_local_checks(self._checks, mail)",
+            "mail.message.content.unread or run_local_checks(self._checks, mail)",
         ),
     ),
     "keeps something of each message": (
         "next hop down",
         "the worker grows",
         (
-            "pipeline/acting.py",
+            "filter/acting.py",
             "    acting = _Acting(",
             "    _TEXTS[mail.envelope.id] = 'x' * 100_000\n    acting = _Acting(",
         ),

@@ -23,7 +23,7 @@ import pytest
 from mailguard.cli.backup.restoring import restore
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.learning.training.transfer import import_lessons
-from mailguard.scoring import corrected, views
+from mailguard.scoring import blend, corrected
 from mailguard.scoring.opinion import opinions_of
 from mailguard.store.db.copying import copy_tables, tables_of
 from mailguard.store.db.database import bring_up_to_date
@@ -81,9 +81,11 @@ def imported(site, old):
 @pytest.fixture(autouse=True)
 def _whole_view_alone(monkeypatch):
     """The first release had no other, so this one shows that the counts are as it left them."""
-    monkeypatch.setattr(
-        views, "opinions", lambda layer, bags: opinions_of(corrected.score(layer, bags), layer, bags)
-    )
+
+    def judge(_self, layer, bags, _signals):
+        return opinions_of(corrected.score(layer, bags), layer, bags)
+
+    monkeypatch.setattr(blend.BlendedJudge, "__call__", judge)
 
 
 def assert_scores_as_before(site, old):

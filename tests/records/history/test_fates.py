@@ -59,7 +59,7 @@ def test_a_release_to_one_and_a_delete_for_another_are_both_told(tmp_path):
         ("ann@x.test", "released"),
         ("gone@x.test", "deleted"),
     ]
-    assert [check["outcome"] for check in entry["checks"]] == ["found"]
+    assert [check["outcome"] for check in entry["checks"]] == ["found", "odd-message-id"]
 
 
 def test_a_version_1_history_keeps_every_value_and_gains_fates(new_site, tmp_path):
