@@ -234,8 +234,10 @@ class _Judging(Struct):
             self.mail.results[step] = failure_of(step, self.mail, error)
 
     def note_unscored(self, error: Exception) -> None:
-        self.fault = error
         self.note_failure(SCORE, error)
+        # Its frames would keep this mail and a damaged table in a cycle, which is seldom collected.
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        self.fault = error
 
     def result(self) -> FilterResult:
         mail, envelope = self.mail, self.mail.envelope

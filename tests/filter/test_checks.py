@@ -1,7 +1,10 @@
 """A new check is a class and a line in a list. These are made up, and run through the real gateway."""
 
 import asyncio
+import gc
 import inspect
+import os
+import weakref
 
 import pytest
 
@@ -12,6 +15,7 @@ from mailguard.filter.checks import LOCAL_CHECKS
 from mailguard.filter.checks.check import Check, Mail, NetworkCheck, Stage
 from mailguard.filter.checks.network import NETWORK_CHECKS
 from mailguard.filter.gateway import Gateway, Setup
+from mailguard.store.lessons import SITE
 from tests.support.mail import message, sample
 from tests.support.results import without_signals
 from tests.support.site import Site
@@ -105,3 +109,19 @@ def test_network_checks_start_at_their_stage_and_run_side_by_side(gateway_with):
         return await gateway.judge(mail)
 
     assert [found.outcome for found in without_signals(asyncio.run(converse()).checks)] == ["met", "met"]
+
+
+def test_a_damaged_table_is_let_go_without_the_collector(tmp_path):
+    """The daemon's collector runs seldom, and a deleted file takes up its room for as long as it is open."""
+    site = Site(tmp_path).trained()
+    assert site.judge(sample("spam", 99)).rule == "score"
+    [table] = map(weakref.ref, site.engine.site.snapshot.layer(SITE).tables)
+    [file] = (site.state / "snapshot").glob("*.words")
+    os.truncate(file, 100)
+    gc.disable()
+    try:
+        assert site.judge(sample("spam", 99)).rule == "scoring-error"
+        del site.engine
+        assert table() is None
+    finally:
+        gc.enable()

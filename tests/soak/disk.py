@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+from pathlib import Path
 
 from tests.soak.patience import wait_until
 
@@ -22,6 +23,14 @@ class Disk:
     def _mount(self, flags):
         return _LIBC.mount(b"tmpfs", bytes(self.path), b"tmpfs", ctypes.c_ulong(flags), self._options) == 0
 
+    def _open_files(self):
+        found = set()
+        for link in Path("/proc").glob("[0-9]*/fd/*"):
+            with contextlib.suppress(OSError):
+                if (file := link.readlink()).is_relative_to(self.path):
+                    found.add(f"process {link.parts[2]} has {file}")
+        return sorted(found)
+
     @contextlib.contextmanager
     def full(self):
         with open(self.path / "ballast", "wb") as ballast:
@@ -39,7 +48,10 @@ class Disk:
 
     @contextlib.contextmanager
     def read_only(self):
-        wait_until(lambda: self._mount(_REMOUNT | _READ_ONLY), "a moment when no file is being written")
+        wait_until(
+            lambda: self._mount(_REMOUNT | _READ_ONLY),
+            lambda: f"a moment when no file is being written, or is deleted and open: {self._open_files()}",
+        )
         try:
             yield
         finally:
