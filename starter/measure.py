@@ -52,10 +52,9 @@ def _on_other_sites(judge: BlendedJudge, everyday: list[Sample], mail: dict[str,
         earlier, later = split(mail[name])
         chance, local = random.Random(0), by_class(later)[0]
         received = [as_received(sample, chance.choice(local)) for sample in everyday]
+        kind = everyday[0].kind or "ham"
         shares = [_marked(judge, layer, some) for layer in _layers(earlier) for some in (everyday, received)]
-        print(
-            f"  its {everyday[0].kind or 'ham'} on {name}, as they are and readdressed; with scarce spam: {shares}"
-        )
+        print(f"  its {kind} on {name}, as it is and readdressed; with scarce spam: {shares}")
 
 
 def _as_a_site(judge: BlendedJudge, stream: list[Sample]) -> None:
@@ -77,9 +76,7 @@ def _replayed(judge: BlendedJudge, stream: list[Sample]) -> None:
             learner.learn(examples_in(sample.bag, [sample.is_spam]))
     labels = [sample.is_spam for sample in stream]
     ranking = Ranking(labels, [opinion.score for opinion in opinions])
-    print(
-        f"  {stream[0].stream} replayed: (1-ROCA)% {ranking.error():.3f}, missed {ranking.spam_missed(0.1):.1f}%"
-    )
+    print(f"  replayed: (1-ROCA)% {ranking.error():.3f}, missed {ranking.spam_missed(0.1):.1f}%")
     for cutoff in (_CUTOFF, *_HARSHER_CUTOFFS):
         ham, spam = (
             [

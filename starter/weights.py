@@ -28,6 +28,8 @@ _VIEWS = tuple(
 
 STARTER_MARKS, PADDING_MARKS, PADDING_MARKS_EVERYDAY = 0.003, 0.001, 0.005
 """The shares of good mail that those answers may mark, which set where they start."""
+SPAM_HELD_BACK = 0.02
+"""Without the starter: the share of a site's own spam that may be taken for unfamiliar."""
 _MIN_LESSONS = 25
 _RIDGE, _SIGNAL_RIDGE = 0.3, 2.0
 
@@ -125,6 +127,12 @@ def fit_blend(table: Table, with_starter: bool) -> Blend:
         (*FAMILIAR, "starters_words" if with_starter else "in_spam"), is_spam_or_unfamiliar & ~is_replayed
     )
 
+    # With no knowledge of everyday mail, sparing it would cost a third of the spam.
+    own_spam = is_spam_or_unfamiliar & is_own
+    familiar = _spam_from(
+        familiar, 0 if with_starter else table.marking(familiar, own_spam, 1 - SPAM_HELD_BACK)
+    )
+
     may_be_padded = table.is_taught & table.is_long & (table.answers(site) < SPAM)
     names = (*PADDED, "starters_window", STARTER) if with_starter else PADDED
     padded = table.fit(names, may_be_padded & (is_ham | (table.role == "padded")))
@@ -132,7 +140,7 @@ def fit_blend(table: Table, with_starter: bool) -> Blend:
         table.marking(padded, may_be_padded & is_ham & is_own, PADDING_MARKS),
         table.marking(padded, may_be_padded & table.is_everyday, PADDING_MARKS_EVERYDAY),
     )
-    return Blend(site, _spam_from(familiar, 0), _spam_from(padded, cutoff), starter, signals, outranked)
+    return Blend(site, familiar, _spam_from(padded, cutoff), starter, signals, outranked)
 
 
 def _fit_starter(table: Table) -> tuple[Weights, Weights, Weights]:

@@ -60,7 +60,7 @@ class BlendedJudge:
 
     def __call__(self, layer: Layer, bags: Bags, signals: Sequence[Sequence[str]]) -> list[Opinion]:
         # A stranger can choose what presumed spam says, so that must not stand in the starter's way either.
-        is_taught = min(layer.spam, layer.ham) >= self._min_lessons and not layer.presumed_spam
+        is_taught = min(layer.spam - layer.presumed_spam, layer.ham) >= self._min_lessons
         hearings = zip(readings(layer, bags, self.words), signals, strict=True)
         return [Hearing(self.blend, reading, its).opinion(is_taught) for reading, its in hearings]
 
@@ -94,12 +94,17 @@ class Hearing:
         of_site = self._answer(self._blend.site)
         if (repeat := self._as_a_lesson(of_site)) and (is_taught or repeat.score < 0.5):
             return repeat
-        answer = self._of_lessons(of_site) if is_taught else _Answer(self._blend.site, of_site)
-        if self._of_starter >= SPAM and (answer.log_odds < SPAM or not is_taught):
+        answer = self._of_lessons(of_site) if is_taught else self._of_few_lessons(of_site)
+        if self._of_starter >= SPAM > answer.log_odds:
             alone = {STARTER: 1.0, **self._blend.outranked}
             if (of_starter := self._answer(alone)) >= SPAM:
                 answer = _Answer(alone, of_starter, RuleCode.STARTER)
         return self._opinion(answer)
+
+    def _of_few_lessons(self, of_site: float) -> _Answer:
+        if not self._reading.lessons:
+            return _Answer({STARTER: 1.0}, _under_cutoff(self._of_starter))
+        return _Answer(self._blend.site, _under_cutoff(of_site))
 
     def _of_lessons(self, of_site: float) -> _Answer:
         blend = self._blend
@@ -109,8 +114,7 @@ class Hearing:
                 return _Answer(blend.padded, SPAM + _PAST_SPAM * math.log1p(excess), RuleCode.PADDING)
         answer = _Answer(blend.site, of_site)
         if of_site > 0 and (familiar := self._answer(blend.familiar)) < of_site:
-            # Unfamiliar mail stays under the cutoff, and the more like spam, the closer under it.
-            log_odds = max(familiar, SPAM * of_site / (SPAM + of_site))
+            log_odds = max(familiar, _under_cutoff(of_site))
             is_held_back = log_odds < SPAM <= of_site
             answer = _Answer(
                 blend.familiar, log_odds, RuleCode.UNFAMILIAR if is_held_back else RuleCode.SCORE
@@ -175,3 +179,8 @@ class Hearing:
             (name, weight) for name, weight in weights.items() if name not in (STARTER, YOUNG_STARTER)
         )
         yield from ((name, weight * starters_share) for name, weight in self._blend.starter.items())
+
+
+def _under_cutoff(log_odds: float) -> float:
+    """The more like spam, the closer under it, so that such mail keeps its order."""
+    return SPAM * log_odds / (SPAM + log_odds) if log_odds > 0 else log_odds

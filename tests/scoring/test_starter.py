@@ -41,9 +41,9 @@ RESET = mail(
 NEWSLETTER = mail(
     "Tarn Books <news@tarnbooks.example>",
     "This month: new titles, events and a winter sale",
-    "View this newsletter in your browser. In this issue: our picks of the month, an evening with three poets, "
-    "and 20% off all travel guides this week. Read more on our blog. You are receiving this newsletter because "
-    "you subscribed. Unsubscribe or manage your preferences.",
+    "View this newsletter in your browser. In this issue: our picks of the month, an evening with three "
+    "poets, and 20% off all travel guides this week. Read more on our blog. You are receiving this "
+    "newsletter because you subscribed. Unsubscribe or manage your preferences.",
     "List-Unsubscribe: <https://tarnbooks.example/u/1>\n",
 )
 LETTER = mail(
@@ -55,8 +55,8 @@ def phishing(number):
     return mail(
         f"Mail Administrator <admin@host{number}.example>",
         "Reset your password now",
-        f"Dear user, we received a request to close your account. Your password expires in {number + 2} hours. "
-        "Click the link below to verify your email and keep your password, or your mailbox will be "
+        f"Dear user, we received a request to close your account. Your password expires in {number + 2} "
+        "hours. Click the link below to verify your email and keep your password, or your mailbox will be "
         f"deactivated.\n\nhttps://keep{number}.example/verify",
     )
 
