@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from mailguard.core.codes import CONTENT
-from mailguard.scoring.blend import PADDED_WORDS, SPAM, STARTER, YOUNG_STARTER, Blend, Weights
+from mailguard.scoring.blend import SPAM, STARTER, YOUNG_STARTER, Blend, Weights
 from mailguard.scoring.starter import StarterWords
 from mailguard.scoring.views import readings
 from starter.sites import Trial
@@ -18,7 +18,7 @@ FAMILIAR = (
     *("base", "spam_lessons", "uncommon_corrections"),
     *("strongest_beside_everyday", "opening_beside_everyday", "text_beside_everyday"),
 )
-PADDED = ("base", "whole", "opening", "window", "only_in_ham", "in_thread")
+PADDED = ("base", "whole", "opening", "window", "only_in_ham")
 OUTRANKED = ("likeness_to_ham",)
 _SIGNALS = tuple(CONTENT["signal"])
 _ONLY_IF_PADDED = ("window", "starters_window")
@@ -44,7 +44,7 @@ class Table:
         rows, about = [], []
         for site, weight, role, layer, sample in trials:
             [reading] = readings(layer, sample.bag, words_for(sample))
-            is_long = len(reading.words) > PADDED_WORDS
+            is_long = reading.may_be_padded()
             views = [
                 getattr(reading, name).value if is_long or name not in _ONLY_IF_PADDED else 0
                 for name in _VIEWS

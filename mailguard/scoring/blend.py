@@ -26,7 +26,6 @@ STARTER, YOUNG_STARTER = "starter", "starter_in_youth"
 
 SPAM = math.log(9)
 """The default cutoff. `make starter` sets each answer so that it means spam from here."""
-PADDED_WORDS = 300
 _PAST_SPAM = 0.3
 """A stretch alone makes mail only just spam, so that it is not refused for so little."""
 _REPEAT_SHARE = 0.97
@@ -108,7 +107,7 @@ class Hearing:
 
     def _of_lessons(self, of_site: float) -> _Answer:
         blend = self._blend
-        if of_site < SPAM and len(self._reading.words) > PADDED_WORDS:
+        if of_site < SPAM and self._reading.may_be_padded():
             excess = self._answer(blend.padded) - SPAM
             if excess > 0:
                 return _Answer(blend.padded, SPAM + _PAST_SPAM * math.log1p(excess), RuleCode.PADDING)

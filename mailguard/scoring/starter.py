@@ -42,7 +42,7 @@ class StarterWords:
     def _first_places(self) -> NDArray[np.int32]:
         """For each value of the top bits, how many keys have a lower one."""
         counts = np.bincount((self.keys >> _LOW_BITS).view(np.int64))
-        return (counts.cumsum() - counts).astype(np.int32)
+        return np.array(counts.cumsum() - counts, np.int32)
 
     def lookup(self, keys: Keys) -> Floats:
         # Keys are spread evenly, so four in five come first among those with their top bits. A search for

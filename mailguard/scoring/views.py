@@ -20,6 +20,7 @@ from mailguard.scoring.starter import StarterWords
 from mailguard.scoring.table import CORRECTION, HAM, SPAM
 
 OPENING_WORDS, WINDOW_WORDS = 40, 60
+_PADDED_WORDS = 300
 EVERYDAY_LESSONS = 5000
 """The starter's everyday mail counts as so many ham lessons, or as many as the site has if that is more."""
 _RARELY_EVERYDAY = 0.001
@@ -56,7 +57,11 @@ class Reading:
     def category(self) -> str:
         return starter.category(self._general)
 
-    # The site, and the kind of message.
+    def may_be_padded(self) -> bool:
+        """Not in a thread, as people who discuss spam quote it."""
+        return len(self.words) > _PADDED_WORDS and _IN_REPLY_TO not in self._keys
+
+    # The site, whatever the message.
 
     @property
     def base(self) -> View:
@@ -81,11 +86,6 @@ class Reading:
     @property
     def _imbalance(self) -> float:
         return math.log(corrected.class_ratio(self.layer.spam, self.layer.ham))
-
-    @property
-    def in_thread(self) -> View:
-        """People who discuss spam quote it."""
-        return View(float(_IN_REPLY_TO in self._keys))
 
     # By the site's lessons.
 
@@ -186,7 +186,10 @@ class Reading:
 
     @cached_property
     def _is_uncommon(self) -> NDArray[np.bool]:
-        return np.logical_and(self._general[starter.EVERYDAY] < _RARELY_EVERYDAY, self._in_text)
+        is_uncommon: NDArray[np.bool] = np.logical_and(
+            self._general[starter.EVERYDAY] < _RARELY_EVERYDAY, self._in_text
+        )
+        return is_uncommon
 
     @cached_property
     def _in_window(self) -> Floats:

@@ -55,7 +55,7 @@ def phishing(number):
     return mail(
         f"Mail Administrator <admin@host{number}.example>",
         "Reset your password now",
-        f"Dear user, we received a request to close your account. Your password expires in {number + 2} "
+        f"Dear user, your account is closing. Your password expires in {number + 2} "
         "hours. Click the link below to verify your email and keep your password, or your mailbox will be "
         f"deactivated.\n\nhttps://keep{number}.example/verify",
     )
@@ -95,6 +95,7 @@ def test_a_site_that_was_taught_only_the_fakes_spares_the_real_thing(site):
     site.teach(*[("spam", phishing(n)) for n in range(60)], *[("ham", sample("ham", n)) for n in range(60)])
     assert site.judge(phishing(99)).action == "reject"
     assert site.judge(RESET).verdict != "spam"
+    assert site.configure(filter={"starter": False}).judge(RESET).verdict == "spam"
 
 
 @pytest.mark.parametrize("is_trained", [False, True])

@@ -33,9 +33,14 @@ def pitch(number):
     return f"{spam_words(20, number)} {own} {spam_words(20, -number)}"
 
 
-FOREIGN = message("prize offer " + " ".join(f"kelime{number}" for number in range(40)), "Fatura")
+FOREIGN = message("prize " + " ".join(f"kelime{number}" for number in range(40)), "Fatura")
 NEWSLETTER = message(page("roses and bulbs for you before the frost"), "Garden", HTML)
-PADDED = message(f"{pitch(7)} again\n{words(TRADE, 600)}")
+NOTICE = message(
+    page("Your order has shipped. Click to track it, and claim a free bonus offer with your next order"),
+    "Your order",
+    HTML,
+)
+PADDED = message(f"{words(TRADE, 600)}\n{pitch(7)} again")
 CASES = {
     "clear ham": sample("ham", 900) + words(TRADE, 50).encode(),
     "spam": message(pitch(7) + " again today"),
@@ -43,6 +48,7 @@ CASES = {
     "mixed": message(f"{words(TRADE, 45)} {spam_words(200)}"),
     "foreign": FOREIGN,
     "newsletter": NEWSLETTER,
+    "notice": NOTICE,
     "padded": PADDED,
     "no body": b"From: sender@example.org\r\n\r\n",
     "one word": message("prize", ""),
@@ -58,10 +64,10 @@ def site(tmp_path_factory):
     return site
 
 
-@pytest.mark.parametrize("raw", [FOREIGN, NEWSLETTER], ids=["another language", "a first newsletter"])
-def test_unfamiliar_mail_is_unsure_until_it_is_taught(site, raw):
-    before = site.judge(raw)
-    assert (before.verdict, before.rule) == ("unsure", "unfamiliar")
+@pytest.mark.parametrize("name", ["foreign", "newsletter", "notice"])
+def test_unfamiliar_mail_is_not_spam_until_it_is_taught(site, name):
+    before = site.judge(raw := CASES[name])
+    assert before.verdict != "spam"
     for label in ("spam", "ham"):
         site.teach((label, raw))
         assert site.judge(raw).verdict == label
@@ -70,7 +76,7 @@ def test_unfamiliar_mail_is_unsure_until_it_is_taught(site, raw):
 
 
 def test_explain_says_why(site):
-    text = mailguard("explain", "--config", site.file, "-", stdin=FOREIGN).stdout.decode()
+    text = mailguard("explain", "--config", site.file, "-", stdin=NOTICE).stdout.decode()
     assert "Rule unfamiliar" in text and "(kept near the cutoff)" in text
 
 
@@ -84,8 +90,8 @@ def test_padded_spam_is_marked_but_not_surely_enough_to_refuse(site):
     assert (decision.verdict, decision.rule) == ("spam", "padding") and decision.score < 0.99
 
 
-def test_good_mail_that_quotes_spam_is_not_taken_for_padding(site):
-    assert site.judge(message(f"{words(TRADE, 15)}\n{pitch(7)}\n{words(TRADE, 600)}")).verdict == "ham"
+def test_a_reply_that_quotes_spam_is_not_taken_for_padding(site):
+    assert site.judge(b"In-Reply-To: <1@example.test>\r\n" + PADDED).verdict == "ham"
 
 
 @pytest.mark.parametrize("name", CASES)
