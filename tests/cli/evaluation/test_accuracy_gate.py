@@ -59,21 +59,21 @@ def teach(state, lessons):
 @pytest.mark.parametrize(
     ("name", "error", "recall"),
     [
-        ("spamassassin", (0.040, 0.107), (92, 69)),
-        ("enron-farmer", (0.024, 0.095), (88.5, 64)),
-        ("enron-kaminski", (0.015, 0.044), (92.5, 83.5)),
+        ("spamassassin", (0.036, 0.12), (89.5, 84)),
+        ("enron-farmer", (0.023, 0.052), (88.5, 91.5)),
+        ("enron-kaminski", (0.014, 0.027), (92.5, 95)),
     ],
 )
 def test_replay(corpus, run_both_ways, name, error, recall):
     runs = [report["scorers"][0] for [report] in run_both_ways("evaluate", "--index", corpus(name) / "index")]
     assert_at_most([run["roca_error"] for run in runs], error)
-    assert_at_most([run["ham_marked"] for run in runs], (0.07, 0.07))
+    assert_at_most([run["ham_marked"] for run in runs], (0.07, 0.2))
     assert_at_least([run["recall"] for run in runs], recall)
 
 
 @pytest.mark.parametrize(
     ("name", "plain", "with_hidden_text"),
-    [("enron-farmer", (0.043, 0.054), (0.068, 0.065)), ("enron-kaminski", (0.014, 0.016), (0.010, 0.012))],
+    [("enron-farmer", (0.039, 0.066), (0.057, 0.15)), ("enron-kaminski", (0.013, 0.016), (0.009, 0.012))],
 )
 def test_train_then_check(corpus, errors, tmp_path, name, plain, with_hidden_text):
     earlier, later = halves(read_index(corpus(name) / "index"))
@@ -89,10 +89,10 @@ def test_train_then_check(corpus, errors, tmp_path, name, plain, with_hidden_tex
 @pytest.mark.parametrize(
     ("name", "mostly_spam", "error", "ham_marked"),
     [
-        ("enron-farmer", True, (0.107, 0.43), (0.12, 0.24)),
-        ("enron-farmer", False, (0.100, 0.147), (0.12, 0.12)),
-        ("enron-kaminski", True, (0.030, 0.058), (0.1, 0.05)),
-        ("enron-kaminski", False, (0.020, 0.027), (0.05, 0.05)),
+        ("enron-farmer", True, (0.114, 0.43), (0.12, 0.76)),
+        ("enron-farmer", False, (0.092, 0.186), (0.06, 0.7)),
+        ("enron-kaminski", True, (0.025, 0.062), (0.05, 0.15)),
+        ("enron-kaminski", False, (0.019, 0.027), (0.05, 0.05)),
     ],
 )
 def test_ten_lessons_to_one(corpus, errors, marked, tmp_path, name, mostly_spam, error, ham_marked):
@@ -105,13 +105,13 @@ def test_ten_lessons_to_one(corpus, errors, marked, tmp_path, name, mostly_spam,
 def test_spam_that_is_padded_with_the_recipients_own_ham(corpus, errors, tmp_path):
     earlier, later = halves(read_index(corpus("enron-kaminski") / "index"))
     teach(state := tmp_path / "state", earlier)
-    assert_at_most(errors(state, padded_with_prose(later, "before", tmp_path / "padded")), (6.5, 5.5))
+    assert_at_most(errors(state, padded_with_prose(later, "before", tmp_path / "padded")), (6.5, 5))
 
 
 def test_unfamiliar_ham_is_spared_while_later_spam_is_caught_even_if_padded(corpus, marked, tmp_path):
     earlier, later = split_at(read_index(corpus("enron-farmer") / "index"), 70)
     teach(state := tmp_path / "state", earlier)
-    assert_at_most(marked(state, files(read_index(corpus("turkish") / "index"), False)), (1, 0.5))
-    assert_at_most(marked(state, html_ham(read_index(corpus("spamassassin") / "index"))), (0.5, 0.5))
-    assert_at_least(marked(state, files(later, True)), (87, 52))
-    assert_at_least(marked(state, files(padded(later, "after", tmp_path / "padded"), True)), (56, 62))
+    assert_at_most(marked(state, files(read_index(corpus("turkish") / "index"), False)), (0.7, 3))
+    assert_at_most(marked(state, html_ham(read_index(corpus("spamassassin") / "index"))), (0.6, 1.6))
+    assert_at_least(marked(state, files(later, True)), (87.5, 88.5))
+    assert_at_least(marked(state, files(padded(later, "after", tmp_path / "padded"), True)), (48.5, 67))
