@@ -181,9 +181,14 @@ def _by_words(case: _Case) -> _Judgement:
         case.words.rule == RuleCode.STARTER and case.words.score >= case.settings.spam_above
     )
     decision = _leaned_words(case) if case.is_trained or is_marked_by_starter else _untrained(case)
+    limit = case.words.limit
     if decision.verdict != "spam":
+        # The default scorer itself keeps what presumed lessons take for spam under the cutoff.
+        is_limited = decision.verdict == "unsure" and decision.rule == RuleCode.SCORE and decision.score > 0.5
+        if limit and limit.at_most == "unsure" and is_limited:
+            decision = decision._replace(rule=limit.rule)
         return _Judgement(decision)
-    if not (limit := case.words.limit):
+    if not limit:
         return _scored(decision, case, may_reject=decision.rule not in _BY_RECORD)
     # The points go no higher either, as a client may reject by them.
     if limit.at_most == "mark":
