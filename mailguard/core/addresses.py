@@ -213,11 +213,12 @@ def registered_domain(host: str) -> str:
 
     A public suffix is returned as it is.
     """
-    return _public_suffixes().privatesuffix(host) or host
+    return _public_suffixes(_ACE_PREFIX in host.lower()).privatesuffix(host) or host
 
 
 @functools.cache
-def _public_suffixes() -> Any:
+def _public_suffixes(with_punycode: bool) -> Any:
+    """Putting the list into Punycode is two thirds of the time to load it, and few hosts need that."""
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList()
+    return PublicSuffixList(accept_encoded_idn=with_punycode)

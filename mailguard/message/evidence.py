@@ -38,8 +38,13 @@ class ContentEvidence(Struct):
         return self.passages + found if found else self.passages
 
 
-def evidence_of(message: ParsedMessage, faults: dict[str, Exception] | None = None) -> ContentEvidence:
-    """Mail must be judged, so a fault is put in `faults`. Without that it is raised: no lesson is partial."""
+def evidence_of(
+    message: ParsedMessage, faults: dict[str, Exception] | None = None, with_signals: bool = True
+) -> ContentEvidence:
+    """Mail must be judged, so a fault is put in `faults`. Without that it is raised: no lesson is partial.
+
+    Signals give no tokens, so teaching can do without them.
+    """
     evidence = ContentEvidence([], {})
     try:
         evidence.passages = passages_of(message)
@@ -48,6 +53,8 @@ def evidence_of(message: ParsedMessage, faults: dict[str, Exception] | None = No
             raise
         faults[PASSAGES] = error
     for name, check in CONTENT_CHECKS.items():
+        if name == "signal" and not with_signals:
+            continue
         try:
             if results := check(message):
                 evidence.passages += [passage for result in results for passage in result.passages]

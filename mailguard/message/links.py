@@ -106,7 +106,7 @@ def _words_with_links(utf8: bytes) -> Iterator[bytes]:
         start += len(piece)
 
 
-def with_their_targets(candidates: Iterable[Link | None]) -> list[Link]:
+def with_their_targets(candidates: Iterable[Link | None], enough: int | None = None) -> list[Link]:
     """Each link once. One through a redirector or a mail gateway is followed by those that it wraps."""
     found: dict[Link, None] = {}
     unwrappings_left, characters_left = _MAX_UNWRAPPED, _MAX_CHARACTERS
@@ -121,6 +121,8 @@ def with_their_targets(candidates: Iterable[Link | None]) -> list[Link]:
         if unwrappings_left and (targets := _wrapped_in(link)) is not None:
             unwrappings_left -= 1
             found |= dict.fromkeys(targets)
+        if enough and len(found) >= enough:
+            break
     return list(found)
 
 

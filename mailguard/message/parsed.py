@@ -85,13 +85,25 @@ class ParsedMessage:
     def links(self) -> "list[Link]":
         """Each link once: from the pages, the plain texts, and the alternatives that are passed over."""
         if self._links is None:
-            from mailguard.message.html.page_links import links_in_page
-            from mailguard.message.links import links_in_text, with_their_targets
-
-            in_pages = [self._guarded(links_in_page, page) for page in self.pages]
-            in_texts = [self._guarded(links_in_text, text) for text in self._plain_texts + self.unshown]
-            self._links = with_their_targets(chain(*in_pages, *in_texts))
+            self._links = self._find_links()
         return self._links
+
+    def first_links(self, most: int) -> "list[Link]":
+        """The start of `links`, without reading on for the rest."""
+        links = self._find_links(most) if self._links is None else self._links
+        if len(links) < most:
+            self._links = links
+        return links[:most]
+
+    def _find_links(self, enough: int | None = None) -> "list[Link]":
+        from mailguard.message.links import links_in_text, with_their_targets
+
+        parts = [self._guarded(links_in_text, text) for text in self._plain_texts + self.unshown]
+        if self.pages:
+            from mailguard.message.html.page_links import links_in_page
+
+            parts[:0] = [self._guarded(links_in_page, page) for page in self.pages]
+        return with_their_targets(chain(*parts), enough)
 
     def _guarded(self, read: "Callable[[Part], Candidates]", part: Part) -> "Candidates":
         with Guard(self.content.unread):

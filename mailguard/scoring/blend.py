@@ -81,13 +81,27 @@ class _Answer(NamedTuple):
     rule: RuleCode = RuleCode.SCORE
 
 
+class _Views(dict[str, View]):
+    """By name. Each is worked out once, for all the answers and their explanation."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+
+    def __missing__(self, name: str) -> View:
+        view: View = getattr(self._reading, name)
+        self[name] = view
+        return view
+
+
 class Hearing:
     """The questions, put to one message."""
 
     def __init__(self, blend: Blend, reading: Reading, signals: Sequence[str]) -> None:
         self._blend, self._reading, self._signals = blend, reading, signals
-        self._views: dict[str, View] = {}
+        self._views = views = _Views(reading)
         self._of_starter = self._answer(blend.starter) + sum([blend.signals.get(name, 0) for name in signals])
+        views[STARTER] = View(self._of_starter)
+        views[YOUNG_STARTER] = View(self._of_starter * views["youth"].value)
 
     def opinion(self, is_taught: bool) -> Opinion:
         of_site = self._answer(self._blend.site)
@@ -127,7 +141,7 @@ class Hearing:
         """None unless the message is all but a lesson."""
         reading = self._reading
         start = corrected.starting_log_odds(reading.layer.spam, reading.layer.ham)
-        alone = start + self._view("whole").value
+        alone = start + self._views["whole"].value
         if (reading.in_spam if alone > 0 else reading.in_ham).value < _REPEAT_SHARE:
             return None
         if SPAM < alone < of_site or of_site < alone < 0:
@@ -135,23 +149,10 @@ class Hearing:
         return self._opinion(_Answer({"base": start, "whole": 1.0}, alone), is_repeat=True)
 
     def _answer(self, weights: Weights) -> float:
-        return sum([weight * self._value(name) for name, weight in weights.items()])
-
-    def _value(self, name: str) -> float:
-        if name == STARTER:
-            return self._of_starter
-        if name == YOUNG_STARTER:
-            return self._of_starter * self._view("youth").value
-        return self._view(name).value
-
-    def _view(self, name: str) -> View:
-        """Worked out once, for all the answers and their explanation."""
-        if name not in self._views:
-            self._views[name] = getattr(self._reading, name)
-        return self._views[name]
+        return sum([weight * self._views[name].value for name, weight in weights.items()])
 
     def _starters_share(self, weights: Weights) -> float:
-        return weights.get(STARTER, 0) + weights.get(YOUNG_STARTER, 0) * self._view("youth").value
+        return weights.get(STARTER, 0) + weights.get(YOUNG_STARTER, 0) * self._views["youth"].value
 
     def _opinion(self, answer: _Answer, is_repeat: bool = False) -> Opinion:
         parts = partial(self._parts, answer.weights, answer.log_odds)
@@ -162,7 +163,7 @@ class Hearing:
         share = self._starters_share(weights)
         start, of_site, of_starter = 0.0, *np.zeros((2, self._reading.size), np.float32)
         for name, weight in self._views_in(weights, share):
-            view = self._view(name)
+            view = self._views[name]
             if view.by_token:
                 by_token: Floats = of_starter if name in _STARTERS_VIEWS else of_site
                 by_token += weight * view.by_token()

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from mailguard.message.features.tokens import PAIRED_WORDS, Bags, Indexes, Keys, pair_keys, place_keys
+from mailguard.message.features.tokens import PAIRED_WORDS, Bags, Keys, pair_keys, place_keys
 from mailguard.scoring import corrected, starter
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.scores import Floats
@@ -43,16 +43,42 @@ class View(Struct):
     """Works out the parts of which `value` is the sum, which only an explanation needs."""
 
 
+class _Batch:
+    """What is known of each token of some messages. A NumPy call costs little more for many than for one."""
+
+    def __init__(self, layer: Layer, bags: Bags, words: StarterWords) -> None:
+        self.layer, self.keys, self.uses = layer, bags.keys, bags.uses
+        self.lessons = min(layer.spam, layer.ham)
+        self.imbalance = math.log(corrected.class_ratio(layer.spam, layer.ham))
+        self.general = words.lookup(bags.keys).T
+        counts = layer.lookup(bags.keys).T.astype(np.float32, order="C")
+        self.spam, self.ham, self._corrections = counts[SPAM], counts[HAM], counts[CORRECTION]
+        self.rows = self._weighed(*corrected.odds_and_say(self.spam, self.ham, layer.spam, layer.ham))
+
+    @cached_property
+    def beside_everyday(self) -> tuple[Floats, Floats, Floats]:
+        """With everyday mail among the ham: the rows, L, and L ** 4 for the well tried tokens."""
+        added = max(EVERYDAY_LESSONS, self.layer.ham)
+        ham = self.general[starter.EVERYDAY] * np.float32(added) + self.ham
+        odds, say = corrected.odds_and_say(self.spam, ham, self.layer.spam, self.layer.ham + added)
+        strength = np.square(np.square(odds))
+        strength *= self.spam + ham >= _TRIED_LESSONS
+        return self._weighed(odds, say), odds, strength
+
+    def _weighed(self, odds: Floats, say: Floats) -> Floats:
+        """The rows h, h * L and h * c."""
+        return np.array((say, odds * say, self._corrections * say))
+
+
 class Reading:
     """One message, as a layer of lessons and the starter know it. Each public property is a `View`."""
 
-    def __init__(self, layer: Layer, keys: Keys, uses: Indexes, words: Keys, counts: Floats, general: Floats):
-        """`counts` and `general` are the layer's and the starter's columns, for each of the keys."""
-        self.layer, self.words, self.size = layer, words, len(keys)
-        self._keys, self._uses, self._general = keys, uses, general
-        self._spam, self._ham, self._corrections = counts[SPAM], counts[HAM], counts[CORRECTION]
-        self._rows = self._weighed(*corrected.odds_and_say(self._spam, self._ham, layer.spam, layer.ham))
-        self.lessons = min(layer.spam, layer.ham)
+    def __init__(self, batch: _Batch, span: slice, words: Keys) -> None:
+        self.layer, self.lessons, self.words = batch.layer, batch.lessons, words
+        self.size = span.stop - span.start
+        self._batch, self._span = batch, span
+        self._keys, self._general, self._rows = batch.keys[span], batch.general[:, span], batch.rows[:, span]
+        self._spam, self._ham = batch.spam[span], batch.ham[span]
 
     def category(self) -> str:
         return starter.category(self._general)
@@ -77,15 +103,11 @@ class Reading:
 
     @property
     def more_spam(self) -> View:
-        return View(max(self._imbalance, 0))
+        return View(max(self._batch.imbalance, 0))
 
     @property
     def more_ham(self) -> View:
-        return View(max(-self._imbalance, 0))
-
-    @property
-    def _imbalance(self) -> float:
-        return math.log(corrected.class_ratio(self.layer.spam, self.layer.ham))
+        return View(max(-self._batch.imbalance, 0))
 
     # By the site's lessons.
 
@@ -129,14 +151,13 @@ class Reading:
 
     @property
     def opening_beside_everyday(self) -> View:
-        return _corrected(self._weighed(*self._beside_everyday[:2]), self._in_opening)
+        return _corrected(self._batch.beside_everyday[0][:, self._span], self._in_opening)
 
     @property
     def strongest_beside_everyday(self) -> View:
         """The mean L of the well tried tokens, weighted by L ** 4."""
-        odds, _, ham = self._beside_everyday
-        strength = np.square(np.square(odds))
-        strength *= self._spam + ham >= _TRIED_LESSONS
+        _, odds, strength = self._batch.beside_everyday
+        odds, strength = odds[self._span], strength[self._span]
         return _sum_of(odds, strength, 1 / (float(strength.sum()) + _SILENT_STRENGTH))
 
     @property
@@ -195,7 +216,7 @@ class Reading:
     def _in_window(self) -> Floats:
         """Of a message with more words than that. A word that is repeated counts once in all."""
         places = self._keys.searchsorted(self.words)
-        totals = (self._rows[_ODDS] / self._uses).take(places).cumsum()
+        totals = (self._rows[_ODDS] / self._batch.uses[self._span]).take(places).cumsum()
         start = int((totals[WINDOW_WORDS:] - totals[:-WINDOW_WORDS]).argmax()) + 1
         chosen = np.zeros(len(self._keys), np.float32)
         chosen[places[start : start + WINDOW_WORDS]] = 1
@@ -209,24 +230,10 @@ class Reading:
         chosen[places[self._keys.take(places, mode="clip") == wanted]] = 1
         return chosen
 
-    @cached_property
-    def _beside_everyday(self) -> tuple[Floats, Floats, Floats]:
-        """L, h and the count in ham."""
-        added = max(EVERYDAY_LESSONS, self.layer.ham)
-        ham = self._general[starter.EVERYDAY] * np.float32(added) + self._ham
-        return *corrected.odds_and_say(self._spam, ham, self.layer.spam, self.layer.ham + added), ham
-
-    def _weighed(self, odds: Floats, say: Floats) -> Floats:
-        """The rows h, h * L and h * c."""
-        return np.array((say, odds * say, self._corrections * say))
-
 
 def readings(layer: Layer, bags: Bags, words: StarterWords) -> list[Reading]:
-    counts, general = layer.lookup(bags.keys).T.astype(np.float32, order="C"), words.lookup(bags.keys).T
-    return [
-        Reading(layer, bags.keys[span], bags.uses[span], in_order, counts[:, span], general[:, span])
-        for span, in_order in zip(bags.spans(), bags.words, strict=True)
-    ]
+    batch = _Batch(layer, bags, words)
+    return [Reading(batch, span, in_order) for span, in_order in zip(bags.spans(), bags.words, strict=True)]
 
 
 def _corrected(rows: Floats, chosen: Floats | None) -> View:

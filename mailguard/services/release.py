@@ -135,7 +135,7 @@ def _learn(actor: Actor, held: HeldEnvelope, message: ParsedMessage, readers: li
     """Mail must get through while the store is down, so a failure only returns a warning."""
     try:
         found = [(place.encode(), text.encode()) for place, text in held.check_passages]
-        material = Material(message.digest, evidence_of(message).passages + found)
+        material = Material(message.digest, evidence_of(message, with_signals=False).passages + found)
     except Exception as error:
         log_skipped(f"the lesson of id={held.id}", error)
         return "It could not be read, so it was not learned."

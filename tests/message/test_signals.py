@@ -1,6 +1,7 @@
 import pytest
 
 from mailguard.core.codes import CONTENT
+from mailguard.learning.training.intake import Material
 from mailguard.message.evidence import evidence_of
 from mailguard.message.parsed import ParsedMessage
 from tests.support.site import Site
@@ -79,3 +80,15 @@ def test_a_rule_can_match_one(tmp_path):
     )
     rules = [site.judge(mail(changes)).rule for changes in CASES["reply-to-free-mail"]]
     assert rules == ["rule:diverted", "untrained"]
+
+
+def test_teaching_works_them_out_only_if_asked(tmp_path):
+    raw, config = mail({"To": ""}), Site(tmp_path).config
+    plain, asked = Material.of(raw, config), Material.of(raw, config, with_signals=True)
+    assert (plain.signals, asked.signals) == ([], ["no-recipient"])
+    assert plain.passages == asked.passages
+
+
+@pytest.mark.parametrize(("suffix", "found"), [("xn--55qx5d.cn", ["links-elsewhere"]), ("firm.cn", [])])
+def test_neighbours_under_a_public_suffix_in_punycode_are_two_sites(suffix, found):
+    assert signals({"From": f"pat@a.{suffix}", "body": f"https://b.{suffix}/"}) == found

@@ -46,7 +46,10 @@ def try_on(trainer: Trainer, specimens: Sequence[Specimen]) -> Trial:
 
 
 def try_on_everyday_mail(trainer: Trainer) -> EverydayTrial:
-    mail = [trainer.material(message.raw, message.source) for message in everyday_mail()]
+    mail = [
+        Material.of(message.raw, trainer.config, message.source, with_signals=True)
+        for message in everyday_mail()
+    ]
     pairs = zip(mail, _verdicts(trainer.config, mail), strict=True)
     return EverydayTrial(len(mail), [material.name for material, verdict in pairs if verdict == "spam"])
 

@@ -97,7 +97,7 @@ def read_account(
             with skipping_on_fault(where := message_name(name, folder, id)):
                 (original,) = reported_messages(fetched.raw, None) or [fetched.raw]
                 message = ParsedMessage(original, config.filter.subject_tag)
-                material = Material.of_stored(message, config, where)
+                material = Material.of_stored(message, config, where, with_signals=True)
                 read[folder, id] = material, _likenesses(message)
                 states[folder].copies[id] = copy_of(fetched, material.digest, candidates[id].flags)
     specimens = []

@@ -43,17 +43,19 @@ class Material:
     name: str = field(default="", compare=False)
     """Where it was read, for the log."""
     signals: Sequence[str] = field(default=(), compare=False)
-    """They are not learned, but `adopt` judges the mail that it held back."""
+    """Only if asked for. They are not learned, but `adopt` judges the mail that it held back."""
 
     @classmethod
-    def of(cls, raw: bytes, config: Config, name: str = "") -> "Material":
-        return cls.of_stored(ParsedMessage(raw, config.filter.subject_tag), config, name)
+    def of(cls, raw: bytes, config: Config, name: str = "", with_signals: bool = False) -> "Material":
+        return cls.of_stored(ParsedMessage(raw, config.filter.subject_tag), config, name, with_signals)
 
     @classmethod
-    def of_stored(cls, message: ParsedMessage, config: Config, name: str = "") -> "Material":
+    def of_stored(
+        cls, message: ParsedMessage, config: Config, name: str = "", with_signals: bool = False
+    ) -> "Material":
         """For mail from a mailbox or a file, where only the headers tell what the checks found."""
         results = stored_results(message, config)
-        evidence = evidence_of(message)
+        evidence = evidence_of(message, with_signals=with_signals)
         passages = evidence.passages
         passages += (*result_passages(results), *sender_of(message, results).passages())
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)

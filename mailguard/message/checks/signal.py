@@ -57,15 +57,20 @@ def check(message: ParsedMessage) -> list[CheckResult]:
         return []
     name, author = mailboxes[0][0], mailboxes[0][1].lower()
     recipients = [address.lower() for address in addressees(parties)[:20]]
-    signals = *_in_header(message, name, author, recipients), *_in_body(message, author, recipients)
+    # A mailing list puts its own address in From or Reply-To, and its member's in the other.
+    list_address = message.named.get(b"list-post", b"").lower().decode(errors="replace")
+    signals = (
+        *_in_header(message, name, author, recipients, list_address),
+        *_in_body(message, author, recipients, list_address),
+    )
     return [_FOUND[signal] for signal in signals]
 
 
-def _in_header(message: ParsedMessage, name: str, author: str, recipients: list[str]) -> Iterator[str]:
+def _in_header(
+    message: ParsedMessage, name: str, author: str, recipients: list[str], list_address: str
+) -> Iterator[str]:
     named, domain = message.named, domain_of(author)
     subject = decode_field(named.get(b"subject", b"")[:1000]).decode(errors="replace")
-    # A mailing list puts its own address in From or Reply-To, and its member's in the other.
-    list_address = named.get(b"list-post", b"").lower().decode(errors="replace")
     if not recipients:
         yield "no-recipient"
     elif recipients == [author] and author not in list_address:
@@ -106,7 +111,7 @@ def _in_header(message: ParsedMessage, name: str, author: str, recipients: list[
         yield "cheap-domain"
 
 
-def _in_body(message: ParsedMessage, author: str, recipients: list[str]) -> Iterator[str]:
+def _in_body(message: ParsedMessage, author: str, recipients: list[str], list_address: str) -> Iterator[str]:
     named, domain = message.named, domain_of(author)
     if b"in-reply-to" in named and b"references" in named:
         # A thread quotes other people's addresses and links.
@@ -117,16 +122,18 @@ def _in_body(message: ParsedMessage, author: str, recipients: list[str]) -> Iter
         if text[max(found.start() - 4, 0) : found.end()] not in known:
             yield "free-mail-in-text"
             break
-    list_hosts = named.get(b"list-post", b"").lower().decode(errors="replace")
-    links = message.links[:_READ_LINKS]
+    links = message.first_links(_READ_LINKS)
     hosts = {link.host for link in links if link.host}
-    hosts = {host for host in hosts if not (list_hosts and registered_domain(host) in list_hosts)}
+    if list_address:
+        hosts = {host for host in hosts if not _is_the_lists(host, list_address)}
+    if not hosts:
+        return
     foreign = {host for host in hosts if not _is_one_site(host, domain)}
     if recipients and any(_names(link, recipients[0]) for link in links if link.host in foreign):
         yield "address-in-link"
     if any(map(_FREE_HOSTING.search, foreign)):
         yield "free-hosting"
-    if foreign and foreign == hosts:
+    if foreign == hosts:
         yield "links-elsewhere"
 
 
@@ -135,7 +142,16 @@ def _names(link: "Link", address: str) -> bool:
     return address in link.url.lower().replace("%40", "@") and not _LEAVING.search(link.url + link.text)
 
 
+def _is_the_lists(host: str, list_address: str) -> bool:
+    return host in list_address or (_ending(host) in list_address and registered_domain(host) in list_address)
+
+
 def _is_one_site(host: str, other: str) -> bool:
-    # The list of public suffixes is slow to load and to ask, and most pairs differ in their last two labels.
-    may_be = host.rstrip(".").split(".")[-2:] == other.rstrip(".").split(".")[-2:]
-    return is_within(host, other) or (may_be and registered_domain(host) == registered_domain(other))
+    return is_within(host, other) or (
+        _ending(host) == _ending(other) and registered_domain(host) == registered_domain(other)
+    )
+
+
+def _ending(host: str) -> str:
+    """A registered domain has these two labels, which often spares loading the list of public suffixes."""
+    return ".".join(host.rstrip(".").split(".")[-2:])

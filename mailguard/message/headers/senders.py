@@ -30,6 +30,7 @@ _PIECE = re.compile(
 # Only for speed: Ann <ann@example.org>, with nothing in it that needs the whole grammar.
 _PLAIN_NAME = rb'[^"\\<>()\[@]*+'
 _USUAL_FROM = re.compile(rb'(%b(?:"[^"\\]*+"%b)?)<([\w.+=-]++@[\w.-]++)>\s*+' % (_PLAIN_NAME, _PLAIN_NAME))
+_USUAL_ADDRESS = re.compile(rb"\s*+([\w.+=-]++@[\w.-]++)\s*+")
 _QUOTED_TEXT = re.compile(_QUOTED, re.S)
 _COMMENTS = re.compile(_COMMENT, re.S)
 _QUOTING = re.compile(rb'\\(.)|"', re.S)
@@ -82,6 +83,8 @@ def _mailboxes(value: bytes) -> list[_Mailbox]:
     """All before `<address>` is its display name, back to a comma that follows another address."""
     if usual := _USUAL_FROM.fullmatch(value):
         return [(usual[1], usual[2])]
+    if usual := _USUAL_ADDRESS.fullmatch(value):
+        return [(b"", usual[1])]
     found: list[_Mailbox] = []
     bare: list[bytes] = []
     name_start, comment = 0, b""
@@ -101,6 +104,8 @@ def _mailboxes(value: bytes) -> list[_Mailbox]:
 
 
 def _addresses_in(text: bytes) -> list[bytes]:
+    if usual := _USUAL_ADDRESS.fullmatch(text):
+        return [usual[1]]
     pieces = _PIECE.finditer(_closed_up(text))
     return [piece[0] for piece in pieces if piece["word"] and _is_address(piece[0])]
 
@@ -121,7 +126,9 @@ def _is_address(word: bytes) -> bool:
 def _display_name(raw: bytes, charset: bytes) -> str:
     # In Shift JIS and Big5, a backslash may be half of a character.
     utf8 = raw if raw.isascii() and ESCAPE not in raw else to_utf8(raw, charset)
-    return " ".join(shown_text(_QUOTING.sub(rb"\1", utf8.lstrip(b",; \t\r\n")), charset).split())
+    utf8 = utf8.lstrip(b",; \t\r\n")
+    unquoted = _QUOTING.sub(rb"\1", utf8) if b"\\" in utf8 else utf8.replace(b'"', b"")
+    return " ".join(shown_text(unquoted, charset).split())
 
 
 def addressees(fields: list[Field]) -> list[str]:

@@ -162,3 +162,11 @@ def test_links_are_found_once_and_again_when_a_file_adds_a_page():
 def test_repeated_links_do_not_crowd_out_another():
     assert hosts(part("http://a.example/ " * MAX_CANDIDATES + f"http://{HOST}/")) == ["a.example", HOST]
     assert in_page("<a href=//a.example>" * MAX_CANDIDATES + ANCHOR) == ["a.example", HOST]
+
+
+@pytest.mark.parametrize("most", [1, 3, 8, 9])
+def test_the_first_links_are_the_start_of_all_and_leave_the_rest_to_be_found(most):
+    raw = b"\n" + b" ".join(b"https://%d.example/?to=https://in%d.example/" % (n, n) for n in range(4))
+    message, links = ParsedMessage(raw), ParsedMessage(raw).links
+    assert len(links) == 8
+    assert (message.first_links(most), message.links) == (links[:most], links)
