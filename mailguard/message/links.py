@@ -35,7 +35,9 @@ _WITH_SCHEME = rf"(?:https?|ftp):[/\\]*+(?:{_USER})*+{_HOST}"
 _COMMON_ENDING = "com|net|org|info|biz"
 _BARE_NAME = rf"(?:[a-z0-9-]{{1,63}}+\.){{1,8}}(?:[a-z]{{2,24}}(?=/)|(?:{_COMMON_ENDING})(?!\.?[\w@=+-]))"
 _WITHOUT_SCHEME = rf"(?<![a-z0-9/\\@-])(?<![a-z0-9][._])(?:www\.{_HOST}|{_BARE_NAME})"
-_IN_TEXT = re.compile(rf"(?i)(?:({_WITH_SCHEME})|{_WITHOUT_SCHEME}){_PORT_AND_PATH}")
+_IN_TEXT = rf"(?i)(?:({_WITH_SCHEME})|{_WITHOUT_SCHEME}){_PORT_AND_PATH}"
+# The part for unspaced text takes longer to compile than a message takes to judge, and ASCII never needs it.
+_IN_ASCII = re.compile(_IN_TEXT.replace(_BEFORE_UNSPACED_TEXT, "(?!)"))
 # Only for speed: a word with a link in it, from the colon or the dot that gives it away.
 _FROM_COLON = re.compile(rb":(?:(?<=tp:)|(?<=tps:))\S*+")
 _FROM_DOT = re.compile(rb"\.(?:(?<=www\.)|[a-z]{2,24}+/|(?:%b)\b)\S*+" % _COMMON_ENDING.encode())
@@ -78,7 +80,8 @@ _remembered = lru_cache(1024)(_url_and_host)
 
 def links_in_text(utf8: bytes) -> Candidates:
     for word in _words_with_links(utf8):
-        for found in _IN_TEXT.finditer(word.decode(errors="replace")):
+        pattern = _IN_ASCII if word.isascii() else re.compile(_IN_TEXT)
+        for found in pattern.finditer(word.decode(errors="replace")):
             written = found[0].rstrip(_END_OF_SENTENCE)
             if written.endswith((")", "]")) and "(" not in written and "[" not in written:
                 written = written.rstrip(")]" + _END_OF_SENTENCE)

@@ -45,9 +45,11 @@ class StarterWords:
         return np.array(counts.cumsum() - counts, np.int32)
 
     def lookup(self, keys: Keys) -> Floats:
-        # Keys are spread evenly, so four in five come first among those with their top bits. A search for
-        # all would take a third longer.
-        places = self._first_places.take((keys >> _LOW_BITS).view(np.int64))
+        # Keys are spread evenly, so nearly all are among the first three with their top bits.
+        # A search for all would take twice as long.
+        places = self._first_places.take((keys >> _LOW_BITS).view(np.int64)).astype(np.intp)
+        for _ in range(2):
+            places += self.keys.take(places) < keys
         further = (self.keys.take(places) < keys).nonzero()[0]
         places[further] = self.keys.searchsorted(keys.take(further))
         places *= self.keys.take(places) == keys

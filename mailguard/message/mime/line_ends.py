@@ -2,7 +2,7 @@
 
 import re
 
-from mailguard.message.lines import blank_line
+from mailguard.message.lines import blank_line, search_in_steps
 from mailguard.message.mime.content import Content
 from mailguard.message.mime.tree import take_apart
 
@@ -19,7 +19,7 @@ def content_of(raw: bytes) -> Content:
 
 
 def _without_carriage_returns(raw: bytes) -> bytes:
-    if not _BARE_CR.search(raw):
+    if not search_in_steps(_BARE_CR, raw, 0, len(raw)):
         # Several times quicker than replacing two bytes.
         return raw.replace(b"\r", b"")
     # A header's line of bare CRs must not become the blank line, since mail servers read on past it.
