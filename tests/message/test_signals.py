@@ -92,3 +92,20 @@ def test_teaching_works_them_out_only_if_asked(tmp_path):
 @pytest.mark.parametrize(("suffix", "found"), [("xn--55qx5d.cn", ["links-elsewhere"]), ("firm.cn", [])])
 def test_neighbours_under_a_public_suffix_in_punycode_are_two_sites(suffix, found):
     assert signals({"From": f"pat@a.{suffix}", "body": f"https://b.{suffix}/"}) == found
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"From": "Shop <web@ours.example>"},
+        {"From": "Forms <no-reply@forms.example>", "Subject": "New submission from ours.example"},
+    ],
+)
+def test_an_enquiry_through_a_contact_form_is_not_marked(tmp_path, form):
+    body = (
+        "From: Jo <jo81@gmail.com>\r\n\r\nHello, I would like a quote for six windows. Please contact me by "
+        "email or phone.\r\n\r\nThis was sent from a contact form on https://ours.example"
+    )
+    enquiry = form | {"Reply-To": "jo81@gmail.com", "body": body}
+    assert not [name for name in signals(enquiry) if "free-mail" in name]
+    assert Site(tmp_path).judge(mail(enquiry)).verdict == "untrained"

@@ -46,6 +46,7 @@ _OLD_DATE = re.compile(rb" (?:199|200)\d ")
 _REPLY = re.compile(r"(?i)\s*(?:\[[^\]]{1,40}\]\s*)*re\s*:")
 _LEAVING = re.compile(r"(?i)unsub|opt-?_?out|prefer|manage|remove")
 _PARTIES = frozenset((b"from", b"to", b"cc"))
+_USUAL_IN_A_FORM = ("reply-to-free-mail", "free-mail-in-text")
 _READ_BYTES, _READ_LINKS = 8192, 50
 
 
@@ -63,7 +64,17 @@ def check(message: ParsedMessage) -> list[CheckResult]:
         *_in_header(message, name, author, recipients, list_address),
         *_in_body(message, author, recipients, list_address),
     )
+    if _is_from_a_form(signals, author, recipients):
+        return [_FOUND[signal] for signal in signals if signal not in _USUAL_IN_A_FORM]
     return [_FOUND[signal] for signal in signals]
+
+
+def _is_from_a_form(signals: tuple[str, ...], author: str, recipients: list[str]) -> bool:
+    """A site's contact form gives the enquirer's address, and is sent from that site or names it."""
+    if "reply-to-free-mail" not in signals or "free-mail" in signals:
+        return False
+    is_own = any(_is_one_site(domain_of(author), domain_of(address)) for address in recipients[:1])
+    return "recipients-domain" in signals or (is_own and "to-self" not in signals)
 
 
 def _in_header(
