@@ -2,7 +2,7 @@
 
 import re
 
-from mailguard.message.lines import blank_line, search_in_steps
+from mailguard.message.lines import STEP, blank_line, search_in_steps
 from mailguard.message.mime.content import Content
 from mailguard.message.mime.tree import take_apart
 
@@ -20,8 +20,8 @@ def content_of(raw: bytes) -> Content:
 
 def _without_carriage_returns(raw: bytes) -> bytes:
     if not search_in_steps(_BARE_CR, raw, 0, len(raw)):
-        # Several times quicker than replacing two bytes.
-        return raw.replace(b"\r", b"")
+        # Several times quicker than replacing two bytes. Other threads run between the steps.
+        return b"".join([raw[at : at + STEP].replace(b"\r", b"") for at in range(0, len(raw), STEP)])
     # A header's line of bare CRs must not become the blank line, since mail servers read on past it.
     body = blank_line(raw, 0, len(raw))[1]
     header = raw[:body].replace(b"\r\r\n", b"\r\r\r\n").replace(b"\r\n", b"\n")
