@@ -103,7 +103,8 @@ def test_authenticated_authors_correspondents_and_traps(tmp_path):
         with Daemon(tmp_path, "--milter", f"127.0.0.1:{port}", config=config) as daemon:
             send(message(headers="Auto-Submitted: auto-replied\n"), ANN, "x@robot.example", "ann")
             send(message(headers="Message-ID: <one@example.test>\n"), ANN, "x@friend.example", "ann")
-            wait_until(lambda: site.result(message(headers="References: <one@example.test>\n")).checks)
+            answer = message(headers="References: <one@example.test>\n")
+            wait_until(lambda: "reply" in [result.check for result in site.result(answer).checks])
             send(sample("spam", 2), "x@robot.example", ANN)
             send(sample("ham", 2), "x@friend.example", ANN)
             send(sample("spam", 3), "x@stranger.example", TRAP)
