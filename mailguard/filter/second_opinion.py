@@ -111,7 +111,7 @@ class SecondOpinion:
         of_site = self._nearest(_NOTHING, self._shared, encoder.name, vector)
         weights, shown = {}, of_site
         for layer, (least_spam, least_ham) in question.wanted.items():
-            own = [layer, *self._personal.others(layer)] if layer.startswith(USER_PREFIX) else []
+            own = self._personal.layers_of(layer) if layer.startswith(USER_PREFIX) else []
             spam, ham = self._nearest(of_site, tuple(own[:MAX_LAYERS_SCORED]), encoder.name, vector)
             if spam.lessons >= least_spam and ham.lessons >= least_ham:
                 weights[layer] = weight_of(spam, ham)

@@ -83,6 +83,10 @@ class PersonalLayers:
         layers = (self._snapshot.layer(name) + self.without_share(name) for name in names[:MAX_LAYERS_SCORED])
         return sum(layers, Layer())
 
+    def layers_of(self, main: str) -> list[str]:
+        """The layer, and then the layers of the person's other addresses."""
+        return [main, *self.others(main)]
+
     def others(self, main: str) -> list[str]:
         """The layers of a person's aliases, the largest first."""
         if not main.startswith(USER_PREFIX):

@@ -112,7 +112,7 @@ class Reputation(Check):
 
     def _records(self, name: int, person: str) -> tuple[SenderRecord, SenderRecord]:
         """The person's latest record, under any of their addresses, and the site's."""
-        layers = [layer_of(person), *self._personal.others(layer_of(person))] if person else []
+        layers = self._personal.layers_of(layer_of(person)) if person else []
         site, *own = self._look_up([SITE, *layers], name)
         return max(own, key=lambda record: (record.moment, record.standing), default=SenderRecord()), site
 

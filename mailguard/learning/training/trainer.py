@@ -182,8 +182,7 @@ class Trainer:
         return Embedder(folder, self.store, self.layers_of(layer))
 
     def layers_of(self, layer: str) -> list[str]:
-        """The layer, and the layers of the person's other addresses."""
-        return [layer, *self._personal.others(layer)]
+        return self._personal.layers_of(layer)
 
     def _refresh(self, intake: Intake, layer: str) -> int:
         if not any(stale_among(self.store, name, intake) for name in self.layers_of(layer)):
@@ -206,7 +205,7 @@ class Trainer:
         forgotten: set[bytes] = set()
         never_presume(self.config, digests)
         with self.changing():
-            for name in (layer, *self._personal.others(layer)):
+            for name in self.layers_of(layer):
                 found = self.store.lessons.find(name, digests)
                 ids = [number for number, _ in found.values()]
                 if self._is_bulk(name, len(ids)):
@@ -225,7 +224,7 @@ class Trainer:
             raise ValueError("the empty name is the site's, not a person's")
         lessons, erased = self.store.lessons, 0
         with self.changing():
-            for layer in (layer_of(person), *self._personal.others(layer_of(person))):
+            for layer in self.layers_of(layer_of(person)):
                 lessons.remove(own := lessons.oldest_first(layer))
                 self.store.words.drop(layer)
                 erased += len(own)
