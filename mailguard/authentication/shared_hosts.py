@@ -3,12 +3,11 @@
 import re
 
 from mailguard.core.addresses import without_detail
+from mailguard.core.free_mail import is_free_mail
 
 # A head start only: `store/standing.py` tells a shared domain by its lessons.
-_SHARED_HOSTS = (
-    r"(?:.+\.)?(?:gmail|googlemail|google|outlook|hotmail|live|msn|microsoft|yahoo|ymail|aol|icloud|me|mac|gmx"
-    r"|web|mail|proton|protonmail|pm|zoho|yandex|qq|163|126|naver|fastmail|tuta|tutanota|t-online|orange"
-    r"|comcast|amazonses|sendgrid|mailgun|mandrillapp|mcsv|mcdlv|rsgsv|sparkpostmail|mailjet|mtasv)"
+_SERVICES = (
+    r"(?:google|microsoft|amazonses|sendgrid|mailgun|mandrillapp|mcsv|mcdlv|rsgsv|sparkpostmail|mailjet|mtasv)"
     r"(?:\.com?)?\.[a-z]+"
 )
 _ROLE = re.compile(
@@ -20,7 +19,9 @@ _HEX = re.compile(r"[0-9a-f]{4,}")
 
 
 def is_shared_host(domain: str) -> bool:
-    return bool(re.fullmatch(_SHARED_HOSTS, domain))
+    labels = domain.split(".")
+    parents = ".".join(labels[-2:]), ".".join(labels[-3:])
+    return any(is_free_mail(parent) or re.fullmatch(_SERVICES, parent) for parent in parents)
 
 
 def address_pattern(author: str, display_name: str) -> str:

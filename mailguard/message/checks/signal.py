@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from mailguard.core.addresses import domain_of, is_within, registered_domain
 from mailguard.core.codes import CONTENT
+from mailguard.core.free_mail import is_free_mail
 from mailguard.core.verdict import CheckResult
 from mailguard.message.headers.fields import decode_field
 from mailguard.message.headers.senders import addressees, from_mailboxes, reply_address
@@ -20,13 +21,7 @@ if TYPE_CHECKING:
 
 _FOUND = {name: CheckResult("signal", name) for name in CONTENT["signal"]}
 
-_FREE_MAIL = (
-    r"(?:g(?:oogle)?mail|outlook|hotmail|live|msn|yahoo|ymail|rocketmail|aol|icloud|gmx|web|mail|email|proton"
-    r"|protonmail|zoho(?:mail)?|yandex|qq|foxmail|163|126|sina|sohu|yeah|naver|daum|hanmail|rediffmail|tutanota"
-    r"|libero|seznam|wp|inbox|bk|list|rambler|consultant|accountant|usa|post)(?:\.com?)?\.[a-z]{2,3}"
-)
-_IS_FREE_MAIL = re.compile(_FREE_MAIL).fullmatch
-_FREE_MAIL_ADDRESS = re.compile(rf"@{_FREE_MAIL}\b(?![.-]\w)".encode())
+_DOMAIN_OF_ADDRESS = re.compile(rb"@([a-z0-9-]+(?:\.[a-z0-9-]+)+)")
 _FREE_HOSTING = re.compile(
     r"(?:^|\.)(?:(?:web|netlify|vercel|glitch|ondigitalocean)\.(?:app|me)|(?:pages|workers|r2)\.dev|dweb\.link"
     r"|(?:firebaseapp|appspot|herokuapp|weebly|wixsite|000webhostapp|blogspot|myftpupload|backblazeb2)\.com"
@@ -86,11 +81,11 @@ def _in_header(
         yield "no-recipient"
     elif recipients == [author] and author not in list_address:
         yield "to-self"
-    if _IS_FREE_MAIL(domain):
+    if is_free_mail(domain):
         yield "free-mail"
     replies_to = reply_address(named) or author
     if replies_to != author and author not in list_address and replies_to not in (list_address, *recipients):
-        if _IS_FREE_MAIL(domain_of(replies_to)):
+        if is_free_mail(domain_of(replies_to)):
             yield "reply-to-free-mail"
         elif replies_to not in list_address and not _is_one_site(domain_of(replies_to), domain):
             yield "reply-to-elsewhere"
@@ -100,7 +95,7 @@ def _in_header(
     sites = [
         site
         for site in map(domain_of, recipients[:1])
-        if not (_IS_FREE_MAIL(site) or _is_one_site(site, domain))
+        if not (is_free_mail(site) or _is_one_site(site, domain))
     ]
     if any(site in shown for site in sites):
         yield "recipients-domain"
@@ -129,8 +124,8 @@ def _in_body(message: ParsedMessage, author: str, recipients: list[str], list_ad
         return
     text = b" ".join([text[:_READ_BYTES] for text in message.texts[:2]]).lower()
     known = " ".join((author, *recipients)).encode(errors="replace")
-    for found in _FREE_MAIL_ADDRESS.finditer(text):
-        if text[max(found.start() - 4, 0) : found.end()] not in known:
+    for found in _DOMAIN_OF_ADDRESS.finditer(text):
+        if is_free_mail(found[1].decode()) and text[max(found.start() - 4, 0) : found.end()] not in known:
             yield "free-mail-in-text"
             break
     links = message.first_links(_READ_LINKS)
