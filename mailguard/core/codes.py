@@ -4,6 +4,8 @@ In a sentence, `{0}` is the first argument, and `{0:address}` shows an address o
 The history stores codes and arguments, so a released code keeps its meaning and its arguments' order.
 """
 
+from typing import Literal, NamedTuple
+
 Outcomes = dict[str, dict[str, str]]
 """By check and outcome. Rules are validated against these, and the metrics start with them at zero."""
 
@@ -165,8 +167,35 @@ LOCAL: dict[str, Outcomes] = {
 }
 """By their files in `filter/checks/`. They run in this order after the others, and read earlier results."""
 
+
+class Sign(NamedTuple):
+    """A sign of deception, which is an outcome of the check `deception`."""
+
+    strength: Literal["strong", "weak"]
+    """A strong sign marks mail by itself. A weak one never does."""
+    place: Literal["sender", "link", "file", "text"]
+    """Where it is seen. Weak signs in one place may have one honest cause, so they count as one."""
+    sentence: str
+
+
+MESSAGE_SIGNS: dict[str, dict[str, Sign]] = {
+    "lying_links": {
+        "false-link": Sign("strong", "link", "A link shows {0:address}, but leads to {1:address}."),
+    },
+}
+"""By their files in `message/checks/`. They read the message alone, so the starter weighs them too."""
+
+SITE_SIGNS: dict[str, Sign] = {}
+"""Those that need the site. A check in `LOCAL` finds them."""
+
+SIGNS = {name: sign for signs in (*MESSAGE_SIGNS.values(), SITE_SIGNS) for name, sign in signs.items()}
+
+SIGNALS = (*CONTENT["signal"], *(name for signs in MESSAGE_SIGNS.values() for name in signs))
+"""All that the starter weighs beside the words."""
+
 OUTCOMES: Outcomes = {
     **CONTENT,
+    "deception": {name: sign.sentence for name, sign in SIGNS.items()},
     **{name: outcomes for own in (*NETWORK.values(), *LOCAL.values()) for name, outcomes in own.items()},
     # The pipeline gives these itself, as it parses and scores.
     "attachments": {
@@ -365,6 +394,7 @@ DECISIONS = {
     "own-domain": "It claims one of your domains, but came from outside without authentication.",
     "protected-name": "It shows a protected name on another address.",
     "padded-from": "Its From header is padded so that it cannot be checked.",
+    "deception": "It shows signs of deception. Only the administrator's allow list or rules excuse those.",
     "report": "It is a user's report, which is passed on whatever it holds.",
     "self-taught": "Its words look like spam, but the site's spam lessons are presumed, so it is not "
     "marked for them.",

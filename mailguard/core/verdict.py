@@ -46,6 +46,7 @@ class RuleCode(StrEnum):
     OWN_DOMAIN = "own-domain"
     PROTECTED_NAME = "protected-name"
     PADDED_FROM = "padded-from"
+    DECEPTION = "deception"
     BAD_SENDER = "bad-sender"
     GREYLIST = "greylist"
     STARTER = "starter"
@@ -72,6 +73,7 @@ Effect = Literal[
     "allow",
     "suspect",  # The message is spam, and is refused only if other evidence agrees.
     "exempt",  # The `suspect` results that have the same rule are set aside.
+    "sign",  # A sign of deception. `core/signs.py` says when signs make the message spam.
     "lean",  # The score moves, as far as `decide()` has it for that rule.
     "no-reject",  # The message is not refused for its score, whatever its verdict.
     "greylist",  # The message waits if it is `unsure` or `untrained`.
@@ -89,6 +91,8 @@ GREYLIST = "greylist"
 """The check of whether a sender has tried before."""
 REPUTATION = "reputation"
 """The check of a sender's record. Its sentences do not name the recipient whom they are for."""
+DECEPTION = "deception"
+"""The check whose outcomes are the signs of deception, whichever file finds them."""
 OTHER_FILTER = "other-filter"
 """The check whose outcome is another filter's verdict."""
 
@@ -143,6 +147,8 @@ class Decision(NamedTuple):
     """Set only while observing: the action that would otherwise have been taken."""
     leaves: bool = False
     """It is outgoing mail, which gets none of our marks."""
+    signs: tuple[str, ...] = ()
+    """The names of the signs of deception, if it is spam and they count against it."""
 
     @property
     def is_by_rule(self) -> bool:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from mailguard.config.cutoffs import Policy
 from mailguard.config.filter import FilterSettings
 from mailguard.core.envelope import Envelope
+from mailguard.core.signs import show_deception
 from mailguard.core.verdict import FAULT, RELEASED, Action, CheckResult, Decision, Effect, RuleCode
 from mailguard.filter.word_score import (
     UNSCORED,
@@ -43,7 +44,7 @@ _LEANS_TO_HAM = {
     RuleCode.GOOD_DOMAIN: -DOMAIN_LOG_ODDS,
 }
 """The strongest first. Only one counts, since a stolen account has them all."""
-_BY_RECORD = *_TRUSTED, RuleCode.BAD_SENDER, RuleCode.BAD_DOMAIN
+_NEVER_REFUSED = *_TRUSTED, RuleCode.BAD_SENDER, RuleCode.BAD_DOMAIN, RuleCode.DECEPTION
 _PROTECTIONS = RuleCode.OWN_DOMAIN, RuleCode.PROTECTED_NAME
 _LISTINGS = RuleCode.LISTED_CLIENT, RuleCode.LISTED_DOMAIN
 _NOT_LEANED_BY_RULES = RuleCode.BAD_SENDER, RuleCode.SCORING_ERROR
@@ -59,6 +60,8 @@ class _Case(Struct):
     envelope: Envelope
     asked: dict[Effect, list[str]]
     """For each effect that the results ask for, their rules in order."""
+    signs: tuple[str, ...] = ()
+    """The signs of deception that count, with the protections of the site's names and domains first."""
 
     def first(self, effect: Effect) -> str:
         return self.asked.get(effect, ("",))[0]
@@ -70,6 +73,10 @@ class _Case(Struct):
     def is_reply(self) -> bool:
         """Whether the message answers the recipient's own mail, so that they are waiting for it."""
         return self.has("lean", RuleCode.REPLY)
+
+    @property
+    def is_deceptive(self) -> bool:
+        return bool(self.signs) and (self.signs[0] in _PROTECTIONS or show_deception(self.signs))
 
     @property
     def is_trained(self) -> bool:
@@ -92,15 +99,19 @@ def decide(
 ) -> Decision:
     """For one recipient. `words` is None after a fault in scoring, and all other evidence still counts."""
     case = _Case(results, words or UNSCORED, policy, policy.settings, envelope, _asked(results))
+    if case.asked:
+        case.signs = _signs(case)
     judgement = _verdict(case)
     wanted = _wanted(judgement, case)
     action = _within_reach(wanted, judgement, envelope)
 
-    verdict, score, _, rule, points, category, _, _ = judgement.decision
+    verdict, score, _, rule, points, category, *_ = judgement.decision
     if policy.settings.observes:
         # An observer keeps its verdict, and gives up all that anybody could act on.
         return Decision(verdict, score, "deliver", rule, would=action, leaves=envelope.leaves)
-    return Decision(verdict, score, action, rule, points, category, "", envelope.leaves)
+    is_named = verdict == "spam" and (case.is_deceptive or case.words.score >= case.settings.spam_above)
+    signs = case.signs if is_named else ()
+    return Decision(verdict, score, action, rule, points, category, "", envelope.leaves, signs)
 
 
 def score_for_rules(words: WordScore | None, policy: Policy) -> float | None:
@@ -120,6 +131,15 @@ def _asked(results: Sequence[CheckResult]) -> dict[Effect, list[str]]:
     return asked
 
 
+def _signs(case: _Case) -> tuple[str, ...]:
+    """Only the site's allow list excuses them. Outgoing mail has none, as users forward scams."""
+    if case.envelope.leaves or any(result.effect == "allow" and not result.person for result in case.results):
+        return ()
+    protections = [rule for rule in case.asked.get("suspect", ()) if rule in _PROTECTIONS]
+    found = [result.outcome for result in case.results if result.effect == "sign"]
+    return tuple(dict.fromkeys(protections + found))
+
+
 # Step 1: the verdict.
 
 
@@ -129,7 +149,8 @@ def _verdict(case: _Case) -> _Judgement:
     elif final := _final(case):
         return final
     else:
-        judgement = _by_lists(case) or _by_suspicion(case) or _by_bad_record(case) or _by_words(case)
+        outright = _by_lists(case) or _by_suspicion(case) or _by_signs(case)
+        judgement = outright or _by_bad_record(case) or _by_words(case)
         if "rule" in case.asked:
             judgement = _by_own_rules(judgement, case)
         judgement = _greylisted(judgement, case)
@@ -153,7 +174,7 @@ def _by_lists(case: _Case) -> _Judgement | None:
     if rule := case.first("deny"):
         return _scored(_sure_spam(rule, _GTUBE_POINTS if rule == RuleCode.GTUBE else _CERTAIN_POINTS), case)
     if rule := case.first("allow"):
-        return _Judgement(_sure_ham(rule, case.words.category))
+        return _by_signs(case) or _Judgement(_sure_ham(rule, case.words.category))
     return None
 
 
@@ -163,6 +184,17 @@ def _by_suspicion(case: _Case) -> _Judgement | None:
     if case.is_reply or case.has("suspect", *_LISTINGS) or case.words_are_spam:
         return _scored(_sure_spam(rule), case)
     # Forwarding makes honest mail look forged. The points stay low, as a client may reject by them.
+    return _scored(_sure_spam(rule, SPAM_POINTS), case, may_reject=False)
+
+
+def _by_signs(case: _Case) -> _Judgement | None:
+    """Deception is refused only if its words are spam too, and nothing speaks for its sender."""
+    if not case.is_deceptive:
+        return None
+    rule = case.signs[0] if case.signs[0] in _PROTECTIONS else RuleCode.DECEPTION
+    is_wanted = "allow" in case.asked or case.policy.is_unfiltered or case.has("lean", *_TRUSTED)
+    if case.words_are_spam and not is_wanted and not case.is_reply:
+        return _scored(_sure_spam(rule), case)
     return _scored(_sure_spam(rule, SPAM_POINTS), case, may_reject=False)
 
 
@@ -189,7 +221,7 @@ def _by_words(case: _Case) -> _Judgement:
             decision = decision._replace(rule=limit.rule)
         return _Judgement(decision)
     if not limit:
-        return _scored(decision, case, may_reject=decision.rule not in _BY_RECORD)
+        return _scored(decision, case, may_reject=decision.rule not in _NEVER_REFUSED)
     # The points go no higher either, as a client may reject by them.
     if limit.at_most == "mark":
         return _Judgement(decision._replace(rule=limit.rule, points=SPAM_POINTS))
@@ -210,6 +242,9 @@ def _leaned_words(case: _Case) -> Decision:
     """The verdict of the words, as leaned by the sender's record or a reply."""
     words, settings, leans = case.words, case.settings, case.asked.get("lean", ())
     to_ham = next((reason for reason in _LEANS_TO_HAM if reason in leans), None) if leans else None
+    if to_ham and case.signs and words.score >= settings.spam_above:
+        # Even a weak sign says that this account may be stolen, so its good name does not save spam.
+        return by_score(words.score, RuleCode.DECEPTION, words.category, settings)
     if to_ham and RuleCode.BAD_SENDER not in leans:
         return by_score(leaned(words.score, _LEANS_TO_HAM[to_ham]), to_ham, words.category, settings)
     if (
@@ -241,7 +276,7 @@ def _by_own_rules(so_far: _Judgement, case: _Case) -> _Judgement:
 def _by_own_leans(so_far: _Judgement, case: _Case) -> _Judgement:
     """Untrained, the score starts level. If the fate changes, the rule that leans furthest is named."""
     before, total = so_far.decision, sum(result.lean for result in case.results)
-    is_outright = case.first("deny") or case.first("allow") or case.first("suspect")
+    is_outright = case.first("deny") or case.first("allow") or case.first("suspect") or case.is_deceptive
     if not total or is_outright or before.rule in _NOT_LEANED_BY_RULES:
         return so_far
     is_untrained = before.verdict == "untrained"
@@ -275,8 +310,9 @@ def _unfiltered(so_far: _Judgement, case: _Case) -> _Judgement:
     verdict, results = so_far.decision.verdict, case.results
     if verdict == "ham" or "deny" in case.asked or any(result.action for result in results):
         return so_far
-    is_protected = any(result.effect == "suspect" and result.rule in _PROTECTIONS for result in results)
-    if verdict == "spam" and (is_protected or sum(result.lean for result in results) > 0):
+    if by_signs := _by_signs(case):
+        return by_signs
+    if verdict == "spam" and sum(result.lean for result in results) > 0:
         return so_far
     return _Judgement(Decision("ham", 0.0, rule=RuleCode.UNFILTERED, category=so_far.decision.category))
 

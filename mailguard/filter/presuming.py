@@ -40,7 +40,7 @@ def teacher_of(mail: Mail, config: Config) -> str:
     if origin.is_ours or "deny" in effects or "report" in mail.results or _is_bounce(mail, origin):
         return ""
     if RuleCode.CORRESPONDENT in rules:
-        is_doubtful = to_traps or "suspect" in effects or RuleCode.BAD_SENDER in rules
+        is_doubtful = to_traps or effects & {"suspect", "sign"} or RuleCode.BAD_SENDER in rules
         return "" if is_doubtful or is_automatic(mail.message.fields) else CORRESPONDENT
     is_known = any(result.outcome == "known" for result in mail.results.get("reputation", ()))
     is_vouched_for = effects.intersection(_VOUCHING_EFFECTS) or rules.intersection(_VOUCHING_RULES)

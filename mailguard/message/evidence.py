@@ -5,7 +5,7 @@ from importlib import import_module
 
 from msgspec import Struct
 
-from mailguard.core.codes import CONTENT
+from mailguard.core.codes import CONTENT, MESSAGE_SIGNS
 from mailguard.core.verdict import CheckResult
 from mailguard.message.features.headers import RESULT_PREFIX, Passage
 from mailguard.message.features.passages import passages_of
@@ -15,8 +15,9 @@ PASSAGES = "passages"
 """Among the faults, the one that left it without its text."""
 
 CONTENT_CHECKS: dict[str, Callable[[ParsedMessage], Sequence[CheckResult]]] = {
-    name: import_module(f"mailguard.message.checks.{name}").check for name in CONTENT
+    name: import_module(f"mailguard.message.checks.{name}").check for name in (*CONTENT, *MESSAGE_SIGNS)
 }
+_GIVE_SIGNALS = ("signal", *MESSAGE_SIGNS)
 
 
 class ContentEvidence(Struct):
@@ -27,8 +28,9 @@ class ContentEvidence(Struct):
 
     @property
     def signals(self) -> list[str]:
-        """The names of what is telling in its structure."""
-        return [result.outcome for result in self.results.get("signal", ())]
+        """The names of what is telling in its structure, and of its signs of deception. Each once."""
+        found = [result.outcome for name in _GIVE_SIGNALS for result in self.results.get(name, ())]
+        return list(dict.fromkeys(found))
 
     def passages_with(self, results: Iterable[CheckResult]) -> list[Passage]:
         """And what other checks found, which is kept with a lesson but gives no tokens."""
@@ -53,7 +55,7 @@ def evidence_of(
             raise
         faults[PASSAGES] = error
     for name, check in CONTENT_CHECKS.items():
-        if name == "signal" and not with_signals:
+        if not with_signals and name in _GIVE_SIGNALS:
             continue
         try:
             if results := check(message):

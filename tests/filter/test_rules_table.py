@@ -27,6 +27,7 @@ WORDS = {
     **dict.fromkeys(("good-sender", "correspondent", "reply", "good-domain", "score"), SPAM),
 }
 """With which each rule applies. Any other has unsure words."""
+DECEPTIVE = ("own-domain", "protected-name", "deception")
 HARSH = FilterSettings(spam_above=0.9, quarantine_above=0.9, reject_above=0.9)
 SETUPS = [
     (FilterSettings(), "reject", {}),
@@ -93,7 +94,7 @@ def test_the_first_row_that_applies_decides():
     """Down to the greylist. Whether the rows below it apply turns on the words."""
     last = next(row.place for row in ROWS if row.rule == "greylist")
     for upper, lower in combinations([row for row in ROWS if row.place <= last], 2):
-        is_excepted = upper.rule == "unfiltered" and lower.rule in ("own-domain", "protected-name")
+        is_excepted = upper.rule == "unfiltered" and lower.rule in DECEPTIVE
         is_excepted |= upper.rule.startswith("rule:") and lower.rule.startswith("rule:")
         if upper.place < lower.place and not is_excepted:
             decision = decided([upper.rule, lower.rule], UNSURE, FilterSettings())

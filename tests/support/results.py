@@ -1,5 +1,7 @@
 """Check results that ask `decide()` for one thing, as the real checks would."""
 
+from mailguard.core.codes import SIGNS
+from mailguard.core.signs import sign
 from mailguard.core.verdict import CheckResult
 
 _EFFECTS = {
@@ -9,6 +11,7 @@ _EFFECTS = {
     "deny": ("gtube", "deny-address", "deny-domain", "deny-network"),
     "allow": ("allow-address", "allow-domain", "allow-network"),
     "suspect": ("listed-client", "listed-domain", "dmarc", "own-domain", "protected-name", "padded-from"),
+    "sign": ("deception",),
     "lean": ("good-sender", "correspondent", "bad-sender", "good-domain", "bad-domain", "reply"),
     "greylist": ("greylist",),
     "greylist-unsure": ("greylist-unsure",),
@@ -23,6 +26,8 @@ def results_of(*rules):
 
 
 def _result(rule):
+    if rule == "deception":
+        return sign(next(name for name, found in SIGNS.items() if found.strength == "strong"))
     if rule == "rule:lean":
         return CheckResult("rule", "lean", None, "rule", rule, lean=20)
     if rule.startswith("rule:"):

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from mailguard import __version__
 from mailguard.authentication.dns.lists import DnsList
 from mailguard.config import Config
-from mailguard.core.codes import CONTENT, OUTCOMES
+from mailguard.core.codes import CONTENT, MESSAGE_SIGNS, OUTCOMES
 from mailguard.core.errors import MailguardError
 from mailguard.core.troubles import troubles
 from mailguard.filter.checks import LOCAL_CHECKS
@@ -29,7 +29,7 @@ from mailguard.store.snapshot import read_manifest, snapshot_dir
 
 _FAILING_SECONDS = 900
 """A check that no mail has needed for so long may have recovered unseen."""
-_CHECK_NAMES = [*(check.name for check in (*NETWORK_CHECKS, *LOCAL_CHECKS)), *CONTENT, *STEPS]
+_CHECK_NAMES = [*(check.name for check in (*NETWORK_CHECKS, *LOCAL_CHECKS)), *CONTENT, *MESSAGE_SIGNS, *STEPS]
 # Prometheus's rate() misses the first rise of a series that was not there before.
 _NO_OUTCOMES = dict.fromkeys(
     [

@@ -1,8 +1,8 @@
 """What the results so far say about the sender."""
 
 from mailguard.authentication.replays import without_replays
-from mailguard.core.codes import CONTENT
 from mailguard.filter.checks.check import Mail
+from mailguard.message.evidence import CONTENT_CHECKS
 from mailguard.message.headers.authresults import AuthResult, vouched_author
 
 
@@ -16,7 +16,7 @@ def auth_results(mail: Mail) -> list[AuthResult]:
     return [
         AuthResult(result.check, result.outcome, result.domain, result.rule)
         for name, results in mail.results.items()
-        if name not in CONTENT
+        if name not in CONTENT_CHECKS
         for result in results
     ]
 

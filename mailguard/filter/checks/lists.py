@@ -11,6 +11,7 @@ from mailguard.filter.checks.check import Check, Mail, Results, Site
 from mailguard.store.snapshot import Manifest
 
 _KINDS = ("", "network", "domain", "address")
+_EFFECTS = ("", "allow", "deny")
 
 
 class AllowAndDeny(Check):
@@ -34,12 +35,12 @@ class AllowAndDeny(Check):
         results = self._look_up(self._for_site, mail, author, "") if self._for_site else []
         if results and results[0].effect == "deny":
             return results
-        site_is_silent = not results
+        # A person's entry takes the place of the site's, so it counts only if it says more.
+        counting = _EFFECTS[_EFFECTS.index(results[0].effect) + 1 :] if results else _EFFECTS
         for person in dict.fromkeys(map(self.config.people.person, mail.envelope.recipients)):
             if stored := by_person.get(person):
                 own = self._look_up(self._parsed(stored), mail, author, person)
-                # It would take the place of the site's finding, which a claim without proof must not.
-                results += [entry for entry in own if entry.effect or site_is_silent]
+                results += [entry for entry in own if entry.effect in counting]
         return results
 
     def _follow(self, manifest: Manifest) -> None:

@@ -10,7 +10,7 @@ PASS_HEADER = b"x-mailguard-release"
 OBSERVED = "; mode=observe"
 SPAM_POINTS = 5.0
 
-_OWN_HEADERS = (b"x-mailguard", b"x-mailguard-category", PASS_HEADER)
+_OWN_HEADERS = (b"x-mailguard", b"x-mailguard-category", b"x-mailguard-deception", PASS_HEADER)
 _SPAMASSASSIN_HEADERS = (b"x-spam-status", b"x-spam-flag")
 _UNDERSCORES = str.maketrans("-:.", "___")
 
@@ -48,6 +48,8 @@ def _verdict_fields(
     fields = [("X-Mailguard", summary), ("X-Spam-Status", f"{'Yes' if is_spam else 'No'}, {status}")]
     if is_spam:
         fields.append(("X-Spam-Flag", "YES"))
+    if decision.signs:
+        fields.append(("X-Mailguard-Deception", ", ".join(decision.signs)))
     if decision.category:
         fields.append(("X-Mailguard-Category", decision.category))
     if results.ours:

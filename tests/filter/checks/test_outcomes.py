@@ -37,6 +37,7 @@ WORKED_OUT = {
     # Their own helpers are given the outcome, and those calls are read.
     "reputation": (),
     "meaning": (),
+    "deception": (),
     "signal": [
         node.value.value
         for node in ast.walk(ast.parse((ROOT / "message/checks/signal.py").read_text()))
@@ -54,6 +55,8 @@ def outcomes_in(path):
         called = ast.unparse(call.func)
         if called in ("CheckResult", "noted_result", "list_results"):
             name, outcome = eval(ast.unparse(call.args[0]), vars(module), {"self": check}), call.args[1]
+        elif called == "sign":
+            name, outcome = "deception", call.args[0]
         elif called in ("_result", "Answer.none"):
             name, outcome = check.name if check else "meaning", call.args[0]
         else:
@@ -74,4 +77,5 @@ def test_the_list_of_outcomes_is_what_the_checks_can_find():
     listed = {(name, outcome) for name, outcomes in OUTCOMES.items() for outcome in outcomes}
     assert found - listed == set()
     # Another server's Authentication-Results may have any of the words for any of these.
-    assert {name for name, _ in listed - found} <= {"spf", "dkim", "dmarc", "arc"}
+    # Each sign has a test of its own.
+    assert {name for name, _ in listed - found} <= {"spf", "dkim", "dmarc", "arc", "deception"}
