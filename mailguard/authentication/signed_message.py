@@ -11,7 +11,8 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from mailguard.message.lines import STEP, give_way
+from mailguard.core.pacing import give_way
+from mailguard.message.lines import STEP
 
 MAX_INLINE_BYTES = 64 * 1024
 MAX_HEADER_BYTES = 2 * 1024 * 1024

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from mailguard.core.faults import together_or_alone
+from mailguard.core.pacing import PAUSE_SECONDS, has_other_clients
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -60,4 +61,4 @@ def _fail(waiting: tuple[object, asyncio.Future[Result]], error: Exception) -> N
 
 async def pause_after(bytes_so_far: int) -> None:
     """Call between blocks. A large message sleeps, since a small one needs a dozen turns of the loop."""
-    await asyncio.sleep(0.001 if bytes_so_far > _UNPACED_BYTES else 0)
+    await asyncio.sleep(PAUSE_SECONDS if bytes_so_far > _UNPACED_BYTES and has_other_clients() else 0)

@@ -6,6 +6,7 @@ Stored lessons are found by this digest, so its recipe is part of the store's fo
 import hashlib
 import re
 
+from mailguard.core.pacing import give_way
 from mailguard.message.grammar import (
     COLON_AFTER_NAME,
     FIELD_NAME_BYTE,
@@ -17,7 +18,7 @@ from mailguard.message.grammar import (
 )
 from mailguard.message.headers.fields import MAX_HEADER_BYTES, Field
 from mailguard.message.headers.header import Header
-from mailguard.message.lines import STEP, blank_line, give_way, search_in_steps, with_line_feeds
+from mailguard.message.lines import STEP, blank_line, search_in_steps, with_line_feeds
 from mailguard.message.outline import BLANKS, UNCOUNTED, cut_to_outline, outline_of
 
 _IDENTIFYING_FIELDS = ("message-id", "date", "from", "to")

@@ -1,23 +1,13 @@
 """Finds where headers and fields end in a message's original bytes."""
 
 import re
-import threading
-import time
+
+from mailguard.core.pacing import give_way
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _HYPHEN = ord("-")
 STEP, _OVERLAP = 256 * 1024, 1024
-_BARE_LINE_END = rb"\r(?!\n)|(?<!\r)\n"
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
-
-
-def give_way() -> None:
-    """Call between steps on a large message, which the daemon reads in a thread beside its other mail.
-
-    The main thread lets go of the interpreter a hundred times a message, and would wait out a step each time.
-    """
-    if threading.current_thread() is not threading.main_thread():
-        time.sleep(0.001)
 
 
 def search_in_steps(pattern: re.Pattern[bytes], raw: bytes, start: int, end: int) -> re.Match[bytes] | None:
@@ -56,10 +46,17 @@ def with_line_feeds(raw: bytes, body: int) -> bytes:
     return raw.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
+def with_crlf(data: bytes) -> bytes:
+    """A bare CR or LF becomes CRLF. A next hop could take a dot between other line ends for the end."""
+    # Looking for one byte is much quicker than for two, and nearly all mail passes this test.
+    if data.replace(b"\r", b"").replace(b"\n", b"\r\n") == data:
+        return data
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
+
+
 def in_whole_lines(raw: bytes) -> bytes:
-    """With CRLF after every line. A next hop could take a dot between other line ends for the end."""
-    if not raw.count(b"\r") == raw.count(b"\n") == raw.count(b"\r\n"):
-        raw = re.sub(_BARE_LINE_END, b"\r\n", raw)
+    """With CRLF after every line, even the last."""
+    raw = with_crlf(raw)
     return raw if raw.endswith(b"\r\n") else raw + b"\r\n"
 
 

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 from ada_url import URL
 from msgspec import Struct
 
-from mailguard.message.lines import STEP, give_way
+from mailguard.core.pacing import give_way
+from mailguard.message.lines import STEP
 from mailguard.message.redirects import IN_BASE64_SIGN, may_be_wrapped, unwrapped
 
 MAX_CANDIDATES = 100_000

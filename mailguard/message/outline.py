@@ -11,7 +11,8 @@ import zlib
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from mailguard.message.lines import STEP, find_boundary, give_way
+from mailguard.core.pacing import give_way
+from mailguard.message.lines import STEP, find_boundary
 from mailguard.message.mime.decoding import from_base64
 
 BLANKS = b" \t\r\n\0"

@@ -7,9 +7,9 @@ from itertools import islice
 from urllib.parse import unquote_to_bytes
 
 from mailguard.core.memo import Memo
+from mailguard.core.pacing import give_way
 from mailguard.message.html import css
 from mailguard.message.html.page import Page, Tags, flow, read_html, tags_in, without_entities
-from mailguard.message.lines import give_way
 from mailguard.message.links import Candidates, Link, link_to, links_in_text
 from mailguard.message.mime.charsets import to_utf8
 from mailguard.message.mime.decoding import MAX_PIECES, from_base64

@@ -15,6 +15,7 @@ import uvloop
 from mailguard.config.filter import OBSERVING
 from mailguard.core.addresses import parse_ip
 from mailguard.core.codes import until_trained
+from mailguard.core.pacing import pace_for
 from mailguard.filter.gateway import Gateway, Setup
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.listeners import Listener
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _ACCEPT_DELAY_SECONDS = 0.002
 _WARNING_INTERVAL_SECONDS = 10
+_REUSED_BYTES = 16 * 1024 * 1024
 # Most connections come from a few mail servers.
 _peer_ip = functools.lru_cache(256)(parse_ip)
 
@@ -37,6 +39,9 @@ def run_worker(
     """`control` brings a new config on reload, and closes when it is time to stop."""
     # While a thread judges a large message, the loop waits this long each time that it wants to run.
     sys.setswitchinterval(0.0005)
+    # Once glibc has freed a block this large, it reuses the memory of smaller ones (mallopt(3), on the
+    # dynamic threshold). Otherwise each copy of a large message gets new pages from the kernel.
+    bytes(_REUSED_BYTES)
     uvloop.run(_Worker(number, setup, listeners, worker_stats, control).run())
 
 
@@ -60,6 +65,7 @@ class _Worker:
         self._control = control
         self._gateway = Gateway(setup, worker_stats.counters[number])
         self._clients: dict[asyncio.Task[None], Client] = {}
+        pace_for(self._clients)
         self._stop = asyncio.Event()
         self._quiet_until = 0.0
 

@@ -2,6 +2,7 @@
 
 import io
 
+from mailguard.message.lines import with_crlf
 from mailguard.server.frontends.buffers import HEAD_BYTES
 
 _END = b"\r\n.\r\n"
@@ -52,11 +53,4 @@ class DataDecoder:
         data, self._skip = data[self._skip :], 0
         self.size += len(data)
         if self._message:
-            self._message.write(_with_crlf(data))
-
-
-def _with_crlf(data: bytes) -> bytes:
-    # Looking for one byte is much quicker than for two, and nearly all mail passes this test.
-    if data.replace(b"\r", b"").replace(b"\n", b"\r\n") == data:
-        return data
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
+            self._message.write(with_crlf(data))
