@@ -118,6 +118,13 @@ LOCAL: dict[str, Outcomes] = {
     },
     "protected_name": {"name": {"forged": "It shows {0} on {1:address}, which is not theirs."}},
     "reply": {"reply": {"found": "It answers mail that {0:address} sent or had a copy of."}},
+    "bounce": {
+        "bounce": {
+            "real": "It is a bounce of mail that {0:address} sent.",
+            "embellished": "It poses as a bounce of mail that {0:address} sent, but adds links or files.",
+            "unsent": "It is a bounce of mail that {0:address} never sent. Somebody forged that address.",
+        }
+    },
     "other_filter": {
         "other-filter": {
             "spam": "The other filter said spam, by {0}.",
@@ -179,6 +186,13 @@ class Sign(NamedTuple):
 
 
 MESSAGE_SIGNS: dict[str, dict[str, Sign]] = {
+    "acting_files": {
+        "password-page": Sign("strong", "file", "It carries a web page that asks for a password: {0}."),
+        "script-page": Sign(
+            "strong", "file", "It carries a file that runs a script or leaves for a site when opened: {0}."
+        ),
+        "disguised-program": Sign("strong", "file", "It carries a program that poses as a document: {0}."),
+    },
     "lying_links": {
         "false-link": Sign("strong", "link", "A link shows {0:address}, but leads to {1:address}."),
     },
@@ -200,6 +214,9 @@ OUTCOMES: Outcomes = {
     # The pipeline gives these itself, as it parses and scores.
     "attachments": {
         "read": "Text or links in {0} count as the message's own.",
+        "picture": "It is little but a picture, so the text in {0} counts as its own.",
+        "picture-unread": "It is little but a picture, and the text in {0} could not be read in time.",
+        "active": "There is a script or a form in {0}, of a kind that honest pages have too.",
         "encrypted": "A password is needed to look inside {0}.",
         "limit": "A limit was reached inside {0}.",
         "unreadable": "Not all of {0} could be read.",
@@ -393,6 +410,8 @@ DECISIONS = {
     "listed-domain": "A DNS list names one of its domains.",
     "own-domain": "It claims one of your domains, but came from outside without authentication.",
     "protected-name": "It shows a protected name on another address.",
+    "bounce": "It is a bounce of mail that its recipient sent.",
+    "backscatter": "It is a bounce of mail that was never sent from here.",
     "padded-from": "Its From header is padded so that it cannot be checked.",
     "deception": "It shows signs of deception. Only the administrator's allow list or rules excuse those.",
     "report": "It is a user's report, which is passed on whatever it holds.",

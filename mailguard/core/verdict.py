@@ -32,6 +32,7 @@ class RuleCode(StrEnum):
     RELEASED = "released"
     NOTICE = "notice"
     REPORT = "report"
+    BOUNCE = "bounce"
     GTUBE = "gtube"
     DENY_ADDRESS = "deny-address"
     DENY_DOMAIN = "deny-domain"
@@ -46,6 +47,7 @@ class RuleCode(StrEnum):
     OWN_DOMAIN = "own-domain"
     PROTECTED_NAME = "protected-name"
     PADDED_FROM = "padded-from"
+    BACKSCATTER = "backscatter"
     DECEPTION = "deception"
     BAD_SENDER = "bad-sender"
     GREYLIST = "greylist"
@@ -69,6 +71,7 @@ Effect = Literal[
     "defer",  # The message has to wait.
     "release",  # The message is passed on, whatever it holds.
     "rule",  # An administrator's rule matched, with an `action` or a `lean`.
+    "bounce",  # The message is ham, unless a rule says otherwise: what it quotes is its recipient's own.
     "deny",
     "allow",
     "suspect",  # The message is spam, and is refused only if other evidence agrees.

@@ -46,6 +46,7 @@ _LEANS_TO_HAM = {
 """The strongest first. Only one counts, since a stolen account has them all."""
 _NEVER_REFUSED = *_TRUSTED, RuleCode.BAD_SENDER, RuleCode.BAD_DOMAIN, RuleCode.DECEPTION
 _PROTECTIONS = RuleCode.OWN_DOMAIN, RuleCode.PROTECTED_NAME
+_OUTRIGHT: tuple[Effect, ...] = "bounce", "deny", "allow", "suspect"
 _LISTINGS = RuleCode.LISTED_CLIENT, RuleCode.LISTED_DOMAIN
 _NOT_LEANED_BY_RULES = RuleCode.BAD_SENDER, RuleCode.SCORING_ERROR
 
@@ -132,8 +133,9 @@ def _asked(results: Sequence[CheckResult]) -> dict[Effect, list[str]]:
 
 
 def _signs(case: _Case) -> tuple[str, ...]:
-    """Only the site's allow list excuses them. Outgoing mail has none, as users forward scams."""
-    if case.envelope.leaves or any(result.effect == "allow" and not result.person for result in case.results):
+    """Only the site's allow list excuses them. Outgoing mail and real bounces only quote them."""
+    is_allowed = any(result.effect == "allow" and not result.person for result in case.results)
+    if is_allowed or case.envelope.leaves or "bounce" in case.asked:
         return ()
     protections = [rule for rule in case.asked.get("suspect", ()) if rule in _PROTECTIONS]
     found = [result.outcome for result in case.results if result.effect == "sign"]
@@ -171,6 +173,8 @@ def _final(case: _Case) -> _Judgement | None:
 
 
 def _by_lists(case: _Case) -> _Judgement | None:
+    if rule := case.first("bounce"):
+        return _Judgement(_sure_ham(rule, case.words.category))
     if rule := case.first("deny"):
         return _scored(_sure_spam(rule, _GTUBE_POINTS if rule == RuleCode.GTUBE else _CERTAIN_POINTS), case)
     if rule := case.first("allow"):
@@ -263,9 +267,8 @@ def _by_own_rules(so_far: _Judgement, case: _Case) -> _Judgement:
     if not (ruling := next((result for result in case.results if result.action), None)):
         return _by_own_leans(so_far, case)
     if ruling.action == "ham":
-        return (
-            so_far if "deny" in case.asked else _Judgement(_sure_ham(ruling.rule, so_far.decision.category))
-        )
+        is_settled = "deny" in case.asked or "bounce" in case.asked
+        return so_far if is_settled else _Judgement(_sure_ham(ruling.rule, so_far.decision.category))
     if ruling.action in ("quarantine", "reject"):
         return _Judgement(_sure_spam(ruling.rule), ruling.action)
     # Whoever meant the rule to refuse mail would have said so, but it saves none that is refused anyway.
@@ -276,7 +279,7 @@ def _by_own_rules(so_far: _Judgement, case: _Case) -> _Judgement:
 def _by_own_leans(so_far: _Judgement, case: _Case) -> _Judgement:
     """Untrained, the score starts level. If the fate changes, the rule that leans furthest is named."""
     before, total = so_far.decision, sum(result.lean for result in case.results)
-    is_outright = case.first("deny") or case.first("allow") or case.first("suspect") or case.is_deceptive
+    is_outright = any(map(case.first, _OUTRIGHT)) or case.is_deceptive
     if not total or is_outright or before.rule in _NOT_LEANED_BY_RULES:
         return so_far
     is_untrained = before.verdict == "untrained"

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -21,7 +22,7 @@ from mailguard.filter.learning import Learning
 from mailguard.filter.network_checks import NetworkChecks
 from mailguard.filter.recorder import Recorder
 from mailguard.filter.setup import Setup
-from mailguard.message.attachments.reading import read_quick_files
+from mailguard.message.attachments.reading import files_of, has_pictures_to_read, open_files, read_quick_files
 
 if TYPE_CHECKING:
     from mailguard.filter.second_opinion import ModelQueue
@@ -33,6 +34,8 @@ Result = TypeVar("Result")
 
 # Work on a smaller message is over sooner than a hand-over to a thread.
 INLINE_BYTES = 64 * 1024
+# Past either of these, a message is judged without the text in its pictures.
+WAITING_PICTURES, PICTURE_WAIT_SECONDS = 8, 5.0
 
 
 class Gateway:
@@ -47,6 +50,8 @@ class Gateway:
         # Files have threads of their own, so that mail without files never waits behind a bomb.
         self._file_threads = ThreadPoolExecutor(3, "attachments")
         self._slow_file_threads = ThreadPoolExecutor(2, "slow-attachments")
+        self._picture_thread = ThreadPoolExecutor(1, "pictures")
+        self._waiting_pictures = 0
         self._small_mail = Batcher(self._judge)
         self._counters = counters or Counters()
         self._recorder = Recorder(self.config, setup.hostname, self.engine, self._counters)
@@ -68,6 +73,7 @@ class Gateway:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._file_threads.shutdown(wait=False, cancel_futures=True)
         self._slow_file_threads.shutdown(wait=False, cancel_futures=True)
+        self._picture_thread.shutdown(wait=False, cancel_futures=True)
         self._recorder.close()
         self._learning.close()
 
@@ -113,9 +119,30 @@ class Gateway:
         run = asyncio.get_running_loop().run_in_executor
         # After a fault, the engine tries again, and notes it.
         with contextlib.suppress(Exception):
-            if not await run(self._file_threads, read_quick_files, mail.message):
-                return
+            if await run(self._file_threads, read_quick_files, mail.message):
+                await run(self._slow_file_threads, open_files, mail.message)
+            if has_pictures_to_read(mail.message):
+                await self._read_pictures(mail)
+            return
         await run(self._slow_file_threads, self.engine.parse, mail)
+
+    async def _read_pictures(self, mail: Mail) -> None:
+        """One message at a time, and few wait: a flood must not take the processors or the connections."""
+        files, deadline = files_of(mail.message), time.monotonic() + PICTURE_WAIT_SECONDS
+        if self._waiting_pictures >= WAITING_PICTURES:
+            files.pass_over_pictures()
+            return
+
+        def read() -> None:
+            if time.monotonic() > deadline:
+                files.pass_over_pictures()
+            self.engine.parse(mail)
+
+        self._waiting_pictures += 1
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._picture_thread, read)
+        finally:
+            self._waiting_pictures -= 1
 
     def _score(self, mail: Mail) -> Awaitable[FilterResult]:
         if len(mail.raw) <= INLINE_BYTES:

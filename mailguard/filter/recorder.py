@@ -112,7 +112,12 @@ class Recorder:
         was_taken = outcome.status not in NOT_TAKEN
         # Those whom a stolen account sends spam to must not become correspondents.
         is_spam = decision is not None and decision.verdict == "spam"
-        if envelope.login and was_taken and not is_spam and self.config.people.reply_days:
+        if (
+            (envelope.login or envelope.leaves)
+            and was_taken
+            and not is_spam
+            and self.config.people.reply_days
+        ):
             self._note_sent(mail, outcomes)
         if self.config.history.enabled and (result or envelope.login or not was_taken):
             record = HistoryRecord(envelope, decision, outcome, outcomes)
@@ -148,6 +153,11 @@ class Recorder:
     def _note_sent(self, mail: Mail, outcomes: Sequence[Outcome]) -> None:
         people, envelope, fields = self.config.people, mail.envelope, mail.header.fields()
         person = people.person(envelope.sender or "") or people.person(envelope.login)
+        if not envelope.login:
+            # An application's mail is noted only for its bounces.
+            if person and (message_id := own_message_id(fields)):
+                self._sent.add(_Sent(SentMessage(message_id, printable(person, 320), login=None), [], b""), 1)
+            return
         failed = {
             to
             for to, outcome in zip(envelope.recipients, outcomes, strict=False)
@@ -157,7 +167,10 @@ class Recorder:
         is_personal = envelope.sender and len(reached) <= MAX_RECIPIENTS and not is_automatic(fields)
         correspondents = reached if is_personal else []
         message = SentMessage(
-            own_message_id(fields), printable(person, 320), list(map(people.person, correspondents))
+            own_message_id(fields),
+            printable(person, 320),
+            list(map(people.person, correspondents)),
+            people.person(envelope.login),
         )
         if message.message_id or correspondents:
             self._sent.add(_Sent(message, correspondents, parent_message_id(fields)), 1)

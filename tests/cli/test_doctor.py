@@ -34,7 +34,7 @@ def test_sound_installation_then_one_that_has_stopped(tmp_path):
             swapped = problems(*options, "--milter", server["lmtp"], "--listen", f"localhost:{sink.port}")
     listeners = ["smtp", "lmtp", "milter", "spamd"]
     topics = ["config", "permissions", "store", "training", "history", *listeners, "next hop", "resolver"]
-    assert re.findall(r"(?m)^ok +(.+?):", report) == [*topics, "attachments"]
+    assert re.findall(r"(?m)^ok +(.+?):", report) == [*topics, "attachments", "pictures"]
     assert list(swapped) == ["smtp", "milter"] and "sink.example.test" in swapped["smtp"][0]
     assert list(problems(*options)) == [*listeners, "next hop"]
     assert not any(command.startswith(b"MAIL") for command in sink.commands)

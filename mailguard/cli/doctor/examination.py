@@ -11,7 +11,7 @@ from mailguard.cli.doctor.judging import check_failures, check_semantic
 from mailguard.cli.doctor.kept_mail import check_digests, check_history, check_quarantine
 from mailguard.cli.doctor.other_servers import check_past_results
 from mailguard.cli.doctor.postfix import check_milter_is_asked, check_way_back
-from mailguard.cli.doctor.scanning import check_attachments, check_clamav
+from mailguard.cli.doctor.scanning import check_attachments, check_clamav, check_pictures
 from mailguard.cli.doctor.sources import check_sources
 from mailguard.cli.doctor.state import check_permissions, check_store, obstacle_to_writing, pooler_problem
 from mailguard.config import Config
@@ -35,7 +35,7 @@ _CONNECTION_CHECKS = (
     check_way_back,
     check_dns,
 )
-_CONTENT_CHECKS = (check_sources, check_clamav, check_attachments)
+_CONTENT_CHECKS = (check_sources, check_clamav, check_attachments, check_pictures)
 
 
 def examine(

@@ -75,6 +75,28 @@ def check_attachments(config: Config) -> Iterator[Finding]:
         yield Finding("attachments", "archives, office files, PDFs and QR codes are opened")
 
 
+def check_pictures(config: Config) -> Iterator[Finding]:
+    if not extra.is_installed("lettering"):
+        yield Finding("pictures", f"their text is not read without an extra: {how_to_install('attachments')}")
+    elif not extra.tesseract():
+        yield Finding("pictures", "their text is not read without Tesseract (on Debian, tesseract-ocr)")
+    elif _reads_a_picture():
+        yield Finding("pictures", "Tesseract reads the text of mail that is little but a picture")
+    else:
+        remedy = "install its English data (on Debian, tesseract-ocr-eng)"
+        yield Finding("pictures", f"{extra.tesseract()} could not read a test picture", remedy)
+
+
+def _reads_a_picture() -> bool:
+    from PIL import Image, ImageDraw
+
+    image = Image.new("L", (600, 120), "white")
+    ImageDraw.Draw(image).text((10, 10), "This picture shows whether the text\n" * 3, font_size=26)
+    image.save(picture := io.BytesIO(), "PNG")
+    [lines] = sandbox.examine([("", picture.getvalue(), OTHER)], "lettering")
+    return any("picture" in line.text for line in lines)
+
+
 def _opens(data: bytes, reader: str) -> bool:
     [lines] = sandbox.examine([("", data, OTHER)], reader)
     return not any(line.problem or (line.attachment and line.attachment.problem) for line in lines)

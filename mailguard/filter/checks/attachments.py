@@ -14,7 +14,10 @@ _MOST_NAMED = 3
 
 def attachment_results(mail: Mail) -> Results:
     attachments, files = mail.attachments, mail.message.files
-    names: dict[str, list[str]] = {"read": files.with_text if files else []}
+    names: dict[str, list[str]] = {}
+    if files:
+        names = {"read": files.with_text, "picture": files.lettered, "picture-unread": files.passed_over}
+    names["active"] = [file.name for file in attachments if file.conduct.act == "active"]
     for attachment in attachments:
         names.setdefault(attachment.problem, []).append(attachment.name)
     return [

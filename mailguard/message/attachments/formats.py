@@ -9,7 +9,7 @@ import struct
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
-from mailguard.message.attachments.attachment import Attachment, saved_name
+from mailguard.message.attachments.attachment import Attachment, Conduct, saved_name
 from mailguard.message.mime.media import (
     CALENDAR,
     HTML,
@@ -38,6 +38,7 @@ Reader = Literal[
     "rich_text",
     "pdf",
     "images",
+    "lettering",
 ]
 """The module in `readers` that opens it. "none" is for a format that holds files, and that none opens."""
 
@@ -55,8 +56,8 @@ class Format(NamedTuple):
     def is_picture(self) -> bool:
         return bool(self.types) and self.types[0].startswith("image/") and self.reader in _PICTURE_READERS
 
-    def attachment(self, name: str, problem: Problem = "") -> Attachment:
-        return Attachment(saved_name(name), self.types, self.extensions, problem)
+    def attachment(self, name: str, conduct: Conduct, problem: Problem = "") -> Attachment:
+        return Attachment(saved_name(name), self.types, self.extensions, problem, conduct)
 
 
 def application(subtypes: str, extensions: str, reader: Reader = "") -> Format:
@@ -141,8 +142,9 @@ _SIGNATURES = {
     rb".{257}ustar(?:\x00|  \x00)": TAR,
     rb"(?:\xef\xbb\xbf)?\s{0,999}(?i:<!doctype html|<html)": _PAGE,
     rb"(?:\xef\xbb\xbf)?(?:<\?xml[^>]{0,200}>)?\s{0,999}<svg\b": _SVG,
-    # Viewers look this far for a PDF's signature.
-    rb".{0,1024}?%PDF-\d\.\d *[\r\n%]": PDF,
+    rb"%PDF-\d\.\d *[\r\n%]": PDF,
+    # Viewers look this far for a PDF's signature. A text that only mentions it has no objects.
+    rb"(?>.{1,1024}?%PDF-\d\.\d *[\r\n%]).*?[\d\s]obj\b": PDF,
 }
 _ANY_SIGNATURE = re.compile(b"|".join(b"(%b)" % signature for signature in _SIGNATURES), re.DOTALL)
 _FORMATS = list(_SIGNATURES.values())

@@ -12,6 +12,7 @@ import signal
 from importlib import import_module
 from typing import BinaryIO, NoReturn
 
+from mailguard.message.attachments.formats import Reader
 from mailguard.message.attachments.walk import Walk
 from mailguard.message.attachments.wire import END_OF_FILE, MAX_OUTPUT_BYTES, Line, Request, encode
 
@@ -24,15 +25,15 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
         # A library that cannot be loaded fails again in the child, which says so.
         with contextlib.suppress(Exception):
             import_module(f"mailguard.message.attachments.readers.{reader}")
-        marshal.dump(_examine(files, *caps), replies)
+        marshal.dump(_examine(files, reader, *caps), replies)
         replies.flush()
         del files
 
 
-def _examine(files: list[Request], cpu_seconds: float, seconds: int, memory: int) -> bytes:
+def _examine(files: list[Request], reader: Reader, cpu_seconds: float, seconds: int, memory: int) -> bytes:
     reading, writing = os.pipe()
     if not (child := os.fork()):
-        _open(files, writing, cpu_seconds, seconds, memory)
+        _open(files, reader, writing, cpu_seconds, seconds, memory)
     os.close(writing)
     with open(reading, "rb") as pipe:
         lines = pipe.read(MAX_OUTPUT_BYTES)
@@ -45,7 +46,9 @@ def _examine(files: list[Request], cpu_seconds: float, seconds: int, memory: int
     return whole_lines + encode(Line(problem="limit" if status in _OUT_OF_TIME else "unreadable"))
 
 
-def _open(files: list[Request], output: int, cpu_seconds: float, seconds: int, memory: int) -> NoReturn:
+def _open(
+    files: list[Request], reader: Reader, output: int, cpu_seconds: float, seconds: int, memory: int
+) -> NoReturn:
     try:
         os.close(0)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -61,7 +64,7 @@ def _open(files: list[Request], output: int, cpu_seconds: float, seconds: int, m
             with contextlib.suppress(ValueError):
                 resource.setrlimit(kind, (cap, cap))
         for file in files:
-            Walk(lambda line: os.write(output, encode(line))).run(*file)
+            Walk(lambda line: os.write(output, encode(line))).run(*file, reader)
             os.write(output, END_OF_FILE)
         os._exit(0)
     finally:

@@ -1,5 +1,9 @@
 """The files that a message carries, out of their transfer encodings."""
 
+from typing import get_args
+
+from mailguard.message.attachments.attachment import Act, Conduct
+from mailguard.message.attachments.conduct import conduct_of
 from mailguard.message.attachments.formats import Format, format_of
 from mailguard.message.mime.content import File
 from mailguard.message.mime.decoding import undo_transfer_encoding
@@ -16,8 +20,10 @@ def content_of(file: File) -> bytes:
     return undo_transfer_encoding(file.source[file.start : file.end], file.encoding, is_text=False)
 
 
-def format_of_file(file: File) -> tuple[str, Format]:
-    """The name to open the file under, and its format, which can depend on that name."""
+def format_of_file(file: File) -> tuple[str, Format, Conduct]:
+    """The name to open the file under, its format, which can depend on that name, and what it would do."""
     content = content_of(file)
     formats = [(name, format_of(content, name, file.read_as)) for name in names_of(file)[:_MAX_NAMES]]
-    return max(formats, key=lambda named: named[1].holds_files)
+    conducts = [conduct_of(name, format, content, file.read_as, file.type) for name, format in formats]
+    worst = max(conducts, key=lambda conduct: get_args(Act).index(conduct.act))
+    return *max(formats, key=lambda named: named[1].holds_files), worst

@@ -19,17 +19,30 @@ def files_of(message: ParsedMessage) -> "Files":
 
 def must_wait(message: ParsedMessage) -> bool:
     """Whether `read_files` would wait for another process."""
-    return bool(message.content.files and files_of(message).is_pending)
+    return bool(message.content.files) and (files_of(message).is_pending or has_pictures_to_read(message))
+
+
+def has_pictures_to_read(message: ParsedMessage) -> bool:
+    """Known once its files are open."""
+    return bool(message.files and message.files.to_letter)
 
 
 def read_quick_files(message: ParsedMessage) -> bool:
-    """Read the files that are quick. Returns whether any slow ones are left for `read_files`."""
+    """Read the files that are quick. Returns whether any slow ones are left for `open_files`."""
     if not (has_slow_files := files_of(message).open_quick_files()):
-        read_files(message)
+        open_files(message)
     return has_slow_files
+
+
+def open_files(message: ParsedMessage) -> None:
+    """All of `read_files` but the text in pictures, which takes far longer."""
+    if (files := files_of(message)).is_pending:
+        message.add_texts(map(Text, files.open()))
+        files.choose_pictures(message.texts)
 
 
 def read_files(message: ParsedMessage) -> None:
     """Add what the files say to the message's text. Calling it again changes nothing."""
     if must_wait(message):
-        message.add_texts(map(Text, files_of(message).open()))
+        open_files(message)
+        message.add_texts(map(Text, files_of(message).read_pictures()))

@@ -32,8 +32,11 @@ class _Jailer:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                # It needs to find its code, and none of our secrets.
-                env={"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                # It needs to find its code and Tesseract, and none of our secrets.
+                env={
+                    "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+                    "PATH": os.pathsep.join(os.get_exec_path()),
+                },
                 start_new_session=True,
             )
             self._channel = ours.makefile("rwb")

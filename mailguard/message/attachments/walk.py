@@ -4,9 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 
+from mailguard.message.attachments.attachment import Conduct
+from mailguard.message.attachments.conduct import conduct_of, is_page
 from mailguard.message.attachments.extra import is_installed
-from mailguard.message.attachments.formats import HEAD_BYTES, Format, format_of
-from mailguard.message.attachments.readers import Finding, Later, Link, Member
+from mailguard.message.attachments.formats import HEAD_BYTES, Format, Reader, format_of
+from mailguard.message.attachments.readers import Canvas, Finding, Later, Link, Member
 from mailguard.message.attachments.wire import Line
 from mailguard.message.mime.media import OTHER
 from mailguard.message.mime.unread import Problem, ProblemError, problem_of
@@ -14,12 +16,13 @@ from mailguard.message.mime.unread import Problem, ProblemError, problem_of
 MAX_DEPTH, MAX_MEMBERS = 5, 1000
 MAX_UNPACKED_BYTES = 100 * 1024 * 1024
 MAX_TEXT_LETTERS, MAX_LINK_LETTERS, MAX_DOCUMENTS = 64 * 1024, 64 * 1024, 20
-_LINK_LETTERS = 2000
+_LINK_LETTERS, _PDF_START_BYTES = 2000, 1030
 
 
 class _File:
     problem: Problem = ""
     is_listed = True
+    conduct = Conduct()
 
     def __init__(self, number: int, name: str, format: Format, data: bytes, depth: int = 0) -> None:
         self.number, self.name, self.format, self.data, self.depth = number, name, format, data, depth
@@ -34,9 +37,13 @@ class Walk:
         self._letters_left, self._links_left = MAX_TEXT_LETTERS, MAX_LINK_LETTERS
         self._links: set[str] = set()
 
-    def run(self, name: str, data: bytes, read_as: int = OTHER) -> None:
+    def run(self, name: str, data: bytes, read_as: int = OTHER, reader: Reader = "") -> None:
         """Level by level, and documents last, so that a zip bomb costs as few other findings as possible."""
-        self._queue(_File(0, name, format_of(data, name, read_as), data))
+        file = _File(0, name, format_of(data, name, read_as), data)
+        if reader == "lettering":
+            self._take(file, _findings(file, reader))
+            return
+        self._queue(file)
         while self._containers:
             file = self._containers.popleft()
             self._read(file, _findings(file))
@@ -72,6 +79,8 @@ class Walk:
                 self._add(file, found)
             elif isinstance(found, Link):
                 self._add_link(_encodable(found.target[:_LINK_LETTERS]))
+            elif isinstance(found, Canvas):
+                self._tell(Line(file.number, pixels=found.pixels))
             elif isinstance(found, Later):
                 self._postpone(file, found.findings)
             elif text := _encodable(found[: self._letters_left]):
@@ -91,6 +100,7 @@ class Walk:
         format, data, problem = self._unpack(member)
         file = _File(self._members, _encodable(member.name), format, data, holder.depth + 1)
         file.is_listed = not (member.is_own and format.is_picture)
+        file.conduct = conduct_of(member.name, format, data, member.read_as, is_member=True)
         self._list(file)
         if problem:
             self._note(holder, problem)
@@ -105,7 +115,11 @@ class Walk:
             while len(data) < HEAD_BYTES and (block := next(blocks, b"")):
                 data += block
             format = format_of(bytes(data), member.name, member.read_as)
-            if not is_installed(format.reader) or not format.reader:
+            # A page can be known by its name, and a PDF's objects can come long after its signature.
+            is_wanted = (
+                is_page(member.name, bytes(data), member.read_as) or b"%PDF-" in data[:_PDF_START_BYTES]
+            )
+            if not (is_wanted or (format.reader and is_installed(format.reader))):
                 return format, b"", ""
             for block in blocks:
                 data += block
@@ -124,12 +138,12 @@ class Walk:
 
     def _list(self, file: _File) -> None:
         if file.is_listed:
-            self._tell(Line(file.number, file.format.attachment(file.name, file.problem)))
+            self._tell(Line(file.number, file.format.attachment(file.name, file.conduct, file.problem)))
 
 
-def _findings(file: _File) -> Iterator[Finding]:
+def _findings(file: _File, reader: Reader = "") -> Iterator[Finding]:
     data, file.data = file.data, b""
-    yield from import_module(f"mailguard.message.attachments.readers.{file.format.reader}").read(
+    yield from import_module(f"mailguard.message.attachments.readers.{reader or file.format.reader}").read(
         file.name, data
     )
 

@@ -23,6 +23,8 @@ class Line(NamedTuple):
     link: str = ""
     problem: Problem = ""
     """The attachment's own problem, if the process crashed or ran out of time."""
+    pixels: int = 0
+    """The size of a picture that has room for a few lines of text."""
 
 
 def encode(line: Line) -> bytes:

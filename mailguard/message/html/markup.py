@@ -46,6 +46,15 @@ _USUAL_ATTRIBUTES = _UNQUOTED + either(b">", rb"(?:%b%b){1,99}>" % (_DOUBLE_QUOT
 TAG = re.compile(b"<" + _NAME + captured(_UNSHOWN, b">", _USUAL_ATTRIBUTES, _ATTRIBUTES), re.DOTALL)
 """Two groups: a tag's name, and all the rest of it."""
 
+_ATTRIBUTE = re.compile(rb"""([^\s/>="']++)(?:\s*+=\s*+%b)?""" % ATTRIBUTE_VALUE)
+
+
+def attributes_of(tag: bytes) -> dict[bytes, bytes]:
+    """From what follows a tag's name. Of two with one name, browsers take the first."""
+    found = zip(range(100), _ATTRIBUTE.finditer(tag), strict=False)
+    return dict(reversed([(at[1].lower(), b"".join(at.groups(b"")[1:])) for _, at in found]))
+
+
 # Starting at the "=" and looking back is quicker than looking for the names. The first look is a short cut.
 _HREF_OR_SRC = rb"=(?<=[fc ]=)(?<=href=|.src=|ref =|src =)"
 _OPENING_QUOTE = rb"""\s*+["']?\s*+"""

@@ -31,6 +31,8 @@ class File(NamedTuple):
     encoding: bytes = b""
     read_as: int = OTHER
     """The kind of part as which the parser has already read it."""
+    type: bytes = b""
+    """The media type that it declares."""
 
 
 class Content(Struct):

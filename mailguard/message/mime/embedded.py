@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from html import unescape
 from urllib.parse import unquote_to_bytes
 
-from mailguard.message.grammar import ATTRIBUTE_VALUE
 from mailguard.message.html import markup
 from mailguard.message.mime.content import File
 
 # From before MIME. Outlook still shows it as an attachment.
 _UUENCODED = re.compile(rb"(?m)^begin [0-7]{3,4} ([^\r\n]{1,999})\r?\n(?=[!-M][ -`]{2,62}\r?\n)")
-_ATTRIBUTE = re.compile(rb"""([^\s/>="']++)(?:\s*+=\s*+%b)?""" % ATTRIBUTE_VALUE)
 _DATA_URL = re.compile(rb"(?i)[\0- ]*+data:([^,]*+),")
 _SHOWN_IN_PLACE = (b"image/", b"text/html", b"application/xhtml", b"audio/", b"video/")
 _OPENING_TAGS = (b"a", b"area", b"embed", b"frame", b"iframe", b"object")
 _MAX_TAGS = 100_000
+_ICON_BYTES, _AROUND_PICTURE_BYTES = 1000, 3000
 
 
 def uuencoded_files(text: bytes) -> Iterator[File]:
@@ -27,14 +26,17 @@ def uuencoded_files(text: bytes) -> Iterator[File]:
 
 
 def downloads(page: bytes) -> Iterator[File]:
-    """The data: URLs that a browser would save as files. Pictures and pages that it shows are left out."""
+    """The data: URLs that a browser would save as files, and a picture that is nearly all of the page."""
     if b"data:" not in page.lower():
         return
     for _, tag in zip(range(_MAX_TAGS), markup.TAG.finditer(page), strict=False):
+        if tag[1].lower() == b"img" and len(page) - len(tag[2]) < _AROUND_PICTURE_BYTES:
+            url = _DATA_URL.match(markup.attributes_of(tag[2]).get(b"src", b""))
+            if url and len(url.string) > _ICON_BYTES:
+                yield _data_file(url, b"")
         if tag[1].lower() not in _OPENING_TAGS or b"data:" not in tag[2].lower():
             continue
-        found = zip(range(100), _ATTRIBUTE.finditer(tag[2]), strict=False)
-        attributes = dict(reversed([(at[1].lower(), b"".join(at.groups(b"")[1:])) for _, at in found]))
+        attributes = markup.attributes_of(tag[2])
         for attribute in (b"href", b"xlink:href", b"src", b"data"):
             if url := _DATA_URL.match(attributes.get(attribute, b"")):
                 media, name = url[1].strip().lower(), attributes.get(b"download")

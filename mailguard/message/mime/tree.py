@@ -150,8 +150,8 @@ class _Parser:
             self.content.part_types.append(b" ".join((media.type, media.charset, encoding)))
         if kind == TNEF and not _is_tnef(raw[body : min(body + 400, end)], encoding):
             kind = OTHER
-        if names or kind == OTHER:
-            self.content.files.append(File(names, raw, body, end, encoding, kind))
+        if names or kind == OTHER or (kind == HTML and _is_apart(media, disposition)):
+            self.content.files.append(File(names, raw, body, end, encoding, kind, media.type))
         if len(named) < len(fields) and has_second_boundary(fields, media, raw, body, end):
             self._note("unreadable")
         if media.type in _UNOPENED:
@@ -232,7 +232,7 @@ class _Parser:
             self.parts_left -= 1
             if self.parts_left < 0:
                 raise ProblemError("limit")
-            names, source, start, end, encoding, _ = file
+            names, source, start, end, encoding, *_ = file
             name = names[0] if names else b""
             kind = kind_by_name(name, OTHER)
             if _is_tnef(source[start : min(start + 400, end)], encoding):
@@ -357,6 +357,11 @@ class _Parser:
         fields = self.entity(raw, header.end() if header else start, end, depth + 1)
         shown = [decode_field(value[:2000]) for name, value in fields if name in (b"from", b"subject")]
         self.content.texts.append(Text(b"\n".join(shown)))
+
+
+def _is_apart(page: Media, disposition: bytes) -> bool:
+    """Whether mail programs offer a page without a name as a file to open."""
+    return page.type == b"image/svg+xml" or disposition.lstrip()[:10].lower() == b"attachment"
 
 
 def _is_tnef(head: bytes, encoding: bytes) -> bool:

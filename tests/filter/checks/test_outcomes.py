@@ -30,7 +30,7 @@ WORKED_OUT = {
     "domain-list": LISTED,
     "lists": ("allow", "deny"),
     "report": get_args(Label),
-    "attachments": ("read", *filter(None, get_args(Problem))),
+    "attachments": ("read", "picture", "picture-unread", "active", *filter(None, get_args(Problem))),
     "outbound": get_args(State),
     "greylist": (*get_args(Attempt), "error"),
     "other-filter": get_args(Said),

@@ -7,7 +7,6 @@ import io
 import pytest
 
 from mailguard.message.attachments import opened, walk
-from mailguard.message.attachments.attachment import Attachment
 from mailguard.message.attachments.listing import attachments_of
 from mailguard.message.parsed import ParsedMessage
 from tests.support.files import (
@@ -32,7 +31,7 @@ def listed(raw):
 
 def test_a_program_is_known_under_any_name():
     [found] = attachments_of(ParsedMessage(with_file("photo.jpg", PROGRAM)))
-    assert found == Attachment("photo.jpg", found.types, ("exe",))
+    assert (found.name, found.extensions, found.problem) == ("photo.jpg", ("exe",), "")
     assert found.types[0] == "application/x-dosexec"
 
 

@@ -28,13 +28,19 @@ class Link(NamedTuple):
     target: str
 
 
+class Canvas(NamedTuple):
+    """A picture that has room for a few lines of text."""
+
+    pixels: int
+
+
 class Later(NamedTuple):
     """A document's text and links, which wait until all files are listed."""
 
     findings: Iterable["Finding"]
 
 
-Finding = Format | Member | Link | Later | str
+Finding = Format | Member | Link | Canvas | Later | str
 """What the file turns out to be, a file in it, a link, or text."""
 
 
