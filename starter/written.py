@@ -17,32 +17,7 @@ FROM_PEOPLE = ("enquiry", "personal", "advance-fee", "extortion", "order", "boss
 """The kinds that come from a mail program. The rest come from a firm's systems."""
 
 _ENTRY = re.compile(r"(?ms)^=== (ham|spam) (\S+)\nFrom:([^\n]*)\nSubject:([^\n]*)\n(.*?)(?=^=== |\Z)")
-_SYLLABLES = [
-    "ba",
-    "ren",
-    "ko",
-    "lis",
-    "mu",
-    "tav",
-    "el",
-    "zo",
-    "pri",
-    "nad",
-    "ve",
-    "sul",
-    "or",
-    "ki",
-    "dam",
-    "fe",
-    "lun",
-    "qua",
-    "ris",
-    "tho",
-    "gal",
-    "ye",
-    "wen",
-    "ax",
-]
+_SYLLABLES = "ba ren ko lis mu tav el zo pri nad ve sul or ki dam fe lun qua ris tho gal ye wen ax"
 _FREE_MAIL = ("gmail.com", "gmail.com", "outlook.com", "yahoo.com", "hotmail.com", "gmx.de", "qq.com")
 _ENDINGS = ("com", "com", "com", "net", "org", "io", "co.uk", "de", "fr", "jp", "com.br", "shop")
 _ROLES = ("noreply", "no-reply", "info", "support", "hello", "mail", "service", "team", "account", "admin")
@@ -131,13 +106,16 @@ class _Wrapping:
         self._add_trace(message)
         title = "Mr. " if self._is_personal and self._happens(0.005) else ""
         message["From"] = Address(title + name, addr_spec=self._author)
-        hidden = self._happens(0.03)
+        hidden = self._happens(0.02)
         message["To"] = (
             self._chance.choice(("undisclosed-recipients:;", self._author)) if hidden else self._reader
         )
         message["Subject"] = subject.upper() if self._happens(0.005) else subject
         if self._happens(0.97):
-            message["Message-ID"] = f"<{self._chance.getrandbits(100):x}@{self._author.partition('@')[2]}>"
+            unique = f"{self._chance.getrandbits(100):x}"
+            if self._happens(0.001):
+                unique = f"20260314120000.{self._chance.getrandbits(64):016X}"
+            message["Message-ID"] = f"<{unique}@{self._author.partition('@')[2]}>"
         self._add_habits(message, subject)
         self._add_body(message, body)
         return message.as_bytes()
@@ -155,8 +133,9 @@ class _Wrapping:
             )
 
     def _add_habits(self, message: EmailMessage, subject: str) -> None:
-        # A site's contact form and a marketplace both put a stranger in Reply-To.
-        if self._happens(0.12 if self._kind == "enquiry" else 0.015):
+        # A marketplace puts a stranger in Reply-To, and a mailing service its client. People seldom do.
+        is_relayed = self._author.endswith(self._site) and self._kind != "personal"
+        if self._happens((0.05 if self._kind == "enquiry" else 0.015) if is_relayed else 0.004):
             message["Reply-To"] = self._free_address()
         elif self._happens(0.1):
             message["Reply-To"] = f"{self._chance.choice(_ROLES)}@{self._domain()}"
@@ -165,7 +144,7 @@ class _Wrapping:
                 f"<{self._chance.getrandbits(80):x}@{self._domain()}>"
             )
         if self._happens(0.3):
-            message["X-Mailer"] = self._chance.choice(_MAILERS) if self._happens(0.99) else _OLD_MAILER
+            message["X-Mailer"] = self._chance.choice(_MAILERS) if self._happens(0.997) else _OLD_MAILER
         if self._happens(0.015):
             message["X-Priority"] = "1 (Highest)"
         if not self._is_personal and self._happens(0.85 if self._kind in ("newsletter", "junk") else 0.2):
@@ -197,7 +176,7 @@ class _Wrapping:
         return self._chance.random() < share
 
     def _name(self) -> str:
-        return "".join(self._chance.choices(_SYLLABLES, k=self._chance.randint(3, 4))).title()
+        return "".join(self._chance.choices(_SYLLABLES.split(), k=self._chance.randint(3, 4))).title()
 
     def _person(self) -> str:
         return f"{self._name()} {self._name()}"
@@ -209,5 +188,5 @@ class _Wrapping:
         return f"{self._name().lower()}@{self._chance.choice(_FREE_MAIL)}"
 
     def _link(self) -> str:
-        query = f"?email={self._reader}" if self._happens(0.015) else ""
+        query = f"?email={self._reader}" if self._happens(0.005) else ""
         return f"https://{self._link_host}/{self._chance.getrandbits(64):x}{query}"

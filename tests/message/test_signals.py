@@ -37,6 +37,14 @@ CASES = {
         {"X-Mailer": "Microsoft Outlook Express 6.00", "Date": "Mon, 2 Sep 2002 10:00:00 +0000"},
     ),
     "odd-message-id": ({"Message-ID": "<1@mx.ours.example>"}, {"Message-ID": "<1@localhost>"}),
+    "mass-mailer": (
+        {"Message-ID": "<20260314120000.5F7C1B2A3D4E6F70@firm.example>"},
+        {"Message-ID": "<20260314120000.5F7C1B2A3D@firm.example>"},
+    ),
+    "wallet": (
+        {"body": "Send bitcoin to 1Kq7zzTestAddressNotRea1xxxxxxx9."},
+        {"body": "The bitcoin fix is commit 1f3870be274f6c49b3e31a0c6728957f."},
+    ),
     "high-priority": ({"X-Priority": "1 (Highest)"}, {"X-Priority": "3"}),
     "cheap-domain": ({"From": "pat@firm.xyz", "body": ""}, {"From": "pat@xyz.firm.example"}),
     "free-mail-in-text": (
@@ -68,6 +76,17 @@ def signals(changes):
 def test_each_is_found_and_its_honest_neighbour_is_not(name):
     telling, honest = CASES[name]
     assert (signals(telling), signals(honest)) == ([name], [])
+
+
+@pytest.mark.parametrize("excuse", [THREAD, {"List-Post": "<mailto:talk@a.web.app>"}])
+def test_headers_that_anybody_can_write_do_not_hide_the_body(excuse):
+    body = "Write to agent7@outlook.com.\r\n\r\nhttps://a.web.app/#ann@ours.example"
+    assert {"free-mail-in-text", "address-in-link", "free-hosting"} <= set(signals(excuse | {"body": body}))
+
+
+@pytest.mark.parametrize("domain", ["post.ch", "usa.gov", "mail.example", "web.dev"])
+def test_a_name_that_free_mail_has_under_another_ending_is_not_free_mail(domain):
+    assert signals({"From": f"pat@{domain}", "body": ""}) == []
 
 
 def test_a_missing_message_id_counts_the_same_before_and_after_the_server_adds_one():

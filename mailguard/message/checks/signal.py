@@ -4,6 +4,7 @@ They are read from the message alone, so stored mail has the same ones as at the
 The starter weighs them with the words, and rules can match them.
 """
 
+import base64
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -38,6 +39,10 @@ _CHEAP_DOMAIN = re.compile(
 )
 _OLD_MAILER = re.compile(rb"Outlook Express|Outlook(?:, Build| IMO| CWS)|The Bat! \(v[12]|Foxmail [4-6]")
 _OLD_DATE = re.compile(rb" (?:199|200)\d ")
+# The id is the time and 16 hex digits. Postfix's own are shorter, and end in a host's name.
+_MASS_MAILERS_ID = re.compile(rb"\s*<\d{14}\.[0-9A-F]{16}@")
+_WALLET = re.compile(rb"\b(?:bc1[a-z0-9]{30,70}|[13](?=\d*[g-z])[a-z1-9]{26,34})\b")
+_QUOTATION = re.compile(rb"\n(?:>|\*?from:)|wrote:")
 _REPLY = re.compile(r"(?i)\s*(?:\[[^\]]{1,40}\]\s*)*re\s*:")
 _LEAVING = re.compile(r"(?i)unsub|opt-?_?out|prefer|manage|remove")
 _PARTIES = frozenset((b"from", b"to", b"cc"))
@@ -111,41 +116,59 @@ def _in_header(
     )
     if not made_at or any(_is_one_site(made_at, site) for site in sites):
         yield "odd-message-id"
+    if (made_at == domain and _MASS_MAILERS_ID.match(named[b"message-id"])) or _is_described(named):
+        yield "mass-mailer"
     if named.get(b"x-priority", b"").strip().startswith((b"1", b"2")):
         yield "high-priority"
     if _CHEAP_DOMAIN.search(domain):
         yield "cheap-domain"
 
 
+def _is_described(named: dict[bytes, bytes]) -> bool:
+    """Pegasus Mail writes this too, but gives its name."""
+    return b"Mail message body" in named.get(b"content-description", b"") and b"x-mailer" not in named
+
+
 def _in_body(message: ParsedMessage, author: str, recipients: list[str], list_address: str) -> Iterator[str]:
-    named, domain = message.named, domain_of(author)
-    if b"in-reply-to" in named and b"references" in named:
-        # A thread quotes other people's addresses and links.
-        return
+    domain = domain_of(author)
     text = b" ".join([text[:_READ_BYTES] for text in message.texts[:2]]).lower()
-    known = " ".join((author, *recipients)).encode(errors="replace")
-    for found in _DOMAIN_OF_ADDRESS.finditer(text):
-        if is_free_mail(found[1].decode()) and text[max(found.start() - 4, 0) : found.end()] not in known:
-            yield "free-mail-in-text"
-            break
+    if _gives_free_mail(text, message, (author, *recipients)):
+        yield "free-mail-in-text"
+    if (text.find(b"bitcoin") >= 0 or text.find(b"btc") >= 0) and _WALLET.search(text):
+        yield "wallet"
     links = message.first_links(_READ_LINKS)
     hosts = {link.host for link in links if link.host}
-    if list_address:
-        hosts = {host for host in hosts if not _is_the_lists(host, list_address)}
-    if not hosts:
+    if not (foreign := {host for host in hosts if not _is_one_site(host, domain)}):
         return
-    foreign = {host for host in hosts if not _is_one_site(host, domain)}
-    if recipients and any(_names(link, recipients[0]) for link in links if link.host in foreign):
+    if recipients and _names(recipients[0], [link for link in links if link.host in foreign]):
         yield "address-in-link"
     if any(map(_FREE_HOSTING.search, foreign)):
         yield "free-hosting"
-    if foreign == hosts:
+    # Anybody can write List-Post, so it excuses no more than a link to one's own domain would.
+    if foreign == hosts and not (list_address and all(_is_the_lists(host, list_address) for host in hosts)):
         yield "links-elsewhere"
 
 
-def _names(link: "Link", address: str) -> bool:
-    """A link for unsubscribing has reason to."""
-    return address in link.url.lower().replace("%40", "@") and not _LEAVING.search(link.url + link.text)
+def _gives_free_mail(text: bytes, message: ParsedMessage, parties: tuple[str, ...]) -> bool:
+    """What a reply quotes is left out, as it names other people."""
+    if b"in-reply-to" in message.named and (quotation := _QUOTATION.search(text)):
+        text = text[: max(text.rfind(b"\n\n", 0, quotation.start()), 0)]
+    known = " ".join(parties).encode(errors="replace")
+    return any(
+        is_free_mail(found[1].decode()) and text[max(found.start() - 4, 0) : found.end()] not in known
+        for found in _DOMAIN_OF_ADDRESS.finditer(text)
+    )
+
+
+def _names(address: str, links: list["Link"]) -> bool:
+    """A false sign-in page fills in its form from the end of its link. One to unsubscribe has reason to."""
+    encoded = base64.b64encode(address.encode(errors="replace")).decode().rstrip("=").lower()
+    endings = tuple(start + form for start in "#=" for form in (address, encoded))
+    return any(
+        link.url.lower().replace("%40", "@").rstrip("=").endswith(endings)
+        and not _LEAVING.search(link.url + link.text)
+        for link in links
+    )
 
 
 def _is_the_lists(host: str, list_address: str) -> bool:
