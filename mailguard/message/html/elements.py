@@ -57,6 +57,7 @@ class Effort:
 
 class Element:
     __slots__ = (
+        "_attributes",
         "hides",
         "is_stray",
         "is_suspect",
@@ -73,6 +74,7 @@ class Element:
         self.previous: Element | None = parent.last_child if parent else None
         self.last_child: Element | None = None
         self.look: Look | None = None
+        self._attributes: Attributes | None = None
         self.hides = False
         self.is_stray = False
         """Browsers may ignore its tag."""
@@ -82,7 +84,8 @@ class Element:
 
     @property
     def attributes(self) -> Attributes:
-        return ATTRIBUTES[self.source]
+        self._attributes = self._attributes or ATTRIBUTES[self.source]
+        return self._attributes
 
 
 class OpenElements:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 Possible = dict[str, set[str]]
@@ -43,6 +44,7 @@ class Place(NamedTuple):
 ANYWHERE = Place(math.inf, math.inf, math.inf, origin=(math.inf, math.inf))
 
 
+@lru_cache(512)
 def _pixels(value: str, em: float = _EM) -> float:
     if value in ("", "auto", "initial", "unset"):
         return 0

@@ -209,10 +209,12 @@ def _attributes(source: bytes) -> Attributes:
         name.decode("latin-1").lower(): unescape((double or single or bare).decode(errors="replace"))
         for name, double, single, bare in reversed(re.findall(css.ATTRIBUTE, source))
     }
-    style = declarations_in(named["style"]) if "style" in named else {}
+    style = _inline_style(named["style"]) if "style" in named else {}
     return Attributes(named, re.findall(f"[^{_BLANKS}]+", named.get("class", "")), style)
 
 
+# Newsletters repeat a few long styles, in tags that differ otherwise.
+_inline_style = lru_cache(256)(declarations_in)
 ATTRIBUTES = Memo(_attributes, 1024)
 
 
