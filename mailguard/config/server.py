@@ -1,7 +1,7 @@
 """The daemon: listeners, the next hop, protocol limits and the log."""
 
+import os
 import re
-import socket
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path
@@ -198,7 +198,7 @@ class ServerSettings(Section, frozen=True, dict=True):
 
     @cached_property
     def name(self) -> str:
-        return self.hostname or socket.gethostname()
+        return self.hostname or os.uname().nodename
 
 
 class Limits(Section, frozen=True):

@@ -93,7 +93,7 @@ class Scan:
         firsts, counts = self._first_word.take(bodies).tolist(), word_counts.take(bodies).tolist()
         for first, count in zip(firsts, counts, strict=True):
             in_body[first : first + count] = ends_pair[first + 1 : first + min(count, PAIRED_WORDS)] = True
-        self._in_body, self._ends_pair = in_body, ends_pair
+        self._in_body = in_body
 
         codes = np.frombuffer(text, np.uint8)
         self._cased_words = (in_body & _IS_UPPER.take(codes[1:].take(self._starts))).nonzero()[0]
@@ -237,8 +237,8 @@ def _hash_spans(text: bytes, starts: Indexes, ends: Indexes) -> Keys:
 
 @functools.cache
 def _powers(bits: int) -> tuple[Keys, Keys]:
-    inverse = pow(_BASE, -1, 1 << 64)
-    return np.full(1 << bits, _BASE, np.uint64).cumprod(), np.full(1 << bits, inverse, np.uint64).cumprod()
+    powers, inverses = (np.full(1 << bits, pow(_BASE, sign, 1 << 64), np.uint64) for sign in (1, -1))
+    return powers.cumprod(out=powers), inverses.cumprod(out=inverses)
 
 
 def _scramble(keys: Keys) -> None:

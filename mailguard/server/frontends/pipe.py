@@ -1,7 +1,6 @@
 """One message in, and the same message out with our headers."""
 
 import logging
-import shutil
 from typing import BinaryIO
 
 from msgspec.structs import replace
@@ -54,8 +53,11 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
         output.writelines((preamble, raw))
     else:
         output.writelines((preamble, *header_edits(mail, decision, config).apply()))
-    output.write(next_byte)
-    shutil.copyfileobj(source, output)
+    if next_byte:
+        import shutil
+
+        output.write(next_byte)
+        shutil.copyfileobj(source, output)
 
 
 def _judge(config: Config, mail: Mail) -> Decision:
