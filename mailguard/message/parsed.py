@@ -25,6 +25,7 @@ class ParsedMessage:
         "_authors",
         "_digest",
         "_effort",
+        "_first_links",
         "_links",
         "_plain_texts",
         "content",
@@ -54,6 +55,7 @@ class ParsedMessage:
         self._plain_texts: list[bytes] = []
         self._effort = EFFORT
         self._links: list[Link] | None = None
+        self._first_links: list[Link] = []
         self.add_texts(self.content.texts)
         if self.unshown and not any(page.visible.strip() or page.addresses for page in self.pages):
             # Some clients fall back on the plain text where the page is blank.
@@ -65,7 +67,7 @@ class ParsedMessage:
 
     def add_texts(self, texts: Iterable[Text]) -> None:
         """Their words and links count as the message's own."""
-        self._links = None
+        self._links, self._first_links = None, []
         for text in texts:
             if text.is_replaced:
                 self.unshown.append(text.utf8)
@@ -90,10 +92,11 @@ class ParsedMessage:
 
     def first_links(self, most: int) -> "list[Link]":
         """The start of `links`, without reading on for the rest."""
-        links = self._find_links(most) if self._links is None else self._links
-        if len(links) < most:
-            self._links = links
-        return links[:most]
+        if self._links is None and len(self._first_links) < most:
+            self._first_links = self._find_links(most)
+            if len(self._first_links) < most:
+                self._links = self._first_links
+        return (self._links or self._first_links)[:most]
 
     def _find_links(self, enough: int | None = None) -> "list[Link]":
         from mailguard.message.links import links_in_text, with_their_targets
