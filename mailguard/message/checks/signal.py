@@ -42,7 +42,7 @@ _OLD_DATE = re.compile(rb" (?:199|200)\d ")
 # The id is the time and 16 hex digits. Postfix's own are shorter, and end in a host's name.
 _MASS_MAILERS_ID = re.compile(rb"\s*<\d{14}\.[0-9A-F]{16}@")
 _WALLET = re.compile(rb"\b(?:bc1[a-z0-9]{30,70}|[13](?=\d*[g-z])[a-z1-9]{26,34})\b")
-_QUOTATION = re.compile(rb"\n(?:>|\*?from:)|wrote:")
+_QUOTATION = re.compile(rb"(?m)^(?:>|\*?from:)|wrote:")
 _REPLY = re.compile(r"(?i)\s*(?:\[[^\]]{1,40}\]\s*)*re\s*:")
 _LEAVING = re.compile(r"(?i)unsub|opt-?_?out|prefer|manage|remove")
 _PARTIES = frozenset((b"from", b"to", b"cc"))
