@@ -31,6 +31,12 @@ class TimedChannel(HTTPChannel):
             self.will_close = True
         return super().received(data)
 
+    def writable(self) -> bool:
+        # A request's thread sends its own answer. Waitress's loop would spin meanwhile, holding the GIL.
+        if self.requests and self.total_outbufs_len <= self.adj.outbuf_high_watermark:
+            return self.will_close
+        return super().writable()
+
 
 class _Body(OverflowableBuffer):
     def __init__(self, overflow: int, room: int) -> None:
