@@ -1,15 +1,15 @@
 """Reads and writes a client's socket directly, as a transport costs more than one short request."""
 
 import asyncio
-import contextlib
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from mailguard.server.frontends.client import Client
 
 BLOCK_BYTES = 64 * 1024
 _LAST_CALL_SECONDS = 0.5
 _LINGER_SECONDS = 5
+_MORE: int = getattr(socket, "MSG_MORE", 0)
 
 
 class Stream:
@@ -44,18 +44,23 @@ class Stream:
                 pass
             await self._wait(self._loop.add_reader, self._loop.remove_reader, seconds)
 
-    async def write(self, data: bytes | memoryview, seconds: float) -> None:
+    async def write(self, data: bytes | memoryview, seconds: float, flags: int = 0) -> None:
         left = memoryview(data)
         while left:
-            with contextlib.suppress(BlockingIOError):
-                left = left[self._socket.send(left) :]
-            if left:
+            try:
+                left = left[self._socket.send(left, flags) :]
+            except BlockingIOError:
                 await self._wait(self._loop.add_writer, self._loop.remove_writer, seconds)
+
+    async def finish(self, pieces: Iterable[bytes | memoryview], seconds: float) -> None:
+        """Send the last words in one packet with the connection's end, so that the client is woken once."""
+        for piece in pieces:
+            await self.write(piece, seconds, _MORE)
+        self._socket.shutdown(socket.SHUT_WR)
 
     async def refuse(self, last_words: bytes) -> None:
         """Closing with input unread would reset the connection, and the client might never see why."""
-        await self.write(last_words, _LINGER_SECONDS)
-        self._socket.shutdown(socket.SHUT_WR)
+        await self.finish([last_words], _LINGER_SECONDS)
         give_up = self._loop.time() + _LINGER_SECONDS
         while (left := give_up - self._loop.time()) > 0 and await self.read(left):
             pass

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from os import EX_NOPERM, EX_TEMPFAIL, EX_UNAVAILABLE
 
 from mailguard.core.envelope import Envelope
@@ -30,46 +31,42 @@ log = logging.getLogger(__name__)
 BUSY = RefusalError(EX_TEMPFAIL, "Too many connections, try again later").wire()
 UNTRUSTED = RefusalError(EX_NOPERM, "Your address is not in this server's trusted networks").wire()
 _LOGINS_STATUS: dict[str, Status] = {"defer": "deferred", "reject": "rejected"}
+_Pieces = Sequence[bytes | memoryview]
 
 
 async def serve(gateway: Gateway, client: Client) -> None:
     with Stream(client) as stream:
+        buffer = MessageBuffer(gateway)
         try:
             request = await read_head(stream, gateway.config.limits)
-            if not request or request.verb == "SKIP":
-                return
-            if request.verb == "PING":
-                await stream.write(PONG, gateway.config.limits.idle_seconds)
-            else:
-                await _serve_message(gateway, stream, request)
+            if request and request.verb != "SKIP":
+                pieces = await _respond(gateway, stream, request, buffer)
+                await stream.finish(pieces, gateway.config.limits.idle_seconds)
             return
         except RefusalError as refusal:
             log.warning("spamd client %s refused: %s", client.ip or "on the Unix socket", refusal)
             last_words = refusal.wire()
         except TimeoutError:
             last_words = RefusalError(EX_TEMPFAIL, "Timed out waiting for you").wire()
+        finally:
+            buffer.release()
         await stream.refuse(last_words)
 
 
-async def _serve_message(gateway: Gateway, stream: Stream, request: Request) -> None:
+async def _respond(gateway: Gateway, stream: Stream, request: Request, buffer: MessageBuffer) -> _Pieces:
+    if request.verb == "PING":
+        return [PONG]
     if request.verb == "TELL" and not gateway.config.server.spamd_allow_tell:
         raise RefusalError(EX_UNAVAILABLE, "TELL is off; server.spamd_allow_tell turns it on")
-    buffer = MessageBuffer(gateway)
-    try:
-        preamble, mail = _read_mail(gateway, request, await _receive(gateway, stream, request, buffer))
-        if request.verb == "TELL":
-            await stream.write(
-                await tell(gateway.config, request, mail.raw), gateway.config.limits.idle_seconds
-            )
-        elif mail.envelope.login and not (
-            gateway.config.judges_outgoing or gateway.takes_reports(mail.envelope.recipients)
-        ):
-            gateway.record(mail, None, [Outcome("passed", "accept")], time.monotonic())
-            await stream.write(UNSCORED, gateway.config.limits.idle_seconds)
-        else:
-            await _give_verdict(gateway, stream, request, preamble, mail)
-    finally:
-        buffer.release()
+    preamble, mail = _read_mail(gateway, request, await _receive(gateway, stream, request, buffer))
+    if request.verb == "TELL":
+        return [await tell(gateway.config, request, mail.raw)]
+    if mail.envelope.login and not (
+        gateway.config.judges_outgoing or gateway.takes_reports(mail.envelope.recipients)
+    ):
+        gateway.record(mail, None, [Outcome("passed", "accept")], time.monotonic())
+        return [UNSCORED]
+    return await _verdict(gateway, request, preamble, mail)
 
 
 async def _receive(gateway: Gateway, stream: Stream, request: Request, buffer: MessageBuffer) -> bytes:
@@ -87,9 +84,7 @@ async def _receive(gateway: Gateway, stream: Stream, request: Request, buffer: M
         raise
 
 
-async def _give_verdict(
-    gateway: Gateway, stream: Stream, request: Request, preamble: bytes, mail: Mail
-) -> None:
+async def _verdict(gateway: Gateway, request: Request, preamble: bytes, mail: Mail) -> _Pieces:
     started, config = time.monotonic(), gateway.config
     result = await gateway.judge(mail)
     # Exim goes on with a login's mail after any error of ours, so it must be told in the report.
@@ -98,15 +93,11 @@ async def _give_verdict(
         gateway.record(mail, result, [Outcome("deferred", str(later))], started)
         raise later
     if result.overall.action == "quarantine" and mail.envelope.can_replace:
-        await stream.write(
-            await _notice(gateway, preamble, mail, result, started), config.limits.idle_seconds
-        )
-        return
+        return [await _notice(gateway, preamble, mail, result, started)]
     pieces = await gateway.work_on(mail.raw, lambda: answer(request, preamble, mail, result.overall, config))
     status = _LOGINS_STATUS.get(result.overall.action, "passed") if mail.envelope.login else "passed"
     gateway.record(mail, result, [Outcome(status, summary(result.overall))], started)
-    for piece in pieces:
-        await stream.write(piece, config.limits.idle_seconds)
+    return pieces
 
 
 async def _notice(
