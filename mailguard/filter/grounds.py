@@ -14,10 +14,9 @@ from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import FilterResult
 from mailguard.filter.word_score import WordScore
 from mailguard.message.features.passages import Passage
-from mailguard.records.history.entry import Excerpt
+from mailguard.records.history.entry import Excerpt, pack_weights
 from mailguard.records.history.kept import Kept
 from mailguard.records.history.results import Stored, as_json, restored, stored
-from mailguard.scoring.evidence import Evidence
 
 log = logging.getLogger(__name__)
 
@@ -81,31 +80,40 @@ class Judged(Struct):
 
     mail: Mail
     passages: list[Passage]
-    evidence: Evidence | None
+    weights: bytes
+    """Packed at once. The scorer's arrays are then free for the next message, while still in the cache."""
     is_private: bool
 
     @classmethod
     def of(cls, mail: Mail, result: FilterResult) -> "Judged":
         # What our users write is kept only if it may have to be explained.
         is_private = mail.envelope.leaves and result.overall.verdict != "spam"
-        return cls(structs.replace(mail, signed=None), result.passages, result.evidence, is_private)
+        weights = b""
+        try:
+            if result.evidence and not is_private:
+                weights = pack_weights(result.evidence)
+        except Exception as error:
+            _log_loss(mail, error)
+        return cls(
+            structs.replace(mail, signed=None), result.passages if weights else [], weights, is_private
+        )
 
     def excerpt(self) -> Excerpt | None:
         """Never raises."""
         try:
             return self._excerpt()
         except Exception as error:
-            log.error(
-                "id=%s goes into the history without its text: %s", self.mail.envelope.id, cause_of(error)
-            )
+            _log_loss(self.mail, error)
             return None
 
     def _excerpt(self) -> Excerpt:
-        mail, message, evidence = self.mail, self.mail.message, self.evidence
+        mail, message = self.mail, self.mail.message
         author = authenticated_author(mail)
         if self.is_private:
-            return Excerpt.of(message, Kept.of_private(message, author), None)
+            return Excerpt.of(message, Kept.of_private(message, author), b"")
         files = mail.attachments if message.content.files or message.content.unread else []
-        return Excerpt.of(
-            message, Kept.of(message, author, self.passages if evidence else [], files), evidence
-        )
+        return Excerpt.of(message, Kept.of(message, author, self.passages, files), self.weights)
+
+
+def _log_loss(mail: Mail, error: Exception) -> None:
+    log.error("id=%s goes into the history without its text: %s", mail.envelope.id, cause_of(error))

@@ -111,14 +111,14 @@ class Excerpt(NamedTuple):
     """Empty unless its text is kept and was scored."""
 
     @classmethod
-    def of(cls, message: ParsedMessage, kept: Kept, evidence: Evidence | None) -> "Excerpt":
+    def of(cls, message: ParsedMessage, kept: Kept, weights: bytes) -> "Excerpt":
         return cls(
             *headlines(message.content),
             _mentions(message.content),
             tuple(message.authors[:_MOST_AUTHORS]),
             message.digest,
             kept.pack(),
-            pack_weights(evidence) if evidence else b"",
+            weights,
         )
 
     @classmethod

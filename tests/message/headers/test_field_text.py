@@ -46,7 +46,7 @@ def test_everywhere(form, tmp_path):
     shown = [(dict(letter.fields)["From"], letter.subject)]
     sender = Address("it@bank.example")
     for kept in (
-        Excerpt.of(message, Kept(), result.evidence),
+        Excerpt.of(message, Kept(), b""),
         Excerpt.of_unscored(header_of(raw)),
         envelope_to_hold(site.config, Mail(Envelope(), raw), sender, [(sender, result.overall)], {}, b""),
     ):
