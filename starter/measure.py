@@ -39,7 +39,11 @@ def _untaught(judge: BlendedJudge, stream: list[Sample]) -> None:
     for kind, samples in groups.items():
         print(f"  untrained, {stream[0].stream}'s {len(samples)} {kind}: {_marked(judge, Layer(), samples)}")
     for kind, samples in groups.items():
-        named = [category(judge.words.lookup(sample.bag.keys).T) for sample in samples if not sample.is_spam]
+        named = [
+            category(judge.words.lookup(sample.bag.keys).sum(axis=0).tolist())
+            for sample in samples
+            if not sample.is_spam
+        ]
         if named:
             shares = (
                 f"{name} {100 * named.count(name) / len(named):.0f}%" for name in ("newsletter", "notice")

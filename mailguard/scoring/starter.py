@@ -64,9 +64,8 @@ def shipped_words() -> StarterWords:
     return StarterWords.load(FITTED)
 
 
-def category(columns: Floats) -> str:
-    """Of a message with these tokens, if it is good mail: `newsletter`, `notice` or nothing."""
-    sums = (columns @ np.ones(columns.shape[1], np.float32)).tolist()
+def category(sums: list[float]) -> str:
+    """From the sums of a message's rows, if it is good mail: `newsletter`, `notice` or nothing."""
     pull, name = max((sums[NEWSLETTER], "newsletter"), (sums[NOTICE], "notice"))
     return name if pull > _SURE_OF_CATEGORY * length(sums[SIZE]) else ""
 

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from mailguard.message.features.tokens import PAIRED_WORDS, Bags, Keys, pair_keys, place_keys
 from mailguard.scoring import corrected, starter
@@ -79,9 +78,13 @@ class Reading:
         self._batch, self._span = batch, span
         self._keys, self._general, self._rows = batch.keys[span], batch.general[:, span], batch.rows[:, span]
         self._spam, self._ham = batch.spam[span], batch.ham[span]
+        # Every sum is a `dot`, as a lone message pays for each further kind of NumPy call.
+        self._everywhere = np.empty(self.size, np.float32)
+        self._everywhere.fill(1)
+        self._general_sums: list[float] = self._general.dot(self._everywhere).tolist()
 
     def category(self) -> str:
-        return starter.category(self._general)
+        return starter.category(self._general_sums)
 
     def may_be_padded(self) -> bool:
         """Not in a thread, as people who discuss spam quote it."""
@@ -113,7 +116,7 @@ class Reading:
 
     @property
     def whole(self) -> View:
-        return _corrected(self._rows, None)
+        return _corrected(self._rows, self._everywhere)
 
     @property
     def opening(self) -> View:
@@ -128,8 +131,9 @@ class Reading:
     @property
     def particular(self) -> View:
         """The corrections of the tokens that few spam lessons hold. To a young site, that is all of them."""
-        is_particular = self._spam <= np.float32(max(_COMMON_SHARE * self.layer.spam, _COMMON_LESSONS))
-        say, _, _ = (self._rows @ is_particular).tolist()
+        most = np.float32(max(_COMMON_SHARE * self.layer.spam, _COMMON_LESSONS))
+        is_particular = (self._spam <= most).astype(np.float32)
+        say = float(self._rows[_SAY].dot(is_particular))
         scale = corrected.scales(say)[0] * self.lessons / (self.lessons + _MATURE_LESSONS)
         return _sum_of(self._rows[_CORRECTIONS], is_particular, scale)
 
@@ -158,7 +162,7 @@ class Reading:
         """The mean L of the well tried tokens, weighted by L ** 4."""
         _, odds, strength = self._batch.beside_everyday
         odds, strength = odds[self._span], strength[self._span]
-        return _sum_of(odds, strength, 1 / (float(strength.sum()) + _SILENT_STRENGTH))
+        return _sum_of(odds, strength, 1 / (float(strength.dot(self._everywhere)) + _SILENT_STRENGTH))
 
     @property
     def text_beside_everyday(self) -> View:
@@ -166,32 +170,32 @@ class Reading:
         lessons = self.layer.spam + 10
         smoothing = 0.5 / lessons + _RARELY_EVERYDAY / 2
         odds = np.log((self._spam / lessons + smoothing) / (self._general[starter.EVERYDAY] + smoothing))
-        say = (1 + np.abs(odds)) ** 1.5 * self._in_text
-        return _sum_of(odds, say, 1 / (float(say.sum()) + corrected.SILENT_SAY))
+        say = 1 + np.abs(odds)
+        say *= np.sqrt(say) * self._in_text
+        return _sum_of(odds, say, 1 / (float(say.dot(self._everywhere)) + corrected.SILENT_SAY))
 
     @property
     def uncommon_corrections(self) -> View:
         """The corrections of the words and pairs that everyday mail hardly uses."""
-        scale = corrected.scales(float(self._rows[_SAY] @ self._in_text))[0]
+        scale = corrected.scales(float(self._rows[_SAY].dot(self._in_text)))[0]
         return _sum_of(self._rows[_CORRECTIONS], self._is_uncommon, scale)
 
     @property
     def likeness_to_ham(self) -> View:
         """It nears 1 as the text nears a ham lesson's, and is squared so that chance overlaps say little."""
-        shared = np.count_nonzero(self._ham[self._is_uncommon & (self._spam == 0)])
+        shared = np.count_nonzero((self._ham * self._is_uncommon)[self._spam == 0])
         return View((shared / (np.count_nonzero(self._is_uncommon) + _SILENT_TOKENS)) ** 2)
 
     # By the starter alone.
 
     @property
     def starters_words(self) -> View:
-        pulls = self._general[starter.PULL]
-        scale = 1 / starter.length(float(self._general[starter.SIZE].sum()))
-        return View(float(pulls.sum()) * scale, lambda: pulls * scale)
+        pulls, scale = self._general[starter.PULL], 1 / starter.length(self._general_sums[starter.SIZE])
+        return View(self._general_sums[starter.PULL] * scale, lambda: pulls * scale)
 
     @property
     def starters_window(self) -> View:
-        scale = 1 / starter.length(float(self._general[starter.SIZE] @ self._in_window))
+        scale = 1 / starter.length(float(self._general[starter.SIZE].dot(self._in_window)))
         return _sum_of(self._general[starter.PULL], self._in_window, scale)
 
     # Which tokens a view hears: 1 for those, and 0 for the rest.
@@ -206,11 +210,8 @@ class Reading:
         return self._among(np.concatenate((self.words, pair_keys(self.words[:PAIRED_WORDS]))))
 
     @cached_property
-    def _is_uncommon(self) -> NDArray[np.bool]:
-        is_uncommon: NDArray[np.bool] = np.logical_and(
-            self._general[starter.EVERYDAY] < _RARELY_EVERYDAY, self._in_text
-        )
-        return is_uncommon
+    def _is_uncommon(self) -> Floats:
+        return (self._general[starter.EVERYDAY] < _RARELY_EVERYDAY).astype(np.float32) * self._in_text
 
     @cached_property
     def _in_window(self) -> Floats:
@@ -236,17 +237,17 @@ def readings(layer: Layer, bags: Bags, words: StarterWords) -> list[Reading]:
     return [Reading(batch, span, in_order) for span, in_order in zip(bags.spans(), bags.words, strict=True)]
 
 
-def _corrected(rows: Floats, chosen: Floats | None) -> View:
+def _corrected(rows: Floats, chosen: Floats) -> View:
     """The log-odds that `corrected.py` gives these tokens, without its starting point."""
-    say, odds, corrections = (rows.sum(axis=1) if chosen is None else rows @ chosen).tolist()
+    say, odds, corrections = rows.dot(chosen).tolist()
     for_corrections, for_odds = corrected.scales(say)
 
     def by_token() -> Floats:
-        weights: Floats = rows[_CORRECTIONS] * for_corrections + rows[_ODDS] * for_odds
-        return weights if chosen is None else weights * chosen
+        weights: Floats = np.array((0, for_odds, for_corrections), np.float32).dot(rows)
+        return weights * chosen
 
     return View(corrections * for_corrections + odds * for_odds, by_token)
 
 
-def _sum_of(values: Floats, weights: Floats | NDArray[np.bool], scale: float) -> View:
-    return View(float(values @ weights) * scale, lambda: values * weights * scale)
+def _sum_of(values: Floats, weights: Floats, scale: float) -> View:
+    return View(float(values.dot(weights)) * scale, lambda: values * weights * scale)

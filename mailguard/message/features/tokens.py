@@ -10,6 +10,7 @@ in plain Python in `tests/support/token_keys.py`: read that first.
 
 import functools
 import hashlib
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, pairwise
 from operator import itemgetter
@@ -38,9 +39,8 @@ _BASE = 0x9FB21C651E98DF25
 _PAIRER, _SCRAMBLER, _HALF = (np.array(n, np.uint64) for n in (_BASE, 0x9E3779B97F4A7C15, 32))
 _LONGEST = np.array(MAX_WORD_BYTES)
 _PLACE, _TEXT = itemgetter(0), itemgetter(1)
-_IS_UPPER, _IS_LOWER = (
-    np.array([test(bytes([code])) for code in range(256)]) for test in (bytes.isupper, bytes.islower)
-)
+_IS_UPPER = np.array([bytes([code]).isupper() for code in range(256)])
+_IS_LOWER = np.array([bytes([code]).islower() for code in range(256)], np.uint64)
 
 
 class Bags(Struct):
@@ -74,70 +74,54 @@ class Scan:
             messages = [[passage for passage in message if IS_EVIDENCE[passage[0]]] for message in messages]
         passages = list(chain.from_iterable(messages))
         self._places, texts = list(map(_PLACE, passages)), list(map(_TEXT, passages))
+        self._first_passage = list(accumulate(map(len, messages), initial=0))
         self._place_keys = place_keys(self._places)
-        is_body = self._place_keys == _BODY_KEY
         text = b" ".join((b"", *texts, b""))
         self._lower = text.lower()
-        offsets = np.fromiter(accumulate(map(len, texts), initial=0), np.intp) + np.arange(len(texts) + 1)
-        bodies = is_body.nonzero()[0]
-        body_spans = zip(offsets.take(bodies).tolist(), offsets[1:].take(bodies).tolist(), strict=True)
-        self._starts, self._ends = _word_spans(text, body_spans)
+        offsets = list(accumulate([len(piece) + 1 for piece in texts], initial=0))
+        self._bodies = [at for at, place in enumerate(self._places) if place == BODY]
+        self._starts, self._ends = _word_spans(text, [offsets[at : at + 2] for at in self._bodies])
         self._first_word = self._starts.searchsorted(offsets)
-        word_counts = self._first_word[1:] - self._first_word[:-1]
 
         self._word_keys = _hash_spans(self._lower, self._starts, self._ends)
-        self._word_keys += self._place_keys.repeat(word_counts)
+        self._word_keys += self._place_keys.repeat(self._first_word[1:] - self._first_word[:-1])
         _scramble(self._word_keys)
 
-        in_body, ends_pair = np.zeros(len(self._starts), bool), np.zeros(len(self._starts), bool)
-        firsts, counts = self._first_word.take(bodies).tolist(), word_counts.take(bodies).tolist()
-        for first, count in zip(firsts, counts, strict=True):
-            in_body[first : first + count] = ends_pair[first + 1 : first + min(count, PAIRED_WORDS)] = True
-        self._in_body = in_body
-
+        # These are made for every place, which takes fewer steps. `bags` takes only a body's.
+        self._pair_keys = pair_keys(self._word_keys)
         codes = np.frombuffer(text, np.uint8)
-        self._cased_words = (in_body & _IS_UPPER.take(codes[1:].take(self._starts))).nonzero()[0]
+        self._cased_words = _IS_UPPER.take(codes[1:].take(self._starts)).nonzero()[0]
         self._is_capitalised = _IS_LOWER.take(codes[2:].take(self._starts.take(self._cased_words)))
         self._cased_keys = self._word_keys.take(self._cased_words)
         self._cased_keys ^= _SCRAMBLER
-        self._cased_keys += self._is_capitalised.astype(np.uint64)
-
-        self._pair_ends = ends_pair.nonzero()[0]
-        self._pair_keys = self._word_keys.take(ends_pair[1:].nonzero()[0])
-        self._pair_keys *= _PAIRER
-        self._pair_keys += self._word_keys.take(self._pair_ends)
-
-        self._first_passage = list(accumulate(map(len, messages), initial=0))
+        self._cased_keys += self._is_capitalised
 
     def bags(self) -> Bags:
-        first_word = self._first_word.take(self._first_passage)
-        offsets = (
-            self._first_passage,
-            first_word.tolist(),
-            self._cased_words.searchsorted(first_word).tolist(),
-            self._pair_ends.searchsorted(first_word).tolist(),
-        )
-        kinds = self._place_keys, self._word_keys, self._cased_keys, self._pair_keys
-        starts = list(zip(*offsets, strict=True))
-        keys = np.concatenate(
-            [
-                kind[a:b]
-                for own, next_ in pairwise(starts)
-                for kind, a, b in zip(kinds, own, next_, strict=True)
-            ]
-        )
-        bounds = list(map(sum, starts))
-        is_first = np.empty(len(keys) + 1, bool)
+        first_word = self._first_word.tolist()
+        first_cased = self._cased_words.searchsorted(self._first_word).tolist()
+        pieces: list[Keys] = []
+        bounds, words = [0], []
+        for first, after in pairwise(self._first_passage):
+            own = [self._place_keys[first:after], self._word_keys[first_word[first] : first_word[after]]]
+            in_bodies = [self._word_keys[:0]]
+            for body in self._bodies[bisect_left(self._bodies, first) : bisect_left(self._bodies, after)]:
+                start, end = first_word[body : body + 2]
+                in_bodies.append(self._word_keys[start:end])
+                own.append(self._cased_keys[first_cased[body] : first_cased[body + 1]])
+                own.append(self._pair_keys[start : max(start, min(end, start + PAIRED_WORDS) - 1)])
+            pieces += own
+            bounds.append(bounds[-1] + sum(map(len, own)))
+            words.append(np.concatenate(in_bodies))
+        keys = np.concatenate(pieces)
         for start, end in pairwise(bounds):
             keys[start:end].sort()
+        is_first = np.empty(len(keys) + 1, bool)
         np.not_equal(keys[1:], keys[:-1], out=is_first[1:-1])
         for start in bounds:
             is_first[start] = True
         firsts = is_first.nonzero()[0]
         distinct = firsts[:-1]
-        uses = firsts[1:] - distinct
-        words = [self._word_keys[a:b][self._in_body[a:b]] for a, b in pairwise(offsets[1])]
-        return Bags(keys.take(distinct), uses, firsts.searchsorted(bounds), words)
+        return Bags(keys.take(distinct), firsts[1:] - distinct, firsts.searchsorted(bounds), words)
 
     @property
     def word_keys(self) -> Keys:
@@ -173,7 +157,7 @@ class Scan:
         forms = zip(cut(self._cased_words[at]), self._is_capitalised[at].tolist(), strict=True)
         spelled[chosen] = _texts([word.capitalize() if initial else word.upper() for word, initial in forms])
         chosen, at = of_kind(pairs)
-        halves = zip(cut(self._pair_ends[at] - 1), cut(self._pair_ends[at]), strict=True)
+        halves = zip(cut(at), cut(at + 1), strict=True)
         spelled[chosen] = _texts(list(map(b" ".join, halves)))
         chosen, at = of_kind(places)
         spelled[chosen] = _texts([self._places[p] + b":" for p in at.tolist()])
@@ -182,6 +166,7 @@ class Scan:
     def spellings(self) -> dict[int, str]:
         """Every token by its key: the words in reading order, then the other kinds."""
         keys = np.concatenate((self._word_keys, self._cased_keys, self._pair_keys, self._place_keys))
+        keys = keys[np.isin(keys, self.bags().keys)]
         return dict(zip(keys.tolist(), self.spell(keys), strict=True))
 
 
@@ -209,7 +194,7 @@ def _texts(words: list[bytes]) -> list[str]:
     return b"\n".join(words).decode(errors="replace").split("\n") if words else []
 
 
-def _word_spans(text: bytes, bodies: Iterable[tuple[int, int]]) -> tuple[Indexes, Indexes]:
+def _word_spans(text: bytes, bodies: Iterable[Sequence[int]]) -> tuple[Indexes, Indexes]:
     """The offsets are one short of the words: each start is of the byte before, each end of the last one."""
     # Outside the body, punctuation is syntax and tells nothing.
     kinds = np.empty(len(text), np.uint8)
@@ -249,4 +234,3 @@ def _scramble(keys: Keys) -> None:
 
 
 _PLACE_KEYS = Memo(lambda place: hashlib.blake2b(place, digest_size=8).digest())
-_BODY_KEY = place_keys([BODY])
