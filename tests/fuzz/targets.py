@@ -30,7 +30,8 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Decision
 from mailguard.learning.mailboxes import folders, formats, maildirs, mbox
 from mailguard.learning.mailboxes import lz4 as dovecot_lz4
-from mailguard.message import fingerprint, identity, links, redirects, user_reports
+from mailguard.message import bounces, fingerprint, identity, links, redirects, user_reports
+from mailguard.message.attachments import active_pages
 from mailguard.message.attachments import formats as file_formats
 from mailguard.message.attachments.opened import Files
 from mailguard.message.attachments.readers import Later, Member
@@ -230,6 +231,16 @@ PAGE = (
     b'<a download=a.js href="data:text/html;base64,PGE+">www.a.example</a><meta content="0;url=a">'
     b'<p class="a" style="color:#fff;font-size:0">y<img src=x alt=z><svg><text>t</text></svg><script>s'
 )
+
+
+@target(active_pages, seeds=[PAGE, b"<form action=//a.example><input type=password><script>eval(a)</script>"])
+def fuzz_active_pages(data):
+    active_pages.examine_page(data, is_posing=False, is_member=False)
+
+
+@target(bounces, seeds=[b"From: mailer-daemon\n\n550 http://a.example\n\nFrom: a@b\nMessage-ID: <c@d>\n"])
+def fuzz_bounces(data):
+    bounces.bounce_in(ParsedMessage(data))
 
 
 @target(html, elements, styles, links, page_links, redirects, seeds=[PAGE])

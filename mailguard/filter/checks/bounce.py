@@ -88,7 +88,9 @@ class BounceCheck(Check):
         if is_application and not record.lookup(sent.watch_keys(person, written)).any():
             return False
         ours = {registered_domain(name) for name in (domain, self.config.server.name.lower())}
-        topmost = _TAKEN_BY.search(mail.message.named.get(b"received", b"").lower())
+        # Our server, under whatever name it has, took the bounce from another.
+        hop = mail.message.named.get(b"received", b"").strip().lower()
+        topmost = _TAKEN_BY.search(hop) if hop.startswith(b"from ") else None
         if topmost and mail.envelope.arrival != "direct" and not mail.envelope.sees_connection:
             ours.add(registered_domain(topmost[1].decode()))
         return not any(_shows_honest_way(name, value[:2000].lower(), ours) for name, value in quoted)

@@ -12,9 +12,10 @@ from mailguard.message.attachments.attachment import Act, Conduct
 from mailguard.message.html.markup import attributes_of
 from mailguard.message.html.page import read_html, tags_in
 from mailguard.message.mime.charsets import to_utf8
-from mailguard.message.mime.texts import MAX_TEXT_BYTES
 
 _BLANK_BYTES, _ARTICLE_BYTES, _ARTICLE_LINKS = 150, 1000, 5
+_END_BYTES = 1024 * 1024
+"""So much is read at each end of a larger page, whose middle is a library or its cargo."""
 _STYLE_EFFORT, _MAX_TAGS = 100_000, 5000
 _LIBRARY_FUNCTIONS, _LOADER_BYTES, _DIAGRAM_LABELS, _SEALED_BYTES = 30, 400, 10, 200
 
@@ -103,8 +104,8 @@ class _Markup:
 
 def examine_page(data: bytes, is_posing: bool, is_member: bool) -> Conduct:
     """`is_posing` says that it is named like a document, and `is_member` that it came in an archive."""
-    if len(data) > MAX_TEXT_BYTES:
-        data = data[: MAX_TEXT_BYTES // 2] + data[-MAX_TEXT_BYTES // 4 * 2 :]
+    if len(data) > 2 * _END_BYTES:
+        data = data[:_END_BYTES] + data[-_END_BYTES:]
     source = to_utf8(data).lower()
     if not _MAY_ACT.search(source):
         return Conduct()

@@ -24,6 +24,6 @@ def format_of_file(file: File) -> tuple[str, Format, Conduct]:
     """The name to open the file under, its format, which can depend on that name, and what it would do."""
     content = content_of(file)
     formats = [(name, format_of(content, name, file.read_as)) for name in names_of(file)[:_MAX_NAMES]]
-    conducts = [conduct_of(name, format, content, file.read_as, file.type) for name, format in formats]
+    conducts = [conduct_of(name, format, content, file.read_as, file.type) for name, format in formats[:2]]
     worst = max(conducts, key=lambda conduct: get_args(Act).index(conduct.act))
     return *max(formats, key=lambda named: named[1].holds_files), worst

@@ -14,7 +14,7 @@ from mailguard.message.attachments.readers.images import on_white
 _MAX_PIXELS, _SMALL_PIXELS = 2_000_000, 400_000
 _EDGE_CONTRAST, _EDGES_IN_ROW, _LEAST_EDGES = 40, 12, 100
 """A row of pixels through a letter meets about four edges, so a logo with a name has too few."""
-_LEAST_CONFIDENCE, _LEAST_WORDS = 50, 4
+_LEAST_CONFIDENCE, _SURE, _LEAST_WORDS = 30, 80, 4
 _WAIT_SECONDS = 12
 
 
@@ -29,7 +29,9 @@ def read(name: str, data: bytes) -> Iterator[Finding]:
         (int(grey.width * scale) or 1, int(grey.height * scale) or 1), Image.Resampling.BICUBIC
     )
     words = [row for row in _rows(grey) if row[11].strip() and float(row[10]) >= _LEAST_CONFIDENCE]
-    if len(words) >= _LEAST_WORDS:
+    # Of a photograph, or a script that it does not know, Tesseract makes scraps.
+    sure = [row for row in words if float(row[10]) >= _SURE and sum(map(str.isalpha, row[11])) > 2]
+    if len(sure) >= max(_LEAST_WORDS, len(words) // 4):
         lines = groupby(words, lambda row: row[2:5])
         yield "\n".join(" ".join(row[11] for row in line) for _, line in lines)
 
