@@ -197,6 +197,24 @@ MESSAGE_SIGNS: dict[str, dict[str, Sign]] = {
     },
     "lying_links": {
         "false-link": Sign("strong", "link", "A link shows {0:address}, but leads to {1:address}."),
+        "mismatched-link": Sign(
+            "weak", "link", "A link shows {0:address}, but leads to {1:address}. That may be harmless."
+        ),
+    },
+    "fraud": {
+        "callback-bill": Sign(
+            "strong",
+            "text",
+            "It reads as a firm's bill, but is from the free account {0:address}. Do not call {1}.",
+        ),
+        "diverted-payment": Sign(
+            "strong", "text", "It gives new bank details, and replies go to {0:address}."
+        ),
+        "new-bank-details": Sign("weak", "text", "It gives new bank details. Confirm them by telephone."),
+        "diverted-gift-cards": Sign(
+            "strong", "text", "It asks for gift cards, and replies go to {0:address}."
+        ),
+        "gift-cards": Sign("weak", "text", "It asks you to buy gift cards."),
     },
 }
 """By their files in `message/checks/`. They read the message alone, so the starter weighs them too."""

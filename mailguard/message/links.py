@@ -122,7 +122,7 @@ def with_their_targets(candidates: Iterable[Link | None], enough: int | None = N
         found[link] = None
         if (characters_left := characters_left - len(link.url)) < 0:
             break
-        if unwrappings_left and (targets := _wrapped_in(link)) is not None:
+        if unwrappings_left and (targets := wrapped_in(link)) is not None:
             unwrappings_left -= 1
             found |= dict.fromkeys(targets)
         if enough and len(found) >= enough:
@@ -130,7 +130,7 @@ def with_their_targets(candidates: Iterable[Link | None], enough: int | None = N
     return list(found)
 
 
-def _wrapped_in(link: Link) -> list[Link] | None:
+def wrapped_in(link: Link) -> list[Link] | None:
     """The links that this one wraps. None if there is no sign of any."""
     if not link.host:
         return None

@@ -3,8 +3,9 @@
 import re
 
 from mailguard.core.verdict import Label
-from mailguard.message.headers.fields import Field, decode_field, fields_of
+from mailguard.message.headers.fields import Field, fields_of
 from mailguard.message.headers.senders import from_addresses
+from mailguard.message.headers.subjects import is_forward
 from mailguard.message.html.page import EFFORT, read_html
 from mailguard.message.mime.attached import Part, parts_of
 from mailguard.message.mime.charsets import to_utf8
@@ -17,7 +18,6 @@ _RECIPIENT_FIELDS = (b"to", b"cc", b"delivered-to", b"x-original-to", b"envelope
 _AUTOMATIC_FIELDS = (b"list-id", b"list-unsubscribe", b"list-post", b"x-failed-recipients")
 _ADDRESS = re.compile(rb"(?<![\w.+=-])[\w.+=-]{1,64}@[\w.-]{1,255}")
 _RECEIVED_FOR = re.compile(rb"\sfor\s+<?(%b)" % _ADDRESS.pattern)
-_FORWARD_PREFIX = re.compile(rb"(?i)(?:^|[\s\[])(?:fwd?|wg|tr|rv|enc|vs|vb|vl|pd|doorst|i) ?:|\(fwd\)")
 _BOUNCE_SUBJECT = re.compile(rb"(?i)\s*(?:undeliver|returned mail|(?:mail )?delivery (?:status|fail))")
 _SIGNATURE = re.compile(rb"(?m)^-- ?\r?$")
 # What mail programs write above an attached message: "----- Forwarded message -----".
@@ -62,7 +62,7 @@ def _is_forward(fields: list[Field], cover: list[Part], attached: list[bytes], l
     # Good mail with a note is good mail itself, whatever it passes on.
     if len(note.split()) > (_MOST_NOTE_WORDS if label == "spam" else 0):
         return False
-    if has_link and not _FORWARD_PREFIX.search(decode_field(named.get(b"subject", b"")[:200])):
+    if has_link and not is_forward(named):
         return False
     readers = {_domain(address) for address in _addresses(fields, (b"to", b"cc"))}
     is_from_a_colleague = _domain(author) in readers

@@ -1,13 +1,216 @@
-"""Links whose text shows one site, and that lead to another."""
+"""Links whose text shows one site, and that lead to another.
 
+Honest mail does that too: it counts clicks, shortens links, and keeps old ones under new text. So the sign is
+strong only where none of those explains it.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+from mailguard.core.addresses import domain_of, registered_domain
+from mailguard.core.free_mail import is_free_mail
 from mailguard.core.signs import sign
 from mailguard.core.verdict import CheckResult
+from mailguard.message.click_tracking import has_token, is_rewriting_service, looks_like_tracking
+from mailguard.message.headers.senders import addressees
+from mailguard.message.headers.subjects import is_forward
+from mailguard.message.html.page import Page
 from mailguard.message.parsed import ParsedMessage
+from mailguard.message.redirects import is_gateway
+
+if TYPE_CHECKING:
+    from mailguard.message.links import Link
+
+_READ_LINKS, _READ_CHARACTERS, _ANCHOR_TAGS = 500, 1000, 12
+_ANCHOR = frozenset((b"a", b"A"))
+_MAY_BE_AN_ADDRESS = re.compile(rb"(?i)^[^\s@.]*+\.[^\s@]++$|[:;]/|www\.|&#0*46;|&#x0*2e;|&period;")
+_SHOWN_HOST = re.compile(rb"(?:https?://)?([\w.-]++)(?:/|$)")
+_TARGET_HOST = re.compile(rb"""(?:\s++(?!href)[a-z-]++="[^"]*+")*+\s++href="https?://([\w.-]++)[/"]""")
+# Few messages need the rest, so they wait in the cache of the re module.
+_NAME_AND_PATH = r"((?:[\w-]{1,63}\.){1,8}[^\W\d_][\w-]{1,23})(?![\w@-]|\.\w)(?::\d+)?([/?#]\S*)?"
+_ADDRESS = rf"(?i)(?<![\w@./=-])(?:https?[:;]/+|(?=www\.)){_NAME_AND_PATH}"
+_BARE_ADDRESS = rf"\W*{_NAME_AND_PATH}\W*"
+# Files and programs are named like domains: setup.py, notes.md, Node.js.
+_SITE_ENDING = (
+    r"(?i)\.(?:com|net|org|gov|edu|info|biz|example|test|at|au|be|br|ca|ch|cn|co|cz|de|dk|es|eu|fi|fr|ie|io|it"
+    r"|jp|kr|mx|nl|no|nz|pt|ru|se|tr|uk|us|za)$"
+)
+_SIGN_IN = (
+    r"(?i)log[io]n|log-in|sign-?[io]n|verif|validat|passw|webmail|(?<![a-z])(?:o?auth|owa|sso)(?![a-z])|unlock"
+    r"|secure|anmeld|connexion|identifi|acces?so|inlog"
+)
+_STANDS_IN = (
+    r"^(?:bit\.ly|t\.co|tinyurl\.com|ow\.ly|buff\.ly|goo\.gl|lnkd\.in|youtu\.be|amzn\.to|aka\.ms|fb\.me|wa\.me"
+    r"|(?:www\.)?(?:x|twitter)\.com|doi\.org)$|proxy\.|\.oclc\.org$"
+)
+"""Shorteners, sites with two names, and libraries' proxies."""
+_SENDERS_FIELDS = (b"return-path", b"sender", b"list-unsubscribe")
+
+
+class _Place(NamedTuple):
+    host: str
+    site: str
+    """The registered domain."""
+    path: str
+    """All after the host, without a last slash."""
+
+    @classmethod
+    def of(cls, link: "Link") -> "_Place":
+        path = "".join(link.url[:_READ_CHARACTERS].partition("//")[2].partition("/")[1:])
+        return cls(link.host, registered_domain(link.host), path.rstrip("/"))
+
+    @property
+    def asks_to_sign_in(self) -> bool:
+        return bool(re.search(_SIGN_IN, self.host + self.path[:60]))
+
+
+class _Sending(NamedTuple):
+    """What the header says of who sent the message, and how."""
+
+    sites: set[str]
+    """The author's, and those of whoever sent it for them."""
+    recipient: str
+    is_bulk: bool
+    """It is a mailing, or the forward of what may be one."""
+
+    @classmethod
+    def of(cls, message: ParsedMessage) -> "_Sending":
+        named = message.named
+        # A discussion list passes on other people's links.
+        is_discussion = b"list-post" in named
+        fields = b" ".join([named.get(name, b"")[:_READ_CHARACTERS] for name in _SENDERS_FIELDS])
+        hosts = [] if is_discussion else re.findall(r"(?:@|//)([\w.-]+)", fields.decode(errors="replace"))
+        sites = {registered_domain(host.lower()) for host in (*map(domain_of, message.authors[:1]), *hosts)}
+        return cls(
+            {site for site in sites if not is_free_mail(site)},
+            "".join(addressees(message.fields)[:1]).lower(),
+            (b"list-unsubscribe" in named and not is_discussion) or is_forward(named),
+        )
 
 
 def check(message: ParsedMessage) -> list[CheckResult]:
-    for link in message.first_links(50) if message.pages else ():
-        shown = link.text.removeprefix("https://").partition("/")[0]
-        if link.text.startswith("https://") and link.host.replace(".", "").isdigit() and shown != link.host:
-            return [sign("false-link", shown, link.host)]
-    return []
+    if not message.pages or not any(map(_may_show_another_site, message.pages)):
+        return []
+    found: list[CheckResult] = []
+    sending = None
+    for text, shown, hops in _mismatches(message):
+        sending = sending or _Sending.of(message)
+        if _is_tracked(shown, hops, sending):
+            continue
+        target = hops[0] if hops[-1].site == shown.site else hops[-1]
+        if _is_lie(text, shown, hops, sending):
+            return [sign("false-link", shown.host, target.host)]
+        found = found or [sign("mismatched-link", shown.host, target.host)]
+    return found
+
+
+def _may_show_another_site(page: Page) -> bool:
+    """Only for speed: whether some anchor's text may be an address, and not on the host that it leads to."""
+    if not page.addresses:
+        return False
+    texts, names, rests = page.first_tags
+    for start in [at for at, name in enumerate(names) if name in _ANCHOR]:
+        within = names[start : start + _ANCHOR_TAGS]
+        length = within.index(b"/a") if b"/a" in within else within.index(b"/A") if b"/A" in within else None
+        text = b"".join(texts[start + 1 : start + 1 + (length or _ANCHOR_TAGS)]).strip()
+        if _MAY_BE_AN_ADDRESS.search(text):
+            shown, target = _SHOWN_HOST.match(text), _TARGET_HOST.match(rests[start])
+            if not (shown and target and shown[1] == target[1]):
+                return True
+    return bool(page.unread)
+
+
+def _mismatches(message: ParsedMessage) -> Iterator[tuple[str, _Place, list[_Place]]]:
+    """Each link's text, the place that it shows, and the others on the way, less the security gateways."""
+    from mailguard.message.links import link_to, wrapped_in
+
+    wrapped: set[Link] = set()
+    for link in message.first_links(_READ_LINKS):
+        if not link.host or "." not in link.text or link in wrapped:
+            continue
+        text = link.text if link.text.isascii() else _as_seen(link.text)
+        if not (address := _address_in(text)) or not (named := link_to("http://" + address)):
+            continue
+        wrapped.update(later := wrapped_in(link) or ())
+        if named.host == link.host:
+            continue
+        shown = _Place.of(named)
+        hops = [
+            _Place.of(hop) for hop in (link, *later) if not is_gateway(hop.url.partition("//")[2].encode())
+        ]
+        if hops and hops[0].site != shown.site:
+            yield text, shown, hops
+
+
+def _as_seen(text: str) -> str:
+    return "".join(char for char in unicodedata.normalize("NFKC", text) if unicodedata.category(char) != "Cf")
+
+
+def _address_in(text: str) -> str:
+    """The host and path that a reader would take for the link's target."""
+    if not (found := re.search(_ADDRESS, text)):
+        found = re.fullmatch(_BARE_ADDRESS, text)
+        if not found or not re.search(_SITE_ENDING, found[1]):
+            return ""
+    return found[1] + (found[2] or "")
+
+
+def _is_tracked(shown: _Place, hops: list[_Place], sending: _Sending) -> bool:
+    """Whether a mailing service or the sender's own click tracking stands in for the place shown."""
+    if hops[-1].site == shown.site:
+        # It says that it leads on to there, as any link may.
+        first = hops[0]
+        is_known = is_rewriting_service(first.host) or first.site in (*sending.sites, "google.com")
+        return (is_known or sending.is_bulk) and not _is_sign_in_page(first)
+    target = hops[-1]
+    if is_rewriting_service(target.host):
+        return True
+    if _is_sign_in_page(target):
+        return False
+    is_own = target.site in sending.sites
+    if looks_like_tracking(target.host, target.path):
+        return is_own or sending.is_bulk or shown.site in sending.sites
+    if is_own and sending.is_bulk:
+        return not shown.asks_to_sign_in or has_token(target.path)
+    return has_token(target.path) and (is_own or sending.is_bulk) and not shown.asks_to_sign_in
+
+
+def _is_sign_in_page(target: _Place) -> bool:
+    """A tracker's parameters may name the page that it leads to, so they do not count."""
+    return target._replace(path=re.split(r"\?|https?[:%]", target.path)[0]).asks_to_sign_in
+
+
+def _is_lie(text: str, shown: _Place, hops: list[_Place], sending: _Sending) -> bool:
+    says_it_leads_on = hops[-1].site == shown.site
+    target = hops[0] if says_it_leads_on else hops[-1]
+    if re.fullmatch(r"[\d.]+|.*:.*", target.host):
+        return not re.match(r"10\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|127\.|f[cd]", target.host)
+    if target.site.partition(".")[0] == shown.site.partition(".")[0]:
+        # One firm has many endings. The check of look-alike domains knows whose they are.
+        return False
+    is_written_out = bool(shown.path or re.search(_ADDRESS, text))
+    if target.site in sending.sites:
+        # A registrar or a monitor links the name of a customer's site to its own page about that site.
+        return is_written_out and (_is_sign_in_page(target) or shown.asks_to_sign_in)
+    is_senders = shown.site in sending.sites
+    if is_senders and _is_named_for(shown, target):
+        return False
+    if _is_sign_in_page(target):
+        return True
+    if says_it_leads_on or looks_like_tracking(target.host, target.path):
+        return False
+    if shown.asks_to_sign_in or (sending.recipient and sending.recipient in unquote(target.path).lower()):
+        return True
+    if is_senders and (not shown.path or has_token(target.path)):
+        # A signature may keep the link of a former site, and not every mailing service is known.
+        return False
+    return is_written_out and not re.search(_STANDS_IN, target.host)
+
+
+def _is_named_for(shown: _Place, target: _Place) -> bool:
+    """As shop.helpdesk.example and jobs.example/shop are for shop.example: another firm runs a part of it."""
+    names = *target.host.removesuffix(target.site).split("."), *target.path.lower().split("/")[:2]
+    return shown.site.partition(".")[0] in names and shown.site not in target.host
