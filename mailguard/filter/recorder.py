@@ -62,9 +62,9 @@ class Recorder:
     def __init__(self, config: Config, host: str, engine: Engine, counters: Counters) -> None:
         self.config, self.host, self.engine, self._counters = config, host, engine, counters
         self._answered: list[tuple[HistoryRecord, Mail, FilterResult | None]] = []
-        self._history: Backlog[HistoryRecord] = Backlog(
+        self._history: Backlog[Rows] = Backlog(
             "the history",
-            self._write_history,
+            lambda batch: write_rows(self.config, batch),
             functools.partial(counters.add, "history"),
             _WAITING_HISTORY_BYTES,
         )
@@ -126,7 +126,7 @@ class Recorder:
             self._answered.append((record, mail, result))
 
     def _hand_over(self) -> None:
-        """Soon after the replies. On the history's thread it would cost more, as the mail is cold by then."""
+        """Soon after the replies. On the history's thread, this work would keep the interpreter from mail."""
         answered, self._answered = self._answered, []
         for record, mail, result in answered:
             try:
@@ -136,19 +136,10 @@ class Recorder:
                 if result:
                     record.by_recipient, record.checks = result.by_recipient, result.checks
                     record.grounds, result.for_history = pack_grounds(record.envelope, result), None
-                self._history.add(record, record.memory_bytes)
+                rows = rows_for(record, self.host, self.config.people)
+                self._history.add(rows, rows.memory_bytes)
             except Exception:
                 log.exception("id=%s could not be recorded", record.envelope.id)
-
-    def _write_history(self, batch: list[HistoryRecord]) -> None:
-        # Making many rows at once costs less than making each as its message passes.
-        rows: list[Rows] = []
-        for record in batch:
-            try:
-                rows.append(rows_for(record, self.host, self.config.people))
-            except Exception:
-                log.exception("id=%s could not be recorded", record.envelope.id)
-        write_rows(self.config, rows)
 
     def _note_sent(self, mail: Mail, outcomes: Sequence[Outcome]) -> None:
         people, envelope, fields = self.config.people, mail.envelope, mail.header.fields()

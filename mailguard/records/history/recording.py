@@ -20,7 +20,7 @@ from mailguard.store.db.database import Row
 
 # The fixed columns, the indexes and the unused ends of pages.
 _OVERHEAD_BYTES, _OVERHEAD_SHARE, _FATE_BYTES = 300, 1.2, 130
-_BYTES_FOR_A_DETAIL = 500
+_ROW_MEMORY_BYTES = 500
 _NO_EXCERPT = Excerpt()
 _NOT_JUDGED = ("none", 0.5, "", "")
 
@@ -41,20 +41,13 @@ class HistoryRecord(Struct):
     grounds: str = ""
     """What the decisions rested on, the checks' results included. `filter/grounds.py` packs it."""
 
-    @property
-    def memory_bytes(self) -> int:
-        """Roughly how much memory it holds while it waits to be written."""
-        envelope, excerpt = self.envelope, self.excerpt
-        replies = (outcome.reply for outcome in (self.outcome, *self.outcomes))
-        texts = (*excerpt, *excerpt.authors, envelope.sender or "", *envelope.recipients, *replies)
-        details = 1 + len(envelope.recipients) + len(self.checks)
-        return sum(map(len, (*texts, self.grounds))) + _BYTES_FOR_A_DETAIL * details
-
 
 class Rows(NamedTuple):
     verdict: Row
     fates: list[Row]
     text: Row | None
+    memory_bytes: int
+    """Roughly how much they hold while they wait to be written."""
 
 
 def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
@@ -89,7 +82,7 @@ def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
     digests = (excerpt.digest, "") if excerpt.weights else (b"", excerpt.digest.hex())
     verdict = (*arrival, *headers, *fate, login, record.grounds, *digests, search, size)
     text = (envelope.id, excerpt.kept, excerpt.weights, FEATURES) if excerpt.kept else None
-    return Rows(verdict, fates, text)
+    return Rows(verdict, fates, text, size + _ROW_MEMORY_BYTES * (1 + len(fates)))
 
 
 def _fates(record: HistoryRecord, shown: list[str]) -> list[Row]:

@@ -8,6 +8,7 @@ import tracemalloc
 
 import pytest
 
+from mailguard.config.people import PeopleSettings
 from mailguard.core.backlog import Backlog
 from mailguard.core.clock import Horizon
 from mailguard.core.envelope import Envelope
@@ -16,7 +17,7 @@ from mailguard.filter.checks.check import Mail
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.entry import Excerpt, pack_weights
 from mailguard.records.history.reasons import Reasons
-from mailguard.records.history.recording import HistoryRecord
+from mailguard.records.history.recording import HistoryRecord, rows_for
 from mailguard.records.history.retention import expire_history
 from mailguard.records.history.trends import trends
 from tests.support.command import json_lines, mailguard
@@ -140,6 +141,7 @@ def test_a_waiting_record_is_counted_at_about_the_memory_that_it_holds(recipient
     def text():
         return os.urandom(letters // 2).hex()
 
+    people = PeopleSettings()
     tracemalloc.start()
     try:
         record = HistoryRecord(
@@ -149,10 +151,12 @@ def test_a_waiting_record_is_counted_at_about_the_memory_that_it_holds(recipient
             [Outcome("delivered", text()) for _ in range(recipients)],
             excerpt=Excerpt(mentions=text(), authors=(text(),)),
         )
+        rows = rows_for(record, "mx", people)
+        del record
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert held * 0.8 < record.memory_bytes < held * 4
+    assert held * 0.8 < rows.memory_bytes < held * 4
 
 
 def test_age_and_size_are_limited(site, monkeypatch):
