@@ -171,7 +171,8 @@ class SmtpDialogue(Session):
 
     async def _push_all(self, replies: list[Reply]) -> None:
         self.replies_since_message += len(replies) - 1
-        await self.push("\r\n".join(map(Reply.wire, replies)))
+        # RFC 2920 has these replies wait for the one to DATA, if that command has come already.
+        await self.push("\r\n".join(map(Reply.wire, replies)), self.unread.startswith(b"DATA\r\n"))
 
     def _pipelined_recipients(self, room: int) -> list[str]:
         """Take the RCPT commands that are already waiting, so that they travel to the next hop together."""

@@ -35,6 +35,7 @@ class Session(CommandLoop):
         self.replies_since_message = 0
         self.reading_message = False
         self._hung_up = False
+        self._unsent = b""
         self._timer: asyncio.TimerHandle | None = None
         super().__init__(gateway.setup.hostname, f"{self.GREETING} mailguard {INSTANCE}", gateway.setup.tls)
 
@@ -55,10 +56,14 @@ class Session(CommandLoop):
             self.reset()
             self.detach()
 
-    async def push(self, status: str | bytes) -> None:
+    async def push(self, status: str | bytes, with_next: bool = False) -> None:
+        """`with_next` keeps the reply back, to be sent in one packet with the one that follows."""
         if self._hung_up:
             raise ConnectionAbortedError
-        self.writer.write((status.encode() if isinstance(status, str) else status) + b"\r\n")
+        self._unsent += (status.encode() if isinstance(status, str) else status) + b"\r\n"
+        if not with_next:
+            self.writer.write(self._unsent)
+            self._unsent = b""
         self.note_activity()
         self.replies_since_message += 1
         if self.replies_since_message > self.gateway.config.limits.recipients + SPARE_COMMANDS:
@@ -76,7 +81,7 @@ class Session(CommandLoop):
         transport = cast(asyncio.Transport, self.transport)
         if not transport.is_closing():
             if farewell:
-                transport.write(f"{farewell}\r\n".encode())
+                transport.write(self._unsent + f"{farewell}\r\n".encode())
             transport.close()
         self.unread.clear()
         # Closing waits for the client to read, which it may never do.
