@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
-from flask import Flask, Response, abort, flash, redirect, render_template, request, session, url_for
-from flask.sessions import SecureCookieSessionInterface
+from flask import Flask, Request, Response, abort, flash, redirect, render_template, request, session, url_for
+from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
 
@@ -35,6 +35,10 @@ _HEADERS = {
 
 
 class _Cookies(SecureCookieSessionInterface):
+    def open_session(self, app: Flask, request: Request) -> SecureCookieSession | None:
+        # Flask would make a signer for each call of the API, which brings no cookie.
+        return super().open_session(app, request) if "Cookie" in request.headers else self.session_class()
+
     def get_cookie_name(self, app: Flask) -> str:
         # Browsers share cookies among a host's ports, and two consoles must not sign each other out.
         return "mailguard-" + "".join(filter(str.isdecimal, request.host[-5:]))
