@@ -110,8 +110,7 @@ def decide(
     if policy.settings.observes:
         # An observer keeps its verdict, and gives up all that anybody could act on.
         return Decision(verdict, score, "deliver", rule, would=action, leaves=envelope.leaves)
-    is_named = verdict == "spam" and (case.is_deceptive or case.words.score >= case.settings.spam_above)
-    signs = case.signs if is_named else ()
+    signs = case.signs if case.signs and _names_signs(judgement.decision, case) else ()
     return Decision(verdict, score, action, rule, points, category, "", envelope.leaves, signs)
 
 
@@ -140,6 +139,13 @@ def _signs(case: _Case) -> tuple[str, ...]:
     protections = [rule for rule in case.asked.get("suspect", ()) if rule in _PROTECTIONS]
     found = [result.outcome for result in case.results if result.effect == "sign"]
     return tuple(dict.fromkeys(protections + found))
+
+
+def _names_signs(decision: Decision, case: _Case) -> bool:
+    """A release delivers deceptive mail, and still warns its reader."""
+    if case.is_deceptive:
+        return decision.verdict == "spam" or decision.rule == RuleCode.RELEASED
+    return decision.verdict == "spam" and case.words.score >= case.settings.spam_above
 
 
 # Step 1: the verdict.

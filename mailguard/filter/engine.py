@@ -305,7 +305,9 @@ def _counts_against_login(spam: Fates, recipients: Recipients) -> bool:
         # Whoever tries several times to send a barred file has not had their account stolen.
         return spam.overall.action == "deliver"
     # A recipient's own blocks, lessons or strictness must not get a colleague suspended.
-    return recipients.weigh("").decision.verdict == "spam"
+    # Nor must signs of deception, which a forwarded scam or an attached page has too.
+    results = [result for result in recipients.results if result.effect != "sign"]
+    return recipients._replace(results=results).weigh("").decision.verdict == "spam"
 
 
 def _each_then_unparsed(mails: list[Mail]) -> Iterator[Mail]:

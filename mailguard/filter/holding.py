@@ -90,6 +90,7 @@ def envelope_to_hold(
             for place, text in result.passages
         ],
         leaves=mail.envelope.leaves,
+        signs=list(dict.fromkeys(name for _, decision in recipients for name in decision.signs)),
         reasons=[
             HoldReason(decision.score, decision.rule, to.path in mail.envelope.local_recipients)
             for to, decision in recipients

@@ -109,7 +109,8 @@ def _deliver(
         config.server.name.lower() if held.results_header else "",
         held.results_header,
     )
-    edits = edits_for(Header(raw), RELEASED._replace(leaves=held.leaves), held.id, results=results)
+    released = RELEASED._replace(leaves=held.leaves, signs=tuple(held.signs))
+    edits = edits_for(Header(raw), released, held.id, results=results)
     addresses = [address.text for address in recipients]
     head, rest = apply_with_pass(config, "release", edits, addresses, held.trace.encode(), held.leaves)
     _note_attempt(claim, held, places)

@@ -24,6 +24,9 @@ def test_sample_is_delivered_tagged_and_rejected_with_reasons(tmp_path, monkeypa
     assert not machines_resolver.queries
     assert re.search(r"DELIVERED +Signed by the bank.*\n.*untrained.*\n.*dmarc=pass.*dkim=pass", output)
     assert re.search(r"TAGGED .*forger.*\n.*rule=dmarc.*\n.*spf=fail", output)
+    assert re.search(
+        r"TAGGED .*thief.*\n.*rule=deception.*\n.*Deception: false-link\n +A link shows bank", output
+    )
     assert "written for this project" in output
     assert re.search(r"DELIVERED .*\n +X-Mailguard: ham; .*\n.*ham clues: \S", output)
     assert re.search(r"TAGGED .*\n +X-Mailguard: spam; .*\n +spam clues: \S", output)

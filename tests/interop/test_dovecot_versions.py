@@ -5,6 +5,7 @@ import pytest
 from tests.learning.following.site import Site
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
+from tests.support.deception import FALSE_LINKS
 from tests.support.dovecot import VERSIONS, Dovecot
 from tests.support.imap import Person
 from tests.support.mail import GTUBE, message
@@ -40,6 +41,11 @@ def test_spam_is_filed_and_moves_teach(tmp_path, version, prefix):
             assert site.lesson(wanted) == "spam", dovecot.log
             ann.moves(f"{prefix}Junk", "INBOX")
             assert site.lesson(wanted) == "ham", dovecot.log
+            forged = message(GTUBE, headers="x-mailguard-deception: false-link\n")
+            for raw, is_tagged in ((FALSE_LINKS[0], True), (forged, False)):
+                assert send(daemon.port, raw, recipients=[ANN]).startswith("250"), dovecot.log
+                [flags] = ann.get_flags(ann.last_in(f"{prefix}Junk")).values()
+                assert (b"$Phishing" in flags) == is_tagged
         assert "Error" not in dovecot.log
 
 

@@ -20,6 +20,9 @@ AUTHOR = f"service@{BANK}"
 _BANKS_HOST, _FORGERS_HOST = "192.0.2.1", "198.51.100.66"
 _HEADER = f"From: Your Bank <{AUTHOR}>\r\nTo: {RECIPIENT}\r\nSubject: Your statement is ready\r\n".encode()
 _BODY = b"Your statement for March is ready. Sign in to read it.\r\n"
+_FALSE_LINK = (
+    f'Read it at <a href="https://files.thistle.example/login">https://{BANK}/statements</a>\r\n'.encode()
+)
 
 _DNS_HEADER_BYTES = 12
 _FOUND, _NO_SUCH_NAME = 0x8180, 0x8183
@@ -45,15 +48,19 @@ class Bank:
     def letters(self) -> list[Letter]:
         unsigned = _HEADER + b"\r\n" + _BODY
         return [
-            Letter("Signed by the bank, from its own server", _BANKS_HOST, self._signature() + unsigned),
+            Letter("Signed by the bank, from its own server", _BANKS_HOST, self._signature(_BODY) + unsigned),
             Letter("The same words, from a forger", _FORGERS_HOST, unsigned),
         ]
 
-    def _signature(self) -> bytes:
+    def deceptive_letter(self) -> Letter:
+        raw = self._signature(_FALSE_LINK) + _HEADER + b"Content-Type: text/html\r\n\r\n" + _FALSE_LINK
+        return Letter("Signed by the bank too, but by a thief with its password", _BANKS_HOST, raw)
+
+    def _signature(self, body: bytes) -> bytes:
         """In DKIM's simple form, what is signed is the bytes as they stand."""
         field = b"DKIM-Signature: v=1; a=ed25519-sha256; d=%b; s=demo; h=from:to:subject; bh=%b; b=" % (
             BANK.encode(),
-            base64.b64encode(hashlib.sha256(_BODY).digest()),
+            base64.b64encode(hashlib.sha256(body).digest()),
         )
         return field + base64.b64encode(self._key.sign(hashlib.sha256(_HEADER + field).digest())) + b"\r\n"
 

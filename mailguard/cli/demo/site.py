@@ -28,6 +28,8 @@ class Outcome(NamedTuple):
     """The X-Mailguard header of the delivered file, or the SMTP reply."""
     authentication: str = ""
     """Its Authentication-Results header."""
+    signs: str = ""
+    """Its X-Mailguard-Deception header."""
 
 
 def free_port() -> int:
@@ -107,7 +109,8 @@ class Site:
             raise MailguardError(f"the daemon accepted a message that is not in {self.maildir}")
         headers = BytesHeaderParser().parsebytes(arrived.pop().read_bytes())
         fate = "tagged" if headers["X-Spam-Flag"] else "delivered"
-        return Outcome(fate, f"X-Mailguard: {headers['X-Mailguard']}", headers["Authentication-Results"])
+        evidence, signs = f"X-Mailguard: {headers['X-Mailguard']}", headers.get("X-Mailguard-Deception", "")
+        return Outcome(fate, evidence, headers["Authentication-Results"], signs)
 
     def _command(self, *arguments: str) -> list[str]:
         # -P keeps the working folder's files from standing in for modules.

@@ -17,6 +17,7 @@ from mailguard.cli.demo.site import HOST, Site, free_port
 from mailguard.config.filter import FilterSettings
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
+from mailguard.core.verdict import DECEPTION
 
 _COLOURS = {"delivered": "green", "tagged": "yellow", "rejected": "red", "deferred": "magenta"}
 _REJECT_CUTOFFS = (0.99, 0.999, 0.9999, 0.99999, 0.999999, 0.95)
@@ -39,7 +40,7 @@ def run(site: Site, bank: Bank, spam: Sequence[str], ham: Sequence[str], keep: b
 
 
 def catch_forgery(site: Site, bank: Bank) -> None:
-    _heading("1. Day one: with nothing learned, it can tell who sent the mail")
+    _heading("1. Day one: with nothing learned, it can tell who sent the mail, and see through a lie")
     click.echo(f"   A DNS server of the demo's own, on {site.dns_server}, has the records of {BANK}.")
     click.echo("   It would also mark plain spam already, by the general knowledge of its starter.")
     with site.serving("--workers", "1") as port:
@@ -50,6 +51,12 @@ def catch_forgery(site: Site, bank: Bank) -> None:
             sentences = [check["sentence"] for check in working["checks"] if check["outcome"] != "none"]
             header = f"Authentication-Results: {outcome.authentication}"
             _show(outcome.fate, f"{story} ({client})", outcome.evidence, header, *sentences)
+        story, client, raw = bank.deceptive_letter()
+        outcome = site.send(port, raw, AUTHOR, client)
+        path.write_bytes(raw)
+        [explanation] = site.ask("explain", path)
+        sentences = [check["sentence"] for check in explanation["checks"] if check["check"] == DECEPTION]
+        _show(outcome.fate, story, outcome.evidence, f"X-Mailguard-Deception: {outcome.signs}", *sentences)
 
 
 def show_console(site: Site, cutoff: float, mail: list[Unseen]) -> None:

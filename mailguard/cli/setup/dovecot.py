@@ -39,8 +39,12 @@ sieve_script mailguard {{
 """,
 }
 _RULE = """\
-require ["fileinto", "mailbox"];
+require ["fileinto", "imap4flags", "mailbox"];
 
+# Mail programs can show this keyword as a warning or a tag.
+if exists "X-Mailguard-Deception" {{
+  addflag "$Phishing";
+}}
 if header :is "X-Spam-Flag" "YES" {{
   if mailboxexists {junk} {{
     fileinto {junk};

@@ -50,6 +50,8 @@ class HeldEnvelope(msgspec.Struct, frozen=True):
     """What the checks added to its words, so that a lesson has the answers of the day that it came."""
     leaves: bool = False
     """It is outgoing mail, which gets none of our marks."""
+    signs: list[str] = []
+    """The signs of deception, which a release names too."""
     reasons: list[HoldReason] = []
     states: str = ""
     """A letter for each recipient."""
