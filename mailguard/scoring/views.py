@@ -211,7 +211,8 @@ class Reading:
 
     @cached_property
     def _is_uncommon(self) -> Floats:
-        return (self._general[starter.EVERYDAY] < _RARELY_EVERYDAY).astype(np.float32) * self._in_text
+        is_rare: Floats = (self._general[starter.EVERYDAY] < _RARELY_EVERYDAY).astype(np.float32)
+        return is_rare * self._in_text
 
     @cached_property
     def _in_window(self) -> Floats:
