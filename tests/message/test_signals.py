@@ -93,6 +93,10 @@ def test_a_missing_message_id_counts_the_same_before_and_after_the_server_adds_o
     assert signals({"Message-ID": ""}) == signals({"Message-ID": "<7@mx.ours.example>"}) == ["odd-message-id"]
 
 
+def test_an_author_without_a_domain_and_no_message_id_is_no_fault():
+    assert signals({"From": "pat@", "Message-ID": "", "body": ""}) == ["odd-message-id"]
+
+
 def test_a_rule_can_match_one(tmp_path):
     site = Site(
         tmp_path, rules=[{"name": "diverted", "check": {"signal": "reply-to-free-mail"}, "action": "spam"}]

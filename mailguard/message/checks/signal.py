@@ -111,12 +111,11 @@ def _in_header(
     if _OLD_MAILER.search(named.get(b"x-mailer", b"")) and not _OLD_DATE.search(named.get(b"date", b"")):
         yield "old-mailer"
     # The receiving server gives an id of its own to a message that has none.
-    made_at = (
-        (_MESSAGE_ID.search(named.get(b"message-id", b"")) or (b"", b""))[1].lower().decode(errors="replace")
-    )
+    message_id = named.get(b"message-id", b"")
+    made_at = (_MESSAGE_ID.search(message_id) or (b"", b""))[1].lower().decode(errors="replace")
     if not made_at or any(_is_one_site(made_at, site) for site in sites):
         yield "odd-message-id"
-    if (made_at == domain and _MASS_MAILERS_ID.match(named[b"message-id"])) or _is_described(named):
+    if (made_at == domain and _MASS_MAILERS_ID.match(message_id)) or _is_described(named):
         yield "mass-mailer"
     if named.get(b"x-priority", b"").strip().startswith((b"1", b"2")):
         yield "high-priority"
