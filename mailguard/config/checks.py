@@ -124,8 +124,15 @@ class ProtectSettings(Section, frozen=True):
         tuple[Domain, ...],
         Meta(description="Domains whose authenticated mail may show those names, such as a code forge's."),
     ] = ()
+    brands: Annotated[
+        dict[str, tuple[Domain, ...]],
+        Meta(description="More brands to guard against imitation, each with its real domain or domains."),
+    ] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name, domains in self.brands.items():
+            if not domains or not any(map(str.isalpha, name)):
+                raise ValueError(f"brands: expected `A Name: domain`, not {name!r}")
         for name, addresses in self.names.items():
             if not addresses or not any(map(str.isalpha, name)):
                 raise ValueError(f"names: expected `A Name: address`, not {name!r}")

@@ -119,6 +119,7 @@ LOCAL: dict[str, Outcomes] = {
         }
     },
     "protected_name": {"name": {"forged": "It shows {0} on {1:address}, which is not theirs."}},
+    "imitation": {},
     "reply": {"reply": {"found": "It answers mail that {0:address} sent or had a copy of."}},
     "bounce": {
         "bounce": {
@@ -187,7 +188,22 @@ class Sign(NamedTuple):
     sentence: str
 
 
+def _in_two_strengths(name: str, place: Literal["sender", "link"], sentence: str) -> dict[str, Sign]:
+    weak = Sign("weak", place, f"{sentence} That may be honest.")
+    return {name: Sign("strong", place, sentence), f"possible-{name}": weak}
+
+
+_LIKE_IN_SENDER = "It is from, or has replies go to, {0}, which looks like {1:address} but is another domain."
+_LIKE_IN_LINK = "A link leads to {0}, which looks like {1:address} but is another site."
+
 MESSAGE_SIGNS: dict[str, dict[str, Sign]] = {
+    "brand": {
+        **_in_two_strengths("brand-domain", "sender", _LIKE_IN_SENDER),
+        **_in_two_strengths("brand-link", "link", _LIKE_IN_LINK),
+        **_in_two_strengths(
+            "brand-name", "sender", "It uses the name {1}, but is from {0}, which is not known to be theirs."
+        ),
+    },
     "acting_files": {
         "password-page": Sign("strong", "file", "It carries a web page that asks for a password: {0}."),
         "script-page": Sign(
@@ -219,7 +235,15 @@ MESSAGE_SIGNS: dict[str, dict[str, Sign]] = {
 }
 """By their files in `message/checks/`. They read the message alone, so the starter weighs them too."""
 
-SITE_SIGNS: dict[str, Sign] = {}
+SITE_SIGNS: dict[str, Sign] = {
+    **_in_two_strengths("lookalike-domain", "sender", _LIKE_IN_SENDER),
+    **_in_two_strengths("lookalike-link", "link", _LIKE_IN_LINK),
+    **_in_two_strengths("borrowed-name", "sender", "It uses the name of {1:address}, but is from {0}."),
+    **_in_two_strengths("false-helpdesk", "sender", 'It warns as "{1}", but is from outside, at {0}.'),
+    **_in_two_strengths(
+        "known-name", "sender", "Your users write to {1}, but never have at this address at {0}."
+    ),
+}
 """Those that need the site. A check in `LOCAL` finds them."""
 
 SIGNS = {name: sign for signs in (*MESSAGE_SIGNS.values(), SITE_SIGNS) for name, sign in signs.items()}

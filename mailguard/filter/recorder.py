@@ -19,8 +19,8 @@ from mailguard.filter.grounds import Judged, pack_grounds
 from mailguard.learning.training.correspondents import MAX_RECIPIENTS, is_automatic, note_correspondents
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.message.headers.field_text import header_of
-from mailguard.message.headers.fields import MAX_HEADER_BYTES
-from mailguard.message.headers.senders import own_message_id, parent_message_id
+from mailguard.message.headers.fields import MAX_HEADER_BYTES, Field
+from mailguard.message.headers.senders import addressees_names, own_message_id, parent_message_id
 from mailguard.records.history.answered import Answer, answers_to_spam
 from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.recording import HistoryRecord, Rows, rows_for, write_rows
@@ -33,6 +33,7 @@ _LOGGED_RECIPIENTS = 20
 _WAITING_HISTORY_BYTES = 16 * 1024 * 1024
 _LIGHT_BYTES = 64 * 1024
 _WAITING_SENT = 10_000
+_ADDRESSED_BYTES = 2000
 _FLUSH_SECONDS = 5
 _GATHERING_SECONDS = 0.02
 """Excerpts cost a quarter less when several are made in a row."""
@@ -51,6 +52,8 @@ class _Sent(NamedTuple):
     correspondents: list[str]
     parent: bytes
     """The Message-ID of the mail that it answers."""
+    addressed: Sequence[Field] = ()
+    """Its To and Cc, for the correspondents' names."""
 
     def as_answer(self) -> Answer:
         return Answer(self.parent, self.message.person, tuple(self.correspondents))
@@ -164,7 +167,8 @@ class Recorder:
             people.person(envelope.login),
         )
         if message.message_id or correspondents:
-            self._sent.add(_Sent(message, correspondents, parent_message_id(fields)), 1)
+            addressed = [(name, value[:_ADDRESSED_BYTES]) for name, value in fields if name in (b"to", b"cc")]
+            self._sent.add(_Sent(message, correspondents, parent_message_id(fields), addressed[:2]), 1)
 
     def _write_sent(self, batch: list[_Sent]) -> None:
         # Whoever tells a scammer to stop writing has not vouched for them.
@@ -176,7 +180,8 @@ class Recorder:
             for are_answers in (True, False):
                 some = [sent for sent in batch if bool(sent.parent) == are_answers]
                 written = [(sent.message.person, to) for sent in some for to in sent.correspondents]
-                note_correspondents(trainer, written, are_answers)
+                names = dict(item for sent in some for item in addressees_names([*sent.addressed]).items())
+                note_correspondents(trainer, written, are_answers, names)
             trainer.note_sent([sent.message for sent in batch if sent.message.message_id])
 
     def _log(self, envelope: Envelope, decision: Decision | None, outcome: Outcome, seconds: float) -> None:

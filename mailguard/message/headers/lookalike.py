@@ -92,6 +92,12 @@ def domain_shown_in(display_name: str, author_domain: str, domains: Iterable[str
     return ""
 
 
+def as_latin(text: str) -> str:
+    """With the Latin letters that a reader takes its characters for."""
+    visible = _visible(_RIGHT_TO_LEFT_OVERRIDE.sub(lambda run: run[1][::-1], text))
+    return "".join([char if char.isascii() else _shape(char) for char in visible])
+
+
 def _labels(host: str) -> list[str]:
     return [_skeleton(label) for label in host.split(".")]
 

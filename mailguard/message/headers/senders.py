@@ -133,8 +133,21 @@ def _display_name(raw: bytes, charset: bytes) -> str:
 
 def addressees(fields: list[Field]) -> list[str]:
     """The addresses in To and Cc, as written."""
+    return [address.decode(errors="replace") for _, address in _addressed(fields)]
+
+
+def addressees_names(fields: list[Field]) -> dict[str, str]:
+    """The display names in To and Cc, by address in lower case."""
+    return {
+        address.decode(errors="replace").lower(): _display_name(name, b"")
+        for name, address in _addressed(fields)
+        if name
+    }
+
+
+def _addressed(fields: list[Field]) -> list[_Mailbox]:
     values = [value[:_MAX_FROM_BYTES] for name, value in fields if name in (b"to", b"cc")][:_MAX_FROM_FIELDS]
-    return [address.decode(errors="replace") for value in values for _, address in _mailboxes(value)]
+    return [mailbox for value in values for mailbox in _mailboxes(value)]
 
 
 def reply_address(named: dict[bytes, bytes]) -> str:

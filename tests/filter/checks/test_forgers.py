@@ -251,7 +251,6 @@ ROBOT = "Auto-Submitted: auto-generated\n"
         ('"eve@ours.example (via Docs)" <a@other.example>', "", False),
         ('"eve@ours.example" <talk@other.example>', "List-Id: <talk.other.example>\n", False),
         ('"pay@ours.example" <pay@ours.ex>', "", True),
-        ('"pay@0urs.example" <pay@0urs.example>', "", False),
         ('"ann@yours.example" <a@other.example>', "", False),
         ('"Ads for ours.example" <a@other.example>', "", False),
         ('"Talk @ ours.example" <a@other.example>', "", False),
@@ -260,6 +259,11 @@ ROBOT = "Auto-Submitted: auto-generated\n"
 def test_an_address_of_ours_shown_as_a_strangers_name(daemon, author, headers, is_forged):
     marked = by_proxy(daemon, OTHER.sign(fresh(author, headers)))
     assert rule_of(marked) == ("protected-name" if is_forged else "untrained")
+
+
+def test_a_lookalike_domain_that_shows_its_own_address_is_caught_for_its_domain(daemon):
+    marked = by_proxy(daemon, OTHER.sign(fresh('"pay@0urs.example" <pay@0urs.example>')))
+    assert rule_of(marked) == "deception"
 
 
 @pytest.mark.parametrize("name", ["Ann Lee", '"ann@ours.example"'])

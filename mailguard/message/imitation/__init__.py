@@ -1,0 +1,1 @@
+"""Look-alike domains and borrowed names, and how far a message bears them out."""
