@@ -14,7 +14,7 @@ getresponse.com activehosted.com acemlna.com acemlnb.com customeriomail.com inte
 govdelivery.com e2ma.net icptrack.com cleverreach.com crsend.com maillist-manage.com mailtrack.io yesware.com
 mixmax.com streak-link.com bananatag.com outreach.io salesloft.com dotdigital-email.com emarsys.net
 mailanyone.net mailcontrol.com edgepilot.com inky.com avanan.click titanhq.com emailprotection.link
-hornetsecurity.com vadesecure.com egress.com menlosecurity.com
+hornetsecurity.com vadesecure.com egress.com exclaimer.net menlosecurity.com
 """
 """Mailing services, and the security gateways whose links do not say where they lead."""
 _SERVICE_DOMAINS = frozenset(_SERVICES.split())
@@ -23,9 +23,8 @@ _HOST = (
     r"(?:[\w-]*(?:cli[ck]|track|trk|link|redir)[\w-]*|url\d*|e-?mail\w*|mailing|news\w*"
     r"|go|em\d*|ct|[celrt]\d*)\.[^.]+\."
 )
-_PATH = (
-    r"(?i)/(?:\w*(?:click|track|redir)\w*|trk?|links?|lnk|out|go|ls|wf|ss|c[lp]?\d?|[elrt]\d?)(?:\.\w+)?[/?]."
-)
+_PATH = r"(?i)/\w*(?:click|track|redir)\w*(?:\.\w+)?(?:[/?]|$)"
+_SHORT_PATH = r"(?i)/(?:trk?|links?|lnk|out|go|ls|wf|ss|nl?|c[lp]?\d?|[elrt]\d?)(?:\.\w+)?[/?]."
 _TOKEN = r"(?=[A-Za-z_-]{0,40}\d)[\w-]{16}|\d{3}[/.-]\d{3}"
 
 
@@ -43,3 +42,8 @@ def looks_like_tracking(host: str, path: str) -> bool:
 def has_token(path: str) -> bool:
     """A tracker's link has to say which message and which target it stands for."""
     return re.search(_TOKEN, path) is not None
+
+
+def has_trackers_path(path: str) -> bool:
+    """Such as /r/81. Any site may have that, so it tells only on the sender's own."""
+    return re.match(_SHORT_PATH, path) is not None

@@ -4,8 +4,8 @@ import re
 
 from mailguard.core.verdict import Label
 from mailguard.message.headers.fields import Field, fields_of
+from mailguard.message.headers.kinds import is_forward
 from mailguard.message.headers.senders import from_addresses
-from mailguard.message.headers.subjects import is_forward
 from mailguard.message.html.page import EFFORT, read_html
 from mailguard.message.mime.attached import Part, parts_of
 from mailguard.message.mime.charsets import to_utf8

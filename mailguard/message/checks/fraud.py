@@ -15,8 +15,8 @@ from mailguard.core.free_mail import is_free_mail
 from mailguard.core.signs import sign
 from mailguard.core.verdict import CheckResult
 from mailguard.message.headers.fields import decode_field
+from mailguard.message.headers.kinds import is_forward, is_mailing
 from mailguard.message.headers.senders import addressees, from_mailboxes, reply_address
-from mailguard.message.headers.subjects import is_forward
 from mailguard.message.parsed import ParsedMessage
 
 _OPENING_BYTES, _READ_BYTES, _READ_TEXTS = 1000, 8000, 4
@@ -28,16 +28,19 @@ _AMOUNT = _TOPICS.index("amount")
 _SENTENCE_END = r"[.!?]\s|\u3002"
 _PHONE = r"(?<![\w#/.-])(?:\+|\()?\d(?:[ \xa0().\u2010-\u2015-]{0,3}[\dO]){8,13}(?![\w/]|[.,]\d)"
 _ROBOT = (
-    r"(?:^|[._+-])(?:(?:no|not)[._-]?reply|donotreply|notif|messaging|(?:web|contact)?forms?\b|formul|submissions|web"
-    r"|www|wordpress|mailer|tickets?\b|helpdesk|support|[ck]onta[ck]t|enquir|jira)"
+    r"(?:^|[._+-])(?:(?:no|not)[._-]?reply|donotreply|notif|messaging|formul|submissions|enquir|wordpress|mailer"
+    r"|(?:(?:web|contact)?forms?|web(?:site|master)?|www|tickets?|helpdesk|support|[ck]onta[ck]t|jira)\b)"
 )
-_RELAYED = r"(?i)\svia\s|(?:contact|web|enquiry|feedback) form|formula(?:r|ire)|formulier"
+_RELAYED = (
+    r"(?i)(?:contact|web|enquiry|feedback) form|formula(?:r|ire)|formulier|submission|(?:from|via) .*website"
+)
+_FORM_FIELD = r"(?:mail|from)[\w ]{0,10}:[^@]{0,60}"
 _BILLING = r"invoic|billing|quickbooks|rechnung|factur"
 _DEPARTMENT = (
-    r"(?i)billing|invoice|order|payment|receipt|renewal|subscription|support|service|team|dep(?:t|a)"
+    r"(?i)billing|invoice|order|payment|receipt|renewal|subscription|support|accounts|desk|dep(?:t|art)"
 )
 _ANSWER_TO = (
-    r"(?i)(?:repl|respond|write|antwort|répond|rispond|personal|privat)[^.@]{0,60}?"
+    r"(?:repl|respond|write|antwort|répond|rispond|personal|privat)[^.@]{0,60}?"
     r"\s([\w.+-]{1,64}@[\w.-]+\w)"
 )
 
@@ -66,6 +69,9 @@ def _requests(message: ParsedMessage, author: str, text: bytes) -> Iterator[Chec
     if any(_says("change", sentence) and not _says("no-change", sentence) for sentence in accounts):
         diverted = _diverted_to(message, author, text)
         yield sign("diverted-payment", diverted) if diverted else sign("new-bank-details")
+    if is_mailing(message.named) and not is_free_mail(domain_of(author)):
+        # Shops sell gift cards.
+        return
     if not (mentions := list(_sentences_with("gift-cards", text))):
         return
     wants_codes, presses = _says("codes", text), _says("pressure", text)
@@ -84,11 +90,12 @@ def _number_on_false_bill(message: ParsedMessage, text: bytes) -> str:
     if _says("personal", text) or is_forward(message.named):
         return ""
     name, author = from_mailboxes(message.fields, message.content.charset)[0]
-    # A club or a small shop has its name in its address. A throwaway account has not.
-    is_throwaway = not any(word in author.lower() for word in re.findall(r"\w{3,}", name.lower()))
-    is_department = is_throwaway and re.search(_DEPARTMENT, name) is not None
-    traits = sum(_says(trait, text) for trait in ("charged", "undo", "desk")) + 2 * _says("disown", text)
-    if traits + is_throwaway + is_department < _TRAITS_OF_A_FALSE_BILL:
+    mailbox = author.rpartition("@")[0]
+    is_numbered = re.search(r"\d\d", mailbox) is not None
+    is_department = re.search(_DEPARTMENT, f"{name} {mailbox}") is not None
+    traits = sum(_says(trait, text) for trait in ("charged", "undo", "desk", "goods", "nameless"))
+    traits += 2 * _says("disown", text) + is_numbered + is_department + (is_numbered and is_department)
+    if traits - (_says("greeting", text) and not _says("nameless", text)) < _TRAITS_OF_A_FALSE_BILL:
         return ""
     for call in _matches("call", text):
         near = text[call.start() : call.end() + 2 * _NEAR_BYTES], text[: call.start()][-_NEAR_BYTES // 3 :]
@@ -99,18 +106,20 @@ def _number_on_false_bill(message: ParsedMessage, text: bytes) -> str:
 
 def _diverted_to(message: ParsedMessage, author: str, text: bytes) -> str:
     """The address that replies are to go to, if that is not the author's and nothing honest explains it."""
-    named, address = message.named, reply_address(message.named)
-    if address in ("", author) and (asked := re.search(_ANSWER_TO, text.decode(errors="replace"))):
-        address = asked[1].lower() if is_free_mail(domain_of(asked[1])) else ""
-    if not address or any(
-        _is_one_party(address, other) for other in (author, *addressees(message.fields)[:20])
-    ):
+    address, readable = reply_address(message.named), text.decode(errors="replace").lower()
+    if address in ("", author) and (asked := re.search(_ANSWER_TO, readable)):
+        address = asked[1] if is_free_mail(domain_of(asked[1])) else ""
+    readers = [reader.lower() for reader in addressees(message.fields)]
+    if not address or address in readers or _is_one_firm(address, author):
         return ""
-    if address.encode(errors="replace") in named.get(b"list-post", b"").lower() or _is_one_firm(
-        address, author
-    ):
+    if any(_is_one_party(address, other) for other in (author, *readers[:1])):
         return ""
-    return "" if _is_sent_for_another(message, author, address) else address
+    is_list = address.encode(errors="replace") in message.named.get(b"list-post", b"").lower()
+    # A form's own site sends it, and lists what was filled in.
+    is_form = _is_one_party(author, "".join(readers[:1])) and re.search(
+        _FORM_FIELD + re.escape(address), readable
+    )
+    return "" if is_list or is_form or _is_sent_for_another(message, author, address) else address
 
 
 def _is_one_party(address: str, other: str) -> bool:
@@ -134,17 +143,13 @@ def _is_sent_for_another(message: ParsedMessage, author: str, replies_to: str) -
         return False
     named, name, mailbox = message.named, from_mailboxes(message.fields)[0][0], author.rpartition("@")[0]
     subject = decode_field(named.get(b"subject", b"")[:500]).decode(errors="replace")
-    if (
-        re.search(_ROBOT, mailbox)
-        or re.search(_RELAYED, name)
-        or re.search(_RELAYED, subject.replace(" via ", " "))
-    ):
+    if re.search(_ROBOT, mailbox) or " via " in name or re.search(_RELAYED, f"{name}\n{subject}"):
         return True
     if named.get(b"auto-submitted", b"no").strip().lower() != b"no":
         return True
     if is_free_mail(domain_of(replies_to)):
         return False
-    if b"list-unsubscribe" in named and b"list-post" not in named:
+    if is_mailing(named):
         return True
     firm = "".join(re.findall(r"\w+", name.lower())[:1])
     return bool(re.search(_BILLING, author)) and firm in domain_of(replies_to) and firm not in author

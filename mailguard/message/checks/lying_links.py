@@ -14,9 +14,14 @@ from mailguard.core.addresses import domain_of, registered_domain
 from mailguard.core.free_mail import is_free_mail
 from mailguard.core.signs import sign
 from mailguard.core.verdict import CheckResult
-from mailguard.message.click_tracking import has_token, is_rewriting_service, looks_like_tracking
+from mailguard.message.click_tracking import (
+    has_token,
+    has_trackers_path,
+    is_rewriting_service,
+    looks_like_tracking,
+)
+from mailguard.message.headers.kinds import is_forward, is_mailing
 from mailguard.message.headers.senders import addressees
-from mailguard.message.headers.subjects import is_forward
 from mailguard.message.html.page import Page
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.redirects import is_gateway
@@ -40,13 +45,14 @@ _SITE_ENDING = (
 )
 _SIGN_IN = (
     r"(?i)log[io]n|log-in|sign-?[io]n|verif|validat|passw|webmail|(?<![a-z])(?:o?auth|owa|sso)(?![a-z])|unlock"
-    r"|secure|anmeld|connexion|identifi|acces?so|inlog"
+    r"|anmeld|connexion|identifi|acces?so|inlog"
 )
 _STANDS_IN = (
     r"^(?:bit\.ly|t\.co|tinyurl\.com|ow\.ly|buff\.ly|goo\.gl|lnkd\.in|youtu\.be|amzn\.to|aka\.ms|fb\.me|wa\.me"
     r"|(?:www\.)?(?:x|twitter)\.com|doi\.org)$|proxy\.|\.oclc\.org$"
 )
 """Shorteners, sites with two names, and libraries' proxies."""
+_IP_ADDRESS, _PRIVATE_ADDRESS = r"[\d.]+|.*:.*", r"10\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|127\.|f[cd]"
 _SENDERS_FIELDS = (b"return-path", b"sender", b"list-unsubscribe")
 
 
@@ -87,7 +93,15 @@ class _Sending(NamedTuple):
         return cls(
             {site for site in sites if not is_free_mail(site)},
             "".join(addressees(message.fields)[:1]).lower(),
-            (b"list-unsubscribe" in named and not is_discussion) or is_forward(named),
+            is_mailing(named) or is_forward(named),
+        )
+
+    def runs(self, place: _Place) -> bool:
+        """Whether it is the sender's site, or their part of a service, as shop.mailer.example is."""
+        labels = place.host.removesuffix(place.site).split(".")
+        return any(
+            site == place.site or (site.partition(".")[0] in labels and site not in place.host)
+            for site in self.sites
         )
 
 
@@ -163,16 +177,18 @@ def _is_tracked(shown: _Place, hops: list[_Place], sending: _Sending) -> bool:
     if hops[-1].site == shown.site:
         # It says that it leads on to there, as any link may.
         first = hops[0]
-        is_known = is_rewriting_service(first.host) or first.site in (*sending.sites, "google.com")
+        is_known = is_rewriting_service(first.host) or sending.runs(first) or first.site == "google.com"
         return (is_known or sending.is_bulk) and not _is_sign_in_page(first)
     target = hops[-1]
     if is_rewriting_service(target.host):
         return True
     if _is_sign_in_page(target):
         return False
-    is_own = target.site in sending.sites
+    is_own = sending.runs(target)
     if looks_like_tracking(target.host, target.path):
         return is_own or sending.is_bulk or shown.site in sending.sites
+    if is_own and has_trackers_path(target.path):
+        return True
     if is_own and sending.is_bulk:
         return not shown.asks_to_sign_in or has_token(target.path)
     return has_token(target.path) and (is_own or sending.is_bulk) and not shown.asks_to_sign_in
@@ -184,33 +200,52 @@ def _is_sign_in_page(target: _Place) -> bool:
 
 
 def _is_lie(text: str, shown: _Place, hops: list[_Place], sending: _Sending) -> bool:
-    says_it_leads_on = hops[-1].site == shown.site
-    target = hops[0] if says_it_leads_on else hops[-1]
-    if re.fullmatch(r"[\d.]+|.*:.*", target.host):
-        return not re.match(r"10\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|127\.|f[cd]", target.host)
-    if target.site.partition(".")[0] == shown.site.partition(".")[0]:
-        # One firm has many endings. The check of look-alike domains knows whose they are.
+    """For a link that is not plainly tracked."""
+    if hops[-1].site == shown.site:
+        return _is_sign_in_page(hops[0]._replace(host=""))
+    target = hops[-1]
+    if re.fullmatch(_IP_ADDRESS, target.host):
+        return not re.match(_PRIVATE_ADDRESS, target.host)
+    if _may_be_one_firm(shown, target, sending):
         return False
     is_written_out = bool(shown.path or re.search(_ADDRESS, text))
-    if target.site in sending.sites:
-        # A registrar or a monitor links the name of a customer's site to its own page about that site.
-        return is_written_out and (_is_sign_in_page(target) or shown.asks_to_sign_in)
-    is_senders = shown.site in sending.sites
-    if is_senders and _is_named_for(shown, target):
-        return False
     if _is_sign_in_page(target):
-        return True
-    if says_it_leads_on or looks_like_tracking(target.host, target.path):
-        return False
-    if shown.asks_to_sign_in or (sending.recipient and sending.recipient in unquote(target.path).lower()):
-        return True
-    if is_senders and (not shown.path or has_token(target.path)):
+        # A registrar links the bare name of a customer's site to its own page for that site.
+        return is_written_out or not sending.runs(target)
+    if shown.site in sending.sites:
         # A signature may keep the link of a former site, and not every mailing service is known.
+        return bool(shown.path) and not (has_token(target.path) or sending.is_bulk)
+    if shown.asks_to_sign_in:
+        return True
+    if looks_like_tracking(target.host, target.path) or re.search(_STANDS_IN, target.host):
         return False
-    return is_written_out and not re.search(_STANDS_IN, target.host)
+    if sending.runs(target):
+        return bool(shown.path) or (is_written_out and _is_brand(shown) and target.site in sending.sites)
+    if sending.is_bulk:
+        return is_written_out and _is_brand(shown) and not has_trackers_path(target.path)
+    if sending.recipient and sending.recipient in unquote(target.path).lower():
+        return True
+    if re.search(_ADDRESS, text):
+        return True
+    # A bare name may be a firm's, as Hotels.com is, or a program's, which is kept at a well-known forge.
+    return not _is_brand(target) and (is_written_out or (text.islower() and _is_brand(shown)))
 
 
-def _is_named_for(shown: _Place, target: _Place) -> bool:
-    """As shop.helpdesk.example and jobs.example/shop are for shop.example: another firm runs a part of it."""
-    names = *target.host.removesuffix(target.site).split("."), *target.path.lower().split("/")[:2]
-    return shown.site.partition(".")[0] in names and shown.site not in target.host
+def _may_be_one_firm(shown: _Place, target: _Place, sending: _Sending) -> bool:
+    """The check of look-alike domains knows better whose a similar name is."""
+    name, other = shown.site.partition(".")[0], target.site.partition(".")[0]
+    if name == other or re.search(_STANDS_IN, shown.host):
+        return True
+    if shown.site in target.host:
+        return bool(re.search(_STANDS_IN, target.host))
+    if sending.runs(target) and shown.site in target.path:
+        return True
+    # Another firm may run a part of the sender's site: shop.helpdesk.example, or jobs.example/shop.
+    parts = *target.host.split("."), *target.path.lower().split("/")[:2]
+    return shown.site in sending.sites and (name in parts or (other.startswith(name) and "-" not in other))
+
+
+def _is_brand(place: _Place) -> bool:
+    from mailguard.message.imitation.brands import shipped_brands
+
+    return place.site in shipped_brands().titles
