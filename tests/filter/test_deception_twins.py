@@ -20,12 +20,18 @@ SCAMS = [
     page(
         "Dana Fox <dana@harbourline.example>",
         "Q3 contract",
-        f"Hi Ann, the contract is ready: {anchor('https://harbourline.sharepoint.com/sites/legal/contract.docx', 'https://docs-viewer.example/d/8Hq2')} Thanks",
+        "Hi Ann, the contract is ready: "
+        + anchor(
+            "https://harbourline.sharepoint.com/sites/legal/contract.docx",
+            "https://docs-viewer.example/d/8Hq2",
+        )
+        + "Thanks",
     ),
     page(
         "Dana Fox <dana@harbourline.example>",
         "Portal",
-        f"Please review at {anchor('https://portal.harbourline.example/invoices', 'https://cdn-view.example/r/8Hq2')}",
+        "Please review at "
+        f"{anchor('https://portal.harbourline.example/invoices', 'https://cdn-view.example/r/8Hq2')}",
     ),
     page(
         "Notices <no-reply@alerts-center.example>",
@@ -62,22 +68,26 @@ SCAMS = [
     note(
         "Order Desk <marlowe.t8841@gmail.com>",
         "Your order #GS-22817 is confirmed",
-        "Dear Customer,\n\nThank you for renewing Total Protection.\nAmount: 429.99 USD\nDate: 2 Jan\n\nIf you have any questions about this charge, please call +1 (808) 555-0142.\n\nRegards",
+        "Dear Customer,\n\nThank you for renewing Total Protection.\nAmount: 429.99 USD\nDate: 2 "
+        "Jan\n\nIf you have any questions about this charge, please call +1 (808) 555-0142.\n\nRegards",
     ),
     note(
         "Tara Mills <taramills8841@gmail.com>",
         "Invoice INV-22817",
-        "Hello,\nYour annual antivirus plan has been renewed and $349.99 will be debited within 24 hours.\nTo cancel, call 808-555-0142.",
+        "Hello,\nYour annual antivirus plan has been renewed and $349.99 will be debited within 24 "
+        "hours.\nTo cancel, call 808-555-0142.",
     ),
     note(
         "Tara Mills <taramills8841@outlook.com>",
         "Payment confirmation",
-        "We received your payment of $612.00 for a gift of Bitcoin. If this wasn't you, get in touch on +1 808 555 0142 straight away.",
+        "We received your payment of $612.00 for a gift of Bitcoin. If this wasn't you, get in touch on "
+        "+1 808 555 0142 straight away.",
     ),
     page(
         "Secure Shield <secureshield.billing22@gmail.com>",
         "Subscription renewed",
-        "<p>Your subscription will auto-renew today for <b>$299.99</b>.</p><p>Need help or want a refund? Our team is available on</p><p>+1&nbsp;(808)&nbsp;555&#8209;0142</p>",
+        "<p>Your subscription will auto-renew today for <b>$299.99</b>.</p><p>Need help or want a "
+        "refund? Our team is available on</p><p>+1&nbsp;(808)&nbsp;555&#8209;0142</p>",
     ),
     note(
         "Accounts <zz81@hotmail.com>",
@@ -87,7 +97,8 @@ SCAMS = [
     note(
         "Pat Doyle <pat@harbourline.example>",
         "Quick favour",
-        "Ann, I'm tied up in meetings all day. I'd like to surprise the team with some gift cards - can you get 6 x $100 Amazon ones? Let me know when you have them.",
+        "Ann, I'm tied up in meetings all day. I'd like to surprise the team with some gift cards - can "
+        "you get 6 x $100 Amazon ones? Let me know when you have them.",
         Reply_To="pat.doyle.office@gmail.com",
     ),
     note(
@@ -99,7 +110,8 @@ SCAMS = [
     note(
         "Pat Doyle <pat@harbourline.example>",
         "Request",
-        "I have a small task. We have to get Apple gift cards for the board, 5 of $200. How soon can you do this?",
+        "I have a small task. We have to get Apple gift cards for the board, 5 of $200. How soon can you "
+        "do this?",
         Reply_To="pat@exec-mail.example",
     ),
     note(
@@ -111,19 +123,22 @@ SCAMS = [
     note(
         "Accounts <accounts@harbourline.example>",
         "Invoice 2291",
-        "Dear Ann,\n\nWe have recently moved our banking to another provider. Please use the details below for this and all future invoices.\n\nSort code 00-00-00\nAccount 12345678",
+        "Dear Ann,\n\nWe have recently moved our banking to another provider. Please use the details "
+        "below for this and all future invoices.\n\nSort code 00-00-00\nAccount 12345678",
         Reply_To="accounts@harbourline-finance.example",
     ),
     note(
         "Accounts <accounts@harbourline.example>",
         "Re: Invoice 2291",
-        "Our usual account is under audit and cannot receive funds. Kindly hold the payment and send it to:\n\nIBAN: GB00 TEST 1234\nBIC: TESTGB",
+        "Our usual account is under audit and cannot receive funds. Kindly hold the payment and send it "
+        "to:\n\nIBAN: GB00 TEST 1234\nBIC: TESTGB",
         Reply_To="harbourline@mail.com",
     ),
     note(
         "Lee Park <lee@example.test>",
         "Payroll",
-        "Hi, I recently opened a new checking account and would like my next paycheck to go there. What do you need from me?",
+        "Hi, I recently opened a new checking account and would like my next paycheck to go there. What "
+        "do you need from me?",
         Reply_To="lee.park77@gmail.com",
     ),
     note(
@@ -153,7 +168,8 @@ TWINS = [
     page(
         "Trade Weekly <news@tradeweekly.example>",
         "This week",
-        f"Read {anchor('www.reuters.com/markets/story', 'https://tradeweekly.example/l/9981')} and {anchor('https://secure.tickets.example/expo', 'https://t.esp.example/CL0/abc')}",
+        f"Read {anchor('www.reuters.com/markets/story', 'https://tradeweekly.example/l/9981')} and "
+        f"{anchor('https://secure.tickets.example/expo', 'https://t.esp.example/CL0/abc')}",
         List_Unsubscribe="<https://tradeweekly.example/u>",
     ),
     page(
@@ -172,17 +188,24 @@ TWINS = [
     page(
         "App <no-reply@app.example>",
         "Reset",
-        f"Or paste {anchor('https://app.example/reset-password?t=a8', 'https://url812.app-mail.example/ls/click?upn=xx')}",
+        "Or paste "
+        + anchor(
+            "https://app.example/reset-password?t=a8", "https://url812.app-mail.example/ls/click?upn=xx"
+        ),
     ),
     page(
         "App <no-reply@app.example>",
         "Verify",
-        f"Or paste {anchor('https://app.example/verify?t=a8', 'https://m.relay.example/f/a/Zk29sLq0zPx81mmQa7~~/AAQ')}",
+        "Or paste "
+        + anchor("https://app.example/verify?t=a8", "https://m.relay.example/f/a/Zk29sLq0zPx81mmQa7~~/AAQ"),
     ),
     page(
         "App <no-reply@app.example>",
         "Verify",
-        f"Or paste {anchor('https://app.example/login', 'https://t.relay.example/?redirect=https%3A%2F%2Fapp.example%2Flogin')}",
+        "Or paste "
+        + anchor(
+            "https://app.example/login", "https://t.relay.example/?redirect=https%3A%2F%2Fapp.example%2Flogin"
+        ),
     ),
     page(
         "Shop <hi@shop.example>",
@@ -197,22 +220,33 @@ TWINS = [
     page(
         "Help <support@vendor.example>",
         "[#81] Re: access",
-        f"You wrote: {anchor('https://www.bank.example/login', 'https://vendor.example/redirect?url=https%3A%2F%2Fwww.bank.example%2Flogin')}",
+        "You wrote: "
+        + anchor(
+            "https://www.bank.example/login",
+            "https://vendor.example/redirect?url=https%3A%2F%2Fwww.bank.example%2Flogin",
+        ),
     ),
     page(
         "Kim <kim@firm.example>",
         "Link",
-        f"{anchor('https://www.bank.example/login', 'https://secure-web.cisco.com/1abc/https%3A%2F%2Fwww.bank.example%2Flogin')}",
+        anchor(
+            "https://www.bank.example/login",
+            "https://secure-web.cisco.com/1abc/https%3A%2F%2Fwww.bank.example%2Flogin",
+        ),
     ),
     page(
         "Kim <kim@firm.example>",
         "Link",
-        f"{anchor('https://www.bank.example/a', 'https://securemail.firm-gateway.example/scan?url=https%3A%2F%2Fwww.bank.example%2Fa')}",
+        anchor(
+            "https://www.bank.example/a",
+            "https://securemail.firm-gateway.example/scan?url=https%3A%2F%2Fwww.bank.example%2Fa",
+        ),
     ),
     page(
         "Kim <kim@firm.example>",
         "Link",
-        f"{anchor('www.firm.example', 'https://eu.content.exclaimer.net/?url=https%3A%2F%2Fwww.firm.example&t=1')} {anchor('linkedin.com/in/kim', 'https://www.linkedin.com/in/kim')}",
+        anchor("www.firm.example", "https://eu.content.exclaimer.net/?url=https%3A%2F%2Fwww.firm.example&t=1")
+        + f"{anchor('linkedin.com/in/kim', 'https://www.linkedin.com/in/kim')}",
     ),
     page(
         "Kim <kim@gmail.com>",
@@ -222,12 +256,14 @@ TWINS = [
     page(
         "Kim <kim@gmail.com>",
         "Link",
-        f"{anchor('https://www.amazon.com/dp/B01', 'https://www.amazon.co.uk/dp/B01')} {anchor('Booking.com', 'https://www.awin1.com/cread.php?m=1')}",
+        f"{anchor('https://www.amazon.com/dp/B01', 'https://www.amazon.co.uk/dp/B01')} "
+        f"{anchor('Booking.com', 'https://www.awin1.com/cread.php?m=1')}",
     ),
     page(
         "Forge <notifications@forge.example>",
         "PR",
-        f"{anchor('golang.org/x/net', 'https://github.com/golang/net')} bumped; {anchor('github.com/a/b', 'https://redirect.github.com/a/b')}",
+        f"{anchor('golang.org/x/net', 'https://github.com/golang/net')} bumped; "
+        f"{anchor('github.com/a/b', 'https://redirect.github.com/a/b')}",
     ),
     page(
         "Bank <info@bank.example>",
@@ -237,17 +273,20 @@ TWINS = [
     note(
         "Jo Bell <jobell.design@gmail.com>",
         "Invoice 2027-03",
-        "Hi Ann,\n\nPlease find attached the invoice for December: £1,240.00, payable within 14 days.\nBank details: sort code 00-00-00.\nAny questions, just call 07700 900142.\n\nJo",
+        "Hi Ann,\n\nPlease find attached the invoice for December: £1,240.00, payable within 14 "
+        "days.\nBank details: sort code 00-00-00.\nAny questions, just call 07700 900142.\n\nJo",
     ),
     note(
         "Jo Bell <pixelpond@gmail.com>",
         "Invoice 31 - hosting renewal",
-        "Hi Ann, the domain has been renewed for another year, so the invoice is $85.00. If you want to cancel next year just call. Jo, phone 808-555-0142",
+        "Hi Ann, the domain has been renewed for another year, so the invoice is $85.00. If you want to "
+        "cancel next year just call. Jo, phone 808-555-0142",
     ),
     note(
         "Hill Plumbing <hillplumbing@gmail.com>",
         "Receipt",
-        "Your card has been charged $180.00. For a refund or questions call our office at 808-555-0142. Thank you for your business.",
+        "Your card has been charged $180.00. For a refund or questions call our office at 808-555-0142. "
+        "Thank you for your business.",
     ),
     note(
         "Parents Association <pa.treasurer@gmail.com>",

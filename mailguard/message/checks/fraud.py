@@ -29,12 +29,13 @@ _SENTENCE_END = r"[.!?]\s|\u3002"
 _PHONE = r"(?<![\w#/.-])(?:\+|\()?\d(?:[ \xa0().\u2010-\u2015-]{0,3}[\dO]){8,13}(?![\w/]|[.,]\d)"
 _ROBOT = (
     r"(?:^|[._+-])(?:(?:no|not)[._-]?reply|donotreply|notif|messaging|formul|submissions|enquir|wordpress|mailer"
-    r"|(?:(?:web|contact)?forms?|web(?:site|master)?|www|tickets?|helpdesk|support|[ck]onta[ck]t|jira)\b)"
+    r"|(?:(?:web|contact)?forms?|web(?:site|master)?|www|tickets?|help(?:desk)?|support|[ck]onta[ck]t|jira)\b)"
 )
 _RELAYED = (
     r"(?i)(?:contact|web|enquiry|feedback) form|formula(?:r|ire)|formulier|submission|(?:from|via) .*website"
 )
 _FORM_FIELD = r"(?:mail|from)[\w ]{0,10}:[^@]{0,60}"
+_TICKET_ADDRESS = r"(?:reply|ticket|case|support)[^@]*\d"
 _BILLING = r"invoic|billing|quickbooks|rechnung|factur"
 _DEPARTMENT = (
     r"(?i)billing|invoice|order|payment|receipt|renewal|subscription|support|accounts|desk|dep(?:t|art)"
@@ -147,9 +148,11 @@ def _is_sent_for_another(message: ParsedMessage, author: str, replies_to: str) -
         return True
     if named.get(b"auto-submitted", b"no").strip().lower() != b"no":
         return True
+    if is_mailing(named):
+        return True
     if is_free_mail(domain_of(replies_to)):
         return False
-    if is_mailing(named):
+    if re.match(_TICKET_ADDRESS, replies_to):
         return True
     firm = "".join(re.findall(r"\w+", name.lower())[:1])
     return bool(re.search(_BILLING, author)) and firm in domain_of(replies_to) and firm not in author

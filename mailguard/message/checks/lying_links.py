@@ -214,7 +214,8 @@ def _is_lie(text: str, shown: _Place, hops: list[_Place], sending: _Sending) -> 
         return is_written_out or not sending.runs(target)
     if shown.site in sending.sites:
         # A signature may keep the link of a former site, and not every mailing service is known.
-        return bool(shown.path) and not (has_token(target.path) or sending.is_bulk)
+        is_explained = has_token(target.path) or sending.is_bulk or re.search(_STANDS_IN, target.host)
+        return bool(shown.path or (target.path and not _is_brand(target))) and not is_explained
     if shown.asks_to_sign_in:
         return True
     if looks_like_tracking(target.host, target.path) or re.search(_STANDS_IN, target.host):
@@ -222,7 +223,7 @@ def _is_lie(text: str, shown: _Place, hops: list[_Place], sending: _Sending) -> 
     if sending.runs(target):
         return bool(shown.path) or (is_written_out and _is_brand(shown) and target.site in sending.sites)
     if sending.is_bulk:
-        return is_written_out and _is_brand(shown) and not has_trackers_path(target.path)
+        return shown.site in target.host
     if sending.recipient and sending.recipient in unquote(target.path).lower():
         return True
     if re.search(_ADDRESS, text):
@@ -241,8 +242,8 @@ def _may_be_one_firm(shown: _Place, target: _Place, sending: _Sending) -> bool:
     if sending.runs(target) and shown.site in target.path:
         return True
     # Another firm may run a part of the sender's site: shop.helpdesk.example, or jobs.example/shop.
-    parts = *target.host.split("."), *target.path.lower().split("/")[:2]
-    return shown.site in sending.sites and (name in parts or (other.startswith(name) and "-" not in other))
+    is_named = name in target.host.split(".") or target.path.lower().startswith(f"/{name}")
+    return shown.site in sending.sites and (is_named or (other.startswith(name) and "-" not in other))
 
 
 def _is_brand(place: _Place) -> bool:
