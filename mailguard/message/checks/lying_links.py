@@ -23,6 +23,8 @@ from mailguard.message.click_tracking import (
 from mailguard.message.headers.kinds import is_forward, is_mailing
 from mailguard.message.headers.senders import addressees
 from mailguard.message.html.page import Page
+from mailguard.message.imitation.brands import shipped_brands
+from mailguard.message.imitation.hosts import SERVICES
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.redirects import is_gateway
 
@@ -215,13 +217,15 @@ def _is_lie(text: str, shown: _Place, hops: list[_Place], sending: _Sending) -> 
     if shown.site in sending.sites:
         # A signature may keep the link of a former site, and not every mailing service is known.
         is_explained = has_token(target.path) or sending.is_bulk or re.search(_STANDS_IN, target.host)
-        return bool(shown.path or (target.path and not _is_brand(target))) and not is_explained
+        return bool(shown.path or (target.path and not _brand_of(target))) and not is_explained
     if shown.asks_to_sign_in:
         return True
     if looks_like_tracking(target.host, target.path) or re.search(_STANDS_IN, target.host):
         return False
     if sending.runs(target):
-        return bool(shown.path) or (is_written_out and _is_brand(shown) and target.site in sending.sites)
+        return bool(shown.path) or (
+            is_written_out and bool(_brand_of(shown)) and target.site in sending.sites
+        )
     if sending.is_bulk:
         return shown.site in target.host
     if sending.recipient and sending.recipient in unquote(target.path).lower():
@@ -229,13 +233,17 @@ def _is_lie(text: str, shown: _Place, hops: list[_Place], sending: _Sending) -> 
     if re.search(_ADDRESS, text):
         return True
     # A bare name may be a firm's, as Hotels.com is, or a program's, which is kept at a well-known forge.
-    return not _is_brand(target) and (is_written_out or (text.islower() and _is_brand(shown)))
+    return not _brand_of(target) and (is_written_out or (text.islower() and bool(_brand_of(shown))))
 
 
 def _may_be_one_firm(shown: _Place, target: _Place, sending: _Sending) -> bool:
     """The check of look-alike domains knows better whose a similar name is."""
     name, other = shown.site.partition(".")[0], target.site.partition(".")[0]
     if name == other or re.search(_STANDS_IN, shown.host):
+        return True
+    if _brand_of(shown) and _brand_of(shown) == _brand_of(target):
+        return True
+    if target.site in SERVICES and (shown.site in sending.sites or sending.runs(target)):
         return True
     if shown.site in target.host:
         return bool(re.search(_STANDS_IN, target.host))
@@ -246,7 +254,5 @@ def _may_be_one_firm(shown: _Place, target: _Place, sending: _Sending) -> bool:
     return shown.site in sending.sites and (is_named or (other.startswith(name) and "-" not in other))
 
 
-def _is_brand(place: _Place) -> bool:
-    from mailguard.message.imitation.brands import shipped_brands
-
-    return place.site in shipped_brands().titles
+def _brand_of(place: _Place) -> str:
+    return shipped_brands().titles.get(place.site, "")
