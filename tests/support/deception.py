@@ -90,6 +90,7 @@ HONEST_LINKS = [
     linked("www.partner.example", "https://click.shop.example/c/1", fields={"Subject": "Fwd: Offers"}),
 ]
 DOUBTFUL_LINKS = [
+    linked("www.orchard.example", "https://www.orchard-holdings.example/en/"),
     linked("www.orchard.example", "https://old-orchard-name.example/"),
     linked("https://twitter.com/orchard", "https://x.com/orchard"),
     linked("orchard.example/jobs", "https://boards.example/orchard"),
@@ -123,6 +124,7 @@ CALLBACK_BILLS = [
             "Receipt",
             "We have debited £349 for 3 years of protection. Questions? Ring support on 020 7946 0142.",
         ),
+        ("Licence", "We charged $379.00 for your order. Did not want it? Refund line: 808-555-0142"),
         ("Your subscription", "It renews automatically today at 299.99. To stop this, dial 808 555 0142."),
         (
             "Payment received",
@@ -255,8 +257,11 @@ BANK_CHANGES = [
     "Informujemy o zmianie numeru rachunku.",
     "У нас изменились реквизиты.",
     "振込先が変更になりました。",
+    "Wire the balance to the following account instead.",
+    "Here is the updated invoice with our new bank details.",
 ]
 HONEST_REQUESTS = [
+    answered_at("kim@gmail.com", BOSS, "Invoice", "Please pay the revised invoice to the account below."),
     answered_at("billing@eu.orchard.example", SUPPLIER, "Bank", BANK_CHANGES[0]),
     answered_at("accounts@orchard.de", "accounts@orchard.com", "Bank", BANK_CHANGES[7]),
     answered_at("kim@gmail.com", "Website <forms@example.test>", "Enquiry", BANK_CHANGES[1]),

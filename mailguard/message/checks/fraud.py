@@ -27,6 +27,7 @@ _AMOUNT = _TOPICS.index("amount")
 # Few messages need these, so they wait in the cache of the re module.
 _SENTENCE_END = r"[.!?]\s|\u3002"
 _PHONE = r"(?<![\w#/.-])(?:\+|\()?\d(?:[ \xa0().\u2010-\u2015-]{0,3}[\dO]){8,13}(?![\w/]|[.,]\d)"
+_PLAINLY_A_PHONE = r"\+\d(?:[ ().-]{0,2}\d){9,13}|(?<![\w-])\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}(?![\w-])"
 _ROBOT = (
     r"(?:^|[._+-])(?:(?:no|not)[._-]?reply|donotreply|notif|messaging|formul|submissions|enquir|wordpress|mailer"
     r"|(?:(?:web|contact)?forms?|web(?:site|master)?|www|tickets?|help(?:desk)?|support|[ck]onta[ck]t|jira)\b)"
@@ -67,7 +68,7 @@ def check(message: ParsedMessage) -> list[CheckResult]:
 def _requests(message: ParsedMessage, author: str, text: bytes) -> Iterator[CheckResult]:
     accounts = [sentence for sentence in _sentences_with("account", text) if _says("money", sentence)]
     accounts += _sentences_with("bank-details", text)
-    if any(_says("change", sentence) and not _says("no-change", sentence) for sentence in accounts):
+    if any(map(_tells_of_change, accounts)):
         diverted = _diverted_to(message, author, text)
         yield sign("diverted-payment", diverted) if diverted else sign("new-bank-details")
     if is_mailing(message.named) and not is_free_mail(domain_of(author)):
@@ -82,6 +83,10 @@ def _requests(message: ParsedMessage, author: str, text: bytes) -> Iterator[Chec
         if wants_codes and presses and _says("errand", text) and is_free_mail(domain_of(author)):
             diverted = diverted or author
         yield sign("diverted-gift-cards", diverted) if diverted else sign("gift-cards")
+
+
+def _tells_of_change(sentence: bytes) -> bool:
+    return _says("change", _phrases("new-paper").sub(b"", sentence)) and not _says("no-change", sentence)
 
 
 def _number_on_false_bill(message: ParsedMessage, text: bytes) -> str:
@@ -102,7 +107,7 @@ def _number_on_false_bill(message: ParsedMessage, text: bytes) -> str:
         near = text[call.start() : call.end() + 2 * _NEAR_BYTES], text[: call.start()][-_NEAR_BYTES // 3 :]
         if number := re.search(_PHONE, b" | ".join(near).decode(errors="replace")):
             return number[0]
-    return ""
+    return "".join(re.findall(_PLAINLY_A_PHONE, text.decode(errors="replace"))[:1])
 
 
 def _diverted_to(message: ParsedMessage, author: str, text: bytes) -> str:

@@ -217,7 +217,8 @@ def _is_lie(text: str, shown: _Place, hops: list[_Place], sending: _Sending) -> 
     if shown.site in sending.sites:
         # A signature may keep the link of a former site, and not every mailing service is known.
         is_explained = has_token(target.path) or sending.is_bulk or re.search(_STANDS_IN, target.host)
-        return bool(shown.path or (target.path and not _brand_of(target))) and not is_explained
+        is_home = not target.path or _brand_of(target) or shown.site.partition(".")[0] in target.site
+        return not is_explained and (bool(shown.path) or not is_home)
     if shown.asks_to_sign_in:
         return True
     if looks_like_tracking(target.host, target.path) or re.search(_STANDS_IN, target.host):
