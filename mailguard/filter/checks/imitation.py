@@ -13,10 +13,11 @@ from mailguard.filter.checks.check import Check, Mail, Results, Site
 from mailguard.filter.checks.origin import origin_of
 from mailguard.message.imitation.brands import Brands, is_well_known, named_for_themselves, shipped_brands
 from mailguard.message.imitation.domains import STRONG, WEAK, Likeness, Way, Whose, likeness_of
-from mailguard.message.imitation.hosts import SERVICES, Host, host_of
+from mailguard.message.imitation.hosts import Host, host_of
 from mailguard.message.imitation.names import personal_name
 from mailguard.message.imitation.own_name import own_name_in
 from mailguard.message.imitation.pressure import diverts_money
+from mailguard.message.imitation.spelling import LONG, UNMISTAKABLE
 from mailguard.message.imitation.weighing import Finding, Letterhead, brand_findings, lookalikes, signs_of
 from mailguard.scoring.layer import Layer
 from mailguard.store.known_parties import KnownParties
@@ -28,8 +29,6 @@ Answer = TypeVar("Answer")
 
 _BRAND = "brand"
 _REMEMBERED = 8192
-_DISTINCT, _UNMISTAKABLE = 8, 12
-"""Lengths of names from which a close likeness, and any likeness, is seldom chance."""
 _EVERYBODYS_MAILBOX = ("info", "contact", "sales", "office", "support", "admin", "hello", "mail", "noreply")
 _ROBOT = r"(?i)no-?_?reply|notif|bounce|\bvia\b|on behalf"
 
@@ -103,7 +102,8 @@ class Imitation(Check):
         is_our_account = likeness and likeness.may_be_theirs and not letterhead.is_throwaway
         if is_our_account or letterhead.is_from_a_service or self._is_vouched_for(mail, letterhead):
             return
-        yield own_name.finding(letterhead, self._leads_away(letterhead))
+        leads_away = letterhead.leads_away(lambda host: is_well_known(host) or self._is_known(host))
+        yield own_name.finding(letterhead, self._own, leads_away)
 
     def _is_vouched_for(self, mail: Mail, letterhead: Letterhead) -> bool:
         """Whether it may show a name. An address at `protect.domains` is left to `ProtectedName`."""
@@ -121,13 +121,6 @@ class Imitation(Check):
             or mail.envelope.login
             or has_result(mail, "forwarder")
             or self._is_written_to(letterhead.address)
-        )
-
-    def _leads_away(self, letterhead: Letterhead) -> bool:
-        return any(
-            host.site != letterhead.author.site
-            and not (host.domain in SERVICES or is_well_known(host) or self._is_known(host))
-            for host in letterhead.linked
         )
 
     def _of_parties(self, mail: Mail, letterhead: Letterhead) -> Iterator[Finding]:
@@ -153,10 +146,10 @@ class Imitation(Check):
         original, is_sender = likeness.original, host in (letterhead.author, letterhead.replies_to)
         if is_sender and not likeness.may_be_theirs and self._poses_as_one_at(letterhead, original.domain):
             return likeness._replace(points=likeness.points + 1)
-        is_distinct = len(original.name) >= (_DISTINCT if likeness.points >= STRONG else _UNMISTAKABLE)
-        is_named = likeness.way is not Way.ENDING and letterhead.shows(original.name)
+        is_distinct = len(original.name) >= (LONG - 1 if likeness.points >= STRONG else UNMISTAKABLE)
+        is_named = likeness.way is not Way.ENDING and letterhead.claims(original.name)
         is_tied = (
-            (is_distinct and (likeness.way is not Way.ROLE or len(original.name) >= _UNMISTAKABLE))
+            (is_distinct and (likeness.way is not Way.ROLE or len(original.name) >= UNMISTAKABLE))
             or (likeness.way is Way.SPELLING and likeness.points > STRONG)
             or (is_sender and (is_named or diverts_money(letterhead.message)))
             or letterhead.author.domain == original.domain

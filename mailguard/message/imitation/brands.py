@@ -44,6 +44,9 @@ class Brands:
     def owner_of(self, host: Host) -> str:
         return self.titles.get(host.site, "")
 
+    def has_name(self, word: str) -> bool:
+        return bool(self._names.alike(word))
+
     def _likeness(self, host: Host) -> Likeness | None:
         return (
             None

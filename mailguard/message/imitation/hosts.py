@@ -24,11 +24,13 @@ SERVICES = words_in("""
     outlook.com mcas.ms mimecast.com pphosted.com translate.goog ampproject.org archive.org edgekey.net
     edgesuite.net akamaized.net akamai.net doubleclick.net cloudflare.net
 """)
+# Firms name their buckets and servers here for their domains.
+CLOUDS = words_in("amazonaws.com amazoncognito.com windows.net azurewebsites.net googleapis.com")
 # Anybody can have a site or an address under these at once.
-OPEN_HOSTS = words_in("""
-    onmicrosoft.com amazonaws.com windows.net azurewebsites.net googleapis.com appspot.com firebaseapp.com
+OPEN_HOSTS = CLOUDS | words_in("""
+    onmicrosoft.com appspot.com firebaseapp.com duckdns.org
     web.app pages.dev workers.dev r2.dev netlify.app vercel.app herokuapp.com glitch.me github.io gitlab.io
-    weebly.com wixsite.com webflow.io blogspot.com wordpress.com 000webhostapp.com duckdns.org
+    weebly.com wixsite.com webflow.io blogspot.com wordpress.com 000webhostapp.com
 """)
 CHEAP_ENDINGS = words_in("""
     icu xyz top club site online buzz cf ga ml gq tk work monster cyou cam rest pw bar sbs cfd click quest

@@ -6,7 +6,14 @@ from typing import NamedTuple
 from mailguard.core.addresses import canonical_domain
 from mailguard.message.imitation.hosts import Host, host_of
 from mailguard.message.imitation.spelling import NameIndex, Original, latin_words
-from mailguard.message.imitation.words import HELPDESK, ROLES, cores_of, is_added_word, pieces_of
+from mailguard.message.imitation.words import (
+    ACCOUNT_ROLES,
+    HELPDESK,
+    ROLES,
+    cores_of,
+    is_added_word,
+    pieces_of,
+)
 
 MAX_NAME = 200
 # In "Ann via Dropbox" and "Dropbox on behalf of Ann", Dropbox is the one that claims to send.
@@ -34,7 +41,7 @@ def claim_in(display_name: str, names: NameIndex) -> Claim | None:
     claims = [
         Claim(
             original,
-            not core.added.isdisjoint(ROLES),
+            not core.added.isdisjoint(ACCOUNT_ROLES if original.is_ordinary else ROLES),
             core.has_other_words,
             is_mixed or core.text != original.name,
         )

@@ -6,7 +6,13 @@ from typing import NamedTuple
 from mailguard.message.imitation.brands import Brands
 from mailguard.message.imitation.domains import STRONG, WEAK
 from mailguard.message.imitation.names import Claim, has_role, hosts_in, is_helpdesk
+from mailguard.message.imitation.pressure import is_about_a_mailbox, opening_of
+from mailguard.message.imitation.spelling import latin_words
 from mailguard.message.imitation.weighing import Finding, Letterhead
+from mailguard.message.imitation.words import HELPDESK
+
+_BEFORE_FOOTER = 400
+"""Honest mail names its recipient's address at its foot."""
 
 
 class OwnName(NamedTuple):
@@ -16,15 +22,14 @@ class OwnName(NamedTuple):
     """The site's domain, if it is spelt out."""
     claim: Claim | None
 
-    def finding(self, letterhead: Letterhead, leads_away: bool) -> Finding:
-        """`leads_away` is whether a link is to a site that is neither the sender's nor a known one."""
+    def finding(self, letterhead: Letterhead, own: Brands, leads_away: bool) -> Finding:
         author = letterhead.author
         if self.domain:
             return Finding(_for_own_domain(letterhead, leads_away), "borrowed-name", author, self.domain)
         if self.claim:
             points = _for_own_name(letterhead, self.claim, leads_away)
             return Finding(points, "borrowed-name", author, self.claim.original.domain)
-        return Finding(_for_helpdesk(letterhead, leads_away), "false-helpdesk", author, letterhead.name)
+        return Finding(_for_helpdesk(letterhead, own, leads_away), "false-helpdesk", author, letterhead.name)
 
 
 @lru_cache(4096)
@@ -41,7 +46,8 @@ def _for_own_domain(letterhead: Letterhead, leads_away: bool) -> int:
     is_form = letterhead.replies_to.site != letterhead.author.site and not has_role(letterhead.name)
     if is_form or letterhead.is_routine:
         return WEAK + leads_away if letterhead.threat else 0
-    return WEAK + ("@" in letterhead.name) + letterhead.pressure
+    is_luring = letterhead.threat or (letterhead.pressure and letterhead.linked)
+    return WEAK + bool("@" in letterhead.name or has_role(letterhead.name) or is_luring)
 
 
 def _for_own_name(letterhead: Letterhead, claim: Claim, leads_away: bool) -> int:
@@ -55,12 +61,16 @@ def _for_own_name(letterhead: Letterhead, claim: Claim, leads_away: bool) -> int
     is_form = letterhead.replies_to.site != letterhead.author.site and not claim.has_role
     if is_form or letterhead.is_routine or claim.has_other_words:
         return WEAK + leads_away if letterhead.threat else 0
-    is_luring = claim.has_role and letterhead.pressure and leads_away
+    is_helpdesks = not HELPDESK.isdisjoint(latin_words(letterhead.name))
+    is_luring = letterhead.pressure and (
+        (claim.has_role and leads_away) or (is_helpdesks and letterhead.linked)
+    )
     return 1 + letterhead.pressure + bool(is_luring)
 
 
-def _for_helpdesk(letterhead: Letterhead, leads_away: bool) -> int:
+def _for_helpdesk(letterhead: Letterhead, own: Brands, leads_away: bool) -> int:
     """Other sites' help desks write too, but lead to their own pages."""
-    if not letterhead.threat:
+    if not (letterhead.threat and is_about_a_mailbox(letterhead.message)):
         return 0
-    return 1 + (not letterhead.is_routine) + (letterhead.is_throwaway or leads_away)
+    names_us = any(map(own.has_name, latin_words(opening_of(letterhead.message)[:_BEFORE_FOOTER])))
+    return 1 + (not letterhead.is_routine) + (letterhead.is_throwaway or leads_away or names_us)

@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 
 MIN_FOR_A_SLIP = 5
 """In a shorter name, any change of a letter gives somebody else's name."""
+LONG, UNMISTAKABLE = 9, 12
+"""The lengths from which a name has few neighbours by chance, and hardly any."""
 _ALIKE = (("i", "l", "1"), ("o", "0"), ("e", "3"), ("s", "5"), ("rn", "m"), ("vv", "w"))
 _FOLDED = str.maketrans({other: first for first, *others in _ALIKE for other in others})
 _READINGS = {
@@ -117,8 +119,8 @@ def slip_between(name: str, original: str) -> Slip | None:
     if ours[1:] == theirs or ours == theirs[1:]:
         if at and max(ours, theirs, key=len)[0] == name[at - 1]:
             return Slip.JUMBLED
-        # A letter more or less at either end makes a plural, or another word.
-        return Slip.CLOSE if at and ours and theirs else Slip.LOOSE
+        # A letter more or less at either end of a short name makes a plural, or another word.
+        return Slip.CLOSE if (at and ours and theirs) or len(original) >= LONG else Slip.LOOSE
     if ours[1:] == theirs[1:]:
         return Slip.CLOSE if "".join(sorted(ours[0] + theirs[0])) in _NEAR_LETTERS else Slip.LOOSE
     return None

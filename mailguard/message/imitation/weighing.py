@@ -15,14 +15,14 @@ from mailguard.message.imitation.brands import Brands, is_well_known
 from mailguard.message.imitation.domains import STRONG, WEAK, Likeness, Way
 from mailguard.message.imitation.hosts import CHEAP_ENDINGS, SERVICES, Host, host_of
 from mailguard.message.imitation.names import MAX_NAME, Claim
-from mailguard.message.imitation.pressure import Pressure, pressure_in
+from mailguard.message.imitation.pressure import Pressure, diverts_money, pressure_in
 from mailguard.message.imitation.spelling import latin_words
+from mailguard.message.imitation.words import cores_of
 from mailguard.message.parsed import ParsedMessage
 
 _READ_LINKS = 50
-_TICKET = (
-    rb"(?i)#\s?\d{3}|\b(?:ticket|case|request|incident)\W{0,3}\w{0,4}\d{3}|\[[a-z]+-\d+\]|\b(?:inc|req)\d{5}"
-)
+_TICKET = rb"""(?ix) \#\s?\d{3} | \[[a-z]+-\d+\] | \b(?:inc|req)\d{5}
+    | \b(?:ticket|case|request|incident)\W{0,3}\w{0,4}\d{3} | \byour\s(?:ticket|request)\b"""
 
 
 class Finding(NamedTuple):
@@ -89,6 +89,18 @@ class Letterhead:
         )
         return title in owners and "" not in owners and is_answered_there and not self.is_throwaway
 
+    def leads_away(self, is_known: Callable[[Host], bool]) -> bool:
+        """Whether it links to an unknown site, and not to its sender's own."""
+        if any(host.site == self.author.site for host in self.linked):
+            return False
+        return not all(host.domain in SERVICES or is_known(host) for host in self.linked)
+
+    def claims(self, name: str) -> bool:
+        """Whether its sender goes by this name, and not by a longer one that only holds it."""
+        parts = re.split(r"[|(),:]| - | at | from ", self.name)
+        cores = (core for part in parts for core in cores_of(latin_words(part)))
+        return any(core.text == name and not core.has_other_words for core in cores)
+
     def shows(self, name: str) -> bool:
         return name in "".join(latin_words(self.name))
 
@@ -120,34 +132,40 @@ def lookalikes(
 
 
 def _for_sender(letterhead: Letterhead, host: Host, likeness: Likeness) -> int:
-    if likeness.may_be_theirs:
-        is_routine = likeness.points < WEAK or letterhead.is_routine
-        return likeness.points + (letterhead.threat if is_routine else letterhead.pressure)
-    name, original, is_misspelt = host.name.replace("-", ""), likeness.original, likeness.way is Way.SPELLING
+    points, original, way, may_be_theirs = likeness
+    if way is Way.MAILING:
+        return points + bool(letterhead.threat)
+    if may_be_theirs:
+        return points + (letterhead.threat if points < WEAK or letterhead.is_routine else letterhead.pressure)
     # A firm with a similar name signs with its own.
+    name = host.name.replace("-", "")
     is_signed = name != original.name and letterhead.shows(name)
-    if is_signed and (is_misspelt or (likeness.points < STRONG and not letterhead.pressure)):
-        return likeness.points - is_misspelt + letterhead.threat
-    is_claimed = likeness.way is not Way.ENDING and letterhead.shows(original.name)
+    if is_signed and way is Way.NAMESAKE:
+        return 0
+    if is_signed and (way is Way.SPELLING or (points < STRONG and not letterhead.pressure)):
+        return points - (way is Way.SPELLING) + letterhead.threat
+    is_claimed = way is not Way.ENDING and letterhead.claims(original.name)
     is_diverted = host != letterhead.author and letterhead.author.domain == original.domain
-    return likeness.points + letterhead.pressure + (is_claimed or is_diverted)
+    if points < WEAK and not (is_claimed or is_diverted):
+        return points + 2 * diverts_money(letterhead.message)
+    return points + letterhead.pressure + (is_claimed or is_diverted)
 
 
 def _for_link(letterhead: Letterhead, likeness: Likeness) -> int:
     """People mistype links, cite namesakes and link to their sister firms."""
-    points, way = likeness.points, likeness.way
+    points, original, way, _ = likeness
+    if way in (Way.MAILING, Way.NAMESAKE) or (points < STRONG and way is Way.ENDING):
+        return 0
     if way in (Way.WORDS, Way.ENDING):
-        is_regional = way is Way.ENDING and points < STRONG
-        if is_regional or letterhead.author.domain == likeness.original.domain:
+        if letterhead.author.domain == original.domain:
             return 0
         return points - 1 + (letterhead.pressure if points >= STRONG else letterhead.threat)
     if points >= STRONG:
         return points - (letterhead.is_routine and not letterhead.pressure)
     if letterhead.is_routine or (points < WEAK and way is Way.SPELLING):
         return 0
-    return (
-        points + letterhead.pressure if (letterhead.pressure if points == WEAK else letterhead.threat) else 0
-    )
+    pressure = letterhead.pressure if points == WEAK else letterhead.threat
+    return points + pressure if pressure else 0
 
 
 def brand_findings(letterhead: Letterhead, brands: Brands) -> Iterator[Finding]:
@@ -175,17 +193,21 @@ def _for_brands_name(letterhead: Letterhead, claim: Claim, brands: Brands) -> in
         return 0
     # A namesake, or a domain of the brand's that is not listed.
     is_named_so = not letterhead.is_throwaway and original.name in author.name.replace("-", "")
+    is_mailbox = original.name in letterhead.address.rpartition("@")[0].lower()
     if original.is_ordinary and not claim.has_role:
-        return (
-            0
-            if original.name in letterhead.address.lower() and (is_free or is_named_so)
-            else 1 + letterhead.threat
-        )
-    if claim.has_other_words or is_named_so:
-        return 1 - (claim.has_other_words and is_named_so) + letterhead.threat
+        return 0 if is_named_so or (is_free and is_mailbox) else 1 + letterhead.threat
+    if is_named_so:
+        has_more = claim.has_role or letterhead.leads_away(is_well_known)
+        return 1 + letterhead.threat if has_more and not claim.has_other_words else 0
+    if claim.has_other_words:
+        return 1 + letterhead.threat
     if letterhead.is_throwaway:
         return STRONG - original.is_ordinary + letterhead.pressure
-    return 1 + letterhead.threat if letterhead.is_routine else WEAK + letterhead.pressure
+    # A mailing service gives each customer a mailbox, and their newsletters a way to unsubscribe.
+    if letterhead.is_routine:
+        return 1 + letterhead.threat
+    has_more = not (original.is_ordinary or is_mailbox) and (claim.has_role or bool(letterhead.linked))
+    return WEAK + letterhead.pressure + has_more
 
 
 def signs_of(findings: list[Finding]) -> list[CheckResult]:

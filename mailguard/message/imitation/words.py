@@ -17,28 +17,31 @@ HELPDESK = words_in("""
     it ict helpdesk servicedesk admin administrator administration sysadmin postmaster webmaster
     webmail mailbox server tech technical
 """)
-ROLES = (SIGNING_IN | HELPDESK) | words_in("""
-    support help desk security account accounts accounting billing bill invoice invoices pay payment payments
-    payroll payable payables receivable finance hr human resources benefits ceo cfo director management alert
-    alerts update updates notice portal access protection fraud safety resolution renewal subscription
-    delivery parcel package shipment shipping tracking track customs tax wallet rewards docs document
-    documents files share sign voicemail sicherheit konto kundenservice kundendienst paket securite compte
-    colis livraison seguridad cuenta soporte sicurezza suporte klantenservice
-    サポート セキュリティ カスタマー アカウント 客服 安全 管理员
+ACCOUNT_ROLES = SIGNING_IN | words_in("support help security account billing alert alerts update updates")
+"""A namesake may be Norton Finance or Zoom Delivery, but is seldom one of these."""
+ROLES = (ACCOUNT_ROLES | HELPDESK) | words_in("""
+    desk accounts accounting bill invoice invoices pay payment payments payroll payable payables receivable
+    finance hr human resources benefits ceo cfo director management notice portal access protection fraud
+    safety resolution renewal subscription delivery parcel package shipment shipping tracking track customs
+    tax wallet rewards docs document documents files share sign voicemail sicherheit konto kundenservice
+    kundendienst paket securite compte colis livraison seguridad cuenta soporte sicurezza suporte
+    klantenservice サポート セキュリティ カスタマー アカウント 客服 安全 管理员
 """)
 FIRMS = words_in("""
     inc ltd limited llc llp plc corp corporation co company group holding holdings gmbh ag sa bv pty intl
     international global hq office bank banking card cards express uk us usa eu de fr jp cn ca au com net org
     株式会社 カード 銀行 会社 集团
 """)
-_OTHERS = words_in("""
+MAILING = words_in("""
     mail email emails mailer mailing e news newsletter info notification notifications notify message
-    messages communication communications noreply no reply service services customer customers client care
-    team staff dept department center centre online web www app apps my the and of official cloud system
-    systems member members membership order orders store 365
+    messages communication communications noreply
+""")
+_OTHERS = words_in("""
+    no reply service services customer customers client care team staff dept department center centre online
+    web www app apps my the and of official cloud system systems member members membership order orders store
     サービス センター お知らせ からのお知らせ 事務局 会員 公式 通知 中心 官方 团队 邮箱
 """)
-_ALL = ROLES | FIRMS | _OTHERS
+_ALL = ROLES | FIRMS | MAILING | _OTHERS
 _LENGTHS = range(max(map(len, _ALL)), 1, -1)
 _STARTS, _ENDS = {word[:2] for word in _ALL}, {word[-2:] for word in _ALL}
 _MAX_WORDS, _MAX_JOINED = 12, 3
@@ -58,15 +61,15 @@ def is_added_word(word: str) -> bool:
     return word in _ALL or word.isdigit()
 
 
-def cores_of(words: list[str]) -> Iterator[Core]:
-    """The whole first. Among words of its own, a name counts only beside a role, such as `support`."""
+def cores_of(words: list[str], needs_role: bool = True) -> Iterator[Core]:
+    """With `needs_role`, a name among other words counts only beside a role, such as `support`."""
     pieces = pieces_of(words)
     own = [at for at, piece in enumerate(pieces) if not is_added_word(piece)]
     for start in range(len(pieces)):
         for end in range(len(pieces), start, -1):
             has_other_words = bool(own) and (own[0] < start or own[-1] >= end)
             added = frozenset(pieces[:start] + pieces[end:])
-            if not has_other_words or not added.isdisjoint(ROLES):
+            if not (has_other_words and needs_role) or not added.isdisjoint(ROLES):
                 yield Core("".join(pieces[start:end]), added, has_other_words)
 
 
