@@ -202,8 +202,9 @@ def _by_signs(case: _Case) -> _Judgement | None:
     if not case.is_deceptive:
         return None
     rule = case.signs[0] if case.signs[0] in _PROTECTIONS else RuleCode.DECEPTION
-    is_wanted = "allow" in case.asked or case.policy.is_unfiltered or case.has("lean", *_TRUSTED)
-    if case.words_are_spam and not is_wanted and not case.is_reply:
+    is_wanted = "allow" in case.asked or case.has("lean", RuleCode.REPLY, *_TRUSTED)
+    ignores_words = case.policy.is_unfiltered and rule == RuleCode.DECEPTION
+    if case.words_are_spam and not is_wanted and not ignores_words:
         return _scored(_sure_spam(rule), case)
     return _scored(_sure_spam(rule, SPAM_POINTS), case, may_reject=False)
 
