@@ -69,6 +69,12 @@ NETWORK: dict[str, Outcomes] = {
             "error": "The counts are out of reach, so no limit applies.",
         }
     },
+    "subscription_bomb": {
+        "subscription-bomb": {
+            "found": "It is one of many sign-ups from new domains that flood {0:address}.",
+            "error": "The counts are out of reach, so no flood of sign-ups is noticed.",
+        }
+    },
 }
 """By their files in `filter/checks/network/`. They run side by side, each from its stage on."""
 
@@ -458,6 +464,8 @@ DECISIONS = {
     "backscatter": "It is a bounce of mail that was never sent from here.",
     "padded-from": "Its From header is padded so that it cannot be checked.",
     "deception": "It shows signs of deception. Only the administrator's allow list or rules excuse those.",
+    "subscription-bomb": "It is part of a flood of sign-ups from new domains, so it is marked while that "
+    "lasts.",
     "report": "It is a user's report, which is passed on whatever it holds.",
     "self-taught": "Its words look like spam, but the site's spam lessons are presumed, so it is not "
     "marked for them.",

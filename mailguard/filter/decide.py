@@ -48,7 +48,7 @@ _NEVER_REFUSED = *_TRUSTED, RuleCode.BAD_SENDER, RuleCode.BAD_DOMAIN, RuleCode.D
 _PROTECTIONS = RuleCode.OWN_DOMAIN, RuleCode.PROTECTED_NAME
 _OUTRIGHT: tuple[Effect, ...] = "bounce", "deny", "allow", "suspect"
 _LISTINGS = RuleCode.LISTED_CLIENT, RuleCode.LISTED_DOMAIN
-_NOT_LEANED_BY_RULES = RuleCode.BAD_SENDER, RuleCode.SCORING_ERROR
+_NOT_LEANED_BY_RULES = RuleCode.SUBSCRIPTION_BOMB, RuleCode.BAD_SENDER, RuleCode.SCORING_ERROR
 
 
 class _Case(Struct):
@@ -158,7 +158,7 @@ def _verdict(case: _Case) -> _Judgement:
         return final
     else:
         outright = _by_lists(case) or _by_suspicion(case) or _by_signs(case)
-        judgement = outright or _by_bad_record(case) or _by_words(case)
+        judgement = outright or _marked(_by_bad_record(case) or _by_words(case), case)
         if "rule" in case.asked:
             judgement = _by_own_rules(judgement, case)
         judgement = _greylisted(judgement, case)
@@ -207,6 +207,16 @@ def _by_signs(case: _Case) -> _Judgement | None:
     if case.words_are_spam and not is_wanted and not ignores_words:
         return _scored(_sure_spam(rule), case)
     return _scored(_sure_spam(rule, SPAM_POINTS), case, may_reject=False)
+
+
+def _marked(so_far: _Judgement, case: _Case) -> _Judgement:
+    """A mark spares known senders, and changes nothing for mail that is held or refused anyway."""
+    if not (rule := case.first("mark")) or case.has("lean", *_LEANS_TO_HAM):
+        return so_far
+    verdict, action = _fate(so_far, case)
+    if verdict != "spam":
+        return _Judgement(by_score(case.settings.spam_above, rule, "", case.settings))
+    return _Judgement(so_far.decision._replace(rule=rule)) if action == "deliver" else so_far
 
 
 def _by_bad_record(case: _Case) -> _Judgement | None:

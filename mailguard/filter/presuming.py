@@ -36,6 +36,9 @@ def teacher_of(mail: Mail, config: Config) -> str:
     effects = {result.effect for result in results}
     if not (to_traps or "suspect" in effects or RuleCode.CORRESPONDENT in rules):
         return ""
+    if RuleCode.SUBSCRIPTION_BOMB in rules:
+        # Its words are those of the confirmations that people ask for.
+        return ""
     origin = origin_of(mail, config)
     if origin.is_ours or "deny" in effects or "report" in mail.results or _is_bounce(mail, origin):
         return ""

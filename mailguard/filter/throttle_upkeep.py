@@ -1,16 +1,18 @@
-"""The housekeeper's part in throttling: telling the postmaster of suspensions, and sweeping the table."""
+"""The housekeeper's part in throttling: telling of suspensions and floods, and sweeping the table."""
 
 import contextlib
 import logging
 import shlex
 import threading
+from functools import partial
 
 from mailguard.config import Config
 from mailguard.core.clock import WatchedClock
 from mailguard.core.troubles import repeat
+from mailguard.filter.flood_notices import NOT_TOLD, tell_of_floods
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.db.sqlite import DamagedStoreError, set_aside
-from mailguard.store.throttle.table import NAME, TELLING, UNTOLD, open_throttle
+from mailguard.store.throttle.table import NAME, UNTOLD, open_throttle
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +33,10 @@ your mail server's queue. Then let it send again, in the console or with:
 
 
 def maintain_throttle(config: Config, stop: threading.Event) -> None:
-    if not (config.greylist.enabled or config.outbound.has_limits):
-        return
     tasks = {
         "the greylist and the outbound counts cannot be swept: %s": lambda: sweep_table(config),
         "the postmaster could not be told yet: %s": lambda: tell_postmaster(config),
+        NOT_TOLD: lambda: tell_of_floods(config),
     }
     repeat(tasks, stop, _PAUSE_SECONDS)
 
@@ -50,21 +51,9 @@ def tell_postmaster(config: Config) -> None:
         with table.reading():
             untold = table.totals(UNTOLD)
         for name in untold:
-            with table.writing():
-                if table.amount(TELLING, name) or not table.amount(UNTOLD, name):
-                    continue
-                table.add(TELLING, [name])
-            settled = [TELLING]
-            try:
-                text = _SUSPENSION.format(name=name, most=most, quoted=shlex.quote(name))
-                send_notice(
-                    config, postmaster(config), f"The login {name} is suspended for sending spam", text
-                )
-                settled.append(UNTOLD)
-            finally:
-                with table.writing():
-                    for kind in settled:
-                        table.remove(kind, [name])
+            subject = f"The login {name} is suspended for sending spam"
+            text = _SUSPENSION.format(name=name, most=most, quoted=shlex.quote(name))
+            table.settle_once(UNTOLD, name, partial(send_notice, config, postmaster(config), subject, text))
 
 
 def sweep_table(config: Config) -> None:

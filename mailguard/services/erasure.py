@@ -1,11 +1,16 @@
 """Erase all that is kept about one person."""
 
+import contextlib
+
 from mailguard.core.addresses import readable, without_detail
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.records.history import retention
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.services.actor import Actor, BadUserError, for_administrators, person_for
 from mailguard.services.links import erase_mailings
+from mailguard.store.db.database import NoStoreError
+from mailguard.store.throttle import floods
+from mailguard.store.throttle.table import open_throttle
 
 
 @for_administrators
@@ -23,4 +28,6 @@ def erase_person(actor: Actor, user: str) -> tuple[int, int, int]:
     with open_trainer(config) as trainer:
         lessons = trainer.forget_person(person)
     erase_mailings(config, person)
+    with contextlib.suppress(NoStoreError), open_throttle(config, create=False) as table, table.writing():
+        floods.erase_person(table, person)
     return lessons, Quarantine(config).erase_recipient(person), retention.erase_person(config, person)

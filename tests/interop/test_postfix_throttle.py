@@ -299,7 +299,7 @@ def test_a_trained_site_across_a_restart_and_with_its_store_stuck(tmp_path, dns)
         assert "suspended" in site.submit(thief) and "limit" in site.submit(busy)
         with exclusive_lock(site.daemon.state_dir / "throttle.lock"):
             assert site.send(doubtful).startswith("250") and site.submit(thief).startswith("250")
-        assert "mail passes without greylisting or outbound limits" in site.daemon.log
+        assert "mail passes without greylisting, outbound limits" in site.daemon.log
         assert len(site.notices(thief)) == 1
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from mailguard.core.faults import log_skipped, skipping_on_fault
+from mailguard.core.verdict import RuleCode
 from mailguard.learning.following.inference import InferredLesson, infer_lessons
 from mailguard.learning.following.state import (
     FLAGGED,
@@ -131,6 +132,8 @@ class AccountPoll:
                     lesson = by_id.pop(id)
                     if not message.raw or self._is_overruled(lesson, message, material.digest):
                         continue
+                    if lesson.label == "spam" and was_in_flood(our_header(message.raw)):
+                        continue
                     # Whoever files a forward judges the forward, so only a filter's report is opened.
                     original = None
                     with skipping_on_fault(material.name):
@@ -200,6 +203,11 @@ def _filing_verdict(raw: bytes, header: bytes) -> str:
     if ours in ("spam", "unsure"):
         return "unsure"
     return other.verdict if other else ours
+
+
+def was_in_flood(header: bytes) -> bool:
+    """Such mail is in Junk for when it came. As a lesson, it would junk the confirmations that are wanted."""
+    return f"rule={RuleCode.SUBSCRIPTION_BOMB}".encode() in header.split(b";")
 
 
 def our_header(raw: bytes) -> bytes:

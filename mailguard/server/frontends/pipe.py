@@ -8,18 +8,21 @@ from msgspec.structs import replace
 from mailguard.config import Config
 from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
-from mailguard.core.verdict import VIRUS, Decision
+from mailguard.core.verdict import VIRUS, Decision, RuleCode
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine
 from mailguard.filter.header_edits import header_edits
 from mailguard.learning.training.jobs import mend_if_due
 from mailguard.message.lines import split_preamble
+from mailguard.message.sign_ups import form_mail
 from mailguard.store.follower import catch_up
 
 log = logging.getLogger(__name__)
 
 # However low the size limit is, the headers must be in hand to be edited.
 _LEAST_READ_BYTES = 1024 * 1024
+# There may be no daemon to send the notices of a flood, which end with this process.
+_NOTICE_SECONDS = 2
 
 
 def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO) -> None:
@@ -58,12 +61,27 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
 
         output.write(next_byte)
         shutil.copyfileobj(source, output)
+    if decision.rule == RuleCode.SUBSCRIPTION_BOMB:
+        from mailguard.filter.flood_notices import finish_telling
+
+        output.flush()
+        finish_telling(_NOTICE_SECONDS)
+
+
+def _may_be_in_flood(mail: Mail) -> bool:
+    """Asked first, to spare plain mail the loading of the network checks. They report any fault in it."""
+    try:
+        return bool(mail.envelope.recipients and form_mail(mail.message))
+    except Exception:
+        return True
 
 
 def _judge(config: Config, mail: Mail) -> Decision:
     checks = config.checks
     engine = Engine(config)
-    if checks.authenticates or checks.client_lists or checks.domain_lists or checks.clamav:
+    engine.parse(mail)
+    asks_servers = checks.authenticates or checks.client_lists or checks.domain_lists or checks.clamav
+    if asks_servers or _may_be_in_flood(mail):
         try:
             from mailguard.filter.network_checks import check_now
 

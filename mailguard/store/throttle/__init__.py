@@ -1,1 +1,1 @@
-"""Short-lived state that slows mail down: the greylist, and what each login has sent."""
+"""Short-lived counts: the greylist, what each login has sent, and the sign-ups that each person gets."""

@@ -33,7 +33,7 @@ class TableClient:
         self._has_thread = False
         self._rests_until = 0.0
         self._outage = Outage(
-            "mail passes without greylisting or outbound limits, as their store failed: %s",
+            "mail passes without greylisting, outbound limits or flood counts, as their store failed: %s",
             "the store of the greylist and the outbound limits answers again",
         )
 

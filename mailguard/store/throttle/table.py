@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mailguard.config import Config
@@ -46,7 +46,15 @@ QUEUED_SPAM = Kind("queued-spam", DAY)
 SUSPENDED = Kind("suspended", None)
 UNTOLD = Kind("untold", 5 * DAY)
 TELLING = Kind("telling", 20 * MINUTE)
-KINDS = (WAITING, RETRIED, RECIPIENTS, REFUSED, SPAM, QUEUED_SPAM, SUSPENDED, UNTOLD, TELLING)
+SIGN_UP = Kind("sign-up", 7 * DAY, 250_000)
+FLOOD = Kind("flood", 7 * DAY)
+FLOOD_TOLD = Kind("flood-told", 7 * DAY)
+FLOOD_NOTICE = Kind("flood-notice", DAY)
+ALARMS = Kind("alarms", HOUR)
+KINDS = (
+    *(WAITING, RETRIED, RECIPIENTS, REFUSED, SPAM, QUEUED_SPAM, SUSPENDED, UNTOLD, TELLING),
+    *(SIGN_UP, FLOOD, FLOOD_TOLD, FLOOD_NOTICE, ALARMS),
+)
 
 
 class Total(NamedTuple):
@@ -86,6 +94,15 @@ class ThrottleTable:
         )
         return {name: Total(*rest) for name, *rest in rows}
 
+    def latest_from(self, kind: Kind, digits: str) -> dict[str, int]:
+        """The latest stamp of each name that starts with these digits. Digits sort alike in every locale."""
+        rows = self._database.query(
+            f"SELECT name, max(stamp) FROM entries WHERE name >= ? AND name < ? AND {_KIND_OF_NAMED} "
+            "AND stamp BETWEEN ? AND ? GROUP BY name",
+            [digits, f"{int(digits) + 1:0{len(digits)}}", kind.code, *self._lifetime(kind)],
+        )
+        return {row[0]: row[1] for row in rows}
+
     def amount(self, kind: Kind, name: str) -> int:
         return sum(total.amount for total in self.totals(kind, [name]).values())
 
@@ -108,6 +125,21 @@ class ThrottleTable:
     def remove(self, kind: Kind, names: Sequence[str]) -> None:
         sql = f"DELETE FROM entries WHERE name = ? AND {_KIND_OF_NAMED}"
         self._database.execute_many(sql, [(name, kind.code) for name in names])
+
+    def settle_once(self, kind: Kind, name: str, tell: Callable[[], None]) -> None:
+        """Of all who try at once, one calls `tell` and then removes the entry. Not in a transaction."""
+        with self.writing():
+            if self.amount(TELLING, name) or not self.amount(kind, name):
+                return
+            self.add(TELLING, [name])
+        settled = [TELLING]
+        try:
+            tell()
+            settled.append(kind)
+        finally:
+            with self.writing():
+                for done in settled:
+                    self.remove(done, [name])
 
     def sweep(self, clock: WatchedClock) -> None:
         """Delete what has expired, and the oldest of any kind that is past its room. Not in a transaction."""

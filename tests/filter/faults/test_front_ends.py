@@ -166,8 +166,9 @@ def test_all_other_evidence_counts(daemon, failing, fault):
         if fault.endswith("__init__"):
             daemon.reload(daemon.settings)
         assert_other_evidence_counts(daemon, fault, [PARTS[fault]] if fault in PARTS else [])
-    # Only reports are opened, and another filter's verdict is read only while observing.
-    assert fault in ("reports", "other-filter run") or f"planted in {fault}." in daemon.log
+    # Only reports are opened, only sign-ups are counted, and another filter is heard only while observing.
+    never_met = "reports", "subscription-bomb run", "other-filter run"
+    assert fault in never_met or f"planted in {fault}." in daemon.log
 
 
 def test_a_damaged_file_for_each_reader_in_the_sandbox(daemon):
