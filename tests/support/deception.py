@@ -90,6 +90,7 @@ HONEST_LINKS = [
     linked("www.partner.example", "https://click.shop.example/c/1", fields={"Subject": "Fwd: Offers"}),
 ]
 DOUBTFUL_LINKS = [
+    linked("https://paper.example/story", "https://lists.mailer.example/t/12337/850395/30"),
     linked("www.orchard.example", "https://www.orchard-holdings.example/en/"),
     linked("www.orchard.example", "https://old-orchard-name.example/"),
     linked("https://twitter.com/orchard", "https://x.com/orchard"),

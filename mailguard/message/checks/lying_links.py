@@ -223,6 +223,8 @@ def _is_lie(text: str, shown: _Place, hops: list[_Place], sending: _Sending) -> 
         return True
     if looks_like_tracking(target.host, target.path) or re.search(_STANDS_IN, target.host):
         return False
+    if has_trackers_path(target.path) and has_token(target.path):
+        return False
     if sending.runs(target):
         return bool(shown.path) or (
             is_written_out and bool(_brand_of(shown)) and target.site in sending.sites
