@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from mailguard.authentication.sender import address_hash
 from mailguard.core.addresses import readable
-from mailguard.core.verdict import CheckResult
 from mailguard.filter.checks.author import has_result
 from mailguard.filter.checks.check import Check, Mail, Results, Site
 from mailguard.filter.checks.origin import origin_of
@@ -28,6 +27,7 @@ Key = TypeVar("Key")
 Answer = TypeVar("Answer")
 
 _BRAND = "brand"
+_OF_DOMAINS = ("brand-domain", "brand-link", "lookalike-domain", "lookalike-link")
 _REMEMBERED = 8192
 _EVERYBODYS_MAILBOX = ("info", "contact", "sales", "office", "support", "admin", "hello", "mail", "noreply")
 _ROBOT = r"(?i)no-?_?reply|notif|bounce|\bvia\b|on behalf"
@@ -65,18 +65,30 @@ class Imitation(Check):
             # That check reads the message alone, and cannot know which domains are honest here.
             findings += brand_findings(letterhead, shipped_brands())
             del mail.results[_BRAND]
-        return self._signs(findings) if findings else ()
+        counting = [found for found in findings if found.points >= WEAK and self._counts(letterhead, found)]
+        return signs_of(counting) if counting else ()
 
-    def _signs(self, findings: list[Finding]) -> list[CheckResult]:
-        return signs_of(
-            [found for found in findings if found.points >= WEAK and not self._is_known(found.host)]
-        )
+    def _counts(self, letterhead: Letterhead, found: Finding) -> bool:
+        """A domain that the site writes to imitates nobody, but an account there may have been stolen."""
+        host = found.host
+        if self._is_listed(host):
+            return False
+        if found.name == "known-name":
+            return True
+        if found.name in _OF_DOMAINS:
+            return not self._is_known(host)
+        is_familiar = self._is_known(host) or self._is_written_to(letterhead.address)
+        return not is_familiar or bool(letterhead.threat and self._leads_away(letterhead))
+
+    def _leads_away(self, letterhead: Letterhead) -> bool:
+        return letterhead.leads_away(lambda host: is_well_known(host) or self._is_known(host))
+
+    def _is_listed(self, host: Host) -> bool:
+        is_named = self._added.owner_of(host) or host.site in self._services
+        return bool(self._own.owner_of(host) or (is_named and not host.is_free_mail))
 
     def _is_known(self, host: Host) -> bool:
-        if host.is_free_mail and not self._own.owner_of(host):
-            return False
-        is_listed = self._own.owner_of(host) or self._added.owner_of(host) or host.site in self._services
-        return bool(is_listed) or self._parties.has_site(host.site)
+        return self._is_listed(host) or self._parties.has_site(host.site)
 
     def _follow_snapshot(self) -> None:
         snapshot = self.site.snapshot
@@ -98,12 +110,11 @@ class Imitation(Check):
         author = letterhead.author
         if self._own.owner_of(author) or not (own_name := own_name_in(letterhead.name, self._own)):
             return
-        likeness = self._own.likeness(author)
-        is_our_account = likeness and likeness.may_be_theirs and not letterhead.is_throwaway
+        account = self._own.likeness(author)
+        is_our_account = account and account.may_be_theirs and not letterhead.is_throwaway
         if is_our_account or letterhead.is_from_a_service or self._is_vouched_for(mail, letterhead):
             return
-        leads_away = letterhead.leads_away(lambda host: is_well_known(host) or self._is_known(host))
-        yield own_name.finding(letterhead, self._own, leads_away)
+        yield own_name.finding(letterhead, self._own, self._leads_away(letterhead))
 
     def _is_vouched_for(self, mail: Mail, letterhead: Letterhead) -> bool:
         """Whether it may show a name. An address at `protect.domains` is left to `ProtectedName`."""
@@ -115,22 +126,15 @@ class Imitation(Check):
         is_persons = any(
             own.address == letterhead.address.lower() for some in protect.names.values() for own in some
         )
-        return bool(
-            is_protected
-            or is_persons
-            or mail.envelope.login
-            or has_result(mail, "forwarder")
-            or self._is_written_to(letterhead.address)
-        )
+        return bool(is_protected or is_persons or mail.envelope.login or has_result(mail, "forwarder"))
 
     def _of_parties(self, mail: Mail, letterhead: Letterhead) -> Iterator[Finding]:
         if not self._party_count:
             return
         for host, likeness, is_in_link in lookalikes(letterhead, partial(self._unless_by_chance, letterhead)):
             yield _lookalike(likeness.points, host, likeness, is_in_link)
-        if (name := _remembered(self._names, letterhead.name, self._known_name)) and self._is_new_address(
-            mail, letterhead, name
-        ):
+        name = _remembered(self._names, letterhead.name, self._known_name)
+        if name and self._is_new_address(mail, letterhead, name):
             people = map(self.config.people.person, mail.envelope.recipients)
             if diverts_money(mail.message):
                 yield Finding(STRONG, "known-name", letterhead.author, letterhead.name)
@@ -157,10 +161,8 @@ class Imitation(Check):
         return likeness if is_tied else None
 
     def _poses_as_one_at(self, letterhead: Letterhead, domain: str) -> bool:
-        mailbox, name = (
-            letterhead.address.rpartition("@")[0].lower(),
-            _remembered(self._names, letterhead.name, self._known_name),
-        )
+        mailbox = letterhead.address.rpartition("@")[0].lower()
+        name = _remembered(self._names, letterhead.name, self._known_name)
         has_mailbox = mailbox not in _EVERYBODYS_MAILBOX and self._is_written_to(f"{mailbox}@{domain}")
         return has_mailbox or bool(name and self._parties.has_name(name, site=domain))
 
@@ -173,6 +175,7 @@ class Imitation(Check):
             or letterhead.is_from_a_service
             or (not letterhead.is_throwaway and re.search(_ROBOT, f"{letterhead.name} {letterhead.address}"))
             or self._is_vouched_for(mail, letterhead)
+            or self._is_written_to(letterhead.address)
         )
 
     def _is_written_to(self, address: str) -> bool:

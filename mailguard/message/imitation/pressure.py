@@ -6,6 +6,7 @@ Honest mail does so too, so this counts only beside a look-alike domain or a bor
 import re
 from enum import IntEnum
 
+from mailguard.message.checks import fraud
 from mailguard.message.headers.fields import decode_field
 from mailguard.message.parsed import ParsedMessage
 
@@ -21,19 +22,12 @@ _LOSS = r"""\b(?:
     |de-?activation|termination|expir|on\shold|held|pending|undeliver|fail|unsuccessful|(?:is|almost)\sfull
     |quota|exceeded|could\s?n.t\sbe|gesperrt|eingeschränkt|abgelaufen|fehlgeschlagen|bloqu|en\sattente
     |retenid|sospes|blocca|geblokkeerd)"""
-_PAYMENT_FRAUD = r"""
-    \b(?:new|updated?|changed?|different)\b.{0,30}
-        \b(?:bank(?:ing)?\s(?:details|account|information)|(?:account|payment)\sdetails|iban|direct\sdeposit)
-    |\bbank(?:ing)?(?:\sdetails|\saccount)?\sha(?:ve|s)\schanged|\bchanged\s(?:our\s)?banks?\b
-    |\bpay\w*\s(?:\w+\s){0,2}(?:in)?to\s(?:the|this|our)\s(?:following|new|other|alternat\w+|account\sbelow)
-    |\bgift\s?cards?\b.{0,200}\bcodes?\b|\b(?:buy|purchase|get|need)\b.{0,40}\bgift\s?cards
-    |\b(?:urgent(?:ly)?|favou?r)\b.{0,60}\b(?:wire|transfer|payment)\b
+_HURRIED_PAYMENT = r"""
+    \b(?:urgent(?:ly)?|favou?r)\b.{0,60}\b(?:wire|transfer|payment)\b
     |\b(?:wire|bank\stransfer|payment\smade)\b.{0,60}\b(?:urgent|today|asap)
-    |neue\sbankverbindung|nouveau\srib"""
-_OF_MONEY = ("bank", " details", "iban", "deposit", "gift", "pay", "wire", "transfer", " rib")
-"""Only for speed: each way to match `_PAYMENT_FRAUD` has one of these."""
+    |\bpay\w*\s(?:\w+\s){0,2}(?:in)?to\s(?:the|this|our)\s(?:new|other|alternat\w+|account\sbelow)"""
 _THREAT = rf"""
-    {_ASSET}(?:[^.!?]|\.\w){{0,50}}{_LOSS}|{_PAYMENT_FRAUD}
+    {_ASSET}(?:[^.!?]|\.\w){{0,50}}{_LOSS}
     |\b(?:pending|held|undelivered|blocked|failed|expired|missed)\s(?:\w+\s)?{_ASSET}
     |\b(?:verify|(?:re-?)?validate|re-?activate|unlock|restore|update|confirm|keep)\s(?:your|my|the\ssame)\s
         (?:\w+\s)?(?:account|mailbox|identity|password|payment|billing|card|wallet|details|information)
@@ -63,14 +57,13 @@ class Pressure(IntEnum):
 
 def pressure_in(message: ParsedMessage) -> Pressure:
     text = opening_of(message)
-    if re.search(_THREAT, text, re.VERBOSE):
+    if re.search(_THREAT, text, re.VERBOSE) or diverts_money(message):
         return Pressure.THREAT
     return Pressure.REQUEST if re.search(_REQUEST, text, re.VERBOSE) else Pressure.NONE
 
 
 def diverts_money(message: ParsedMessage) -> bool:
-    text = opening_of(message)
-    return any(word in text for word in _OF_MONEY) and bool(re.search(_PAYMENT_FRAUD, text, re.VERBOSE))
+    return bool(fraud.check(message) or re.search(_HURRIED_PAYMENT, opening_of(message), re.VERBOSE))
 
 
 def is_about_a_mailbox(message: ParsedMessage) -> bool:
