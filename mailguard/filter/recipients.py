@@ -99,13 +99,13 @@ class Recipients(NamedTuple):
             layer, policy = SITE, policies.sites(address, envelope.cutoffs)[1]
         words = words_for(address if is_personal else "", layer)
         if results:
-            results = _results_for(layer.removeprefix(USER_PREFIX), results)
+            results = results_for(layer.removeprefix(USER_PREFIX), results)
             if (limit := limit_among(results)) and not (words and words.limit):
                 words = structs.replace(words or UNSCORED, limit=limit)
         rules = rules_for(address, score_for_rules(words, policy))
         return Weighing(decide([*results, *rules], words, policy, envelope), layer, words, rules)
 
 
-def _results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult]:
+def results_for(person: str, results: Sequence[CheckResult]) -> list[CheckResult]:
     personal = {result.check for result in results if result.person == person}
     return [result for result in results if result.person == (person if result.check in personal else "")]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
-from mailguard.message.headers.fields import fields_of
+from mailguard.message.headers.fields import decode_field, fields_of
 from mailguard.message.headers.senders import from_addresses
 from mailguard.message.html.page import EFFORT, Page, read_html
 from mailguard.message.identity import digest
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Part = TypeVar("Part", Page, bytes)
 
+_SUBJECT_BYTES = 500
+
 
 class ParsedMessage:
     __slots__ = (
@@ -28,6 +30,7 @@ class ParsedMessage:
         "_first_links",
         "_links",
         "_plain_texts",
+        "_subject",
         "content",
         "fields",
         "files",
@@ -64,6 +67,7 @@ class ParsedMessage:
         self.files: Files | None = None
         self._digest = b""
         self._authors: list[str] | None = None
+        self._subject: bytes | None = None
 
     def add_texts(self, texts: Iterable[Text]) -> None:
         """Their words and links count as the message's own."""
@@ -121,6 +125,13 @@ class ParsedMessage:
         """The same for every copy of the message."""
         self._digest = self._digest or digest(self.raw, self.fields, self.subject_tag)
         return self._digest
+
+    @property
+    def subject(self) -> bytes:
+        """The start of the first subject, in UTF-8."""
+        if self._subject is None:
+            self._subject = decode_field(self.named.get(b"subject", b"")[:_SUBJECT_BYTES])
+        return self._subject
 
     @property
     def authors(self) -> list[str]:

@@ -11,11 +11,10 @@ from typing import Any
 
 
 @cache
-def phrases(book: Path, *topics: str) -> Any:
-    """One compiled expression that finds any of these topics."""
+def phrases(book: Path, topic: str) -> Any:
     import re2
 
-    return re2.compile(b"|".join(_expression(book, topic) for topic in topics))
+    return re2.compile(_expression(book, topic))
 
 
 @cache

@@ -9,7 +9,6 @@ from typing import Literal
 
 from mailguard.core.addresses import domain_of
 from mailguard.core.free_mail import is_free_mail
-from mailguard.message.headers.fields import decode_field
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.phrasebook import topic_finder
 
@@ -19,7 +18,7 @@ FormMail = Literal["", "sign-up", "acknowledgement"]
 _BOOK = Path(__file__).with_suffix(".txt")
 _CUES = ("confirm", "joining", "welcome", "acknowledgement")
 _TOPICS = (*_CUES, "account", "thanks", "money", "takeover", "other-business", "asking")
-_SUBJECT_BYTES, _GLANCED_BYTES, _OPENING_BYTES, _READ_BYTES = 500, 200, 600, 4000
+_GLANCED_BYTES, _OPENING_BYTES, _READ_BYTES = 200, 600, 4000
 _OF_CONVERSATIONS = (b"references", b"list-post", b"user-agent", b"thread-index")
 _OF_ROBOTS = (b"list-unsubscribe", b"auto-submitted", b"precedence", b"feedback-id")
 _ROBOT = r"(?i)reply|news|notif|mailer|wordpress|account|confirm|subscri|^(?:info|hello|team|[ck]onta[ck]t)"
@@ -27,10 +26,9 @@ _ROBOT = r"(?i)reply|news|notif|mailer|wordpress|account|confirm|subscri|^(?:inf
 
 def form_mail(message: ParsedMessage) -> FormMail:
     """Most mail costs one glance at its subject and first words."""
-    named = message.named
-    if b"in-reply-to" in named:
+    if b"in-reply-to" in message.named:
         return ""
-    subject = decode_field(named.get(b"subject", b"")[:_SUBJECT_BYTES])
+    subject = message.subject
     text = message.texts[0][:_READ_BYTES].lstrip() if message.texts else b""
     if not topic_finder(_BOOK, _CUES).Match(b"%b\n%b" % (subject, text[:_GLANCED_BYTES])):
         return ""

@@ -10,6 +10,7 @@ import numpy as np
 from mailguard.core.addresses import canonical_address, original_senders
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import PARSING, RULES, Mail, failure_of
+from mailguard.filter.recipients import results_for
 from mailguard.message.attachments.attachment import Attachment
 from mailguard.message.features.unicode import plain_text
 from mailguard.message.headers.authresults import METHODS, NO_ANSWER
@@ -36,6 +37,8 @@ class Facts:
     size: int = 0
     claimed_authors: list[bytes] = field(default_factory=list)
     """From, if it is not authenticated."""
+    personal: dict[str, "Facts"] = field(default_factory=dict)
+    """The checks' facts for each person who has results of their own."""
 
     def add_checks(self, outcomes: Iterable[tuple[str, str]]) -> None:
         for check, outcome in outcomes:
@@ -101,7 +104,10 @@ def _add_senders(mail: Mail, facts: Facts) -> None:
 
 
 def _add_checks(mail: Mail, facts: Facts) -> None:
-    facts.add_checks([(result.check, result.outcome) for result in mail.all_results()])
+    results = mail.all_results()
+    facts.personal = {result.person: Facts() for result in results if result.person}
+    for person, theirs in (("", facts), *facts.personal.items()):
+        theirs.add_checks([(result.check, result.outcome) for result in results_for(person, results)])
 
 
 def encoded(texts: Iterable[str]) -> list[bytes]:

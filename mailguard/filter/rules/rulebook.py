@@ -52,6 +52,8 @@ class Findings(NamedTuple):
     unknown: int
     claimed: int
     """Those that would be true if From were believed."""
+    personal: dict[str, int]
+    """In place of `true`, for the people who have results of their own."""
 
 
 class Rulebook:
@@ -70,6 +72,7 @@ class Rulebook:
             group = self._group(rule, rule.lets_in)
             self._rules.append((rule, group, (1 << self._count) - (1 << first), group.holds(0, 0)))
         self._searches = {topic: Search(found) for topic, found in self._expressions.items()}
+        self._of_checks = sum(bits for topic, bits in self._topics.items() if topic.startswith(CHECK))
         self._finder = FactFinder(self._topics)
         self._for_client = lru_cache(_REMEMBERED)(self._client_bits)
         self._for_recipient = lru_cache(_REMEMBERED)(self._recipient_bits)
@@ -93,11 +96,8 @@ class Rulebook:
         return self.search(facts)
 
     def search(self, facts: Facts) -> Findings:
-        """All that is the same for every recipient."""
-        true = unknown = claimed = 0
-        for topic, texts in facts.texts.items():
-            if texts and (search := self._searches.get(topic)):
-                true |= search.found_in(texts)
+        """All that does not turn on a recipient's address or score."""
+        true, unknown, claimed = self._found_in(facts), 0, 0
         for topic in facts.incomplete:
             unknown |= self._topics.get(topic, 0)
         if facts.claimed_authors and AUTHOR in self._searches:
@@ -107,7 +107,11 @@ class Rulebook:
         elif self._networks:
             true |= self._for_client(facts.client)
         true |= self._within_limits("size", facts.size)
-        return Findings(true, unknown, claimed)
+        personal = {
+            person: true & ~self._of_checks | self._found_in(theirs)
+            for person, theirs in facts.personal.items()
+        }
+        return Findings(true, unknown, claimed, personal)
 
     def results(self, findings: Findings, recipient: str, score: float | None) -> tuple[CheckResult, ...]:
         """In the rules' order. There is no score while the model is untrained."""
@@ -118,11 +122,20 @@ class Rulebook:
         bits = next(bits for rule, _, bits, _ in self._rules if rule.name == name)
         return self._topics_of(bits & self._completed(findings, recipient, score)[1])
 
+    def _found_in(self, facts: Facts) -> int:
+        true = 0
+        for topic, texts in facts.texts.items():
+            if texts and (search := self._searches.get(topic)):
+                true |= search.found_in(texts)
+        return true
+
     def _topics_of(self, bits: int) -> list[str]:
         return [topic for topic, theirs in self._topics.items() if theirs & bits]
 
     def _completed(self, findings: Findings, recipient: str, score: float | None) -> tuple[int, int, int]:
-        true, unknown, claimed = findings
+        true, unknown, claimed, personal = findings
+        if personal:
+            true = personal.get(self._people.person(recipient), true)
         if not recipient:
             unknown |= self._topics.get("recipient", 0)
         elif "recipient" in self._searches:

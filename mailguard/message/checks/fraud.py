@@ -5,7 +5,6 @@ Honest mail asks all of these. A request is a strong sign only with a sender who
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,9 @@ from mailguard.message.headers.fields import decode_field
 from mailguard.message.headers.kinds import is_forward, is_mailing
 from mailguard.message.headers.senders import addressees, from_mailboxes, reply_address
 from mailguard.message.parsed import ParsedMessage
+from mailguard.message.phrasebook import phrases, topic_finder
 
+_BOOK = Path(__file__).with_suffix(".txt")
 _OPENING_BYTES, _READ_BYTES, _READ_TEXTS = 1000, 8000, 4
 _NEAR_BYTES, _MOST_MENTIONS = 120, 10
 _TRAITS_OF_A_FALSE_BILL = 3
@@ -55,9 +56,8 @@ def check(message: ParsedMessage) -> list[CheckResult]:
     # Of other mail only the opening is read, since all mail pays for that.
     may_hide = is_free or (b"reply-to" in message.named and b"list-post" not in message.named)
     most = _READ_BYTES if may_hide else _OPENING_BYTES
-    subject = decode_field(message.named.get(b"subject", b"")[:500])
-    text = b". ".join([subject, *[text[:most] for text in message.texts[:_READ_TEXTS]]])
-    if not (topics := _topics().Match(text)):
+    text = b". ".join([message.subject, *[text[:most] for text in message.texts[:_READ_TEXTS]]])
+    if not (topics := topic_finder(_BOOK, _TOPICS).Match(text)):
         return []
     found = list(_requests(message, author, text)) if topics != [_AMOUNT] else []
     if is_free and _AMOUNT in topics and (number := _number_on_false_bill(message, text)):
@@ -86,7 +86,9 @@ def _requests(message: ParsedMessage, author: str, text: bytes) -> Iterator[Chec
 
 
 def _tells_of_change(sentence: bytes) -> bool:
-    return _says("change", _phrases("new-paper").sub(b"", sentence)) and not _says("no-change", sentence)
+    return _says("change", phrases(_BOOK, "new-paper").sub(b"", sentence)) and not _says(
+        "no-change", sentence
+    )
 
 
 def _number_on_false_bill(message: ParsedMessage, text: bytes) -> str:
@@ -171,34 +173,8 @@ def _sentences_with(name: str, text: bytes) -> Iterator[bytes]:
 
 
 def _matches(name: str, text: bytes) -> Iterator[Any]:
-    return islice(_phrases(name).finditer(text), _MOST_MENTIONS)
+    return islice(phrases(_BOOK, name).finditer(text), _MOST_MENTIONS)
 
 
 def _says(name: str, text: bytes) -> bool:
-    return _phrases(name).search(text) is not None
-
-
-@cache
-def _topics() -> Any:
-    """Tells in one pass which of `_TOPICS` a text mentions. Most mail needs no more than that."""
-    import re2
-
-    topics = re2.Set.SearchSet()
-    for name in _TOPICS:
-        topics.Add(_expression(name))
-    topics.Compile()
-    return topics
-
-
-@cache
-def _phrases(name: str) -> Any:
-    import re2
-
-    return re2.compile(_expression(name))
-
-
-def _expression(name: str) -> bytes:
-    """For the section of that name in fraud.txt."""
-    section = Path(__file__).with_suffix(".txt").read_text("utf-8").partition(f"\n[{name}]\n")[2]
-    expression = "|".join(section.partition("\n\n")[0].splitlines())
-    return ("(?i)" + expression.replace(" ", r"(?:[\s\xa0]+)").replace("'", r"['\x{2019}]")).encode()
+    return phrases(_BOOK, name).search(text) is not None
