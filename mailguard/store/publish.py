@@ -10,11 +10,14 @@ import msgspec
 
 from mailguard.core.statedir import exclusive_lock, make_private_dir, opened_folder
 from mailguard.scoring.table import Block, WordTable, sum_blocks
+from mailguard.store.campaigns.index import publish_reports
+from mailguard.store.campaigns.reports import Reports
 from mailguard.store.db.database import StoreError
 from mailguard.store.lessons import SHARE_PREFIX, USER_PREFIX
 from mailguard.store.list_entries import ListEntries
 from mailguard.store.snapshot import (
     EMBEDDINGS_SUFFIX,
+    REPORTS_SUFFIX,
     LayerFiles,
     Manifest,
     has_words,
@@ -28,6 +31,7 @@ from mailguard.store.table_files import (
     SEAL_NS,
     MappedTable,
     open_table,
+    read_sealed,
     write_packed,
     write_table,
 )
@@ -53,7 +57,7 @@ def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
         if not store.identity and has_words(state_dir):
             raise store_is_lost(store.location, state_dir)
         old, new = _sound_part(folder, thorough), Manifest(stamp=store.stamp, is_mended=store.is_mended)
-        if old.stamp == new.stamp and old.layers:
+        if old.stamp == new.stamp and (old.layers or old.reports):
             return
 
         def write_layers(names: Iterable[str]) -> None:
@@ -71,6 +75,7 @@ def publish(store: Store, state_dir: Path, thorough: bool = False) -> None:
             from mailguard.store.preferences import Preferences
 
             new.filtering = Preferences(store.database).filtering()
+            new.reports = publish_reports(Reports(store.database), folder, old.reports)
             rows = store.words.layers()
             personal = {name for name in rows if name.startswith((USER_PREFIX, SHARE_PREFIX))}
             write_layers(rows.keys() - personal)
@@ -106,14 +111,17 @@ def store_is_lost(location: str, state_dir: Path) -> StoreError:
 
 def _remove_unused(folder: Path) -> None:
     try:
-        in_use = {file for layer in read_manifest(folder).layers.values() for file in layer.files}
+        manifest = read_manifest(folder)
+        in_use = {
+            file for layer in (*manifest.layers.values(), manifest.reports) if layer for file in layer.files
+        }
     except FileNotFoundError:
         in_use = set()
     except StoreError:
         return
     with opened_folder(folder) as descriptor:
         for name in set(os.listdir(descriptor)) - in_use:
-            if name.endswith((".words", EMBEDDINGS_SUFFIX, ".tmp")):
+            if name.endswith((".words", EMBEDDINGS_SUFFIX, REPORTS_SUFFIX, ".tmp")):
                 os.unlink(name, dir_fd=descriptor)
 
 
@@ -126,7 +134,9 @@ def _sound_part(folder: Path, thorough: bool) -> Manifest:
             for name, layer in manifest.layers.items()
             if all(_is_sound(folder / file, size, thorough) for file, size in layer.files.items())
         }
-        return manifest if len(sound) == len(manifest.layers) else Manifest(layers=sound)
+        reports = manifest.reports.files if manifest.reports else {}
+        has_reports = all(_is_sound(folder / file, size, thorough) for file, size in reports.items())
+        return manifest if has_reports and len(sound) == len(manifest.layers) else Manifest(layers=sound)
     return Manifest()
 
 
@@ -137,6 +147,8 @@ def _is_sound(path: Path, size: int, thorough: bool) -> bool:
             from mailguard.store.recent_embeddings import read_recent
 
             read_recent(path)
+        elif thorough and path.suffix == REPORTS_SUFFIX:
+            read_sealed(path)
         elif thorough:
             open_table(path, thorough=True)
     except (OSError, StoreError):

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from mailguard.store.db.database import StoreError, checksum
 from mailguard.store.embeddings import Embedding, Embeddings
 from mailguard.store.lessons import AGREED, LABELS, SHARE_PREFIX, SITE
 from mailguard.store.snapshot import EMBEDDINGS_SUFFIX, LayerFiles
-from mailguard.store.table_files import CHECKSUM, write_sealed
+from mailguard.store.table_files import read_sealed, write_sealed
 from mailguard.store.words import LayerRow, new_stamp
 
 SITE_LESSONS, PERSON_LESSONS = 4096, 512
@@ -40,11 +39,7 @@ def publish_recent(
 
 def read_recent(path: Path) -> tuple[list[Embedding], list[Embedding]]:
     """The spam and the ham."""
-    data = path.read_bytes()
-    packed = data[CHECKSUM.size :]
-    if CHECKSUM.pack(checksum(packed)) != data[: CHECKSUM.size]:
-        raise StoreError(f"{path}: damaged")
-    return msgspec.msgpack.decode(packed, type=tuple[list[Embedding], list[Embedding]])
+    return msgspec.msgpack.decode(read_sealed(path), type=tuple[list[Embedding], list[Embedding]])
 
 
 def _stamps(embeddings: Embeddings, rows: Mapping[str, LayerRow]) -> dict[tuple[str, str], str]:

@@ -74,6 +74,14 @@ CREATE TABLE preferences (
 # `Trainer.mend` does the work, since it takes a refit.
 _DUE_FOR_MENDING = "INSERT INTO meta SELECT 'unmended', 'yes' WHERE EXISTS (SELECT 1 FROM lessons)"
 
+_FINGERPRINTS = """
+CREATE TABLE fingerprints (
+    digest {blob} PRIMARY KEY, trapped_at BIGINT NOT NULL, fingerprint {blob} NOT NULL, checksum BIGINT NOT NULL
+);
+CREATE INDEX fingerprints_by_trap ON fingerprints (trapped_at, digest);
+CREATE INDEX lessons_by_digest ON lessons (digest)
+"""
+
 MIGRATIONS = [
     statements(_FIRST_TABLES),
     respell_people,
@@ -84,4 +92,5 @@ MIGRATIONS = [
     statements(_PREFERENCES),
     mend_entries,
     statements(_DUE_FOR_MENDING),
+    statements(_FINGERPRINTS),
 ]

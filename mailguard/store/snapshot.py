@@ -19,10 +19,10 @@ from mailguard.scoring.table import Table
 from mailguard.store.db.database import StoreError
 from mailguard.store.table_files import open_table
 
-VERSION = 2
+VERSION = 3
 """Raise it with any new field in the manifest."""
 MANIFEST = "manifest.json"
-EMBEDDINGS_SUFFIX = ".embeddings"
+EMBEDDINGS_SUFFIX, REPORTS_SUFFIX = ".embeddings", ".reports"
 # Each mapped file holds a descriptor.
 _MAX_OPEN_LAYERS = 100
 
@@ -46,6 +46,8 @@ class Manifest(msgspec.Struct):
     """What people have chosen, oldest first."""
     is_mended: bool = False
     """As `Store.is_mended`."""
+    reports: LayerFiles | None = None
+    """The index of reported campaigns."""
     checksum: int = 0
 
 
@@ -87,8 +89,8 @@ class Snapshot:
     """Follows the manifest. If that goes missing, what was last read stays in use."""
 
     def __init__(self, state_dir: Path) -> None:
-        self._folder = snapshot_dir(state_dir)
-        self._manifest_path = str(self._folder / MANIFEST)
+        self.folder = snapshot_dir(state_dir)
+        self._manifest_path = str(self.folder / MANIFEST)
         self._manifest_version: tuple[int, int] | None = None
         self._lock = threading.Lock()
         self._layers: dict[str, tuple[LayerFiles | None, Layer]] = {}
@@ -104,7 +106,7 @@ class Snapshot:
             status = os.stat(self._manifest_path)
             if (version := (status.st_ino, status.st_mtime_ns)) != self._manifest_version:
                 with self._lock:
-                    self.manifest, self._manifest_version = read_manifest(self._folder), version
+                    self.manifest, self._manifest_version = read_manifest(self.folder), version
         except FileNotFoundError:
             pass
 
@@ -137,5 +139,5 @@ class Snapshot:
     def _table(self, file: str) -> Table:
         table = self._tables.get(file)
         if table is None:
-            table = self._tables[file] = open_table(self._folder / file)
+            table = self._tables[file] = open_table(self.folder / file)
         return table

@@ -101,6 +101,13 @@ def write_sealed(path: Path, parts: Sequence[bytes | memoryview]) -> int:
         return file.tell()
 
 
+def read_sealed(path: Path) -> memoryview:
+    data = memoryview(path.read_bytes())
+    if data[: CHECKSUM.size] != CHECKSUM.pack(zlib.crc32(data[CHECKSUM.size :])):
+        raise StoreError(f"{path}: damaged")
+    return data[CHECKSUM.size :]
+
+
 class MappedTable(WordTable):
     """Raises StoreError rather than give counts from a file that has been damaged."""
 

@@ -14,6 +14,7 @@ from mailguard.config import Config
 from mailguard.core.batches import in_batches
 from mailguard.core.faults import log_skipped
 from mailguard.learning.training.method import outranks
+from mailguard.learning.training.reporting import Reporting
 from mailguard.message.evidence import evidence_of
 from mailguard.message.features.passages import Passage, result_passages
 from mailguard.message.features.tokens import Keys, Scan
@@ -68,7 +69,8 @@ class Material:
 class Intake:
     """Would-be lessons, one for each distinct message. Give it `site` to have their spellings noted too."""
 
-    def __init__(self, folder: Path, site: Layer | None) -> None:
+    def __init__(self, folder: Path, site: Layer | None, reporting: Reporting | None = None) -> None:
+        self._reporting = reporting
         self.notes: dict[bytes, Note] = {}
         self.names: dict[bytes, str] = {}
         """By digest, for the log."""
@@ -108,6 +110,9 @@ class Intake:
         for (note, _), example in zip(batch, examples_in(bags, [False] * len(batch)), strict=True):
             self._places[note.digest] = self._file.tell(), len(example.keys)
             self._file.write(example.keys.tobytes() + example.uses.tobytes())
+        if self._reporting:
+            for (note, passages), words in zip(batch, bags.words, strict=True):
+                self._reporting.consider(note, passages, words)
         if self._site:
             self._spell_common_words(self._site, scan, bags.keys)
 

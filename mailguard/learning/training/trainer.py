@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from mailguard.campaigns.fingerprint import Fingerprint
 from mailguard.config import Config
 from mailguard.core.clock import WatchedClock
 from mailguard.core.statedir import make_private_dir
@@ -25,10 +26,12 @@ from mailguard.learning.training.fitting import (
 from mailguard.learning.training.intake import Intake, Material
 from mailguard.learning.training.method import corrects
 from mailguard.learning.training.refitting import due_for_refit
+from mailguard.learning.training.reporting import Reporting, fingerprints_of
 from mailguard.learning.training.retired import RetiredTokens
 from mailguard.learning.training.review import MAX_VOTES, Review
 from mailguard.message.features.passages import Passage
 from mailguard.scoring.layer import Layer
+from mailguard.store.campaigns.reports import Reports
 from mailguard.store.db.database import NoStoreError, StoreError
 from mailguard.store.lessons import AGREED, SENT, SITE, USER_PREFIX, Note, chunks, layer_of
 from mailguard.store.list_entries import ListEntries
@@ -97,6 +100,7 @@ class Trainer:
         self._snapshot = Snapshot(config.state_dir)
         self._personal = PersonalLayers(self._snapshot, config.people, config.store.agreement)
         self._review = Review(config, store)
+        self._reports = Reports(store.database)
 
     def material(self, raw: bytes, name: str = "") -> Material:
         return Material.of(raw, self.config, name)
@@ -130,12 +134,14 @@ class Trainer:
 
         self._catch_up()
         site = self._snapshot.layer(SITE) if layer == SITE else None
-        with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site)) as intake:
+        reporting = Reporting(self.config, self._snapshot)
+        with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site, reporting)) as intake:
             embedder, notes = self._embedder(layer), notes_for(intake)
             intake.take(embedder.passing(notes) if embedder else notes)
             refreshed = self._refresh(intake, layer)
+            fingerprints = reporting.fingerprints()
             with self.changing():
-                outcome = self._learn(intake, layer)
+                outcome = self._learn(intake, layer, fingerprints)
                 if embedder:
                     embedder.save()
                     outcome.embedded = max(len(embedder.waiting) - outcome.new - outcome.corrected, 0)
@@ -214,6 +220,9 @@ class Trainer:
                 else:
                     count_lessons(self.store, name, ids, -1)
                 forgotten.update(found)
+            if layer == SITE:
+                forgotten.update(self._reports.forget_traps(digests))
+            self._reports.prune(int(time.time()))
         if forgotten:
             self.seek_agreement(at_once=True)
         return len(forgotten)
@@ -237,9 +246,18 @@ class Trainer:
                 [entry for entry in entries.all() if self.config.people.person(entry.person) == person]
             )
             Preferences(self.store.database).erase(person, self.config.people)
+            self._reports.prune(int(time.time()))
         self.seek_agreement(at_once=True)
         self.store.database.reclaim_space()
         return erased
+
+    def note_trapped(self, materials: Iterable[Material]) -> None:
+        """Report mail that came to a trap. Unlike a presumed lesson, this changes no word's count."""
+        self._catch_up()
+        messages = [(material.digest, material.passages) for material in materials]
+        if fingerprints := fingerprints_of(messages, self.config, self._snapshot):
+            with self.changing():
+                self._reports.add(fingerprints, int(time.time()), is_trap=True)
 
     def note_sent(self, messages: Sequence[SentMessage]) -> None:
         lessons = sent_lessons(messages)
@@ -319,6 +337,7 @@ class Trainer:
             count_lessons(self.store, SENT, self.store.lessons.past(SENT, horizon), -1)
             layers = [SITE, *self._people()]
             expire_lessons(self.store, layers, limits.max_lessons)
+            self._reports.prune(int(time.time()))
         with self.changing():
             # No file has fewer than 8 bytes for a word, so most stores need no closer look.
             files = [layer.files for layer in self._snapshot.manifest.layers.values()]
@@ -351,7 +370,7 @@ class Trainer:
             yield
         publish_committed(self.store, self.config.state_dir)
 
-    def _learn(self, intake: Intake, layer: str) -> LearnResult:
+    def _learn(self, intake: Intake, layer: str, fingerprints: Mapping[bytes, Fingerprint]) -> LearnResult:
         outcome = LearnResult(known=intake.repeats, contradictions=intake.contradictions)
         self._gather_corrected(layer, intake.notes)
         known = self.find(layer, list(intake.notes))
@@ -371,8 +390,14 @@ class Trainer:
                 removed.append(number)
                 added.append(note)
         self.store.lessons.save_notes(confirmed)
-        if not added:
-            return outcome
+        if added:
+            self._add(intake, layer, added, removed)
+        taught = [*added, *(note for _, note in confirmed)]
+        if reported := {note.digest: made for note in taught if (made := fingerprints.get(note.digest))}:
+            self._reports.add(reported, int(time.time()))
+        return outcome
+
+    def _add(self, intake: Intake, layer: str, added: list[Note], removed: list[int]) -> None:
         if self._is_bulk(layer, len(added)):
             self.store.lessons.remove(removed)
             for notes in chunks(added):
@@ -382,7 +407,6 @@ class Trainer:
             after = amend(self.store, layer, self._model(layer), removed, list(intake.lessons(added)))
         if layer == SITE:
             self.store.spellings.add(*intake.new_spellings(after))
-        return outcome
 
     def _gather_corrected(self, layer: str, notes: Mapping[bytes, Note]) -> None:
         """Move here the lessons that these notes correct, from the person's other addresses."""

@@ -23,6 +23,8 @@ RESULT_PREFIX = b"auth-"
 """Of the places that hold what a check found. These give no tokens, and no header can pose as one."""
 PRESUMED = RESULT_PREFIX + b"presumed"
 """The place that marks a presumed lesson, so that the snapshot can count those. No message has it."""
+FILE_HASHES = RESULT_PREFIX + b"files"
+"""The place by which copies of a campaign are known to carry the same files."""
 
 # Mail in a mailbox has these and mail at the door does not: learning them looks accurate and is useless.
 _DELIVERY_FIELDS = (

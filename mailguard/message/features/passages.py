@@ -2,16 +2,25 @@
 
 import contextlib
 import re
+import zlib
 from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes
 
 from mailguard.message.attachments.reading import read_files
 from mailguard.message.features.excerpts import PART_BYTES, excerpt
-from mailguard.message.features.headers import BODY, OWN_PLACES, RESULT_PREFIX, Passage, header_passages
+from mailguard.message.features.headers import (
+    BODY,
+    FILE_HASHES,
+    OWN_PLACES,
+    RESULT_PREFIX,
+    Passage,
+    header_passages,
+)
 from mailguard.message.features.unicode import plain_text
 from mailguard.message.headers.authresults import NO_ANSWER, AuthResult
 from mailguard.message.html.page import without_entities
 from mailguard.message.mime.charsets import to_utf8
+from mailguard.message.mime.content import File
 from mailguard.message.parsed import ParsedMessage
 from mailguard.message.redirects import GATEWAY, is_gateway, may_be_wrapped, unwrapped
 
@@ -24,6 +33,7 @@ _LEAST_SHARE = 40
 _HIDDEN_BYTES = 1024
 _SAMPLED_WORDS = 8
 _LEAST_TRACKED_BYTES = 200
+_HASHED_FILES, _HASHED_BYTES = 8, 2048
 
 _URL = re.compile(rb"://([^\s<>\"']{1,200})")
 _THROUGH_GATEWAY = rb"://(%b[^\s<>\"']{0,2000})" % GATEWAY
@@ -64,6 +74,8 @@ def passages_of(message: ParsedMessage) -> list[Passage]:
         passages.append((b"url", _link_text(links)))
     if pages or content.part_types or content.file_names or content.oddities:
         passages += _extras(message)
+    if content.files:
+        passages.append((FILE_HASHES, b" ".join(sorted(map(_file_hash, content.files[:_HASHED_FILES])))))
     return passages or [(BODY, b"")]
 
 
@@ -88,6 +100,13 @@ def _extras(message: ParsedMessage) -> list[Passage]:
         (b"hidden", hidden + content.margins),
     )
     return [(place, plain_text(_joined(texts))) for place, texts in extras if texts]
+
+
+def _file_hash(file: File) -> bytes:
+    """Of its two ends, without the line ends that servers and mailboxes change."""
+    start = file.source[file.start : min(file.start + 2 * _HASHED_BYTES, file.end)].translate(None, b"\r\n")
+    end = file.source[max(file.end - 2 * _HASHED_BYTES, file.start) : file.end].translate(None, b"\r\n")
+    return b"%08x" % zlib.crc32(start[:_HASHED_BYTES] + end[-_HASHED_BYTES:])
 
 
 def _is_decoy(unshown: bytes, texts: list[bytes]) -> bool:

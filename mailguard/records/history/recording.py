@@ -40,12 +40,16 @@ class HistoryRecord(Struct):
     seen_at: float = field(default_factory=lambda: time.time())
     grounds: str = ""
     """What the decisions rested on, the checks' results included. `filter/grounds.py` packs it."""
+    sketch: bytes = b""
+    sender_key: int = 0
+    """These two are for campaigns, and only of incoming mail that was scored."""
 
 
 class Rows(NamedTuple):
     verdict: Row
     fates: list[Row]
     text: Row | None
+    sketch: Row | None
     memory_bytes: int
     """Roughly how much they hold while they wait to be written."""
 
@@ -73,6 +77,7 @@ def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
     )
     status, reply = record.outcome.status, printable(record.outcome.reply)
     size = 2 * len(search) + len(reply) + len(record.grounds) + len(excerpt.kept) + len(excerpt.weights)
+    size += len(record.sketch)
     size = int(size * _OVERHEAD_SHARE) + _OVERHEAD_BYTES + len(fates) * (_FATE_BYTES + len(reply))
     arrival = envelope.id, milliseconds(record.seen_at), host, envelope.via, envelope.client
     headers = sender, "\n".join(recipients), author, subject
@@ -82,7 +87,8 @@ def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
     digests = (excerpt.digest, "") if excerpt.weights else (b"", excerpt.digest.hex())
     verdict = (*arrival, *headers, *fate, login, record.grounds, *digests, search, size)
     text = (envelope.id, excerpt.kept, excerpt.weights, FEATURES) if excerpt.kept else None
-    return Rows(verdict, fates, text, size + _ROW_MEMORY_BYTES * (1 + len(fates)))
+    sketch = (envelope.id, record.sender_key, record.sketch) if record.sketch or record.sender_key else None
+    return Rows(verdict, fates, text, sketch, size + _ROW_MEMORY_BYTES * (1 + len(fates)))
 
 
 def _fates(record: HistoryRecord, shown: list[str]) -> list[Row]:
@@ -122,4 +128,5 @@ def _add(config: Config, batch: Sequence[Rows]) -> None:
             verdicts=[rows.verdict for rows in batch],
             fates=[fate for rows in batch for fate in rows.fates],
             verdict_texts=[rows.text for rows in batch if rows.text],
+            sketches=[rows.sketch for rows in batch if rows.sketch],
         )

@@ -43,16 +43,20 @@ UPDATE verdicts SET unscored_digest = '' WHERE unscored_digest != '';
 ALTER TABLE verdict_texts RENAME COLUMN passages TO kept
 """
 
+_SKETCHES = "CREATE TABLE sketches (id TEXT PRIMARY KEY, sender_key BIGINT NOT NULL, sketch {blob} NOT NULL)"
+
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
     "action, status, reply, would, other_verdict, login, grounds, digest, unscored_digest, search, size",
     "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would",
     "verdict_texts": "id, kept, weights, features",
+    "sketches": "id, sender_key, sketch",
 }
 """What a copy of the history is made of, with each table's key first."""
 TABLES_OF_VERSION_5 = {
     name: columns.replace("grounds", "checks").replace("unscored_digest", "''").replace("kept", "passages")
     for name, columns in TABLES.items()
+    if name != "sketches"
 }
 """The same, to be read from a file that is too damaged for the next step."""
 
@@ -86,4 +90,5 @@ MIGRATIONS = [
     statements(_FEATURES),
     statements(_LOGINS),
     statements(_GROUNDS),
+    statements(_SKETCHES),
 ]

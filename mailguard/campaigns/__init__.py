@@ -1,0 +1,1 @@
+"""What makes two messages copies of one campaign. No I/O."""

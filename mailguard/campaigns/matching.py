@@ -1,0 +1,100 @@
+"""Whether a message is a copy of one that was reported.
+
+Padded copies share only a part of their text, and so do strangers with one footer or template. They differ
+in which part: copies share what made the reported message spam, and strangers share the rest of it.
+"""
+
+import re
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mailguard.campaigns.fingerprint import LEAST_WORDS, PHRASE_WORDS, WEIGHT_UNIT, Fingerprint, as_sketch
+
+Mask = NDArray[np.bool_]
+
+# A name, a sum or a date is shorter than this.
+_PASSAGE = re.compile(rb"\x00{7,}")
+_LEAST_PART_WORDS = 25
+_PLAIN_SPAM = 0.15
+_MARGIN = 0.1
+_COVER = np.ones(PHRASE_WORDS, bool)
+
+
+class Likeness(IntEnum):
+    NONE = 0
+    PART = 1
+    """They share the text that matters, and one of them has more."""
+    TWIN = 2
+    """They differ only in details."""
+
+
+def likeness(reported: Fingerprint, message: Fingerprint) -> Likeness:
+    if reported.is_short or message.is_short:
+        return Likeness.TWIN if _are_short_twins(reported, message) else Likeness.NONE
+    if _is_imitated(reported, message):
+        return Likeness.NONE
+    shared, missing = _compared(reported, message)
+    if (count := int(shared.sum())) < LEAST_WORDS or 2 * count < reported.words - missing.sum():
+        return Likeness.NONE
+    weights = _weights(reported)
+    weight = weights[shared].mean()
+    if weight < _PLAIN_SPAM and _lacks_payload(reported, message) and 4 * missing.sum() < count:
+        return Likeness.NONE
+    if not missing.any():
+        if not _compared(message, reported)[1].any():
+            return Likeness.TWIN
+        is_copy = weight >= _PLAIN_SPAM or count >= _LEAST_PART_WORDS
+    else:
+        lacked = weights[missing]
+        is_most = weight >= _PLAIN_SPAM and weights[shared].sum() > lacked.sum()
+        is_copy = count >= _LEAST_PART_WORDS and (is_most or weight > max(lacked.mean() + _MARGIN, -_MARGIN))
+    return Likeness.PART if is_copy else Likeness.NONE
+
+
+def shares_plain_spam(reported: Fingerprint, message: Fingerprint) -> bool:
+    """Of a copy: whether the words that they share speak for spam by themselves."""
+    return not reported.is_short and _weights(reported)[_compared(reported, message)[0]].mean() >= _PLAIN_SPAM
+
+
+def _weights(reported: Fingerprint) -> NDArray[np.float64]:
+    return np.frombuffer(reported.weights, np.int8) / WEIGHT_UNIT
+
+
+def _compared(first: Fingerprint, second: Fingerprint) -> tuple[Mask, Mask]:
+    """Of the first's words, those in phrases that the second has too, and those in passages that it lacks."""
+    phrases, others = as_sketch(first.phrases), np.sort(as_sketch(second.phrases))
+    shared = np.convolve(others.take(others.searchsorted(phrases), mode="clip") == phrases, _COVER)
+    missing = np.zeros(len(shared), bool)
+    for passage in _PASSAGE.finditer(shared.tobytes()):
+        missing[passage.start() : passage.end()] = True
+    return shared, missing
+
+
+def _are_short_twins(reported: Fingerprint, message: Fingerprint) -> bool:
+    return (
+        reported.is_short
+        and message.is_short
+        and bool(reported.files or reported.hosts)
+        and (reported.files, reported.hosts, reported.layout)
+        == (message.files, message.hosts, message.layout)
+        and 2 * len(reported.vocabulary & message.vocabulary) >= len(reported.vocabulary | message.vocabulary)
+    )
+
+
+def _lacks_payload(reported: Fingerprint, message: Fingerprint) -> bool:
+    """Whether the report has a link or a file, and the message has nothing in its place."""
+    return reported.hosts > message.hosts or reported.files > message.files
+
+
+def _is_imitated(reported: Fingerprint, message: Fingerprint) -> bool:
+    """Whether the message is the real thing, and the report a copy of it with a phisher's link put in."""
+    if not reported.hosts - message.hosts:
+        return False
+    if message.domain in message.hosts and (
+        message.domain not in reported.hosts or message.hosts < reported.hosts
+    ):
+        return True
+    is_named = message.domain == reported.domain or message.domain in reported.hosts
+    return bool(message.sender) and not reported.sender and bool(message.domain) and is_named

@@ -1,0 +1,49 @@
+"""Whether a message is a copy of one that was reported. It runs after scoring, whose keys it reuses."""
+
+import time
+
+from mailguard.campaigns.sketch import sketch_of
+from mailguard.core.verdict import CAMPAIGN, CheckResult, RuleCode
+from mailguard.filter.checks.author import authenticated_author
+from mailguard.filter.checks.check import Mail, Results, Site
+from mailguard.filter.checks.origin import origin_of
+from mailguard.message.features.passages import Passage
+from mailguard.message.features.tokens import Keys
+from mailguard.store.campaigns.index import follow_reports
+from mailguard.store.campaigns.judging import Acquaintance, find_reports, speaks_for_sender, with_payload
+from mailguard.store.campaigns.regulars import RegularsFile, sender_key
+
+
+class CampaignCheck:
+    def __init__(self, site: Site) -> None:
+        self._config, self._index = site.config, follow_reports(site.snapshot)
+        self._regulars = RegularsFile(site.config.state_dir)
+
+    def run(self, mail: Mail, passages: list[Passage], words: Keys) -> Results:
+        # A user who passes a spam on for advice must not be taken for its sender.
+        if mail.envelope.login or mail.envelope.leaves:
+            return ()
+        sketch = mail.sketch = with_payload(sketch_of(words), passages)
+        if not (index := self._index()) or not (candidates := index.candidates(sketch, now := time.time())):
+            return ()
+        if not (
+            finding := find_reports(index, candidates, passages, self._acquaintance(mail, passages, now))
+        ):
+            return ()
+        match finding.standing:
+            case "spam":
+                return [CheckResult(CAMPAIGN, "spam", None, "condemn", RuleCode.CAMPAIGN)]
+            case "marked":
+                outcome = "trapped" if all(report.is_trap for report in finding.against) else "reported"
+                return [CheckResult(CAMPAIGN, outcome, None, "mark", RuleCode.CAMPAIGN)]
+            case standing:
+                return [CheckResult(CAMPAIGN, "ended" if standing == "ham" else "spared")]
+
+    def _acquaintance(self, mail: Mail, passages: list[Passage], now: float) -> Acquaintance:
+        key = sender_key(passages, origin_of(mail, self._config).ip)
+        if any(map(speaks_for_sender, mail.all_results())):
+            return "established"
+        if not self._config.history.enabled and authenticated_author(mail):
+            # Nothing can tell such a sender from one who has written for years.
+            return "established"
+        return self._regulars.current().acquaintance(key, now)
