@@ -271,6 +271,13 @@ OUTCOMES: Outcomes = {
         "limit": "A limit was reached inside {0}.",
         "unreadable": "Not all of {0} could be read.",
     },
+    "campaign": {
+        "reported": "It is a copy of mail that one user reported as spam.",
+        "trapped": "It is a copy of mail that came to a trap.",
+        "spam": "It is a copy of mail that an administrator, or more than one user, taught as spam.",
+        "spared": "It is like mail that was reported as spam, but that does not count against its sender.",
+        "ended": "It is a copy of mail that was reported as spam, but a copy was also taught as ham.",
+    },
     "meaning": {
         **dict.fromkeys(("spam", "ham"), "The nearest spam lessons: {0}. The nearest ham: {1}."),
         "personal": "It was compared with its recipients' own lessons.",
@@ -464,6 +471,7 @@ DECISIONS = {
     "backscatter": "It is a bounce of mail that was never sent from here.",
     "padded-from": "Its From header is padded so that it cannot be checked.",
     "deception": "It shows signs of deception. Only the administrator's allow list or rules excuse those.",
+    "campaign": "It is a copy of mail that was reported as spam.",
     "subscription-bomb": "It is part of a flood of sign-ups from new domains, so it is marked while that "
     "lasts.",
     "report": "It is a user's report, which is passed on whatever it holds.",

@@ -49,6 +49,7 @@ class RuleCode(StrEnum):
     PADDED_FROM = "padded-from"
     BACKSCATTER = "backscatter"
     DECEPTION = "deception"
+    CAMPAIGN = "campaign"
     SUBSCRIPTION_BOMB = "subscription-bomb"
     BAD_SENDER = "bad-sender"
     GREYLIST = "greylist"
@@ -78,6 +79,7 @@ Effect = Literal[
     "suspect",  # The message is spam, and is refused only if other evidence agrees.
     "exempt",  # The `suspect` results that have the same rule are set aside.
     "sign",  # A sign of deception. `core/signs.py` says when signs make the message spam.
+    "condemn",  # The message is spam unless its sender is known, and may be held but not refused for this.
     "mark",  # The message is spam unless its sender is known, and is not held or refused for this.
     "lean",  # The score moves, as far as `decide()` has it for that rule.
     "no-reject",  # The message is not refused for its score, whatever its verdict.

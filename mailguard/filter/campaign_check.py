@@ -3,9 +3,9 @@
 import time
 
 from mailguard.campaigns.sketch import sketch_of
-from mailguard.core.verdict import CAMPAIGN, CheckResult, RuleCode
+from mailguard.core.verdict import CheckResult, RuleCode
 from mailguard.filter.checks.author import authenticated_author
-from mailguard.filter.checks.check import Mail, Results, Site
+from mailguard.filter.checks.check import CAMPAIGN, Mail, Results, Site
 from mailguard.filter.checks.origin import origin_of
 from mailguard.message.features.passages import Passage
 from mailguard.message.features.tokens import Keys
@@ -23,12 +23,12 @@ class CampaignCheck:
         # A user who passes a spam on for advice must not be taken for its sender.
         if mail.envelope.login or mail.envelope.leaves:
             return ()
-        sketch = mail.sketch = with_payload(sketch_of(words), passages)
+        sketch = with_payload(sketch_of(words), passages)
+        mail.sketch = sketch.astype("<u4", copy=False).tobytes()
+        mail.sender_key = sender_key(passages, origin_of(mail, self._config).ip)
         if not (index := self._index()) or not (candidates := index.candidates(sketch, now := time.time())):
             return ()
-        if not (
-            finding := find_reports(index, candidates, passages, self._acquaintance(mail, passages, now))
-        ):
+        if not (finding := find_reports(index, candidates, passages, self._acquaintance(mail, now))):
             return ()
         match finding.standing:
             case "spam":
@@ -39,11 +39,10 @@ class CampaignCheck:
             case standing:
                 return [CheckResult(CAMPAIGN, "ended" if standing == "ham" else "spared")]
 
-    def _acquaintance(self, mail: Mail, passages: list[Passage], now: float) -> Acquaintance:
-        key = sender_key(passages, origin_of(mail, self._config).ip)
+    def _acquaintance(self, mail: Mail, now: float) -> Acquaintance:
         if any(map(speaks_for_sender, mail.all_results())):
             return "established"
         if not self._config.history.enabled and authenticated_author(mail):
             # Nothing can tell such a sender from one who has written for years.
             return "established"
-        return self._regulars.current().acquaintance(key, now)
+        return self._regulars.current().acquaintance(mail.sender_key, now)

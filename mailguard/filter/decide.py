@@ -48,7 +48,12 @@ _NEVER_REFUSED = *_TRUSTED, RuleCode.BAD_SENDER, RuleCode.BAD_DOMAIN, RuleCode.D
 _PROTECTIONS = RuleCode.OWN_DOMAIN, RuleCode.PROTECTED_NAME
 _OUTRIGHT: tuple[Effect, ...] = "bounce", "deny", "allow", "suspect"
 _LISTINGS = RuleCode.LISTED_CLIENT, RuleCode.LISTED_DOMAIN
-_NOT_LEANED_BY_RULES = RuleCode.SUBSCRIPTION_BOMB, RuleCode.BAD_SENDER, RuleCode.SCORING_ERROR
+_NOT_LEANED_BY_RULES = (
+    RuleCode.CAMPAIGN,
+    RuleCode.SUBSCRIPTION_BOMB,
+    RuleCode.BAD_SENDER,
+    RuleCode.SCORING_ERROR,
+)
 
 
 class _Case(Struct):
@@ -211,11 +216,17 @@ def _by_signs(case: _Case) -> _Judgement | None:
 
 def _marked(so_far: _Judgement, case: _Case) -> _Judgement:
     """A mark spares known senders, and changes nothing for mail that is held or refused anyway."""
-    if not (rule := case.first("mark")) or case.has("lean", *_LEANS_TO_HAM):
+    if not (rule := case.first("condemn") or case.first("mark")) or case.has("lean", *_LEANS_TO_HAM):
         return so_far
     verdict, action = _fate(so_far, case)
+    if "condemn" in case.asked:
+        condemned = _scored(_sure_spam(rule, SPAM_POINTS), case, may_reject=False)
+        is_harsher = verdict != "spam" or (action, _fate(condemned, case)[1]) == ("deliver", "quarantine")
+        return condemned if is_harsher else so_far
     if verdict != "spam":
         return _Judgement(by_score(case.settings.spam_above, rule, "", case.settings))
+    if rule == RuleCode.CAMPAIGN:
+        return so_far
     return _Judgement(so_far.decision._replace(rule=rule)) if action == "deliver" else so_far
 
 

@@ -14,9 +14,11 @@ from mailguard.core.batches import in_batches
 from mailguard.core.errors import MailguardError
 from mailguard.core.faults import together_or_alone
 from mailguard.core.verdict import CheckResult
+from mailguard.filter.campaign_check import CampaignCheck
 from mailguard.filter.checks import LOCAL_CHECKS
 from mailguard.filter.checks.check import (
     ATTACHMENTS,
+    CAMPAIGN,
     CATEGORY,
     MEANING,
     PARSING,
@@ -78,6 +80,7 @@ class Engine:
         self._snapshot = Snapshot(config.state_dir)
         self.site = Site(config, self._snapshot)
         self._checks = Checks(LOCAL_CHECKS, self.site)
+        self._campaigns = CampaignCheck(self.site)
         self.model = Model(self._snapshot, config)
         self.second_opinion = _second_opinion(config, self._snapshot)
         self.policies = Policies(config)
@@ -197,10 +200,15 @@ class Engine:
                 raise
             judgings[0].note_failure(CATEGORY, error)
             categories = [""]
-        for judging, span, opinion, category in zip(
-            judgings, bags.spans(), opinions, categories, strict=True
+        for judging, span, opinion, category, words in zip(
+            judgings, bags.spans(), opinions, categories, bags.words, strict=True
         ):
             judging.scored = _Scored(scan, bags, span, opinion, category)
+            try:
+                if results := self._campaigns.run(judging.mail, judging.passages, words):
+                    judging.mail.results[CAMPAIGN] = results
+            except Exception as error:
+                judging.note_failure(CAMPAIGN, error)
         return judgings
 
 

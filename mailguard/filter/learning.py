@@ -13,17 +13,18 @@ from mailguard.core.faults import skipping_on_fault
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import CheckResult, Label
 from mailguard.filter.checks import report, self_taught
-from mailguard.filter.checks.check import Mail, Site
+from mailguard.filter.checks.check import CAMPAIGN, Mail, Site
 from mailguard.filter.counters import Counters
 from mailguard.filter.engine import FilterResult
 from mailguard.filter.presuming import presumption_of, teacher_of
 from mailguard.learning.mailboxes import Message
 from mailguard.learning.training.autolearn.learner import AutoLearner, Presumption
+from mailguard.learning.training.intake import Material
 from mailguard.learning.training.messages import Unwrapping
 from mailguard.learning.training.trainer import Teaching, Trainer, open_trainer
 from mailguard.message.mime.attached import attached_messages
 from mailguard.store.lessons import SITE, layer_of
-from mailguard.store.presumed import CORRESPONDENT
+from mailguard.store.presumed import CORRESPONDENT, TRAP
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,9 @@ class Learning:
         self._presumptions: Backlog[Presumption | None] = Backlog(
             "automatic learning", self._learn_presumptions, count_lost, 1
         )
+        self._trapped: Backlog[Material] = Backlog(
+            "reporting what came to traps", self._report_trapped, count_lost, _WAITING_OF_A_CLASS
+        )
         self._waiting: Counter[str] = Counter()
         self._last_upkeep: tuple[object, object] = None, None
         self._next_upkeep = 0.0
@@ -65,6 +69,7 @@ class Learning:
     def close(self) -> None:
         self._closing.set()
         self._reports.close(_FLUSH_SECONDS)
+        self._trapped.close(_FLUSH_SECONDS)
         self._presumptions.close(_FLUSH_SECONDS)
 
     def consider(self, mail: Mail, result: FilterResult) -> None:
@@ -89,7 +94,14 @@ class Learning:
 
     def _presume(self, mail: Mail, result: FilterResult) -> None:
         config = self.site.config
-        if not config.learning.self_start or not (teacher := teacher_of(mail, config)):
+        if not (config.learning.self_start or config.learning.traps) or not (
+            teacher := teacher_of(mail, config)
+        ):
+            return
+        if teacher == TRAP and CAMPAIGN not in mail.results and self._waiting[TRAP] < _WAITING_OF_A_CLASS:
+            self._waiting[TRAP] += 1
+            self._trapped.add(Material(mail.message.digest, result.passages), 0)
+        if not config.learning.self_start:
             return
         label = "ham" if teacher == CORRESPONDENT else "spam"
         if label == "ham" and any(
@@ -119,7 +131,7 @@ class Learning:
             self._presumptions.add(None, 0)
 
     def _learn_presumptions(self, batch: list[Presumption | None]) -> None:
-        self._waiting = Counter()
+        self._waiting = Counter({TRAP: self._waiting[TRAP]})
         started = time.thread_time()
         try:
             with self._open_trainer() as trainer:
@@ -127,6 +139,15 @@ class Learning:
             counts = Counter((lesson.label, lesson.teacher) for lesson in learned)
             for (label, teacher), count in counts.items():
                 log.info("presumed %d %s (%s)", count, label, teacher)
+        finally:
+            self._closing.wait(_REST_PER_WORK * (time.thread_time() - started))
+
+    def _report_trapped(self, batch: list[Material]) -> None:
+        self._waiting[TRAP] = 0
+        started = time.thread_time()
+        try:
+            with self._open_trainer() as trainer:
+                trainer.note_trapped(batch)
         finally:
             self._closing.wait(_REST_PER_WORK * (time.thread_time() - started))
 

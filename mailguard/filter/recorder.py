@@ -138,6 +138,7 @@ class Recorder:
                 record.excerpt = excerpt or Excerpt.of_unscored(header_of(mail.raw[:MAX_HEADER_BYTES]))
                 if result:
                     record.by_recipient, record.checks = result.by_recipient, result.checks
+                    record.sketch, record.sender_key = mail.sketch, mail.sender_key
                     record.grounds, result.for_history = pack_grounds(record.envelope, result), None
                 rows = rows_for(record, self.host, self.config.people)
                 self._history.add(rows, rows.memory_bytes)

@@ -29,6 +29,8 @@ def record_of(mail, result, outcomes=(DELIVERED,)):
         result.checks,
         excerpt,
         grounds=grounds,
+        sketch=mail.sketch,
+        sender_key=mail.sender_key,
     )
 
 

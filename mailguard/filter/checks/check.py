@@ -37,9 +37,9 @@ log = logging.getLogger(__name__)
 
 Results = Sequence[CheckResult]
 
-STEPS = "parsing", "attachments", "rules", "score", "category", "meaning"
+STEPS = "parsing", "attachments", "rules", "score", "category", "campaign", "meaning"
 """The other steps of judging. One that fails leaves an `error` under its name, as a check does."""
-PARSING, ATTACHMENTS, RULES, SCORE, CATEGORY, MEANING = STEPS
+PARSING, ATTACHMENTS, RULES, SCORE, CATEGORY, CAMPAIGN, MEANING = STEPS
 
 
 class Stage(IntEnum):
@@ -79,6 +79,9 @@ class Mail(Struct):
     """Whether `raw` is only the start of the message."""
     meaning: dict[str, float] | None = None
     """Once the second opinion has been asked for, its log-odds for each layer that got one."""
+    sketch: bytes = b""
+    sender_key: int = 0
+    """These two are set once incoming mail is scored. The history finds its copies and sender by them."""
     _attachments: "list[Attachment] | None" = None
     _header: Header | None = None
 

@@ -14,6 +14,7 @@ from mailguard.console.reporting.weekly import send_reports
 from mailguard.filter.throttle_upkeep import maintain_throttle
 from mailguard.learning.following.job import follow_sources
 from mailguard.learning.training.jobs import review_lessons
+from mailguard.records.history.regulars import follow_regulars
 from mailguard.records.quarantine.sender_notices import tell_senders
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.expiry import expire_mail, share_held_mail
@@ -25,6 +26,7 @@ Job = Callable[[Config, threading.Event], None]
 JOBS: tuple[Job, ...] = (
     follow_store,
     follow_sources,
+    follow_regulars,
     review_lessons,
     expire_mail,
     share_held_mail,

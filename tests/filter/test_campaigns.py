@@ -1,0 +1,289 @@
+"""One report reaches the other copies of a campaign, and no good mail."""
+
+import base64
+import time
+
+import pytest
+
+from mailguard.cli.backup.restoring import restore
+from mailguard.cli.backup.writing import back_up
+from mailguard.core.verdict import CheckResult
+from mailguard.filter.checks.check import Mail
+from mailguard.learning.training.intake import Material
+from mailguard.learning.training.trainer import Teaching, open_trainer
+from mailguard.records.history import recording
+from mailguard.records.history.campaigns import campaign_of, campaigns, reported_campaigns
+from mailguard.records.history.database import open_history
+from mailguard.records.history.regulars import count_regulars
+from mailguard.store.campaigns import reports
+from mailguard.store.store import open_store
+from tests.support.campaigns import BLAND, NEWS, OFFER, RESET, copy, letter, pitch, prose
+from tests.support.command import json_lines, mailguard
+from tests.support.daemon import Daemon
+from tests.support.envelopes import envelope_of
+from tests.support.mail import sample
+from tests.support.network import wait_until
+from tests.support.site import Site, record_of
+from tests.support.smtp import Client, send
+
+ANN, BOB, READER = "ann@example.test", "bob@example.test", "reader@example.test"
+HOME, ELSEWHERE = "192.0.2.1", "198.51.100.1"
+DISCLAIMER = (
+    "This message and any attachments are confidential and are intended solely for the use of the addressee. "
+    "If you have received this message in error, please notify the sender and delete it. Any disclosure, "
+    "copying or distribution is prohibited, and the company accepts no liability for any damage or loss."
+)
+FOOTER = (
+    "_______________________________________________\nGardeners mailing list, which is run by the allotment "
+    "society for all of its members and friends\nhttps://lists.example/listinfo/gardeners"
+)
+TEMPLATE = (
+    "A new comment was added to a ticket that you are watching in the project tracker.\n\n{}\n\nYou can view "
+    "the ticket, change its status or assign it to another member of the team from the list of issues."
+)
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+def judged(site, raw, signed_by="", client=ELSEWHERE):
+    results = {"dmarc": [CheckResult("aligned", "pass", domain=signed_by)]} if signed_by else {}
+    mail = Mail(envelope_of("smtp", recipients=[READER], client=client), raw, results=results)
+    return mail, site.engine.judge(mail)
+
+
+def outcome(site, raw, **details):
+    return next(
+        (found.outcome for found in judged(site, raw, **details)[1].checks if found.check == "campaign"), ""
+    )
+
+
+def counts(site, raw, **details):
+    return outcome(site, raw, **details) in ("reported", "trapped", "spam")
+
+
+def material(site, raw, **details):
+    mail, result = judged(site, raw, **details)
+    return Material(mail.message.digest, result.passages)
+
+
+def report(site, raw, user=ANN, **details):
+    """As from the history, which knows who really sent it."""
+    with open_trainer(site.config) as trainer:
+        trainer.learn([Teaching(material(site, raw, **details), "spam")], user and f"user:{user}")
+
+
+def trap(site, raw, **details):
+    with open_trainer(site.config) as trainer:
+        trainer.note_trapped([material(site, raw, **details)])
+
+
+def stored(site):
+    with open_store(site.config) as store:
+        return [row[0] for row in store.database.query("SELECT fingerprint FROM fingerprints")]
+
+
+@pytest.mark.parametrize("sentences", [OFFER], ids=["offer"])
+@pytest.mark.parametrize("padded", ["", "reported", "later", "reported later"])
+def test_copies_are_found_whatever_changes(site, sentences, padded):
+    def made(number, is_padded):
+        before, after = (prose(number), prose(-number)) if is_padded else ("", "")
+        return copy(number, sentences, before * (number % 3 != 1), after * (number % 3 != 2))
+
+    site.teach(("spam", made(3, "reported" in padded)), user=ANN)
+    assert [outcome(site, made(number, "later" in padded)) for number in range(4, 24)] == ["reported"] * 20
+    assert not outcome(site, letter(prose(3)))
+
+
+@pytest.mark.parametrize(
+    ("reported", "good"),
+    [
+        (f"{pitch(1)}\n\n{DISCLAIMER}", f"{NEWS}\n\n{DISCLAIMER}"),
+        (f"Are you there?\n\n{DISCLAIMER}", f"See you soon.\n\n{DISCLAIMER}"),
+        (f"Cheap pills\n{FOOTER}", f"Thank you\n{FOOTER}"),
+        (f"{pitch(1)}\n{FOOTER}", f"{NEWS}\n{FOOTER}"),
+        (TEMPLATE.format(OFFER[0]), TEMPLATE.format(NEWS[:90])),
+        (pitch(1), "Is this real?\n\n> " + pitch(1).replace("\n", "\n> ")),
+        (pitch(1), f"Is this real?\n\n---------- Forwarded message ---------\n{pitch(1)}"),
+        (pitch(1), f"Is this real?\n\nFrom: A Stranger\nSent: Monday\nTo: me\n\n{pitch(1)}"),
+        (pitch(1), f"Do not fall for it.\n\nOn Monday, a stranger wrote:\n\n{pitch(1)}"),
+        (f"{pitch(1)}\n\n{NEWS}", NEWS),
+        (f"{NEWS}\n\nhttps://offers.example/", NEWS),
+        ("Please call me today.", "Please call me today."),
+    ],
+    ids=range(12),
+)
+def test_shared_text_does_not_join_unrelated_mail(site, reported, good):
+    site.teach(("spam", letter(reported, "a@spam.example")))
+    assert not outcome(site, letter(good))
+
+
+def test_a_short_text_is_known_by_its_file_or_link(site):
+    def with_file(content, author):
+        body = (
+            "--b\n\nSee the file.\n--b\nContent-Type: application/octet-stream; name=a.bin\n"
+            f"Content-Transfer-Encoding: base64\n\n{base64.encodebytes(content * 3000).decode()}--b--"
+        )
+        return letter(body, author, headers="Content-Type: multipart/mixed; boundary=b\n")
+
+    site.teach(("spam", with_file(b"one", "a@a.example").replace(b"\r\n", b"\n")))
+    site.teach(("spam", letter("Look https://offers.example/win?to=1")))
+    assert counts(site, with_file(b"one", "b@b.example"))
+    assert not counts(site, with_file(b"two", "b@b.example"))
+    assert counts(site, letter("Look https://offers.example/win?to=2"))
+    assert not counts(site, letter("Look https://offers.example/about"))
+
+
+@pytest.mark.parametrize("user", [ANN, ""])
+@pytest.mark.parametrize("author", ["help@bank.example", "help@bank-alerts.example"])
+def test_a_phishing_copy_does_not_junk_the_real_thing(site, user, author):
+    report(site, letter(RESET.format(number=30, host="evil.example"), author), user)
+    assert counts(site, letter(RESET.format(number=45, host="evil.example"), author))
+    real = letter(RESET.format(number=45, host="www.bank.example"), "help@bank.example")
+    assert not counts(site, real)
+    assert not counts(site, real, signed_by="bank.example")
+
+
+def test_a_user_who_reports_a_real_reset_junks_nobody_elses(site):
+    first, second = (
+        letter(RESET.format(number=n, host="bank.example"), "help@bank.example") for n in (30, 45)
+    )
+    report(site, first, signed_by="bank.example")
+    assert outcome(site, second, signed_by="bank.example") == "spared"
+
+
+def test_an_authenticated_stranger_is_not_spared(site):
+    report(site, copy(1, author="a@offers.example"), signed_by="offers.example")
+    assert outcome(site, copy(2, author="b@offers.example"), signed_by="offers.example") == "reported"
+
+
+@pytest.mark.parametrize("signed_by", ["", "town.example"])
+def test_a_long_clean_history_spares_the_sender_and_not_a_forger(site, signed_by):
+    for days in (12, 6, 2):
+        record = record_of(*judged(site, letter(prose(days), "news@town.example"), signed_by, HOME))
+        record.seen_at -= days * 86400
+        recording.write_rows(site.config, [recording.rows_for(record, "mx", site.config.people)])
+    first, second = (letter(f"Dear {name},\n\n{NEWS}", "news@town.example") for name in ("Ann", "Bob"))
+    report(site, first, signed_by=signed_by, client=HOME)
+    assert counts(site, second, signed_by=signed_by, client=HOME)
+    count_regulars(site.config, time.time())
+    assert outcome(site, second, signed_by=signed_by, client=HOME) == "spared"
+    assert counts(site, second)
+    report(site, first, "", signed_by=signed_by, client=HOME)
+    assert outcome(site, second, signed_by=signed_by, client=HOME) == "spam"
+
+
+def test_a_stranger_who_feeds_a_trap_gets_no_good_mail_marked(site):
+    linked, listed = f"{NEWS}\n\nhttps://town.example/news", "List-Id: <news.town.example>\n"
+    for body in (NEWS, linked, f"{pitch(1)}\n\n{NEWS}", copy(1, BLAND).decode().partition("\r\n\r\n")[2]):
+        trap(site, letter(body, "news@town.example"))
+    assert not counts(site, letter(NEWS, "news@town.example"), signed_by="town.example")
+    assert not counts(site, letter(NEWS, "news@town.example", headers=listed))
+    assert not counts(site, letter(linked, "news@town.example"))
+    assert not counts(site, letter(f"{prose(1)}\n\n{NEWS}"))
+    assert outcome(site, copy(2)) == outcome(site, copy(2, BLAND)) == "trapped"
+
+
+def test_who_reported_says_how_harshly_copies_are_treated(tmp_path):
+    site = Site(tmp_path, filter={"quarantine_above": 0.95, "reject_above": 0.99})
+
+    def fate():
+        decision = judged(site, copy(9, BLAND))[1].overall
+        return decision.verdict, decision.action, decision.rule
+
+    site.teach(*[("spam", copy(number, BLAND)) for number in range(5)], user=ANN)
+    assert fate() == ("spam", "deliver", "campaign")
+    site.teach(("spam", copy(6, BLAND)), user=BOB)
+    assert fate() == ("spam", "quarantine", "campaign")
+    assert site.judge(copy(9, BLAND), READER, login=ANN).verdict != "spam"
+
+
+def test_lessons_are_the_truth(new_site, tmp_path):
+    site = new_site(tmp_path / "first")
+    site.teach(("spam", copy(1)), user=ANN)
+    assert outcome(site, copy(2)) == "reported"
+    assert b"investment" not in b"".join(stored(site))
+    site.teach(("ham", copy(3)), user=BOB)
+    assert outcome(site, copy(2)) == "ended"
+    site.forget(copy(3), user=BOB)
+    assert outcome(site, copy(2)) == "reported"
+    back_up(site.config, tmp_path / "backup")
+    restore((other := new_site(tmp_path / "other")).config, tmp_path / "backup", False)
+    assert outcome(other, copy(2)) == "reported"
+    with open_trainer(other.config) as trainer:
+        trainer.forget_person(ANN)
+    trap(site, copy(4))
+    site.forget(copy(1), user=ANN)
+    assert outcome(site, copy(2)) == "trapped"
+    site.forget(copy(4))
+    assert [(outcome(each, copy(2)), stored(each)) for each in (site, other)] == [("", [])] * 2
+
+
+def test_an_archive_does_not_flood_the_store_and_still_ends_a_campaign(site):
+    site.teach(("spam", copy(1)), user=ANN)
+    site.teach(
+        ("ham", copy(2)), *[(label, sample(label, n)) for label in ("spam", "ham") for n in range(120)]
+    )
+    assert len(stored(site)) == 102
+    assert outcome(site, copy(3)) == "ended"
+
+
+def test_reports_expire_and_no_user_crowds_out_another(site, monkeypatch):
+    monkeypatch.setattr(reports, "_MOST_OF_A_USER", 3)
+    site.teach(("spam", copy(1)), user=ANN)
+    site.teach(*[("spam", sample("spam", n)) for n in range(9)], user=BOB)
+    assert (len(stored(site)), outcome(site, copy(2))) == (4, "reported")
+    later = time.time() + reports.REPORT_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not outcome(site, copy(2))
+    site.refit()
+    assert not stored(site)
+
+
+def test_mail_passes_without_the_index_and_a_command_mends_it(site, tmp_path):
+    site.teach(("spam", copy(1, BLAND)), user=ANN)
+    [index] = site.state.glob("snapshot/*.reports")
+    index.write_bytes(b"damaged")
+    assert (outcome(site, copy(2, BLAND)), site.judge(copy(2, BLAND)).flags_spam) == ("error", False)
+    (tmp_path / "copy.eml").write_bytes(copy(2, BLAND))
+    assert json_lines("check", "--json", "--config", site.file, tmp_path / "copy.eml")[0]["verdict"] == "spam"
+
+
+def test_the_history_groups_copies(new_site, tmp_path):
+    site = new_site(tmp_path)
+    offers = site.record(*map(copy, range(6)), recipients=[READER])
+    padded = site.record(copy(7, before=prose(7)), recipients=[READER])
+    others = site.record(*[letter(f"{text}\n\n{DISCLAIMER}") for text in ("Yes.", "No.", NEWS, prose(1, 40))])
+    with open_history(site.config) as history:
+        [found] = campaigns(history)
+        assert ({each.id for each in found.copies}, found.standing) == (set(offers), "unjudged")
+        assert not reported_campaigns(history)
+        site.teach(("spam", copy(1)), user=ANN)
+        [found] = reported_campaigns(history, time.time() - 60)
+        assert {each.id for each in found.copies if not each.is_spared} == {*offers, *padded}
+        assert (found.standing, [each.person for each in found.reports]) == ("marked", [ANN])
+        assert campaign_of(history, padded[0]) == found
+        assert len(campaign_of(history, others[0]).copies) == 1
+
+
+def test_a_report_and_a_trap_reach_every_worker(tmp_path):
+    config = {"learning": {"traps": ["trap@example.test"]}}
+    (tmp_path / "copy.eml").write_bytes(copy(1, BLAND))
+    with Daemon(tmp_path, workers=2, config=config) as daemon:
+
+        def marks(raw):
+            before = set(daemon.delivered())
+            send(daemon.port, raw)
+            [delivered] = set(daemon.delivered()) - before
+            return b"X-Spam-Flag: YES" in delivered
+
+        assert not marks(copy(2, BLAND))
+        mailguard("train", "--state-dir", daemon.state_dir, "--user", ANN, "--spam", tmp_path / "copy.eml")
+        assert all(marks(copy(number, BLAND)) for number in range(3, 12))
+        assert not marks(letter(NEWS))
+        with Client(daemon.port) as client:
+            client.ask(f"XFORWARD ADDR={ELSEWHERE}")
+            client.send(letter(NEWS).replace(b"To: reader", b"To: trap"), recipients=["trap@example.test"])
+        wait_until(lambda: marks(letter(NEWS, "other@other.example")))
