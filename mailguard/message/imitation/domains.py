@@ -102,7 +102,7 @@ def _in_name(host: Host, originals: Originals, whose: Whose) -> Iterator[Likenes
     for core, original, slip in _matches(host.name, host.ending, originals, whose is not Whose.SITE):
         real = host_of(original.domain)
         if slip is Slip.NONE and not core.added and host.ending == real.ending and host.name != real.name:
-            slip = Slip.JUMBLED  # In its hyphens.
+            slip = Slip.JUMBLED if len(original.name) > _BRIEF else Slip.LOOSE  # In its hyphens.
         if slip is not Slip.NONE:
             is_elsewhere = host.ending != real.ending and host.ending not in CHEAP_ENDINGS
             may_be_chance = whose is Whose.CORRESPONDENT or slip in (Slip.CLOSE, Slip.LOOSE)

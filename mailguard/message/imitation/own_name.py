@@ -61,11 +61,10 @@ def _for_own_name(letterhead: Letterhead, claim: Claim, leads_away: bool) -> int
     is_form = letterhead.replies_to.site != letterhead.author.site and not claim.has_role
     if is_form or letterhead.is_routine or claim.has_other_words:
         return WEAK + leads_away if letterhead.threat else 0
-    is_helpdesks = not HELPDESK.isdisjoint(latin_words(letterhead.name))
-    is_luring = letterhead.pressure and (
-        (claim.has_role and leads_away) or (is_helpdesks and letterhead.linked)
-    )
-    return 1 + letterhead.pressure + bool(is_luring)
+    if letterhead.linked and not HELPDESK.isdisjoint(latin_words(letterhead.name)):
+        is_luring = leads_away or letterhead.pressure or is_about_a_mailbox(letterhead.message)
+        return STRONG if is_luring else 0
+    return 1 + letterhead.pressure + (claim.has_role and leads_away)
 
 
 def _for_helpdesk(letterhead: Letterhead, own: Brands, leads_away: bool) -> int:

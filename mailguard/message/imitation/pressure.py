@@ -29,8 +29,9 @@ _HURRIED_PAYMENT = r"""
 _THREAT = rf"""
     {_ASSET}(?:[^.!?]|\.\w){{0,50}}{_LOSS}
     |\b(?:pending|held|undelivered|blocked|failed|expired|missed)\s(?:\w+\s)?{_ASSET}
-    |\b(?:verify|(?:re-?)?validate|re-?activate|unlock|restore|update|confirm|keep)\s(?:your|my|the\ssame)\s
+    |\b(?:verify|(?:re-?)?validate|re-?activate|unlock|restore|update|keep)\s(?:your|my|the\ssame)\s
         (?:\w+\s)?(?:account|mailbox|identity|password|payment|billing|card|wallet|details|information)
+    |\bconfirm\syour\s(?:identity|password)
     |\b(?:unusual|suspicious|unauthori[sz]ed)\s(?:\w+\s)?(?:activity|sign|log|access|transaction)
     |\b(?:customs|redelivery)\s(?:fee|charge|dut)|\btax\s(?:refund|rebate)|\b(?:recovery|seed)\sphrase
     |\b(?:unable\sto|could\s?n.t)\s(?:deliver|process|verify)
@@ -41,7 +42,7 @@ _REQUEST = r"""\b(?:
     |click\s(?:here|below|the)|within\s\d+\shours|invoice|payment|refund|overdue|remittance|payroll|payslip
     |charged|renew|claim|you(?:.ve|\shave)\swon|winner|prize|shared|document|signature
     |voice\s?(?:mail|message)|shipment|parcel|package|are\syou\s(?:available|at\syour\sdesk)
-    |rechnung|bestätig|anmeld|factur[ae]|fatt?ura|vérifi|rembours|reembolso)|ログイン|確認|重要|緊急|登录|验证|发票"""
+    |rechnung|bestätig|anmeld|factur[ae]|fatt?ura|salary|bonus|vérifi|rembours|reembolso)|ログイン|確認|重要|緊急|登录|验证|发票"""
 _OF_A_MAILBOX = ("mailbox", "password", "mail account", "inbox", "messages", "mails", "quota", "your account")
 
 

@@ -206,7 +206,7 @@ def _for_brands_name(letterhead: Letterhead, claim: Claim, brands: Brands) -> in
     # A mailing service gives each customer a mailbox, and their newsletters a way to unsubscribe.
     if letterhead.is_routine:
         return 1 + letterhead.threat
-    has_more = not (original.is_ordinary or is_mailbox) and (claim.has_role or bool(letterhead.linked))
+    has_more = not is_mailbox and claim.has_role + bool(letterhead.linked) > original.is_ordinary
     return WEAK + letterhead.pressure + has_more
 
 
