@@ -69,8 +69,10 @@ def infer_lessons(
         marks = tuple(sorted({mark for location in copies for mark in location.copy.marks}))
         digest_labels = labels_of_digest[_digest_of(delivery)]
         label, settled = (previous.label, previous.settled) if previous else (None, False)
-        lesson = None
-        if previous and locations and (location := _moved_copy(previous, earlier, locations)):
+        lesson, placed = None, previous.placed if previous else None
+        if location := _newly_placed_copy(placed, locations or []):
+            label, placed, settled = location.label, location.label, True
+        elif previous and locations and (location := _moved_copy(previous, earlier, locations)):
             lesson, label = InferredLesson(location, location.label, is_new_here=True), location.label
         elif lesson := _lesson_of_keyword(previous, copies, marks):
             label = label or (_resting_label(locations) if locations else lesson.label)
@@ -102,7 +104,9 @@ def infer_lessons(
         if lesson:
             lessons.append(lesson)
         if label:
-            state.deliveries[delivery] = DeliveryState(label, settled or bool(lesson), marks=marks)
+            state.deliveries[delivery] = DeliveryState(
+                label, settled or bool(lesson), marks=marks, placed=placed
+            )
     for delivery, previous in deliveries.items():
         if delivery not in everywhere and now - (gone_at := previous.gone_at or now) < _MEMORY_SECONDS:
             state.deliveries[delivery] = replace(previous, gone_at=gone_at)
@@ -185,6 +189,11 @@ def _filed_label(copy: FolderCopy) -> Label:
 
 def _is_as_filed(location: Location) -> bool:
     return location.label == _filed_label(location.copy)
+
+
+def _newly_placed_copy(placed: Label | None, locations: list[Location]) -> Location | None:
+    """The copy that mailguard itself has moved since the last poll. Its keyword stays, so it counts once."""
+    return next((place for place in locations if place.copy.placed == place.label != placed), None)
 
 
 def _moved_copy(previous: DeliveryState, before: list[Location], after: list[Location]) -> Location | None:

@@ -18,7 +18,7 @@ from mailguard.learning.mailboxes.bookmarks import Bookmark, Bookmarks, NewMessa
 from mailguard.learning.mailboxes.folders import Skipped
 from mailguard.learning.mailboxes.formats import ENCRYPTED
 from mailguard.learning.mailboxes.reader import Advance, Message, ignore
-from mailguard.learning.mailboxes.screening import HamScreen
+from mailguard.learning.mailboxes.screening import HamScreen, without_recalled
 from mailguard.learning.training.messages import Unwrapping
 from mailguard.learning.training.trainer import LearnResult, Teaching, Trainer
 from mailguard.store.db.database import StoreError
@@ -171,6 +171,7 @@ class Poll:
         is_first_reading: bool,
     ) -> Iterator[Teaching]:
         assert source.label
+        messages = without_recalled(messages, source.label)
         if source.label == "ham":
             messages = HamScreen(self._config.following, self._skipped).passed(messages)
         with self._noting_failure(str(source.path)):

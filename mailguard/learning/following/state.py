@@ -27,6 +27,7 @@ class FolderCopy(Struct, array_like=True):
     seen: bool
     valued: bool = False
     marks: tuple[Label, ...] = ()
+    placed: Label | None = None
 
 
 class FolderState(Struct):
@@ -46,6 +47,8 @@ class DeliveryState(Struct, array_like=True):
     gone_at: float = 0
     marks: tuple[Label, ...] | None = None
     """What its keywords said when it was last seen. None if they were not looked at."""
+    placed: Label | None = None
+    """Where a recall, or its undoing, was last seen to have put it."""
 
 
 class AccountState(Struct):

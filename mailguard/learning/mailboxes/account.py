@@ -28,6 +28,8 @@ class Flags(NamedTuple):
     """Answered or flagged."""
     marks: tuple[Label, ...]
     """What its junk and not-junk keywords say, sorted. Two mail programs may have left one each."""
+    placed: Label | None = None
+    """Where a recall, or its undoing, last put it: spam for Junk, and ham for the inbox."""
 
 
 @dataclass(frozen=True, slots=True)

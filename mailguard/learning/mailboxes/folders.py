@@ -23,6 +23,8 @@ _UUID = re.compile(r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
 _SUBFOLDER = "a subfolder; name it to have it read"
 KEYWORDS_FILE = "dovecot-keywords"
 _LABELS: dict[str, Label] = {"junk": "spam", "notjunk": "ham", "nonjunk": "ham"}
+RECALL_KEYWORDS: dict[Label, str] = {"spam": "$MailguardRecalled", "ham": "$MailguardRestored"}
+"""On a message that mailguard itself moved to Junk, or back. Such a move is nobody's judgement."""
 _FILE_BYTES = 64 * 1024
 
 
@@ -143,8 +145,17 @@ def label_of_keyword(keyword: bytes) -> Label | None:
     return _LABELS.get(keyword.decode("ascii", "replace").lower().removeprefix("$"))
 
 
-def keyword_letters(directory: int) -> dict[str, Label]:
-    """Which letters in the names of a Maildir's files are such keywords. Each folder has its own."""
+def marks_of(keywords: Iterable[bytes]) -> tuple[Label, ...]:
+    return tuple(sorted({label for keyword in keywords if (label := label_of_keyword(keyword))}))
+
+
+def placed_by_recall(keywords: Iterable[bytes]) -> Label | None:
+    given = {keyword.lower() for keyword in keywords}
+    return next((label for label, name in RECALL_KEYWORDS.items() if name.lower().encode() in given), None)
+
+
+def keyword_letters(directory: int) -> dict[str, bytes]:
+    """The keyword that each letter in the names of a Maildir's files stands for. Each folder has its own."""
     try:
         descriptor = os.open(KEYWORDS_FILE, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
     except FileNotFoundError:
@@ -155,15 +166,6 @@ def keyword_letters(directory: int) -> dict[str, Label]:
         os.close(descriptor)
     letters = {}
     for number, _, keyword in (line.strip().partition(b" ") for line in text.splitlines()):
-        if (
-            len(number) <= 2
-            and number.isdigit()
-            and int(number) < 26
-            and (label := label_of_keyword(keyword))
-        ):
-            letters[chr(ord("a") + int(number))] = label
+        if len(number) <= 2 and number.isdigit() and int(number) < 26:
+            letters[chr(ord("a") + int(number))] = keyword
     return letters
-
-
-def marks_of(letters: dict[str, Label], flags: Iterable[str]) -> tuple[Label, ...]:
-    return tuple(sorted({letters[flag] for flag in flags if flag in letters})) if letters else ()

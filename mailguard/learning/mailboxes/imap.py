@@ -3,20 +3,22 @@
 import contextlib
 import re
 import ssl
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from imapclient import IMAPClient, exceptions  # type: ignore[import-untyped]
 from imapclient.datetime_util import parse_to_datetime  # type: ignore[import-untyped]
 
+from mailguard.config.endpoint import Endpoint
 from mailguard.config.sources import Source
 from mailguard.core.errors import MailguardError
 from mailguard.core.passwords import read_password
 from mailguard.core.tls import client_context
-from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes.account import MOVE_SECONDS, FetchedMessage, Flags, Folder, Role, Roles
-from mailguard.learning.mailboxes.folders import Skipped, label_of_keyword
+from mailguard.learning.mailboxes.folders import Skipped, label_of_keyword, marks_of, placed_by_recall
 
 _TIMEOUT_SECONDS = 60
 # These keep each command and each line of an answer within what servers and imaplib take.
@@ -34,12 +36,20 @@ _STATUS_ITEM = re.compile(rb"([A-Za-z]+) (\d+)")
 def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) -> Iterator["ImapAccount"]:
     assert source.imap
     password = read_password(source.password_file, source.password_credential)
-    tls = source.tls or ("starttls" if source.imap.port == 143 else "implicit")
+    with connect_imap(source.imap, source.tls, source.tls_ca) as client:
+        client.log_in(source.login, password)
+        yield ImapAccount(client, source.login, roles, skipped, max_bytes)
+
+
+@contextlib.contextmanager
+def connect_imap(server: Endpoint, tls: str | None, tls_ca: Path | None) -> Iterator[Any]:
+    """A client that has yet to log in. Its errors are raised as MailguardError or OSError."""
+    tls = tls or ("starttls" if server.port == 143 else "implicit")
     try:
-        context = None if tls == "none" else client_context(source.tls_ca)
+        context = None if tls == "none" else client_context(tls_ca)
     except OSError as error:
-        raise MailguardError(f"tls_ca: {source.tls_ca}: {error.strerror}") from None
-    host, port = source.imap.host, source.imap.port
+        raise MailguardError(f"tls_ca: {tls_ca}: {error.strerror}") from None
+    host, port = server.host, server.port
     try:
         with _Client(
             host, port, ssl=tls == "implicit", ssl_context=context, timeout=_TIMEOUT_SECONDS
@@ -47,8 +57,7 @@ def open_imap(source: Source, roles: Roles, skipped: Skipped, max_bytes: int) ->
             client.normalise_times = False
             if tls == "starttls":
                 client.starttls(context)
-            client.log_in(source.login, password)
-            yield ImapAccount(client, source.login, roles, skipped, max_bytes)
+            yield client
     except exceptions.LoginError as error:
         raise MailguardError(f"the login was refused: {error}") from None
     except ssl.SSLCertVerificationError as error:
@@ -74,7 +83,7 @@ class ImapAccount:
         special = [
             name + separator for flags, separator, name in listed if flags & {rb"\junk", *_IGNORED_USES}
         ]
-        passed_over = (*special, *self._shared_prefixes())
+        passed_over = (*special, *self._client.shared_prefixes())
         folders, self.passed_over = [], []
         for flags, separator, name in listed:
             role: Role | None = "junk" if rb"\junk" in flags else self._roles.of(name)
@@ -90,19 +99,20 @@ class ImapAccount:
     def listing(self, folder: str) -> dict[str, Flags]:
         validity, count, keywords = self._examine(folder)
         present, unread, valued = [], set(), set()
-        marked: dict[Label, set[int]] = {"ham": set(), "spam": set()}
+        given: defaultdict[int, list[bytes]] = defaultdict(list)
         for first in range(1, count + 1, _SEARCH_SPAN):
             span = f"{first}:{'*' if first + _SEARCH_SPAN > count else first + _SEARCH_SPAN - 1}"
             present += self._client.search([span, "UNDELETED"])
             unread |= set(self._client.search([span, "UNSEEN"]))
             valued |= set(self._client.search([span, "OR", "ANSWERED", "FLAGGED"]))
             for keyword in keywords:
-                if label := label_of_keyword(keyword):
-                    marked[label] |= set(self._client.search([span, "KEYWORD", keyword]))
+                if label_of_keyword(keyword) or placed_by_recall([keyword]):
+                    for uid in self._client.search([span, "KEYWORD", keyword]):
+                        given[uid].append(keyword)
         self._uids[folder] = sorted(present)
         return {
             f"{validity}:{uid}": Flags(
-                uid not in unread, uid in valued, tuple(label for label in marked if uid in marked[label])
+                uid not in unread, uid in valued, marks_of(given[uid]), placed_by_recall(given[uid])
             )
             for uid in present
         }
@@ -178,13 +188,6 @@ class ImapAccount:
             )
         return str([value for _, value in sorted(state.items())]) if state.get(b"HIGHESTMODSEQ") else ""
 
-    def _shared_prefixes(self) -> list[str]:
-        """What lies in other people's and public folders is not this person's judgement."""
-        if not self._client.has_capability("NAMESPACE"):
-            return []
-        _, *shared = self._client.namespace()
-        return [prefix for spaces in shared for prefix, _ in spaces or () if prefix]
-
 
 @contextlib.contextmanager
 def _naming(folder: str) -> Iterator[None]:
@@ -224,6 +227,13 @@ class _Client(IMAPClient):  # type: ignore[misc]
         else:
             # imaplib quotes only the password.
             self.login('"' + login.replace("\\", "\\\\").replace('"', '\\"') + '"', password)
+
+    def shared_prefixes(self) -> list[str]:
+        """What lies in other people's and public folders is not this person's judgement."""
+        if not self.has_capability("NAMESPACE"):
+            return []
+        _, *shared = self.namespace()
+        return [prefix for spaces in shared for prefix, _ in spaces or () if prefix]
 
     def folder_status(self, folder: str, what: list[str]) -> dict[bytes, int]:
         lines = self._command_and_check("status", self._normalise_folder(folder), f"({' '.join(what)})")

@@ -12,7 +12,14 @@ from pathlib import Path
 from mailguard.config.sources import PLACEHOLDER
 from mailguard.core.errors import MailguardError
 from mailguard.learning.mailboxes.account import MOVE_SECONDS, FetchedMessage, Flags, Folder, Roles
-from mailguard.learning.mailboxes.folders import flags_of, is_dbox, keyword_letters, marks_of, unique_name
+from mailguard.learning.mailboxes.folders import (
+    flags_of,
+    is_dbox,
+    keyword_letters,
+    marks_of,
+    placed_by_recall,
+    unique_name,
+)
 from mailguard.learning.mailboxes.formats import DBOX, ENCRYPTED, UnreadableError
 from mailguard.learning.mailboxes.reader import Reader, reason_of
 from mailguard.learning.mailboxes.symlinks import is_foreign, open_safely
@@ -88,10 +95,12 @@ class MaildirAccount(contextlib.ExitStack):
         if any(given != given.upper() for given in flags.values()):
             with self._directory(folder) as directory:
                 letters = keyword_letters(directory)
-        return {
-            name: Flags("S" in given, "R" in given or "F" in given, marks_of(letters, given))
-            for name, given in flags.items()
-        }
+        meanings = {}
+        for given in set(flags.values()):
+            keywords = [letters[flag] for flag in given if flag in letters]
+            is_valued = "R" in given or "F" in given
+            meanings[given] = Flags("S" in given, is_valued, marks_of(keywords), placed_by_recall(keywords))
+        return {name: meanings[given] for name, given in flags.items()}
 
     def latest(self, folder: str, ids: Sequence[str], count: int) -> dict[str, float]:
         files, times = self._files(folder) if ids else {}, {}

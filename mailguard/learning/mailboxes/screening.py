@@ -1,4 +1,4 @@
-"""Keeps out of a mailbox that is given as ham whatever the mailbox itself marks as something else."""
+"""Keeps from a labelled mailbox's lessons whatever the mailbox itself marks as something else."""
 
 import contextlib
 import os
@@ -9,7 +9,13 @@ from mailguard.config.sources import FollowingSettings
 from mailguard.core.faults import log_skipped
 from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes.account import Roles
-from mailguard.learning.mailboxes.folders import Skipped, flags_of, keyword_letters, marks_of
+from mailguard.learning.mailboxes.folders import (
+    Skipped,
+    flags_of,
+    keyword_letters,
+    marks_of,
+    placed_by_recall,
+)
 from mailguard.learning.mailboxes.reader import Message
 from mailguard.message.headers.fields import decode_field, fields_of
 
@@ -28,10 +34,33 @@ _INBOX_OR_ARCHIVED = {
 # fmt: on
 
 
+class _Keywords:
+    def __init__(self) -> None:
+        self._letters: dict[str, dict[str, bytes]] = {}
+
+    def of(self, file: str) -> list[bytes]:
+        flags = flags_of(file)
+        if flags == flags.upper():
+            return []
+        folder = os.path.join(os.path.dirname(file), os.pardir)
+        if folder not in self._letters:
+            self._letters[folder] = {}
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                stack.callback(os.close, directory := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+                self._letters[folder] = keyword_letters(directory)
+        return [keyword for letter, keyword in self._letters[folder].items() if letter in flags]
+
+
+def without_recalled(messages: Iterable[Message], label: Label) -> Iterator[Message]:
+    """Without those that a recall, or its undoing, has put in a Maildir of this label."""
+    keywords = _Keywords()
+    yield from (message for message in messages if placed_by_recall(keywords.of(message.source)) != label)
+
+
 class HamScreen:
     def __init__(self, settings: FollowingSettings, skipped: Skipped) -> None:
         self._roles, self._skipped = Roles(settings), skipped
-        self._letters: dict[str, dict[str, Label]] = {}
+        self._keywords = _Keywords()
 
     def passed(self, messages: Iterable[Message]) -> Iterator[Message]:
         for message in messages:
@@ -46,16 +75,7 @@ class HamScreen:
                 yield message
 
     def _by_keyword(self, file: str) -> str | None:
-        flags = flags_of(file)
-        if flags == flags.upper():
-            return None
-        folder = os.path.join(os.path.dirname(file), os.pardir)
-        if folder not in self._letters:
-            self._letters[folder] = {}
-            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-                stack.callback(os.close, directory := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-                self._letters[folder] = keyword_letters(directory)
-        return "it has the keyword Junk" if "spam" in marks_of(self._letters[folder], flags) else None
+        return "it has the keyword Junk" if "spam" in marks_of(self._keywords.of(file)) else None
 
     def _by_gmail_labels(self, raw: bytes) -> str | None:
         if raw.find(_LABELS_FIELD, 0, _HEAD_BYTES) < 0:
