@@ -61,7 +61,7 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
 
         output.write(next_byte)
         shutil.copyfileobj(source, output)
-    if decision.rule == RuleCode.SUBSCRIPTION_BOMB:
+    if RuleCode.SUBSCRIPTION_BOMB in mail.started:
         from mailguard.filter.flood_notices import finish_telling
 
         output.flush()

@@ -10,7 +10,7 @@ from mailguard.filter.checks.check import Mail
 from mailguard.filter.presuming import teacher_of
 from mailguard.learning.training.correspondents import note_correspondents
 from mailguard.learning.training.trainer import open_trainer
-from mailguard.store.throttle.floods import waiting_notices
+from mailguard.store.throttle.floods import note_sign_up, waiting_notices
 from mailguard.store.throttle.table import open_throttle
 from tests.learning.following.site import Site as FollowedSite
 from tests.support import spamd
@@ -213,6 +213,16 @@ def test_an_observer_sends_no_notice_and_a_notice_waits_for_the_next_hop(tmp_pat
         wait_until(
             lambda: flood(daemon, person, [51]) and len(notices_about(sink, person)) == 2, lambda: daemon.log
         )
+
+
+def test_the_pipe_tells_without_a_daemon(tmp_path, person):
+    with Sink() as sink:
+        site = Site(tmp_path, server={"relay": f"127.0.0.1:{sink.port}", "postmaster": POSTMASTER}, **NO_DNS)
+        with open_throttle(site.config) as table, table.writing():
+            for number in range(12):
+                note_sign_up(table, person, "", f"{number}.example", True)
+        assert MARK in mailguard("filter", "--config", site.file, "--user", person, stdin=sign_up(0)).stdout
+        assert len(notices_about(sink, person)) == 2
 
 
 def test_marked_mail_is_no_presumed_lesson(tmp_path):
