@@ -29,6 +29,7 @@ HIDDEN = [
     ("Confirmation", f"Your account was used to buy a laptop for $1,899.00. {LINK}"),
     ("Welcome to Shopland", "Your order will leave tomorrow."),
     ("Please confirm this transfer", f"It leaves your account today. {LINK}"),
+    ("Wire confirmation", f"The details are in your account: {LINK}"),
     ("Your password was changed", f"If this was not you, confirm your account: {LINK}"),
     ("Please verify your account", f"We saw a new sign-in from Lagos. {LINK}"),
     ("Confirm your new email address", LINK),

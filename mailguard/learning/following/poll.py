@@ -10,7 +10,13 @@ from itertools import chain
 from mailguard.config.sources import Source
 from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import exclusive_lock, make_private_dir
-from mailguard.learning.following.account import KEY_PREFIX, AccountPoll, bookmark_keys, our_header
+from mailguard.learning.following.account import (
+    KEY_PREFIX,
+    AccountPoll,
+    bookmark_keys,
+    our_header,
+    was_in_flood,
+)
 from mailguard.learning.following.rereading import Reembedding, Rereading, messages_in
 from mailguard.learning.following.sources import FollowedAccount, accounts_of, described, layer_taught
 from mailguard.learning.following.state import AccountSummary
@@ -183,6 +189,8 @@ class Poll:
                 # It may have lain here since before somebody corrected it: there is no bookmark to tell, or
                 # delivery would have filed it here.
                 header = our_header(raw)
+                if source.label == "spam" and was_in_flood(header):
+                    continue
                 is_as_filed = header and header.startswith(b"spam;") == (source.label == "spam")
                 is_doubtful = is_first_reading or is_as_filed
                 known = self._trainer.find(layer, [material.digest]) if is_doubtful else {}

@@ -235,7 +235,7 @@ def test_marked_mail_is_no_presumed_lesson(tmp_path):
     assert not teacher_of(mail, site.config)
 
 
-@pytest.mark.parametrize("kind", ["account"])
+@pytest.mark.parametrize("kind", ["account", "path"])
 def test_marked_mail_in_junk_teaches_nothing(tmp_path, kind):
     junk = (maildir := tmp_path / "Maildir") / ".Junk"
     for folder, part in itertools.product((maildir, junk), ("cur", "new", "tmp")):
