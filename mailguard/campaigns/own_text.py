@@ -9,7 +9,8 @@ from mailguard.message.features.tokens import MAX_WORD_BYTES
 _QUOTED_LINE = re.compile(rb"(?m)^[ \t]*>.*")
 _REST_IS_QUOTED = re.compile(
     rb"-- ?(?:original|forwarded) message|begin forwarded message:"
-    rb"|\n[ \t*]*(?:from|von|de|da|van):.*\s+(?:.*\s+)?[ \t*]*(?:sent|date|gesendet|envoy|enviado|subject)\S{0,4} ?:"
+    rb"|\n[ \t*]*(?:from|von|de|da|van):.*\s+(?:.*\s+)?"
+    rb"[ \t*]*(?:sent|date|gesendet|envoy|enviado|subject)\S{0,4} ?:"
 )
 _ATTRIBUTION = re.compile(
     rb"(?:wrote|writes|schrieb[^\n:]{0,80}|crit ?|escribi..|scritto):[ \t]*\r?\n\s*+(?!>)"

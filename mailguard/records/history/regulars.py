@@ -49,7 +49,7 @@ def _arrivals(history: History, since: int, until: int) -> list[tuple[int, int, 
         for seen_at, mail_id, verdict, rule, client, key in rows:
             # Being reported must not cost a sender the history that spares them.
             key = _key_from_text(history, mail_id, client) if key is None else key
-            if key and rule != RuleCode.CAMPAIGN:
+            if key and rule not in (RuleCode.CAMPAIGN, RuleCode.SUBSCRIPTION_BOMB):
                 arrivals.append((key, seen_at // 1000, verdict == "spam"))
         last = rows[-1][:2]
     return arrivals

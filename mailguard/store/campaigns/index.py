@@ -92,7 +92,7 @@ class ReportIndex(msgspec.Struct, dict=True):
         return self._fingerprints[number]
 
     def candidates(self, sketch: Sketch, now: float) -> list[int]:
-        """The few spam reports that the message is most likely a copy of, from as many reporters as can be."""
+        """The few spam reports that the message is likeliest a copy of, from as many reporters as can be."""
         if not (hits := self.spam.hits(sketch)):
             return []
         likely = sorted(

@@ -14,7 +14,7 @@ from mailguard.store.campaigns.index import ReportIndex
 from mailguard.store.campaigns.reports import Report, Standing, standing_of
 
 Acquaintance = Literal["stranger", "seen", "established"]
-"""A sender is `established` by a good record or a long clean history, and `seen` if they wrote before today."""
+"""`established` takes a good record or a long clean history, and `seen` clean mail before today."""
 
 
 class Finding(NamedTuple):

@@ -1,4 +1,4 @@
-"""How long each sender has been writing to the site, and how cleanly. Each host adds it up from the history."""
+"""How long each sender has written to the site, and how cleanly. Each host adds it up from the history."""
 
 import os
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ class Regulars:
         return "established" if days >= _LEAST_DAYS and now // _DAY - first >= _LONG_DAYS else "seen"
 
     def add(self, arrivals: NDArray[np.int64]) -> None:
-        """Rows of a sender's key, the time in seconds, and whether it was spam. None is older than the last."""
+        """Rows of a sender's key, the time in seconds, and whether it was spam. They are the newest yet."""
         days = arrivals[:, 1] // _DAY
         for day in np.unique(days).tolist():
             self._add_day(arrivals[days == day], day)

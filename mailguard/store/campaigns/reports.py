@@ -16,7 +16,7 @@ from mailguard.store.lessons import SITE, USER_PREFIX, chunks
 from mailguard.store.presumed import TRAP
 
 Standing = Literal["unjudged", "marked", "spam", "ham"]
-"""`marked` rests on a lone user or on traps, `spam` on an administrator or two users. `ham` has been ended."""
+"""`marked` rests on a lone user or on traps, `spam` on an administrator or two users. `ham` is ended."""
 
 REPORT_SECONDS = 14 * 86400
 MOST_OF_A_LABEL = 3000
@@ -102,7 +102,8 @@ class Reports:
         """The fingerprints that are undamaged, in MessagePack."""
         found = {}
         for some in chunks(digests):
-            sql = f"SELECT digest, fingerprint, checksum FROM fingerprints WHERE digest IN ({placeholders(some)})"
+            sql = "SELECT digest, fingerprint, checksum FROM fingerprints "
+            sql += f"WHERE digest IN ({placeholders(some)})"
             for digest, data, expected in self._database.query(sql, some):
                 if type(data) is bytes and checksum(data) == expected:
                     found[digest] = data
