@@ -89,6 +89,11 @@ filter:
 #  recipients_per_hour: 200
 #  suspend_after_spam: 5
 
+# Move delivered spam to Junk. `mailguard setup dovecot --mode recall` prints Dovecot's side.
+#recall:
+#  doveadm: 127.0.0.77:10028
+#  password_file: /etc/mailguard/recall.password
+
 # Where users reach their own pages, through a TLS proxy to server.http.
 #self_service:
 #  url: https://spam.example.org

@@ -22,6 +22,7 @@ from mailguard.core.errors import MailguardError
 COMMANDS = (
     "adopt",
     "backup",
+    "campaigns",
     "check",
     "config",
     "console",

@@ -18,6 +18,7 @@ from mailguard.config.cutoffs import check_cutoff_order
 from mailguard.config.filter import FilterSettings, SemanticSettings
 from mailguard.config.learning import LearningSettings
 from mailguard.config.people import PeopleSettings
+from mailguard.config.recall import RecallSettings
 from mailguard.config.records import HistorySettings, QuarantineSettings
 from mailguard.config.rules import Rules, check_names
 from mailguard.config.section import ConflictError, Section
@@ -57,6 +58,7 @@ class Config(Section, frozen=True):
     store: StoreSettings = StoreSettings()
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()
+    recall: RecallSettings = RecallSettings()
     console: ConsoleSettings = ConsoleSettings()
     self_service: SelfServiceSettings = SelfServiceSettings()
     log: LogSettings = LogSettings()

@@ -50,9 +50,10 @@ def set_up_exim(settings: ConfigSource) -> None:
 @with_settings
 @click.option(
     "--mode",
-    type=click.Choice(["sieve", "learn"]),
+    type=click.Choice(["sieve", "learn", "recall", "recall-imap"]),
     default="sieve",
-    help="sieve (the default) files spam into Junk; learn teaches what users move in and out of it.",
+    help="sieve (the default) files spam into Junk; learn teaches what users move in and out of it; "
+    "recall lets `campaigns recall` in through doveadm, and recall-imap with a master login.",
 )
 @click.option("--dovecot-version", type=click.Choice(["2.3", "2.4"]), help="Unset, the one installed here.")
 @click.option(
@@ -65,12 +66,16 @@ def set_up_dovecot(
     settings: ConfigSource, mode: str, dovecot_version: str | None, prefix: str | None
 ) -> None:
     """Dovecot's settings and Sieve rules."""
-    from mailguard.cli.setup.dovecot import learn, sieve
+    from mailguard.cli.setup.dovecot import learn, recall, sieve
 
     config = settings.load()
-    click.echo(
-        learn(config, dovecot_version) if mode == "learn" else sieve(dovecot_version, prefix), nl=False
-    )
+    if mode == "sieve":
+        text = sieve(dovecot_version, prefix)
+    elif mode == "learn":
+        text = learn(config, dovecot_version)
+    else:
+        text = recall(config, dovecot_version, by_imap=mode == "recall-imap" or bool(config.recall.imap))
+    click.echo(text, nl=False)
 
 
 @setup.command("lists")

@@ -3,7 +3,7 @@
 import re
 
 from mailguard.cli.common.programs import output_of
-from mailguard.cli.setup import imapsieve
+from mailguard.cli.setup import imapsieve, recall_access
 from mailguard.cli.setup.recipe import Recipe, keep_default_listener
 from mailguard.config import Config
 
@@ -79,6 +79,12 @@ def sieve(version: str | None, prefix: str | None) -> str:
 def learn(config: Config, version: str | None) -> str:
     version, guess = _choose(version)
     return guess + keep_default_listener(config.server) + imapsieve.setup_text(config, version)
+
+
+def recall(config: Config, version: str | None, by_imap: bool) -> str:
+    version, guess = _choose(version)
+    recipe = recall_access.master_login if by_imap else recall_access.doveadm
+    return guess + recipe(config.recall, version)
 
 
 def _choose(version: str | None) -> tuple[str, str]:

@@ -9,9 +9,11 @@ from flask import Blueprint, abort, request
 from mailguard.console.web.context import (
     actor,
     context,
+    flag_from,
     history_query,
     label_from,
     message_from,
+    number_from,
     person_from,
     row_limit,
 )
@@ -23,7 +25,7 @@ from mailguard.records.history.comparison import Comparison
 from mailguard.records.history.entry import CheckSummary, Entry
 from mailguard.records.history.reasons import Pull
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
-from mailguard.services import held_mail, history, lessons, status
+from mailguard.services import campaigns, held_mail, history, lessons, recall, status
 from mailguard.services import release as releases
 from mailguard.services.lessons import LearnResult
 from mailguard.services.trials import try_message
@@ -149,6 +151,41 @@ def delete(mail_id: str) -> Deleted:
     """Delete a held message."""
     held_mail.delete(actor(), mail_id, request.args.get("recipient", ""))
     return Deleted(mail_id)
+
+
+@api.operation("GET /campaigns", "days", "limit")
+def list_campaigns() -> list[campaigns.CampaignSummary]:
+    """Groups of near-identical mail. Large ones that await a judgement come first."""
+    return campaigns.list_campaigns(actor(), number_from("days", 7, 3650), row_limit()).campaigns
+
+
+@api.operation("GET /campaigns/{id}")
+def campaign(mail_id: str) -> campaigns.CampaignDetails:
+    """The campaign that a message is a copy of, with what recalls have done."""
+    return campaigns.describe(actor(), mail_id)
+
+
+@api.operation("POST /campaigns/{id}/learn", "label")
+def judge_campaign(mail_id: str) -> campaigns.Judgement:
+    """Learn a campaign's copies. Ham also releases the held ones, and undoes a recall."""
+    label = label_from(request.args.get("label"))
+    with release_slot():
+        return campaigns.judge(actor(), mail_id, label)
+
+
+@api.operation("POST /campaigns/{id}/recall", "dry_run")
+def recall_campaign(mail_id: str) -> recall.Recall:
+    """Move the delivered copies from inboxes to Junk. Each has its own result, which may be a failure."""
+    is_trial = flag_from("dry_run")
+    with release_slot():
+        return recall.recall(actor(), mail_id, is_trial)
+
+
+@api.operation("DELETE /campaigns/{id}/recall")
+def undo_recall(mail_id: str) -> recall.Recall:
+    """Put back what was moved."""
+    with release_slot():
+        return recall.undo_recall(actor(), mail_id)
 
 
 @api.operation("GET /stats")

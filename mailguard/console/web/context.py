@@ -92,6 +92,12 @@ def number_from(name: str, default: int, most: int) -> int:
     return int(text)
 
 
+def flag_from(name: str) -> bool:
+    if (text := request.args.get(name, "")) not in ("", "true", "false"):
+        abort(400, f"{name} must be true or false.")
+    return text == "true"
+
+
 def row_limit() -> int:
     return number_from("limit", 50, MOST_ROWS)
 
@@ -100,6 +106,4 @@ def history_query() -> Query:
     text, verdict, status, before = (
         request.args.get(name, "") for name in ("q", "verdict", "status", "before")
     )
-    if (disagree := request.args.get("disagree", "")) not in ("", "true", "false"):
-        abort(400, "disagree must be true or false.")
-    return Query(text, verdict, status, before=before, limit=row_limit(), disagree=disagree == "true")
+    return Query(text, verdict, status, before=before, limit=row_limit(), disagree=flag_from("disagree"))

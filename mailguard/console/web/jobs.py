@@ -1,11 +1,11 @@
-"""Work on held mail that may take minutes. It must never use up the threads that answer requests."""
+"""Work that may take minutes. It must never use up the threads that answer requests."""
 
 import contextlib
 import logging
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from flask import abort
@@ -31,35 +31,62 @@ _waiting_requests = threading.BoundedSemaphore(4)
 
 @contextlib.contextmanager
 def release_slot() -> Iterator[None]:
-    """For a request that waits for the next hop itself."""
+    """For a request that waits for the next hop, or for the mailboxes, itself."""
     if not _waiting_requests.acquire(timeout=1):
-        abort(503, "Other releases are waiting for the next hop. Try again shortly.")
+        abort(503, "Other requests are waiting for the mail server. Try again shortly.")
     try:
         yield
     finally:
         _waiting_requests.release()
 
 
-class Job:
+class _Work:
+    def __init__(self) -> None:
+        self.stopping, self.finished = threading.Event(), threading.Event()
+
+    def wait_a_moment(self) -> None:
+        if _waiting_requests.acquire(blocking=False):
+            self.finished.wait(_PATIENCE_SECONDS)
+            _waiting_requests.release()
+
+
+class Task(_Work):
+    """Work on one campaign. It is given a test for whether to stop, and returns notices with their tones."""
+
+    def __init__(
+        self, mail_id: str, title: str, work: Callable[[Callable[[], bool]], list[tuple[str, str]]]
+    ) -> None:
+        super().__init__()
+        self.mail_id, self.title, self._work = mail_id, title, work
+        self.notices: list[tuple[str, str]] = []
+
+    def run(self) -> None:
+        try:
+            self.notices = self._work(self.stopping.is_set)
+        except (MailguardError, OSError) as error:
+            self.notices = [(str(error), "bad")]
+        except Exception:
+            log.exception("the console could not deal with a campaign")
+            self.notices = [("It met a fault. The log has the cause.", "bad")]
+        finally:
+            self.finished.set()
+
+
+class Job(_Work):
     """One operation on some messages, in a thread of its own."""
 
     def __init__(self, actor: Actor, operation: Operation, ids: Sequence[str], recipient: str) -> None:
+        super().__init__()
         self.name, self.operation, self.ids = os.urandom(8).hex(), operation, ids
         self.done = self.failed = 0
         self.troubles: list[str] = []
         self.allowed: list[str] = []
-        self.stopping, self.finished = threading.Event(), threading.Event()
         self._actor, self._recipient = actor, recipient
 
     def covers(self, operation: Operation, ids: Sequence[str], recipient: str) -> bool:
         """Whether a request only repeats what this job is doing, or has done."""
         is_sound = not self.finished.is_set() or self.done == len(self.ids)
         return is_sound and (operation, list(ids), recipient) == (self.operation, self.ids, self._recipient)
-
-    def wait_a_moment(self) -> None:
-        if _waiting_requests.acquire(blocking=False):
-            self.finished.wait(_PATIENCE_SECONDS)
-            _waiting_requests.release()
 
     def run(self) -> None:
         try:
@@ -111,6 +138,7 @@ class Jobs:
 
     def __init__(self) -> None:
         self._jobs: list[Job] = []
+        self._tasks: list[Task] = []
         self._lock = threading.Lock()
 
     def start(self, actor: Actor, operation: Operation, ids: Sequence[str], recipient: str) -> Job:
@@ -128,6 +156,22 @@ class Jobs:
         threading.Thread(target=job.run, daemon=True).start()
         return job
 
+    def start_task(self, task: Task) -> Task:
+        with self._lock:
+            running = [other.mail_id for other in self._tasks if not other.finished.is_set()]
+            if task.mail_id in running or len(running) >= _MOST_JOBS:
+                raise BusyError("Nothing was done, as other work is under way. Try again when that is over.")
+            self._tasks.append(task)
+        threading.Thread(target=task.run, daemon=True).start()
+        return task
+
+    def take_tasks(self) -> tuple[list[Task], list[Task]]:
+        """Those that have finished since the last call, and those that still run."""
+        with self._lock:
+            finished = [task for task in self._tasks if task.finished.is_set()]
+            self._tasks = [task for task in self._tasks if task not in finished]
+            return finished, list(self._tasks)
+
     def running(self) -> list[Job]:
         return [job for job in self._jobs if not job.finished.is_set()]
 
@@ -139,7 +183,7 @@ class Jobs:
 
     def finish(self, seconds: float) -> None:
         """Let each job finish the message that it is at."""
-        deadline, running = time.monotonic() + seconds, self.running()
+        deadline, running = time.monotonic() + seconds, [*self.running(), *self._tasks]
         for job in running:
             job.stopping.set()
         for job in running:

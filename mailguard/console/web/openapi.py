@@ -16,7 +16,7 @@ View = Callable[..., object]
 
 
 class Failure(msgspec.Struct):
-    """400: bad request. 401: no or wrong secret. 404: no such id. 409: nothing to learn from. 413: too large.
+    """400: bad request. 401: no or wrong secret. 404: no such id. 409: not possible as it is. 413: too large.
     429: too many wrong secrets. 502: the next hop did not take a release. 503: the store cannot be used."""
 
     error: str
@@ -31,6 +31,8 @@ _PARAMETERS: dict[str, tuple[str, dict[str, object]]] = {
     "verdict": ("Only this verdict.", {"enum": CHOICES["verdict"]}),
     "status": ("Only this fate.", {"enum": CHOICES["status"]}),
     "disagree": ("Only observed mail that just one of the two filters called spam.", {"type": "boolean"}),
+    "days": ("How far back to look.", {"type": "integer", "minimum": 1, "default": 7}),
+    "dry_run": ("Only say what would be done.", {"type": "boolean"}),
     "before": ("For the next page: the last id of this one.", _TEXT),
     "limit": ("How many.", {"type": "integer", "minimum": 1, "maximum": MOST_ROWS, "default": 50}),
 }

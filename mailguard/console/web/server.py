@@ -16,7 +16,7 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from mailguard.config import Config
-from mailguard.console.web import api, held_pages, monitoring, pages, rules, teaching, trying
+from mailguard.console.web import api, campaign_pages, held_pages, monitoring, pages, rules, teaching, trying
 from mailguard.console.web.context import Context, context, too_large
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import Guard
@@ -32,6 +32,7 @@ from mailguard.services.actor import Administrator, NotAllowedError
 from mailguard.services.history import BadQueryError, NotFoundError
 from mailguard.services.lessons import NotScoredError
 from mailguard.services.links import PREFIX
+from mailguard.services.recall import NotSetUpError, NotSpamError
 from mailguard.services.release import NextHopError, NotDeliveredError
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ _STATUS_OF: dict[type, int] = {
     NotScoredError: 409,
     NotAllowedError: 403,
     BusyError: 409,
+    NotSetUpError: 409,
+    NotSpamError: 409,
     DamagedError: 409,
     NotDeliveredError: 502,
     NextHopError: 502,
@@ -112,6 +115,7 @@ def _application() -> Flask:
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(rules.blueprint)
     app.register_blueprint(held_pages.blueprint)
+    app.register_blueprint(campaign_pages.blueprint)
     app.register_blueprint(teaching.blueprint)
     app.register_blueprint(trying.blueprint)
     app.register_blueprint(api.blueprint)

@@ -45,6 +45,15 @@ ALTER TABLE verdict_texts RENAME COLUMN passages TO kept
 
 _SKETCHES = "CREATE TABLE sketches (id TEXT PRIMARY KEY, sender_key BIGINT NOT NULL, sketch {blob} NOT NULL)"
 
+_RECALLS = """
+ALTER TABLE fates ADD COLUMN recall TEXT NOT NULL DEFAULT '';
+ALTER TABLE fates ADD COLUMN recall_of TEXT NOT NULL DEFAULT '';
+ALTER TABLE fates ADD COLUMN recall_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE fates ADD COLUMN was_read INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE fates ADD COLUMN claimed_at BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX fates_by_recall ON fates (recall_of) WHERE recall_of != ''
+"""
+
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
     "action, status, reply, would, other_verdict, login, grounds, digest, unscored_digest, search, size",
@@ -91,4 +100,5 @@ MIGRATIONS = [
     statements(_LOGINS),
     statements(_GROUNDS),
     statements(_SKETCHES),
+    statements(_RECALLS),
 ]

@@ -18,6 +18,7 @@ from mailguard.records.history.regulars import follow_regulars
 from mailguard.records.quarantine.sender_notices import tell_senders
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.expiry import expire_mail, share_held_mail
+from mailguard.server.daemon.recalling import recall_campaigns
 from mailguard.store.follower import follow_store
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ JOBS: tuple[Job, ...] = (
     maintain_throttle,
     send_quarantine_digests,
     send_reports,
+    recall_campaigns,
 )
 """Each runs in a thread of its own until the event is set."""
 

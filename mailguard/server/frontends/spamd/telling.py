@@ -13,6 +13,7 @@ from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes import Message
 from mailguard.learning.training.messages import UnreadableMailError, forget_messages, learn_message
 from mailguard.learning.training.trainer import open_trainer
+from mailguard.records.recall.ledger import is_being_moved
 from mailguard.server.frontends.spamd.answers import OK
 from mailguard.server.frontends.spamd.request import RefusalError, Request
 from mailguard.store.db.database import NoStoreError
@@ -55,6 +56,9 @@ async def tell(config: Config, request: Request, raw: bytes) -> bytes:
 
 def _teach(config: Config, raw: bytes, label: Label | None, layer: str) -> bool:
     """Whether anything changed. Without a label, the message is forgotten."""
+    # IMAPSieve reports a recall's moves as it does a user's, before the move is answered.
+    if label and is_being_moved(config, raw):
+        return False
     try:
         with open_trainer(config, create=label is not None) as trainer:
             if not label:

@@ -1,0 +1,1 @@
+"""Moves delivered mail from inboxes to Junk, and back."""
