@@ -23,6 +23,7 @@ from mailguard.config.records import HistorySettings, QuarantineSettings
 from mailguard.config.rules import Rules, check_names
 from mailguard.config.section import ConflictError, Section
 from mailguard.config.server import Limits, LogSettings, ServerSettings
+from mailguard.config.signing import SigningSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
 from mailguard.config.store import StoreSettings
 
@@ -55,6 +56,7 @@ class Config(Section, frozen=True):
     rules: Rules = ()
     greylist: GreylistSettings = GreylistSettings()
     outbound: OutboundSettings = OutboundSettings()
+    signing: SigningSettings = SigningSettings()
     store: StoreSettings = StoreSettings()
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()

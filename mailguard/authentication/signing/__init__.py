@@ -1,0 +1,1 @@
+"""Signing with DKIM, sealing with ARC, and the site's own keys."""
