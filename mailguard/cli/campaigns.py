@@ -36,10 +36,10 @@ def list_all(source: ConfigSource, days: int, limit: int, as_json: bool) -> None
     else:
         for campaign in listing.campaigns:
             click.echo(_line(campaign))
-    if not listing.total:
+    if not listing.campaigns:
         click.echo("There are no campaigns.", err=True)
-    elif listing.total > limit:
-        click.echo(f"There are {listing.total - limit:,} more; raise --limit to see them.", err=True)
+    elif listing.has_more:
+        click.echo("There are more; raise --limit to see them.", err=True)
 
 
 @campaigns.command()

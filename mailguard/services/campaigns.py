@@ -25,6 +25,8 @@ from mailguard.store.lessons import chunks
 STANDINGS = {"unjudged": "not judged", "marked": "reported", "spam": "spam", "ham": "not spam"}
 _MOST_LESSONS = 500
 """More copies would teach nothing new, and would crowd the site's other lessons out."""
+_MOST_ENDED = 500
+"""So many more groups are looked at than are listed, as the largest may have been taught as ham."""
 _MOST_TROUBLES = 3
 
 
@@ -54,7 +56,7 @@ class CampaignSummary(msgspec.Struct):
 
 class Listing(msgspec.Struct):
     campaigns: list[CampaignSummary]
-    total: int
+    has_more: bool
 
 
 class RecallNote(msgspec.Struct, frozen=True):
@@ -69,8 +71,6 @@ class RecallNote(msgspec.Struct, frozen=True):
 class CampaignDetails(CampaignSummary):
     statuses: dict[str, int]
     """What became of the copies, counted for each recipient."""
-    spared: int
-    """Copies that reports do not count against, as their senders have a good record."""
     recalls: list[RecallNote]
 
 
@@ -96,7 +96,9 @@ class Judgement(msgspec.Struct):
         if self.label == "spam" and self.standing == "spam":
             said.append("Later copies will be spam, unless their sender has a good record.")
         elif self.label == "spam" and self.standing == "ham":
-            said.append("Later copies are not marked for it, as a user has said that it is not spam.")
+            said.append("Later copies are not marked for it, as a copy is still taught as not spam.")
+        elif self.label == "spam":
+            said.append("Later copies will be judged by their words alone.")
         if self.released:
             said.append(f"Delivered {self.released:,} that had been held.")
         if self.still_held:
@@ -110,22 +112,23 @@ class Judgement(msgspec.Struct):
 def list_campaigns(actor: Actor, days: float, limit: int) -> Listing:
     """Those that await an administrator's word come first, and the largest first among them."""
     with open_history(actor.config, create=actor.via != "command") as history:
-        found = campaigns(history, time.time() - days * 86400)
+        found = campaigns(history, time.time() - days * 86400, limit + _MOST_ENDED)
         found.sort(key=lambda campaign: (campaign.standing in ("spam", "ham"), -len(campaign.copies)))
         in_junk = Ledger(history.database).in_junk()
-        return Listing([_summary(history, campaign, in_junk) for campaign in found[:limit]], len(found))
+        return Listing(
+            [_summary(history, campaign, in_junk) for campaign in found[:limit]], len(found) > limit
+        )
 
 
 @for_administrators
 def describe(actor: Actor, mail_id: str) -> CampaignDetails:
     """Any copy's id names its campaign."""
     with open_history(actor.config) as history:
-        campaign, ledger = campaign_of(history, mail_id), Ledger(history.database)
+        campaign, ledger = campaign_of(history, mail_id, is_exact=False), Ledger(history.database)
         ids = [copy.id for copy in campaign.copies]
         return CampaignDetails(
             **msgspec.structs.asdict(_summary(history, campaign, ledger.in_junk())),
             statuses=dict(Counter(status for (status,) in _rows(history, "status FROM fates", ids))),
-            spared=sum(copy.is_spared for copy in campaign.copies),
             recalls=[
                 RecallNote(found.id, found.recipient, found.state, found.was_read)
                 for found in ledger.recalled_with(ids)
@@ -138,7 +141,7 @@ def judge(actor: Actor, mail_id: str, label: Label, should_stop: Callable[[], bo
     """Teach the site. Ham also releases the held copies and undoes a recall. Spam moves nothing."""
     with open_history(actor.config) as history:
         campaign = campaign_of(history, mail_id)
-        if label == "spam" and campaign.standing == "unjudged":
+        if label == "spam" and all(report.label == "ham" for report in campaign.reports):
             # Only a report shows which copies are the real thing that the others forge.
             first = _to_teach(history, _blamed(campaign), label)[0]
             lessons.teach(actor, [first], label)
@@ -158,7 +161,7 @@ def judge(actor: Actor, mail_id: str, label: Label, should_stop: Callable[[], bo
             _undo_recall(actor, done, should_stop)
     done.still_held, done.troubles = len(held) - done.released, done.troubles[:_MOST_TROUBLES]
     with open_history(actor.config) as history:
-        done.standing = campaign_of(history, to_teach[-1]).standing
+        done.standing = campaign_of(history, to_teach[-1], is_exact=False).standing
     return done
 
 

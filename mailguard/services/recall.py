@@ -100,7 +100,7 @@ def recall(
 def undo_recall(actor: Actor, mail_id: str, progress: Progress = lambda _: False) -> Recall:
     """Puts back what recalls of that campaign have moved, and nothing else that is in Junk."""
     with open_history(actor.config) as history:
-        campaign, ledger = campaign_of(history, mail_id), Ledger(history.database)
+        campaign, ledger = campaign_of(history, mail_id, is_exact=False), Ledger(history.database)
         deliveries = ledger.recalled_with([copy.id for copy in campaign.copies])
         first = history.entry(min((delivery.id for delivery in deliveries), default=campaign.id))
         done = _gather(campaign.id, Mover(actor.config, ledger, first.time.date()).undo(deliveries), progress)

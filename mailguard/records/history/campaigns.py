@@ -1,29 +1,39 @@
-"""The history's entries, grouped into campaigns as they are read. Mail that passes pays only for its sketch."""
+"""The history's entries, grouped into campaigns as they are read. Passing mail pays only for its sketch."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple
+from itertools import starmap
+from typing import Any
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from mailguard.campaigns.fingerprint import as_sketch, fingerprint_of
-from mailguard.campaigns.sketch import Sketch, are_twins, bands_of
+from mailguard.campaigns.sketch import Sketch, are_twins
+from mailguard.core.verdict import RuleCode
 from mailguard.records.history.database import History, milliseconds
 from mailguard.records.history.kept import Kept
+from mailguard.records.history.lessons import lessons_of
 from mailguard.records.history.results import results_in
 from mailguard.store.campaigns.index import ReportIndex, follow_reports
-from mailguard.store.campaigns.judging import Finding, find_reports, speaks_for_sender
+from mailguard.store.campaigns.judging import Acquaintance, Finding, find_reports, speaks_for_sender
 from mailguard.store.campaigns.regulars import Regulars
 from mailguard.store.campaigns.reports import Report, Standing, standing_of
 from mailguard.store.follower import catch_up
+from mailguard.store.lessons import chunks
 from mailguard.store.snapshot import Snapshot
 
 MOST_ENTRIES = 200_000
 """Only the newest so many are grouped."""
 _ROWS_A_PAGE = 5000
+_BAND_MIXERS = np.array([1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 _FIRSTS_OF_A_BAND = 3
+_PROBE_SLOTS = 1 << 22
+Numbers = NDArray[Any]
 
 
 class Copy(msgspec.Struct, frozen=True):
@@ -44,13 +54,15 @@ class Campaign(msgspec.Struct, frozen=True):
     standing: Standing
 
 
-class _Arrival(NamedTuple):
+class _Arrival(msgspec.Struct, gc=False):
     seen_at: int
     id: str
     recipients: str
     verdict: str
-    sender: int
+    digest: bytes
     sketch: bytes
+    group: int = -1
+    """The same for twins. Negative if it has none."""
 
     def as_copy(self, is_spared: bool = False) -> Copy:
         recipients = self.recipients.split("\n") if self.recipients else []
@@ -59,31 +71,72 @@ class _Arrival(NamedTuple):
         )
 
 
-def campaigns(history: History, since: float = 0) -> list[Campaign]:
-    """Those that were reported, and the groups of two or more that were not. The largest first."""
-    arrivals, index = _arrivals(history, since), _index(history)
-    reported = _reported(history, index, arrivals) if index else []
-    taken = {copy.id for campaign in reported for copy in campaign.copies}
-    others = _unreported(history, [arrival for arrival in arrivals if arrival.id not in taken])
-    return sorted([*reported, *others], key=lambda campaign: -len(campaign.copies))
+def campaigns(history: History, since: float = 0, most_unreported: int | None = None) -> list[Campaign]:
+    """Those that were reported, and the largest groups of two or more that were not. The largest first."""
+    reported, groups = _grouped(history, since, is_exact=False)
+    unreported = _unreported(history, sorted(groups, key=len, reverse=True)[:most_unreported])
+    return sorted([*reported, *unreported], key=lambda campaign: -len(campaign.copies))
 
 
-def campaign_of(history: History, mail_id: str) -> Campaign:
-    """By the id of any copy. A message that has no others is a campaign of one."""
+def campaign_of(history: History, mail_id: str, is_exact: bool = True) -> Campaign:
+    """By the id of any copy. A message that has no others is a campaign of one.
+
+    Unless `is_exact`, one copy's text and sender stand for its twins', which is good enough only to show.
+    """
     entry = history.entry(mail_id)
-    for campaign in campaigns(history):
+    reported, groups = _grouped(history, 0, is_exact)
+    for campaign in reported:
         if any(copy.id == entry.id for copy in campaign.copies):
             return campaign
-    return Campaign(entry.id, [Copy(entry.id, entry.time, entry.recipients, entry.verdict)], [], "unjudged")
+    alone = Campaign(entry.id, [Copy(entry.id, entry.time, entry.recipients, entry.verdict)], [], "unjudged")
+    own = [group for group in groups if any(arrival.id == entry.id for arrival in group)]
+    campaign, senders = next(_unreported(history, own), alone), _Senders(history)
+    if not is_exact:
+        return campaign
+    copies = [replace(copy, is_spared=senders.of(copy.id)[0] == "established") for copy in campaign.copies]
+    return replace(campaign, copies=copies)
 
 
 def reported_campaigns(history: History, reported_since: float = 0) -> list[Campaign]:
-    """Those with a report that new. If there is none, the history is not read."""
-    index = _index(history)
-    if not index or all(report.time < int(reported_since) for report in index.reports):
+    """Those with a report of spam that new. If there is none, the history is not read."""
+
+    def has_news(reports: list[Report]) -> bool:
+        return any(report.label == "spam" and report.time >= int(reported_since) for report in reports)
+
+    if not (index := _index(history)) or not has_news(index.reports):
         return []
-    found = _reported(history, index, _arrivals(history, 0))
-    return [campaign for campaign in found if any(r.time >= int(reported_since) for r in campaign.reports)]
+    found = _reported(history, index, _arrivals(history, 0), is_exact=True)
+    return [campaign for campaign in found if has_news(campaign.reports)]
+
+
+class _Senders:
+    def __init__(self, history: History) -> None:
+        self._database, self._regulars = history.database, Regulars.load(history.config.state_dir)
+
+    def of(self, mail_id: str) -> tuple[Acquaintance, bytes]:
+        """How well the site knows the message's sender, and the message's packed text."""
+        sql = (
+            "SELECT grounds, kept, sender_key FROM verdicts JOIN verdict_texts USING (id) "
+            "JOIN sketches USING (id) WHERE id = ?"
+        )
+        for grounds, kept, sender in self._database.query(sql, [mail_id]):
+            if any(map(speaks_for_sender, results_in(grounds))):
+                return "established", kept
+            return self._regulars.acquaintance(sender, time.time()), kept
+        return "stranger", b""
+
+
+def _grouped(history: History, since: float, is_exact: bool) -> tuple[list[Campaign], list[list[_Arrival]]]:
+    """The reported campaigns, and the other groups of twins."""
+    arrivals, index = _arrivals(history, since), _index(history)
+    _group_twins(arrivals)
+    reported = _reported(history, index, arrivals, is_exact) if index else []
+    taken = {copy.id for campaign in reported for copy in campaign.copies}
+    groups: defaultdict[int, list[_Arrival]] = defaultdict(list)
+    for arrival in arrivals:
+        if arrival.group >= 0 and arrival.id not in taken:
+            groups[arrival.group].append(arrival)
+    return reported, [group for group in groups.values() if len(group) > 1]
 
 
 def _index(history: History) -> ReportIndex | None:
@@ -94,10 +147,11 @@ def _index(history: History) -> ReportIndex | None:
 
 
 def _arrivals(history: History, since: float) -> list[_Arrival]:
-    """Oldest first. An attempt that was deferred is no copy."""
+    """Oldest first. An attempt that was deferred is no copy, and nor is a sign-up in a flood."""
     sql = (
-        "SELECT seen_at, id, recipients, verdict, sender_key, sketch FROM verdicts JOIN sketches USING (id) "
+        "SELECT seen_at, id, recipients, verdict, digest, sketch FROM verdicts JOIN sketches USING (id) "
         "WHERE seen_at >= ? AND (seen_at, id) < (?, ?) AND status != 'deferred' "
+        f"AND rule != '{RuleCode.SUBSCRIPTION_BOMB}' AND length(sketch) > 0 "
         f"ORDER BY seen_at DESC, id DESC LIMIT {_ROWS_A_PAGE}"
     )
     arrivals: list[_Arrival] = []
@@ -105,15 +159,23 @@ def _arrivals(history: History, since: float) -> list[_Arrival]:
     while len(arrivals) < MOST_ENTRIES and (
         rows := history.database.query(sql, [milliseconds(since), *last])
     ):
-        arrivals += map(_Arrival._make, rows)
+        arrivals += starmap(_Arrival, rows)
         last = rows[-1][:2]
     return arrivals[::-1]
 
 
-def _reported(history: History, index: ReportIndex, arrivals: list[_Arrival]) -> list[Campaign]:
+def _reported(
+    history: History, index: ReportIndex, arrivals: list[_Arrival], is_exact: bool
+) -> list[Campaign]:
     """Copies that share a report are one campaign."""
     groups: dict[Report, tuple[dict[Report, None], list[Copy]]] = {}
-    for arrival, finding in _findings(history, index, arrivals):
+    last: Finding | None = None
+    copies: list[Copy] = []
+    for arrival, finding in _findings(history, index, arrivals, is_exact):
+        if finding == last:
+            copies.append(arrival.as_copy(is_spared=not finding.against))
+            continue
+        last = finding
         spam = [report for report in finding.reports if report.label == "spam"]
         joined = list({id(groups[report]): groups[report] for report in spam if report in groups}.values())
         reports, copies = group = joined[0] if joined else ({}, [])
@@ -132,33 +194,85 @@ def _reported(history: History, index: ReportIndex, arrivals: list[_Arrival]) ->
 
 
 def _findings(
-    history: History, index: ReportIndex, arrivals: list[_Arrival]
+    history: History, index: ReportIndex, arrivals: list[_Arrival], is_exact: bool
 ) -> Iterator[tuple[_Arrival, Finding]]:
     """As the check would find them now."""
-    regulars, now = Regulars.load(history.config.state_dir), time.time()
-    sql = "SELECT grounds, kept FROM verdicts JOIN verdict_texts USING (id) WHERE id = ?"
-    for arrival in arrivals:
-        if candidates := index.candidates(as_sketch(arrival.sketch), now):
-            for grounds, kept in history.database.query(sql, [arrival.id]):
-                is_vouched_for = any(map(speaks_for_sender, results_in(grounds)))
-                known = "established" if is_vouched_for else regulars.acquaintance(arrival.sender, now)
-                if finding := find_reports(index, candidates, Kept.unpack(kept).passages, known):
-                    yield arrival, finding
+    senders, now = _Senders(history), time.time()
+    probes, may_be_probe = as_sketch(index.spam.keys), np.zeros(_PROBE_SLOTS, np.bool_)
+    may_be_probe[probes % _PROBE_SLOTS] = True
+
+    def count_hits(phrases: Sketch, starts: Numbers) -> Numbers:
+        is_hit = may_be_probe[phrases % _PROBE_SLOTS]
+        likely = phrases[is_hit]
+        is_hit[is_hit.copy()] = probes.take(probes.searchsorted(likely), mode="clip") == likely
+        return np.add.reduceat(is_hit, starts, dtype=np.int32)
+
+    hits = _for_each(arrivals, count_hits)
+    least = min(
+        needed for needed, report in zip(index.needed, index.reports, strict=True) if report.label == "spam"
+    )
+    of_group: dict[int, Finding] = {}
+    for place in np.flatnonzero(hits >= least).tolist():
+        arrival = arrivals[place]
+        finding = of_group.get(arrival.group)
+        if not finding and (candidates := index.candidates(as_sketch(arrival.sketch), now)):
+            known, kept = senders.of(arrival.id)
+            finding = find_reports(index, candidates, Kept.unpack(kept).passages, known)
+        if finding:
+            if arrival.group >= 0 and not is_exact:
+                of_group[arrival.group] = finding
+            yield arrival, finding
 
 
-def _unreported(history: History, arrivals: list[_Arrival]) -> Iterator[Campaign]:
-    firsts: defaultdict[int, list[tuple[Sketch, list[_Arrival]]]] = defaultdict(list)
-    groups = []
-    for arrival in arrivals:
-        bands = bands_of(sketch := as_sketch(arrival.sketch))
-        near = {id(group): (first, group) for band in bands for first, group in firsts.get(band, ())}
-        if group := next((group for first, group in near.values() if are_twins(first, sketch)), None):
-            group.append(arrival)
-            continue
-        groups.append(group := [arrival])
-        for band in bands:
-            firsts[band] = [(sketch, group), *firsts[band][: _FIRSTS_OF_A_BAND - 1]]
+def _for_each(arrivals: list[_Arrival], reduce: Callable[[Sketch, Numbers], Numbers]) -> Numbers:
+    """What `reduce` makes of each sketch. It is given a page's phrases, and where each sketch starts."""
+    pages = []
+    for page in chunks(arrivals, _ROWS_A_PAGE):
+        lengths = np.array([len(arrival.sketch) // 4 for arrival in page])
+        phrases = as_sketch(b"".join([arrival.sketch for arrival in page]))
+        pages.append(reduce(phrases, lengths.cumsum() - lengths))
+    return np.concatenate(pages) if pages else np.zeros(0, np.int64)
+
+
+def _bands(phrases: Sketch, starts: Numbers) -> Numbers:
+    """A few numbers for each sketch. Twins nearly always have one of them in common."""
+    return np.stack([np.minimum.reduceat(phrases * mixer, starts) for mixer in _BAND_MIXERS], axis=1)
+
+
+def _group_twins(arrivals: list[_Arrival]) -> None:
+    """Most mail shares no band with any other, and is never looked at alone."""
+    bands = _for_each(arrivals, _bands)
+    if not len(bands):
+        return
+    _, places, counts = np.unique(bands.ravel(), return_inverse=True, return_counts=True)
+    may_have_twin = np.flatnonzero((counts[places] > 1).reshape(bands.shape).any(axis=1))
+    firsts: dict[int, list[_Arrival]] = {}
+    of_sketch: dict[bytes, int] = {}
+    for place, own_bands in zip(may_have_twin.tolist(), bands[may_have_twin].tolist(), strict=True):
+        arrival = arrivals[place]
+        if arrival.sketch not in of_sketch:
+            sketch = as_sketch(arrival.sketch)
+            near = {first.group: first.sketch for band in own_bands for first in firsts.get(band, ())}
+            twins = (group for group, first in near.items() if are_twins(as_sketch(first), sketch))
+            of_sketch[arrival.sketch] = next(twins, place if are_twins(sketch, sketch) else -1)
+            if of_sketch[arrival.sketch] == place:
+                for band in own_bands:
+                    firsts[band] = [arrival, *firsts.get(band, [])[: _FIRSTS_OF_A_BAND - 1]]
+        arrival.group = of_sketch[arrival.sketch]
+
+
+def _unreported(history: History, groups: list[list[_Arrival]]) -> Iterator[Campaign]:
+    """They have no report of spam, but may have been taught as ham."""
+    lessons = lessons_of(history.config, [arrival.digest for group in groups for arrival in group])
     for group in groups:
         # A few words above the same disclaimer look alike in a sketch.
-        if len(group) > 1 and not fingerprint_of(history.text(group[0].id)[1]).is_short:
-            yield Campaign(group[0].id, [arrival.as_copy() for arrival in group], [], "unjudged")
+        if not fingerprint_of(history.text(group[0].id)[1]).is_short:
+            reports = [
+                Report(arrival.digest, "ham", lesson.user, lesson.teacher, int(lesson.time.timestamp()))
+                for arrival in group
+                for lesson in lessons.get(arrival.digest, ())
+                if lesson.label == "ham" and not lesson.presumed
+            ]
+            yield Campaign(
+                group[0].id, [arrival.as_copy() for arrival in group], reports, standing_of(reports)
+            )

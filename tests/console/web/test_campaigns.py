@@ -65,12 +65,16 @@ def test_not_spam_delivers_what_was_held_as_spam_but_not_what_a_rule_holds(web):
     said = web.run("campaigns", "judge", ids[1], "ham").stdout.decode()
     assert "3 copies as not spam.\nDelivered 1 that had been held.\n1 still held" in said
     assert [held["id"] for held in web.api("/quarantine").json] == [ids[2]]
+    assert web.api(f"/campaigns/{ids[0]}").json["standing"] == "ham"
+    refusal = web.api(f"/campaigns/{ids[0]}/recall", "POST")
+    assert refusal.status == 409 and "not to be spam" in refusal.text
+    assert "Later copies will be spam" in click(web, ids[0], "spam")
 
 
 def test_a_users_not_spam_is_not_hidden_by_the_click(web):
     ids = take(web, 4, 2)
     web.api(f"/verdicts/{ids[1]}/learn?label=ham&user=user1@example.test", "POST")
-    assert "a user has said that it is not spam" in click(web, ids[0], "spam")
+    assert "a copy is still taught as not spam" in click(web, ids[0], "spam")
 
 
 def test_mistakes_are_named(web):
