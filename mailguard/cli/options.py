@@ -13,7 +13,7 @@ from mailguard.core.addresses import parse_user
 
 if TYPE_CHECKING:
     from mailguard.config import Config
-    from mailguard.services.actor import Administrator
+    from mailguard.services.actor import Operator
 
 Command = Callable[..., None]
 
@@ -30,11 +30,11 @@ class ConfigSource:
 
         return load_config(self.file, self.overrides)
 
-    def administrator(self) -> "Administrator":
+    def administrator(self) -> "Operator":
         """Whoever runs a command can read the state, and so is the administrator."""
-        from mailguard.services.actor import Administrator
+        from mailguard.services.actor import at_the_shell
 
-        return Administrator(self.load(), "command")
+        return at_the_shell(self.load())
 
 
 def overrides_setting(flag: str, key: str, **attributes: Any) -> Callable[[Command], Command]:

@@ -106,11 +106,11 @@ def release_held(source: ConfigSource, ids: tuple[str, ...], recipient: str, all
 
     It goes where the daemon delivers. It stays held for any recipient that it does not reach.
     """
-    from mailguard.services.actor import Administrator
+    from mailguard.services.actor import at_the_shell
     from mailguard.services.release import release
     from mailguard.services.senders import add_author
 
-    actor, failed = Administrator(_as_the_daemon_delivers(source), "command"), False
+    actor, failed = at_the_shell(_as_the_daemon_delivers(source)), False
     for mail_id in ids:
         try:
             done = release(actor, mail_id, recipient)

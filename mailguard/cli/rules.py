@@ -82,11 +82,11 @@ def test(
     if not config.rules and not cutoffs:
         raise MailguardError("there are no rules to try; put some in the config, or name a file with --rules")
     if on_history:
-        from mailguard.services.actor import Administrator
+        from mailguard.services.actor import at_the_shell
         from mailguard.services.trials import try_rules
 
         since = 0 if days is None else time.time() - days * 86400
-        trial = try_rules(Administrator(config, "command"), config.rules, since, cutoffs=cutoffs)
+        trial = try_rules(at_the_shell(config), config.rules, since, cutoffs=cutoffs)
         if as_json:
             print_json([_trial_as_json(trial)])
         else:

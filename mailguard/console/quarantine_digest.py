@@ -18,7 +18,7 @@ from mailguard.delivery.mailings import DAY_SECONDS, Mailings, Round, every_roun
 from mailguard.delivery.notices import NoticeError, postmaster, send_notice
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery, Hold
 from mailguard.services import held_mail
-from mailguard.services.actor import Administrator
+from mailguard.services.actor import housekeeper
 from mailguard.services.audience import digest_address, knows_recipients
 from mailguard.services.choices import all_preferences
 from mailguard.services.links import link_terms, make_link, public_url
@@ -68,7 +68,7 @@ def send_round(config: Config, due: Round, held_by: float, should_stop: Callable
         log.log(level, "no digest goes to %d recipients of held mail%s", unknown, remedy)
     if unknown == len(everybody):
         return 0
-    preferences, sent, postponed = all_preferences(Administrator(config, "housekeeper")), 0, None
+    preferences, sent, postponed = all_preferences(housekeeper(config)), 0, None
     with open_mailings(config) as mailings:
         for person, theirs in everybody.items():
             if should_stop():
@@ -96,7 +96,7 @@ def holdings_by_person(config: Config) -> dict[str, Holdings]:
     """Each person's least spam-like first."""
     everybody: defaultdict[str, Holdings] = defaultdict(Holdings)
     person_of, address_of = cache(config.people.person), cache(partial(digest_address, config))
-    for message in held_mail.search(Administrator(config, "housekeeper"), HeldQuery()).messages:
+    for message in held_mail.search(housekeeper(config), HeldQuery()).messages:
         holds: defaultdict[str, list[Hold]] = defaultdict(list)
         for hold in message.holds:
             holds[person := person_of(hold.recipient)].append(hold)

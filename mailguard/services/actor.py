@@ -1,6 +1,8 @@
 """Who asks for a service, and on whose behalf they may act."""
 
 import functools
+import os
+import pwd
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Concatenate, Literal, ParamSpec, TypeVar
@@ -13,9 +15,24 @@ from mailguard.core.safetext import printable
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+Role = Literal["admin", "helpdesk", "viewer"]
+Right = Literal["see", "read", "correct", "configure"]
+"""To see lists and figures; to read a message's text; to release, delete and teach; to change settings."""
+RIGHTS: dict[Role, tuple[Right, ...]] = {
+    "admin": ("see", "read", "correct", "configure"),
+    "helpdesk": ("see", "read", "correct"),
+    "viewer": ("see",),
+}
+_DEEDS: dict[Right, str] = {
+    "see": "see that",
+    "read": "read a message's text",
+    "correct": "release, delete or correct mail",
+    "configure": "change settings",
+}
+
 
 class NotAllowedError(MailguardError):
-    """Only an administrator may do that."""
+    """The actor may not do that."""
 
 
 class BadUserError(MailguardError):
@@ -23,10 +40,20 @@ class BadUserError(MailguardError):
 
 
 @dataclass(frozen=True)
-class Administrator:
+class Operator:
+    """Somebody who looks after the site, or after one tenant's part of it."""
+
     config: Config
     via: Literal["command", "console", "api", "housekeeper"]
     """Stored with each lesson, as its teacher."""
+    name: str
+    """A named operator's address, a command's Unix user, `secret` or `mailguard`."""
+    role: Role
+    tenant: str = ""
+    """Empty for the whole site."""
+
+    def may(self, right: Right) -> bool:
+        return right in RIGHTS[self.role]
 
 
 @dataclass(frozen=True)
@@ -43,22 +70,57 @@ class User:
             raise BadUserError("a user is named by a mail address")
 
     @property
+    def name(self) -> str:
+        return self.address
+
+    @property
     def person(self) -> str:
         return self.config.people.person(self.address)
 
 
-Actor = Administrator | User
+Actor = Operator | User
 Service = Callable[Concatenate[Actor, _Arguments], _Result]
 
 
-def for_administrators(service: Service[_Arguments, _Result]) -> Service[_Arguments, _Result]:
-    @functools.wraps(service)
-    def guarded(actor: Actor, /, *arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
-        if not isinstance(actor, Administrator):
-            raise NotAllowedError("only an administrator can do that")
-        return service(actor, *arguments, **named)
+def at_the_shell(config: Config) -> Operator:
+    """Whoever can run a command can read the state directory, and so is an admin."""
+    try:
+        name = os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container's user may have no name.
+        name = f"uid {os.getuid()}"
+    return Operator(config, "command", name, "admin")
 
-    return guarded
+
+def housekeeper(config: Config) -> Operator:
+    return Operator(config, "housekeeper", "mailguard", "admin")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Decorates a service. It refuses a tenant's operator and a user, unless it says that it keeps
+    them to their own part. The service's `needs` attribute is this declaration."""
+
+    right: Right
+    tenants: bool = False
+    users: bool = False
+
+    def check(self, actor: Actor) -> None:
+        if isinstance(actor, User):
+            if not self.users:
+                raise NotAllowedError("only an administrator can do that")
+        elif not actor.may(self.right):
+            raise NotAllowedError(f"the role {actor.role} cannot {_DEEDS[self.right]}")
+        elif actor.tenant and not self.tenants:
+            raise NotAllowedError("only an operator of the whole site can do that")
+
+    def __call__(self, service: Service[_Arguments, _Result]) -> Service[_Arguments, _Result]:
+        @functools.wraps(service)
+        def guarded(actor: Actor, /, *arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+            self.check(actor)
+            return service(actor, *arguments, **named)
+
+        vars(guarded)["needs"] = self
+        return guarded
 
 
 def person_for(actor: Actor, user: str = "") -> str:
@@ -67,7 +129,7 @@ def person_for(actor: Actor, user: str = "") -> str:
         person = actor.config.people.person(parse_user(user)) if user else ""
     except ValueError as error:
         raise BadUserError(f"{printable(user, 100)}: {error}") from None
-    if isinstance(actor, Administrator):
+    if isinstance(actor, Operator):
         return person
     if user and person != actor.person:
         raise NotAllowedError("only an administrator can act for somebody else")
@@ -76,7 +138,7 @@ def person_for(actor: Actor, user: str = "") -> str:
 
 def recipient_for(actor: Actor, recipient: str = "") -> str:
     """Whose held mail is meant. An administrator may also name an `@domain`, or nobody to mean everybody."""
-    if isinstance(actor, Administrator):
+    if isinstance(actor, Operator):
         return recipient
     if recipient and actor.config.people.person(recipient) != actor.person:
         raise NotAllowedError("only an administrator can act for somebody else")

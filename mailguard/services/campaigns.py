@@ -15,7 +15,7 @@ from mailguard.records.history.lessons import lessons_of
 from mailguard.records.quarantine.catalogue import needs_administrator
 from mailguard.records.recall.ledger import IN_JUNK, Ledger, State
 from mailguard.services import lessons
-from mailguard.services.actor import Actor, for_administrators
+from mailguard.services.actor import Actor, Needs
 from mailguard.services.recall import Recall, undo_recall
 from mailguard.services.release import NextHopError, release
 from mailguard.store.campaigns.reports import Standing
@@ -108,7 +108,7 @@ class Judgement(msgspec.Struct):
         return said
 
 
-@for_administrators
+@Needs("see")
 def list_campaigns(actor: Actor, days: float, limit: int) -> Listing:
     """Those that await an administrator's word come first, and the largest first among them."""
     with open_history(actor.config, create=actor.via != "command") as history:
@@ -120,7 +120,7 @@ def list_campaigns(actor: Actor, days: float, limit: int) -> Listing:
         )
 
 
-@for_administrators
+@Needs("see")
 def describe(actor: Actor, mail_id: str) -> CampaignDetails:
     """Any copy's id names its campaign."""
     with open_history(actor.config) as history:
@@ -136,7 +136,7 @@ def describe(actor: Actor, mail_id: str) -> CampaignDetails:
         )
 
 
-@for_administrators
+@Needs("correct")
 def judge(actor: Actor, mail_id: str, label: Label, should_stop: Callable[[], bool] = bool) -> Judgement:
     """Teach the site. Ham also releases the held copies and undoes a recall. Spam moves nothing."""
     with open_history(actor.config) as history:

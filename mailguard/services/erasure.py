@@ -6,14 +6,14 @@ from mailguard.core.addresses import readable, without_detail
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.records.history import retention
 from mailguard.records.quarantine.manager import Quarantine
-from mailguard.services.actor import Actor, BadUserError, for_administrators, person_for
+from mailguard.services.actor import Actor, BadUserError, Needs, person_for
 from mailguard.services.links import erase_mailings
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.throttle import floods
 from mailguard.store.throttle.table import open_throttle
 
 
-@for_administrators
+@Needs("configure")
 def erase_person(actor: Actor, user: str) -> tuple[int, int, int]:
     """Returns how many lessons, held messages and entries of the history had a trace of them."""
     config, person = actor.config, person_for(actor, user)

@@ -9,22 +9,23 @@ from mailguard.records.history.database import NotFoundError, open_history
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.records.quarantine.manager import Listing, Quarantine
 from mailguard.records.quarantine.sharing import count_at_hand
-from mailguard.services.actor import Actor, NotAllowedError, User, for_administrators, recipient_for
+from mailguard.services.actor import Actor, Needs, NotAllowedError, User, recipient_for
 from mailguard.store.db.database import StoreError
 
 
+@Needs("see", users=True)
 def search(actor: Actor, query: HeldQuery, start: int = 0, limit: int | None = None) -> Listing:
     query = replace(query, recipient=recipient_for(actor, query.recipient))
     return Quarantine(actor.config).search(query, start, limit)
 
 
-@for_administrators
+@Needs("see")
 def ids(actor: Actor, query: HeldQuery) -> list[str]:
     """Of all that matches. Unlike a search, this fails if any of the quarantine is out of reach."""
     return Quarantine(actor.config).ids(query)
 
 
-@for_administrators
+@Needs("see")
 def count(actor: Actor) -> int:
     """While the shared database is down, this is the last count that was noted."""
     with contextlib.suppress(StoreError):
@@ -32,11 +33,12 @@ def count(actor: Actor) -> int:
     return count_at_hand(actor.config)
 
 
-@for_administrators
+@Needs("see")
 def is_held(actor: Actor, mail_id: str) -> bool:
     return Quarantine(actor.config).has(mail_id)
 
 
+@Needs("read", users=True)
 def read(actor: Actor, mail_id: str) -> tuple[HeldMessage, bytes]:
     with explaining_absence(actor, mail_id, recipient := recipient_for(actor)):
         held, raw = Quarantine(actor.config).read(mail_id, recipient)
@@ -46,6 +48,7 @@ def read(actor: Actor, mail_id: str) -> tuple[HeldMessage, bytes]:
     return held, raw
 
 
+@Needs("correct", users=True)
 def delete(actor: Actor, mail_id: str, recipient: str = "") -> None:
     with explaining_absence(actor, mail_id, recipient_for(actor, recipient)):
         [(_, error)] = delete_all(actor, [mail_id], recipient)
@@ -53,6 +56,7 @@ def delete(actor: Actor, mail_id: str, recipient: str = "") -> None:
             raise error
 
 
+@Needs("correct", users=True)
 def delete_all(
     actor: Actor, mail_ids: Sequence[str], recipient: str = "", should_stop: Callable[[], bool] = bool
 ) -> Iterator[tuple[str, Exception | None]]:

@@ -12,7 +12,7 @@ from mailguard.learning.training.trainer import Teaching, open_trainer
 from mailguard.records.history.database import open_history
 from mailguard.records.history.entry import Taught
 from mailguard.records.quarantine.storage import not_held
-from mailguard.services.actor import Actor, NotAllowedError, User, for_administrators, person_for
+from mailguard.services.actor import Actor, Needs, NotAllowedError, User, person_for
 from mailguard.services.history import filed_as_spam
 from mailguard.store.lessons import layer_of
 
@@ -21,6 +21,7 @@ class NotScoredError(MailguardError):
     """The history has none of that message's text."""
 
 
+@Needs("correct", users=True)
 def teach(actor: Actor, mail_ids: list[str], label: Label, user: str = "") -> LearnResult:
     """From the history. One bad id stops all. A user can teach only what was filed as spam for them."""
     layer = layer_of(person_for(actor, user))
@@ -36,7 +37,7 @@ def teach(actor: Actor, mail_ids: list[str], label: Label, user: str = "") -> Le
         return trainer.learn(teachings, layer)
 
 
-@for_administrators
+@Needs("correct")
 def take_back(actor: Actor, mail_id: str, user: str = "", earlier: Taught | None = None) -> int:
     """Forget the lesson of a history entry, and put back the one it replaced. Returns how many went."""
     layer, [material] = layer_of(person_for(actor, user)), _materials(actor, [mail_id])
@@ -48,14 +49,14 @@ def take_back(actor: Actor, mail_id: str, user: str = "", earlier: Taught | None
     return forgotten
 
 
-@for_administrators
+@Needs("correct")
 def teach_message(actor: Actor, raw: bytes, label: Label, user: str = "") -> LearnResult:
     """Raises UnreadableMailError if nothing could be made of it."""
     with open_trainer(actor.config) as trainer:
         return messages.learn_message(trainer, raw, label, layer_of(person_for(actor, user)), actor.via)
 
 
-@for_administrators
+@Needs("correct")
 def teach_mailboxes(
     actor: Actor, mailboxes: Iterable[tuple[Iterable[Message], Label, str]], user: str = ""
 ) -> tuple[LearnResult, int]:
@@ -70,7 +71,7 @@ def teach_mailboxes(
     return outcome, unwrapping.reports
 
 
-@for_administrators
+@Needs("correct")
 def forget_messages(actor: Actor, mail: Iterable[Message], user: str = "") -> tuple[int, int]:
     """How many lessons were forgotten, and how many distinct messages were named."""
     with open_trainer(actor.config, create=False) as trainer:

@@ -14,7 +14,7 @@ from mailguard.message.mime.media import HTML, TEXT
 from mailguard.message.mime.tree import take_apart
 from mailguard.message.parsed import as_far_as_readable
 from mailguard.records.quarantine.catalogue import HeldMessage
-from mailguard.services.actor import Actor, User
+from mailguard.services.actor import Actor, Needs, User
 from mailguard.services.held_mail import read
 
 MOST_TEXT_BYTES, MOST_HTML_BYTES = 200_000, 1_000_000
@@ -73,11 +73,13 @@ class Letter:
         )
 
 
+@Needs("read", users=True)
 def show(actor: Actor, mail_id: str) -> tuple[HeldMessage, Letter]:
     held, raw = read(actor, mail_id)
     return held, Letter.of(raw, for_recipient=isinstance(actor, User))
 
 
+@Needs("read", users=True)
 def html_parts(actor: Actor, mail_id: str) -> tuple[dict[int, bytes], dict[str, str]]:
     return html_parts_of(read(actor, mail_id)[1])
 

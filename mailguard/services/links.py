@@ -15,8 +15,8 @@ from mailguard.delivery.notices import send_notice
 from mailguard.services.actor import (
     Actor,
     BadUserError,
+    Needs,
     User,
-    for_administrators,
     person_for,
 )
 from mailguard.services.audience import digest_address, is_plain
@@ -45,7 +45,7 @@ def link_terms(config: Config) -> str:
     return f"The link works for {days} days. Whoever has it can read your held mail, so do not forward this."
 
 
-@for_administrators
+@Needs("configure")
 def link_for(actor: Actor, address: str) -> str:
     if not public_url(actor.config):
         raise MailguardError("set self_service.url to where users' browsers reach server.http")
@@ -98,7 +98,7 @@ def visitor_of(config: Config, token: str) -> Visitor | None:
     return None
 
 
-@for_administrators
+@Needs("configure")
 def revoke_links(actor: Actor, user: str | None) -> int:
     """One person's, or with None everybody's. Returns how many people had any."""
     config, person = actor.config, None if user is None else person_for(actor, user)

@@ -17,7 +17,7 @@ from mailguard.records.recall.accounts import NotSetUpError as NotSetUpError
 from mailguard.records.recall.ledger import Delivery, Ledger
 from mailguard.records.recall.moving import Mover
 from mailguard.records.recall.moving import RecalledCopy as RecalledCopy
-from mailguard.services.actor import Actor, for_administrators
+from mailguard.services.actor import Actor, Needs
 from mailguard.store.db.database import NoStoreError
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class Recall(msgspec.Struct):
         return f"{'; '.join(parts)}." if parts else "There was nothing to move."
 
 
-@for_administrators
+@Needs("correct")
 def recall(
     actor: Actor, mail_id: str, is_trial: bool = False, progress: Progress = lambda _: False
 ) -> Recall:
@@ -96,7 +96,7 @@ def recall(
     return done
 
 
-@for_administrators
+@Needs("correct")
 def undo_recall(actor: Actor, mail_id: str, progress: Progress = lambda _: False) -> Recall:
     """Puts back what recalls of that campaign have moved, and nothing else that is in Junk."""
     with open_history(actor.config) as history:
@@ -108,7 +108,7 @@ def undo_recall(actor: Actor, mail_id: str, progress: Progress = lambda _: False
     return done
 
 
-@for_administrators
+@Needs("correct")
 def recall_reported(actor: Actor, reported_since: float, should_stop: Callable[[], bool] = bool) -> None:
     """Recall what enough people have called spam. Hosts may do so at once: each copy goes to one of them."""
     config, now = actor.config, time.time()

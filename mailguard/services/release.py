@@ -26,7 +26,7 @@ from mailguard.records.history.settlements import Settlement, note_fates
 from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.storage import Claim, save_or_remove
-from mailguard.services.actor import Actor, User
+from mailguard.services.actor import Actor, Needs, User
 from mailguard.services.held_mail import explaining_absence, recipient_to_settle
 from mailguard.store.lessons import layer_of
 
@@ -54,6 +54,7 @@ class Release(msgspec.Struct, frozen=True):
     """The addresses in its From header."""
 
 
+@Needs("correct", users=True)
 def release(actor: Actor, mail_id: str, recipient: str = "") -> Release:
     """An administrator's release teaches the site, and a user's only their own lessons."""
     config, recipient = actor.config, recipient_to_settle(actor, [mail_id], recipient)

@@ -9,7 +9,7 @@ from mailguard.authentication.dns.lists import DnsList
 from mailguard.config import Config
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.figures import Figures, count_figures
-from mailguard.services.actor import Actor, for_administrators
+from mailguard.services.actor import Actor, Needs
 from mailguard.services.concerns import Concern, concerns_in, counted, present_concerns
 from mailguard.services.dns_lists import configured_lists, lists_set_aside, probe_lists
 from mailguard.store.db.database import NoStoreError, StoreError
@@ -24,7 +24,7 @@ class Report(msgspec.Struct, frozen=True):
     figures: Figures
 
 
-@for_administrators
+@Needs("see")
 def make_report(
     actor: Actor, days: int, last_day: date | None = None, lists: Sequence[DnsList] | None = None
 ) -> Report:

@@ -10,7 +10,7 @@ from mailguard.core.addresses import canonical_address, readable, without_detail
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.learning.training.trainer import open_trainer
-from mailguard.services.actor import Actor, BadUserError, person_for
+from mailguard.services.actor import Actor, BadUserError, Needs, person_for
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.list_entries import ListAction, ListEntries, ListEntry
 from mailguard.store.store import open_store
@@ -22,6 +22,7 @@ class BadEntryError(MailguardError):
     """It cannot be added, or is not there to be removed."""
 
 
+@Needs("see", users=True)
 def listed_entries(actor: Actor, user: str = "") -> list[ListEntry]:
     """One person's, or for an administrator who names nobody, everybody's."""
     person = _person(actor, user)
@@ -31,6 +32,7 @@ def listed_entries(actor: Actor, user: str = "") -> list[ListEntry]:
     return []
 
 
+@Needs("configure", users=True)
 def add_entry(actor: Actor, action: ListAction, sender: str, user: str = "") -> ListEntry:
     """It takes the place of any that this person has for that sender."""
     config, name, person = actor.config, _name(sender), _person(actor, user)
@@ -50,6 +52,7 @@ def add_entry(actor: Actor, action: ListAction, sender: str, user: str = "") -> 
         return entries.add(person, name, action)
 
 
+@Needs("configure", users=True)
 def add_author(actor: Actor, action: ListAction, authors: list[str], recipient: str = "") -> ListEntry:
     """List the author of a held message, for the recipient for whom it was released or deleted."""
     author = sole_author(authors)
@@ -74,6 +77,7 @@ def author_in(header: str) -> str:
     return ""
 
 
+@Needs("configure", users=True)
 def remove_entry(actor: Actor, sender: str, user: str = "") -> ListEntry:
     """An entry can always be named as it is listed, even one that could not be added today."""
     config, listed = actor.config, listed_entries(actor)

@@ -8,10 +8,10 @@ from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine, FilterResult
 from mailguard.filter.rule_trial import Trial, try_on_history
 from mailguard.message.parsed import ParsedMessage
-from mailguard.services.actor import Actor, for_administrators, person_for
+from mailguard.services.actor import Actor, Needs, person_for
 
 
-@for_administrators
+@Needs("read")
 def try_message(
     actor: Actor, engine: Engine, raw: bytes, user: str = ""
 ) -> tuple[ParsedMessage, FilterResult]:
@@ -21,7 +21,7 @@ def try_message(
     return mail.message, next(engine.judge_all([mail]))
 
 
-@for_administrators
+@Needs("see")
 def try_rules(
     actor: Actor,
     rules: Sequence[Rule],

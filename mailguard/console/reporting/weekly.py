@@ -11,7 +11,7 @@ from mailguard.console.reporting.layout import as_text, period
 from mailguard.delivery.mailings import Round, every_round, open_mailings
 from mailguard.delivery.notices import postmaster, send_notice
 from mailguard.records.history.database import open_history
-from mailguard.services.actor import Administrator
+from mailguard.services.actor import housekeeper
 from mailguard.services.report import make_report
 from mailguard.store.db.database import NoStoreError
 
@@ -37,7 +37,7 @@ def send_report(config: Config, due: Round) -> None:
     with open_mailings(config) as mailings, mailings.turn("report", address, due) as is_ours:
         if not is_ours:
             return
-        report = make_report(Administrator(config, "housekeeper"), _DAYS, monday - timedelta(1))
+        report = make_report(housekeeper(config), _DAYS, monday - timedelta(1))
         subject = f"mailguard on {config.server.name}, {period(report)}"
         if report.attention:
             subject += ": needs attention"

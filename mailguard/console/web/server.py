@@ -28,7 +28,7 @@ from mailguard.core.errors import MailguardError
 from mailguard.filter.engine import Engine
 from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.storage import BusyError
-from mailguard.services.actor import Administrator, NotAllowedError
+from mailguard.services.actor import NotAllowedError, Operator
 from mailguard.services.history import BadQueryError, NotFoundError
 from mailguard.services.lessons import NotScoredError
 from mailguard.services.links import PREFIX
@@ -127,7 +127,9 @@ def _application() -> Flask:
 
 
 def _name_the_actor() -> None:
-    g.actor = Administrator(context().config, "api" if request.blueprint == "api" else "console")
+    g.actor = Operator(
+        context().config, "api" if request.blueprint == "api" else "console", "secret", "admin"
+    )
 
 
 def _healthz() -> ResponseReturnValue:

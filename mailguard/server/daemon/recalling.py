@@ -5,7 +5,7 @@ import time
 
 from mailguard.config import Config
 from mailguard.core.troubles import repeat
-from mailguard.services.actor import Administrator
+from mailguard.services.actor import housekeeper
 from mailguard.services.recall import recall_reported
 
 _PAUSE_SECONDS, _RETRY_SECONDS = 5, 60
@@ -25,7 +25,7 @@ def recall_campaigns(config: Config, stop: threading.Event) -> None:
         now = time.time()
         is_review = abs(now - reviewed_at) > _REVIEW_SECONDS
         since = now - _REVIEWED_SECONDS if is_review else looked_at - _PAUSE_SECONDS
-        recall_reported(Administrator(config, "housekeeper"), since, stop.is_set)
+        recall_reported(housekeeper(config), since, stop.is_set)
         looked_at, reviewed_at = now, now if is_review else reviewed_at
 
     repeat({"reported campaigns cannot be recalled: %s": look}, stop, _PAUSE_SECONDS, _RETRY_SECONDS)
