@@ -1,6 +1,7 @@
 """The top level of the config file."""
 
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,7 @@ from mailguard.config.server import Limits, LogSettings, ServerSettings
 from mailguard.config.signing import SigningSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
 from mailguard.config.store import StoreSettings
+from mailguard.config.tenants import Tenancy, TenantSettings
 
 SERVICE_STATE_DIR = Path("/var/lib/mailguard")
 
@@ -36,7 +38,7 @@ def default_state_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "mailguard"
 
 
-class Config(Section, frozen=True):
+class Config(Section, frozen=True, dict=True):
     state_dir: Annotated[
         Path,
         Meta(
@@ -49,6 +51,10 @@ class Config(Section, frozen=True):
     filter: FilterSettings = FilterSettings()
     semantic: SemanticSettings = SemanticSettings()
     people: PeopleSettings = PeopleSettings()
+    tenants: Annotated[
+        dict[str, TenantSettings],
+        Meta(description="Groups of domains that are kept apart, each with its own operators and lessons."),
+    ] = field(default_factory=dict)
     dns: DnsSettings = DnsSettings()
     checks: CheckSettings = CheckSettings()
     protect: ProtectSettings = ProtectSettings()
@@ -68,6 +74,7 @@ class Config(Section, frozen=True):
     following: FollowingSettings = FollowingSettings()
 
     def __post_init__(self) -> None:
+        _ = self.tenancy  # Making it checks the tenants.
         check_cutoff_order(self)
         kept, needed = self.store.max_lessons, self.filter.min_lessons
         if kept < 2 * needed:
@@ -87,6 +94,10 @@ class Config(Section, frozen=True):
         check_names(self.rules)
         if not self.checks.authenticates and not self.people.authentication_servers:
             self._refuse_what_needs_authentication()
+
+    @cached_property
+    def tenancy(self) -> Tenancy:
+        return Tenancy(self.tenants, self.people)
 
     @property
     def judges_outgoing(self) -> bool:
