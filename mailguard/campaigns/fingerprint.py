@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from mailguard.authentication.sender import sender_in
-from mailguard.campaigns.own_text import own_text, words_in
-from mailguard.campaigns.sketch import Sketch, is_sampled, phrases_of
+from mailguard.campaigns.own_text import is_reply, own_text, words_in
+from mailguard.campaigns.sketch import HALF, Sketch, is_sampled, phrases_of
 from mailguard.core.addresses import registered_domain
 from mailguard.core.free_mail import is_free_mail
 from mailguard.message.features.headers import BODY, FILE_HASHES, Passage
@@ -27,9 +27,9 @@ SHORT_PHRASES = 60
 """A sketch of up to this size may be of a short text, with its subject and footer."""
 WEIGHT_UNIT = 32
 _MOST_WORDS = 2000
-_MOST_PROBES = 64
-_SMOOTHING = np.ones(25)
-_STARTER_SCALE = 1.0
+_MOST_PROBES = 48
+_LEAST_PITCH_WORDS = 30
+_ABOVE_PADDING, _NEUTRAL = 0.15, 0.0
 _HOST = re.compile(rb"(?:^|\s)(?:https?:)?/*([a-z0-9.-]+\.[a-z0-9-]+)(?=[/:?#\s]|$)([^?#\s]*)")
 _ADDRESS = re.compile(rb"[^\s<>\"@]{1,64}@([\w.-]+)")
 _BULK_FIELDS = b"list-id", b"list-unsubscribe"
@@ -39,8 +39,11 @@ class Fingerprint(Struct):
     """Stored by the names of its fields."""
 
     phrases: bytes
-    """Of its own text, in reading order: 32 bits for each run of `PHRASE_WORDS` words."""
+    """Of its text, in reading order: 32 bits for each run of `PHRASE_WORDS` words."""
     words: int
+    words_aside: int
+    """The last so many of them are quotations and signatures."""
+    is_reply: bool
     hosts: frozenset[int]
     """The registered domains that it links to."""
     files: frozenset[int]
@@ -53,9 +56,11 @@ class Fingerprint(Struct):
     is_bulk: bool
     """It says that it is from a list."""
     vocabulary: frozenset[int] = frozenset()
-    """Only of a short text."""
+    """Only if it says little itself."""
     weights: bytes = b""
     """Only of a report: how much each word spoke for spam when it was made, in 1/`WEIGHT_UNIT`."""
+    pitch: tuple[int, int] = (0, 0)
+    """Only of a report: the words that are most like spam, from and to."""
     probes: bytes = b""
     """Only of a lesson: the part of its sketch by which copies are found."""
     sketch: bytes = b""
@@ -67,31 +72,51 @@ class Fingerprint(Struct):
     def is_short(self) -> bool:
         return self.words < LEAST_WORDS
 
+    def own_part(self) -> "Fingerprint":
+        said = self.words - self.words_aside
+        phrases = self.phrases[: 4 * max(said - PHRASE_WORDS + 1, 0)]
+        return structs.replace(self, phrases=phrases, words=said, words_aside=0)
+
 
 def fingerprint_of(passages: Sequence[Passage]) -> Fingerprint:
-    return _fingerprint(passages, words_in(own_text(passages))[:_MOST_WORDS])
+    return _fingerprint(passages, *own_text(passages))[0]
 
 
 def weighed_fingerprint(passages: Sequence[Passage], site: Layer, starter: StarterWords) -> Fingerprint:
-    """For a lesson. Its probes are taken where it is most like spam, which is not in its padding."""
-    text = own_text(passages)
-    words = words_in(text)[:_MOST_WORDS]
-    fingerprint = _fingerprint(passages, words)
+    """For a lesson. Its probes are taken from its pitch, and so not from its padding."""
+    said, aside = own_text(passages)
+    fingerprint, words = _fingerprint(passages, said, aside)
     if fingerprint.is_short:
         fingerprint.probes = fingerprint.sketch = np.array(payload_probes(passages), "<u4").tobytes()
         return fingerprint
     weights = _weights(Scan([[(BODY, b" ".join(words))]]).word_keys, site, starter)
     fingerprint.weights = (weights * WEIGHT_UNIT).round().clip(-127, 127).astype(np.int8).tobytes()
-    tokens = Scan([[(BODY, text)]]).word_keys
-    phrases = phrases_of(tokens)
-    around = np.convolve(_weights(tokens, site, starter), _SMOOTHING)[len(_SMOOTHING) // 2 :][: len(phrases)]
-    sampled = is_sampled(phrases)
-    fingerprint.sketch = np.unique(phrases[sampled]).astype("<u4").tobytes()
-    best = phrases[sampled][(-around[sampled]).argsort(kind="stable")]
-    fingerprint.probes = np.array(list(dict.fromkeys(best.tolist()))[:_MOST_PROBES], "<u4").tobytes()
+    start, end = fingerprint.pitch = _pitch(weights)
+    text = b"%b\n%b" % (said, aside)
+    phrases = phrases_of(Scan([[(BODY, text)]]).word_keys)
+    fingerprint.sketch = np.unique(phrases[is_sampled(phrases)]).astype("<u4").tobytes()
+    # These have punctuation too, as the sketches of passing mail do. The smallest are in every sketch.
+    in_pitch = np.unique(phrases_of(Scan([[(BODY, _stretch(text, start, end))]]).word_keys))
+    fingerprint.probes = in_pitch[in_pitch < HALF][:_MOST_PROBES].astype("<u4").tobytes()
     sums = shipped_words().lookup(Scan([passages]).bags().keys).sum(axis=0)
     fingerprint.is_notice = category(sums.tolist()) == "notice"
     return fingerprint
+
+
+def _pitch(weights: NDArray[np.float64]) -> tuple[int, int]:
+    """The stretch of words that stands out most as spam. Its least length is that of a few sentences."""
+    level = min(weights.mean() + _ABOVE_PADDING, _NEUTRAL)
+    sums = np.concatenate(([0], (weights - level).cumsum()))
+    least = min(_LEAST_PITCH_WORDS, len(weights))
+    end = int((sums[least:] - np.minimum.accumulate(sums)[:-least]).argmax()) + least
+    return int(sums[: end - least + 1].argmin()), end
+
+
+def _stretch(text: bytes, start: int, end: int) -> bytes:
+    """The text around these words, as it was written."""
+    runs = text.split()
+    words_so_far = np.cumsum([len(words_in(run)) for run in runs])
+    return b" ".join(runs[words_so_far.searchsorted(start, "right") : words_so_far.searchsorted(end) + 1])
 
 
 def payload_probes(passages: Sequence[Passage]) -> list[int]:
@@ -114,14 +139,18 @@ def as_sketch(packed: bytes) -> Sketch:
     return np.frombuffer(packed, "<u4")
 
 
-def _fingerprint(passages: Sequence[Passage], words: list[bytes]) -> Fingerprint:
+def _fingerprint(passages: Sequence[Passage], said: bytes, aside: bytes) -> tuple[Fingerprint, list[bytes]]:
+    own = words_in(said)[:_MOST_WORDS]
+    words = (own + words_in(aside))[:_MOST_WORDS]
     places, author = dict(passages), _ADDRESS.search(author_in(passages))
     hosts = {host for host, _ in _HOST.findall(places.get(b"url", b"").lower())}
     domain = _registered(author[1]) if author else b""
     keys = np.fromiter(map(zlib.crc32, words), np.uint32, len(words))
-    return Fingerprint(
+    fingerprint = Fingerprint(
         phrases=phrases_of(keys, PHRASE_WORDS).astype("<u4").tobytes(),
         words=len(words),
+        words_aside=len(words) - len(own),
+        is_reply=is_reply(passages),
         hosts=_hashes(map(_registered, hosts)),
         files=_hashes(places.get(FILE_HASHES, b"").split()),
         layout=zlib.crc32(b" ".join(sorted(set(filter(bytes.isalpha, places.get(b"html", b"").split()))))),
@@ -129,8 +158,9 @@ def _fingerprint(passages: Sequence[Passage], words: list[bytes]) -> Fingerprint
         domain=zlib.crc32(domain) if domain and not is_free_mail(domain.decode()) else 0,
         sender=sender_in(passages).address,
         is_bulk=any(name in places for name in _BULK_FIELDS),
-        vocabulary=_hashes(words) if len(words) < LEAST_WORDS else frozenset(),
+        vocabulary=_hashes(own) if len(own) < LEAST_WORDS else frozenset(),
     )
+    return fingerprint, words
 
 
 def _hashes(texts: Iterable[bytes]) -> frozenset[int]:
@@ -144,7 +174,7 @@ def _registered(host: bytes) -> bytes:
 def _weights(words: Keys, site: Layer, starter: StarterWords) -> NDArray[np.float64]:
     """Each word's own, and that of the pair which it starts."""
     keys = np.concatenate((words, pair_keys(words)))
-    weights = starter.lookup(keys)[:, PULL].astype(float) * _STARTER_SCALE
+    weights = starter.lookup(keys)[:, PULL].astype(float)
     if site.spam and site.ham:
         counts = site.lookup(keys)
         spam, ham = counts[:, SPAM] / site.spam, counts[:, HAM] / site.ham

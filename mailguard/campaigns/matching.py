@@ -16,7 +16,10 @@ Mask = NDArray[np.bool_]
 
 # A name, a sum or a date is shorter than this.
 _PASSAGE = re.compile(rb"\x00{7,}")
-_LEAST_PART_WORDS = 25
+_LEAST_PART_PHRASES, _LEAST_BLAND_WORDS = 20, 30
+_MOST_OF_PITCH_MISSING = 0.4
+_A_DETAIL, _A_LITTLE = 0.1, 0.25
+"""Shares of the reported text."""
 _PLAIN_SPAM = 0.15
 _MARGIN = 0.1
 _COVER = np.ones(PHRASE_WORDS, bool)
@@ -35,22 +38,55 @@ def likeness(reported: Fingerprint, message: Fingerprint) -> Likeness:
         return Likeness.TWIN if _are_short_twins(reported, message) else Likeness.NONE
     if _is_imitated(reported, message):
         return Likeness.NONE
+    # Whoever quotes a spam sends none, unless the spam was itself made to look like a quotation.
+    may_be_twin = reported.words_aside and not message.is_reply and _say_the_same(reported, message)
+    if may_be_twin and _likeness_of_text(reported, message) == Likeness.TWIN:
+        return Likeness.TWIN
+    own = message.own_part()
+    return Likeness.NONE if own.is_short else _likeness_of_text(reported, own)
+
+
+def _likeness_of_text(reported: Fingerprint, message: Fingerprint) -> Likeness:
     shared, missing = _compared(reported, message)
     if (count := int(shared.sum())) < LEAST_WORDS or 2 * count < reported.words - missing.sum():
         return Likeness.NONE
-    weights = _weights(reported)
-    weight = weights[shared].mean()
-    if weight < _PLAIN_SPAM and _lacks_payload(reported, message) and 4 * missing.sum() < count:
+    weights, pitch = _weights(reported), slice(*reported.pitch)
+    if not _has_pitch(weights[pitch], missing[pitch]):
         return Likeness.NONE
-    if not missing.any():
-        if not _compared(message, reported)[1].any():
-            return Likeness.TWIN
-        is_copy = weight >= _PLAIN_SPAM or count >= _LEAST_PART_WORDS
+    if pitch.stop <= (own_words := reported.words - reported.words_aside):
+        missing[own_words:] = False
+    weight, share_missing = weights[shared].mean(), missing.mean()
+    if weight < _PLAIN_SPAM and _lacks_payload(reported, message) and share_missing < _A_LITTLE:
+        return Likeness.NONE
+    if not share_missing and not _compared(message, reported)[1].any():
+        return Likeness.TWIN
+    if _distinct(reported, shared) < _LEAST_PART_PHRASES:
+        return Likeness.NONE
+    if not share_missing:
+        is_copy = True
+    elif (lacked := weights[missing].mean()) >= _PLAIN_SPAM:
+        # What the message lacks was no padding.
+        is_copy = weight >= _PLAIN_SPAM and share_missing < _A_LITTLE
     else:
-        lacked = weights[missing]
-        is_most = weight >= _PLAIN_SPAM and weights[shared].sum() > lacked.sum()
-        is_copy = count >= _LEAST_PART_WORDS and (is_most or weight > max(lacked.mean() + _MARGIN, -_MARGIN))
+        stands_out = weight > lacked + _MARGIN and count >= _LEAST_BLAND_WORDS and not message.is_reply
+        is_copy = weight >= _PLAIN_SPAM or stands_out or share_missing < _A_DETAIL
     return Likeness.PART if is_copy else Likeness.NONE
+
+
+def _say_the_same(first: Fingerprint, second: Fingerprint) -> bool:
+    """Of texts that are too short for phrases. Longer ones have no vocabulary, and pass."""
+    return 2 * len(first.vocabulary & second.vocabulary) >= len(first.vocabulary | second.vocabulary)
+
+
+def _has_pitch(weights: NDArray[np.float64], missing: Mask) -> bool:
+    """Each word counts by how much it speaks for spam, since a pitch may run on into the padding."""
+    worth = np.maximum(weights, 0) + _MARGIN
+    return bool(worth[missing].sum() <= _MOST_OF_PITCH_MISSING * worth.sum())
+
+
+def _distinct(reported: Fingerprint, shared: Mask) -> int:
+    phrases = as_sketch(reported.phrases)
+    return len(set(phrases[shared[: len(phrases)]].tolist()))
 
 
 def shares_plain_spam(reported: Fingerprint, message: Fingerprint) -> bool:
@@ -79,7 +115,7 @@ def _are_short_twins(reported: Fingerprint, message: Fingerprint) -> bool:
         and bool(reported.files or reported.hosts)
         and (reported.files, reported.hosts, reported.layout)
         == (message.files, message.hosts, message.layout)
-        and 2 * len(reported.vocabulary & message.vocabulary) >= len(reported.vocabulary | message.vocabulary)
+        and _say_the_same(reported, message)
     )
 
 

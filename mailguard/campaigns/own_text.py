@@ -1,12 +1,13 @@
-"""What a message says itself: without its subject, what it quotes, and what others added to it."""
+"""What a message says itself: apart from its subject, what it quotes, and what others added."""
 
 import re
 from collections.abc import Sequence
 
 from mailguard.message.features.headers import BODY, Passage
 from mailguard.message.features.tokens import MAX_WORD_BYTES
+from mailguard.message.headers.kinds import is_forward
 
-_QUOTED_LINE = re.compile(rb"(?m)^[ \t]*>.*")
+_QUOTED_LINE = re.compile(rb"\n[ \t]*>.*")
 _REST_IS_QUOTED = re.compile(
     rb"-- ?(?:original|forwarded) message|begin forwarded message:"
     rb"|\n[ \t*]*(?:from|von|de|da|van):.*\s+(?:.*\s+)?"
@@ -15,6 +16,9 @@ _REST_IS_QUOTED = re.compile(
 _ATTRIBUTION = re.compile(
     rb"(?:wrote|writes|schrieb[^\n:]{0,80}|crit ?|escribi..|scritto):[ \t]*\r?\n\s*+(?!>)"
 )
+_REPLY = re.compile(rb"(?i)\s*(?:\[.{0,40}?\]\s*)?(?:re|aw|sv|odp) ?:")
+_NOTE_BYTES = 1000
+_LIST_FOOTER = re.compile(rb"__{20,80}\s+\S+ mailing list(?:\s+\S+){0,12}?\s+https?://\S+")
 _FOOTER_RULE = re.compile(rb"\n(?:-- ?|_{10,}|-{10,})[ \t]*\r?\n")
 _FOOTER_WORDS = 50
 _SMALL_PRINT = re.compile(
@@ -30,11 +34,25 @@ _LINK = re.compile(rb"://\S+")
 _LETTERS = bytes(code if code > 127 or chr(code).isalpha() else 32 for code in range(256))
 
 
-def own_text(passages: Sequence[Passage]) -> bytes:
-    """In lower case."""
+def own_text(passages: Sequence[Passage]) -> tuple[bytes, bytes]:
+    """What it says, and what stands aside from that: quotations and signatures. Both are in lower case."""
     subjects = [text for place, text in passages if place == b"subject"]
-    texts = [text.lower() for place, text in passages if place == BODY and text not in subjects]
-    return b"\n".join(_without_small_print(_without_footer(_unquoted(text))) for text in texts)
+    said, aside, answers = [], [], is_reply(passages)
+    for place, text in passages:
+        if place == BODY and text not in subjects:
+            text = _LIST_FOOTER.sub(b"\n", b"\n" + text.lower())
+            attribution = _ATTRIBUTION.search(text, 0, len(text) if answers else _NOTE_BYTES)
+            marks = _REST_IS_QUOTED.search(text), attribution, _signature_rule(text)
+            cut = min((mark.start() for mark in marks if mark), default=len(text))
+            said.append(_without_small_print(_QUOTED_LINE.sub(b"\n", text[:cut])))
+            aside += *_QUOTED_LINE.findall(text, 0, cut), _without_small_print(text[cut:])
+    return b"\n".join(said), b"\n".join(aside)
+
+
+def is_reply(passages: Sequence[Passage]) -> bool:
+    """Or a forward."""
+    places = dict(passages)
+    return b"in-reply-to" in places or is_forward(places) or bool(_REPLY.match(places.get(b"subject", b"")))
 
 
 def words_in(text: bytes) -> list[bytes]:
@@ -42,18 +60,9 @@ def words_in(text: bytes) -> list[bytes]:
     return [word[:MAX_WORD_BYTES] for word in _LINK.sub(b"", text).translate(_LETTERS).split()]
 
 
-def _unquoted(text: bytes) -> bytes:
-    for marker in (_REST_IS_QUOTED, _ATTRIBUTION):
-        if found := marker.search(text):
-            text = text[: found.start()]
-    return _QUOTED_LINE.sub(b"", text)
-
-
-def _without_footer(text: bytes) -> bytes:
+def _signature_rule(text: bytes) -> re.Match[bytes] | None:
     rules = _FOOTER_RULE.finditer(text, max(len(text) - 12 * _FOOTER_WORDS, 0))
-    return next(
-        (text[: rule.start()] for rule in rules if len(words_in(text[rule.end() :])) <= _FOOTER_WORDS), text
-    )
+    return next((rule for rule in rules if len(words_in(text[rule.end() :])) <= _FOOTER_WORDS), None)
 
 
 def _without_small_print(text: bytes) -> bytes:

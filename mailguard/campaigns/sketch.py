@@ -11,7 +11,7 @@ from mailguard.message.features.tokens import Keys
 Sketch = NDArray[np.uint32]
 
 _MIXER = np.array(0x9E3779B1, np.uint32)
-_HALF, _QUARTER = np.array(1 << 31, np.uint32), np.array(1 << 30, np.uint32)
+HALF, QUARTER = np.array(1 << 31, np.uint32), np.array(1 << 30, np.uint32)
 _BANDS = np.array([1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 _SHORT_TOKENS = 200
 _LEAST_PHRASES = 8
@@ -31,7 +31,7 @@ def phrases_of(keys: Keys | Sketch, length: int = 3) -> Sketch:
 
 def is_sampled(phrases: Sketch) -> NDArray[np.bool_]:
     """A phrase is chosen by its value, so that every copy chooses the same ones, whatever surrounds them."""
-    return phrases < (_HALF if len(phrases) < _SHORT_TOKENS else _QUARTER)
+    return phrases < (HALF if len(phrases) < _SHORT_TOKENS else QUARTER)
 
 
 def sketch_of(words: Keys) -> Sketch:
@@ -49,8 +49,8 @@ def are_twins(first: Sketch, second: Sketch) -> bool:
     """Whether neither has a passage that the other lacks. A shared footer or template is then not enough."""
     if min(len(first), len(second)) < _LEAST_PHRASES:
         return False
-    if (first.max() < _QUARTER) != (second.max() < _QUARTER):
-        first, second = first[first < _QUARTER], second[second < _QUARTER]
+    if (first.max() < QUARTER) != (second.max() < QUARTER):
+        first, second = first[first < QUARTER], second[second < QUARTER]
     return _is_within(first.tolist(), set(second.tolist())) and _is_within(
         second.tolist(), set(first.tolist())
     )

@@ -85,7 +85,7 @@ def stored(site):
         return [row[0] for row in store.database.query("SELECT fingerprint FROM fingerprints")]
 
 
-@pytest.mark.parametrize("sentences", [OFFER], ids=["offer"])
+@pytest.mark.parametrize("sentences", [OFFER, BLAND], ids=["offer", "bland"])
 @pytest.mark.parametrize("padded", ["", "reported", "later", "reported later"])
 def test_copies_are_found_whatever_changes(site, sentences, padded):
     def made(number, is_padded):
@@ -111,9 +111,11 @@ def test_copies_are_found_whatever_changes(site, sentences, padded):
         (pitch(1), f"Do not fall for it.\n\nOn Monday, a stranger wrote:\n\n{pitch(1)}"),
         (f"{pitch(1)}\n\n{NEWS}", NEWS),
         (f"{NEWS}\n\nhttps://offers.example/", NEWS),
+        (f"{NEWS}\n-- \n{OFFER[0]} {OFFER[1]}", NEWS),
+        (f"Cheap pills\n-- \n{NEWS[:200]}", f"Thank you\n-- \n{NEWS[:200]}"),
         ("Please call me today.", "Please call me today."),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_shared_text_does_not_join_unrelated_mail(site, reported, good):
     site.teach(("spam", letter(reported, "a@spam.example")))

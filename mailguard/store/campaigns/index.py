@@ -12,15 +12,15 @@ import numpy as np
 
 from mailguard.campaigns.fingerprint import Fingerprint, as_sketch
 from mailguard.campaigns.matching import likeness
-from mailguard.campaigns.sketch import Sketch
+from mailguard.campaigns.sketch import QUARTER, Sketch
 from mailguard.store.campaigns.reports import REPORT_SECONDS, Report, Reports
 from mailguard.store.db.database import StoreError
 from mailguard.store.snapshot import REPORTS_SUFFIX, LayerFiles, Snapshot
 from mailguard.store.table_files import read_sealed, write_sealed
 from mailguard.store.words import new_stamp
 
-_LEAST_HITS = 3
-_HITS_PER_PROBE = 1 / 12
+_LEAST_HITS = 2
+_HITS_PER_PROBE = 0.3
 _MOST_TRIED, _TRIED_OF_A_REPORTER = 8, 3
 
 
@@ -81,7 +81,7 @@ class ReportIndex(msgspec.Struct, dict=True):
         return cls(
             reports,
             [msgspec.Raw(packed[report.digest]) for report in reports],
-            [_hits_needed(len(some.probes) // 4) for some in keys],
+            [_hits_needed(some.probes) for some in keys],
             _Probes.of({at: some.probes for at, some in enumerate(keys) if labels[at] == "spam"}),
             _Probes.of({at: some.sketch for at, some in enumerate(keys) if labels[at] == "ham"}),
         )
@@ -122,8 +122,10 @@ class ReportIndex(msgspec.Struct, dict=True):
         return self._endings[number]
 
 
-def _hits_needed(probes: int) -> int:
-    return min(max(_LEAST_HITS, round(probes * _HITS_PER_PROBE)), (probes + 2) // 3)
+def _hits_needed(probes: bytes) -> int:
+    """A long message's sketch can have only those in the lowest quarter."""
+    sure = int(as_sketch(probes).searchsorted(QUARTER))
+    return min(max(_LEAST_HITS, round(sure * _HITS_PER_PROBE)), len(probes) // 4)
 
 
 def publish_reports(reports: Reports, folder: Path, old: LayerFiles | None) -> LayerFiles | None:
