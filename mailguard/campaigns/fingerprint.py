@@ -26,7 +26,7 @@ LEAST_WORDS = 15
 SHORT_PHRASES = 60
 """A sketch of up to this size may be of a short text, with its subject and footer."""
 WEIGHT_UNIT = 32
-_MOST_WORDS = 2000
+_MOST_STORED_WORDS = 1500
 _MOST_PROBES = 48
 _LEAST_PITCH_WORDS = 30
 _ABOVE_PADDING, _NEUTRAL = 0.15, 0.0
@@ -72,10 +72,19 @@ class Fingerprint(Struct):
     def is_short(self) -> bool:
         return self.words < LEAST_WORDS
 
-    def own_part(self) -> "Fingerprint":
-        said = self.words - self.words_aside
-        phrases = self.phrases[: 4 * max(said - PHRASE_WORDS + 1, 0)]
-        return structs.replace(self, phrases=phrases, words=said, words_aside=0)
+    @property
+    def own_words(self) -> int:
+        return self.words - self.words_aside
+
+    def part(self, start: int, end: int) -> "Fingerprint":
+        """With only these of its words."""
+        return structs.replace(
+            self,
+            phrases=self.phrases[4 * start : 4 * max(end - PHRASE_WORDS + 1, 0)],
+            words=end - start,
+            words_aside=max(end - max(self.own_words, start), 0),
+            weights=self.weights[start:end],
+        )
 
 
 def fingerprint_of(passages: Sequence[Passage]) -> Fingerprint:
@@ -86,20 +95,25 @@ def weighed_fingerprint(passages: Sequence[Passage], site: Layer, starter: Start
     """For a lesson. Its probes are taken from its pitch, and so not from its padding."""
     said, aside = own_text(passages)
     fingerprint, words = _fingerprint(passages, said, aside)
+    sums = shipped_words().lookup(Scan([passages]).bags().keys).sum(axis=0)
+    fingerprint.is_notice = category(sums.tolist()) == "notice"
     if fingerprint.is_short:
         fingerprint.probes = fingerprint.sketch = np.array(payload_probes(passages), "<u4").tobytes()
         return fingerprint
     weights = _weights(Scan([[(BODY, b" ".join(words))]]).word_keys, site, starter)
     fingerprint.weights = (weights * WEIGHT_UNIT).round().clip(-127, 127).astype(np.int8).tobytes()
-    start, end = fingerprint.pitch = _pitch(weights)
-    text = b"%b\n%b" % (said, aside)
-    phrases = phrases_of(Scan([[(BODY, text)]]).word_keys)
+    text, (start, end) = b"%b\n%b" % (said, aside), _pitch(weights)
+    # Of a long text, only the part around the pitch is kept.
+    first = max(min((start + end - _MOST_STORED_WORDS) // 2, len(words) - _MOST_STORED_WORDS), 0)
+    last = min(first + _MOST_STORED_WORDS, len(words))
+    start, end = max(start, first), min(end, last)
+    fingerprint = fingerprint.part(first, last)
+    fingerprint.pitch = start - first, end - first
+    phrases = phrases_of(Scan([[(BODY, _stretch(text, first, last))]]).word_keys)
     fingerprint.sketch = np.unique(phrases[is_sampled(phrases)]).astype("<u4").tobytes()
     # These have punctuation too, as the sketches of passing mail do. The smallest are in every sketch.
     in_pitch = np.unique(phrases_of(Scan([[(BODY, _stretch(text, start, end))]]).word_keys))
     fingerprint.probes = in_pitch[in_pitch < HALF][:_MOST_PROBES].astype("<u4").tobytes()
-    sums = shipped_words().lookup(Scan([passages]).bags().keys).sum(axis=0)
-    fingerprint.is_notice = category(sums.tolist()) == "notice"
     return fingerprint
 
 
@@ -115,7 +129,7 @@ def _pitch(weights: NDArray[np.float64]) -> tuple[int, int]:
 def _stretch(text: bytes, start: int, end: int) -> bytes:
     """The text around these words, as it was written."""
     runs = text.split()
-    words_so_far = np.cumsum([len(words_in(run)) for run in runs])
+    words_so_far = np.cumsum([1 if run.isalpha() else len(words_in(run)) for run in runs])
     return b" ".join(runs[words_so_far.searchsorted(start, "right") : words_so_far.searchsorted(end) + 1])
 
 
@@ -140,8 +154,8 @@ def as_sketch(packed: bytes) -> Sketch:
 
 
 def _fingerprint(passages: Sequence[Passage], said: bytes, aside: bytes) -> tuple[Fingerprint, list[bytes]]:
-    own = words_in(said)[:_MOST_WORDS]
-    words = (own + words_in(aside))[:_MOST_WORDS]
+    own = words_in(said)
+    words = own + words_in(aside)
     places, author = dict(passages), _ADDRESS.search(author_in(passages))
     hosts = {host for host, _ in _HOST.findall(places.get(b"url", b"").lower())}
     domain = _registered(author[1]) if author else b""

@@ -42,7 +42,7 @@ def likeness(reported: Fingerprint, message: Fingerprint) -> Likeness:
     may_be_twin = reported.words_aside and not message.is_reply and _say_the_same(reported, message)
     if may_be_twin and _likeness_of_text(reported, message) == Likeness.TWIN:
         return Likeness.TWIN
-    own = message.own_part()
+    own = message.part(0, message.own_words)
     return Likeness.NONE if own.is_short else _likeness_of_text(reported, own)
 
 
@@ -53,8 +53,8 @@ def _likeness_of_text(reported: Fingerprint, message: Fingerprint) -> Likeness:
     weights, pitch = _weights(reported), slice(*reported.pitch)
     if not _has_pitch(weights[pitch], missing[pitch]):
         return Likeness.NONE
-    if pitch.stop <= (own_words := reported.words - reported.words_aside):
-        missing[own_words:] = False
+    if pitch.stop <= reported.own_words:
+        missing[reported.own_words :] = False
     weight, share_missing = weights[shared].mean(), missing.mean()
     if weight < _PLAIN_SPAM and _lacks_payload(reported, message) and share_missing < _A_LITTLE:
         return Likeness.NONE

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from mailguard.message.features.excerpts import PART_BYTES
 from mailguard.message.features.headers import BODY, Passage
 from mailguard.message.features.tokens import MAX_WORD_BYTES
+from mailguard.message.features.unicode import bare_words, plain_text
 from mailguard.message.headers.kinds import is_forward
+from mailguard.message.parsed import ParsedMessage
 
 _QUOTED_LINE = re.compile(rb"\n[ \t]*>.*")
 _REST_IS_QUOTED = re.compile(
@@ -17,6 +20,7 @@ _ATTRIBUTION = re.compile(
     rb"(?:wrote|writes|schrieb[^\n:]{0,80}|crit ?|escribi..|scritto):[ \t]*\r?\n\s*+(?!>)"
 )
 _REPLY = re.compile(rb"(?i)\s*(?:\[.{0,40}?\]\s*)?(?:re|aw|sv|odp) ?:")
+_WHOLE_BYTES, _MOST_PARTS = 48 * 1024, 10
 _NOTE_BYTES = 1000
 _LIST_FOOTER = re.compile(rb"__{20,80}\s+\S+ mailing list(?:\s+\S+){0,12}?\s+https?://\S+")
 _FOOTER_RULE = re.compile(rb"\n(?:-- ?|_{10,}|-{10,})[ \t]*\r?\n")
@@ -40,13 +44,23 @@ def own_text(passages: Sequence[Passage]) -> tuple[bytes, bytes]:
     said, aside, answers = [], [], is_reply(passages)
     for place, text in passages:
         if place == BODY and text not in subjects:
-            text = _LIST_FOOTER.sub(b"\n", b"\n" + text.lower())
+            text = _LIST_FOOTER.sub(b"\n", b"\n" + _without_bare_words(text).lower())
             attribution = _ATTRIBUTION.search(text, 0, len(text) if answers else _NOTE_BYTES)
             marks = _REST_IS_QUOTED.search(text), attribution, _signature_rule(text)
             cut = min((mark.start() for mark in marks if mark), default=len(text))
             said.append(_without_small_print(_QUOTED_LINE.sub(b"\n", text[:cut])))
             aside += *_QUOTED_LINE.findall(text, 0, cut), _without_small_print(text[cut:])
     return b"\n".join(said), b"\n".join(aside)
+
+
+def uncut(passages: list[Passage], message: ParsedMessage) -> list[Passage] | None:
+    """With more of a long text than is scored, as padding can push a spam out of that. Else None."""
+    if all(len(text) <= PART_BYTES for text in message.texts):
+        return None
+    whole = plain_text(
+        b"\n\n".join(text[:_WHOLE_BYTES] for text in message.texts[:_MOST_PARTS])[:_WHOLE_BYTES]
+    )
+    return [*(passage for passage in passages if passage[0] != BODY), (BODY, whole)]
 
 
 def is_reply(passages: Sequence[Passage]) -> bool:
@@ -60,8 +74,13 @@ def words_in(text: bytes) -> list[bytes]:
     return [word[:MAX_WORD_BYTES] for word in _LINK.sub(b"", text).translate(_LETTERS).split()]
 
 
+def _without_bare_words(text: bytes) -> bytes:
+    """Scoring repeats the first accented words, and so any padding's, at the end of a passage."""
+    return text if text.isascii() else text.removesuffix(bare_words(text)[: PART_BYTES // 4])
+
+
 def _signature_rule(text: bytes) -> re.Match[bytes] | None:
-    rules = _FOOTER_RULE.finditer(text, max(len(text) - 12 * _FOOTER_WORDS, 0))
+    rules = _FOOTER_RULE.finditer(text, max(len(text) - 12 * _FOOTER_WORDS, len(text) - len(text.lstrip())))
     return next((rule for rule in rules if len(words_in(text[rule.end() :])) <= _FOOTER_WORDS), None)
 
 

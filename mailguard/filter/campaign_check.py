@@ -2,13 +2,15 @@
 
 import time
 
+from mailguard.campaigns.own_text import uncut
 from mailguard.campaigns.sketch import sketch_of
 from mailguard.core.verdict import CheckResult, RuleCode
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import CAMPAIGN, Mail, Results, Site
 from mailguard.filter.checks.origin import origin_of
+from mailguard.message.features.excerpts import PART_BYTES
 from mailguard.message.features.passages import Passage
-from mailguard.message.features.tokens import Keys
+from mailguard.message.features.tokens import Keys, Scan
 from mailguard.store.campaigns.index import follow_reports
 from mailguard.store.campaigns.judging import Acquaintance, find_reports, speaks_for_sender, with_payload
 from mailguard.store.campaigns.regulars import RegularsFile, sender_key
@@ -26,7 +28,12 @@ class CampaignCheck:
         sketch = with_payload(sketch_of(words), passages)
         mail.sketch = sketch.astype("<u4", copy=False).tobytes()
         mail.sender_key = sender_key(passages, origin_of(mail, self._config).ip)
-        if not (index := self._index()) or not (candidates := index.candidates(sketch, now := time.time())):
+        if not (index := self._index()):
+            return ()
+        if max(map(len, mail.message.texts), default=0) > PART_BYTES and index.is_near(sketch):
+            passages = uncut(passages, mail.message) or passages
+            sketch = sketch_of(Scan([passages]).word_keys)
+        if not (candidates := index.candidates(sketch, now := time.time())):
             return ()
         if not (finding := find_reports(index, candidates, passages, self._acquaintance(mail, now))):
             return ()

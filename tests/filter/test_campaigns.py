@@ -122,6 +122,16 @@ def test_shared_text_does_not_join_unrelated_mail(site, reported, good):
     assert not outcome(site, letter(good))
 
 
+@pytest.mark.parametrize("reported_padding", [0, 1200])
+def test_padding_past_what_is_scored_hides_no_copy(site, reported_padding):
+    site.teach(
+        ("spam", copy(1, before=prose(1, reported_padding), after=prose(2, reported_padding))), user=ANN
+    )
+    assert all(
+        counts(site, copy(n, before=prose(n, 1000), after=prose(-n, 900 + n * 10))) for n in range(3, 13)
+    )
+
+
 def test_a_short_text_is_known_by_its_file_or_link(site):
     def with_file(content, author):
         body = (
@@ -230,6 +240,12 @@ def test_an_archive_does_not_flood_the_store_and_still_ends_a_campaign(site):
     )
     assert len(stored(site)) == 102
     assert outcome(site, copy(3)) == "ended"
+
+
+def test_a_folder_that_is_taught_again_reports_what_is_new_in_it(site):
+    site.teach(*(folder := [("spam", sample("spam", n)) for n in range(60)]), user=ANN)
+    site.teach(("spam", copy(1)), *folder, user=ANN)
+    assert counts(site, copy(2))
 
 
 def test_reports_expire_and_no_user_crowds_out_another(site, monkeypatch):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mailguard.authentication.sender import sender_in, sender_of
+from mailguard.campaigns.own_text import uncut
 from mailguard.config import Config
 from mailguard.core.batches import in_batches
 from mailguard.core.faults import log_skipped
@@ -45,6 +46,8 @@ class Material:
     """Where it was read, for the log."""
     signals: Sequence[str] = field(default=(), compare=False)
     """Only if asked for. They are not learned, but `adopt` judges the mail that it held back."""
+    uncut: list[Passage] | None = field(default=None, compare=False, repr=False)
+    """For its fingerprint, if the passages have only a sample of its text."""
 
     @classmethod
     def of(cls, raw: bytes, config: Config, name: str = "", with_signals: bool = False) -> "Material":
@@ -61,8 +64,9 @@ class Material:
         passages += (*result_passages(results), *sender_of(message, results).passages())
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
         our_header = message.named.get(b"x-mailguard", b"")
+        whole = uncut(passages, message)
         return cls(
-            digest or message.digest, passages, FEATURES, is_notice(our_header), name, evidence.signals
+            digest or message.digest, passages, FEATURES, is_notice(our_header), name, evidence.signals, whole
         )
 
 
@@ -111,8 +115,7 @@ class Intake:
             self._places[note.digest] = self._file.tell(), len(example.keys)
             self._file.write(example.keys.tobytes() + example.uses.tobytes())
         if self._reporting:
-            for (note, passages), words in zip(batch, bags.words, strict=True):
-                self._reporting.consider(note, passages, words)
+            self._reporting.consider(batch, bags.words)
         if self._site:
             self._spell_common_words(self._site, scan, bags.keys)
 

@@ -116,11 +116,14 @@ class Trainer:
 
     def learn(self, teachings: Iterable[Teaching], layer: str = SITE) -> LearnResult:
         now = int(time.time())
+        reporting = Reporting(self.config, self._snapshot, lambda digests: self.find(layer, digests))
 
         def notes_for(intake: Intake) -> Iterator[tuple[Note, list[Passage]]]:
             for teaching in teachings:
                 if not (material := teaching.material).is_notice:
                     intake.names[material.digest] = material.name
+                    if material.uncut:
+                        reporting.uncut[material.digest] = material.uncut
                     note = Note(
                         material.digest,
                         teaching.label,
@@ -134,7 +137,6 @@ class Trainer:
 
         self._catch_up()
         site = self._snapshot.layer(SITE) if layer == SITE else None
-        reporting = Reporting(self.config, self._snapshot)
         with contextlib.closing(Intake(make_private_dir(self.config.state_dir), site, reporting)) as intake:
             embedder, notes = self._embedder(layer), notes_for(intake)
             intake.take(embedder.passing(notes) if embedder else notes)

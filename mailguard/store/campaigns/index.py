@@ -110,6 +110,10 @@ class ReportIndex(msgspec.Struct, dict=True):
                     ranked.append((not report.is_administrators, len(ranked), number))
         return [number for *_, number in sorted(ranked)[:_MOST_TRIED]]
 
+    def is_near(self, sketch: Sketch) -> bool:
+        """Whether a sample of a long text shows enough of a report to be worth reading all of it."""
+        return max(self.spam.hits(sketch).values(), default=0) >= _LEAST_HITS
+
     def endings(self, number: int) -> list[Report]:
         """The ham lessons on copies of a report."""
         if number not in self._endings:

@@ -74,15 +74,17 @@ def _spares(
         is_theirs = message.sender == reported.sender and message.author == reported.author
         return not (report.is_administrators and is_theirs)
     links_home = message.domain in message.hosts
-    if (
-        message.sender
-        and links_home
-        and (reported.domain != message.domain or (is_lone and reported.is_notice))
-    ):
-        # A firm's own mail, which was copied by somebody else or reported by one who did not want it.
+    is_honest_notice = reported.is_notice and bool(message.domain) and (links_home or not message.hosts)
+    if message.sender and is_honest_notice and is_lone:
+        # Somebody may have reported a real receipt, or a password reset that they did not ask for.
+        return True
+    if message.sender and (links_home or is_honest_notice) and reported.domain != message.domain:
+        # It is a firm's own mail, of which somebody else sent a copy.
         return True
     if not report.is_trap:
         return False
     # Anybody can send a trap a copy of good mail, or give its address to an honest firm.
-    may_be_good = message.sender or links_home or message.is_bulk or how != Likeness.TWIN
-    return known == "seen" or bool(may_be_good and not shares_plain_spam(reported, message))
+    if known == "seen" or message.sender or is_honest_notice:
+        return True
+    may_be_good = links_home or message.is_bulk or reported.is_notice or how != Likeness.TWIN
+    return may_be_good and not shares_plain_spam(reported, message)
