@@ -53,14 +53,15 @@ def own_text(passages: Sequence[Passage]) -> tuple[bytes, bytes]:
     return b"\n".join(said), b"\n".join(aside)
 
 
-def uncut(passages: list[Passage], message: ParsedMessage) -> list[Passage] | None:
-    """With more of a long text than is scored, as padding can push a spam out of that. Else None."""
-    if all(len(text) <= PART_BYTES for text in message.texts):
-        return None
-    whole = plain_text(
-        b"\n\n".join(text[:_WHOLE_BYTES] for text in message.texts[:_MOST_PARTS])[:_WHOLE_BYTES]
-    )
-    return [*(passage for passage in passages if passage[0] != BODY), (BODY, whole)]
+def long_texts(message: ParsedMessage) -> list[bytes] | None:
+    """Its texts, if any is too long to be scored whole. Padding can push a spam out of the sample."""
+    return message.texts if max(map(len, message.texts), default=0) > PART_BYTES else None
+
+
+def uncut(passages: list[Passage], texts: list[bytes]) -> list[Passage]:
+    """With the long texts in place of their sample."""
+    whole = b"\n\n".join([text[:_WHOLE_BYTES] for text in texts[:_MOST_PARTS]])[:_WHOLE_BYTES]
+    return [*(passage for passage in passages if passage[0] != BODY), (BODY, plain_text(whole))]
 
 
 def is_reply(passages: Sequence[Passage]) -> bool:

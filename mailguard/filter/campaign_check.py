@@ -2,13 +2,12 @@
 
 import time
 
-from mailguard.campaigns.own_text import uncut
+from mailguard.authentication.sender import sender_in
+from mailguard.campaigns.own_text import long_texts, uncut
 from mailguard.campaigns.sketch import sketch_of
 from mailguard.core.verdict import CheckResult, RuleCode
-from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import CAMPAIGN, Mail, Results, Site
 from mailguard.filter.checks.origin import origin_of
-from mailguard.message.features.excerpts import PART_BYTES
 from mailguard.message.features.passages import Passage
 from mailguard.message.features.tokens import Keys, Scan
 from mailguard.store.campaigns.index import follow_reports
@@ -21,21 +20,27 @@ class CampaignCheck:
         self._config, self._index = site.config, follow_reports(site.snapshot)
         self._regulars = RegularsFile(site.config.state_dir)
 
-    def run(self, mail: Mail, passages: list[Passage], words: Keys) -> Results:
-        # A user who passes a spam on for advice must not be taken for its sender.
-        if mail.envelope.login or mail.envelope.leaves:
+    def prepare(self, mail: Mail, passages: list[Passage]) -> list[bytes] | None:
+        """Call while the mail is parsed. Returns its texts, if only a sample of them is scored."""
+        if not _is_outgoing(mail):
+            mail.sender_key = sender_key(passages, origin_of(mail, self._config).ip)
+        return long_texts(mail.message)
+
+    def run(self, mail: Mail, passages: list[Passage], words: Keys, texts: list[bytes] | None) -> Results:
+        if _is_outgoing(mail):
             return ()
         sketch = with_payload(sketch_of(words), passages)
         mail.sketch = sketch.astype("<u4", copy=False).tobytes()
-        mail.sender_key = sender_key(passages, origin_of(mail, self._config).ip)
         if not (index := self._index()):
             return ()
-        if max(map(len, mail.message.texts), default=0) > PART_BYTES and index.is_near(sketch):
-            passages = uncut(passages, mail.message) or passages
+        if texts and index.is_near(sketch):
+            passages = uncut(passages, texts)
             sketch = sketch_of(Scan([passages]).word_keys)
         if not (candidates := index.candidates(sketch, now := time.time())):
             return ()
-        if not (finding := find_reports(index, candidates, passages, self._acquaintance(mail, now))):
+        if not (
+            finding := find_reports(index, candidates, passages, self._acquaintance(mail, passages, now))
+        ):
             return ()
         match finding.standing:
             case "spam":
@@ -46,10 +51,15 @@ class CampaignCheck:
             case standing:
                 return [CheckResult(CAMPAIGN, "ended" if standing == "ham" else "spared")]
 
-    def _acquaintance(self, mail: Mail, now: float) -> Acquaintance:
+    def _acquaintance(self, mail: Mail, passages: list[Passage], now: float) -> Acquaintance:
         if any(map(speaks_for_sender, mail.all_results())):
             return "established"
-        if not self._config.history.enabled and authenticated_author(mail):
+        if not self._config.history.enabled and sender_in(passages).address:
             # Nothing can tell such a sender from one who has written for years.
             return "established"
         return self._regulars.current().acquaintance(mail.sender_key, now)
+
+
+def _is_outgoing(mail: Mail) -> bool:
+    """A user who passes a spam on for advice must not be taken for its sender."""
+    return bool(mail.envelope.login or mail.envelope.leaves)

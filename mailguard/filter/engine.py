@@ -177,6 +177,10 @@ class Engine:
             run_local_checks(self._checks, mail)
         judging = _Judging(self, mail, content.passages_with(mail.all_results()), content.signals)
         try:
+            judging.long_texts = self._campaigns.prepare(mail, judging.passages)
+        except Exception as error:
+            judging.note_failure(CAMPAIGN, error)
+        try:
             judging.findings = self.rulebook.examine(mail) if self.rulebook else None
         except Exception as error:
             judging.note_failure(RULES, error)
@@ -205,7 +209,7 @@ class Engine:
         ):
             judging.scored = _Scored(scan, bags, span, opinion, category)
             try:
-                if results := self._campaigns.run(judging.mail, judging.passages, words):
+                if results := self._campaigns.run(judging.mail, judging.passages, words, judging.long_texts):
                     judging.mail.results[CAMPAIGN] = results
             except Exception as error:
                 judging.note_failure(CAMPAIGN, error)
@@ -230,6 +234,7 @@ class _Judging(Struct):
     mail: Mail
     passages: list[Passage]
     signals: list[str]
+    long_texts: list[bytes] | None = None
     findings: "Findings | None" = None
     scored: _Scored | None = None
     fault: Exception | None = None

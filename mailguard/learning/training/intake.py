@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mailguard.authentication.sender import sender_in, sender_of
-from mailguard.campaigns.own_text import uncut
+from mailguard.campaigns.own_text import long_texts, uncut
 from mailguard.config import Config
 from mailguard.core.batches import in_batches
 from mailguard.core.faults import log_skipped
@@ -64,7 +64,7 @@ class Material:
         passages += (*result_passages(results), *sender_of(message, results).passages())
         digest = digest_at_the_door(message.raw, message.fields, message.subject_tag)
         our_header = message.named.get(b"x-mailguard", b"")
-        whole = uncut(passages, message)
+        whole = uncut(passages, texts) if (texts := long_texts(message)) else None
         return cls(
             digest or message.digest, passages, FEATURES, is_notice(our_header), name, evidence.signals, whole
         )
