@@ -12,7 +12,6 @@ Sketch = NDArray[np.uint32]
 
 _MIXER = np.array(0x9E3779B1, np.uint32)
 HALF, QUARTER = np.array(1 << 31, np.uint32), np.array(1 << 30, np.uint32)
-_BANDS = np.array([1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 _SHORT_TOKENS = 200
 _LEAST_PHRASES = 8
 _GAP_PHRASES = 7
@@ -38,11 +37,6 @@ def sketch_of(words: Keys) -> Sketch:
     """From the keys that scoring made of the message's words."""
     phrases = phrases_of(words)
     return phrases[is_sampled(phrases)]
-
-
-def bands_of(sketch: Sketch) -> list[int]:
-    """Twins nearly always have one of these in common."""
-    return np.multiply.outer(_BANDS, sketch).min(axis=1).tolist() if len(sketch) >= _LEAST_PHRASES else []
 
 
 def are_twins(first: Sketch, second: Sketch) -> bool:

@@ -216,10 +216,12 @@ def _by_signs(case: _Case) -> _Judgement | None:
 
 def _marked(so_far: _Judgement, case: _Case) -> _Judgement:
     """A mark spares known senders, and changes nothing for mail that is held or refused anyway."""
-    if not (rule := case.first("condemn") or case.first("mark")) or case.has("lean", *_LEANS_TO_HAM):
+    rules = [*case.asked.get("mark", ()), *case.asked.get("condemn", ())]
+    if not rules or case.has("lean", *_LEANS_TO_HAM):
         return so_far
+    rule = RuleCode.SUBSCRIPTION_BOMB if RuleCode.SUBSCRIPTION_BOMB in rules else rules[0]
     verdict, action = _fate(so_far, case)
-    if "condemn" in case.asked:
+    if rule == case.first("condemn"):
         condemned = _scored(_sure_spam(rule, SPAM_POINTS), case, may_reject=False)
         is_harsher = verdict != "spam" or (action, _fate(condemned, case)[1]) == ("deliver", "quarantine")
         return condemned if is_harsher else so_far

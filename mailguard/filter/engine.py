@@ -14,8 +14,8 @@ from mailguard.core.batches import in_batches
 from mailguard.core.errors import MailguardError
 from mailguard.core.faults import together_or_alone
 from mailguard.core.verdict import CheckResult
-from mailguard.filter.campaign_check import CampaignCheck
 from mailguard.filter.checks import LOCAL_CHECKS
+from mailguard.filter.checks.campaign import CampaignCheck
 from mailguard.filter.checks.check import (
     ATTACHMENTS,
     CAMPAIGN,

@@ -46,8 +46,12 @@ class CampaignCheck:
             case "spam":
                 return [CheckResult(CAMPAIGN, "spam", None, "condemn", RuleCode.CAMPAIGN)]
             case "marked":
-                outcome = "trapped" if all(report.is_trap for report in finding.against) else "reported"
-                return [CheckResult(CAMPAIGN, outcome, None, "mark", RuleCode.CAMPAIGN)]
+                by_traps = all(report.is_trap for report in finding.against)
+                return [
+                    CheckResult(
+                        CAMPAIGN, "trapped" if by_traps else "reported", None, "mark", RuleCode.CAMPAIGN
+                    )
+                ]
             case standing:
                 return [CheckResult(CAMPAIGN, "ended" if standing == "ham" else "spared")]
 
