@@ -21,7 +21,7 @@ _EFFECTS = {
         "backscatter",
     ),
     "sign": ("deception",),
-    "mark": ("subscription-bomb",),
+    "mark": ("subscription-bomb", "campaign"),
     "lean": ("good-sender", "correspondent", "bad-sender", "good-domain", "bad-domain", "reply"),
     "greylist": ("greylist",),
     "greylist-unsure": ("greylist-unsure",),
