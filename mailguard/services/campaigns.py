@@ -22,7 +22,7 @@ from mailguard.store.campaigns.reports import Standing
 from mailguard.store.db.database import Row, placeholders
 from mailguard.store.lessons import chunks
 
-STANDINGS = {"unjudged": "not judged", "marked": "reported", "spam": "spam", "ham": "not spam"}
+STANDINGS = {"unjudged": "new", "marked": "reported", "spam": "spam", "ham": "not spam"}
 _MOST_LESSONS = 500
 """More copies would teach nothing new, and would crowd the site's other lessons out."""
 _MOST_ENDED = 500
@@ -209,7 +209,8 @@ def _undo_recall(actor: Actor, done: Judgement, should_stop: Callable[[], bool])
 
 def _summary(history: History, campaign: Campaign, in_junk: Counter[str]) -> CampaignSummary:
     copies, people = campaign.copies, history.config.people
-    [(author, subject)] = _rows(history, "author, subject FROM verdicts", [campaign.id]) or [("", "")]
+    example = _blamed(campaign)[0]
+    [(author, subject)] = _rows(history, "author, subject FROM verdicts", [example]) or [("", "")]
     reporters: dict[Label, set[str]] = {"spam": set(), "ham": set()}
     for report in campaign.reports:
         reporters[report.label].add("trap" if report.is_trap else report.person or "administrator")
@@ -224,7 +225,7 @@ def _summary(history: History, campaign: Campaign, in_junk: Counter[str]) -> Cam
         sorted(reporters["spam"]),
         sorted(reporters["ham"]),
         sum(in_junk.get(copy.id, 0) for copy in copies),
-        Example(campaign.id, author, subject),
+        Example(example, author, subject),
     )
 
 

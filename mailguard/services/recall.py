@@ -11,8 +11,10 @@ import msgspec
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
+from mailguard.core.verdict import RuleCode
 from mailguard.records.history.campaigns import Campaign, campaign_of, reported_campaigns
-from mailguard.records.history.database import open_history
+from mailguard.records.history.database import History, open_history
+from mailguard.records.history.results import results_in
 from mailguard.records.recall.accounts import NotSetUpError as NotSetUpError
 from mailguard.records.recall.ledger import Delivery, Ledger
 from mailguard.records.recall.moving import Mover
@@ -56,7 +58,7 @@ class Recall(msgspec.Struct):
     read_by: list[str]
     """Who had opened a copy."""
     spared: int = 0
-    """Copies that were left alone, as their senders have a good record."""
+    """Copies that were left alone, as their senders are allowed or have a good record."""
     unaddressed: int = 0
     """Copies whose recipients the mail server did not name."""
 
@@ -67,7 +69,7 @@ class Recall(msgspec.Struct):
     @property
     def summary(self) -> str:
         counts = Counter(RESULTS[copy.result] for copy in self.copies)
-        counts["left, as the sender has a good record"] = self.spared
+        counts["left, as the sender is trusted"] = self.spared
         counts["left, as the mail server named no recipient"] = self.unaddressed
         parts = [f"{count:,} {words}" for words, count in counts.most_common() if count]
         return f"{'; '.join(parts)}." if parts else "There was nothing to move."
@@ -83,13 +85,12 @@ def recall(
         if any(report.label == "ham" and not report.person for report in campaign.reports):
             raise NotSpamError("this campaign was judged not to be spam; judge it as spam first")
         mover = Mover(actor.config, ledger, campaign.copies[0].time.date(), is_trial)
+        deliveries, spared = _recallable(history, campaign, spares_acquaintances=False)
         wanted_by = {
             actor.config.people.person(report.person) for report in campaign.reports if report.label == "ham"
         }
-        done = _gather(
-            campaign.id, mover.recall(campaign.id, _recallable(ledger, campaign), wanted_by), progress
-        )
-    done.spared = sum(copy.is_spared for copy in campaign.copies)
+        done = _gather(campaign.id, mover.recall(campaign.id, deliveries, wanted_by), progress)
+    done.spared = spared
     done.unaddressed = sum(not copy.recipients and not copy.is_spared for copy in campaign.copies)
     if not is_trial:
         _log(actor, "recalled", done)
@@ -117,7 +118,7 @@ def recall_reported(actor: Actor, reported_since: float, should_stop: Callable[[
         for campaign in reported_campaigns(history, reported_since):
             if should_stop() or not _is_confirmed(config, campaign):
                 continue
-            deliveries = _recallable(ledger, campaign)
+            deliveries, _ = _recallable(history, campaign, spares_acquaintances=True)
             # Whoever undid a recall does not want it done again.
             if any(delivery.state in ("restored", "restoring") for delivery in deliveries):
                 continue
@@ -140,8 +141,28 @@ def _is_due(delivery: Delivery, arrival: float, now: float) -> bool:
     return now - delivery.tried_at > max(delivery.tried_at - arrival, _LEAST_RETRY_SECONDS)
 
 
-def _recallable(ledger: Ledger, campaign: Campaign) -> list[Delivery]:
-    return ledger.deliveries([copy.id for copy in campaign.copies if not copy.is_spared])
+def _recallable(
+    history: History, campaign: Campaign, spares_acquaintances: bool
+) -> tuple[list[Delivery], int]:
+    """Also returns how many are spared. Only a person can tell that an acquaintance's account is stolen."""
+    spared = {copy.id for copy in campaign.copies if copy.is_spared}
+
+    def is_spared(delivery: Delivery) -> bool:
+        if delivery.id in spared or delivery.rule == RuleCode.UNFILTERED:
+            return True
+        rows = history.database.query("SELECT grounds FROM verdicts WHERE id = ?", [delivery.id])
+        return any(
+            result.effect == "allow"
+            or result.action == "ham"
+            or (spares_acquaintances and result.rule in (RuleCode.REPLY, RuleCode.CORRESPONDENT))
+            for (grounds,) in rows
+            for result in results_in(grounds)
+            if result.person in ("", history.config.people.person(delivery.recipient))
+        )
+
+    deliveries = Ledger(history.database).deliveries([copy.id for copy in campaign.copies])
+    recallable = [delivery for delivery in deliveries if not is_spared(delivery)]
+    return recallable, len(deliveries) - len(recallable)
 
 
 def _gather(campaign_id: str, copies: Iterable[RecalledCopy], progress: Progress) -> Recall:

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from mailguard.config import load_config
 from mailguard.config.endpoint import Endpoint
+from mailguard.records.history.database import open_history
+from mailguard.records.recall.ledger import Ledger
 from mailguard.services import campaigns, lessons, recall
 from tests.learning.following.site import Site
 from tests.support.actors import admin
@@ -35,7 +37,7 @@ NO_PENALTY = (
 class Office:
     """A Dovecot, and a daemon whose verdicts the tests deliver to it."""
 
-    def __init__(self, folder, version, way, namespace):
+    def __init__(self, folder, version, way, namespace, url):
         self.folder, self.topics = folder, iter(range(1000))
         self.dovecot = dovecot = Dovecot(dict.fromkeys(USERS, ""), namespace + NO_PENALTY, version)
         self.junk = "INBOX.Junk" if namespace == NO_JUNK_YET else "Müll eimer"
@@ -49,6 +51,8 @@ class Office:
             },
             "filter": {"starter": False},
             "people": {"aliases": {"sales@example.test": ANN}},
+            "rules": [{"name": "orders", "recipient": "orders@example.test", "action": "ham"}],
+            **({"store": {"url": url}} if url else {}),
             "recall": {way: server, "password_file": str(self.password_file)},
         }
         self.daemon = WebDaemon(folder / "daemon", config=self.settings)
@@ -108,7 +112,8 @@ class Office:
     ids=lambda param: "-".join(param[:2]),
 )
 def office(request, tmp_path_factory):
-    made = Office(tmp_path_factory.mktemp("office"), *request.param)
+    url = request.getfixturevalue("postgres").new_url() if request.param[:2] == ("2.3", "doveadm") else None
+    made = Office(tmp_path_factory.mktemp("office"), *request.param, url)
     with made.dovecot, made.daemon:
         made.dovecot.finish(made.learning)
         yield made
@@ -182,8 +187,7 @@ def test_its_moves_teach_nothing_but_the_users_next_ones_do(office, tmp_path, ki
     polled = Site(tmp_path, source, user=GUS)
     polled.configure(junk_folders=["Junk", office.junk], wait_days=1)
     sieved = Site(office.folder, user=GUS)
-    sieved.state_dir = office.daemon.state_dir
-    sieved.configure()
+    sieved.config = office.config
     [mail_id] = office.campaign(GUS)
     raw, actor = office.filtered(mail_id), admin(office.config)
 
@@ -232,6 +236,24 @@ def test_automatic_recall_waits_for_enough_users_and_moves_each_copy_once(office
     recall.undo_recall(actor, ids[0])
     recall.recall_reported(actor, since)
     assert places() == [["INBOX"]] * 4
+
+
+def test_trusted_mail_stays(office):
+    ids = office.campaign(("orders@example.test", ANN), BOB)
+    done = recall.recall(admin(office.config), ids[0])
+    assert (results(done), done.spared, office.places(ANN, ids[0])) == ([(BOB, "moved")], 1, ["INBOX"])
+
+
+def test_a_copy_is_one_runs_at_a_time_and_a_move_that_ended_in_doubt_is_found(office):
+    [mail_id], actor = office.campaign(CY), admin(office.config)
+    with open_history(office.config) as history:
+        ledger = Ledger(history.database)
+        with ledger.claimed(ledger.deliveries([mail_id])):
+            assert results(recall.recall(actor, mail_id)) == [(CY, "busy")]
+        assert results(recall.recall(actor, mail_id)) == [(CY, "moved")]
+        ledger.note([delivery._replace(state="moving") for delivery in ledger.deliveries([mail_id])])
+    assert results(recall.recall(actor, mail_id)) == [(CY, "moved-before")]
+    assert results(recall.undo_recall(actor, mail_id)) == [(CY, "restored")]
 
 
 def test_the_console_recalls_and_not_spam_puts_back(office):

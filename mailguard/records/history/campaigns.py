@@ -60,6 +60,7 @@ class _Arrival(msgspec.Struct, gc=False):
     recipients: str
     verdict: str
     digest: bytes
+    sender: int
     sketch: bytes
     group: int = -1
     """The same for twins. Negative if it has none."""
@@ -149,9 +150,9 @@ def _index(history: History) -> ReportIndex | None:
 def _arrivals(history: History, since: float) -> list[_Arrival]:
     """Oldest first. An attempt that was deferred is no copy, and nor is a sign-up in a flood."""
     sql = (
-        "SELECT seen_at, id, recipients, verdict, digest, sketch FROM verdicts JOIN sketches USING (id) "
-        "WHERE seen_at >= ? AND (seen_at, id) < (?, ?) AND status != 'deferred' "
-        f"AND rule != '{RuleCode.SUBSCRIPTION_BOMB}' AND length(sketch) > 0 "
+        "SELECT seen_at, id, recipients, verdict, digest, sender_key, sketch "
+        "FROM verdicts JOIN sketches USING (id) WHERE seen_at >= ? AND (seen_at, id) < (?, ?) "
+        f"AND status != 'deferred' AND rule != '{RuleCode.SUBSCRIPTION_BOMB}' AND length(sketch) > 0 "
         f"ORDER BY seen_at DESC, id DESC LIMIT {_ROWS_A_PAGE}"
     )
     arrivals: list[_Arrival] = []
@@ -211,6 +212,8 @@ def _findings(
     least = min(
         needed for needed, report in zip(index.needed, index.reports, strict=True) if report.label == "spam"
     )
+    digests = {report.digest for report in index.reports}
+    authors = {(arrival.digest, arrival.sender) for arrival in arrivals if arrival.digest in digests}
     of_group: dict[int, Finding] = {}
     for place in np.flatnonzero(hits >= least).tolist():
         arrival = arrivals[place]
@@ -218,6 +221,10 @@ def _findings(
         if not finding and (candidates := index.candidates(as_sketch(arrival.sketch), now)):
             known, kept = senders.of(arrival.id)
             finding = find_reports(index, candidates, Kept.unpack(kept).passages, known)
+            if finding and finding.against and known == "established":
+                # A forger has the same From address, but not the same key.
+                is_theirs = any((report.digest, arrival.sender) in authors for report in finding.against)
+                finding = finding if is_theirs else finding._replace(against=[])
         if finding:
             if arrival.group >= 0 and not is_exact:
                 of_group[arrival.group] = finding

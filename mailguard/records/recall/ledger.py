@@ -23,8 +23,8 @@ IN_JUNK: tuple[State, ...] = ("moving", "moved", "restoring")
 _CLAIM_SECONDS = 300
 """After this, a claim is taken for that of a process that died."""
 _SELECT = (
-    "SELECT id, place, recipient, verdict = 'spam' AND would = '', recall, recall_of, recall_at, was_read "
-    "FROM fates WHERE status IN ('delivered', 'passed', 'released') AND "
+    "SELECT id, place, recipient, verdict = 'spam' AND would = '', rule, recall, recall_of, recall_at, "
+    "was_read FROM fates WHERE status IN ('delivered', 'passed', 'released') AND "
 )
 _ONE = "WHERE id = ? AND place = ?"
 
@@ -36,6 +36,7 @@ class Delivery(NamedTuple):
     place: int
     recipient: str
     was_marked: bool
+    rule: str
     state: State
     recall_of: str
     """The id that the campaign had when it was recalled. Its copies may be grouped otherwise by now."""
@@ -87,9 +88,9 @@ class Ledger:
 
     def _where(self, column: str, values: Sequence[str]) -> list[Delivery]:
         return [
-            Delivery(id, place, recipient, bool(marked), state, recall_of, tried_at, bool(read))
+            Delivery(id, place, recipient, bool(marked), rule, state, of, tried_at, bool(read))
             for some in chunks(values, 900)
-            for id, place, recipient, marked, state, recall_of, tried_at, read in self._database.query(
+            for id, place, recipient, marked, rule, state, of, tried_at, read in self._database.query(
                 f"{_SELECT}{column} IN ({placeholders(some)}) ORDER BY id, place", some
             )
         ]
