@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from mailguard.cli.evaluation.metrics import Ranking
+from mailguard.core.signs import show_deception
 from mailguard.core.verdict import RuleCode
 from mailguard.scoring.blend import BlendedJudge
 from mailguard.scoring.layer import Layer
@@ -109,5 +110,8 @@ def _layers(lessons: list[Sample]) -> tuple[Layer, Layer]:
 
 
 def _marked(judge: BlendedJudge, layer: Layer, samples: Sequence[Sample]) -> str:
-    marked = sum(_passes(judge(layer, sample.bag, [sample.signals])[0], _CUTOFF) for sample in samples)
+    marked = sum(
+        show_deception(sample.signals) or _passes(judge(layer, sample.bag, [sample.signals])[0], _CUTOFF)
+        for sample in samples
+    )
     return f"{100 * marked / max(len(samples), 1):.1f}%"

@@ -22,6 +22,7 @@ _SIZES = ((0, 100), (3, 200), (5, 8), (30, 30), (100, 150), (300, 500), (800, 80
 """Spam and ham lessons, besides a site that has all, and one that has HAM_TO_A_SPAM."""
 _REPLAYED_IN_FULL = 1200
 _PRESENT_DAY = ("nvdimm", "driverdev")
+_MARKS_OF_TOOLS, _SAME_TOOL = ("old-mailer", "mass-mailer"), 0.6
 _SITES_FIELDS = (
     b"to",
     b"received",
@@ -47,7 +48,7 @@ def trials(mail: dict[str, list[Sample]]) -> Iterator[Trial]:
     """A layer is good only until the next trial."""
     chance, empty = random.Random(0), Layer()
     for sample in _foreign(mail, "", 4000, chance):
-        yield Trial("", 4, "foreign", empty, sample)
+        yield Trial("", 4, "foreign", empty, _by_any_tool(sample, chance))
     for name in filter(mail.__contains__, SITES):
         # The turkish stream is small, and has no headers.
         weight = 0.4 if name == "turkish" else 1
@@ -152,6 +153,13 @@ def _reworded(sample: Sample, chance: random.Random) -> Sample:
 
     passages = [(place, reword(text) if place == BODY else text) for place, text in sample.passages]
     return sample._replace(is_spam=False, bag=Scan([passages]).bags())
+
+
+def _by_any_tool(sample: Sample, chance: random.Random) -> Sample:
+    """Spammers change their programs, so the other signals must earn a weight without these."""
+    if not sample.is_spam or chance.random() < _SAME_TOOL:
+        return sample
+    return sample._replace(signals=[name for name in sample.signals if name not in _MARKS_OF_TOOLS])
 
 
 def _example(sample: Sample) -> Example:

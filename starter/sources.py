@@ -13,6 +13,7 @@ from mailguard.message.evidence import evidence_of
 from mailguard.message.features.passages import BODY, Passage
 from mailguard.message.features.tokens import PAIRED_WORDS, Bags, Keys, Scan, pair_keys
 from mailguard.message.parsed import ParsedMessage
+from starter.languages import Languages
 from starter.written import written_mail
 
 WRITTEN = "written"
@@ -38,7 +39,6 @@ _WRAPPING = re.compile(
 )
 _GAP = b" leftout "
 [_GAP_KEY] = Scan([[(BODY, _GAP)]]).word_keys
-_SCRIPTS = {"kana": "[\u3041-\u30ff]", "han": "[\u4e00-\u9fff]", "cyrillic": "[\u0400-\u04ff]"}
 
 
 class Sample(NamedTuple):
@@ -48,7 +48,6 @@ class Sample(NamedTuple):
     kind: str
     """Of good mail: `newsletter`, `notice` or nothing."""
     language: str
-    """Of model-written mail. For other mail, only its script."""
     digest: bytes
     bag: Bags
     signals: list[str]
@@ -79,6 +78,9 @@ def read_all(archives: Path, scratch: Path) -> dict[str, list[Sample]]:
         )
         for number, written in enumerate(written_mail())
     ]
+    languages = Languages((sample.language, sample.text) for sample in mail[WRITTEN])
+    for stream in STREAMS:
+        mail[stream] = [sample._replace(language=languages.of(sample.text)) for sample in mail[stream]]
     return mail
 
 
@@ -91,16 +93,10 @@ def _sample(
     words = Scan([[(BODY, text)]]).bags().words[0][:PAIRED_WORDS]
     is_word = words != _GAP_KEY
     keys = np.unique(np.concatenate((words[is_word], pair_keys(words)[is_word[1:] & is_word[:-1]])))
-    language = language or script_of(text)
     bag = Scan([passages]).bags()
     return Sample(
         stream, source, is_spam, kind, language, message.digest, bag, evidence.signals, keys, passages
     )
-
-
-def script_of(text: bytes) -> str:
-    start = text[:2000].decode(errors="ignore")
-    return next((name for name, letter in _SCRIPTS.items() if len(re.findall(letter, start)) > 10), "latin")
 
 
 def padded(

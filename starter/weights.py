@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from mailguard.core.codes import CONTENT
+from mailguard.core.codes import SIGNALS
 from mailguard.scoring.blend import SPAM, STARTER, YOUNG_STARTER, Blend, Weights
 from mailguard.scoring.starter import StarterWords
 from mailguard.scoring.views import readings
@@ -20,18 +20,18 @@ FAMILIAR = (
 )
 PADDED = ("base", "whole", "opening", "window", "only_in_ham")
 OUTRANKED = ("likeness_to_ham",)
-_SIGNALS = tuple(CONTENT["signal"])
 _ONLY_IF_PADDED = ("window", "starters_window")
 _VIEWS = tuple(
     dict.fromkeys((*SITE, *FAMILIAR, *PADDED, *OUTRANKED, "starters_words", "starters_window", "in_spam"))
 )
 
-STARTER_MARKS, PADDING_MARKS, PADDING_MARKS_EVERYDAY = 0.003, 0.001, 0.005
+STARTER_MARKS, LESSONS_MARK_EVERYDAY, PADDING_MARKS, PADDING_MARKS_EVERYDAY = 0.003, 0.012, 0.001, 0.005
 """The shares of good mail that those answers may mark, which set where they start."""
 SPAM_HELD_BACK = 0.02
 """Without the starter: the share of a site's own spam that may be taken for unfamiliar."""
 _MIN_LESSONS = 25
 _RIDGE, _SIGNAL_RIDGE = 0.3, 2.0
+_LEFT_TO_THE_WORDS = 0.1
 
 Column = NDArray[np.float64]
 Mask = NDArray[np.bool]
@@ -49,7 +49,7 @@ class Table:
                 getattr(reading, name).value if is_long or name not in _ONLY_IF_PADDED else 0
                 for name in _VIEWS
             ]
-            rows.append(views + [name in sample.signals for name in _SIGNALS])
+            rows.append(views + [name in sample.signals for name in SIGNALS])
             is_everyday = not sample.is_spam and (bool(sample.kind) or sample.stream == "written")
             kind = f"{site} {role} {sample.stream} {sample.is_spam} {is_everyday}"
             about.append(
@@ -65,9 +65,7 @@ class Table:
                     sample.stream,
                 )
             )
-        self.columns: dict[str, Column] = dict(
-            zip((*_VIEWS, *_SIGNALS), np.array(rows, float).T, strict=True)
-        )
+        self.columns: dict[str, Column] = dict(zip((*_VIEWS, *SIGNALS), np.array(rows, float).T, strict=True))
         (
             self.site,
             weight,
@@ -99,7 +97,7 @@ class Table:
     def fit(self, names: Sequence[str], rows: Mask, offset: Column | None = None) -> Weights:
         """By Newton's method."""
         inputs = np.stack([self.columns[name][rows] for name in names], axis=1)
-        ridge = np.array([_SIGNAL_RIDGE if name in _SIGNALS else _RIDGE for name in names])
+        ridge = np.array([_SIGNAL_RIDGE if name in SIGNALS else _RIDGE for name in names])
         labels, weights, fitted = self.is_spam[rows], self.weight[rows], np.zeros(len(names))
         for _ in range(40):
             scores = expit(inputs @ fitted + (0 if offset is None else offset[rows]))
@@ -127,11 +125,13 @@ def fit_blend(table: Table, with_starter: bool) -> Blend:
         (*FAMILIAR, "starters_words" if with_starter else "in_spam"), is_spam_or_unfamiliar & ~is_replayed
     )
 
-    # With no knowledge of everyday mail, sparing it would cost a third of the spam.
-    own_spam = is_spam_or_unfamiliar & is_own
-    familiar = _spam_from(
-        familiar, 0 if with_starter else table.marking(familiar, own_spam, 1 - SPAM_HELD_BACK)
-    )
+    if with_starter:
+        at_risk = looks_like_spam & table.is_everyday & (table.role == "foreign")
+        cutoff = table.marking(familiar, at_risk, LESSONS_MARK_EVERYDAY)
+    else:
+        # With no knowledge of everyday mail, sparing it would cost a third of the spam.
+        cutoff = table.marking(familiar, is_spam_or_unfamiliar & is_own, 1 - SPAM_HELD_BACK)
+    familiar = _spam_from(familiar, cutoff)
 
     may_be_padded = table.is_taught & table.is_long & (table.answers(site) < SPAM)
     names = (*PADDED, "starters_window", STARTER) if with_starter else PADDED
@@ -145,17 +145,20 @@ def fit_blend(table: Table, with_starter: bool) -> Blend:
 
 def _fit_starter(table: Table) -> tuple[Weights, Weights, Weights]:
     is_untaught = table.site == ""
-    weights = table.fit(("base", "starters_words", *_SIGNALS), is_untaught)
+    weights = table.fit(("base", "starters_words", *SIGNALS), is_untaught)
     # A signal is a sign of spam or of nothing. Otherwise a spammer could add one to his advantage.
-    weights = table.fit([name for name in weights if weights[name] > 0 or name not in _SIGNALS], is_untaught)
+    weights = table.fit([name for name in weights if weights[name] > 0 or name not in SIGNALS], is_untaught)
     weights = _spam_from(weights, table.marking(weights, is_untaught & ~table.is_spam, STARTER_MARKS))
+    # One signal is never enough: the words, or another signal, must lean the same way.
+    most = round(SPAM - weights["base"] - _LEFT_TO_THE_WORDS, 3)
+    weights |= {name: min(weights[name], most) for name in SIGNALS if name in weights}
     table.columns[STARTER] = answers = table.answers(weights)
     table.columns[YOUNG_STARTER] = answers * table.columns["youth"]
     is_marked = (answers >= SPAM) & (
         (table.role == "corrected") | (table.is_spam & (table.role == "foreign"))
     )
     outranked = table.fit(OUTRANKED, is_marked, answers - SPAM)
-    signals = {name: weights.pop(name) for name in _SIGNALS if name in weights}
+    signals = {name: weights.pop(name) for name in SIGNALS if name in weights}
     return weights, signals, outranked
 
 

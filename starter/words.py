@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from mailguard.message.features.tokens import Keys, place_keys
 from mailguard.scoring import starter
 from mailguard.scoring.starter import StarterWords
+from starter.languages import ENGLISH
 from starter.sources import WRITTEN, Sample
 
 SHARES = {
@@ -22,13 +23,14 @@ SHARES = {
     "turkish": (0.45, 0.1),
     "usrp": (0.9, 0.0),
     "notices": (1.8, 0.0),
-    WRITTEN: (6.0, 3.0),
+    WRITTEN: (7.0, 4.5),
 }
 """How much each stream's ham and spam count, whatever their numbers. Good mail counts most."""
 NEWSLETTER_WEIGHT = 3.0
 _MOST_OF_A_CLASS, _LESSONS_FOR_A_SHARE = 1500, 1500
 _LEAST_MESSAGES = 3
 _LOOSENESS = 10.0
+_ANY_LANGUAGES_SHARE = 0.25
 _FORMS, _FORM_RARITY = place_keys([b"list-unsubscribe", b"list-id", b"in-reply-to"]), 3.0
 """Whether a message has these helps to tell its category, and has no pull to spam."""
 
@@ -63,7 +65,8 @@ def fit_words(mail: Sequence[Sample]) -> StarterWords:
     rarity = (np.log(len(mail) / holds.sum(axis=0)) / 5) ** 2
     weighed = holds @ sparse.diags_array(rarity)
     shortness = sparse.diags_array(1 / np.sqrt(holds @ rarity**2 + starter.SILENT_SIZE))
-    rows[at, starter.PULL] = _pulls(shortness @ weighed, is_spam, weights) * rarity
+    pulls = _pulls(sparse.hstack((shortness @ weighed, _languages(mail))), is_spam, weights)
+    rows[at, starter.PULL] = pulls[: len(words)] * rarity
     rows[at, starter.SIZE] = rarity**2
     forms = sparse.csr_array(np.array([np.isin(_FORMS, sample.bag.keys) for sample in mail]) * _FORM_RARITY)
     ham = sparse.csr_array(shortness @ sparse.hstack((weighed, forms)))[~is_spam]
@@ -72,8 +75,7 @@ def fit_words(mail: Sequence[Sample]) -> StarterWords:
         pulls = _pulls(ham, kinds[~is_spam] == kind, balanced)
         rows[at, column] = pulls[: len(words)] * rarity
         rows[keys.searchsorted(_FORMS), column] = pulls[len(words) :] * _FORM_RARITY
-    shares = weights[is_everyday] / weights[is_everyday].sum()
-    rows[keys.searchsorted(usual), starter.EVERYDAY] = usual_holds.T @ shares
+    rows[keys.searchsorted(usual), starter.EVERYDAY] = _shares(usual_holds, everyday, weights[is_everyday])
     # Fewer digits keep the last bits of floating point, which differ between machines, out of the file.
     return StarterWords(keys, rows.astype(np.float16).astype(np.float32))
 
@@ -90,6 +92,25 @@ def _vocabulary(mail: Sequence[Sample], tokens: Sequence[Keys]) -> tuple[Keys, s
     )
     kept = np.flatnonzero((witnesses >= 2) & (holds.sum(axis=0) >= _LEAST_MESSAGES))
     return keys[kept], holds[:, kept]
+
+
+def _shares(holds: sparse.csr_array, mail: Sequence[Sample], weights: Numbers) -> Numbers:
+    """The share of this mail that holds each token, where any one language may be a good part of it all.
+
+    Otherwise a site whose spam is often in Japanese would take that language itself for a mark of spam.
+    """
+    languages = np.array([sample.language for sample in mail])
+    shares: Numbers = holds.T @ (weights / weights.sum())
+    for language in np.unique(languages):
+        own = weights * (languages == language)
+        shares = np.maximum(shares, _ANY_LANGUAGES_SHARE * (holds.T @ (own / own.sum())))
+    return shares
+
+
+def _languages(mail: Sequence[Sample]) -> sparse.csr_array:
+    """Columns that take the blame where the streams have a language mostly in spam, so its words need not."""
+    languages = np.array([sample.language for sample in mail])
+    return sparse.csr_array(languages[:, None] == np.setdiff1d(languages, [ENGLISH]), dtype=float)
 
 
 def _weights(mail: Sequence[Sample]) -> Numbers:

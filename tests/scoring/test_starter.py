@@ -1,10 +1,15 @@
-"""What a site gets from the starter. The mail here is model-written, and the starter was not fitted on it."""
+"""What a site gets from the starter. The mail here is model-written, and is not among its lessons."""
 
 import re
 
 import numpy as np
 import pytest
 
+from mailguard.core.codes import SIGNALS
+from mailguard.message.features.passages import BODY
+from mailguard.message.features.tokens import Scan
+from mailguard.scoring.blend import shipped_judge
+from mailguard.scoring.layer import Layer
 from mailguard.scoring.starter import FITTED, shipped_words
 from starter.written import FOLDER, written_mail
 from tests.support.command import json_lines, mailguard
@@ -89,6 +94,31 @@ def test_good_mail_has_a_category_until_the_site_teaches_its_own(site, raw, cate
 def test_it_can_be_turned_off_and_the_classics_never_have_it(tmp_path, settings):
     site = Site(tmp_path, filter=settings)
     assert (site.judge(fraud()).verdict, site.judge(RESET).category) == ("untrained", "")
+
+
+@pytest.mark.parametrize(
+    ("author", "subject", "body"),
+    [
+        (
+            "Mrs Ida Holm <idaholm52@gmail.com>",
+            "Re: your quote",
+            "Hello, the price for the fence is fine. Could you give me your bank details for the deposit?",
+        ),
+        (
+            "Tom Reyl <tomreyl88@gmail.com>",
+            "Invoice 0042",
+            "Hello Ann,\nInvoice for translation, 3,200 words: EUR 384.00. Payment to the IBAN on it.",
+        ),
+    ],
+)
+def test_honest_mail_about_money_from_a_free_account_is_not_marked(site, author, subject, body):
+    assert site.judge(mail(author, subject, body)).verdict == "untrained"
+
+
+@pytest.mark.parametrize("name", SIGNALS)
+def test_no_signal_marks_mail_by_itself(name):
+    bags = Scan([[(BODY, b"zzqx")]]).bags()
+    assert shipped_judge(True, 25)(Layer(), bags, [[name]])[0].score < 0.9
 
 
 def test_a_site_that_was_taught_only_the_fakes_spares_the_real_thing(site):

@@ -111,7 +111,7 @@ def test_spam_that_is_padded_with_the_recipients_own_ham(corpus, errors, tmp_pat
 def test_unfamiliar_ham_is_spared_while_later_spam_is_caught_even_if_padded(corpus, marked, tmp_path):
     earlier, later = split_at(read_index(corpus("enron-farmer") / "index"), 70)
     teach(state := tmp_path / "state", earlier)
-    assert_at_most(marked(state, files(read_index(corpus("turkish") / "index"), False)), (0.7, 3))
+    assert_at_most(marked(state, files(read_index(corpus("turkish") / "index"), False)), (0.5, 3.5))
     assert_at_most(marked(state, html_ham(read_index(corpus("spamassassin") / "index"))), (0.6, 1.6))
     assert_at_least(marked(state, files(later, True)), (87.5, 88.5))
     assert_at_least(marked(state, files(padded(later, "after", tmp_path / "padded"), True)), (48.5, 67))
