@@ -90,7 +90,7 @@ def _verify(
 
 def _prepare(header: SignedHeader, now: float) -> tuple[tuple[ArcSet, ...], list[Signature]]:
     """The sets, and the signatures that must hold: the newest of the message, then every seal."""
-    if not (chain := _chain(header)):
+    if not (chain := sets_in(header)):
         return (), []
     seals = _seals(chain, now)
     signatures = [_message_signature(header, chain[-1].message_signature, now), *seals]
@@ -103,7 +103,8 @@ def _prepare(header: SignedHeader, now: float) -> tuple[tuple[ArcSet, ...], list
     return tuple(sets), signatures
 
 
-def _chain(header: SignedHeader) -> list[_SetFields]:
+def sets_in(header: SignedHeader) -> list[_SetFields]:
+    """Oldest first. Raises NotVerified unless they are whole and numbered in order."""
     kinds = [header.fields.get(name, []) for name in SET_FIELDS]
     if (length := max(map(len, kinds))) > MAX_SETS:
         raise NotVerified("fail", "arc-many-sets", MAX_SETS)

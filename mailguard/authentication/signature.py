@@ -98,10 +98,10 @@ def read_message_signature(header: SignedHeader, field: bytes, tags: Tags, now: 
     body = SignedBody(relaxed_body, as_base64(tags.get(b"bh", b"")), _number(tags, b"l"))
     if not body.digest:
         raise NotVerified("neutral", "dkim-bad-bh")
-    return signature._replace(digest=_header_digest(header, field, names, relaxed_header), body=body)
+    return signature._replace(digest=header_digest(header, field, names, relaxed_header), body=body)
 
 
-def _header_digest(header: SignedHeader, field: bytes, names: list[bytes], relaxed: bool) -> bytes:
+def header_digest(header: SignedHeader, field: bytes, names: list[bytes], relaxed: bool) -> bytes:
     digest = hashlib.sha256()
     unused: dict[bytes, list[bytes]] = {}
     for name in names:

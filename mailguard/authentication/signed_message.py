@@ -72,7 +72,7 @@ class SignedMessage:
         """None if the header is past the limits."""
         with self._header_lock:
             if self._header is None:
-                self._header = _parse_header(self._raw)
+                self._header = parse_header(self._raw)
             return self._header
 
     def body_hash(self, header: SignedHeader, relaxed: bool) -> BodyHash:
@@ -82,7 +82,7 @@ class SignedMessage:
             return self._body_hashes[relaxed]
 
 
-def _parse_header(raw: bytes) -> SignedHeader | None:
+def parse_header(raw: bytes) -> SignedHeader | None:
     if raw.startswith((b"\n", b"\r\n")):
         return SignedHeader({}, False, 0)
     blank = _BLANK_LINE.search(raw, 0, MAX_HEADER_BYTES)
@@ -126,34 +126,60 @@ def hash_body(raw: bytes, start: int, relaxed: bool) -> BodyHash:
 
 def canonical_body(raw: bytes, start: int, relaxed: bool, step: int = STEP) -> Iterator[bytes]:
     """The body in pieces, so that a large body is never copied whole."""
-    # Line ends and a space at the end of a step are held back: they count only if text follows.
-    held_line_ends, held_space, is_empty = 0, b"", True
-    for text in _steps(raw, start, step):
-        if relaxed:
-            text = _single_spaced(held_space + text)
+    body = _CanonicalBody(relaxed)
+    for at in range(start, len(raw), step):
+        if at > start:
+            give_way()
+        yield from body.add(raw[at : at + step])
+    yield from body.end()
+
+
+class BodyHasher:
+    """The relaxed hash of a body that arrives in chunks, and need not be kept."""
+
+    def __init__(self) -> None:
+        self._body, self._hash = _CanonicalBody(relaxed=True), hashlib.sha256()
+
+    def add(self, chunk: bytes) -> None:
+        for piece in self._body.add(chunk):
+            self._hash.update(piece)
+
+    def finish(self) -> bytes:
+        for piece in self._body.end():
+            self._hash.update(piece)
+        return self._hash.digest()
+
+
+class _CanonicalBody:
+    """A chunk's end is held back: line ends and a space count only if text follows, and CR may be CRLF."""
+
+    def __init__(self, relaxed: bool) -> None:
+        self._relaxed, self._is_empty = relaxed, True
+        self._line_ends, self._space, self._return = 0, b"", b""
+
+    def add(self, chunk: bytes) -> Iterator[bytes]:
+        chunk = self._return + chunk
+        self._return = b"\r" if chunk.endswith(b"\r") else b""
+        return self._pieces(with_lf(chunk.removesuffix(b"\r")))
+
+    def end(self) -> Iterator[bytes]:
+        yield from self._pieces(self._return)
+        if not (self._relaxed and self._is_empty):
+            yield b"\r\n"
+
+    def _pieces(self, text: bytes) -> Iterator[bytes]:
+        if self._relaxed:
+            text = _single_spaced(self._space + text)
             if b" " in text:
                 text = text.replace(b" \n", b"\n")
-            held_space = b" " if text.endswith(b" ") else b""
+            self._space = b" " if text.endswith(b" ") else b""
             text = text.removesuffix(b" ")
         if lines := text.rstrip(b"\n"):
-            for done in range(0, held_line_ends, step):
-                yield b"\r\n" * min(step, held_line_ends - done)
+            for done in range(0, self._line_ends, STEP):
+                yield b"\r\n" * min(STEP, self._line_ends - done)
             yield lines.replace(b"\n", b"\r\n")
-            held_line_ends, is_empty = 0, False
-        held_line_ends += len(text) - len(lines)
-    if not (relaxed and is_empty):
-        yield b"\r\n"
-
-
-def _steps(raw: bytes, start: int, step: int) -> Iterator[bytes]:
-    while start < len(raw):
-        end = start + step
-        if raw[end - 1 : end + 1] == b"\r\n":
-            end += 1
-        yield with_lf(raw[start:end])
-        start = end
-        if start < len(raw):
-            give_way()
+            self._line_ends, self._is_empty = 0, False
+        self._line_ends += len(text) - len(lines)
 
 
 def _single_spaced(text: bytes) -> bytes:

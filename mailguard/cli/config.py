@@ -1,10 +1,15 @@
 """`mailguard config`: check, show and document the settings."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from mailguard.cli.options import ConfigSource, with_settings
+
+if TYPE_CHECKING:
+    from mailguard.config import Config
 
 
 @click.group()
@@ -20,9 +25,28 @@ def check(settings: ConfigSource, named: Path | None) -> None:
     from mailguard.config.loader import find_config_file
 
     settings = ConfigSource(named or settings.file, settings.overrides)
-    settings.load()
+    loaded = settings.load()
     file = find_config_file(settings.file)
     click.echo(f"{file} is valid." if file else "There is no config file, so the built-in defaults apply.")
+    for limit in _limits_of_signing(loaded) if loaded.signing.domains else ():
+        click.echo(f"Note: {limit}.")
+
+
+def _limits_of_signing(loaded: "Config") -> Iterator[str]:
+    server, signing = loaded.server, loaded.signing
+    if server.lmtp:
+        yield "server.lmtp cannot sign or seal mail, since it sees only what is being delivered"
+    if server.spamd:
+        yield "server.spamd cannot sign or seal mail, since its client makes the changes"
+    if not (server.milter or server.listen) and (server.lmtp or server.spamd):
+        yield "no listener can sign your users' mail. Set server.milter, and see `mailguard setup postfix`"
+    elif not server.milter:
+        yield (
+            "server.listen cannot sign a login's mail unless Postfix sends it there and names the login, as "
+            "after the queue. Before the queue, set server.milter too, and see `mailguard setup postfix`"
+        )
+    if len(signing.domains) > 1 and not signing.logins:
+        yield "a login without a domain is signed for only if people.aliases or signing.logins names it"
 
 
 @config.command()

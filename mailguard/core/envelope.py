@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -23,6 +23,14 @@ They are `off` where a user's mail is scored only to find a stolen account.
 
 UNNAMED_LOGIN = "(unnamed)"
 """The mail server said that the sender logged in, but not as whom."""
+
+
+class Signing(NamedTuple):
+    """What a message is to get as it is passed on, now or when it is released."""
+
+    domain: str
+    arc_results: str = ""
+    """Empty for DKIM signatures. For an ARC seal, the Authentication-Results that it vouches for."""
 
 
 def new_id() -> str:
@@ -71,6 +79,8 @@ class Envelope(Struct, omit_defaults=True):
     """Whether the caller delivers what we hand back, which can be a notice in place of a virus."""
     can_learn: bool = False
     """Whether a user's report can be taught from here."""
+    can_sign: bool = False
+    """Whether the message may yet leave the site, with exactly the edits that we make."""
     answers_each: bool = False
     """Whether each recipient can have a copy and an answer of their own."""
     can_drop_recipients: bool = False

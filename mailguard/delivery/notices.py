@@ -5,8 +5,11 @@ from email.message import EmailMessage
 from email.policy import SMTP, SMTPUTF8
 from email.utils import formatdate
 
+from mailguard.authentication.signing.keyring import Keyring
+from mailguard.authentication.signing.signers import SigningError, signer_for
 from mailguard.config import Config
-from mailguard.core.envelope import new_id
+from mailguard.core.addresses import domain_of
+from mailguard.core.envelope import Signing, new_id
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import NOTICE
@@ -14,8 +17,10 @@ from mailguard.delivery.passes import apply_with_pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
+from mailguard.message.headers.edits import HeaderEdits
 from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import edits_for
+from mailguard.message.headers.senders import from_addresses
 
 
 class NoticeError(MailguardError):
@@ -44,13 +49,25 @@ def send_notice(config: Config, recipient: str, subject: str, text: str, html: s
         raise NoticeError(f"<{printable(recipient)}> is not an address to send to")
     mail_id = new_id()
     raw = _composed(config, mail_id, recipient, subject, text, html)
-    head, rest = apply_with_pass(config, "notice", edits_for(Header(raw), NOTICE, mail_id), [recipient])
+    edits = signed_as_author(config, edits_for(Header(raw), NOTICE, mail_id), mail_id)
+    head, rest = apply_with_pass(config, "notice", edits, [recipient])
     sender = Address("", () if raw.isascii() else ("SMTPUTF8",))
     [reply] = asyncio.run(submit(config, sender, [Address(recipient)], head, rest))
     if not reply.accepted:
         raise NoticeError(
             f"the next hop did not take a message for <{recipient}>: {printable(str(reply))}", reply
         )
+
+
+def signed_as_author(config: Config, edits: HeaderEdits, mail_id: str) -> HeaderEdits:
+    """For a message that mailguard wrote. It is signed if its From domain is one of signing.domains."""
+    if not (domain := config.signing.domain_for(domain_of(from_addresses(edits.header.fields())[0]))):
+        return edits
+    try:
+        signer = signer_for(Keyring(config), Signing(domain), mail_id)
+    except SigningError as error:
+        raise NoticeError(str(error), Reply(451, "4.3.5 Cannot sign the message")) from None
+    return signer.signed(edits) if signer else edits
 
 
 def _composed(config: Config, mail_id: str, recipient: str, subject: str, text: str, html: str) -> bytes:

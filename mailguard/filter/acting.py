@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
+from mailguard.authentication.signing.signers import SigningError
 from mailguard.config.cutoffs import policy_for
 from mailguard.core.verdict import Decision, Outcome, RuleCode
 from mailguard.delivery.receipts import Receipts
@@ -11,6 +12,7 @@ from mailguard.filter.copies import Copy, copies_to_deliver
 from mailguard.filter.gateway import Gateway, Mail
 from mailguard.filter.header_edits import header_edits
 from mailguard.filter.holding import commit, hold, stage
+from mailguard.filter.signing import signer_of
 
 _REFUSALS = {"reject": (550, "5.7.1 Message rejected as spam"), "defer": (451, "4.7.1 Try again later")}
 _TEXTS: dict[tuple[str, str], str] = {
@@ -128,15 +130,27 @@ class _Acting:
 
     async def _send(self, copy: Copy) -> dict[int, Reply]:
         mail, original, config = self._mail, self._transaction, self._gateway.config
-        head, rest = await self._gateway.work_on(
-            mail.raw, lambda: header_edits(mail, copy.decision, config).apply(self._trace)
-        )
+
+        def edited() -> tuple[bytes, memoryview]:
+            edits = header_edits(mail, copy.decision, config)
+            if config.signing.domains and (signer := signer_of(mail, config, self._gateway.setup.keyring)):
+                edits = signer.signed(edits)
+            return edits.apply(self._trace)
+
+        try:
+            head, rest = await self._gateway.work_on(mail.raw, edited)
+        except SigningError as error:
+            return dict.fromkeys(copy.places, cannot_sign(error))
         if len(copy.places) == len(self._decisions):
             return dict(enumerate(await original.send(head, rest)))
         original.close()
         recipients = [original.recipients[place] for place in copy.places]
         replies = await original.destination.deliver(original.sender, original.origin, recipients, head, rest)
         return dict(zip(copy.places, replies, strict=True))
+
+
+def cannot_sign(error: SigningError) -> Reply:
+    return Reply(451, "4.3.5 Cannot sign the message, try again later", str(error))
 
 
 def outcome_of(reply: Reply) -> Outcome:

@@ -10,6 +10,7 @@ from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
 from mailguard.filter.gateway import Gateway, Mail
 from mailguard.filter.header_edits import results_edit
+from mailguard.filter.signing import signing_of
 from mailguard.message.headers.field_text import header_of
 from mailguard.records.history.entry import headlines
 from mailguard.records.quarantine.envelope import HeldEnvelope, HoldReason
@@ -90,6 +91,7 @@ def envelope_to_hold(
             for place, text in result.passages
         ],
         leaves=mail.envelope.leaves,
+        signing=signing_of(mail, config),
         signs=list(dict.fromkeys(name for _, decision in recipients for name in decision.signs)),
         reasons=[
             HoldReason(decision.score, decision.rule, to.path in mail.envelope.local_recipients)

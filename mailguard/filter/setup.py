@@ -2,6 +2,7 @@
 
 import ssl
 
+from mailguard.authentication.signing.keyring import Keyring
 from mailguard.config import Config
 from mailguard.config.server import ServerSettings
 from mailguard.core.errors import MailguardError
@@ -19,6 +20,7 @@ class Setup:
         self.local_domains = frozenset(name for domain in server.local_domains for name in domain.spellings)
         self.destination = destination_for(config)
         self.spool = Spool(config.state_dir)
+        self.keyring = Keyring(config)
         self.tls = listener_tls(server)
 
 

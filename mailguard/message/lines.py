@@ -1,5 +1,6 @@
 """Finds where headers and fields end in a message's original bytes."""
 
+import io
 import re
 
 from mailguard.core.pacing import give_way
@@ -7,6 +8,8 @@ from mailguard.core.pacing import give_way
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _HYPHEN = ord("-")
 STEP, _OVERLAP = 256 * 1024, 1024
+_LINE_BYTES = 998
+"""The most that SMTP allows, without the line end."""
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:).*\n)?")
 
 
@@ -58,6 +61,42 @@ def in_whole_lines(raw: bytes) -> bytes:
     """With CRLF after every line, even the last."""
     raw = with_crlf(raw)
     return raw if raw.endswith(b"\r\n") else raw + b"\r\n"
+
+
+def has_long_line(raw: bytes, start: int = 0) -> bool:
+    return _long_line(raw, start) >= 0
+
+
+def with_short_lines(raw: bytes, start: int) -> bytes:
+    """From `start` on. A long line is folded before a space, or else between characters with one added."""
+    folded, view = io.BytesIO(), memoryview(raw)
+    while (line := _long_line(raw, start)) >= 0:
+        end = raw.find(b"\n", line)
+        end = len(raw) if end < 0 else end - raw.endswith(b"\r", 0, end)
+        folded.write(view[start:line])
+        indent = b""
+        while end - line > (room := _LINE_BYTES - len(indent)):
+            cut = raw.rfind(b" ", line + 1, line + room + 1)
+            if cut < 0:
+                # In UTF-8, up to three bytes from 0x80 to 0xBF continue a character.
+                cuts = range(line + room, line + room - 4, -1)
+                cut = next((at for at in cuts if raw[at] & 0xC0 != 0x80), cuts[0])
+            folded.writelines((indent, view[line:cut], b"\r\n"))
+            line, indent = cut, b"" if raw.startswith(b" ", cut) else b" "
+        folded.writelines((indent, view[line:end]))
+        start = end
+    folded.write(view[start:])
+    return folded.getvalue()
+
+
+def _long_line(raw: bytes, start: int) -> int:
+    """Where the next line that is too long for SMTP starts, or -1."""
+    while len(raw) - start > _LINE_BYTES:
+        limit = start + _LINE_BYTES
+        if (end := raw.rfind(b"\n", start, limit + 1 + raw.startswith(b"\r", limit))) < 0:
+            return start
+        start = end + 1
+    return -1
 
 
 def split_preamble(data: bytes) -> tuple[bytes, bytes]:

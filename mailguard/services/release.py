@@ -5,6 +5,8 @@ import logging
 
 import msgspec
 
+from mailguard.authentication.signing.keyring import Keyring
+from mailguard.authentication.signing.signers import SigningError, signer_for
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.faults import log_skipped
@@ -19,6 +21,7 @@ from mailguard.learning.training.trainer import Teaching, open_trainer
 from mailguard.message.attachments.clamd import ScanError, scan
 from mailguard.message.evidence import evidence_of
 from mailguard.message.headers.authresults import ResultsEdit
+from mailguard.message.headers.edits import HeaderEdits
 from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import edits_for
 from mailguard.message.parsed import ParsedMessage, as_far_as_readable
@@ -111,7 +114,7 @@ def _deliver(
         held.results_header,
     )
     released = RELEASED._replace(leaves=held.leaves, signs=tuple(held.signs))
-    edits = edits_for(Header(raw), released, held.id, results=results)
+    edits = _signed(config, held, edits_for(Header(raw), released, held.id, results=results))
     addresses = [address.text for address in recipients]
     head, rest = apply_with_pass(config, "release", edits, addresses, held.trace.encode(), held.leaves)
     _note_attempt(claim, held, places)
@@ -120,6 +123,16 @@ def _deliver(
     held = held.with_state([place for place, reply in answered if reply.in_doubt], IN_DOUBT)
     save_or_remove(claim, held.with_state([place for place, reply in answered if reply.accepted], SETTLED))
     return replies, message
+
+
+def _signed(config: Config, held: HeldEnvelope, edits: HeaderEdits) -> HeaderEdits:
+    if not held.signing or held.signing.domain not in config.signing.names:
+        return edits
+    try:
+        signer = signer_for(Keyring(config), held.signing, held.id)
+    except SigningError as error:
+        raise NotDeliveredError(f"{held.id} is still held: {error}") from None
+    return signer.signed(edits) if signer else edits
 
 
 def _note_attempt(claim: Claim, held: HeldEnvelope, places: list[int]) -> None:

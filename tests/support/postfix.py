@@ -37,7 +37,8 @@ class Postfix:
     """A context manager. It takes mail for example.test on `port`, and delivers everything to `sink_port`.
 
     `main` and `master` are added to main.cf and master.cf, where later lines win, and `port_options` to the
-    service on `port`. The shell then runs `script`. All may be set until it is entered.
+    service on `port`. With a `submission` port, a service there has `submission_options`.
+    The shell then runs `script`. All may be set until it is entered.
     Postfix's user can reach `folder`, so sockets for it belong there.
     """
 
@@ -46,6 +47,7 @@ class Postfix:
         self.postfix = program("postfix")
         self.sink_port, self.main, self.master = sink_port, main, master
         self.port, self.port_options, self.script = free_port(), "", ""
+        self.submission, self.submission_options = None, ""
         self.folder = Path(tempfile.mkdtemp(prefix="postfix-"))
         self.folder.chmod(0o755)
         self.etc = self.folder / "etc"
@@ -60,6 +62,8 @@ class Postfix:
             for name, kind, private, wake, limit, *command in _SERVICES
         )
         master = smtpd(self.port) + self.port_options + services + self.master
+        if self.submission:
+            master += smtpd(self.submission) + self.submission_options
         for name, text in {"main.cf": self._main() + self.main, "master.cf": master}.items():
             (self.etc / name).write_text(text + "\n")
         self._backdate()

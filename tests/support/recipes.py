@@ -18,6 +18,7 @@ def paste_into(postfix, *arguments):
     postfix.main += lines.pop("/etc/postfix/main.cf", "")
     postfix.script += lines.pop("Run as root", "")
     postfix.port_options += "".join(lines.pop(place) for place in list(lines) if "port 25" in place)
+    postfix.submission_options += "".join(lines.pop(place) for place in list(lines) if "submission" in place)
     postfix.master += lines.pop("/etc/postfix/master.cf", "")
     assert not lines
     return postfix

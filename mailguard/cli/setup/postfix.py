@@ -10,9 +10,11 @@ from mailguard.config.endpoint import Endpoint
 from mailguard.config.server import AFTER_QUEUE_HELO, ServerSettings
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.relay import XCLIENT_INVITATION
+from mailguard.message.headers.received import THIS_HOST
 
 _MAIN, _MASTER = "/etc/postfix/main.cf", "/etc/postfix/master.cf"
 _PORT_25 = f"{_MASTER}, under the smtpd line for port 25 (`smtp inet`, or `smtpd pass` with postscreen)"
+_SUBMISSION = f"{_MASTER}, under the smtpd lines for submission (ports 587 and 465)"
 _LOOPBACK = "127.0.0.0/8,[::1]/128"
 _QUEUE_DIRECTORY = "/var/spool/postfix"
 _PUBLIC_PORTS = (25, 465, 587)
@@ -30,22 +32,69 @@ def usual_mode(server: ServerSettings) -> str:
 def milter(config: Config) -> str:
     recipe = Recipe("Postfix asks mailguard about each message that arrives over SMTP.")
     address = _for_smtpd(recipe.listener(config.server, "milter"), recipe)
-    # The braces leave alone what Postfix does while one of its other milters is down.
-    entry = shlex.quote(f"{{ {address}, default_action=tempfail }}")
     recipe.add(
         "Run as root",
         "# This adds mailguard to smtpd_milters in main.cf, once. It must come last, so that OpenDKIM\n"
         "# and OpenDMARC check a message before it is tagged, and mailguard sees what they found.\n"
-        f"postconf -hx smtpd_milters | grep -qwF {shlex.quote(address)} ||\n"
-        f'  postconf -e "smtpd_milters = $(postconf -h smtpd_milters) "{entry}\n',
+        + _append_milter("smtpd_milters", address)
+        + _commands_for_signing(config, address),
     )
-    _add_release_port(config.server, recipe)
+    _add_release_port(config, recipe)
     recipe.note("If port 25 has its own `-o smtpd_milters` in master.cf, add mailguard at the end of that.")
     recipe.note(_RELOAD)
     return str(recipe)
 
 
-def _add_release_port(server: ServerSettings, recipe: Recipe) -> None:
+def _milter_entry(address: str) -> str:
+    """For the shell. The braces leave alone what Postfix does while one of its other milters is down."""
+    return shlex.quote(f"{{ {address}, default_action=tempfail }}")
+
+
+def _append_milter(setting: str, address: str) -> str:
+    return (
+        f"postconf -hx {setting} | grep -qwF {shlex.quote(address)} ||\n"
+        f'  postconf -e "{setting} = $(postconf -h {setting}) "{_milter_entry(address)}\n'
+    )
+
+
+def _commands_for_signing(config: Config, milter: str = "") -> str:
+    if not config.signing.domains:
+        return ""
+    commands = (
+        "# Converting 8-bit mail on its way out would break its signature.\n"
+        "postconf -e disable_mime_output_conversion=yes\n"
+    )
+    if milter and any(THIS_HOST[0] in network.range for network in config.signing.networks):
+        commands += "# signing.networks names this host, so mail from the sendmail command is signed too.\n"
+        commands += _append_milter("non_smtpd_milters", milter)
+    return commands
+
+
+def _sign_by_milter(config: Config, recipe: Recipe) -> None:
+    """For the modes in which submitted mail does not pass through us."""
+    if not config.signing.domains:
+        return
+    address = _for_smtpd(recipe.listener(config.server, "milter"), recipe)
+    recipe.add(
+        _SUBMISSION,
+        "# The milter signs what is submitted here. If the service sets smtpd_milters, add to that instead.\n"
+        + _options(smtpd_milters="$mailguard_milters"),
+    )
+    recipe.add(
+        "Run as root",
+        "# The milters of main.cf, and then mailguard. Run it again if you change smtpd_milters.\n"
+        f'postconf -e "mailguard_milters = $(postconf -h smtpd_milters) "{_milter_entry(address)}\n'
+        + _commands_for_signing(config, address),
+    )
+
+
+def _headers_left_alone(config: Config) -> dict[str, str]:
+    """Postfix takes us for a local client, whose addresses it would rewrite after they were signed."""
+    return {"local_header_rewrite_clients": ""} if config.signing.domains else {}
+
+
+def _add_release_port(config: Config, recipe: Recipe) -> None:
+    server = config.server
     if not _is_way_back(server) or server.relay.port in _PUBLIC_PORTS:
         recipe.note(
             f"Mail that is released from the quarantine goes to {server.maildir or server.relay}. For\n"
@@ -58,6 +107,7 @@ def _add_release_port(server: ServerSettings, recipe: Recipe) -> None:
         receive_override_options="no_unknown_recipient_checks,no_header_body_checks,no_milters",
         mynetworks=_LOOPBACK,
         smtpd_authorized_xforward_hosts=_LOOPBACK,
+        **_headers_left_alone(config),
     )
     recipe.add(
         _MASTER,
@@ -95,6 +145,7 @@ def before_queue(config: Config) -> str:
         "# so that OpenDKIM signs nothing for strangers. This service relays: keep it on loopback.\n"
         + way_back,
     )
+    _sign_by_milter(config, recipe)
     recipe.note(_RELOAD)
     return str(recipe)
 
@@ -132,8 +183,11 @@ def after_queue(config: Config) -> str:
         receive_override_options=done_already,
         mynetworks=_LOOPBACK,
         smtpd_authorized_xforward_hosts=_LOOPBACK,
+        **_headers_left_alone(config),
     )
     recipe.add(_MASTER, client + way_back)
+    if commands := _commands_for_signing(config):
+        recipe.add("Run as root", commands)
     recipe.note(_RELOAD)
     return str(recipe)
 
@@ -159,6 +213,7 @@ def lmtp(config: Config) -> str:
         disable_mime_output_conversion="yes",
     )
     recipe.add(_MASTER, client)
+    _sign_by_milter(config, recipe)
     recipe.note(_RELOAD)
     return str(recipe)
 

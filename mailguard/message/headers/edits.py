@@ -1,4 +1,4 @@
-"""The changes to a message's header, and their making on its original bytes. Nothing else in it changes."""
+"""The changes to a message's header, and their making on its original bytes."""
 
 import functools
 import io
@@ -34,6 +34,10 @@ class HeaderEdits(NamedTuple):
     """Says which of its Authentication-Results headers go."""
     subject_prefix: bytes = b""
     """To go before the text of its first subject."""
+    signatures: Sequence[tuple[str, str]] = ()
+    """Fields that sign the result of all the other edits. They go on top, and are folded with LF."""
+    body: bytes | None = None
+    """Takes the place of a signed body whose lines were too long to be sent."""
 
     def apply(self, trace: bytes = b"") -> tuple[bytes, memoryview]:
         """The edited message as (header, the rest), so that a large body is never copied.
@@ -53,7 +57,13 @@ class HeaderEdits(NamedTuple):
         first_line_end = raw.find(b"\n")
         newline = "\r\n" if first_line_end < 0 or raw.endswith(b"\r", 0, first_line_end) else "\n"
         added = "".join([f"{name}: {value}{newline}" for name, value in self.added])
-        return b"".join((added.encode(), trace, memoryview(kept)[1:])), view[header.end :]
+        rest = view[header.end :]
+        if self.signatures:
+            signed = "".join([f"{name}: {value}\n" for name, value in self.signatures])
+            added = signed.replace("\n", newline) + added
+            if self.body is not None:
+                rest = memoryview(newline.encode() + self.body)
+        return b"".join((added.encode(), trace, memoryview(kept)[1:])), rest
 
 
 def _without_forged_results(headers: bytes, results: ResultsEdit) -> bytes:

@@ -23,6 +23,10 @@ class Header:
         # The line feed in front makes the first field like any other.
         self._lowered = b"\n" + raw[: min(self.end, MAX_HEADER_BYTES)].lower()
 
+    @property
+    def body_start(self) -> int:
+        return self.raw.find(b"\n", self.end) + 1 or len(self.raw)
+
     def fields(self) -> list[Field]:
         return split_fields(self.raw, 0, self.end)
 

@@ -66,6 +66,12 @@ def outside_hop(fields: list[Field], trusted: Sequence[Network]) -> Hop | None:
     return None
 
 
+def began_within(fields: list[Field], networks: Sequence[Network]) -> bool:
+    """Whether the message has only ever come from these networks or their own hosts, and from no login."""
+    hops = filter(None, (_read(place, text) for place, text in _received(fields)))
+    return all(hop.ip and is_ours(hop.ip, networks) and not hop.logged_in for hop in hops)
+
+
 def login_in(fields: list[Field], trusted: Sequence[Network]) -> str | None:
     """Who logged in to hand the message to our servers: empty if they do not say, and None if nobody did."""
     for place, text in _received(fields):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from mailguard.core.envelope import Signing
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.transaction import Address
 
@@ -52,6 +53,8 @@ class HeldEnvelope(msgspec.Struct, frozen=True):
     """It is outgoing mail, which gets none of our marks."""
     signs: list[str] = []
     """The signs of deception, which a release names too."""
+    signing: Signing | None = None
+    """Settled when it came, since a release no longer shows who sent it."""
     reasons: list[HoldReason] = []
     states: str = ""
     """A letter for each recipient."""

@@ -2,11 +2,15 @@
 
 from collections import Counter
 
+from mailguard.authentication.signed_message import BodyHasher
+from mailguard.authentication.signing.signer import Body, Signer
 from mailguard.core.envelope import Envelope
 from mailguard.delivery.reply import Reply
 from mailguard.filter.gateway import Gateway, Mail
+from mailguard.filter.signing import may_be_own
 from mailguard.message.headers import authresults
 from mailguard.message.headers.edits import HeaderEdits
+from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import PASS_HEADER, reserved_headers
 from mailguard.server.frontends.buffers import MessageBuffer
 from mailguard.server.frontends.milter import wire
@@ -17,7 +21,9 @@ _TOO_MANY_FORGED = Reply(552, f"5.3.4 The limit for spam verdict headers is {MAX
 
 
 class Draft:
-    def __init__(self, gateway: Gateway, envelope: Envelope, leading_space: bool) -> None:
+    def __init__(
+        self, gateway: Gateway, envelope: Envelope, leading_space: bool, may_change_body: bool = False
+    ) -> None:
         self.mail = Mail(envelope)
         self.recipients: list[str] = []
         self.mail_arguments = b""
@@ -38,6 +44,15 @@ class Draft:
         self._results: list[bytes] = []
         self._subject: tuple[bytes, bytes] | None = None
         self._in_body = False
+        self._may_change_body = may_change_body
+        # A body that may be signed is hashed as it comes, so that none is too large for that.
+        self._hasher = BodyHasher() if may_be_own(envelope, config) else None
+        self._unscored_body = MessageBuffer(gateway) if self._hasher and not self.is_scored else None
+
+    def release(self) -> None:
+        self.buffer.release()
+        if self._unscored_body:
+            self._unscored_body.release()
 
     @property
     def refusal(self) -> Reply | None:
@@ -71,9 +86,28 @@ class Draft:
             self.buffer.add(b"\r\n")
         if self.is_scored:
             self.buffer.add(chunk)
+        elif self._unscored_body:
+            self._unscored_body.add(chunk)
+        if self._hasher:
+            self._hasher.add(chunk)
 
-    def requests(self, edits: HeaderEdits) -> bytes:
+    def bulk(self) -> bytes:
+        """The most that is kept of the message, which says how long the work on it may take."""
+        unscored = self._unscored_body.message() if self._unscored_body else b""
+        return max(self.mail.raw, unscored, key=len)
+
+    def _body_to_sign(self, header: Header) -> Body | None:
+        if not self._hasher:
+            return None
+        digest, kept = self._hasher.finish(), self.buffer if self.is_scored else self._unscored_body
+        if not kept or kept.refusal or not self._may_change_body:
+            return Body(digest)
+        return Body.to_sign(kept.message(), header.body_start if self.is_scored else 0, digest)
+
+    def requests(self, edits: HeaderEdits, signer: Signer | None = None) -> bytes:
         """The packets that have the server make these edits. It knows a field by its name and number."""
+        if signer:
+            edits = signer.signed(edits, None if signer.arc_results else self._body_to_sign(edits.header))
         space = b" " if self._leading_space else b""
         removed = [(name, place) for name in edits.removed for place in range(self._forged[name])]
         removed += [(authresults.NAME, place) for place in edits.results.forged(self._results)]
@@ -83,6 +117,8 @@ class Draft:
             name, text = self._subject
             packets.append(wire.change_header(name, 1, space + edits.subject_prefix + text.lstrip(b" \t")))
         # After the deletions, which would otherwise take our own headers.
-        for added_name, value in reversed(edits.added):
+        for added_name, value in reversed((*edits.signatures, *edits.added)):
             packets.append(wire.insert_header(added_name.encode(), space + value.encode()))
+        if edits.body is not None:
+            packets += wire.replace_body(edits.body)
         return b"".join(packets)

@@ -7,15 +7,18 @@ import time
 
 from msgspec.structs import replace
 
+from mailguard.authentication.signing.signer import Signer
+from mailguard.authentication.signing.signers import SigningError
 from mailguard.core.addresses import parse_ip
 from mailguard.core.envelope import Cutoffs, Envelope
 from mailguard.core.verdict import Decision, Outcome, Status
 from mailguard.delivery.passes import purpose_of_pass
-from mailguard.filter.acting import outcome_of, refusal
+from mailguard.filter.acting import cannot_sign, outcome_of, refusal
 from mailguard.filter.copies import as_delivered, copies_to_deliver, mildest
 from mailguard.filter.engine import FilterResult
 from mailguard.filter.gateway import Gateway, Stage
 from mailguard.filter.header_edits import header_edits
+from mailguard.filter.signing import signer_of
 from mailguard.message.headers.edits import HeaderEdits
 from mailguard.message.headers.marking import PASS_HEADER
 from mailguard.server.frontends.milter import wire
@@ -48,7 +51,7 @@ class Session:
     def reset(self) -> None:
         """Forget the message under way."""
         if self._draft:
-            self._draft.buffer.release()
+            self._draft.release()
             self._gateway.abandon(self._draft.mail)
         self._draft, self._login, self._queue_id = None, "", ""
 
@@ -109,7 +112,9 @@ class Session:
         status: Status
         try:
             if draft.refusal and draft.observes:
-                status, answer = "passed", wire.ACCEPT
+                # Of a message that was too large to keep, the header may be cut short too.
+                is_whole = mail.header.end < len(mail.raw)
+                status, answer = "passed", await self._accept_unmarked(draft, ()) if is_whole else wire.ACCEPT
             elif past_limit := draft.refusal:
                 status, told = outcome_of(past_limit)
                 answer = wire.reply(told)
@@ -124,6 +129,9 @@ class Session:
                 else:
                     status = "passed"
                     outcomes, answer = await self._accept(draft, result, Outcome(status, told))
+        except SigningError as error:
+            deferral = cannot_sign(error)
+            (status, told), answer = outcome_of(deferral), wire.reply(deferral.wire())
         except Exception:
             log.exception("id=%s met a fault in the milter", envelope.id)
             status, told, answer = "deferred", _FAULT, wire.reply(_FAULT)
@@ -139,8 +147,13 @@ class Session:
         )
 
     async def _accept_unmarked(self, draft: Draft, removed: tuple[bytes, ...]) -> bytes:
-        header = await self._gateway.work_on(draft.mail.raw, lambda: draft.mail.header)
-        return draft.requests(HeaderEdits(header, removed=removed)) + wire.ACCEPT
+        def requests() -> bytes:
+            return draft.requests(HeaderEdits(draft.mail.header, removed=removed), self._signer(draft))
+
+        return await self._gateway.work_on(draft.bulk(), requests) + wire.ACCEPT
+
+    def _signer(self, draft: Draft) -> Signer | None:
+        return signer_of(draft.mail, self._gateway.config, self._gateway.setup.keyring)
 
     async def _accept(
         self, draft: Draft, result: FilterResult, passed: Outcome
@@ -149,21 +162,25 @@ class Session:
         gateway, as_received = self._gateway, replace(draft.mail)
         decisions = list(map(result.for_recipient, draft.recipients))
         taken: dict[int, Outcome] = {}
+        # The keys come first: a deferral after holding or copying would have that done twice.
+        signer = None
+        if gateway.config.signing.domains:
+            signer = await gateway.work_on(draft.mail.raw, lambda: self._signer(draft))
         if held := {at: decision for at, decision in enumerate(decisions) if decision.action == "quarantine"}:
             reply = await hold_for(gateway, draft, held)
             if not reply.accepted or len(held) == len(decisions):
                 return [outcome_of(reply)], wire.DISCARD if reply.accepted else wire.reply(reply.wire())
             taken = dict.fromkeys(held, outcome_of(reply))
-        marks, copied = await self._send_copies(draft, result, decisions)
+        marks, copied = await self._send_copies(draft, result, decisions, signer)
         taken |= copied
         requests = await gateway.work_on(
-            as_received.raw, lambda: draft.requests(header_edits(as_received, marks, gateway.config))
+            as_received.raw, lambda: draft.requests(header_edits(as_received, marks, gateway.config), signer)
         )
         outcomes = [taken.get(place, passed) for place in range(len(decisions))] if taken else [passed]
         return outcomes, requests + recipient_removals(draft, taken) + wire.ACCEPT
 
     async def _send_copies(
-        self, draft: Draft, result: FilterResult, decisions: list[Decision]
+        self, draft: Draft, result: FilterResult, decisions: list[Decision], signer: Signer | None
     ) -> tuple[Decision, dict[int, Outcome]]:
         """How to mark the mail server's own message, and who got a copy in its place."""
         copies, shared = copies_to_deliver(decisions, result.shared), result.shared or result.overall
@@ -172,7 +189,9 @@ class Session:
         original = next((copy for copy in copies if copy.decision.verdict == shared.verdict), copies[0])
         others = [copy for copy in copies if copy is not original]
         copied: dict[int, Outcome] = {}
-        for replies in await asyncio.gather(*[send_copy(self._gateway, draft, copy) for copy in others]):
+        for replies in await asyncio.gather(
+            *[send_copy(self._gateway, draft, copy, signer) for copy in others]
+        ):
             copied |= {place: outcome_of(reply) for place, reply in replies.items()}
         if not (left := [place for copy in others for place in copy.places if place not in copied]):
             return original.decision, copied
@@ -191,7 +210,8 @@ class Session:
             raise wire.ProtocolError("the server must let a milter add and change headers")
         self.reset()
         self.negotiated = True
-        self._actions = actions & (_NEEDED_ACTIONS | wire.MAY_DELETE_RECIPIENTS)
+        for_signing = wire.MAY_CHANGE_BODY if self._gateway.config.signing.domains else 0
+        self._actions = actions & (_NEEDED_ACTIONS | wire.MAY_DELETE_RECIPIENTS | for_signing)
         self._options = options & _WANTED_OPTIONS
         agreed = wire.OPTIONS.pack(min(version, wire.VERSION), self._actions, self._options)
         return wire.packet(wire.NEGOTIATE, agreed)
@@ -222,11 +242,16 @@ class Session:
             sees_connection=True,
             tells_origin=True,
             can_learn=True,
+            can_sign=True,
             can_drop_recipients=bool(self._actions & wire.MAY_DELETE_RECIPIENTS),
             marks_logins=server.milter_score_authenticated,
             cutoffs="off" if login and not server.milter_score_authenticated else cutoffs,
         )
-        return Draft(self._gateway, envelope, bool(self._options & wire.LEADING_SPACE))
+        leading_space, may_change_body = (
+            self._options & wire.LEADING_SPACE,
+            self._actions & wire.MAY_CHANGE_BODY,
+        )
+        return Draft(self._gateway, envelope, bool(leading_space), bool(may_change_body))
 
 
 def _text(data: bytes) -> str:

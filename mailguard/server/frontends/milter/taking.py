@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterable
 
+from mailguard.authentication.signing.signer import Signer
 from mailguard.config.server import ServerSettings
 from mailguard.core.verdict import Decision
 from mailguard.delivery.passes import apply_with_pass
@@ -42,7 +43,7 @@ async def hold_for(gateway: Gateway, draft: Draft, decisions: dict[int, Decision
     return await hold(gateway, draft.mail, _address(draft.mail_arguments), recipients, origin, trace)
 
 
-async def send_copy(gateway: Gateway, draft: Draft, copy: Copy) -> dict[int, Reply]:
+async def send_copy(gateway: Gateway, draft: Draft, copy: Copy, signer: Signer | None) -> dict[int, Reply]:
     """By their places, the recipients for whom the next hop has taken the copy."""
     config, mail = gateway.config, draft.mail
     # The next hop relays, so it gets nobody whom the mail server has refused.
@@ -53,7 +54,8 @@ async def send_copy(gateway: Gateway, draft: Draft, copy: Copy) -> dict[int, Rep
 
     def marked() -> tuple[bytes, memoryview]:
         addresses = [draft.recipients[place] for place in places]
-        return apply_with_pass(config, "copy", header_edits(mail, copy.decision, config), addresses, trace)
+        edits = header_edits(mail, copy.decision, config)
+        return apply_with_pass(config, "copy", signer.signed(edits) if signer else edits, addresses, trace)
 
     sender, recipients = _address(draft.mail_arguments), [_address(draft.rcpt_arguments[at]) for at in places]
     try:

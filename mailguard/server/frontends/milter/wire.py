@@ -11,7 +11,8 @@ NEGOTIATE, MACROS, CONNECT, HELO, MAIL, RECIPIENT, DATA = b"O", b"D", b"C", b"H"
 HEADER, END_OF_HEADERS, BODY, END_OF_MESSAGE, UNKNOWN = b"L", b"N", b"B", b"E", b"U"
 ABORT, QUIT, NEXT_CLIENT = b"A", b"Q", b"K"
 
-MAY_ADD_HEADERS, MAY_DELETE_RECIPIENTS, MAY_CHANGE_HEADERS = 0x01, 0x08, 0x10
+MAY_ADD_HEADERS, MAY_CHANGE_BODY, MAY_DELETE_RECIPIENTS, MAY_CHANGE_HEADERS = 0x01, 0x02, 0x08, 0x10
+_BODY_CHUNK_BYTES = 65535
 
 LEADING_SPACE = 0x100000
 """Header values travel with the blanks that follow the colon."""
@@ -79,6 +80,10 @@ def insert_header(name: bytes, value: bytes) -> bytes:
 def change_header(name: bytes, occurrence: int, value: bytes) -> bytes:
     """Occurrences of a name count from 1. An empty value deletes the header."""
     return packet(b"m", b"%b%b\0%b\0" % (_NUMBER.pack(occurrence), name, value))
+
+
+def replace_body(body: bytes) -> list[bytes]:
+    return [packet(b"b", body[at : at + _BODY_CHUNK_BYTES]) for at in range(0, len(body), _BODY_CHUNK_BYTES)]
 
 
 def delete_recipient(path: bytes) -> bytes:

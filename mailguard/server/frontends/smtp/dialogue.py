@@ -285,6 +285,7 @@ class SmtpDialogue(Session):
             is_queued=is_final_delivery or after_queue or bool(queue_id),
             can_reject=not after_queue,
             can_learn=True,
+            can_sign=not is_final_delivery,
             answers_each=not self.ONE_REPLY,
             can_drop_recipients=True,
         )
