@@ -132,6 +132,10 @@ def test_named_networks_are_signed(site):
     assert signers(site) == SIGNED
     site.postfix.sendmail(letter(), CEO, ABROAD)
     assert signers(site) == SIGNED
+    if site.mode != "lmtp":
+        hand_in(site.postfix.port, letter(), "127.0.0.1")
+        data = arrival(site)
+        assert signed_by(data, site.records) == SIGNED and b"Message-Id: " in data
 
 
 def test_a_login_signs_only_for_its_own_domain(site):

@@ -138,7 +138,12 @@ def before_queue(config: Config) -> str:
         smtpd_authorized_xforward_hosts="",
         # Each rejected spam costs three commands that Postfix counts against us.
         smtpd_junk_command_limit="1000",
+        **_headers_left_alone(config),
     )
+    if config.signing.domains:
+        # Postfix stamps only the headers that it may rewrite, and no other service sees this mail.
+        way_back += _options(cleanup_service_name="mailguard-cleanup")
+        way_back += _service("mailguard-cleanup unix n - n - 0 cleanup", always_add_missing_headers="yes")
     recipe.add(
         _MASTER,
         "# The milters of main.cf read each message here. The banner has mailguard name the true client,\n"
