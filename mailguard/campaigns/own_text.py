@@ -11,13 +11,20 @@ from mailguard.message.headers.kinds import is_forward
 from mailguard.message.parsed import ParsedMessage
 
 _QUOTED_LINE = re.compile(rb"\n[ \t]*>.*")
-_REST_IS_QUOTED = re.compile(
-    rb"-- ?(?:original|forwarded) message|begin forwarded message:"
-    rb"|\n[ \t*]*(?:from|von|de|da|van):.*\s+(?:.*\s+)?"
-    rb"[ \t*]*(?:sent|date|gesendet|envoy|enviado|subject)\S{0,4} ?:"
+# Each pattern starts with a literal, which is found many times faster than one of several.
+_REST_IS_QUOTED = (
+    re.compile(rb"-- ?(?:original|forwarded) message"),
+    re.compile(rb"begin forwarded message:"),
+    re.compile(
+        rb"\n[ \t*]*+(?:from|von|de|da|van):.*+\s++(?:.*+\s++)??"
+        rb"\**+(?:sent|date|gesendet|envoy|enviado|subject)\S{0,4} ?:"
+    ),
 )
-_ATTRIBUTION = re.compile(
-    rb"(?:wrote|writes|schrieb[^\n:]{0,80}|crit ?|escribi..|scritto):[ \t]*\r?\n\s*+(?!>)"
+_ATTRIBUTION = (
+    re.compile(
+        rb":(?:(?<=wrote:)|(?<=writes:)|(?<=crit :)|(?<=escribi..:)|(?<=scritto:))[ \t\r]*+\n\s*+(?!>)"
+    ),
+    re.compile(rb"schrieb[^\n:]{0,80}:[ \t\r]*+\n\s*+(?!>)"),
 )
 _REPLY = re.compile(rb"(?i)\s*(?:\[.{0,40}?\]\s*)?(?:re|aw|sv|odp) ?:")
 _WHOLE_BYTES, _MOST_PARTS = 48 * 1024, 10
@@ -25,13 +32,16 @@ _NOTE_BYTES = 1000
 _LIST_FOOTER = re.compile(rb"__{20,80}\s+\S+ mailing list(?:\s+\S+){0,12}?\s+https?://\S+")
 _FOOTER_RULE = re.compile(rb"\n(?:-- ?|_{10,}|-{10,})[ \t]*\r?\n")
 _FOOTER_WORDS = 50
-_SMALL_PRINT = re.compile(
-    rb"intended (?:solely |only )?(?:recipient|for the (?:sole |exclusive )?(?:use|person|addressee|named))"
-    rb"|(?:received|receive) this (?:e-?mail|message|communication|transmission) (?:in error|by mistake)"
-    rb"|confidentiality notice|disclaimer:|legally privileged|privileged (?:and|or) confidential"
-    rb"|(?:originated|came|sent) from outside|do not click (?:on )?links|to unsubscribe"
-    rb"|you (?:are receiving|received) this|richtige adressat|destinataires? (?:pr..vu|de ce message)"
-)
+_SMALL_PRINT = b"""
+    intended recipient, intended solely for, intended only for, intended for the use, intended for the sole,
+    message in error, mail in error, communication in error, transmission in error, mail by mistake,
+    confidentiality notice, disclaimer:, legally privileged, privileged and confidential,
+    originated from outside, do not click links, to unsubscribe, you are receiving this, you received this,
+    richtige adressat, destinataire de ce message"""
+_TELLTALES = [phrase.strip() for phrase in _SMALL_PRINT.split(b",")]
+_LEGALESE = b"""confiden privileg recipient addressee disclos prohibit liabilit unauthori viruses dissemina
+    vertraulich irrt unbefugt gestattet destinata interdit prohibid""".split()
+_LEAST_LEGALESE = 3
 _SMALL_PRINT_BYTES = 1200
 _PARAGRAPH_END = re.compile(rb"\n[ \t\r]*\n")
 _LINK = re.compile(rb"://\S+")
@@ -45,8 +55,9 @@ def own_text(passages: Sequence[Passage]) -> tuple[bytes, bytes]:
     for place, text in passages:
         if place == BODY and text not in subjects:
             text = _LIST_FOOTER.sub(b"\n", b"\n" + _without_bare_words(text).lower())
-            attribution = _ATTRIBUTION.search(text, 0, len(text) if answers else _NOTE_BYTES)
-            marks = _REST_IS_QUOTED.search(text), attribution, _signature_rule(text)
+            end = len(text) if answers else _NOTE_BYTES
+            marks = [_signature_rule(text), *(pattern.search(text) for pattern in _REST_IS_QUOTED)]
+            marks += [pattern.search(text, 0, end) for pattern in _ATTRIBUTION]
             cut = min((mark.start() for mark in marks if mark), default=len(text))
             said.append(_without_small_print(_QUOTED_LINE.sub(b"\n", text[:cut])))
             aside += *_QUOTED_LINE.findall(text, 0, cut), _without_small_print(text[cut:])
@@ -86,14 +97,21 @@ def _signature_rule(text: bytes) -> re.Match[bytes] | None:
 
 
 def _without_small_print(text: bytes) -> bytes:
-    """It runs from the sentence with its telltale phrase to the end of the paragraph."""
-    if not _SMALL_PRINT.search(b" ".join(text.split())):
+    """It runs from the sentence with its first telltale to the end of the paragraph."""
+    flat = b" ".join(text.split())
+    telltales, legalese = ([word for word in words if word in flat] for words in (_TELLTALES, _LEGALESE))
+    if not telltales and len(legalese) < _LEAST_LEGALESE:
         return text
     kept = []
     for paragraph in _PARAGRAPH_END.split(text):
         paragraph = b" ".join(paragraph.split())
-        if found := _SMALL_PRINT.search(paragraph):
-            start = paragraph.rfind(b". ", 0, found.start()) + 1
+        places, legal = (
+            [at for at in map(paragraph.find, some) if at >= 0] for some in (telltales, legalese)
+        )
+        if len(legal) >= _LEAST_LEGALESE and max(legal) - min(legal) < _SMALL_PRINT_BYTES:
+            places += legal
+        if places:
+            start = paragraph.rfind(b". ", 0, min(places)) + 1
             paragraph = paragraph[:start] + paragraph[start + _SMALL_PRINT_BYTES :]
         kept.append(paragraph)
     return b"\n".join(kept)

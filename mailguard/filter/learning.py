@@ -33,6 +33,7 @@ _WAITING_REPORT_BYTES = 128 * 1024 * 1024
 _WAITING_OF_A_CLASS = 50
 # After each round the thread rests for this many times the CPU time that it took, and mail is only sampled.
 _REST_PER_WORK = 50
+_REST_PER_TRAP_WORK = 10
 _UPKEEP_SECONDS = 3600
 _FLUSH_SECONDS = 5
 
@@ -149,7 +150,7 @@ class Learning:
             with self._open_trainer() as trainer:
                 trainer.note_trapped(batch)
         finally:
-            self._closing.wait(_REST_PER_WORK * (time.thread_time() - started))
+            self._closing.wait(_REST_PER_TRAP_WORK * (time.thread_time() - started))
 
     def _learn_reports(self, batch: list[_UserReport]) -> None:
         with self._open_trainer() as trainer:

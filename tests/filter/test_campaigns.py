@@ -33,6 +33,10 @@ DISCLAIMER = (
     "If you have received this message in error, please notify the sender and delete it. Any disclosure, "
     "copying or distribution is prohibited, and the company accepts no liability for any damage or loss."
 )
+LEGAL = (
+    "The information above is strictly confidential and is the property of our company. Any unauthorised use "
+    "is prohibited. We accept no liability for any loss or for viruses, so please contact our office today."
+)
 FOOTER = (
     "_______________________________________________\nGardeners mailing list, which is run by the allotment "
     "society for all of its members and friends\nhttps://lists.example/listinfo/gardeners"
@@ -102,6 +106,7 @@ def test_copies_are_found_whatever_changes(site, sentences, padded):
     [
         (f"{pitch(1)}\n\n{DISCLAIMER}", f"{NEWS}\n\n{DISCLAIMER}"),
         (f"Are you there?\n\n{DISCLAIMER}", f"See you soon.\n\n{DISCLAIMER}"),
+        (f"{BLAND[0]}\n\n{LEGAL}", f"{NEWS[:90]}\n\n{LEGAL}"),
         (f"Cheap pills\n{FOOTER}", f"Thank you\n{FOOTER}"),
         (f"{pitch(1)}\n{FOOTER}", f"{NEWS}\n{FOOTER}"),
         (TEMPLATE.format(OFFER[0]), TEMPLATE.format(NEWS[:90])),
@@ -115,7 +120,7 @@ def test_copies_are_found_whatever_changes(site, sentences, padded):
         (f"Cheap pills\n-- \n{NEWS[:200]}", f"Thank you\n-- \n{NEWS[:200]}"),
         ("Please call me today.", "Please call me today."),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_shared_text_does_not_join_unrelated_mail(site, reported, good):
     site.teach(("spam", letter(reported, "a@spam.example")))
@@ -291,17 +296,19 @@ def test_a_report_and_a_trap_reach_every_worker(tmp_path):
     (tmp_path / "copy.eml").write_bytes(copy(1, BLAND))
     with Daemon(tmp_path, workers=2, config=config) as daemon:
 
-        def marks(raw):
-            before = set(daemon.delivered())
-            send(daemon.port, raw)
-            [delivered] = set(daemon.delivered()) - before
+        def marks(raw, user=0):
+            send(daemon.port, raw, recipients=[f"user{user}@example.test"])
+            [file] = (daemon.maildir / "new").iterdir()
+            delivered = file.read_bytes()
+            file.unlink()
             return b"X-Spam-Flag: YES" in delivered
 
-        assert not marks(copy(2, BLAND))
+        assert not any(marks(copy(user, BLAND), user) for user in range(100))
         mailguard("train", "--state-dir", daemon.state_dir, "--user", ANN, "--spam", tmp_path / "copy.eml")
-        assert all(marks(copy(number, BLAND)) for number in range(3, 12))
+        assert all(marks(copy(100 + user, BLAND), user) for user in range(100))
         assert not marks(letter(NEWS))
         with Client(daemon.port) as client:
             client.ask(f"XFORWARD ADDR={ELSEWHERE}")
             client.send(letter(NEWS).replace(b"To: reader", b"To: trap"), recipients=["trap@example.test"])
+        next((daemon.maildir / "new").iterdir()).unlink()
         wait_until(lambda: marks(letter(NEWS, "other@other.example")))

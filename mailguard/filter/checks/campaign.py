@@ -38,9 +38,8 @@ class CampaignCheck:
             sketch = sketch_of(Scan([passages]).word_keys)
         if not (candidates := index.candidates(sketch, now := time.time())):
             return ()
-        if not (
-            finding := find_reports(index, candidates, passages, self._acquaintance(mail, passages, now))
-        ):
+        known = self._acquaintance(mail, passages, now)
+        if not (finding := find_reports(index, candidates, passages, known, is_for_verdict=True)):
             return ()
         match finding.standing:
             case "spam":

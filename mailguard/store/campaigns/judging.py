@@ -46,9 +46,17 @@ def find_reports(
     candidates: Sequence[int],
     passages: Sequence[Passage],
     known: Acquaintance,
+    is_for_verdict: bool = False,
 ) -> Finding | None:
-    message = fingerprint_of(passages)
-    alike = {number: how for number in candidates if (how := likeness(index.fingerprint(number), message))}
+    """`is_for_verdict` passes over the further reports of those who have been heard."""
+    message, alike, heard = fingerprint_of(passages), {}, set()
+    for number in candidates:
+        reporter = index.reports[number].person, index.reports[number].is_trap
+        if is_for_verdict and known == "stranger" and (reporter in heard or len(heard) > 2):
+            continue
+        if how := likeness(index.fingerprint(number), message):
+            alike[number] = how
+            heard.add(reporter)
     if not alike:
         return None
     reports = [index.reports[number] for number in alike]
