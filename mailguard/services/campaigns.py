@@ -11,16 +11,15 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Label
 from mailguard.records.history.campaigns import Campaign, campaign_of, campaigns
 from mailguard.records.history.database import History, open_history
+from mailguard.records.history.in_bulk import digests_of, fates_of, headlines_of
 from mailguard.records.history.lessons import lessons_of
+from mailguard.records.history.recalls import IN_JUNK, Ledger, State
 from mailguard.records.quarantine.catalogue import needs_administrator
-from mailguard.records.recall.ledger import IN_JUNK, Ledger, State
 from mailguard.services import lessons
 from mailguard.services.actor import Actor, Needs
 from mailguard.services.recall import Recall, undo_recall
 from mailguard.services.release import NextHopError, release
 from mailguard.store.campaigns.reports import Standing
-from mailguard.store.db.database import Row, placeholders
-from mailguard.store.lessons import chunks
 
 STANDINGS = {"unjudged": "new", "marked": "reported", "spam": "spam", "ham": "not spam"}
 _MOST_LESSONS = 500
@@ -128,7 +127,7 @@ def describe(actor: Actor, mail_id: str) -> CampaignDetails:
         ids = [copy.id for copy in campaign.copies]
         return CampaignDetails(
             **msgspec.structs.asdict(_summary(history, campaign, ledger.in_junk())),
-            statuses=dict(Counter(status for (status,) in _rows(history, "status FROM fates", ids))),
+            statuses=dict(Counter(status for *_, status in fates_of(history, ids))),
             recalls=[
                 RecallNote(found.id, found.recipient, found.state, found.was_read)
                 for found in ledger.recalled_with(ids)
@@ -149,7 +148,7 @@ def judge(actor: Actor, mail_id: str, label: Label, should_stop: Callable[[], bo
         ids = [copy.id for copy in campaign.copies]
         to_teach = _to_teach(history, _blamed(campaign) if label == "spam" else ids, label)
         was_recalled = any(found.state in IN_JUNK for found in Ledger(history.database).recalled_with(ids))
-        fates = _rows(history, "id, rule, status FROM fates", ids)
+        fates = fates_of(history, ids)
     done = Judgement(campaign.id, label, len(ids), len(to_teach))
     lessons.teach(actor, to_teach, label)
     held = {id for id, _, status in fates if status == "quarantined"}
@@ -174,7 +173,7 @@ def _blamed(campaign: Campaign) -> list[str]:
 
 def _to_teach(history: History, ids: list[str], label: Label) -> list[str]:
     """The latest copies that have their text, and all that the site was taught otherwise."""
-    digests = {id: digest for id, digest in _rows(history, "id, digest FROM verdicts", ids) if digest}
+    digests = digests_of(history, ids)
     if not (scored := [id for id in ids if id in digests]):
         raise lessons.NotScoredError("no copy was scored, so there is nothing to learn from")
     known = lessons_of(history.config, digests.values())
@@ -210,7 +209,7 @@ def _undo_recall(actor: Actor, done: Judgement, should_stop: Callable[[], bool])
 def _summary(history: History, campaign: Campaign, in_junk: Counter[str]) -> CampaignSummary:
     copies, people = campaign.copies, history.config.people
     example = _blamed(campaign)[0]
-    [(author, subject)] = _rows(history, "author, subject FROM verdicts", [example]) or [("", "")]
+    [(author, subject)] = headlines_of(history, [example]) or [("", "")]
     reporters: dict[Label, set[str]] = {"spam": set(), "ham": set()}
     for report in campaign.reports:
         reporters[report.label].add("trap" if report.is_trap else report.person or "administrator")
@@ -227,8 +226,3 @@ def _summary(history: History, campaign: Campaign, in_junk: Counter[str]) -> Cam
         sum(in_junk.get(copy.id, 0) for copy in copies),
         Example(example, author, subject),
     )
-
-
-def _rows(history: History, what: str, ids: list[str]) -> list[Row]:
-    sql = f"SELECT {what} WHERE id IN ({{}})".format
-    return [row for some in chunks(ids, 900) for row in history.database.query(sql(placeholders(some)), some)]

@@ -14,9 +14,9 @@ from mailguard.core.safetext import printable
 from mailguard.core.verdict import RuleCode
 from mailguard.records.history.campaigns import Campaign, campaign_of, reported_campaigns
 from mailguard.records.history.database import History, open_history
-from mailguard.records.history.results import results_in
+from mailguard.records.history.in_bulk import results_of
+from mailguard.records.history.recalls import Delivery, Ledger
 from mailguard.records.recall.accounts import NotSetUpError as NotSetUpError
-from mailguard.records.recall.ledger import Delivery, Ledger
 from mailguard.records.recall.moving import Mover
 from mailguard.records.recall.moving import RecalledCopy as RecalledCopy
 from mailguard.services.actor import Actor, Needs
@@ -145,23 +145,23 @@ def _recallable(
     history: History, campaign: Campaign, spares_acquaintances: bool
 ) -> tuple[list[Delivery], int]:
     """Also returns how many are spared. Only a person can tell that an acquaintance's account is stolen."""
-    spared = {copy.id for copy in campaign.copies if copy.is_spared}
-
-    def is_spared(delivery: Delivery) -> bool:
-        if delivery.id in spared or delivery.rule == RuleCode.UNFILTERED:
-            return True
-        rows = history.database.query("SELECT grounds FROM verdicts WHERE id = ?", [delivery.id])
-        return any(
-            result.effect == "allow"
-            or result.action == "ham"
-            or (spares_acquaintances and result.rule in (RuleCode.REPLY, RuleCode.CORRESPONDENT))
-            for (grounds,) in rows
-            for result in results_in(grounds)
-            if result.person in ("", history.config.people.person(delivery.recipient))
-        )
-
-    deliveries = Ledger(history.database).deliveries([copy.id for copy in campaign.copies])
-    recallable = [delivery for delivery in deliveries if not is_spared(delivery)]
+    ids = [copy.id for copy in campaign.copies]
+    # An empty person stands for every recipient.
+    spared = {(copy.id, "") for copy in campaign.copies if copy.is_spared} | {
+        (mail_id, result.person)
+        for mail_id, results in results_of(history, ids)
+        for result in results
+        if result.effect == "allow"
+        or result.action == "ham"
+        or (spares_acquaintances and result.rule in (RuleCode.REPLY, RuleCode.CORRESPONDENT))
+    }
+    deliveries, person = Ledger(history.database).deliveries(ids), history.config.people.person
+    recallable = [
+        delivery
+        for delivery in deliveries
+        if delivery.rule != RuleCode.UNFILTERED
+        and spared.isdisjoint([(delivery.id, ""), (delivery.id, person(delivery.recipient))])
+    ]
     return recallable, len(deliveries) - len(recallable)
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from mailguard.config import load_config
 from mailguard.config.endpoint import Endpoint
 from mailguard.records.history.database import open_history
-from mailguard.records.recall.ledger import Ledger
+from mailguard.records.history.recalls import Ledger
 from mailguard.services import campaigns, lessons, recall
 from tests.learning.following.site import Site
 from tests.support.actors import admin

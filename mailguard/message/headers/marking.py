@@ -1,5 +1,7 @@
 """What a decision changes in a message's header."""
 
+import re
+
 from mailguard.core.verdict import Decision
 from mailguard.message.headers.authresults import UNEDITED, ResultsEdit
 from mailguard.message.headers.edits import HeaderEdits
@@ -12,6 +14,7 @@ SPAM_POINTS = 5.0
 
 _OWN_HEADERS = (b"x-mailguard", b"x-mailguard-category", b"x-mailguard-deception", PASS_HEADER)
 _SPAMASSASSIN_HEADERS = (b"x-spam-status", b"x-spam-flag")
+_MAIL_ID = re.compile(rb"\s*[a-z]+;\s+score=[0-9.]+;\s+id=([0-9a-f]+)(?:;|\s|\Z)")
 _UNDERSCORES = str.maketrans("-:.", "___")
 
 
@@ -55,6 +58,12 @@ def _verdict_fields(
     if results.ours:
         fields.append(("Authentication-Results", results.ours))
     return fields
+
+
+def mail_id_in(our_header: bytes) -> str:
+    """The id is random, and we remove any such field that mail arrives with, so no sender can choose it."""
+    found = _MAIL_ID.match(our_header)
+    return found[1].decode() if found else ""
 
 
 def is_notice(our_header: bytes) -> bool:

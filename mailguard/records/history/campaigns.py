@@ -1,5 +1,6 @@
 """The history's entries, grouped into campaigns as they are read. Passing mail pays only for its sketch."""
 
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -31,7 +32,9 @@ MOST_ENTRIES = 200_000
 """Only the newest so many are grouped."""
 _ROWS_A_PAGE = 5000
 _BAND_MIXERS = np.array([1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
-_FIRSTS_OF_A_BAND = 3
+_FIRSTS_OF_A_BAND, _CACHED_FIRSTS = 3, 2000
+_FEW_PHRASES = 7
+"""Fewer than these make no passage, so sketches that differ by no more are twins at a glance."""
 _PROBE_SLOTS = 1 << 22
 Numbers = NDArray[Any]
 
@@ -253,19 +256,23 @@ def _group_twins(arrivals: list[_Arrival]) -> None:
         return
     _, places, counts = np.unique(bands.ravel(), return_inverse=True, return_counts=True)
     may_have_twin = np.flatnonzero((counts[places] > 1).reshape(bands.shape).any(axis=1))
-    firsts: dict[int, list[_Arrival]] = {}
-    of_sketch: dict[bytes, int] = {}
+    firsts: dict[int, list[int]] = {}
+
+    @functools.lru_cache(_CACHED_FIRSTS)
+    def phrases_at(place: int) -> frozenset[int]:
+        return frozenset(as_sketch(arrivals[place].sketch).tolist())
+
     for place, own_bands in zip(may_have_twin.tolist(), bands[may_have_twin].tolist(), strict=True):
         arrival = arrivals[place]
-        if arrival.sketch not in of_sketch:
-            sketch = as_sketch(arrival.sketch)
-            near = {first.group: first.sketch for band in own_bands for first in firsts.get(band, ())}
-            twins = (group for group, first in near.items() if are_twins(as_sketch(first), sketch))
-            of_sketch[arrival.sketch] = next(twins, place if are_twins(sketch, sketch) else -1)
-            if of_sketch[arrival.sketch] == place:
-                for band in own_bands:
-                    firsts[band] = [arrival, *firsts.get(band, [])[: _FIRSTS_OF_A_BAND - 1]]
-        arrival.group = of_sketch[arrival.sketch]
+        phrases = set((sketch := as_sketch(arrival.sketch)).tolist())
+        for first in dict.fromkeys([first for band in own_bands for first in firsts.get(band, ())]):
+            is_all_but_same = len(phrases ^ phrases_at(first)) < min(_FEW_PHRASES, len(phrases) // 4)
+            if is_all_but_same or are_twins(as_sketch(arrivals[first].sketch), sketch):
+                arrival.group = arrivals[first].group = first
+                break
+        else:
+            for band in own_bands:
+                firsts[band] = [place, *firsts.get(band, [])[: _FIRSTS_OF_A_BAND - 1]]
 
 
 def _unreported(history: History, groups: list[list[_Arrival]]) -> Iterator[Campaign]:

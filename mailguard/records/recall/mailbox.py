@@ -1,15 +1,14 @@
 """What a recall needs of one person's mailbox, however that is reached."""
 
-import re
 from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple, Protocol
 
 from mailguard.core.errors import MailguardError
+from mailguard.message.headers.marking import mail_id_in
 
 INBOX = "INBOX"
 TIMEOUT_SECONDS = 60
-_MAIL_ID = re.compile(rb"\s*[a-z]+;\s+score=[0-9.]+;\s+id=([0-9a-f]+)(?:;|\s|\Z)")
 
 
 class NoAccessError(MailguardError):
@@ -44,9 +43,3 @@ class Mailbox(Protocol):
     def set_keyword(self, folder: str, uids: Sequence[int], keyword: str, is_on: bool) -> None: ...
 
     def move(self, folder: str, uids: Sequence[int], target: str) -> None: ...
-
-
-def mail_id_in(our_header: bytes) -> str:
-    """The id is random, and we remove any such field that mail arrives with, so no sender can choose it."""
-    found = _MAIL_ID.match(our_header)
-    return found[1].decode() if found else ""

@@ -16,8 +16,8 @@ from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes.account import Roles
 from mailguard.learning.mailboxes.folders import RECALL_KEYWORDS, placed_by_recall
 from mailguard.message.headers.marking import OBSERVED
+from mailguard.records.history.recalls import IN_JUNK, Delivery, Ledger, Left, State
 from mailguard.records.recall.accounts import Accounts
-from mailguard.records.recall.ledger import IN_JUNK, Delivery, Ledger, Left, State
 from mailguard.records.recall.mailbox import INBOX, Mailbox, StoredCopy
 from mailguard.store.lessons import chunks
 

@@ -13,7 +13,7 @@ from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes import Message
 from mailguard.learning.training.messages import UnreadableMailError, forget_messages, learn_message
 from mailguard.learning.training.trainer import open_trainer
-from mailguard.records.recall.ledger import is_being_moved
+from mailguard.records.history.recalls import is_being_moved
 from mailguard.server.frontends.spamd.answers import OK
 from mailguard.server.frontends.spamd.request import RefusalError, Request
 from mailguard.store.db.database import NoStoreError

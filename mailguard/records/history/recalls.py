@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from mailguard.config import Config
 from mailguard.message.headers.header import Header
+from mailguard.message.headers.marking import mail_id_in
 from mailguard.records.history.database import open_history
-from mailguard.records.recall.mailbox import mail_id_in
 from mailguard.store.db.database import Database, StoreError, placeholders
 from mailguard.store.lessons import chunks
 
