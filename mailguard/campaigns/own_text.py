@@ -51,7 +51,9 @@ _LETTERS = bytes(code if code > 127 or chr(code).isalpha() else 32 for code in r
 def own_text(passages: Sequence[Passage]) -> tuple[bytes, bytes]:
     """What it says, and what stands aside from that: quotations and signatures. Both are in lower case."""
     subjects = [text for place, text in passages if place == b"subject"]
-    said, aside, answers = [], [], is_reply(passages)
+    said: list[bytes] = []
+    aside: list[bytes] = []
+    answers = is_reply(passages)
     for place, text in passages:
         if place == BODY and text not in subjects:
             text = _LIST_FOOTER.sub(b"\n", b"\n" + _without_bare_words(text).lower())

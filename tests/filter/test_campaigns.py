@@ -1,8 +1,11 @@
 """One report reaches the other copies of a campaign, and no good mail."""
 
 import base64
+import tarfile
 import time
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mailguard.cli.backup.restoring import restore
@@ -15,7 +18,7 @@ from mailguard.records.history import recording
 from mailguard.records.history.campaigns import campaign_of, campaigns, reported_campaigns
 from mailguard.records.history.database import open_history
 from mailguard.records.history.regulars import count_regulars
-from mailguard.store.campaigns import reports
+from mailguard.store.campaigns import regulars, reports
 from mailguard.store.store import open_store
 from tests.support.campaigns import BLAND, NEWS, OFFER, RESET, copy, letter, pitch, prose
 from tests.support.command import json_lines, mailguard
@@ -289,6 +292,28 @@ def test_the_history_groups_copies(new_site, tmp_path):
         assert (found.standing, [each.person for each in found.reports]) == ("marked", [ANN])
         assert campaign_of(history, padded[0]) == found
         assert len(campaign_of(history, others[0]).copies) == 1
+
+
+@pytest.mark.parametrize("archive", ["store/version-1", "records/history/version-5"])
+def test_what_a_release_stored_takes_campaigns_and_tells_of_its_senders(site, archive):
+    with tarfile.open(Path(__file__).parents[1] / f"{archive}.tar.xz") as tar:
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)
+        tar.extractall(site.state)
+    count_regulars(site.config, time.time() + 100)
+    assert len(regulars.Regulars.load(site.state))
+    ids = site.record(copy(1), copy(2))
+    site.teach(("spam", copy(1)), user=ANN)
+    with open_history(site.config) as history:
+        assert {each.id for each in reported_campaigns(history)[0].copies} == set(ids)
+
+
+def test_a_flood_of_new_senders_pushes_out_no_regular(monkeypatch):
+    monkeypatch.setattr(regulars, "MOST_SENDERS", 100)
+    known, day = regulars.Regulars(), 86400
+    known.add(np.array([(key, days * day, key == 2) for key in (1, 2) for days in (1, 5, 9)]))
+    known.add(np.array([(key, 10 * day, False) for key in range(10, 1000)]))
+    assert len(known) == 100
+    assert [known.acquaintance(key, 11 * day) for key in (1, 2, 10)] == ["established", "stranger", "seen"]
 
 
 def test_a_report_and_a_trap_reach_every_worker(tmp_path):
