@@ -24,6 +24,9 @@ class DmarcResult(NamedTuple):
     is_aligned: bool
     """SPF or DKIM vouches for the author's domain, whether or not it has a record."""
     reason: Reason
+    owner: str = ""
+    """The domain that publishes `record`."""
+    record: DmarcRecord | None = None
 
 
 class _Walk(NamedTuple):
@@ -90,7 +93,9 @@ async def check_dmarc(
             result, reason = "temperror", because("dmarc-unanswered", domain, doubt)
         else:
             result, reason = "fail", because("dmarc-fail", domain, owner, because(f"dmarc-asks-{policy}"))
-    return DmarcResult(result, domain, walk.organizational_domain, policy, aligned is not None, reason)
+    return DmarcResult(
+        result, domain, walk.organizational_domain, policy, aligned is not None, reason, owner, record
+    )
 
 
 def _walk_domains(domain: str) -> list[str]:

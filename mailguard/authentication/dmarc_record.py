@@ -9,7 +9,7 @@ POLICIES = ("none", "quarantine", "reject")
 """From the mildest to the strictest."""
 
 _VERSION = re.compile(rb"[vV][ \t]*=[ \t]*DMARC1[ \t]*(?:;|\Z)")
-_URI = re.compile(r"[a-z][a-z0-9+.-]*:\S+")
+_URI = re.compile(r"(?i)[a-z][a-z0-9+.-]*:\S+")
 _UNDER_HALF = re.compile(r"0*[1-4]?[0-9]")
 _MAX_CACHED_BYTES = 512
 
@@ -26,6 +26,8 @@ class DmarcRecord(NamedTuple):
     """It has t=y, or the older pct= spares most of its mail. Either lowers the policy by a step."""
     psd: str
     """y for a public suffix, n for an organizational domain, and otherwise u."""
+    rua: tuple[str, ...] = ()
+    """The URIs for aggregate reports, as they are written."""
 
 
 def select_record(texts: Sequence[bytes]) -> DmarcRecord | None:
@@ -37,11 +39,13 @@ def select_record(texts: Sequence[bytes]) -> DmarcRecord | None:
 
 
 def _parse(text: bytes) -> DmarcRecord:
-    tags: dict[str, str] = {}
-    for tag in text.lower().decode("ascii", "replace").split(";"):
+    written: dict[str, str] = {}
+    for tag in text.decode("ascii", "replace").split(";"):
         name, equals, value = tag.partition("=")
         if equals:
-            tags.setdefault(name.strip(), value.strip())
+            written.setdefault(name.strip().lower(), value.strip())
+    tags = {name: value.lower() for name, value in written.items()}
+    rua = tuple(filter(_URI.fullmatch, map(str.strip, written.get("rua", "").split(","))))
 
     policy = tags.get("p", "")
     subdomain_policy = tags.get("sp", policy)
@@ -49,7 +53,7 @@ def _parse(text: bytes) -> DmarcRecord:
     is_usable = True
     if not {policy, subdomain_policy, nonexistent_policy}.issubset(POLICIES):
         # Section 4.10.1: with an address for reports, such a record counts as p=none.
-        is_usable = any(_URI.fullmatch(uri.strip()) for uri in tags.get("rua", "").split(","))
+        is_usable = bool(rua)
         policy = subdomain_policy = nonexistent_policy = "none"
     return DmarcRecord(
         is_usable,
@@ -60,6 +64,7 @@ def _parse(text: bytes) -> DmarcRecord:
         strict_spf=tags.get("aspf") == "s",
         is_testing=tags.get("t") == "y" or bool(_UNDER_HALF.fullmatch(tags.get("pct", ""))),
         psd=tags["psd"] if tags.get("psd") in ("y", "n") else "u",
+        rua=rua,
     )
 
 

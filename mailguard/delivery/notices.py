@@ -1,9 +1,10 @@
-"""Messages that mailguard writes itself, to the site's own people. They are neither filtered nor learned."""
+"""Messages that mailguard writes itself. They are neither filtered nor learned."""
 
 import asyncio
 from email.message import EmailMessage
 from email.policy import SMTP, SMTPUTF8
 from email.utils import formatdate
+from typing import NamedTuple
 
 from mailguard.authentication.signing.keyring import Keyring
 from mailguard.authentication.signing.signers import SigningError, signer_for
@@ -35,6 +36,12 @@ class NoticeError(MailguardError):
         return bool(self.reply and self.reply.temporary and not self.reply.in_doubt)
 
 
+class Enclosure(NamedTuple):
+    name: str
+    media_type: str
+    content: bytes
+
+
 def postmaster(config: Config) -> str:
     """With no domain configured, plain `postmaster`, which every SMTP server must take (RFC 5321, 4.5.1)."""
     if config.server.postmaster:
@@ -43,14 +50,25 @@ def postmaster(config: Config) -> str:
     return f"postmaster@{domains[0].name}" if domains else "postmaster"
 
 
-def send_notice(config: Config, recipient: str, subject: str, text: str, html: str = "") -> None:
-    """Blocks until the next hop has it. The envelope's sender is null, so that nothing answers or bounces."""
+def send_notice(
+    config: Config,
+    recipient: str,
+    subject: str,
+    text: str,
+    html: str = "",
+    enclosure: Enclosure | None = None,
+    leaves: bool = False,
+) -> None:
+    """Blocks until the next hop has it. The envelope's sender is null, so that nothing answers or bounces.
+
+    A notice that `leaves` the site gets none of our marks.
+    """
     if not recipient.isprintable() or any(sign in recipient for sign in "<>"):
         raise NoticeError(f"<{printable(recipient)}> is not an address to send to")
     mail_id = new_id()
-    raw = _composed(config, mail_id, recipient, subject, text, html)
-    edits = signed_as_author(config, edits_for(Header(raw), NOTICE, mail_id), mail_id)
-    head, rest = apply_with_pass(config, "notice", edits, [recipient])
+    raw = _composed(config, mail_id, recipient, subject, text, html, enclosure)
+    edits = signed_as_author(config, edits_for(Header(raw), NOTICE._replace(leaves=leaves), mail_id), mail_id)
+    head, rest = apply_with_pass(config, "notice", edits, [recipient], leaves=leaves)
     sender = Address("", () if raw.isascii() else ("SMTPUTF8",))
     [reply] = asyncio.run(submit(config, sender, [Address(recipient)], head, rest))
     if not reply.accepted:
@@ -70,18 +88,30 @@ def signed_as_author(config: Config, edits: HeaderEdits, mail_id: str) -> Header
     return signer.signed(edits) if signer else edits
 
 
-def _composed(config: Config, mail_id: str, recipient: str, subject: str, text: str, html: str) -> bytes:
+def _composed(
+    config: Config,
+    mail_id: str,
+    recipient: str,
+    subject: str,
+    text: str,
+    html: str,
+    enclosure: Enclosure | None,
+) -> bytes:
     host = config.server.name
     author, reader = (name if "@" in name else f"{name}@{host}" for name in (postmaster(config), recipient))
     message = EmailMessage((SMTP if (author + reader).isascii() else SMTPUTF8).clone(cte_type="7bit"))
     message["From"] = f"mailguard <{author}>"
     message["To"] = reader
     # The library would decode an encoded word, and whatever line ends it hides.
-    message["Subject"] = printable(subject, 200).replace("=?", "= ?")
+    message["Subject"] = printable(subject, 900 if enclosure else 200).replace("=?", "= ?")
     message["Date"] = formatdate(localtime=True)
     message["Message-ID"] = f"<{mail_id}@{host}>"
     message["Auto-Submitted"] = "auto-generated"
     message.set_content(text, cte="quoted-printable")
     if html:
         message.add_alternative(html, subtype="html", cte="quoted-printable")
+    if enclosure:
+        message.add_attachment(enclosure.content, *enclosure.media_type.split("/"), filename=enclosure.name)
+        # Programs read these, and few can join a file's name or a subject that was folded in pieces.
+        return message.as_bytes(policy=message.policy.clone(max_line_length=998))
     return bytes(message)

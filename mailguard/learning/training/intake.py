@@ -41,7 +41,7 @@ class Material:
     features: int = FEATURES
     """The version that chose the passages."""
     is_notice: bool = False
-    """mailguard wrote it. It may quote spam, so it is never learned."""
+    """mailguard wrote it, and may have quoted spam, or it is a DMARC report. It is never learned."""
     name: str = field(default="", compare=False)
     """Where it was read, for the log."""
     signals: Sequence[str] = field(default=(), compare=False)
