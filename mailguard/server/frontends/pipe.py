@@ -1,11 +1,13 @@
 """One message in, and the same message out with our headers."""
 
 import logging
+from contextlib import suppress
 from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from mailguard.config import Config
+from mailguard.config.section import ConflictError
 from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import VIRUS, Decision, RuleCode
@@ -41,7 +43,9 @@ def filter_message(config: Config, user: str, source: BinaryIO, output: BinaryIO
     mail = Mail(envelope, raw, is_cut_short=bool(next_byte))
     if config.checks.authentication is None:
         # Mail at a pipe has often come by hops that the config knows nothing of, which SPF would fail.
-        config = replace(config, checks=replace(config.checks, authentication=bool(config.dns.servers)))
+        # A config that protects domains or allows senders by name needs it all the same.
+        with suppress(ConflictError):
+            config = replace(config, checks=replace(config.checks, authentication=bool(config.dns.servers)))
     decision = _judge(config, mail)
     if decision.action == "defer":
         raise MailguardError(f"the message is deferred by the rule {decision.rule}")

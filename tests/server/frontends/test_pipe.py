@@ -76,3 +76,10 @@ def test_pause_in_a_nonblocking_pipe_is_not_the_end(tmp_path):
         assert subprocess.check_output([*MAILGUARD, "filter", "--state-dir", tmp_path], stdin=pipe).endswith(
             raw
         )
+
+
+@pytest.mark.parametrize("settings", ["protect: {domains: [example.org]}", "people: {allow: [example.net]}"])
+def test_a_setting_that_needs_authentication_does_not_stop_mail(tmp_path, settings):
+    (config := tmp_path / "config.yaml").write_text(f"state_dir: {tmp_path}\n{settings}\n")
+    # With no sender and no route, there is nothing to ask DNS about.
+    assert mailguard("filter", "--config", config, stdin=b"Subject: hello\n\nHi\n").stdout.endswith(b"\nHi\n")
