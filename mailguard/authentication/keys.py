@@ -65,7 +65,7 @@ def is_testing(signature: Signature, fetched: KeyRecords) -> bool:
     """Whether the key is marked t=y: its owner does not yet stand behind it."""
     for record in _worth_reading(fetched[signature.key_name] or []):
         with contextlib.suppress(NotVerified):
-            return _read_key(record).is_testing
+            return read_key(record).is_testing
     return False
 
 
@@ -80,7 +80,7 @@ def verifying_key(signature: Signature, fetched: KeyRecords) -> Key:
     worst = NotVerified("permerror", "key-missing", signature.key_name)
     for record in _worth_reading(records):
         try:
-            key = _read_key(record)
+            key = read_key(record)
             _verify(signature, key)
         except NotVerified as failure:
             # What a usable key said matters more than a stray record beside it.
@@ -107,7 +107,7 @@ def _verify(signature: Signature, key: Key) -> None:
 
 # Cached by the record's text, so that a changed or revoked key counts as soon as DNS shows it.
 @lru_cache(CACHED_KEYS)
-def _read_key(record: bytes) -> Key:
+def read_key(record: bytes) -> Key:
     # Other verifiers pass over an empty tag, so its owner never notices it.
     tags = parse_tags(b";".join(tag for tag in record.split(b";") if tag.strip()))
     if tags is None or tags.get(b"v", b"DKIM1") != b"DKIM1" or b"p" not in tags:

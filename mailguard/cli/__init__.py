@@ -27,6 +27,7 @@ COMMANDS = (
     "config",
     "console",
     "demo",
+    "dkim",
     "doctor",
     "evaluate",
     "explain",

@@ -31,7 +31,7 @@ def copy(source: ConfigSource, to: str, replace: bool) -> None:
     """Copy the site between the state directory and store.url, and verify the copy.
 
     That is the lessons, the history, held mail, the greylist, logins' counts and suspensions,
-    the caps on presumed lessons, and the record of digests with the keys to users' links.
+    the caps on presumed lessons, the DKIM keys, and the record of digests with the keys to users' links.
     """
     from mailguard.cli.common.store_copy import copy_site
 

@@ -423,7 +423,7 @@ def fuzz_dkim(data):
 @target(keys, tags, seeds=[KEY, b"k=rsa; p=MBACCQDBERERERERFQIDAQAB"])
 def fuzz_dkim_keys(data):
     with contextlib.suppress(tags.NotVerified):
-        keys._read_key(data)
+        keys.read_key(data)
 
 
 @target(

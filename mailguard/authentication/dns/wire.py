@@ -1,4 +1,4 @@
-"""Queries and replies as bytes (RFC 1035), for the five types of record that mail needs.
+"""Queries and replies as bytes (RFC 1035), for the types of record that mail needs.
 
 c-ares (aiodns) cannot take this over. It refuses names with "+", "=" or "@", even escaped, and SPF macros
 make those from senders' addresses. It also takes a referral from a server that is no resolver for "no data".
@@ -16,10 +16,19 @@ from mailguard.core.addresses import MAX_NAME
 
 class RecordType(IntEnum):
     A = 1
+    NS = 2
+    SOA = 6
     PTR = 12
     MX = 15
     TXT = 16
     AAAA = 28
+
+
+class ZoneTimers(NamedTuple):
+    """Of an SOA record, in seconds."""
+
+    refresh: int
+    negative_ttl: int
 
 
 class Answer(NamedTuple):
@@ -36,7 +45,7 @@ MAX_RECORDS = 512
 MAX_HOSTS = 32
 """MX and PTR records that are kept. Compression lets a small reply hold a great many long names."""
 
-_CNAME, _SOA = 5, 6
+_CNAME = 5
 _MAX_ALIASES = 16
 _TTL_WITHOUT_SOA = 5
 _IS_REPLY, _AUTHORITATIVE, _TRUNCATED = 0x8000, 0x400, 0x200
@@ -49,6 +58,7 @@ _POINTER_TO_QUESTION = b"\xc0\x0c"
 _HEADER = struct.Struct("!HHHHHH")  # id, flags, and the sizes of the four sections
 _QUESTION_TAIL = struct.Struct("!BHH")  # the root label, type, class
 _RECORD = struct.Struct("!HHiH")  # type, class, TTL, length
+_SOA_TAIL = struct.Struct("!I8xI")  # refresh, retry and expire, minimum
 _EDNS = b"\0" + _RECORD.pack(41, MAX_UDP_REPLY, 0, 0)
 
 # Any printable ASCII but a dot: SPF macros make labels with spaces and signs in them.
@@ -140,7 +150,7 @@ def _parse(reply: bytes, start: int, name: str, record_type: RecordType) -> Answ
 def _negative_ttl(reply: bytes, start: int, count: int) -> int:
     """RFC 2308, section 5."""
     for _, its_type, ttl, _, end in _records(reply, start, count, ""):
-        if its_type == _SOA:
+        if its_type == RecordType.SOA:
             return min(ttl, int.from_bytes(reply[end - 4 : end]))
     return _TTL_WITHOUT_SOA
 
@@ -163,6 +173,8 @@ def _values(reply: bytes, record_type: RecordType, places: list[tuple[int, int]]
         return tuple([IPv4Address(reply[at:end]) for at, end in places])
     if record_type is RecordType.AAAA:
         return tuple([IPv6Address(reply[at:end]) for at, end in places])
+    if record_type is RecordType.SOA:
+        return tuple([ZoneTimers(*_SOA_TAIL.unpack(reply[at:end][-_SOA_TAIL.size :])) for at, end in places])
     if record_type is RecordType.MX:
         by_preference = sorted(places, key=lambda place: reply[place[0] : place[0] + 2])
         places = [(at + 2, end) for at, end in by_preference]

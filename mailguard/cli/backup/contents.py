@@ -10,14 +10,16 @@ from mailguard.delivery import mailings
 from mailguard.learning.training.autolearn import ledger
 from mailguard.records.history import schema as history
 from mailguard.store.db.database import Database, Migration, StoreError, checksum
+from mailguard.store.dkim_keys import table as dkim_keys
 from mailguard.store.throttle import table as throttle
 
-HISTORY, LEDGER = "history", "autolearn"
+HISTORY, LEDGER, KEYS = "history", "autolearn", dkim_keys.NAME
 DATABASES: dict[str, Sequence[Migration]] = {
     LEDGER: ledger.MIGRATIONS,
     HISTORY: history.MIGRATIONS,
     throttle.NAME: throttle.MIGRATIONS,
     "mailings": mailings.MIGRATIONS,
+    KEYS: dkim_keys.MIGRATIONS,
 }
 """A test fails if the code opens a database that is not listed here."""
 FILES = (secret.FILE_NAME, secret.SPENT_NAME)

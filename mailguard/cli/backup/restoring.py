@@ -9,7 +9,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mailguard.cli.backup.contents import BOOKMARKS, DATABASES, FILES, HELD, HISTORY, LEDGER, Contents, Parts
+from mailguard.cli.backup.contents import (
+    BOOKMARKS,
+    DATABASES,
+    FILES,
+    HELD,
+    HISTORY,
+    KEYS,
+    LEDGER,
+    Contents,
+    Parts,
+)
 from mailguard.cli.backup.held_mail import restoring_held_mail
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
@@ -21,6 +31,7 @@ from mailguard.store.db.copying import add_missing_rows, tables_of
 from mailguard.store.db.database import Database, NoStoreError, StoreError, bring_up_to_date
 from mailguard.store.db.opening import open_database
 from mailguard.store.db.sqlite import DamagedStoreError, SqliteDatabase, set_aside
+from mailguard.store.dkim_keys.table import update_keyring
 from mailguard.store.publish import publish_committed
 from mailguard.store.schema import MIGRATIONS
 from mailguard.store.store import Store, open_store
@@ -51,6 +62,8 @@ def restore(config: Config, path: Path, replace: bool) -> Contents:
                 set_aside(damaged[0])
     with open_store(config) as store:
         publish_committed(store, state_dir)
+    if KEYS in backup.databases:
+        update_keyring(config)
     return contents
 
 
@@ -64,8 +77,8 @@ def _restore(config: Config, backup: _Backup, replace: bool) -> Contents:
 
         def add(name: str) -> Database:
             live = opened.enter_context(contextlib.closing(open_database(config, name, create=True)))
-            # A site that goes back to its own backup must not have old suspensions and keys again.
-            is_wanted = name == HISTORY or not (is_same_site and live.schema_version())
+            # A site that goes back to its own backup must not have old suspensions and links again.
+            is_wanted = name in (HISTORY, KEYS) or not (is_same_site and live.schema_version())
             bring_up_to_date(live, DATABASES[name], create=True)
             changes.enter_context(_with_small_commit(live).writing())
             if is_wanted and name in backup.databases:

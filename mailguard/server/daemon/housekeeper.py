@@ -19,6 +19,7 @@ from mailguard.records.quarantine.sender_notices import tell_senders
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.expiry import expire_mail, share_held_mail
 from mailguard.server.daemon.recalling import recall_campaigns
+from mailguard.store.dkim_keys.watch import watch_keys
 from mailguard.store.follower import follow_store
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ JOBS: tuple[Job, ...] = (
     follow_sources,
     follow_regulars,
     review_lessons,
+    watch_keys,
     expire_mail,
     share_held_mail,
     tell_senders,

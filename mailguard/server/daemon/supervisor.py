@@ -29,6 +29,7 @@ from mailguard.server.daemon.reload import check_reload
 from mailguard.server.daemon.runfile import write_run_file
 from mailguard.server.daemon.worker import run_worker
 from mailguard.server.daemon.worker_stats import WorkerStats
+from mailguard.store.dkim_keys.watch import prepare_keyring
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ class Supervisor:
         self._catch_signals()
         self._write_run_file()
         mend_if_due(self._config)
+        prepare_keyring(self._config)
         if self._http:
             self._prepare_console()
         # The collector's bookkeeping would otherwise copy the pages that the children share.

@@ -1,0 +1,1 @@
+"""The site's DKIM keys: where they are kept, and when each is used."""
