@@ -276,6 +276,7 @@ def test_damaged_replies_never_raise(changes, record_type, data):
     question = wire.encode_question("example.org", record_type)
     reply = reply_to(wire.udp_query(b"id", question))
     values = {"A": "192.0.2.1", "AAAA": "::1", "MX": "1 mx.example.org.", "PTR": "example.org.", "TXT": "a b"}
+    values |= {"NS": "ns.example.org.", "SOA": "ns.example.org. admin.example.org. 1 2 3 4 5"}
     kind = record_type.name
     reply.answer.append(dns.rrset.from_text("example.org.", 9, "IN", "CNAME", "b.example.org."))
     reply.answer.append(dns.rrset.from_text("b.example.org.", 60, "IN", kind, values[kind]))
