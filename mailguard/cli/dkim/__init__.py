@@ -62,7 +62,7 @@ def rotate(source: ConfigSource, domain: str, is_urgent: bool) -> None:
     Run again before then, it prints the same records.
     """
     from mailguard.cli.dkim.wording import records_text, rotation_text
-    from mailguard.store.dkim_keys.lifecycle import by_type, in_use
+    from mailguard.store.dkim_keys.lifecycle import KeyEntry, by_type, in_use
     from mailguard.store.dkim_keys.table import known_keys, open_keys, update_keyring
     from mailguard.store.dkim_keys.watch import review
 
@@ -71,7 +71,7 @@ def rotate(source: ConfigSource, domain: str, is_urgent: bool) -> None:
         raise MailguardError(f"{domain} has no keys; make them with `mailguard dkim keygen {domain}`")
     if not in_use(known):
         review(config, known)
-    old, new = [], []
+    old, new = list[KeyEntry](), list[KeyEntry]()
     with open_keys(config) as table, table.database.writing():
         for keys in by_type(table.entries(domain)):
             old += filter(None, [in_use(keys)])

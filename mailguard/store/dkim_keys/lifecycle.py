@@ -42,8 +42,10 @@ def advance(
     """One domain's keys of one type, oldest first, after a look at DNS. `sightings` are by name."""
 
     def is_absent(key: KeyEntry) -> bool:
-        return key.name in sightings and sightings[key.name].outcome in ("missing", "wrong")
+        return sightings[key.name].outcome in ("missing", "wrong")
 
+    if any(key.name not in sightings or sightings[key.name].outcome == "unanswered" for key in keys):
+        return list(keys)
     # A restore may bring back a key whose record is long gone.
     current = in_use([key for key in keys if not is_absent(key)]) or in_use(keys)
     advanced = []
@@ -55,7 +57,7 @@ def advance(
         elif is_absent(key):
             # Its servers still disagree, so the wait begins again.
             key = key._replace(due_at=0)
-        elif key.name in sightings and sightings[key.name].outcome == "shown":
+        else:
             if not key.due_at and spread_seconds is not None:
                 key = key._replace(due_at=now + spread_seconds)
             # Waiting is of use only while there is another key that receivers can verify.

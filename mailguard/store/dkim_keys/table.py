@@ -101,6 +101,7 @@ def update_keyring(config: Config) -> None:
             with table.database.writing():
                 for domain, keys in (on_file or {}).items():
                     for selector in (selector for selector in keys if not table.find(domain, selector)):
-                        # As if used long ago, so that it yields to any key that the database has in use.
-                        table.add(SigningKey(domain, selector, unpack(keys[selector])), used_at=1)
+                        # As in use since the file was written, so that the later of two keys prevails.
+                        written_at = int((config.state_dir / FILE_NAME).stat().st_mtime) + 1
+                        table.add(SigningKey(domain, selector, unpack(keys[selector])), written_at)
             write_keyring(config.state_dir, table.packed_in_use())

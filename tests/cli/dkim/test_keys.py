@@ -18,6 +18,7 @@ from mailguard.authentication.signing.keyring import FILE_NAME, Keyring, read_ke
 from mailguard.cli import cli
 from mailguard.cli.backup.restoring import restore
 from mailguard.cli.backup.writing import back_up
+from mailguard.cli.common.store_copy import copy_site
 from mailguard.store.dkim_keys.table import known_keys, open_keys, update_keyring
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
@@ -197,6 +198,27 @@ def test_keys_come_back_from_a_backup_and_retired_ones_do_not(tmp_path, new_site
     status(site, records(site))
     restore(site.config, file, replace=True)
     assert len(in_use(site).keys() - old.keys()) == 2
+
+
+def test_an_old_backup_does_not_displace_the_keys_that_outlived_the_database(tmp_path, site):
+    old = signing(site)
+    back_up(site.config, file := tmp_path / "backup")
+    dkim(site, "rotate", DOMAIN)
+    status(site, new := {name: value for name, value in records(site).items() if name not in old})
+    (site.state / "dkim.sqlite").unlink()
+    restore(site.config, file, replace=True)
+    assert in_use(site) == new
+    status(site, new, failing=[DOMAIN])
+    status(site, new)
+    assert in_use(site) == new
+
+
+def test_keys_move_to_postgresql_with_the_store(tmp_path, site, postgres):
+    signing(site.trained(2))
+    dkim(site, "rotate", DOMAIN)
+    published, site.url = records(site), postgres.new_url()
+    copy_site(site.configure().config, to_postgres=True, may_discard=False)
+    assert records(Site(tmp_path / "other", site.url)) == published
 
 
 def test_the_database_and_the_keyring_each_make_good_the_loss_of_the_other(site):
