@@ -55,8 +55,8 @@ def doctor(settings: ConfigSource, follow: str, door: Endpoint, mailbox: Path | 
 
     It looks at the config, permissions, the store, the amount of training, the history, the quarantine,
     digests, the second opinion, the listeners, the next hop, Postfix's settings, the resolver, the DNS lists,
-    the sources, clamd and the opening of attachments. It sends mail only with --follow.
-    The exit status is 1 if there is a problem.
+    your domains' SPF, DKIM and DMARC records, the sources, clamd and the opening of attachments.
+    It sends mail only with --follow. The exit status is 1 if there is a problem.
     """
     from mailguard.cli.doctor.examination import examine
     from mailguard.cli.doctor.journey import Journey
@@ -72,5 +72,7 @@ def doctor(settings: ConfigSource, follow: str, door: Endpoint, mailbox: Path | 
         if finding.remedy:
             problems += 1
             click.echo(f"{'':8}To mend: {printable(finding.remedy)}")
+        if finding.record:
+            click.echo(f"{'':8}{printable(finding.record, len(finding.record))}")
     if problems:
         sys.exit(f"mailguard: {problems} problem{'s' * (problems > 1)} found")

@@ -10,6 +10,7 @@ from mailguard.cli.doctor.journey import Journey, follow
 from mailguard.cli.doctor.judging import check_failures, check_semantic
 from mailguard.cli.doctor.kept_mail import check_digests, check_history, check_quarantine
 from mailguard.cli.doctor.other_servers import check_past_results
+from mailguard.cli.doctor.own_domains import check_keys, check_policies
 from mailguard.cli.doctor.postfix import check_milter_is_asked, check_way_back
 from mailguard.cli.doctor.scanning import check_attachments, check_clamav, check_pictures
 from mailguard.cli.doctor.sources import check_sources
@@ -26,6 +27,7 @@ _STATE_CHECKS = (
     check_past_results,
     check_semantic,
     check_failures,
+    check_keys,
 )
 _CONNECTION_CHECKS = (
     check_certificate,
@@ -34,6 +36,7 @@ _CONNECTION_CHECKS = (
     check_milter_is_asked,
     check_way_back,
     check_dns,
+    check_policies,
 )
 _CONTENT_CHECKS = (check_sources, check_clamav, check_attachments, check_pictures)
 

@@ -6,3 +6,5 @@ class Finding(NamedTuple):
     fact: str
     remedy: str = ""
     """Empty if all is well."""
+    record: str = ""
+    """A DNS record to publish, as a line of a zone file."""
