@@ -20,7 +20,7 @@ def problems(*options):
     report = mailguard("doctor", *options, succeed=False).stdout.decode()
     found = re.findall(r"(?m)^PROBLEM (.+?): (.*)\n +To mend: (.*)", report)
     assert len(found) == report.count("PROBLEM")
-    return {topic: (fact, remedy) for topic, fact, remedy, _ in found}
+    return {topic: (fact, remedy) for topic, fact, remedy in found}
 
 
 def test_sound_installation_then_one_that_has_stopped(tmp_path):
