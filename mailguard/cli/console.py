@@ -10,7 +10,7 @@ from mailguard.cli.options import ConfigSource, overrides_setting, with_settings
 from mailguard.core.errors import MailguardError
 
 if TYPE_CHECKING:
-    pass
+    from mailguard.config import Config
 
 
 @click.command()
@@ -20,31 +20,36 @@ if TYPE_CHECKING:
 @with_settings
 def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
     """Print a link that signs you in to the web console. It works once, within an hour."""
-    from mailguard.cli.setup.recipe import from_this_host
-    from mailguard.config.endpoint import Endpoint
     from mailguard.console.web.secret import FILE_NAME, link_token, read_secret
-    from mailguard.server.daemon.runfile import read_run_file
 
     config = source.load()
+    if not config.console.shared_secret:
+        raise MailguardError("console.shared_secret is off; use `mailguard operators link ADDRESS`")
     if not os.path.exists(config.state_dir / FILE_NAME):
         # Only the daemon makes the first secret. One made here, in the wrong folder, would open nothing.
         raise _no_console(config.state_dir)
     if show_secret:
         click.echo(read_secret(config.state_dir, renew))
         return
+    url = console_url(source, config)
+    click.echo(f"{url}/sign-in?token={link_token(read_secret(config.state_dir, renew))}")
+
+
+def console_url(source: ConfigSource, config: "Config") -> str:
+    from mailguard.cli.setup.recipe import from_this_host
+    from mailguard.config.endpoint import Endpoint
+    from mailguard.server.daemon.runfile import read_run_file
+
+    if config.console.url:
+        return config.console.url.rstrip("/")
     listener, run_file = config.server.http, read_run_file(config)
     if run_file and run_file.http and "server.http" not in source.overrides:
         listener = Endpoint(run_file.http)
-    if not listener and not config.console.url:
+    if not listener:
         raise _no_console(config.state_dir)
-    if not (url := config.console.url.rstrip("/")):
-        assert listener
-        if listener.path:
-            raise MailguardError(
-                f"a browser cannot reach {listener}: set console.url to your proxy's address"
-            )
-        url = f"http://{from_this_host(listener)}"
-    click.echo(f"{url}/sign-in?token={link_token(read_secret(config.state_dir, renew))}")
+    if listener.path:
+        raise MailguardError(f"a browser cannot reach {listener}: set console.url to your proxy's address")
+    return f"http://{from_this_host(listener)}"
 
 
 def _no_console(state_dir: Path) -> MailguardError:

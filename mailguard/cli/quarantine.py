@@ -110,7 +110,7 @@ def release_held(source: ConfigSource, ids: tuple[str, ...], recipient: str, all
     from mailguard.services.release import release
     from mailguard.services.senders import add_author
 
-    actor, failed = at_the_shell(_as_the_daemon_delivers(source)), False
+    actor, failed = at_the_shell(as_the_daemon_delivers(source)), False
     for mail_id in ids:
         try:
             done = release(actor, mail_id, recipient)
@@ -149,7 +149,7 @@ def _complain(error: Exception) -> None:
     click.echo(f"mailguard: {cause}", err=True)
 
 
-def _as_the_daemon_delivers(source: ConfigSource) -> "Config":
+def as_the_daemon_delivers(source: ConfigSource) -> "Config":
     import msgspec
 
     from mailguard.server.daemon.runfile import read_run_file

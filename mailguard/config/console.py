@@ -1,6 +1,8 @@
 """The web console, users' own pages, and the digest of held mail."""
 
+from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta
 
@@ -8,6 +10,34 @@ from mailguard.config.checks import MailAddress
 from mailguard.config.section import Section
 
 _ORIGIN = r"^(https?://[A-Za-z0-9_.:\[\]-]+/?)?\Z"
+
+
+class OidcSettings(Section, frozen=True):
+    issuer: Annotated[
+        str,
+        Meta(
+            pattern=r"^(https?://[^\s/?#@]+[^\s?#]*)?\Z",
+            description="The OpenID Connect provider at which operators sign in. It needs the extra `oidc`.",
+        ),
+    ] = ""
+    client_id: Annotated[str, Meta(description="What the provider calls this console.")] = ""
+    client_secret_file: Annotated[Path | None, Meta(description="A file that holds the client's secret.")] = (
+        None
+    )
+    client_secret_credential: Annotated[
+        str, Meta(pattern=r"^[^/]*\Z", description="Or a systemd credential that holds it.")
+    ] = ""
+    tls_ca: Annotated[
+        Path | None, Meta(description="The authorities that vouch for the provider. Unset, the system's.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        needed = self.issuer, self.client_id, self.client_secret_file or self.client_secret_credential
+        if any(needed) and not all(needed):
+            raise ValueError("expected issuer, client_id, and client_secret_file or client_secret_credential")
+        url = urlsplit(self.issuer)
+        if url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+            raise ValueError("issuer: http would send the client's secret over the network in the clear")
 
 
 class ConsoleSettings(Section, frozen=True):
@@ -19,6 +49,17 @@ class ConsoleSettings(Section, frozen=True):
             "`https://filter.example.org`, without a path. No other host name but `localhost` is answered.",
         ),
     ] = ""
+    shared_secret: Annotated[
+        bool,
+        Meta(
+            description="Whether the secret opens the console and the API. Without it, only operators get in."
+        ),
+    ] = True
+    oidc: OidcSettings = OidcSettings()
+
+    def __post_init__(self) -> None:
+        if self.oidc.issuer and not self.url:
+            raise ValueError("oidc needs url, to which the provider sends browsers back")
 
 
 class SelfServiceSettings(Section, frozen=True):

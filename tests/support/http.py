@@ -6,6 +6,9 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from mailguard.config import load_config
+from mailguard.services import operators
+from tests.support.actors import admin
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.network import free_port, wait_until
@@ -43,8 +46,13 @@ class WebDaemon(Daemon):
     def secret(self):
         return (self.state_dir / "console-secret").read_text().strip()
 
-    def api(self, path, method="GET", body=None, **headers):
-        return self.request(f"/api/v1{path}", method, body, Authorization=f"Bearer {self.secret}", **headers)
+    def api(self, path, method="GET", body=None, token=None, **headers):
+        bearer = f"Bearer {token or self.secret}"
+        return self.request(f"/api/v1{path}", method, body, Authorization=bearer, **headers)
+
+    def administrator(self):
+        """For calling services, such as `operators.add` and `operators.new_token`, on this daemon's state."""
+        return admin(load_config(self.config_file, {"state_dir": str(self.state_dir)}))
 
     def run(self, *arguments, **options):
         return mailguard(*arguments, "--config", self.config_file, "--state-dir", self.state_dir, **options)
@@ -53,9 +61,14 @@ class WebDaemon(Daemon):
         form = "application/x-www-form-urlencoded"
         return self.request(path, "POST", urlencode(fields), Cookie=cookie, Content_Type=form)
 
-    def sign_in(self):
-        """The session's cookie and its CSRF token."""
-        cookie = self.submit("/sign-in", secret=self.secret).headers["Set-Cookie"].partition(";")[0]
+    def sign_in(self, operator=None):
+        """The session's cookie and its CSRF token: by the secret, or as an operator who has been added."""
+        if operator:
+            link = operators.new_link(self.administrator(), operator, "")
+            answer = self.submit("/sign-in/link", token=link.partition("=")[2])
+        else:
+            answer = self.submit("/sign-in", secret=self.secret)
+        cookie = answer.headers["Set-Cookie"].partition(";")[0]
         return cookie, re.search(r'name="csrf" value="(.+?)"', self.request("/test", Cookie=cookie).text)[1]
 
     def take(self, raw, **envelope):

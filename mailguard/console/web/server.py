@@ -9,14 +9,25 @@ from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
-from flask import Flask, Response, g, render_template, request
+from flask import Flask, Response, render_template, request
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from mailguard.config import Config
-from mailguard.console.web import api, campaign_pages, held_pages, monitoring, pages, rules, teaching, trying
+from mailguard.console.web import (
+    api,
+    campaign_pages,
+    held_pages,
+    monitoring,
+    operator_pages,
+    pages,
+    rules,
+    sign_in_pages,
+    teaching,
+    trying,
+)
 from mailguard.console.web.context import Context, context, too_large
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import Guard
@@ -25,13 +36,15 @@ from mailguard.console.web.limits import MOST_READ_BYTES, SMALL_BYTES, limit_upl
 from mailguard.console.web.monitoring import DaemonStatus
 from mailguard.console.web.self_service.application import users_application
 from mailguard.core.errors import MailguardError
+from mailguard.delivery.notices import NoticeError
 from mailguard.filter.engine import Engine
 from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.storage import BusyError
-from mailguard.services.actor import NotAllowedError, Operator
+from mailguard.services.actor import NotAllowedError
 from mailguard.services.history import BadQueryError, NotFoundError
 from mailguard.services.lessons import NotScoredError
 from mailguard.services.links import PREFIX
+from mailguard.services.operators import BadOperatorError
 from mailguard.services.recall import NotSetUpError, NotSpamError
 from mailguard.services.release import NextHopError, NotDeliveredError
 
@@ -41,6 +54,7 @@ _THREADS = 8
 _FORM_BYTES = 1024 * 1024
 _STATUS_OF: dict[type, int] = {
     BadQueryError: 400,
+    BadOperatorError: 400,
     NotFoundError: 404,
     NotScoredError: 409,
     NotAllowedError: 403,
@@ -50,6 +64,7 @@ _STATUS_OF: dict[type, int] = {
     DamagedError: 409,
     NotDeliveredError: 502,
     NextHopError: 502,
+    NoticeError: 502,
 }
 
 
@@ -93,7 +108,10 @@ class WebServer:
 
     def _allowance(self, headers: Mapping[str, str], client: str) -> int:
         environ = {f"HTTP_{name}": value for name, value in headers.items()} | {"REMOTE_ADDR": client}
-        with contextlib.suppress(OSError), self._app.test_request_context(environ_overrides=environ):
+        with (
+            contextlib.suppress(OSError, MailguardError),
+            self._app.test_request_context(environ_overrides=environ),
+        ):
             if self._app.extensions["guard"].knows_caller():
                 return int(self._app.config["MAX_CONTENT_LENGTH"])
         return SMALL_BYTES
@@ -111,7 +129,8 @@ def _application() -> Flask:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     add_filters(app)
     app.extensions["guard"] = Guard(app)
-    app.before_request(_name_the_actor)
+    app.register_blueprint(sign_in_pages.blueprint)
+    app.register_blueprint(operator_pages.blueprint)
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(rules.blueprint)
     app.register_blueprint(held_pages.blueprint)
@@ -124,12 +143,6 @@ def _application() -> Flask:
     for kind in (HTTPException, MailguardError, OSError):
         app.register_error_handler(kind, _explain)
     return app
-
-
-def _name_the_actor() -> None:
-    g.actor = Operator(
-        context().config, "api" if request.blueprint == "api" else "console", "secret", "admin"
-    )
 
 
 def _healthz() -> ResponseReturnValue:

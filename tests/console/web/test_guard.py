@@ -17,7 +17,10 @@ from tests.support.mail import GTUBE, message
 from tests.support.network import wait_until
 
 CONFIG = {"filter": {"quarantine_above": 0.99}, "console": {"url": "https://filter.example.test"}}
-OPEN = {"healthz", "metrics", "static", "sign_in"}
+OPEN = {"healthz", "metrics", "static"} | {
+    f"sign_in.{view}"
+    for view in ("by_secret", "offer_link", "by_link", "ask_for_link", "to_provider", "by_provider")
+}
 
 
 def test_every_other_route_needs_the_secret(web):
