@@ -25,10 +25,7 @@ def add(source: ConfigSource, address: str, role: str, tenant: str | None) -> No
     """Add an operator, or give one another role."""
     from mailguard.services import operators as service
 
-    if tenant == "":
-        # As from a script's unset variable. It must not mean the whole site.
-        raise click.BadParameter("expected a tenant's name", param_hint="--tenant")
-    named = service.add(source.administrator(), address, role, tenant or "")
+    named = service.add(source.administrator(), address, role, tenant)
     click.echo(f"{named.address} is now {named.role} of {named.tenant or 'the whole site'}.")
     click.echo(f"For a link that signs them in: mailguard operators link {named.address}", err=True)
 

@@ -57,8 +57,11 @@ def list_operators(actor: Actor) -> list[NamedOperator]:
 
 
 @Needs("configure", tenants=True)
-def add(actor: Actor, address: str, role: str, tenant: str = "") -> NamedOperator:
+def add(actor: Actor, address: str, role: str, tenant: str | None = None) -> NamedOperator:
     """Or give an operator another role. Without `tenant`, they get the actor's own scope."""
+    if tenant == "":
+        # As from a script's unset variable. It must not mean the whole site.
+        raise BadOperatorError("the tenant's name is empty")
     config, address, tenant = actor.config, _address(address), tenant or _scope(actor)
     if role not in RIGHTS:
         raise BadOperatorError(f"the role must be one of {', '.join(RIGHTS)}")

@@ -20,13 +20,12 @@ def listing() -> str:
 
 @blueprint.post("/operators")
 def change() -> ResponseReturnValue:
-    address, role, tenant, name = (
-        request.form.get(field, "").strip() for field in ("address", "role", "tenant", "name")
-    )
+    address, role, name = (request.form.get(field, "").strip() for field in ("address", "role", "name"))
+    tenant = request.form.get("tenant")
     try:
         match request.form.get("operation"):
             case "add":
-                named = operators.add(actor(), address, role, "" if tenant == "*" else tenant)
+                named = operators.add(actor(), address, role, None if tenant == "*" else tenant)
                 done = f"{named.address} is now {named.role} of {named.tenant or 'the whole site'}."
             case "remove":
                 done = f"Removed {operators.remove(actor(), address).address}."
