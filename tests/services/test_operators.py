@@ -48,7 +48,9 @@ def test_a_link_opens_one_session_however_many_race_for_it(site):
 
 
 @only_sqlite
-@pytest.mark.parametrize(("later", "works"), [(LINK_SECONDS - 60, True), (LINK_SECONDS + 2, False), (-86400, False)])
+@pytest.mark.parametrize(
+    ("later", "works"), [(LINK_SECONDS - 60, True), (LINK_SECONDS + 2, False), (-86400, False)]
+)
 def test_a_link_runs_out(site, monkeypatch, later, works):
     unused, now = link(site, ANN), time.time()
     monkeypatch.setattr(time, "time", lambda: now + later)
@@ -105,7 +107,10 @@ def test_only_admins_manage_operators_and_none_demotes_themselves(site):
         ("new@north.example", "admin", "", "empty"),
         ("new@north.example", "admin", "west", "no tenant west"),
         ("new@north.example", "boss", None, "admin, helpdesk, viewer"),
-        *[(bad, "admin", None, "mail address") for bad in ("secret", "", "@north.example", "a%b@c.example", "\0@a.b")],
+        *[
+            (bad, "admin", None, "mail address")
+            for bad in ("secret", "", "@north.example", "a%b@c.example", "\0@a.b")
+        ],
     ],
 )
 def test_a_slip_gives_nobody_more(site, address, role, tenant, cause):
@@ -119,8 +124,14 @@ def test_a_slip_gives_nobody_more(site, address, role, tenant, cause):
 def test_an_operator_whose_tenant_has_left_is_shut_out(site):
     token, unused = operators.new_token(site.admin, ANN).text, link(site, ANN)
     config = site.configure().config
-    assert not (sign_in.by_token(config, token) or sign_in.spend_link(config, unused) or sign_in.by_address(config, ANN))
-    assert [named.address for named in operators.list_operators(admin(config)) if not named.is_shut_out] == [ROOT]
+    assert not (
+        sign_in.by_token(config, token)
+        or sign_in.spend_link(config, unused)
+        or sign_in.by_address(config, ANN)
+    )
+    assert [named.address for named in operators.list_operators(admin(config)) if not named.is_shut_out] == [
+        ROOT
+    ]
     assert [operators.remove_all_of(admin(config), tenant) for tenant in ("", "north")] == [0, 1]
     assert [named.address for named in operators.list_operators(admin(config))] == [ROOT, BOB]
 

@@ -10,6 +10,7 @@ from flask import Blueprint, Response
 
 from mailguard import __version__
 from mailguard.console.web.context import MOST_ROWS
+from mailguard.services.actor import RIGHTS
 from mailguard.services.history import CHOICES
 
 View = Callable[..., object]
@@ -33,6 +34,9 @@ _PARAMETERS: dict[str, tuple[str, dict[str, object]]] = {
     "disagree": ("Only observed mail that just one of the two filters called spam.", {"type": "boolean"}),
     "days": ("How far back to look.", {"type": "integer", "minimum": 1}),
     "domain": ("Only this one of your domains.", _TEXT),
+    "role": ("What the operator may do.", {"enum": list(RIGHTS)}),
+    "tenant": ("Only for this tenant.", _TEXT),
+    "name": ("What the token is for.", _TEXT),
     "dry_run": ("Only say what would be done.", {"type": "boolean"}),
     "before": ("For the next page: the last id of this one.", _TEXT),
     "limit": ("How many.", {"type": "integer", "minimum": 1, "maximum": MOST_ROWS, "default": 50}),
@@ -90,7 +94,13 @@ class Api:
 
 def _describe(operation: _Operation, result: object, failure: object) -> dict[str, object]:
     parameters: list[object] = [
-        {"name": name, "in": "query", "required": name == "label", "description": meaning, "schema": schema}
+        {
+            "name": name,
+            "in": "query",
+            "required": name in ("label", "role"),
+            "description": meaning,
+            "schema": schema,
+        }
         for name, (meaning, schema) in _PARAMETERS.items()
         if name in operation.parameters
     ]

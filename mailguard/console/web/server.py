@@ -21,6 +21,7 @@ from mailguard.console.web import (
     campaign_pages,
     held_pages,
     monitoring,
+    operator_api,  # noqa: F401  It adds its operations to the API.
     operator_pages,
     pages,
     rules,
@@ -28,7 +29,6 @@ from mailguard.console.web import (
     teaching,
     trying,
 )
-from mailguard.console.web import operator_api  # noqa: F401  It adds its operations to the API.
 from mailguard.console.web.context import Context, context, too_large
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import Guard

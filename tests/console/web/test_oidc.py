@@ -102,7 +102,10 @@ def test_the_code_goes_with_its_verifier_and_works_once(web):
     assert "Set-Cookie" not in web.request("/favicon.ico", Cookie=cookie).headers
     assert ANN in web.request("/history", Cookie=cookie_of(web.request(back, Cookie=cookie))).text
     challenge = base64.urlsafe_b64encode(hashlib.sha256(web.provider.verifiers[-1].encode()).digest())
-    assert (asked["code_challenge_method"], asked["code_challenge"]) == ("S256", challenge.decode().rstrip("="))
+    assert (asked["code_challenge_method"], asked["code_challenge"]) == (
+        "S256",
+        challenge.decode().rstrip("="),
+    )
     assert web.request(back, Cookie=cookie).status == 401
 
 
@@ -118,7 +121,9 @@ def test_the_address_may_come_from_userinfo(web):
     cookie, back, _ = visit_provider(web, "silent")
 
     def verify_meanwhile(token):
-        requests.put(f"{web.provider.url}/users/silent", json=USERS["ann"], verify=web.provider.ca, timeout=30)
+        requests.put(
+            f"{web.provider.url}/users/silent", json=USERS["ann"], verify=web.provider.ca, timeout=30
+        )
         return token
 
     web.provider.tamper = verify_meanwhile

@@ -46,7 +46,9 @@ def added(web, role, tenant=None):
 
 
 def link_in(copy):
-    return re.search(rf"{URL}(\S+)", email.message_from_bytes(copy.data, policy=email.policy.default).get_content())[1]
+    return re.search(
+        rf"{URL}(\S+)", email.message_from_bytes(copy.data, policy=email.policy.default).get_content()
+    )[1]
 
 
 def test_the_commands(web):
@@ -71,7 +73,9 @@ def test_changes_act_at_once_on_another_host(hosts):
     cookie, _ = other.sign_in(address)
 
     def statuses():
-        return other.request("/operators", Cookie=cookie).status, other.api("/operators", token=token.text).status
+        return other.request("/operators", Cookie=cookie).status, other.api(
+            "/operators", token=token.text
+        ).status
 
     assert statuses() == (200, 200)
     assert web.api(f"/operators/{address}?role=viewer", "PUT").json["role"] == "viewer"
@@ -91,7 +95,9 @@ def test_a_link_outlives_a_scanner_and_works_once_on_any_host(hosts):
         answer = web.request(path, method)
         assert answer.status == 200 and "Set-Cookie" not in answer.headers
     token = re.search(r'name="token" value="(.+?)"', answer.text)[1]
-    foreign = web.request("/sign-in/link", "POST", f"token={token}", Content_Type=FORM, Sec_Fetch_Site="cross-site")
+    foreign = web.request(
+        "/sign-in/link", "POST", f"token={token}", Content_Type=FORM, Sec_Fetch_Site="cross-site"
+    )
     assert foreign.status == 403
     assert [host.submit("/sign-in/link", token=token).status for host in (other, web)] == [303, 401]
     assert web.request(path).status == 401
@@ -138,7 +144,9 @@ def test_the_page_manages_a_tenants_own_operators(web):
     assert {named["tenant"] for named in web.api("/operators", token=token).json} == {"north"}
     page = web.request("/operators", Cookie=cookie).text
     assert "new@north.example" in page and outsider not in page and token not in page
-    assert [press(operation, outsider).status for operation in ("token", "link", "mail", "remove")] == [404] * 4
+    assert [press(operation, outsider).status for operation in ("token", "link", "mail", "remove")] == [
+        404
+    ] * 4
     assert press("remove").status == 303 and web.api("/operators", token=token).status == 401
 
 
@@ -152,7 +160,11 @@ def test_a_reload_can_turn_the_secret_off_and_shut_a_tenant_out(tmp_path):
         web.process.send_signal(signal.SIGHUP)
         wait_until(lambda: web.request("/operators", Cookie=cookies[0]).status == 401)
         assert [web.request("/operators", Cookie=cookie).status for cookie in cookies] == [401, 200, 401]
-        assert [web.api("/operators", token=token).status for token in (None, roots.text, anns.text)] == [401, 200, 401]
+        assert [web.api("/operators", token=token).status for token in (None, roots.text, anns.text)] == [
+            401,
+            200,
+            401,
+        ]
         assert web.request(link).status == web.submit("/sign-in", secret=web.secret).status == 401
         assert web.request("/api/v1/stats", Authorization="Bearer ").status == 401
         assert b"operators link" in web.run("console", succeed=False).stderr
