@@ -36,6 +36,7 @@ COMMANDS = (
     "forget",
     "history",
     "import",
+    "operators",
     "outbound",
     "quarantine",
     "report",

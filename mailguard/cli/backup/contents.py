@@ -9,6 +9,7 @@ from mailguard.console.web import secret
 from mailguard.delivery import mailings
 from mailguard.learning.training.autolearn import ledger
 from mailguard.records.history import schema as history
+from mailguard.store import operators
 from mailguard.store.db.database import Database, Migration, StoreError, checksum
 from mailguard.store.dkim_keys import table as dkim_keys
 from mailguard.store.throttle import table as throttle
@@ -19,6 +20,7 @@ DATABASES: dict[str, Sequence[Migration]] = {
     HISTORY: history.MIGRATIONS,
     throttle.NAME: throttle.MIGRATIONS,
     "mailings": mailings.MIGRATIONS,
+    operators.NAME: operators.MIGRATIONS,
     KEYS: dkim_keys.MIGRATIONS,
 }
 """A test fails if the code opens a database that is not listed here."""
