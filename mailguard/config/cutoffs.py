@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from msgspec import structs
 
 from mailguard.config.filter import DEFAULT_HAM_BELOW, FilterSettings
+from mailguard.config.people import RecipientSettings
 from mailguard.config.section import ConflictError, KeyPath
 from mailguard.core.envelope import Cutoffs
 from mailguard.core.verdict import Harshest
@@ -30,6 +31,7 @@ class Policy(NamedTuple):
     """The harshest action that the recipient allows."""
     is_unfiltered: bool = False
     """The recipient wants their spam delivered. What the administrator bars is still barred."""
+    tenant: str = ""
 
     def as_chosen(self, filtering: Filtering) -> "Policy":
         moved = {
@@ -37,7 +39,9 @@ class Policy(NamedTuple):
             for key, log_odds in _LOG_ODDS.get(filtering, {}).items()
             if (cutoff := getattr(self.settings, key))
         }
-        return Policy(structs.replace(self.settings, **moved), self.at_most, filtering == "none")
+        return self._replace(
+            settings=structs.replace(self.settings, **moved), is_unfiltered=filtering == "none"
+        )
 
     def with_cutoffs(self, cutoffs: Cutoffs) -> "Policy":
         settings = self.settings
@@ -49,12 +53,17 @@ class Policy(NamedTuple):
 
 
 def policy_for(person: str, config: "Config") -> Policy:
-    """The filter's settings, with those of the person's domain over them and then the person's own."""
+    """The filter's settings, with those of the person's tenant over them, then their domain's and own."""
+    return _merged(person, config.tenancy.of_person(person), config)
+
+
+def _merged(person: str, tenant: str, config: "Config") -> Policy:
     settings = config.filter
     at_most: Harshest = "reject"
-    for name in _domain_then_person(person):
-        if own := config.people.recipients.get(name):
-            given = {key: value for key, value in structs.asdict(own).items() if value is not None}
+    for own in (config.tenants.get(tenant), *map(config.people.recipients.get, _domain_then_person(person))):
+        if own:
+            keys = RecipientSettings.__struct_fields__
+            given = {key: value for key in keys if (value := getattr(own, key)) is not None}
             at_most = given.pop("at_most", at_most)
             settings = structs.replace(settings, **given)
             if own.spam_above:
@@ -65,16 +74,21 @@ def policy_for(person: str, config: "Config") -> Policy:
                     if key not in given and getattr(settings, key)
                 }
                 settings = structs.replace(settings, **raised)
-    return Policy(settings, at_most)
+    return Policy(settings, at_most, tenant=tenant)
 
 
 def check_cutoff_order(config: "Config") -> None:
     """Raises ConflictError unless the site's cutoffs are in order, and each recipient's as merged."""
     if keys := _out_of_order(config.filter):
         raise ConflictError(_expected(config.filter, *keys), *(("filter", key) for key in reversed(keys)))
+    for name in config.tenants:
+        if keys := _out_of_order(settings := _merged("", name, config).settings):
+            paths = ((*section, key) for section in (("tenants", name), ("filter",)) for key in keys)
+            raise ConflictError(_expected(settings, *keys), *paths)
     # Domains come first, so that an address is not blamed for what it inherits.
     for person in sorted(config.people.recipients, key=lambda name: "@" in name):
-        settings = policy_for(person, config).settings
+        tenant = config.tenancy.of_person(person) or config.tenancy.of_domain(person.rpartition("@")[2])
+        settings = _merged(person, tenant, config).settings
         if keys := _out_of_order(settings):
             own = config.people.recipients[person]
             own_first = sorted(keys, key=lambda key: getattr(own, key) is None)

@@ -1,7 +1,7 @@
 """The administrator's own rules."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
@@ -155,13 +155,11 @@ Rules = Annotated[
 ]
 
 
-def check_names(rules: Sequence[Rule]) -> None:
-    places: dict[str, int] = {}
-    for place, rule in enumerate(rules):
+def check_names(rules: Mapping[KeyPath, Rule]) -> None:
+    places: dict[str, KeyPath] = {}
+    for place, rule in rules.items():
         if (first := places.setdefault(rule.name, place)) != place:
-            raise ConflictError(
-                "two rules have this name", ("rules", place, "name"), ("rules", first, "name")
-            )
+            raise ConflictError("two rules have this name", (*place, "name"), (*first, "name"))
 
 
 class DraftRules(Section, frozen=True):
@@ -170,4 +168,4 @@ class DraftRules(Section, frozen=True):
     rules: Rules = ()
 
     def __post_init__(self) -> None:
-        check_names(self.rules)
+        check_names({("rules", place): rule for place, rule in enumerate(self.rules)})

@@ -21,13 +21,13 @@ from mailguard.config.learning import LearningSettings
 from mailguard.config.people import PeopleSettings
 from mailguard.config.recall import RecallSettings
 from mailguard.config.records import HistorySettings, QuarantineSettings
-from mailguard.config.rules import Rules, check_names
-from mailguard.config.section import ConflictError, Section
+from mailguard.config.rules import Rule, Rules, check_names
+from mailguard.config.section import ConflictError, KeyPath, Section
 from mailguard.config.server import Limits, LogSettings, ServerSettings
 from mailguard.config.signing import SigningSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
 from mailguard.config.store import StoreSettings
-from mailguard.config.tenants import Tenancy, TenantSettings
+from mailguard.config.tenants import Protection, Tenancy, TenantSettings
 
 SERVICE_STATE_DIR = Path("/var/lib/mailguard")
 
@@ -91,7 +91,10 @@ class Config(Section, frozen=True, dict=True):
                 ("self_service", "digest"),
             )
         check_labels(self.sources)
-        check_names(self.rules)
+        check_names(self._placed_rules(""))
+        for name, tenant in self.tenants.items():
+            if tenant.rules:
+                check_names(self._placed_rules("") | self._placed_rules(name))
         if not self.checks.authenticates and not self.people.authentication_servers:
             self._refuse_what_needs_authentication()
 
@@ -99,23 +102,37 @@ class Config(Section, frozen=True, dict=True):
     def tenancy(self) -> Tenancy:
         return Tenancy(self.tenants, self.people)
 
+    @cached_property
+    def protections(self) -> dict[str, Protection]:
+        """By tenant, and under no name for recipients who have none."""
+        return self.tenancy.protections(self.protect, self.server.local_domains)
+
     @property
     def judges_outgoing(self) -> bool:
         """Whether anything that is configured bears on mail from a login."""
         return self.outbound.has_limits or bool(self.rules or self.checks.clamav)
 
+    def _placed_rules(self, tenant: str) -> dict[KeyPath, Rule]:
+        section, rules = (("tenants", tenant), self.tenants[tenant].rules) if tenant else ((), self.rules)
+        return {(*section, "rules", place): rule for place, rule in enumerate(rules)}
+
     def _refuse_what_needs_authentication(self) -> None:
-        for place, rule in enumerate(self.rules):
+        rules = (placed for tenant in ("", *self.tenants) for placed in self._placed_rules(tenant).items())
+        for place, rule in rules:
             for steps in rule.trusted_senders:
                 raise ConflictError(
                     "senders can be forged, so letting mail in by its sender needs checks.authentication or "
                     "people.authentication_servers",
-                    ("rules", place, *steps),
+                    (*place, *steps),
                     ("checks", "authentication"),
                 )
-        in_use = {
+        in_use: dict[tuple[str, ...], bool] = {
             ("people", "allow"): any(party.names for party in self.people.allow),
             ("protect", "domains"): bool(self.protect.domains),
+            **{
+                ("tenants", name, "protect", "domains"): bool(tenant.protect.domains)
+                for name, tenant in self.tenants.items()
+            },
         }
         for path in filter(in_use.get, in_use):
             raise ConflictError(

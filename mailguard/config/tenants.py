@@ -1,12 +1,16 @@
 """Tenants: groups of domains, each with its own operators, lessons, lists and settings."""
 
 import re
-from collections.abc import Mapping
-from typing import Annotated
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
+from mailguard.config.checks import MailAddress, ProtectSettings
 from mailguard.config.people import PeopleSettings, RecipientSettings
+from mailguard.config.rules import Rules
 from mailguard.config.section import ConflictError
 from mailguard.config.server import Domain
 from mailguard.core.addresses import domain_of, parse_user, readable
@@ -29,6 +33,15 @@ class TenantSettings(RecipientSettings, frozen=True, kw_only=True):
     logins: Annotated[
         tuple[str, ...], Meta(description="Its login names that have no domain, and are no alias.")
     ] = ()
+    protect: ProtectSettings = ProtectSettings()
+    rules: Rules = ()
+
+
+class Protection(NamedTuple):
+    """What is guarded against imitation in the mail of one tenant, or of recipients who have none."""
+
+    settings: ProtectSettings
+    local_domains: tuple[Domain, ...]
 
 
 class Tenancy:
@@ -36,7 +49,8 @@ class Tenancy:
 
     def __init__(self, tenants: Mapping[str, TenantSettings], people: PeopleSettings) -> None:
         """Raises ConflictError."""
-        self._people = people
+        self._tenants, self._people = tenants, people
+        self._of_address = lru_cache(4096)(lambda address: self.of_person(people.person(address)))
         self._domains: dict[str, str] = {}
         self._logins: dict[str, str] = {}
         for name, tenant in tenants.items():
@@ -50,7 +64,7 @@ class Tenancy:
 
     def of(self, address: str) -> str:
         """For an address or a login as it was written, after aliases."""
-        return self.of_person(self._people.person(address)) if self._domains and address else ""
+        return self._of_address(address) if self._domains and address else ""
 
     def of_person(self, person: str) -> str:
         _, at, domain = person.rpartition("@")
@@ -65,6 +79,36 @@ class Tenancy:
         while domain and domain not in self._domains:
             domain = domain.partition(".")[2]
         return self._domains.get(domain, "")
+
+    def is_neighbour(self, login: str, tenant: str) -> bool:
+        """Whether the login is another tenant's, and so a stranger to this one."""
+        return bool(login and tenant) and self.of(login) not in ("", tenant)
+
+    def protections(self, site: ProtectSettings, local_domains: Iterable[Domain]) -> dict[str, Protection]:
+        """By tenant. A name or a domain in the site's settings counts only for the tenant that has it."""
+        domains, local = self._by_tenant(site.domains), self._by_tenant(local_domains)
+        names: defaultdict[str, dict[str, tuple[MailAddress, ...]]] = defaultdict(dict)
+        for name, addresses in site.names.items():
+            for tenant in {self.of(own.address) for own in addresses} - {""} or {""}:
+                names[tenant][name] = addresses
+
+        def for_tenant(tenant: str, own: ProtectSettings) -> Protection:
+            settings = ProtectSettings(
+                (*domains[""], *(domains[tenant] if tenant else ()), *own.domains),
+                names[""] | names[tenant] | own.names,
+                site.services + own.services,
+                site.brands | own.brands,
+            )
+            return Protection(settings, (*local[""], *(local[tenant] if tenant else ())))
+
+        owns = {"": ProtectSettings()} | {name: tenant.protect for name, tenant in self._tenants.items()}
+        return {tenant: for_tenant(tenant, own) for tenant, own in owns.items()}
+
+    def _by_tenant(self, domains: Iterable[Domain]) -> defaultdict[str, list[Domain]]:
+        groups = defaultdict(list)
+        for domain in domains:
+            groups[self.of_domain(domain.name)].append(domain)
+        return groups
 
     def _bare_login(self, text: str, tenant: str) -> str:
         try:

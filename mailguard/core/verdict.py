@@ -119,7 +119,10 @@ class CheckResult(NamedTuple):
     passages: tuple[tuple[bytes, bytes], ...] = ()
     """(place, text) to be kept with the message's own words. A place that starts `auth-` gives no tokens."""
     person: str = ""
-    """Set if the result is for one recipient alone. It then replaces what its check found for everybody."""
+    """Set if the result is for one recipient alone. It then replaces what its check found for everybody.
+
+    `filter/parts.py` puts a tenant here.
+    """
     lean: float = 0.0
     """The log-odds that an administrator's rule adds."""
     action: RuleAction = ""
@@ -134,7 +137,7 @@ class CheckResult(NamedTuple):
             sentence = filled(OUTCOMES.get(self.check, {}).get(self.outcome, ""), reason.arguments)
         return (
             str(because("for-person", self.person, sentence))
-            if self.person and self.check == REPUTATION
+            if self.person and self.check == REPUTATION and ":" not in self.person
             else sentence
         )
 
@@ -156,6 +159,8 @@ class Decision(NamedTuple):
     """It is outgoing mail, which gets none of our marks."""
     signs: tuple[str, ...] = ()
     """The names of the signs of deception, if it is spam and they count against it."""
+    tenant: str = ""
+    """Set where the tenants of one message have different decisions, and so must not share a copy."""
 
     @property
     def is_by_rule(self) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 from mailguard.config.cutoffs import Policy
 from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Action, Decision, RuleCode, Verdict
-from mailguard.filter.word_score import actions_by_cutoffs
+from mailguard.filter.word_score import actions_by_cutoffs, by_score
 
 _ACTIONS = get_args(Action)
 _VERDICTS: tuple[Verdict, ...] = ("ham", "untrained", "unsure", "spam")
@@ -34,6 +34,19 @@ def for_one_copy(own: Collection[Decision], impersonal: Iterable[Decision]) -> D
     return most if _harshness(shared)[:-1] > _harshness(most)[:-1] else shared
 
 
+def for_several_tenants(
+    shared: Decision, lightest: Decision, impersonal: Collection[Decision], site: Policy
+) -> Decision:
+    """`for_one_copy`'s decision, where it must stop no tenant's good mail, and tell of no tenant."""
+    if lightest.action != "deliver":
+        return lightest
+    if shared not in impersonal or shared.is_by_rule:
+        score = {"ham": 0.0, "spam": site.settings.spam_above}.get(shared.verdict, 0.5)
+        points = by_score(score, RuleCode.SCORE, "", site.settings).points
+        shared = Decision(shared.verdict, score, points=points, would=shared.would, leaves=shared.leaves)
+    return as_delivered(shared)
+
+
 def _harshness(decision: Decision) -> tuple[int, bool, int, bool, float]:
     # The greylist's short wait is milder than a spam flag, and harsher than any other delivery.
     waits = decision.rule == RuleCode.GREYLIST
@@ -57,7 +70,8 @@ def separate_decisions(
 def _under_one_answer(own: Decision, lightest: Decision, policy: Policy) -> Decision:
     """A recipient can have a copy of their own, but cannot refuse or defer what the others take."""
     if lightest.action not in ("deliver", "quarantine"):
-        return lightest
+        # A tenant's fate must not show another tenant's rule.
+        return own._replace(action=lightest.action) if own.tenant else lightest
     if own.action == "reject":
         if own.is_by_rule or lightest.action == "quarantine":
             return own._replace(action="quarantine")
@@ -74,17 +88,24 @@ def as_delivered(decision: Decision) -> Decision:
 
 
 def copies_to_deliver(decisions: Sequence[Decision], shared: Decision | None) -> list[Copy]:
-    """A copy for each verdict that a reader would see, mildest first. `shared` is from `for_one_copy`."""
-    groups: dict[str, list[int]] = {}
+    """A copy for each verdict that a reader would see, mildest first. `shared` is from `for_one_copy`.
+
+    Tenants share a copy only if its headers are the same for each.
+    """
+    groups: dict[tuple[str, str], list[int]] = {}
     for place, decision in enumerate(decisions):
         if decision.action == "deliver":
-            groups.setdefault("" if decision.would or decision.leaves else decision.verdict, []).append(place)
-    copies = []
+            is_unmarked = decision.would or decision.leaves
+            groups.setdefault(("", "") if is_unmarked else (decision.tenant, decision.verdict), []).append(
+                place
+            )
+    copies: dict[Decision, list[int]] = {}
     for places in groups.values():
         theirs = {decisions[place] for place in places}
         marks = mildest(theirs)
         # The headers must not show one recipient's own rule or score to the others.
-        if len(theirs) > 1 and shared and shared.verdict == marks.verdict:
-            marks = as_delivered(shared)
-        copies.append(Copy(marks, places))
-    return sorted(copies, key=lambda copy: _harshness(copy.decision))
+        are_several = len({decision.tenant for decision in theirs}) > 1
+        if len(theirs) > 1 and shared and (shared.verdict == marks.verdict or are_several):
+            marks = as_delivered(shared)._replace(leaves=marks.leaves)
+        copies.setdefault(marks._replace(tenant=""), []).extend(places)
+    return [Copy(marks, sorted(copies[marks])) for marks in sorted(copies, key=_harshness)]

@@ -4,7 +4,7 @@ import bisect
 import mmap
 from collections import Counter
 from collections.abc import Iterable
-from itertools import product
+from itertools import product, takewhile
 from typing import TYPE_CHECKING, get_args
 
 from mailguard.core.verdict import Status, Verdict
@@ -31,7 +31,40 @@ _NAMES = [
 ]
 """A number stands for a bucket of delays. `history`, `sent` and `lessons` count what those records lost."""
 _SLOTS = {name: slot for slot, name in enumerate(_NAMES)}
-_MAX_OUTCOMES, _LABEL_BYTES = 256, 64
+_MAX_OUTCOMES, _MAX_TENANTS_KINDS, _LABEL_BYTES = 256, 1 << 15, 96
+
+
+class Tally:
+    """Counts whose labels are not known beforehand. Each takes the next free row when it first occurs."""
+
+    def __init__(self, most: int) -> None:
+        self._names = mmap.mmap(-1, _LABEL_BYTES * most)
+        self._counts = memoryview(mmap.mmap(-1, 8 * most)).cast("d")
+        self._rows: dict[tuple[str, ...], int] = {}
+
+    def add(self, *labels: str) -> None:
+        if (row := self._rows.get(labels)) is None:
+            # A worker that replaces another finds its rows.
+            names, name = self._in_use(), "\t".join(labels).encode()[:_LABEL_BYTES]
+            row = names.index(name) if name in names else len(names)
+            if row == len(self._counts):
+                return
+            self._names[row * _LABEL_BYTES : row * _LABEL_BYTES + len(name)] = name
+            self._rows[labels] = row
+        self._counts[row] += 1
+
+    def _in_use(self) -> list[bytes]:
+        starts = range(0, len(self._names), _LABEL_BYTES)
+        return list(takewhile(bool, (self._names[at : at + _LABEL_BYTES].rstrip(b"\0") for at in starts)))
+
+    @staticmethod
+    def totals(tallies: Iterable["Tally"]) -> dict[tuple[str, ...], int]:
+        totals = Counter[tuple[str, ...]]()
+        for tally in tallies:
+            # Counts first: a row that has one has its whole name.
+            for count, name in zip(tally._counts.tolist(), tally._in_use(), strict=False):
+                totals[tuple(name.decode(errors="replace").split("\t"))] += int(count)
+        return +totals
 
 
 class Counters:
@@ -39,10 +72,10 @@ class Counters:
 
     def __init__(self) -> None:
         self._slots = memoryview(mmap.mmap(-1, 8 * len(_NAMES))).cast("d")
-        # Checks choose their own outcomes, so each takes the next free row when it first occurs.
-        self._outcome_labels = mmap.mmap(-1, _LABEL_BYTES * _MAX_OUTCOMES)
-        self._outcome_counts = memoryview(mmap.mmap(-1, 8 * _MAX_OUTCOMES)).cast("d")
-        self._outcome_rows: dict[tuple[str, str], int] = {}
+        self.outcomes = Tally(_MAX_OUTCOMES)
+        """By check and outcome."""
+        self.tenants = Tally(_MAX_TENANTS_KINDS)
+        """Messages by tenant, verdict and status."""
         self._resolver: Resolver | None = None
         self._dns_counted = 0, 0
 
@@ -54,40 +87,12 @@ class Counters:
         self.add(bisect.bisect_left(DELAY_BOUNDS, seconds))
         self.add("seconds", seconds)
 
-    def count_outcome(self, check: str, outcome: str) -> None:
-        if (row := self._outcome_rows.get((check, outcome))) is None:
-            # A worker that replaces another finds its rows.
-            labels, label = self._labels(), f"{check} {outcome}".encode()[:_LABEL_BYTES]
-            row = labels.index(label) if label in labels else len(labels)
-            if row == _MAX_OUTCOMES:
-                return
-            self._outcome_labels[row * _LABEL_BYTES : row * _LABEL_BYTES + len(label)] = label
-            self._outcome_rows[check, outcome] = row
-        self._outcome_counts[row] += 1
-
     def count_dns(self, resolver: "Resolver") -> None:
         """Add the resolver's work since the last call. A reload brings a new resolver."""
         queries, failures = self._dns_counted if resolver is self._resolver else (0, 0)
         self.add("dns-queries", resolver.queries - queries)
         self.add("dns-failures", resolver.failures - failures)
         self._resolver, self._dns_counted = resolver, (resolver.queries, resolver.failures)
-
-    def _labels(self) -> list[bytes]:
-        starts = range(0, len(self._outcome_labels), _LABEL_BYTES)
-        return list(
-            filter(None, (self._outcome_labels[at : at + _LABEL_BYTES].rstrip(b"\0") for at in starts))
-        )
-
-    @staticmethod
-    def outcomes(workers: Iterable["Counters"]) -> dict[tuple[str, str], int]:
-        """By check and outcome."""
-        totals = Counter[tuple[str, str]]()
-        for worker in workers:
-            # Counts first: a row that has one has its whole label.
-            for count, label in zip(worker._outcome_counts.tolist(), worker._labels(), strict=False):
-                check, _, outcome = label.decode(errors="replace").partition(" ")
-                totals[check, outcome] += int(count)
-        return +totals
 
     @staticmethod
     def totals(workers: Iterable["Counters"]) -> dict[object, float]:

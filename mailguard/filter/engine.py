@@ -4,12 +4,15 @@ A step that fails costs only its own evidence. It leaves an `error` among the re
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field, structs
 
 from mailguard.config import Config
+from mailguard.config.tenants import owner_of
 from mailguard.core.batches import in_batches
 from mailguard.core.errors import MailguardError
 from mailguard.core.faults import together_or_alone
@@ -30,6 +33,7 @@ from mailguard.filter.checks.check import (
 )
 from mailguard.filter.local_checks import Checks, run_local_checks
 from mailguard.filter.model import Model
+from mailguard.filter.parts import check_for_tenants
 from mailguard.filter.recipients import Fates, Policies, Recipients
 from mailguard.filter.word_score import WordScore
 from mailguard.message.attachments.reading import must_wait
@@ -45,6 +49,7 @@ from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from mailguard.config.rules import Rule
     from mailguard.filter.grounds import Judged
     from mailguard.filter.rules.rulebook import Findings, Rulebook
     from mailguard.filter.second_opinion import Question, SecondOpinion
@@ -77,14 +82,22 @@ class Engine:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self._snapshot = Snapshot(config.state_dir)
+        self._snapshot = Snapshot(config.state_dir, len(config.tenants))
         self.site = Site(config, self._snapshot)
         self._checks = Checks(LOCAL_CHECKS, self.site)
         self._campaigns = CampaignCheck(self.site)
         self.model = Model(self._snapshot, config)
         self.second_opinion = _second_opinion(config, self._snapshot)
         self.policies = Policies(config)
-        self.rulebook = _rulebook(config)
+        self.rulebooks = {
+            tenant: _rulebook(rules, config)
+            for tenant, rules in (
+                ("", config.rules),
+                *((name, own.rules) for name, own in config.tenants.items()),
+            )
+            if rules
+        }
+        """The site's under no name, and each tenant's."""
 
     def judge(self, mail: Mail) -> FilterResult:
         """May be called from several threads."""
@@ -109,8 +122,14 @@ class Engine:
             # The checks then go by what was last read.
             fault = error
         judgings = [self._examine(mail, fault) for mail in mails]
-        if scorable := [judging for judging in judgings if not judging.fault]:
-            together_or_alone(self._score, scorable, _Judging.note_unscored)
+        scorable = defaultdict(list)
+        for judging in judgings:
+            if not judging.fault:
+                scorable[judging.mail.tenant if self.model.has_lessons(judging.mail.tenant) else ""].append(
+                    judging
+                )
+        for tenant, some in scorable.items():
+            together_or_alone(partial(self._score, tenant), some, _Judging.note_unscored)
         return [judging.result() for judging in judgings]
 
     def parse(self, mail: Mail, with_files: bool = True) -> bool:
@@ -174,14 +193,19 @@ class Engine:
             for name, fault in faults.items():
                 if name != PASSAGES:
                     mail.results[name] = failure_of(name, mail, fault)
-            run_local_checks(self._checks, mail)
+            if self.config.tenants:
+                check_for_tenants(self._checks, mail, self.config)
+            else:
+                run_local_checks(self._checks, mail)
         judging = _Judging(self, mail, content.passages_with(mail.all_results()), content.signals)
         try:
             judging.long_texts = self._campaigns.prepare(mail, judging.passages)
         except Exception as error:
             judging.note_failure(CAMPAIGN, error)
         try:
-            judging.findings = self.rulebook.examine(mail) if self.rulebook else None
+            for tenant in (mail.parts or {"", mail.tenant}) if self.rulebooks else ():
+                if rulebook := self.rulebooks.get(tenant):
+                    judging.findings[tenant] = rulebook.examine(mail)
         except Exception as error:
             judging.note_failure(RULES, error)
         if PASSAGES in faults:
@@ -193,10 +217,10 @@ class Engine:
             judging.fault = ValueError("the message could not be parsed")
         return judging
 
-    def _score(self, judgings: "list[_Judging]") -> "list[_Judging]":
+    def _score(self, tenant: str, judgings: "list[_Judging]") -> "list[_Judging]":
         scan = Scan([judging.passages for judging in judgings])
         bags = scan.bags()
-        opinions = self.model.site_opinions(bags, [judging.signals for judging in judgings])
+        opinions = self.model.site_opinions(bags, [judging.signals for judging in judgings], tenant)
         try:
             categories = self.model.categories(bags, opinions)
         except Exception as error:
@@ -217,7 +241,7 @@ class Engine:
 
 
 class _Scored(Struct):
-    """A message's tokens, and what the site's lessons make of them."""
+    """A message's tokens, and what the lessons that count for all its recipients make of them."""
 
     scan: Scan
     bags: Bags
@@ -235,12 +259,15 @@ class _Judging(Struct):
     passages: list[Passage]
     signals: list[str]
     long_texts: list[bytes] | None = None
-    findings: "Findings | None" = None
+    findings: "dict[str, Findings]" = {}
+    """By the tenant whose rules they are about."""
     scored: _Scored | None = None
     fault: Exception | None = None
     """Why its words cannot be scored, for some recipient or for all."""
     opinions: dict[str, Opinion] = {}
     """The opinions of the layers that have scored it so far."""
+    of_tenants: dict[str, Opinion] = {}
+    """For a message that is judged in parts, the same for its tenants."""
 
     def note_failure(self, step: str, error: Exception) -> None:
         if step not in self.mail.results:
@@ -271,13 +298,13 @@ class _Judging(Struct):
         result.fault = self.fault
         return result
 
-    def _words_for(self, _address: str, layer: str) -> WordScore | None:
+    def _words_for(self, address: str, layer: str) -> WordScore | None:
         if not (scored := self.scored):
             return None
         if not (opinion := self.opinions.get(layer)):
             try:
                 opinion = self.engine.model.personal_opinion(
-                    layer, scored.of_site, scored.bags, scored.span, self.signals
+                    layer, self._of_tenant(address, scored), scored.bags, scored.span, self.signals
                 )
             except Exception as error:
                 # The site's opinion will not do: it may be the very one that this person has corrected.
@@ -291,18 +318,39 @@ class _Judging(Struct):
             self.opinions[layer] = opinion
         return WordScore.of(opinion, scored.category)
 
+    def _of_tenant(self, address: str, scored: _Scored) -> Opinion:
+        model = self.engine.model
+        if not (self.mail.parts and model.has_lessons(tenant := self.engine.config.tenancy.of(address))):
+            return scored.of_site
+        if tenant not in self.of_tenants:
+            [self.of_tenants[tenant]] = model.site_opinions(
+                scored.bags.only(scored.span), [self.signals], tenant
+            )
+        return self.of_tenants[tenant]
+
     def _rules_for(self, address: str, score: float | None) -> tuple[CheckResult, ...]:
+        """The site's rules come first, so that a tenant's cannot undo them."""
+        if not self.findings:
+            return ()
+        results: tuple[CheckResult, ...] = ()
+        rulebooks, tenant = self.engine.rulebooks, self.engine.config.tenancy.of(address)
         try:
-            if self.findings and self.engine.rulebook:
-                return self.engine.rulebook.results(self.findings, address, score)
+            if "" in self.findings:
+                results = rulebooks[""].results(self.findings[""], address, score)
+            if tenant and tenant in self.findings:
+                own = rulebooks[tenant].results(self.findings[tenant], address, score)
+                results += tuple(result._replace(person=owner_of(tenant)) for result in own)
         except Exception as error:
             self.note_failure(RULES, error)
-        return ()
+        return results
 
     def _explanation(self, fates: Fates) -> Evidence | None:
         decision, scored = fates.overall, self.scored
         if not (scored and (opinion := self.opinions.get(fates.layers[decision]))):
             return None
+        if self.mail.parts and len(set(map(self.engine.config.tenancy.of, fates.weighed))) > 1:
+            # The tenants share one entry in the history, where none may read what another has taught.
+            opinion = scored.of_site
         return Evidence(scored.scan, scored.bags.keys[scored.span], opinion)
 
     def _question(self, second: "SecondOpinion") -> "Question | None":
@@ -314,7 +362,8 @@ class _Judging(Struct):
 
 
 def _counts_against_login(spam: Fates, recipients: Recipients) -> bool:
-    if spam.overall.is_by_rule:
+    by_tenants = {result.rule for own in spam.weighed.values() for result in own.rules if result.person}
+    if spam.overall.is_by_rule and spam.overall.rule not in by_tenants:
         # Whoever tries several times to send a barred file has not had their account stolen.
         return spam.overall.action == "deliver"
     # A recipient's own blocks, lessons or strictness must not get a colleague suspended.
@@ -330,12 +379,10 @@ def _each_then_unparsed(mails: list[Mail]) -> Iterator[Mail]:
         mail.parsed = mail.signed = None
 
 
-def _rulebook(config: Config) -> "Rulebook | None":
-    if not config.rules:
-        return None
+def _rulebook(rules: "Sequence[Rule]", config: Config) -> "Rulebook":
     from mailguard.filter.rules.rulebook import Rulebook
 
-    return Rulebook(config.rules, config.people)
+    return Rulebook(rules, config.people, config.tenancy)
 
 
 def _second_opinion(config: Config, snapshot: Snapshot) -> "SecondOpinion | None":

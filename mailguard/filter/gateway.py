@@ -77,9 +77,11 @@ class Gateway:
         self._recorder.close()
         self._learning.close()
 
-    def takes_reports(self, recipients: Sequence[str]) -> bool:
-        """Mail to these must be judged even if its sender logged in."""
-        return bool(report_labels(recipients, self.config))
+    def must_judge(self, login: str, recipients: Sequence[str]) -> bool:
+        """Whether this login's mail is a report, or is for another tenant."""
+        tenancy = self.config.tenancy
+        is_for_neighbour = any(tenancy.is_neighbour(login, tenancy.of(address)) for address in recipients)
+        return is_for_neighbour or bool(report_labels(recipients, self.config))
 
     async def work_on(self, raw: bytes, work: Callable[[], Result]) -> Result:
         """Do work that takes time in proportion to `raw`, without holding up other clients."""

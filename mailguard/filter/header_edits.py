@@ -22,6 +22,8 @@ def results_edit(mail: Mail, config: Config) -> ResultsEdit:
         for check, results in mail.results.items()
         for result in results
         if check not in ("upstream", "reputation") and (result.passages or result.check in METHODS)
+        # What one tenant protects is not for another to read.
+        if not result.person
     ]
     name, authenticates = config.server.name, config.checks.authenticates
     ours = header_value(name, found) if found or authenticates else ""

@@ -10,6 +10,7 @@ from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address
 from mailguard.filter.gateway import Gateway, Mail
 from mailguard.filter.header_edits import results_edit
+from mailguard.filter.outgoing import is_all_for_neighbours
 from mailguard.filter.signing import signing_of
 from mailguard.message.headers.field_text import header_of
 from mailguard.records.history.entry import headlines
@@ -48,7 +49,9 @@ async def stage(
 async def commit(gateway: Gateway, mail: Mail) -> Reply:
     def store() -> None:
         gateway.setup.spool.commit(mail.envelope.id)
-        if mail.envelope.leaves or mail.envelope.login:
+        if (mail.envelope.leaves or mail.envelope.login) and not is_all_for_neighbours(
+            mail.envelope, gateway.config
+        ):
             note_untold(gateway.config, mail.envelope)
 
     return await _stored(mail, store)
@@ -90,7 +93,7 @@ def envelope_to_hold(
             for result in mail.all_results()
             for place, text in result.passages
         ],
-        leaves=mail.envelope.leaves,
+        leaves=mail.envelope.leaves and any(decision.leaves for _, decision in recipients),
         signing=signing_of(mail, config),
         signs=list(dict.fromkeys(name for _, decision in recipients for name in decision.signs)),
         reasons=[

@@ -18,7 +18,7 @@ from mailguard.filter.counters import Counters
 from mailguard.filter.engine import FilterResult
 from mailguard.filter.presuming import presumption_of, teacher_of
 from mailguard.learning.mailboxes import Message
-from mailguard.learning.training.autolearn.learner import AutoLearner, Presumption
+from mailguard.learning.training.autolearn.learner import Presumption, learn_presumptions
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.messages import Unwrapping
 from mailguard.learning.training.trainer import Teaching, Trainer, open_trainer
@@ -58,7 +58,7 @@ class Learning:
         self._presumptions: Backlog[Presumption | None] = Backlog(
             "automatic learning", self._learn_presumptions, count_lost, 1
         )
-        self._trapped: Backlog[Material] = Backlog(
+        self._trapped: Backlog[tuple[str, Material]] = Backlog(
             "reporting what came to traps", self._report_trapped, count_lost, _WAITING_OF_A_CLASS
         )
         self._waiting: Counter[str] = Counter()
@@ -101,7 +101,7 @@ class Learning:
             return
         if teacher == TRAP and CAMPAIGN not in mail.results and self._waiting[TRAP] < _WAITING_OF_A_CLASS:
             self._waiting[TRAP] += 1
-            self._trapped.add(Material(mail.message.digest, result.passages), 0)
+            self._trapped.add((mail.tenant, Material(mail.message.digest, result.passages)), 0)
         if not config.learning.self_start:
             return
         label = "ham" if teacher == CORRESPONDENT else "spam"
@@ -136,19 +136,20 @@ class Learning:
         started = time.thread_time()
         try:
             with self._open_trainer() as trainer:
-                learned = AutoLearner(trainer).learn([item for item in batch if item])
+                learned = learn_presumptions(trainer, [item for item in batch if item], None in batch)
             counts = Counter((lesson.label, lesson.teacher) for lesson in learned)
             for (label, teacher), count in counts.items():
                 log.info("presumed %d %s (%s)", count, label, teacher)
         finally:
             self._closing.wait(_REST_PER_WORK * (time.thread_time() - started))
 
-    def _report_trapped(self, batch: list[Material]) -> None:
+    def _report_trapped(self, batch: list[tuple[str, Material]]) -> None:
         self._waiting[TRAP] = 0
         started = time.thread_time()
         try:
             with self._open_trainer() as trainer:
-                trainer.note_trapped(batch)
+                for tenant in {tenant for tenant, _ in batch}:
+                    trainer.note_trapped([material for whose, material in batch if whose == tenant], tenant)
         finally:
             self._closing.wait(_REST_PER_TRAP_WORK * (time.thread_time() - started))
 

@@ -1,6 +1,7 @@
 """Makes the checks, and runs the local ones."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 from mailguard.filter.checks.check import BaseCheck, Check, Mail, Results, Site
@@ -23,10 +24,23 @@ class Broken(Check):
 class Checks(Generic[Kind]):
     """The enabled checks, in order. One that could not be made is tried again for each message."""
 
-    def __init__(self, kinds: Iterable[type[Kind]], site: Site) -> None:
+    def __init__(
+        self, kinds: Iterable[type[Kind]], site: Site, made: dict[type[Kind], Kind | None] | None = None
+    ) -> None:
         self._site, self._kinds = site, list(kinds)
-        self._made: dict[type[Kind], Kind | None] = {}
+        self._made = made or {}
         self._enabled = self._make()
+        self._of_tenants: dict[str, Checks[Kind]] = {}
+
+    def for_tenant(self, tenant: str) -> "Checks[Kind]":
+        if not tenant:
+            return self
+        if not (theirs := self._of_tenants.get(tenant)):
+            shared = {kind: check for kind, check in self._made.items() if kind.scope != "tenant"}
+            theirs = self._of_tenants[tenant] = Checks(
+                self._kinds, replace(self._site, tenant=tenant), shared
+            )
+        return theirs
 
     def __iter__(self) -> Iterator[Kind | Broken]:
         if len(self._made) < len(self._kinds):
@@ -45,10 +59,15 @@ class Checks(Generic[Kind]):
         return [check for check in enabled if check]
 
 
-def run_local_checks(checks: Checks[Check], mail: Mail) -> None:
-    for check in checks:
+def run_local_checks(checks: Checks[Check], mail: Mail, whole: Mail | None = None) -> None:
+    """`whole` is the message of which `mail` is one tenant's part. It must have been checked."""
+    for check in checks.for_tenant(mail.tenant):
         try:
-            if results := check.run(mail):
+            if (
+                results := whole.results.get(check.name)
+                if whole and check.scope == "message"
+                else check.run(mail)
+            ):
                 mail.results[check.name] = results
         except Exception as error:
             mail.results[check.name] = check.failure(mail, check.config, error)

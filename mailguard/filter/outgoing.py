@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mailguard.config import Config
 from mailguard.core.addresses import domain_of, is_within, parse_ip
+from mailguard.core.envelope import Envelope
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import NOT_TAKEN, Outcome
 from mailguard.filter.checks.check import Mail, Site
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 def leaves(mail: Mail, config: Config) -> bool:
     """Whether the message is on its way out, and so goes without our headers."""
     envelope, server = mail.envelope, config.server
+    if envelope.login and is_all_for_neighbours(envelope, config):
+        return False
     if envelope.login and not envelope.marks_logins:
         return True
     if not server.local_domains:
@@ -31,6 +34,12 @@ def leaves(mail: Mail, config: Config) -> bool:
     ]
     # A site that has its users' mail scored like any other gets marks on what stays.
     return any(is_foreign) and (bool(envelope.login) or (all(is_foreign) and _began_here(mail, config)))
+
+
+def is_all_for_neighbours(envelope: Envelope, config: Config) -> bool:
+    """Whether a tenant's login sends it only to other tenants, for whom it is incoming mail."""
+    tenants = set(map(config.tenancy.of, envelope.recipients))
+    return bool(tenants) and all(config.tenancy.is_neighbour(envelope.login, tenant) for tenant in tenants)
 
 
 def _began_here(mail: Mail, config: Config) -> bool:

@@ -20,6 +20,7 @@ from mailguard.store.presumed import CHECKS, CORRESPONDENT, TRAP
 
 _VOUCHING_EFFECTS = "release", "allow", "exempt", "no-reject"
 _VOUCHING_RULES = RuleCode.GOOD_SENDER, RuleCode.REPLY
+_FOR_ALL_TENANTS = RuleCode.DMARC, RuleCode.LISTED_CLIENT, RuleCode.LISTED_DOMAIN
 # Lists and forwarders break authentication for honest mail, and anybody can sign a trap up to a list.
 _PASSED_ON = (b"list-id", b"list-post", b"mailing-list", b"resent-from", b"x-forwarded-for")
 _CLAIMED_NAMES = (b"from", b"sender", b"reply-to")
@@ -28,7 +29,7 @@ _LABEL = rb"[\w.+=-]"
 
 def teacher_of(mail: Mail, config: Config) -> str:
     """The teacher of the lesson that may be presumed of the message. Empty if none may."""
-    if not mail.results and not config.learning.traps:
+    if mail.parts or not (mail.results or config.learning.traps):
         return ""
     results, recipients, traps = mail.all_results(), mail.envelope.recipients, config.learning.traps
     rules = {result.rule for result in results}
@@ -59,9 +60,12 @@ def presumption_of(mail: Mail, passages: list[Passage], teacher: str, config: Co
     if teacher == CORRESPONDENT:
         author = without_detail(authenticated_author(mail))
         material = Material(digest, with_sender(passages, NOBODY))
-        return Presumption(material, "ham", teacher, (author,), (_parent(domain_of(author)),))
+        return Presumption(material, "ham", teacher, (author,), (_parent(domain_of(author)),), mail.tenant)
     material = Material(digest, _without_circular(mail, passages, config))
-    return Presumption(material, "spam", teacher, _names_of_sender(mail, origin_of(mail, config)))
+    # What DMARC and the DNS lists say is no tenant's doing, so it may teach the site.
+    is_sites = teacher == CHECKS and any(found.rule in _FOR_ALL_TENANTS for found in mail.all_results())
+    names = _names_of_sender(mail, origin_of(mail, config))
+    return Presumption(material, "spam", teacher, names, tenant="" if is_sites else mail.tenant)
 
 
 def _is_bounce(mail: Mail, origin: Origin) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from mailguard.core.envelope import Envelope
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import FAULT, GREYLIST, NOT_TAKEN, Decision, Outcome, Status
 from mailguard.filter.checks.check import Mail
+from mailguard.filter.copies import mildest
 from mailguard.filter.counters import GREYLISTED, Counters
 from mailguard.filter.engine import Engine, FilterResult
 from mailguard.filter.grounds import Judged, pack_grounds
@@ -110,7 +112,9 @@ class Recorder:
         for check, results in mail.results.items():
             # What another server wrote is not ours to count, and metrics hold no text from mail.
             for found in results if check != "upstream" else ():
-                self._counters.count_outcome(found.check, found.outcome)
+                self._counters.outcomes.add(found.check, found.outcome)
+        if self.config.tenants:
+            self._count_for_tenants(envelope, result, outcomes)
         self._log(envelope, decision, outcome, seconds)
         was_taken = outcome.status not in NOT_TAKEN
         # Those whom a stolen account sends spam to must not become correspondents.
@@ -127,6 +131,23 @@ class Recorder:
             if not self._answered:
                 asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self._hand_over)
             self._answered.append((record, mail, result))
+
+    def _count_for_tenants(
+        self, envelope: Envelope, result: FilterResult | None, outcomes: Sequence[Outcome]
+    ) -> None:
+        """Once for each tenant, by the fate of its own recipients."""
+        places = defaultdict(list)
+        for place, address in enumerate(envelope.recipients):
+            if tenant := self.config.tenancy.of(address):
+                places[tenant].append(place)
+        for tenant, theirs in places.items():
+            decision = (
+                mildest(result.for_recipient(envelope.recipients[at]) for at in theirs) if result else None
+            )
+            outcome = _summary([outcomes[at] for at in theirs] if len(outcomes) > 1 else outcomes)
+            self._counters.tenants.add(
+                tenant, decision.verdict if decision else "none", _counted_as(outcome, decision)
+            )
 
     def _hand_over(self) -> None:
         """Soon after the replies. On the history's thread, this work would keep the interpreter from mail."""
@@ -147,7 +168,11 @@ class Recorder:
 
     def _note_sent(self, mail: Mail, outcomes: Sequence[Outcome]) -> None:
         people, envelope, fields = self.config.people, mail.envelope, mail.header.fields()
-        person = people.person(envelope.sender or "") or people.person(envelope.login)
+        tenancy, sender = self.config.tenancy, envelope.sender or ""
+        if (tenant := tenancy.of(envelope.login)) and tenancy.of(sender) != tenant:
+            # A tenant's login must not make correspondents for somebody outside it.
+            sender = ""
+        person = people.person(sender) or people.person(envelope.login)
         if not envelope.login:
             # An application's mail is noted only for its bounces.
             if person and (message_id := own_message_id(fields)):
@@ -164,7 +189,7 @@ class Recorder:
         message = SentMessage(
             own_message_id(fields),
             printable(person, 320),
-            list(map(people.person, correspondents)),
+            [people.person(to) for to in correspondents if not tenant or tenancy.of(to) == tenant],
             people.person(envelope.login),
         )
         if message.message_id or correspondents:

@@ -125,7 +125,10 @@ class _Replay:
             choices = read_manifest(snapshot_dir(config.state_dir)).filtering
             self._policies.follow(choices)
             self._tried_policies.follow(choices)
-        self._rulebook, self._names = Rulebook(rules, config.people), {rule.name for rule in rules}
+        self._rulebook, self._names = (
+            Rulebook(rules, config.people, config.tenancy),
+            {rule.name for rule in rules},
+        )
 
     def attempt(self, entry: Entry, grounds: Grounds, kept: Kept, message: _Message) -> None:
         mail = grounds.as_mail(kept)

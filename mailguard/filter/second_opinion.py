@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mailguard.config import Config
+from mailguard.config.tenants import owner_of
 from mailguard.core.errors import MailguardError
 from mailguard.core.reason import Argument, Reason, about, because, listing
 from mailguard.core.verdict import CheckResult
@@ -25,7 +26,7 @@ from mailguard.scoring.semantic.neighbours import (
     with_meaning,
 )
 from mailguard.scoring.semantic.text import opening_of
-from mailguard.store.lessons import AGREED, SITE, USER_PREFIX
+from mailguard.store.lessons import AGREED, SITE, USER_PREFIX, layer_of
 from mailguard.store.personal import MAX_LAYERS_SCORED, PersonalLayers
 from mailguard.store.recent_embeddings import name_in_manifest, read_recent
 from mailguard.store.snapshot import Snapshot, snapshot_dir
@@ -64,7 +65,7 @@ class Answer(NamedTuple):
 class SecondOpinion:
     def __init__(self, folder: Path, snapshot: Snapshot, config: Config) -> None:
         self._folder, self._snapshot, self._snapshot_dir = folder, snapshot, snapshot_dir(config.state_dir)
-        self._personal = PersonalLayers(snapshot, config.people)
+        self._personal, self._tenancy = PersonalLayers(snapshot, config.people), config.tenancy
         self._shared = (SITE, AGREED) if config.store.agreement else (SITE,)
         self._site_points, self._peoples_points = (
             lru_cache(n)(_points) for n in (_SITE_FILES, _PEOPLES_FILES)
@@ -112,6 +113,8 @@ class SecondOpinion:
         weights, shown = {}, of_site
         for layer, (least_spam, least_ham) in question.wanted.items():
             own = self._personal.layers_of(layer) if layer.startswith(USER_PREFIX) else []
+            if tenant := self._tenancy.of_person(layer.removeprefix(USER_PREFIX)):
+                own.insert(1, layer_of(owner_of(tenant)))
             spam, ham = self._nearest(of_site, tuple(own[:MAX_LAYERS_SCORED]), encoder.name, vector)
             if spam.lessons >= least_spam and ham.lessons >= least_ham:
                 weights[layer] = weight_of(spam, ham)

@@ -6,7 +6,7 @@ by the sum of its letters, which one slip changes by one of a few known amounts,
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations, islice
 
 import numpy as np
@@ -18,7 +18,7 @@ from mailguard.message.imitation.hosts import host_of
 from mailguard.message.imitation.names import personal_name
 from mailguard.message.imitation.spelling import MIN_FOR_A_SLIP, Original, latin_words, readings_of
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.table import HAM
+from mailguard.scoring.table import HAM, Counts
 
 _ENDINGS = """com net org co.uk org.uk de fr nl be ch at it es pt pl cz se no dk fi ie eu io co us ca
     com.au co.nz co.jp jp cn com.cn in co.in com.br com.mx co.za com.tr ru edu ac.uk biz info"""
@@ -39,7 +39,7 @@ _PUT_BACK_VALUES = np.array([_VALUES[letter] for letter in _PUT_BACK], np.uint64
 _EVERY_PARTY = "party"
 
 
-def party_keys(person: str, address: str, display_name: str) -> Keys:
+def party_keys(person: str, address: str, display_name: str, tenant: str = "") -> Keys:
     """What is recorded when the person writes to this address."""
     host, texts, sums = host_of(domain_of(address)), [_EVERY_PARTY], []
     if host.ending and not is_free_mail(host.domain):
@@ -49,7 +49,12 @@ def party_keys(person: str, address: str, display_name: str) -> Keys:
     mailbox = address.rpartition("@")[0].partition("+")[0]
     if full_name := personal_name(display_name) or personal_name(mailbox):
         texts += [f"name {full_name} {owner}" for owner in ("", f"for {person}", f"at {host.site}")]
-    return np.unique(np.array([*map(_key, texts), *sums], np.uint64))
+    return np.unique(np.array([*map(_key, texts), *sums], np.uint64) + _offset(tenant))
+
+
+def _offset(tenant: str) -> np.uint64:
+    """Added to a tenant's keys, it keeps them from all others, and sums of letters still add up."""
+    return np.uint64(_key(f"tenant {tenant}") if tenant else 0)
 
 
 def _sum(name: str) -> int:
@@ -57,12 +62,15 @@ def _sum(name: str) -> int:
 
 
 class KnownParties:
-    def __init__(self, sent: Layer) -> None:
-        self.sent = sent
+    """Those of a tenant's users, and of the users who have no tenant."""
+
+    def __init__(self, sent: Callable[[], Layer], tenant: str = "") -> None:
+        """`sent` is asked each time, so that an idle tenant keeps no old file open."""
+        self._sent, self._offset = sent, _offset(tenant)
 
     def count(self) -> int:
         """Of pairs of a user and an address."""
-        return int(self.sent.lookup(np.array([_key(_EVERY_PARTY)], np.uint64))[0, HAM])
+        return int(self._counts(np.array([_key(_EVERY_PARTY)], np.uint64))[0])
 
     def has_site(self, site: str) -> bool:
         return bool(self._known("site ", [site]))
@@ -78,9 +86,7 @@ class KnownParties:
         total, taken_out = _sum(name), ["", *{letter for letter in name if letter in _VALUES}]
         rests = np.array([total - _VALUES[letter] for letter in taken_out], np.uint64)
         spellings: set[str] = set()
-        for at in (
-            self.sent.lookup(np.add.outer(rests, _PUT_BACK_VALUES).ravel())[:, HAM].nonzero()[0].tolist()
-        ):
+        for at in self._counts(np.add.outer(rests, _PUT_BACK_VALUES).ravel()).nonzero()[0].tolist():
             spellings.update(_respelt(name, taken_out[at // len(_PUT_BACK)], _PUT_BACK[at % len(_PUT_BACK)]))
         for spelling in self._known("spelling ", sorted(spellings)):
             domain = self._domain_named(spelling, ending)
@@ -102,8 +108,14 @@ class KnownParties:
     def _known(self, kind: str, texts: list[str]) -> list[str]:
         if not texts:
             return []
-        counts = self.sent.lookup(np.array([_key(kind + text) for text in texts], np.uint64))
-        return [texts[at] for at in counts[:, HAM].nonzero()[0].tolist()]
+        counts = self._counts(np.array([_key(kind + text) for text in texts], np.uint64))
+        return [texts[at] for at in counts.nonzero()[0].tolist()]
+
+    def _counts(self, keys: Keys) -> Counts:
+        if not self._offset:
+            return self._sent().lookup(keys)[:, HAM]
+        counts = self._sent().lookup(np.concatenate((keys, keys + self._offset)))[:, HAM]
+        return counts[: len(keys)] + counts[len(keys) :]
 
 
 def _respelt(name: str, taken_out: str, put_back: str) -> Iterable[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mailguard.authentication.sender import NOBODY, Sender
+from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.core.verdict import Label
 from mailguard.message.features.version import FEATURES
 from mailguard.scoring.learner import Example
@@ -24,6 +25,8 @@ SITE = ""
 USER_PREFIX, CATEGORY_PREFIX, SENT = "user:", "category:", "sent"
 AGREED = "agreed"
 """The layer of what the site has from its users' lessons. It has counts only."""
+TENANTS_LAYERS = USER_PREFIX + TENANT_PREFIX
+"""Starts the name of a tenant's layer, which is kept as a person's is."""
 SHARE_PREFIX = "share:"
 """Put before a person's layer, it names those of their lessons that are in the agreed layer."""
 CATEGORY_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,39}"
@@ -60,8 +63,13 @@ class Lesson:
 
 
 def layer_of(user: str) -> str:
-    """The layer for an address from `PeopleSettings.person`. No address means the site."""
+    """The layer for an address from `PeopleSettings.person`, or a tenant's `owner_of`. None is the site."""
     return USER_PREFIX + user if user else SITE
+
+
+def agreed_in(tenant: str) -> str:
+    """The layer of what a tenant has from its own users' lessons, or with no name the site from all."""
+    return f"{AGREED}:{tenant}" if tenant else AGREED
 
 
 def chunks(items: Sequence[T], size: int = 250) -> Iterator[Sequence[T]]:

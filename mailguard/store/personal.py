@@ -1,4 +1,4 @@
-"""The layers that score somebody's mail: the site's, and their own under whichever of their addresses.
+"""The layers that score somebody's mail: the site's, their tenant's, and their own under any address.
 
 An alias leaves lessons where they are, so that one that was a slip can be taken back with nothing lost.
 """
@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mailguard.config.people import PeopleSettings
+from mailguard.config.tenants import owner_of
 from mailguard.message.features.tokens import Keys
 from mailguard.scoring.layer import Layer
 from mailguard.scoring.table import CORRECTION, Block, Counts, Table
-from mailguard.store.lessons import AGREED, SHARE_PREFIX, SITE, USER_PREFIX, layer_of
+from mailguard.store.lessons import AGREED, SHARE_PREFIX, SITE, USER_PREFIX, agreed_in, layer_of
 from mailguard.store.snapshot import LayerFiles, Manifest, Snapshot
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class PersonalLayers:
     def __init__(self, snapshot: Snapshot, people: PeopleSettings, agreement: bool = False) -> None:
         self._snapshot, self._people, self._agreement = snapshot, people, agreement
         self._site = Layer(), Layer(), Layer()
+        self._tenants: tuple[Manifest | None, dict[str, Layer]] = None, {}
         self._index: tuple[Manifest | None, dict[str, list[str]]] = None, {}
         self._main_layers: dict[str, str] = {}
 
@@ -67,6 +69,24 @@ class PersonalLayers:
             self._site = cached = own, agreed, own + agreed
         return cached[2]
 
+    def common(self, tenant: str) -> Layer:
+        """What counts for all of a tenant's mail. It is `site()` itself if the tenant has learned nothing."""
+        if not tenant:
+            return self.site()
+        manifest, cached = self._tenants
+        if manifest is not self._snapshot.manifest or 2 * len(cached) > self._snapshot.most_open:
+            self._tenants = _, cached = self._snapshot.manifest, {}
+        if not (common := cached.get(tenant)):
+            own = self.layer(layer_of(owner_of(tenant)))
+            common = cached[tenant] = self.agreed(tenant) + own if own else self.agreed(tenant)
+        return common
+
+    def agreed(self, tenant: str) -> Layer:
+        """`site()`, and what the tenant's users agree on."""
+        if not (tenant and self._agreement and agreed_in(tenant) in self._snapshot.manifest.layers):
+            return self.site()
+        return self.site() + self._snapshot.layer(agreed_in(tenant))
+
     def without_share(self, name: str) -> Layer:
         """Added to `site()`, this takes out what came from that layer, which would else count twice."""
         if not (self._agreement and SHARE_PREFIX + name in self._snapshot.manifest.layers):
@@ -75,7 +95,7 @@ class PersonalLayers:
         return Layer(-share.spam, -share.ham, (_Withdrawal(share, agreed),))
 
     def layer(self, main: str) -> Layer | None:
-        """What is to be added to `site()` for a person. None if they have taught nothing."""
+        """What is to be added to `common()` for a person. None if they have taught nothing."""
         names = [main] if main.startswith(USER_PREFIX) and main in self._snapshot.manifest.layers else []
         names += self.others(main)
         if not names:

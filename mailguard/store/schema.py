@@ -77,7 +77,7 @@ _DUE_FOR_MENDING = "INSERT INTO meta SELECT 'unmended', 'yes' WHERE EXISTS (SELE
 _FINGERPRINTS = """
 CREATE TABLE fingerprints (
     digest {blob} PRIMARY KEY, trapped_at BIGINT NOT NULL, fingerprint {blob} NOT NULL,
-    checksum BIGINT NOT NULL
+    checksum BIGINT NOT NULL, tenant TEXT NOT NULL
 );
 CREATE INDEX fingerprints_by_trap ON fingerprints (trapped_at, digest);
 CREATE INDEX lessons_by_digest ON lessons (digest)

@@ -26,9 +26,14 @@ _HALF = 2**30
 def sent_by(person: str) -> str:
     """The owner of the record of whom this person wrote to, and whose mail was released to them.
 
-    SENT owns that of all users together.
+    SENT owns that of all users together, and has each tenant's under names of their own: `within`.
     """
     return f"{SENT} {person}"
+
+
+def within(tenant: str, name: int) -> int:
+    """The name of an address in a tenant's part of the record of sent mail. It is kept as the `route`."""
+    return name_hash(f"{name} within {tenant}") if tenant and name else name
 
 
 def look_up(senders: Layer, owners: Sequence[str], name: int) -> list[SenderRecord]:
@@ -77,12 +82,16 @@ def _records(
     database: Database, kind: str, where: str = "", names: Sequence[int] = ()
 ) -> dict[int, SenderRecord]:
     sql = (
-        f"SELECT sender_{kind}, layer, teacher, label, presumed, in_bulk, moment, sender_address, accused "
+        f"SELECT sender_{kind}, sender_route, layer, teacher, "
+        "label, presumed, in_bulk, moment, sender_address, accused "
         f"FROM lessons WHERE sender_{kind} != 0 {where}"
     )
     mentions = defaultdict(list)
-    for name, layer, teacher, *mention in database.query(sql, names):
-        for owner in _owners(layer, teacher):
+    for name, route, layer, teacher, *mention in database.query(sql, names):
+        owners: Iterable[str] = _owners(layer, teacher)
+        if layer == SENT and route:
+            owners = [SENT] if kind == "route" else [sent_by(teacher)]
+        for owner in owners:
             mentions[owner, name].append(Mention(*mention))
     return {_key(*about): _RULES[kind](some) for about, some in mentions.items()}
 

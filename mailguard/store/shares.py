@@ -32,6 +32,7 @@ class Candidate(NamedTuple):
     presumed: int
     taught_at: int
     features: int
+    teacher: str
 
     @property
     def share(self) -> Share:
@@ -45,6 +46,8 @@ class LastReview(msgspec.Struct):
     """How many lessons the users had."""
     mark: str = ""
     """Stands for all that the outcome depended on."""
+    tenants: dict[str, str] = {}
+    """The same for the agreement within each tenant."""
 
 
 class Shares:
@@ -77,7 +80,7 @@ class Shares:
     def candidates(self) -> list[Candidate]:
         """The users' lessons, but for those on messages that the site has a lesson of its own on."""
         sql = (
-            "SELECT id, layer, digest, label, presumed, taught_at, features FROM lessons AS own "
+            "SELECT id, layer, digest, label, presumed, taught_at, features, teacher FROM lessons AS own "
             "WHERE substr(layer, 1, ?) = ? AND NOT EXISTS "
             "(SELECT 1 FROM lessons WHERE lessons.layer = '' AND lessons.digest = own.digest)"
         )

@@ -5,6 +5,7 @@ replaced whole says which are current. It can always be made again from the stor
 """
 
 import os
+import resource
 import threading
 import weakref
 import zlib
@@ -23,8 +24,8 @@ VERSION = 3
 """Raise it with any new field in the manifest."""
 MANIFEST = "manifest.json"
 EMBEDDINGS_SUFFIX, REPORTS_SUFFIX = ".embeddings", ".reports"
-# Each mapped file holds a descriptor.
-_MAX_OPEN_LAYERS = 100
+# A layer's mapped files hold up to four descriptors, and clients need some too.
+_MAX_OPEN_LAYERS, _LAYERS_OF_A_TENANT, _DESCRIPTORS_A_LAYER = 100, 3, 10
 
 
 class LayerFiles(msgspec.Struct, array_like=True):
@@ -88,7 +89,11 @@ def read_manifest(folder: Path) -> Manifest:
 class Snapshot:
     """Follows the manifest. If that goes missing, what was last read stays in use."""
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, tenants: int = 0) -> None:
+        affordable = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _DESCRIPTORS_A_LAYER
+        self.most_open = max(
+            _MAX_OPEN_LAYERS, min(_MAX_OPEN_LAYERS + _LAYERS_OF_A_TENANT * tenants, affordable)
+        )
         self.folder = snapshot_dir(state_dir)
         self._manifest_path = str(self.folder / MANIFEST)
         self._manifest_version: tuple[int, int] | None = None
@@ -132,7 +137,7 @@ class Snapshot:
         # A dict keeps its order, so the first entry is the one that has gone unused the longest.
         self._layers.pop(name, None)
         self._layers[name] = opened
-        if len(self._layers) > _MAX_OPEN_LAYERS:
+        if len(self._layers) > self.most_open:
             del self._layers[next(iter(self._layers))]
         return opened[1]
 

@@ -16,7 +16,7 @@ import numpy as np
 from mailguard.scoring.learner import Learner
 from mailguard.scoring.table import COLUMNS, CORRECTION, Block, sum_blocks
 from mailguard.store.db.database import Database, Row, StoreError, checksum
-from mailguard.store.lessons import SHARE_PREFIX, USER_PREFIX, Lessons
+from mailguard.store.lessons import SHARE_PREFIX, TENANTS_LAYERS, USER_PREFIX, Lessons
 from mailguard.store.shares import Shares
 
 _BLOCK_WORDS = 1 << 18
@@ -39,6 +39,8 @@ def new_stamp() -> str:
 
 def is_small(name: str, row: LayerRow) -> bool:
     """Whether the layer is quickly made again from its lessons, or seldom has to be."""
+    if name.startswith(TENANTS_LAYERS):
+        return False  # All of a tenant's mail reads it, so the workers share one mapped copy.
     return name.startswith(SHARE_PREFIX) or (
         name.startswith(USER_PREFIX) and row.spam + row.ham <= _FEW_LESSONS
     )

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 from mailguard import __version__
 from mailguard.authentication.dns.lists import DnsList
 from mailguard.config import Config
+from mailguard.config.tenants import owner_of
 from mailguard.core.codes import CONTENT, MESSAGE_SIGNS, OUTCOMES
 from mailguard.core.errors import MailguardError
 from mailguard.core.troubles import troubles
@@ -24,6 +25,7 @@ from mailguard.filter.counters import DELAY_BOUNDS, KINDS
 from mailguard.filter.failing_checks import failing_checks
 from mailguard.records.quarantine.sharing import count_at_hand
 from mailguard.store.follower import store_health
+from mailguard.store.lessons import LABELS, layer_of
 from mailguard.store.personal import site_lessons
 from mailguard.store.snapshot import read_manifest, snapshot_dir
 
@@ -31,7 +33,7 @@ _FAILING_SECONDS = 900
 """A check that no mail has needed for so long may have recovered unseen."""
 _CHECK_NAMES = [*(check.name for check in (*NETWORK_CHECKS, *LOCAL_CHECKS)), *CONTENT, *MESSAGE_SIGNS, *STEPS]
 # Prometheus's rate() misses the first rise of a series that was not there before.
-_NO_OUTCOMES = dict.fromkeys(
+_NO_OUTCOMES: dict[tuple[str, ...], int] = dict.fromkeys(
     [
         *((check, outcome) for check, outcomes in OUTCOMES.items() for outcome in outcomes),
         *((name, "error") for name in _CHECK_NAMES),
@@ -47,8 +49,10 @@ class DaemonStatus(NamedTuple):
     connections: int
     totals: dict[object, float]
     reload_failed: bool
-    outcomes: dict[tuple[str, str], int]
+    outcomes: dict[tuple[str, ...], int]
     lists: list[DnsList]
+    tenants: Callable[[], dict[tuple[str, ...], int]] = dict
+    """Gives the messages by tenant, verdict and status."""
 
 
 class Health(msgspec.Struct):
@@ -93,6 +97,32 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from _counters(self._daemon)
         yield from _gauges(self._config, self._daemon)
+
+
+class TenantMetrics(Collector):
+    """Only for an operator, since they name the site's clients."""
+
+    def __init__(self, config: Config, daemon: DaemonStatus, tenants: Collection[str]) -> None:
+        self._config, self._daemon, self._tenants = config, daemon, tenants
+
+    def collect(self) -> Iterator[Metric]:
+        usual = (("ham", "delivered"), ("ham", "passed"), ("spam", "delivered"), ("spam", "passed"))
+        messages: dict[tuple[str, ...], int] = {
+            (tenant, *kind): 0 for tenant in self._tenants for kind in usual
+        }
+        messages |= {
+            kind: count for kind, count in self._daemon.tenants().items() if kind[0] in self._tenants
+        }
+        yield _counter("tenant_messages", "Messages to a tenant", messages, "tenant", "verdict", "status")
+        layers = {}
+        with contextlib.suppress(MailguardError, OSError):
+            layers = read_manifest(snapshot_dir(self._config.state_dir)).layers
+        lessons = {
+            (tenant, label): getattr(layers.get(layer_of(owner_of(tenant))), label, 0)
+            for tenant in self._tenants
+            for label in LABELS
+        }
+        yield _gauge("tenant_lessons", "A tenant's own lessons", lessons, "tenant", "label")
 
 
 def _counters(daemon: DaemonStatus) -> Iterator[Metric]:

@@ -56,6 +56,8 @@ class BounceCheck(Check):
             return ()
         record = self.site.snapshot.layer(SENT)
         addresses = mail.envelope.recipients or addressees(mail.message.fields)[:1]
+        if mail.people is not None:
+            addresses = [to for to in addresses if self.config.tenancy.of(to) == mail.tenant]
         return list(dict.fromkeys(filter(None, (self._match(mail, bounce, to, record) for to in addresses))))
 
     def _match(self, mail: Mail, bounce: "Bounce", recipient: str, record: Layer) -> CheckResult | None:

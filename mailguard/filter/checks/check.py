@@ -2,16 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from mailguard.config import Config
+from mailguard.config.tenants import Protection
 from mailguard.core.envelope import Envelope
 from mailguard.core.faults import cause_of
 from mailguard.core.reason import Reason, because
@@ -82,6 +83,14 @@ class Mail(Struct):
     sketch: bytes = b""
     sender_key: int = 0
     """These two are set once incoming mail is scored. The history finds its copies and sender by them."""
+    tenant: str = ""
+    """Whose lessons, lists and protections count. Empty for a message that is judged in parts."""
+    parts: tuple[str, ...] = ()
+    """The tenants for which it is judged in parts, with the empty name for the site."""
+    people: list[str] | None = None
+    """While a part is checked, its recipients."""
+    neighbour: str = ""
+    """In a part: the other tenant whose login sent it."""
     _attachments: "list[Attachment] | None" = None
     _header: Header | None = None
 
@@ -117,6 +126,12 @@ class Site:
 
     config: Config
     snapshot: Snapshot
+    tenant: str = ""
+    """Set only for a check that is made for each tenant."""
+
+    @property
+    def protection(self) -> Protection:
+        return self.config.protections[self.tenant]
 
     @cached_property
     def resolver(self) -> "Resolver":
@@ -135,12 +150,23 @@ class BaseCheck(ABC):
     """One kind of evidence. A check that raises or runs out of time counts neither way."""
 
     name: str
+    scope: Literal["message", "part", "tenant"] = "part"
+    """For mail to several tenants, a local check is run for each one's part, or once for the `message`.
+
+    One that reads `site.protection` is also made for each `tenant`.
+    """
 
     def __init__(self, site: Site) -> None:
         self.site, self.config = site, site.config
 
     def is_enabled(self) -> bool:
         return True
+
+    def people(self, mail: Mail) -> Iterable[str]:
+        """The recipients for whom it is to look, each once."""
+        if mail.people is not None:
+            return mail.people
+        return dict.fromkeys(map(self.config.people.person, mail.envelope.recipients))
 
     @classmethod
     def failure(cls, mail: Mail, config: Config, error: Exception) -> Results:

@@ -18,10 +18,9 @@ from mailguard.message.imitation.own_name import own_name_in
 from mailguard.message.imitation.pressure import diverts_money
 from mailguard.message.imitation.spelling import LONG, UNMISTAKABLE
 from mailguard.message.imitation.weighing import Finding, Letterhead, brand_findings, lookalikes, signs_of
-from mailguard.scoring.layer import Layer
 from mailguard.store.known_parties import KnownParties
 from mailguard.store.lessons import SENT
-from mailguard.store.senders import SENDERS, look_up
+from mailguard.store.senders import SENDERS, look_up, within
 
 Key = TypeVar("Key")
 Answer = TypeVar("Answer")
@@ -34,18 +33,19 @@ _ROBOT = r"(?i)no-?_?reply|notif|bounce|\bvia\b|on behalf"
 
 
 class Imitation(Check):
-    name = "imitation"
+    name, scope = "imitation", "tenant"
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        protect = self.config.protect
-        own = [domain.name for domain in (*protect.domains, *self.config.server.local_domains)]
+        protect, local_domains = site.protection
+        own = [domain.name for domain in (*protect.domains, *local_domains)]
         self._own = Brands(named_for_themselves(own), Whose.SITE)
         self._added = Brands(
             ([name], [domain.name for domain in real]) for name, real in protect.brands.items()
         )
         self._services = {host_of(service.name).site for service in protect.services}
-        self._parties, self._party_count = KnownParties(Layer()), 0
+        self._parties = KnownParties(partial(site.snapshot.layer, SENT), site.tenant)
+        self._party_count, self._sent_stamp = 0, ""
         # An lru_cache of a method would keep the snapshot's files open until the collector ran.
         self._likenesses: dict[Host, Likeness | None] = {}
         self._names: dict[str, str] = {}
@@ -91,16 +91,14 @@ class Imitation(Check):
         return self._is_listed(host) or self._parties.has_site(host.site)
 
     def _follow_snapshot(self) -> None:
-        snapshot = self.site.snapshot
-        if SENT not in snapshot.manifest.layers and not self._party_count:
-            return
-        if (sent := snapshot.layer(SENT)) is not self._parties.sent:
-            self._parties = KnownParties(sent)
+        sent = self.site.snapshot.manifest.layers.get(SENT)
+        if (stamp := sent.stamp if sent else "") != self._sent_stamp:
             # The record changes with each message that is sent, and its parties far less often.
             if (count := self._parties.count()) != self._party_count:
                 self._party_count = count
                 self._likenesses.clear()
                 self._names.clear()
+            self._sent_stamp = stamp
 
     def _of_the_site(self, mail: Mail, letterhead: Letterhead) -> Iterator[Finding]:
         if not self._own.titles:
@@ -118,7 +116,7 @@ class Imitation(Check):
 
     def _is_vouched_for(self, mail: Mail, letterhead: Letterhead) -> bool:
         """Whether it may show a name. An address at `protect.domains` is left to `ProtectedName`."""
-        origin, protect = origin_of(mail, self.config), self.config.protect
+        origin, protect = origin_of(mail, self.config), self.site.protection.settings
         shown = letterhead.name.lower()
         is_protected = (
             origin.ip and "@" in shown and any(readable(own.name) in shown for own in protect.domains)
@@ -135,7 +133,7 @@ class Imitation(Check):
             yield _lookalike(likeness.points, host, likeness, is_in_link)
         name = _remembered(self._names, letterhead.name, self._known_name)
         if name and self._is_new_address(mail, letterhead, name):
-            people = map(self.config.people.person, mail.envelope.recipients)
+            people = self.people(mail)
             if diverts_money(mail.message):
                 yield Finding(STRONG, "known-name", letterhead.author, letterhead.name)
             elif letterhead.pressure and any(
@@ -179,7 +177,10 @@ class Imitation(Check):
         )
 
     def _is_written_to(self, address: str) -> bool:
-        return bool(look_up(self.site.snapshot.layer(SENDERS), [SENT], address_hash(address))[0].standing)
+        senders, name = self.site.snapshot.layer(SENDERS), address_hash(address)
+        return any(
+            look_up(senders, [SENT], known)[0].standing for known in {name, within(self.site.tenant, name)}
+        )
 
     def _likeness(self, host: Host) -> Likeness | None:
         if is_well_known(host) or self._is_known(host):

@@ -1,8 +1,9 @@
-"""The allow and deny lists: the site's, from the config and the store, and each person's own."""
+"""The allow and deny lists: the site's, from the config and the store, each tenant's and each person's."""
 
 from functools import lru_cache
 
 from mailguard.config.sender_lists import SenderLists
+from mailguard.config.tenants import owner_of
 from mailguard.core.addresses import original_senders
 from mailguard.core.reason import about, because
 from mailguard.core.verdict import CheckResult, Effect
@@ -26,22 +27,28 @@ class AllowAndDeny(Check):
         self._parsed = lru_cache(1024)(SenderLists.of)
 
     def run(self, mail: Mail) -> Results:
-        """A person's own entry goes before the site's allow list, and never before its deny list."""
+        """A person's entry goes before their tenant's allow list and the site's, and never before a deny."""
         if (manifest := self.site.snapshot.manifest).lists_stamp != self._stamp:
             self._follow(manifest)
         if not (self._for_site or self._by_person):
             return ()
         author, by_person = authenticated_author(mail), self._by_person
         results = self._look_up(self._for_site, mail, author, "") if self._for_site else []
-        if results and results[0].effect == "deny":
-            return results
-        # A person's entry takes the place of the site's, so it counts only if it says more.
-        counting = _EFFECTS[_EFFECTS.index(results[0].effect) + 1 :] if results else _EFFECTS
-        for person in dict.fromkeys(map(self.config.people.person, mail.envelope.recipients)):
-            if stored := by_person.get(person):
-                own = self._look_up(self._parsed(stored), mail, author, person)
-                results += [entry for entry in own if entry.effect in counting]
-        return results
+
+        def beyond(common: list[CheckResult], owner: str, name: str) -> list[CheckResult]:
+            """An entry takes the place of the common one, so it counts only if it says more."""
+            counting = _EFFECTS[_EFFECTS.index(common[0].effect) + 1 :] if common else _EFFECTS
+            if not (counting and (stored := by_person.get(owner))):
+                return []
+            own = self._look_up(self._parsed(stored), mail, author, name)
+            return [entry for entry in own if entry.effect in counting]
+
+        if mail.tenant and (tenants := beyond(results, owner_of(mail.tenant), mail.tenant)):
+            results = [entry._replace(person="") for entry in tenants]
+        return [
+            *results,
+            *(entry for person in self.people(mail) for entry in beyond(results, person, person)),
+        ]
 
     def _follow(self, manifest: Manifest) -> None:
         by_person: dict[str, str] = {}

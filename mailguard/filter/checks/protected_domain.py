@@ -10,16 +10,20 @@ from mailguard.message.headers.authresults import NO_ANSWER, vouched_author
 
 
 class ProtectedDomain(Check):
-    name = "own-domain"
+    name, scope = "own-domain", "tenant"
 
     def is_enabled(self) -> bool:
-        return bool(self.config.protect.domains)
+        return bool(self.site.protection.settings.domains or self.site.tenant)
 
     def run(self, mail: Mail) -> Results:
+        if mail.neighbour and (domain := self._borrowed_by_neighbour(mail)):
+            return [noted_result(self.name, "forged", domain, about(domain), rule="own-domain")]
+        if not (protected := self.site.protection.settings.domains):
+            return ()
         claims = (
             ours.name
             for author in mail.message.authors
-            for ours in self.config.protect.domains
+            for ours in protected
             if is_within(domain_of(author), ours.name)
         )
         domain = next(claims, "")
@@ -28,6 +32,17 @@ class ProtectedDomain(Check):
         if _is_authenticated(mail) or has_result(mail, "forwarder") or not _was_checked(mail, domain):
             return ()
         return [noted_result(self.name, "forged", domain, about(domain), rule="own-domain")]
+
+    def _borrowed_by_neighbour(self, mail: Mail) -> str:
+        """SPF and DMARC are not asked about a login's mail, and would pass for any tenant on this host."""
+        protected, tenancy = self.site.protection.settings.domains, self.config.tenancy
+        for domain in map(domain_of, mail.message.authors):
+            tenant = tenancy.of_domain(domain)
+            if tenant != mail.neighbour and (
+                tenant or any(is_within(domain, ours.name) for ours in protected)
+            ):
+                return domain
+        return ""
 
 
 def _is_authenticated(mail: Mail) -> bool:

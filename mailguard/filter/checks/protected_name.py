@@ -15,20 +15,20 @@ _VIA = re.compile(rb"[\s(\[]via\s", re.IGNORECASE)
 
 
 class ProtectedName(Check):
-    name = "name"
+    name, scope = "name", "tenant"
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
+        self._protect = protect = site.protection.settings
         if self.is_enabled():
             from mailguard.message.headers.lookalike import ProtectedNames, domain_shown_in
 
-            protect = self.config.protect
             self._names, self._domain_shown_in = ProtectedNames(protect.names), domain_shown_in
             self._domains = [domain.name for domain in protect.domains]
             self._services = [*self._domains, *(service.name for service in protect.services)]
 
     def is_enabled(self) -> bool:
-        return bool(self.config.protect.names or self.config.protect.domains)
+        return bool(self._protect.names or self._protect.domains)
 
     def run(self, mail: Mail) -> Results:
         fields, charset = mail.message.fields, mail.message.content.charset
@@ -49,7 +49,7 @@ class ProtectedName(Check):
 
     def _is_theirs(self, address: str, name: str) -> bool:
         person = self.config.people.person
-        return person(address) in [person(own.address) for own in self.config.protect.names[name]]
+        return person(address) in [person(own.address) for own in self._protect.names[name]]
 
     def _our_address(self, mail: Mail, display_name: str, address: str) -> Reason | None:
         if display_name.isascii() and "@" not in display_name:
@@ -59,7 +59,7 @@ class ProtectedName(Check):
         )
         if not domain or _is_at(address, self._domains) or not origin_of(mail, self.config).ip:
             return None
-        if any(self._is_theirs(address, name) for name in self.config.protect.names):
+        if any(self._is_theirs(address, name) for name in self._protect.names):
             return None
         # Calendars, shared documents and lists name a user by address when they know no better.
         named = mail.message.named

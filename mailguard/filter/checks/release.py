@@ -7,7 +7,7 @@ from mailguard.message.headers.marking import PASS_HEADER
 
 
 class ReleaseCheck(Check):
-    name = "release"
+    name, scope = "release", "message"
 
     def run(self, mail: Mail) -> Results:
         if PASS_HEADER not in mail.message.named:

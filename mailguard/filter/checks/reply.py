@@ -21,7 +21,7 @@ class ReplyCheck(Check):
         if not (answered := answered_message_ids(mail.message.fields)):
             return ()
         sent = snapshot.layer(SENT)
-        people = dict.fromkeys(map(self.config.people.person, mail.envelope.recipients or ("",)))
+        people = self.people(mail) if mail.envelope.recipients else ("",)
         return [
             CheckResult(
                 self.name,

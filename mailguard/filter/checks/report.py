@@ -42,7 +42,7 @@ def own_domains(config: Config) -> set[str]:
 class UserReport(Check):
     """A report that teaches has its label for an outcome, and its reporter in `domain`."""
 
-    name = NAME
+    name, scope = NAME, "message"
 
     def is_enabled(self) -> bool:
         return bool(self.config.learning.report_spam or self.config.learning.report_ham)
@@ -89,13 +89,15 @@ class UserReport(Check):
             return person(login)
         for address in (envelope.sender or "", *mail.message.authors[:1]):
             is_theirs = not login or person(address).rpartition("@")[0] == person(login)
-            if is_theirs and (user := self._own_user(address)):
+            is_neighbours = self.config.tenancy.is_neighbour(login, self.config.tenancy.of(address))
+            if is_theirs and not is_neighbours and (user := self._own_user(address)):
                 return user
         return person(login)
 
     def _own_user(self, address: str) -> str:
         person = self.config.people.person(address)
-        return person if {domain_of(address), domain_of(person)} & own_domains(self.config) else ""
+        is_ours = {domain_of(address), domain_of(person)} & own_domains(self.config)
+        return person if is_ours or self.config.tenancy.of_person(person) else ""
 
 
 def _ignored(why: Reason, effect: Effect = "") -> Results:

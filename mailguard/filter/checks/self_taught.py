@@ -4,6 +4,7 @@ Anybody can send a trap copies of good mail, and nothing in their words tells th
 So a stranger can choose what such a model takes for spam, and it must not be able to have mail marked.
 """
 
+from mailguard.config.tenants import owner_of
 from mailguard.core.verdict import CheckResult, RuleCode
 from mailguard.filter.checks.check import Check, Mail, Results
 from mailguard.filter.word_score import Limit
@@ -23,9 +24,16 @@ class SelfTaught(Check):
     name = NAME
 
     def run(self, mail: Mail) -> Results:
-        if not self.site.snapshot.layer(SITE).presumed_spam:
+        snapshot, owner = self.site.snapshot, owner_of(mail.tenant)
+        has_layer = owner and layer_of(owner) in snapshot.manifest.layers
+        if not (
+            snapshot.layer(SITE).presumed_spam
+            or (has_layer and snapshot.layer(layer_of(owner)).presumed_spam)
+        ):
             return ()
-        people = dict.fromkeys(map(self.config.people.person, mail.envelope.recipients))
+        if has_layer and not snapshot.layer(layer_of(owner)).presumed_spam and self._has_taught_spam(owner):
+            return [_TAG_ONLY]
+        people = self.people(mail)
         return [
             _NEVER_SPAM,
             *(_TAG_ONLY._replace(person=person) for person in filter(self._has_taught_spam, people)),

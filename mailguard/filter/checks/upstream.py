@@ -22,7 +22,7 @@ class Upstream(Check):
 
     def run(self, mail: Mail) -> Results:
         message, config = mail.message, self.config
-        if b"authentication-results" not in message.named:
+        if b"authentication-results" not in message.named or mail.neighbour:
             return ()
         if not mail.envelope.via and not mail.started and b"x-mailguard" in message.named:
             # Somebody asks about a delivered copy, whose header has the answers of the day that it came.

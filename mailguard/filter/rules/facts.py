@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from mailguard.config.tenants import TENANT_PREFIX, Tenancy
 from mailguard.core.addresses import canonical_address, original_senders
 from mailguard.filter.checks.author import authenticated_author
 from mailguard.filter.checks.check import PARSING, RULES, Mail, failure_of
@@ -38,7 +39,7 @@ class Facts:
     claimed_authors: list[bytes] = field(default_factory=list)
     """From, if it is not authenticated."""
     personal: dict[str, "Facts"] = field(default_factory=dict)
-    """The checks' facts for each person who has results of their own."""
+    """The checks' facts for each person, or tenant, that has results of their own."""
 
     def add_checks(self, outcomes: Iterable[tuple[str, str]]) -> None:
         for check, outcome in outcomes:
@@ -59,7 +60,7 @@ class Facts:
 
 
 class FactFinder:
-    def __init__(self, topics: Collection[str]) -> None:
+    def __init__(self, topics: Collection[str], tenancy: Tenancy | None = None) -> None:
         self._finders: list[tuple[Collection[str], Callable[[Mail, Facts], None]]] = [
             ([topic], partial(_add_texts, topic)) for topic in _READERS if topic in topics
         ]
@@ -70,7 +71,7 @@ class FactFinder:
         if "sender" in topics or AUTHOR in topics:
             self._finders.append((["sender", AUTHOR], _add_senders))
         if checks := [topic for topic in topics if topic.startswith(CHECK)]:
-            self._finders.append((checks, _add_checks))
+            self._finders.append((checks, partial(_add_checks, tenancy)))
 
     def facts_of(self, mail: Mail) -> Facts:
         facts = Facts({}, set(), mail.envelope.client, len(mail.raw))
@@ -103,11 +104,14 @@ def _add_senders(mail: Mail, facts: Facts) -> None:
     facts.add_senders(mail.message.authors, mail.envelope.sender, authenticated_author(mail))
 
 
-def _add_checks(mail: Mail, facts: Facts) -> None:
+def _add_checks(tenancy: Tenancy | None, mail: Mail, facts: Facts) -> None:
     results = mail.all_results()
     facts.personal = {result.person: Facts() for result in results if result.person}
+    facts.personal |= {TENANT_PREFIX + tenant: Facts() for tenant in mail.parts}
     for person, theirs in (("", facts), *facts.personal.items()):
-        theirs.add_checks([(result.check, result.outcome) for result in results_for(person, results)])
+        tenant = tenancy.of_owner(person) if tenancy else ""
+        found = results_for("" if person.startswith(TENANT_PREFIX) else person, results, tenant)
+        theirs.add_checks([(result.check, result.outcome) for result in found])
 
 
 def encoded(texts: Iterable[str]) -> list[bytes]:

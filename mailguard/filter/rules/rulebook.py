@@ -15,6 +15,7 @@ from msgspec import UNSET
 
 from mailguard.config.people import PeopleSettings
 from mailguard.config.rules import Conditions, Rule
+from mailguard.config.tenants import TENANT_PREFIX, Tenancy
 from mailguard.core.addresses import canonical_address, parse_ip
 from mailguard.core.reason import because, listing
 from mailguard.core.verdict import BY_RULE, MATCHED, UNJUDGED, UNPROVEN, CheckResult
@@ -57,8 +58,8 @@ class Findings(NamedTuple):
 
 
 class Rulebook:
-    def __init__(self, rules: Sequence[Rule], people: PeopleSettings) -> None:
-        self._people = people
+    def __init__(self, rules: Sequence[Rule], people: PeopleSettings, tenancy: Tenancy | None = None) -> None:
+        self._people, self._tenancy = people, tenancy
         self._count = 0
         self._topics: defaultdict[str, int] = defaultdict(int)
         self._expressions: defaultdict[str, dict[str, int]] = defaultdict(dict)
@@ -73,7 +74,7 @@ class Rulebook:
             self._rules.append((rule, group, (1 << self._count) - (1 << first), group.holds(0, 0)))
         self._searches = {topic: Search(found) for topic, found in self._expressions.items()}
         self._of_checks = sum(bits for topic, bits in self._topics.items() if topic.startswith(CHECK))
-        self._finder = FactFinder(self._topics)
+        self._finder = FactFinder(self._topics, tenancy)
         self._for_client = lru_cache(_REMEMBERED)(self._client_bits)
         self._for_recipient = lru_cache(_REMEMBERED)(self._recipient_bits)
         self._results = lru_cache(_REMEMBERED)(self._work_through)
@@ -135,6 +136,8 @@ class Rulebook:
     def _completed(self, findings: Findings, recipient: str, score: float | None) -> tuple[int, int, int]:
         true, unknown, claimed, personal = findings
         if personal:
+            if self._tenancy:
+                true = personal.get(TENANT_PREFIX + self._tenancy.of(recipient), true)
             true = personal.get(self._people.person(recipient), true)
         if not recipient:
             unknown |= self._topics.get("recipient", 0)

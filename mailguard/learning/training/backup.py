@@ -45,11 +45,11 @@ def verify(store: Store) -> int:
         if not (np.array_equal(due[0], kept[0]) and np.array_equal(due[1], kept[1])):
             raise StoreError(f"{store.location}: the senders' records differ from the lessons")
         # These are worked out from the users' lessons by the next review, and have none of their own.
-        store.words.everything(AGREED)
+        for name in unchecked:
+            if name.startswith(AGREED):
+                store.words.everything(name)
         unchecked = {
-            name: row
-            for name, row in unchecked.items()
-            if name != AGREED and not name.startswith(SHARE_PREFIX)
+            name: row for name, row in unchecked.items() if not name.startswith((AGREED, SHARE_PREFIX))
         }
         if unchecked:
             raise StoreError(f"{store.location}: {min(unchecked) or 'the site'} has counts but no lessons")

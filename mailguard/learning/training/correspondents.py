@@ -19,7 +19,8 @@ from mailguard.message.features.tokens import Keys
 from mailguard.message.headers.fields import Field
 from mailguard.scoring.learner import Example
 from mailguard.store.known_parties import party_keys
-from mailguard.store.lessons import SENT, Lesson, Note
+from mailguard.store.lessons import SENT, SITE, Lesson, Note
+from mailguard.store.senders import within
 
 MAX_RECIPIENTS = 50
 """Mail to more is a mailing, and no correspondence."""
@@ -52,19 +53,19 @@ def note_correspondents(
 
     New mail sets aside the site's earlier lesson about that address. An answer does not, as spam is answered.
     """
-    pairs = [
-        (person, address_hash(address), party_keys(person, address, (names or {}).get(address.lower(), "")))
-        for person, address in written
-    ]
+    pairs = []
+    for person, address in written:
+        name, tenant = (names or {}).get(address.lower(), ""), trainer.config.tenancy.of_person(person)
+        pairs.append((person, address_hash(address), party_keys(person, address, name, tenant)))
     _note(trainer, pairs, are_answers)
 
 
-def learn_release(trainer: Trainer, material: Material, people: Iterable[str]) -> None:
-    """For a release by an administrator: its words teach the site, but only `people` trust its sender."""
+def learn_release(trainer: Trainer, material: Material, people: Iterable[str], layer: str = SITE) -> None:
+    """For a release by an operator: its words teach their layer, but only `people` trust its sender."""
     sender = sender_in(material.passages)
     sender = sender._replace(address=as_released(sender.address), domain=0)
     material = replace(material, passages=with_sender(material.passages, sender))
-    trainer.learn([Teaching(material, "ham", teacher="release")])
+    trainer.learn([Teaching(material, "ham", teacher="release")], layer)
     no_words = np.empty(0, np.uint64)
     _note(trainer, [(person, sender.address, no_words) for person in people if sender.address], False)
 
@@ -75,7 +76,9 @@ def _note(trainer: Trainer, pairs: list[tuple[str, int, Keys]], is_timeless: boo
     lessons: dict[bytes, Lesson] = {}
     for person, name, keys in pairs:
         digest = hashlib.sha256(f"{name} {person}".encode()).digest()[:16]
-        note = Note(digest, "ham", "", person, False, int(time.time()), sender=Sender(name), moment=moment)
+        tenant = trainer.config.tenancy.of_person(person)
+        sender = Sender(name, route=within(tenant, name) if tenant else 0)
+        note = Note(digest, "ham", "", person, False, int(time.time()), sender=sender, moment=moment)
         lessons[digest] = Lesson(
             note, _example(np.union1d(keys, lessons[digest].example.keys) if digest in lessons else keys)
         )

@@ -33,7 +33,7 @@ from mailguard.message.features.passages import Passage
 from mailguard.scoring.layer import Layer
 from mailguard.store.campaigns.reports import Reports
 from mailguard.store.db.database import NoStoreError, StoreError
-from mailguard.store.lessons import AGREED, SENT, SITE, USER_PREFIX, Note, chunks, layer_of
+from mailguard.store.lessons import AGREED, SENT, SITE, TENANTS_LAYERS, USER_PREFIX, Note, chunks, layer_of
 from mailguard.store.list_entries import ListEntries
 from mailguard.store.merging import move_lessons
 from mailguard.store.personal import PersonalLayers
@@ -211,7 +211,7 @@ class Trainer:
     def forget(self, digests: Sequence[bytes], layer: str = SITE) -> int:
         """Returns how many of the messages were lessons."""
         forgotten: set[bytes] = set()
-        never_presume(self.config, digests)
+        never_presume(self.config, digests, self._review.tenant_of(layer))
         with self.changing():
             for name in self.layers_of(layer):
                 found = self.store.lessons.find(name, digests)
@@ -222,8 +222,8 @@ class Trainer:
                 else:
                     count_lessons(self.store, name, ids, -1)
                 forgotten.update(found)
-            if layer == SITE:
-                forgotten.update(self._reports.forget_traps(digests))
+            if layer == SITE or layer.startswith(TENANTS_LAYERS):
+                forgotten.update(self._reports.forget_traps(digests, self._review.tenant_of(layer)))
             self._reports.prune(int(time.time()))
         if forgotten:
             self.seek_agreement(at_once=True)
@@ -253,13 +253,13 @@ class Trainer:
         self.store.database.reclaim_space()
         return erased
 
-    def note_trapped(self, materials: Iterable[Material]) -> None:
+    def note_trapped(self, materials: Iterable[Material], tenant: str = "") -> None:
         """Report mail that came to a trap. Unlike a presumed lesson, this changes no word's count."""
         self._catch_up()
         messages = [(material.digest, material.passages) for material in materials]
         if fingerprints := fingerprints_of(messages, self.config, self._snapshot):
             with self.changing():
-                self._reports.add(fingerprints, int(time.time()), is_trap=True)
+                self._reports.add(fingerprints, int(time.time()), is_trap=True, tenant=tenant)
 
     def note_sent(self, messages: Sequence[SentMessage]) -> None:
         lessons = sent_lessons(messages)
@@ -280,6 +280,7 @@ class Trainer:
         if has_lost_words or sum(self._review.users_lessons()) <= MAX_VOTES or self._review.is_due():
             with self.changing():
                 self._review.run(self._snapshot.layer(SITE), afresh=has_lost_words)
+            self._review_tenants(afresh=has_lost_words)
         self._refit_people(due_for_refit(self.store.words.layers(), all_urgent=True))
         self.store.database.reclaim_space()
 
@@ -302,9 +303,24 @@ class Trainer:
             return
         with self.changing():
             has_changed = self._review.run(self._snapshot.layer(SITE))
-        if has_changed:
+        if self._review_tenants() or has_changed:
             due = due_for_refit(self.store.words.layers(), all_urgent=False)
             self._refit_people(due if teacher in (SITE, *due) else [teacher, *due], _LATEST_UPHELD)
+
+    def _review_tenants(self, afresh: bool = False) -> bool:
+        """Returns whether what any tenant's users agree on has changed."""
+        if not self._review.has_tenants():
+            return False
+        with self.changing():
+            changed = self._review.run_in_tenants(self._personal, afresh)
+            self._unsettle_users(changed)
+        return bool(changed)
+
+    def _unsettle_users(self, tenants: Sequence[str]) -> None:
+        """Their steps were fitted on top of their tenant, so they are due for a refit."""
+        for layer in self._people() if tenants else ():
+            if not layer.startswith(TENANTS_LAYERS) and self._review.tenant_of(layer) in tenants:
+                self.store.words.mark_fitted(layer, "")
 
     def _unsettles_agreement(self, intake: Intake) -> bool:
         """Whether a judgement for the site took a step, or is overruled, which the agreed layer must heed."""
@@ -360,9 +376,17 @@ class Trainer:
         """What a new lesson is fitted on, as the transaction began. The site's never depend on users'."""
         if layer == SITE:
             return self._snapshot.layer(SITE)
-        site = self._personal.site()
-        own = self._personal.layer(layer)
-        return site + own if own else site
+        beneath, own = self._beneath(layer), self._personal.layer(layer)
+        return beneath + own if own else beneath
+
+    def _beneath(self, layer: str) -> Layer:
+        """What a person's layer, or a tenant's, is added to."""
+        tenant = self._review.tenant_of(layer)
+        return (
+            self._personal.agreed(tenant)
+            if layer.startswith(TENANTS_LAYERS)
+            else self._personal.common(tenant)
+        )
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
@@ -396,7 +420,7 @@ class Trainer:
             self._add(intake, layer, added, removed)
         taught = [*added, *(note for _, note in confirmed)]
         if reported := {note.digest: made for note in taught if (made := fingerprints.get(note.digest))}:
-            self._reports.add(reported, int(time.time()))
+            self._reports.add(reported, int(time.time()), tenant=self._review.tenant_of(layer))
         return outcome
 
     def _add(self, intake: Intake, layer: str, added: list[Note], removed: list[int]) -> None:
@@ -405,6 +429,8 @@ class Trainer:
             for notes in chunks(added):
                 self.store.lessons.add(layer, list(intake.lessons(notes)))
             after = self._refit(layer)
+            if layer.startswith(TENANTS_LAYERS):
+                self._unsettle_users([self._review.tenant_of(layer)])
         else:
             after = amend(self.store, layer, self._model(layer), removed, list(intake.lessons(added)))
         if layer == SITE:
@@ -424,7 +450,7 @@ class Trainer:
     def _refit(self, layer: str, upheld: Sequence[int] = ()) -> Layer:
         if layer != SITE:
             return refit(
-                self.store, layer, self._personal.site() + self._personal.without_share(layer), upheld
+                self.store, layer, self._beneath(layer) + self._personal.without_share(layer), upheld
             )
         fitted = refit(self.store, SITE, Layer())
         self.store.spellings.prune(fitted)

@@ -5,11 +5,12 @@ import os
 import signal
 import socket
 import time
+from functools import partial
 from multiprocessing.connection import Connection
 
 from mailguard.config import Config
 from mailguard.console.web.monitoring import DaemonStatus
-from mailguard.filter.counters import Counters
+from mailguard.filter.counters import Counters, Tally
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.logs import use_log_format
 from mailguard.server.daemon.worker_stats import WorkerStats
@@ -43,7 +44,16 @@ def run_console(
 def _status(worker_stats: WorkerStats, watch: ListWatch) -> DaemonStatus:
     connections, lately = worker_stats.connections(), max(time.monotonic() - _SILENT_SECONDS, 0)
     alive = sum(worker_stats.last_heartbeat(worker) > lately for worker in range(len(connections)))
-    totals, outcomes = Counters.totals(worker_stats.counters), Counters.outcomes(worker_stats.counters)
+    counters = worker_stats.counters
+    totals, outcomes = Counters.totals(counters), Tally.totals(own.outcomes for own in counters)
+    tenants = partial(Tally.totals, [own.tenants for own in counters])
     return DaemonStatus(
-        len(connections), alive, sum(connections), totals, worker_stats.reload_failed, outcomes, watch.lists
+        len(connections),
+        alive,
+        sum(connections),
+        totals,
+        worker_stats.reload_failed,
+        outcomes,
+        watch.lists,
+        tenants,
     )

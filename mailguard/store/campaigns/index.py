@@ -14,6 +14,7 @@ from mailguard.campaigns.fingerprint import Fingerprint, as_sketch
 from mailguard.campaigns.matching import likeness
 from mailguard.campaigns.sketch import QUARTER, Sketch
 from mailguard.store.campaigns.reports import REPORT_SECONDS, Report, Reports
+from mailguard.store.campaigns.viewpoint import Viewpoint, is_foreign
 from mailguard.store.db.database import StoreError
 from mailguard.store.snapshot import REPORTS_SUFFIX, LayerFiles, Snapshot
 from mailguard.store.table_files import read_sealed, write_sealed
@@ -91,7 +92,7 @@ class ReportIndex(msgspec.Struct, dict=True):
             self._fingerprints[number] = msgspec.msgpack.decode(self.packed[number], type=Fingerprint)
         return self._fingerprints[number]
 
-    def candidates(self, sketch: Sketch, now: float) -> list[int]:
+    def candidates(self, sketch: Sketch, now: float, view: Viewpoint | None = None) -> list[int]:
         """The few spam reports that the message is likeliest a copy of, from as many reporters as can be."""
         if not (hits := self.spam.hits(sketch)):
             return []
@@ -101,13 +102,13 @@ class ReportIndex(msgspec.Struct, dict=True):
             if count >= self.needed[number]
         )
         turns: Counter[tuple[str, bool]] = Counter()
-        ranked = []
+        ranked: list[tuple[bool, bool, int, int]] = []
         for _, number in likely:
-            report = self.reports[number]
+            report = view.seen(self.reports[number]) if view else self.reports[number]
             if now - report.time < REPORT_SECONDS:
                 turns[reporter := (report.person, report.is_trap)] += 1
                 if turns[reporter] <= _TRIED_OF_A_REPORTER:
-                    ranked.append((not report.is_administrators, len(ranked), number))
+                    ranked.append((not report.is_administrators, is_foreign(report), len(ranked), number))
         return [number for *_, number in sorted(ranked)[:_MOST_TRIED]]
 
     def is_near(self, sketch: Sketch) -> bool:

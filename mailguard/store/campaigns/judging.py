@@ -12,6 +12,7 @@ from mailguard.core.verdict import CheckResult, RuleCode
 from mailguard.message.features.headers import Passage
 from mailguard.store.campaigns.index import ReportIndex
 from mailguard.store.campaigns.reports import Report, Standing, standing_of
+from mailguard.store.campaigns.viewpoint import Viewpoint
 
 Acquaintance = Literal["stranger", "seen", "established"]
 """`established` takes a good record or a long clean history, and `seen` clean mail before today."""
@@ -47,26 +48,34 @@ def find_reports(
     passages: Sequence[Passage],
     known: Acquaintance,
     is_for_verdict: bool = False,
+    view: Viewpoint | None = None,
 ) -> Finding | None:
     """`is_for_verdict` passes over the further reports of those who have been heard."""
-    message, alike, heard = fingerprint_of(passages), {}, set()
+    message, alike, heard = fingerprint_of(passages), {}, set[tuple[str, bool]]()
+    seen = {
+        number: view.seen(index.reports[number]) if view else index.reports[number] for number in candidates
+    }
     for number in candidates:
-        reporter = index.reports[number].person, index.reports[number].is_trap
+        reporter = seen[number].person, seen[number].is_trap
         if is_for_verdict and known == "stranger" and (reporter in heard or len(heard) > 2):
             continue
         if how := likeness(index.fingerprint(number), message):
             alike[number] = how
             heard.add(reporter)
+    endings = list(dict.fromkeys(ending for number in alike for ending in index.endings(number)))
+    if view:
+        counting = view.counting([*(index.reports[number] for number in alike), *endings])
+        alike = {number: how for number, how in alike.items() if seen[number] in counting}
+        endings = [report for report in counting if report.label == "ham"]
     if not alike:
         return None
-    reports = [index.reports[number] for number in alike]
+    reports = [seen[number] for number in alike]
     is_lone = standing_of(reports) == "marked"
     against = [
         report
         for report, (number, how) in zip(reports, alike.items(), strict=True)
         if not _spares(report, index.fingerprint(number), message, how, known, is_lone)
     ]
-    endings = dict.fromkeys(ending for number in alike for ending in index.endings(number))
     return Finding([*reports, *endings], against)
 
 

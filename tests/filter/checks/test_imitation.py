@@ -111,7 +111,7 @@ def test_every_slip_of_a_known_name_is_found(site):
     slips = {name[:at] + name[at + 1] + name[at] + name[at + 2 :] for at in range(len(name) - 1)}
     for at, letter_put_in in product(range(len(name)), ["", *"amwlz0"]):
         slips |= {name[:at] + letter_put_in + name[at + cut :] for cut in (0, 1)}
-    for index in KnownParties(snapshot.layer(SENT)), NameIndex([Original(name, "", "")]):
+    for index in KnownParties(lambda: snapshot.layer(SENT)), NameIndex([Original(name, "", "")]):
         for slip in slips:
             assert name in [original.name for original in index.near(slip, "com")], slip
             assert slip_between(slip, name)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mailguard.config.tenants import owner_of
 from mailguard.core.clock import WatchedClock
 from mailguard.core.verdict import Label
 from mailguard.learning.training.autolearn.balance import LessonCounts, allowance, room
@@ -12,8 +13,8 @@ from mailguard.learning.training.trainer import Teaching, Trainer
 from mailguard.message.features.tokens import Scan
 from mailguard.scoring import corrected
 from mailguard.store.db.database import placeholders
-from mailguard.store.lessons import LABELS, SITE, USER_PREFIX, chunks
-from mailguard.store.personal import site_lessons
+from mailguard.store.lessons import LABELS, SITE, USER_PREFIX, agreed_in, chunks, layer_of
+from mailguard.store.personal import PersonalLayers, site_lessons
 from mailguard.store.presumed import MARK, PRESUMED_DAYS, TEACHERS
 from mailguard.store.snapshot import Snapshot
 
@@ -23,7 +24,7 @@ _DAYS_A_MONTH = 4
 _AUTHORS_A_DOMAIN = 4
 # The score never gives a label, but it can refuse one: a copy of known ham, or a correspondent's spam.
 _NOT_SPAM_BELOW, _NOT_HAM_FROM, _LESSONS_TO_REFUSE = 0.3, 0.9, 5
-_IS_PRESUMED = f"layer = '' AND presumed = 1 AND teacher IN ({', '.join(map(repr, TEACHERS))})"
+_IS_PRESUMED = f"presumed = 1 AND teacher IN ({', '.join(map(repr, TEACHERS))})"
 
 
 class Presumption(NamedTuple):
@@ -34,10 +35,31 @@ class Presumption(NamedTuple):
     """Every name that its sender goes by. Each has a cap, so that varying only some of them gains nothing."""
     shared: tuple[str, ...] = ()
     """Names that several honest senders may share, which have a higher cap."""
+    tenant: str = ""
+
+
+def learn_presumptions(
+    trainer: Trainer, presumptions: Sequence[Presumption], upkeep: bool
+) -> list[Presumption]:
+    """Each is for its tenant, or the site. `upkeep` also withdraws lessons where none are offered."""
+    tenants = {"", *(presumption.tenant for presumption in presumptions)}
+    if upkeep:
+        layers = trainer.store.database.query(f"SELECT DISTINCT layer FROM lessons WHERE {_IS_PRESUMED}")
+        tenants |= {trainer.config.tenancy.of_owner(layer.removeprefix(USER_PREFIX)) for (layer,) in layers}
+    return [
+        learned
+        for tenant in sorted(tenants)
+        for learned in AutoLearner(trainer, tenant).learn(
+            [own for own in presumptions if own.tenant == tenant]
+        )
+    ]
 
 
 class AutoLearner:
-    def __init__(self, trainer: Trainer) -> None:
+    """For the site, or for one tenant, whose lessons are counted on top of the site's."""
+
+    def __init__(self, trainer: Trainer, tenant: str = "") -> None:
+        self._tenant, self._layer = tenant, layer_of(owner_of(tenant))
         self._trainer, self._store, self._config = trainer, trainer.store, trainer.config
         self._snapshot = Snapshot(self._config.state_dir)
 
@@ -48,7 +70,7 @@ class AutoLearner:
             # Workers take turns here, and a failure to learn gives the quotas back.
             with open_ledger(self._config) as ledger:
                 if admitted := self._admit(presumptions, ledger):
-                    self._trainer.learn(map(_teaching, admitted))
+                    self._trainer.learn(map(_teaching, admitted), self._layer)
         self._withdraw()
         return admitted
 
@@ -59,15 +81,15 @@ class AutoLearner:
         self._snapshot.refresh()
         taught = self._taught([presumption.material.digest for presumption in presumptions])
         for label in ("ham", "spam"):
-            day = Quota(label, self._config.learning.daily_limit)
+            day = Quota(label, self._config.learning.daily_limit).of(self._tenant)
             places = min(room(counts, label, self._config), ledger.left(day))
             for presumption in presumptions:
                 if not places or presumption.label != label or presumption.material.digest in taught:
                     continue
-                quotas = self._quotas(presumption)
+                quotas = [quota.of(self._tenant) for quota in self._quotas(presumption)]
                 # Ham may replace a copy that a stranger was quicker to send, but not the other way round.
                 bars = unforgotten(presumption.material.digest), _once(presumption.material.digest, "ham")
-                is_open = all(map(ledger.left, [*bars, *quotas]))
+                is_open = all(map(ledger.left, [bars[0], *(bar.of(self._tenant) for bar in bars), *quotas]))
                 if is_open and not self._is_contradicted(presumption):
                     ledger.use([day, *quotas])
                     admitted.append(presumption)
@@ -81,7 +103,13 @@ class AutoLearner:
         if any(counts.presumed.values()) or counts.taught["spam"] >= least:
             return False
         layers = self._store.words.layers().items()
-        return any(name.startswith(USER_PREFIX) and min(row.spam, row.ham) >= least for name, row in layers)
+        return any(min(row.spam, row.ham) >= least and self._is_users(name) for name, row in layers)
+
+    def _is_users(self, layer: str) -> bool:
+        """Whether it is that of a person here: in this tenant, or for the site in none."""
+        if not layer.startswith(USER_PREFIX) or layer == self._layer:
+            return False
+        return self._config.tenancy.of_owner(layer.removeprefix(USER_PREFIX)) == self._tenant
 
     def _quotas(self, presumption: Presumption) -> list[Quota]:
         limit = self._config.learning.sender_daily_limit
@@ -93,7 +121,7 @@ class AutoLearner:
         return [*quotas, _once(presumption.material.digest, presumption.label)]
 
     def _is_contradicted(self, presumption: Presumption) -> bool:
-        site = self._snapshot.layer(SITE)
+        site = PersonalLayers(self._snapshot, self._config.people).common(self._tenant)
         if min(site.spam, site.ham) < _LESSONS_TO_REFUSE:
             return False
         score = float(corrected.score(site, Scan([presumption.material.passages]).bags()).scores[0])
@@ -104,18 +132,25 @@ class AutoLearner:
         found: set[bytes] = set()
         for some in chunks(digests):
             sql = (
-                f"SELECT digest FROM lessons WHERE digest IN ({placeholders(some)}) AND NOT ({_IS_PRESUMED})"
+                f"SELECT digest, layer FROM lessons WHERE digest IN ({placeholders(some)}) "
+                f"AND NOT ({_IS_PRESUMED})"
             )
-            found.update(row[0] for row in self._store.database.query(sql, some))
+            rows = self._store.database.query(sql, some)
+            found.update(
+                digest for digest, layer in rows if layer in (SITE, self._layer) or self._is_users(layer)
+            )
         return found
 
     def _count_lessons(self) -> LessonCounts:
-        sql = f"SELECT label, count(*) FROM lessons WHERE {_IS_PRESUMED} GROUP BY label"
+        sql = f"SELECT label, count(*) FROM lessons WHERE layer = ? AND {_IS_PRESUMED} GROUP BY label"
         with self._store.database.reading():
-            counted: dict[str, int] = dict(self._store.database.query(sql))
+            counted: dict[str, int] = dict(self._store.database.query(sql, [self._layer]))
             layers = self._store.words.layers()
         presumed = {label: counted.get(label, 0) for label in LABELS}
         spam, ham = site_lessons(layers, self._config.store.agreement)
+        for name in (self._layer, agreed_in(self._tenant)) if self._tenant else ():
+            if name in layers:
+                spam, ham = spam + layers[name].spam, ham + layers[name].ham
         stored = sum(
             row.spam + row.ham for name, row in layers.items() if name == SITE or name.startswith(USER_PREFIX)
         )
@@ -125,21 +160,29 @@ class AutoLearner:
     def _withdraw(self) -> None:
         query = self._store.database.query
         horizon = WatchedClock(self._config.state_dir).horizon(PRESUMED_DAYS)
-        sql = f"SELECT digest, taught_at FROM lessons WHERE {_IS_PRESUMED} AND taught_at < ?"
-        over = [digest for digest, moment in query(sql, [int(horizon.before)]) if horizon.is_past(moment)]
+        sql = f"SELECT digest, taught_at FROM lessons WHERE layer = ? AND {_IS_PRESUMED} AND taught_at < ?"
+        over = [
+            digest
+            for digest, moment in query(sql, [self._layer, int(horizon.before)])
+            if horizon.is_past(moment)
+        ]
         # Presumed lessons also go once a user has taught their own layer the opposite.
         sql = (
-            f"SELECT digest FROM lessons WHERE {_IS_PRESUMED} AND (digest, label) IN "
+            "SELECT digest, layer FROM lessons WHERE presumed = 0 AND (digest, label) IN "
             "(SELECT digest, CASE label WHEN 'ham' THEN 'spam' ELSE 'ham' END FROM lessons "
-            "WHERE layer LIKE ? AND presumed = 0)"
+            f"WHERE layer = ? AND {_IS_PRESUMED})"
         )
-        if over := over + [row[0] for row in query(sql, [USER_PREFIX + "%"])]:
-            self._trainer.forget(list(dict.fromkeys(over)))
+        opposed = query(sql, [self._layer])
+        if over := over + [digest for digest, layer in opposed if not self._tenant or self._is_users(layer)]:
+            self._trainer.forget(list(dict.fromkeys(over)), self._layer)
         for label in LABELS:
             counts = self._count_lessons()
             if (excess := counts.presumed[label] - allowance(counts, label, self._config)) > 0:
-                sql = f"SELECT digest FROM lessons WHERE {_IS_PRESUMED} AND label = ? ORDER BY id LIMIT ?"
-                self._trainer.forget([row[0] for row in query(sql, [label, excess])])
+                sql = (
+                    f"SELECT digest FROM lessons WHERE layer = ? AND {_IS_PRESUMED} AND label = ? ORDER BY id"
+                )
+                oldest = query(f"{sql} LIMIT ?", [self._layer, label, excess])
+                self._trainer.forget([row[0] for row in oldest], self._layer)
 
 
 def _once(digest: bytes, label: Label) -> Quota:

@@ -35,6 +35,9 @@ class Quota(NamedTuple):
     def key(self) -> bytes:
         return hashlib.sha256(f"{self.seconds} {self.name}".encode(errors="replace")).digest()[:16]
 
+    def of(self, tenant: str) -> "Quota":
+        return self._replace(name=f"{tenant}: {self.name}") if tenant else self
+
 
 def unforgotten(digest: bytes) -> Quota:
     return Quota(f"forgotten {digest.hex()}", 1, _FORGOTTEN_SECONDS)
@@ -65,9 +68,10 @@ def open_ledger(config: Config) -> Iterator[Ledger]:
         yield Ledger(database, WatchedClock(config.state_dir).horizon(days=1))
 
 
-def never_presume(config: Config, digests: Iterable[bytes]) -> None:
+def never_presume(config: Config, digests: Iterable[bytes], tenant: str = "") -> None:
     try:
         with open_ledger(config) as ledger:
-            ledger.use([quota for quota in map(unforgotten, digests) if ledger.left(quota)])
+            quotas = (unforgotten(digest).of(tenant) for digest in digests)
+            ledger.use(list(filter(ledger.left, quotas)))
     except StoreError as error:
         log.warning("what is forgotten now may be presumed again: %s", error)

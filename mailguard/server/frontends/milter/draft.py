@@ -65,7 +65,7 @@ class Draft:
 
     def add_recipient(self, address: str) -> None:
         self.recipients.append(address)
-        self.is_scored = self.is_scored or self._gateway.takes_reports([address])
+        self.is_scored = self.is_scored or self._gateway.must_judge(self.mail.envelope.login, [address])
 
     def add_header(self, name: bytes, value: bytes) -> None:
         plain_name = name.rstrip(b" \t").lower()

@@ -62,7 +62,7 @@ async def _respond(gateway: Gateway, stream: Stream, request: Request, buffer: M
     if request.verb == "TELL":
         return [await tell(gateway.config, request, mail.raw)]
     if mail.envelope.login and not (
-        gateway.config.judges_outgoing or gateway.takes_reports(mail.envelope.recipients)
+        gateway.config.judges_outgoing or gateway.must_judge(mail.envelope.login, mail.envelope.recipients)
     ):
         gateway.record(mail, None, [Outcome("passed", "accept")], time.monotonic())
         return [UNSCORED]
