@@ -1,4 +1,4 @@
-"""How long verdicts are recorded, and how long mail is held."""
+"""How long verdicts and the audit log are kept, and how long mail is held."""
 
 from typing import Annotated
 
@@ -19,3 +19,7 @@ class QuarantineSettings(Section, frozen=True):
     days: Annotated[
         int, Meta(ge=1, le=3650, description="How long a message is held before it is deleted.")
     ] = 30
+
+
+class AuditSettings(Section, frozen=True):
+    days: Annotated[int, Meta(ge=1, le=3650, description="How long an entry of the audit log is kept.")] = 365

@@ -13,7 +13,9 @@ from mailguard.core.statedir import sync_dir, touch_private
 log = logging.getLogger(__name__)
 
 UNFINISHED_RESTORE, HISTORY_UPKEEP, QUARANTINE_UPKEEP = "restore", "history", "quarantine"
+AUDIT_UPKEEP = "audit"
 _MEANINGS = {
+    AUDIT_UPKEEP: "the audit log cannot be written or expired; the log says why",
     UNFINISHED_RESTORE: "a restore has not finished; run `mailguard restore` again",
     HISTORY_UPKEEP: "the history cannot be expired or repaired; the log says why",
     QUARANTINE_UPKEEP: "held mail cannot be expired; the log says why",

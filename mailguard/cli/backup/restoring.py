@@ -27,6 +27,7 @@ from mailguard.core.statedir import exclusive_lock, make_private_dir, replace_du
 from mailguard.core.troubles import UNFINISHED_RESTORE, Trouble
 from mailguard.learning.mailboxes.bookmarks import Bookmarks
 from mailguard.learning.training.backup import refuse_to_discard, replace_store, verify
+from mailguard.records.audit import log as audit
 from mailguard.store.db.copying import add_missing_rows, tables_of
 from mailguard.store.db.database import Database, NoStoreError, StoreError, bring_up_to_date
 from mailguard.store.db.opening import open_database
@@ -78,7 +79,7 @@ def _restore(config: Config, backup: _Backup, replace: bool) -> Contents:
         def add(name: str) -> Database:
             live = opened.enter_context(contextlib.closing(open_database(config, name, create=True)))
             # A site that goes back to its own backup must not have old suspensions and links again.
-            is_wanted = name in (HISTORY, KEYS) or not (is_same_site and live.schema_version())
+            is_wanted = name in (HISTORY, KEYS, audit.NAME) or not (is_same_site and live.schema_version())
             bring_up_to_date(live, DATABASES[name], create=True)
             changes.enter_context(_with_small_commit(live).writing())
             if is_wanted and name in backup.databases:

@@ -10,16 +10,17 @@ from mailguard.cli.backup.contents import DATABASES, HISTORY
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.learning.training.backup import copy_store
+from mailguard.records.audit import log as audit
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.schema import MIGRATIONS
 from mailguard.records.quarantine.sharing import copy_to_folder
-from mailguard.store.db.copying import copy_tables, tables_of
+from mailguard.store.db.copying import add_missing_rows, copy_tables, tables_of
 from mailguard.store.db.database import Database, NoStoreError
 from mailguard.store.db.opening import open_migrated
 from mailguard.store.publish import publish
 from mailguard.store.store import open_store
 
-_SMALL_DATABASES = [name for name in DATABASES if name != HISTORY]
+_SMALL_DATABASES = [name for name in DATABASES if name not in (HISTORY, audit.NAME)]
 
 
 class Copied(NamedTuple):
@@ -52,7 +53,20 @@ def copy_site(config: Config, to_postgres: bool, may_discard: bool) -> Copied:
             copy_to_folder(config)
     for name in dict.fromkeys(ours + theirs):
         _copy_database(source, target, name)
+    _merge_audit_log(source, target)
     return Copied(old.location, new.location, lessons, _copy_history(source, target))
+
+
+def _merge_audit_log(source: Config, target: Config) -> None:
+    """Not even --replace discards an entry."""
+    with (
+        contextlib.suppress(NoStoreError),
+        open_migrated(source, audit.NAME, audit.MIGRATIONS, create=False) as old,
+        open_migrated(target, audit.NAME, audit.MIGRATIONS, create=True) as new,
+        old.reading(),
+        new.writing(),
+    ):
+        add_missing_rows(old, new, tables_of(audit.MIGRATIONS))
 
 
 def _entries(config: Config) -> int:
