@@ -28,6 +28,7 @@ COMMANDS = (
     "console",
     "demo",
     "dkim",
+    "dmarc",
     "doctor",
     "evaluate",
     "explain",

@@ -16,6 +16,7 @@ from mailguard.config.checks import (
 )
 from mailguard.config.console import ConsoleSettings, SelfServiceSettings
 from mailguard.config.cutoffs import check_cutoff_order
+from mailguard.config.dmarc import DmarcSettings
 from mailguard.config.filter import FilterSettings, SemanticSettings
 from mailguard.config.learning import LearningSettings
 from mailguard.config.people import PeopleSettings
@@ -63,6 +64,7 @@ class Config(Section, frozen=True, dict=True):
     greylist: GreylistSettings = GreylistSettings()
     outbound: OutboundSettings = OutboundSettings()
     signing: SigningSettings = SigningSettings()
+    dmarc: DmarcSettings = DmarcSettings()
     store: StoreSettings = StoreSettings()
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()
@@ -95,6 +97,9 @@ class Config(Section, frozen=True, dict=True):
         for name, tenant in self.tenants.items():
             if tenant.rules:
                 check_names(self._placed_rules("") | self._placed_rules(name))
+        if self.dmarc.send_reports and not self.checks.authenticates:
+            problem = "reports tell of mailguard's own checks, so they need checks.authentication"
+            raise ConflictError(problem, ("dmarc", "send_reports"), ("checks", "authentication"))
         if not self.checks.authenticates and not self.people.authentication_servers:
             self._refuse_what_needs_authentication()
 
@@ -129,6 +134,7 @@ class Config(Section, frozen=True, dict=True):
         in_use: dict[tuple[str, ...], bool] = {
             ("people", "allow"): any(party.names for party in self.people.allow),
             ("protect", "domains"): bool(self.protect.domains),
+            ("dmarc", "report_address"): bool(self.dmarc.report_address),
             **{
                 ("tenants", name, "protect", "domains"): bool(tenant.protect.domains)
                 for name, tenant in self.tenants.items()

@@ -174,6 +174,14 @@ LOCAL: dict[str, Outcomes] = {
             "ignored": "This report teaches nothing: {0}.",
         }
     },
+    "dmarc_report": {
+        "dmarc-report": {
+            "counted": "It is a DMARC report by {0:address}.",
+            "unauthenticated": "This DMARC report does not count, as nothing vouches for its sender.",
+            "foreign": "This DMARC report does not count: it is about another domain, or out of date.",
+            "unreadable": "It cannot be read as a DMARC report: {0}.",
+        }
+    },
     "self_taught": {
         "self-taught": {
             "spared": f"{_PRESUMED} they cannot make mail spam.",
@@ -468,6 +476,7 @@ DECISIONS = {
     "own-domain": "It claims one of your domains, but came from outside without authentication.",
     "protected-name": "It shows a protected name on another address.",
     "bounce": "It is a bounce of mail that its recipient sent.",
+    "dmarc-report": "It is a DMARC report about one of your domains.",
     "backscatter": "It is a bounce of mail that was never sent from here.",
     "padded-from": "Its From header is padded so that it cannot be checked.",
     "deception": "It shows signs of deception. Only the administrator's allow list or rules excuse those.",

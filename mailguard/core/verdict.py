@@ -33,6 +33,7 @@ class RuleCode(StrEnum):
     NOTICE = "notice"
     REPORT = "report"
     BOUNCE = "bounce"
+    DMARC_REPORT = "dmarc-report"
     GTUBE = "gtube"
     DENY_ADDRESS = "deny-address"
     DENY_DOMAIN = "deny-domain"
@@ -73,7 +74,7 @@ Effect = Literal[
     "defer",  # The message has to wait.
     "release",  # The message is passed on, whatever it holds.
     "rule",  # An administrator's rule matched, with an `action` or a `lean`.
-    "bounce",  # The message is ham, unless a rule says otherwise: what it quotes is its recipient's own.
+    "bounce",  # The message is ham, unless a rule says otherwise: it tells of the site's own mail.
     "deny",
     "allow",
     "suspect",  # The message is spam, and is refused only if other evidence agrees.

@@ -16,6 +16,7 @@ from mailguard.filter import outgoing
 from mailguard.filter.checks.check import MEANING, Mail, Stage
 from mailguard.filter.checks.report import report_labels
 from mailguard.filter.counters import Counters
+from mailguard.filter.dmarc_feedback import DmarcFeedback
 from mailguard.filter.engine import Engine, FilterResult
 from mailguard.filter.failing_checks import note_failures
 from mailguard.filter.learning import Learning
@@ -56,6 +57,7 @@ class Gateway:
         self._counters = counters or Counters()
         self._recorder = Recorder(self.config, setup.hostname, self.engine, self._counters)
         self._learning = Learning(self.engine.site, self._counters)
+        self._dmarc = DmarcFeedback(self.config)
         self._model_queue = self._new_model_queue()
 
     def reload(self, config: Config) -> None:
@@ -63,6 +65,7 @@ class Gateway:
         self.config, self.setup, self.engine = config, Setup(config), Engine(config)
         self._network = NetworkChecks(self.engine.site)
         self._learning.site = self.engine.site
+        self._dmarc.config = config
         self._model_queue = self._new_model_queue()
         recorder = self._recorder
         recorder.config, recorder.host, recorder.engine = config, self.setup.hostname, self.engine
@@ -76,6 +79,7 @@ class Gateway:
         self._picture_thread.shutdown(wait=False, cancel_futures=True)
         self._recorder.close()
         self._learning.close()
+        self._dmarc.close()
 
     def must_judge(self, login: str, recipients: Sequence[str]) -> bool:
         """Whether this login's mail is a report, or is for another tenant."""
@@ -103,6 +107,8 @@ class Gateway:
         if self._parse(mail) if len(mail.raw) <= INLINE_BYTES else await self._parse_large(mail):
             await self._read_files(mail)
         await self._network.finish(mail)
+        if self.config.dmarc.report_address:
+            await self._dmarc.read(mail)
         result = await self._score(mail)
         if result.question:
             # A reload may have taken the model away since.
@@ -192,4 +198,6 @@ class Gateway:
         """
         if mail.envelope.login:
             outgoing.note_outcomes(self.engine.site, mail, outcomes)
+        if result and (mail.enclosed or mail.sightings):
+            self._dmarc.note(mail, result.overall, outcomes)
         self._recorder.record(mail, result, outcomes, started)

@@ -37,6 +37,8 @@ def teacher_of(mail: Mail, config: Config) -> str:
     effects = {result.effect for result in results}
     if not (to_traps or "suspect" in effects or RuleCode.CORRESPONDENT in rules):
         return ""
+    if RuleCode.DMARC_REPORT in rules:
+        return ""
     if RuleCode.SUBSCRIPTION_BOMB in rules:
         # Its words are those of the confirmations that people ask for.
         return ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from mailguard.core.errors import MailguardError
-from mailguard.core.verdict import Label
+from mailguard.core.verdict import Label, RuleCode
 from mailguard.learning.mailboxes import Message
 from mailguard.learning.training import messages
 from mailguard.learning.training.intake import Material
@@ -86,5 +86,6 @@ def _materials(actor: Actor, mail_ids: list[str]) -> list[Material]:
             if not passages:
                 history.entry(mail_id)  # An unknown id has an error of its own.
                 raise NotScoredError(f"{mail_id} was not scored, so there is nothing to learn from")
-            materials.append(Material(digest, passages, history.features(mail_id)))
+            is_report = history.entry(mail_id).rule == RuleCode.DMARC_REPORT
+            materials.append(Material(digest, passages, history.features(mail_id), is_report))
     return materials

@@ -8,7 +8,7 @@ _EFFECTS = {
     "stop": ("virus", "too-large"),
     "defer": ("unscanned", "suspended", "limited"),
     "release": ("released", "notice", "report"),
-    "bounce": ("bounce",),
+    "bounce": ("bounce", "dmarc-report"),
     "deny": ("gtube", "deny-address", "deny-domain", "deny-network"),
     "allow": ("allow-address", "allow-domain", "allow-network"),
     "suspect": (

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from mailguard.console.web import secret
 from mailguard.delivery import mailings
 from mailguard.learning.training.autolearn import ledger
+from mailguard.records.dmarc import database as dmarc
 from mailguard.records.history import schema as history
 from mailguard.store import operators
 from mailguard.store.db.database import Database, Migration, StoreError, checksum
@@ -20,6 +21,7 @@ DATABASES: dict[str, Sequence[Migration]] = {
     HISTORY: history.MIGRATIONS,
     throttle.NAME: throttle.MIGRATIONS,
     "mailings": mailings.MIGRATIONS,
+    dmarc.NAME: dmarc.MIGRATIONS,
     operators.NAME: operators.MIGRATIONS,
     KEYS: dkim_keys.MIGRATIONS,
 }

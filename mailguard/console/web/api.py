@@ -21,11 +21,12 @@ from mailguard.console.web.jobs import release_slot
 from mailguard.console.web.openapi import Api
 from mailguard.core.verdict import Action, Verdict
 from mailguard.learning.training.messages import UnreadableMailError
+from mailguard.records.dmarc.summary import DomainSummary
 from mailguard.records.history.comparison import Comparison
 from mailguard.records.history.entry import CheckSummary, Entry
 from mailguard.records.history.reasons import Pull
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
-from mailguard.services import campaigns, held_mail, history, lessons, recall, status
+from mailguard.services import campaigns, dmarc, held_mail, history, lessons, recall, status
 from mailguard.services import release as releases
 from mailguard.services.lessons import LearnResult
 from mailguard.services.trials import try_message
@@ -186,6 +187,13 @@ def undo_recall(mail_id: str) -> recall.Recall:
     """Put back what was moved."""
     with release_slot():
         return recall.undo_recall(actor(), mail_id)
+
+
+@api.operation("GET /dmarc", "domain", "days")
+def dmarc_summaries() -> list[DomainSummary]:
+    """Who sends as each domain, by the DMARC reports of the last 30 days, and whether p=reject is safe."""
+    days = number_from("days", dmarc.USUAL_DAYS, dmarc.MOST_DAYS)
+    return dmarc.summaries(actor(), request.args.get("domain", ""), days)
 
 
 @api.operation("GET /stats")

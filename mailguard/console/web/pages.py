@@ -10,12 +10,14 @@ from mailguard.console.reporting.layout import period, tables
 from mailguard.console.web.context import actor, config, context, history_query, number_from
 from mailguard.console.web.frame import frame
 from mailguard.console.web.monitoring import health
-from mailguard.console.web.plots import plots
+from mailguard.console.web.plots import dmarc_plot, plots
 from mailguard.console.web.trying import examine
 from mailguard.core import charts
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
+from mailguard.records.dmarc.summary import HEADINGS
 from mailguard.services import held_mail, history, status
+from mailguard.services.dmarc import MOST_DAYS, USUAL_DAYS, summaries
 from mailguard.services.dns_lists import lists_set_aside
 from mailguard.services.history import CHOICES, Query
 from mailguard.services.letter import html_parts, show
@@ -31,7 +33,11 @@ _PLOTTED_DAYS, _MOST_REPORTED_DAYS = 30, 3650
 
 @blueprint.app_context_processor
 def mode() -> dict[str, bool]:
-    return {"observes": config().filter.observes, "limits_outbound": config().outbound.has_limits}
+    return {
+        "observes": config().filter.observes,
+        "reads_dmarc": bool(config().dmarc.report_address),
+        "limits_outbound": config().outbound.has_limits,
+    }
 
 
 @blueprint.get("/")
@@ -159,6 +165,13 @@ def report() -> ResponseReturnValue:
         days=days,
         choices=sorted({1, 7, config().history.days, days}),
     )
+
+
+@blueprint.get("/dmarc")
+def dmarc() -> ResponseReturnValue:
+    found = summaries(actor(), request.args.get("domain", ""), number_from("days", USUAL_DAYS, MOST_DAYS))
+    address = config().dmarc.report_address
+    return render_template("dmarc.html", summaries=found, headings=HEADINGS, plot=dmarc_plot, address=address)
 
 
 @blueprint.get("/outbound")

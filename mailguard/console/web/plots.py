@@ -1,9 +1,12 @@
-"""The overview's plots."""
+"""The console's plots."""
+
+from datetime import date
 
 from markupsafe import Markup
 
 from mailguard.core import charts
 from mailguard.core.charts import COMPACT, Axis
+from mailguard.records.dmarc.summary import DomainSummary
 from mailguard.records.history.trends import SCORE_BINS, Trends
 
 _MOST_DATES = 4
@@ -17,9 +20,7 @@ _EMPTY = {
 
 def plots(trends: Trends) -> dict[str, Markup]:
     """Ham comes first and spam second in each, which gives them their colours."""
-    count = len(trends.days)
-    marked = range(count - 1, -1, -max(-(-count // _MOST_DATES), 1))
-    days = Axis("", 0, count, {at + 0.5: f"{trends.days[at].day} {trends.days[at]:%b}" for at in marked})
+    days = _date_axis(trends.days)
     scores = Axis("Score", 0, SCORE_BINS, {at: f"{at / SCORE_BINS:g}" for at in range(0, SCORE_BINS + 1, 4)})
     corrections = {f"taught as {label}": counts for label, counts in trends.corrections.items()}
     lessons = {
@@ -45,6 +46,18 @@ def plots(trends: Trends) -> dict[str, Markup]:
         else Markup('<p class="empty">{}</p>').format(_EMPTY[title])
         for title, (series, svg) in drawn.items()
     }
+
+
+def dmarc_plot(summary: DomainSummary) -> Markup:
+    names = {"own": "yours, failed", "doubtful": "maybe yours"}
+    series = {names.get(kind, str(kind)): counts for kind, counts in summary.daily.items()}
+    days = _date_axis(summary.days)
+    return Markup(charts.bars("Messages a day, by how they fared", series, days, "Messages"))
+
+
+def _date_axis(days: list[date]) -> Axis:
+    marked = range(len(days) - 1, -1, -max(-(-len(days) // _MOST_DATES), 1))
+    return Axis("", 0, len(days), {at + 0.5: f"{days[at].day} {days[at]:%b}" for at in marked})
 
 
 def _used(series: dict[str, list[int]]) -> dict[str, list[int]]:

@@ -42,6 +42,7 @@ from mailguard.filter.engine import Engine
 from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.storage import BusyError
 from mailguard.services.actor import NotAllowedError
+from mailguard.services.dmarc import UnknownDomainError
 from mailguard.services.history import BadQueryError, NotFoundError
 from mailguard.services.lessons import NotScoredError
 from mailguard.services.links import PREFIX
@@ -57,6 +58,7 @@ _STATUS_OF: dict[type, int] = {
     BadQueryError: 400,
     BadOperatorError: 400,
     NotFoundError: 404,
+    UnknownDomainError: 404,
     NotScoredError: 409,
     NotAllowedError: 403,
     BusyError: 409,

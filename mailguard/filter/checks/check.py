@@ -27,11 +27,14 @@ from mailguard.store.snapshot import Snapshot
 if TYPE_CHECKING:
     from asyncio import Task
 
+    from mailguard.authentication.dkim import SignatureResult
     from mailguard.authentication.dns import Resolver
     from mailguard.authentication.dns.trace import Trace
+    from mailguard.authentication.reports.enclosed import Enclosed
     from mailguard.authentication.signed_message import SignedMessage
     from mailguard.filter.checks.origin import Origin
     from mailguard.message.attachments.attachment import Attachment
+    from mailguard.records.dmarc.tallies import Sighting
     from mailguard.store.throttle.client import TableClient
 
 log = logging.getLogger(__name__)
@@ -70,6 +73,12 @@ class Mail(Struct):
     """Cached by `origin_of`."""
     signed: "SignedMessage | None" = None
     """Shared by DKIM and ARC, so that the body is hashed once."""
+    signatures: "Sequence[SignatureResult]" = ()
+    """Set by the DKIM check."""
+    sightings: "tuple[Sighting, ...]" = ()
+    """What goes into the DMARC reports that we send."""
+    enclosed: "Enclosed | None" = None
+    """The DMARC reports that it carries, once they are read."""
     dns_trace: "Trace | None" = None
     """If the caller sets it, DNS look-ups are noted in it."""
     stated_origin: "Origin | None" = None

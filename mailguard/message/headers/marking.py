@@ -67,8 +67,8 @@ def mail_id_in(our_header: bytes) -> str:
 
 
 def is_notice(our_header: bytes) -> bool:
-    """Whether this X-Mailguard value is that of a message which mailguard wrote itself."""
-    return b"; rule=notice;" in our_header
+    """Whether this X-Mailguard value is that of a message which mailguard wrote, or of a DMARC report."""
+    return b"; rule=notice;" in our_header or b"; rule=dmarc-report;" in our_header
 
 
 def test_name(decision: Decision) -> str:

@@ -10,6 +10,7 @@ from mailguard.core.clock import WatchedClock
 from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import remove_leftovers
 from mailguard.core.troubles import HISTORY_UPKEEP, QUARANTINE_UPKEEP, Trouble, repeat
+from mailguard.records.dmarc.database import expire_reports
 from mailguard.records.history.retention import expire_history
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.sharing import Sharer
@@ -23,7 +24,9 @@ _TICK_SECONDS = 0.5
 
 def expire_mail(config: Config, stop: threading.Event) -> None:
     days = max(config.quarantine.days, config.history.days, config.people.reply_days, PRESUMED_DAYS)
+    days = max(days, config.dmarc.days)
     clock, check_due = WatchedClock(config.state_dir, days), 0.0
+    reports_due = 0.0
 
     def expire_entries() -> None:
         nonlocal check_due
@@ -36,9 +39,16 @@ def expire_mail(config: Config, stop: threading.Event) -> None:
         with _shown_in_health(config, QUARANTINE_UPKEEP):
             Quarantine(config).expire(clock.horizon(config.quarantine.days))
 
+    def expire_dmarc_reports() -> None:
+        nonlocal reports_due
+        if time.monotonic() >= reports_due:
+            expire_reports(config, clock)
+            reports_due = time.monotonic() + _CHECK_SECONDS
+
     tasks = {
         "old mail cannot be taken out of the quarantine: %s": expire_quarantine,
         "old mail cannot be taken out of the history: %s": expire_entries,
+        "old DMARC reports cannot be deleted: %s": expire_dmarc_reports,
         "old mail cannot be taken out of the state directory: %s": lambda: remove_leftovers(config.state_dir),
     }
     # The clock is watched by a thread that no slow database can hold up.

@@ -14,6 +14,7 @@ from mailguard.console.reporting.weekly import send_reports
 from mailguard.filter.throttle_upkeep import maintain_throttle
 from mailguard.learning.following.job import follow_sources
 from mailguard.learning.training.jobs import review_lessons
+from mailguard.records.dmarc.sending import send_dmarc_reports
 from mailguard.records.history.regulars import follow_regulars
 from mailguard.records.quarantine.sender_notices import tell_senders
 from mailguard.server.daemon.child import end_within
@@ -37,6 +38,7 @@ JOBS: tuple[Job, ...] = (
     maintain_throttle,
     send_quarantine_digests,
     send_reports,
+    send_dmarc_reports,
     recall_campaigns,
 )
 """Each runs in a thread of its own until the event is set."""

@@ -99,4 +99,8 @@ def _judge(config: Config, mail: Mail) -> Decision:
         from mailguard.filter.observing import record_now
 
         record_now(config, mail, result)
+    if mail.enclosed:
+        from mailguard.filter.dmarc_feedback import keep_reports_now
+
+        keep_reports_now(config, mail)
     return result.overall

@@ -20,6 +20,7 @@ class Dkim(AuthenticationCheck):
 
     async def run(self, mail: Mail) -> Results:
         found = await verify_dkim(signed_message(mail), self.lookups(mail, MAX_SIGNATURES))
+        mail.signatures = found.signatures
         results = [
             noted_result(self.name, signature.result, signature.domain, signature.reason)
             for signature in found.signatures

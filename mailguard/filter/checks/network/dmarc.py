@@ -43,6 +43,10 @@ class Dmarc(AuthenticationCheck):
             [result.domain for result in dkim if result.outcome == "temperror"],
         )
         found = await dmarc.check_dmarc(lookups, domain, *identifiers)
+        if self.config.dmarc.send_reports and is_whole and not self.config.filter.observes:
+            from mailguard.filter.checks.network.dmarc_sighting import note_sighting
+
+            await note_sighting(mail, self.config, lookups, found, spf)
         return await self._results(mail, found) if is_whole or found.result != "fail" else ()
 
     async def _results(self, mail: Mail, found: dmarc.DmarcResult) -> Results:

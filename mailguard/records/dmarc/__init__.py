@@ -1,0 +1,1 @@
+"""DMARC aggregate reports: those that came in, what they add up to, and those that are to go out."""
