@@ -32,6 +32,7 @@ from mailguard.store.campaigns.reports import MOST_OF_A_LABEL
 from mailguard.store.lessons import layer_of
 
 STREAMS = ("driverdev", "nvdimm")
+SITES = ("starter", "taught")
 OTHER_GOOD_MAIL = ("notices", "spamassassin", "enron-farmer", "enron-kaminski", "usrp", "turkish")
 LEAST_WORDS, LEAST_SHARE = 20, 0.8
 REPORTS_OF_A_USER = 100
@@ -128,9 +129,10 @@ def teach(config: Config, lessons: Stream, user: str = "", presumed: bool = Fals
         )
 
 
-def microseconds(engine: Engine, paths: list[Path]) -> float:
-    """Of the check alone, for each message as it comes. Its origin is known by then, as in the daemon."""
-    check, spent = CampaignCheck(engine.site), 0.0
+def cost(engine: Engine, paths: list[Path]) -> str:
+    """The check's microseconds, of those for judging. A message's origin is known, as in the daemon."""
+    check, spent, judging = CampaignCheck(engine.site), 0.0, 0.0
+    engine.judge(Mail(Envelope(), paths[0].read_bytes()))
     for path in paths:
         mail = Mail(Envelope(), path.read_bytes())
         passages = evidence_of(message := ParsedMessage(mail.raw)).passages
@@ -138,7 +140,10 @@ def microseconds(engine: Engine, paths: list[Path]) -> float:
         started = time.thread_time()
         check.run(mail, passages, words, check.prepare(mail, passages))
         spent += time.thread_time() - started
-    return spent / len(paths) * 1e6
+        started = time.thread_time()
+        engine.judge(Mail(Envelope(), mail.raw))
+        judging += time.thread_time() - started
+    return f"{spent / len(paths) * 1e6:.0f} of {judging / len(paths) * 1e6:.0f}"
 
 
 def print_costs(config: Config, lessons: Stream, passing: Stream) -> None:
@@ -149,19 +154,20 @@ def print_costs(config: Config, lessons: Stream, passing: Stream) -> None:
             engine = Engine(config)
             engine.site.snapshot.refresh()
             size = sum(file.stat().st_size for file in config.state_dir.glob("snapshot/*.reports"))
-            costs = [microseconds(engine, files(passing, is_spam)[-1000:]) for is_spam in (False, True)]
+            costs = [cost(engine, files(passing, is_spam)[-1000:]) for is_spam in (False, True)]
             started = time.process_time()
             teach(config, [(True, spam.pop())])
             lesson = (time.process_time() - started) * 1000
-            print(f"| {start} | {size / 1e6:.1f} MB | {costs[0]:.0f} | {costs[1]:.0f} | {lesson:.0f} |")
+            print(f"| {start} | {size / 1e6:.1f} MB | {costs[0]} | {costs[1]} | {lesson:.0f} |")
         some = slice(start, start + MOST_AT_ONCE)
         teach(config, [*((True, path) for path in spam[some]), *((False, path) for path in ham[some])])
 
 
-def print_catches(name: str, plain: Stream, good: list[Path], scratch: Path) -> None:
+def print_catches(name: str, sites: list[str], plain: Stream, good: list[Path], scratch: Path) -> None:
     streams = {"no": plain, "yes": with_padding(plain, scratch / f"padded-{name}")}
     first = [(is_spam, path) for is_spam in (True, False) for path in files(plain, is_spam)[:TAUGHT]]
-    for site, lessons in (("starter", []), ("taught", first)):
+    for site in sites:
+        lessons = first if site == "taught" else []
         taught = {path.name for _, path in lessons}
         copies = first_copies([item for item in plain if item[1].name not in taught])
         for padding, stream in streams.items():
@@ -180,6 +186,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_corpora_option(parser)
     parser.add_argument("--streams", nargs="+", default=STREAMS, choices=STREAMS)
+    parser.add_argument("--sites", nargs="+", default=SITES, choices=SITES)
     parser.add_argument("--costs", action="store_true", help="measure time and size instead")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -193,7 +200,7 @@ def main() -> None:
         print("| Other good mail joined | Spam marked, without and with |")
         good = [path for name in OTHER_GOOD_MAIL for path in files(streams[name], False)]
         for name in options.streams:
-            print_catches(name, streams[name], good, scratch)
+            print_catches(name, options.sites, streams[name], good, scratch)
 
 
 if __name__ == "__main__":

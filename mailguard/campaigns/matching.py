@@ -128,9 +128,13 @@ def _is_imitated(reported: Fingerprint, message: Fingerprint) -> bool:
     """Whether the message is the real thing, and the report a copy of it with a phisher's link put in."""
     if not reported.hosts - message.hosts:
         return False
-    if message.domain in message.hosts and (
-        message.domain not in reported.hosts or message.hosts < reported.hosts
-    ):
+    is_named = bool(message.domain) and (
+        message.domain == reported.domain or message.domain in reported.hosts
+    )
+    if is_named and message.sender and not reported.sender:
         return True
-    is_named = message.domain == reported.domain or message.domain in reported.hosts
-    return bool(message.sender) and not reported.sender and bool(message.domain) and is_named
+    links_home = message.domain in message.hosts and (
+        message.domain not in reported.hosts or message.hosts < reported.hosts
+    )
+    # A spammer who moves from domain to domain links home too, but poses as nobody.
+    return links_home and (is_named or reported.is_notice or _weights(reported).mean() < _PLAIN_SPAM)

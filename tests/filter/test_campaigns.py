@@ -174,6 +174,11 @@ def test_a_user_who_reports_a_real_reset_junks_nobody_elses(site):
     assert outcome(site, second, signed_by="bank.example") == "spared"
 
 
+def test_a_spammer_who_moves_to_a_new_domain_is_no_phishers_victim(site):
+    report(site, copy(1, author="a@offers.example"))
+    assert counts(site, copy(2, author="a@offers.example").replace(b"offers.example", b"deals.example"))
+
+
 def test_an_authenticated_stranger_is_not_spared(site):
     report(site, copy(1, author="a@offers.example"), signed_by="offers.example")
     assert outcome(site, copy(2, author="b@offers.example"), signed_by="offers.example") == "reported"
