@@ -98,20 +98,25 @@ def read_message_signature(header: SignedHeader, field: bytes, tags: Tags, now: 
     body = SignedBody(relaxed_body, as_base64(tags.get(b"bh", b"")), _number(tags, b"l"))
     if not body.digest:
         raise NotVerified("neutral", "dkim-bad-bh")
-    return signature._replace(digest=header_digest(header, field, names, relaxed_header), body=body)
+    return signature._replace(digest=_header_digest(header, field, names, relaxed_header), body=body)
 
 
-def header_digest(header: SignedHeader, field: bytes, names: list[bytes], relaxed: bool) -> bytes:
-    digest = hashlib.sha256()
+def _header_digest(header: SignedHeader, field: bytes, names: list[bytes], relaxed: bool) -> bytes:
+    own = canonical_field(without_b_value(field), relaxed)
+    return hashlib.sha256(covered_fields(header, names, relaxed, field) + own).digest()
+
+
+def covered_fields(header: SignedHeader, names: list[bytes], relaxed: bool, own: bytes = b"") -> bytes:
+    """The fields that an h= tag names, in canonical form. `own` is the signature's field, if it is there."""
+    covered = []
     unused: dict[bytes, list[bytes]] = {}
     for name in names:
         if name not in unused:
-            unused[name] = [other for other in header.fields.get(name, ()) if other is not field]
+            unused[name] = [other for other in header.fields.get(name, ()) if other is not own]
         # Fields of one name are taken from the bottom up. One that is absent adds nothing.
         if unused[name]:
-            digest.update(canonical_field(unused[name].pop(), relaxed) + b"\r\n")
-    digest.update(canonical_field(without_b_value(field), relaxed))
-    return digest.digest()
+            covered.append(canonical_field(unused[name].pop(), relaxed) + b"\r\n")
+    return b"".join(covered)
 
 
 def without_b_value(field: bytes) -> bytes:

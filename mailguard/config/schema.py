@@ -24,7 +24,7 @@ from mailguard.config.recall import RecallSettings
 from mailguard.config.records import HistorySettings, QuarantineSettings
 from mailguard.config.rules import Rule, Rules, check_names
 from mailguard.config.section import ConflictError, KeyPath, Section
-from mailguard.config.server import Limits, LogSettings, ServerSettings
+from mailguard.config.server import Limits, LogSettings, Network, ServerSettings
 from mailguard.config.signing import SigningSettings
 from mailguard.config.sources import FollowingSettings, Source, check_labels
 from mailguard.config.store import StoreSettings
@@ -111,6 +111,11 @@ class Config(Section, frozen=True, dict=True):
     def protections(self) -> dict[str, Protection]:
         """By tenant, and under no name for recipients who have none."""
         return self.tenancy.protections(self.protect, self.server.local_domains)
+
+    @property
+    def own_networks(self) -> tuple[Network, ...]:
+        """The clients whose own mail is the site's."""
+        return self.server.trusted_networks + self.signing.networks
 
     @property
     def judges_outgoing(self) -> bool:

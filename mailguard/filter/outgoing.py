@@ -44,7 +44,7 @@ def is_all_for_neighbours(envelope: Envelope, config: Config) -> bool:
 
 def _began_here(mail: Mail, config: Config) -> bool:
     """Whether the mail server says that it began here. Mail that is only being forwarded keeps its marks."""
-    envelope, trusted = mail.envelope, config.server.trusted_networks
+    envelope, trusted = mail.envelope, config.own_networks
     if not envelope.tells_origin:
         return False
     if envelope.client and not is_ours(parse_ip(envelope.client), trusted):

@@ -140,6 +140,7 @@ def running(tmp_path_factory):
             "dns": {"servers": [dns.address]},
             "limits": {"message_bytes": 300_000},
             "filter": {"subject_tag": "[SPAM]"},
+            "protect": {"domains": ["a.test"]},
             "rules": [{"name": "picky", "recipient": PICKY, "action": "spam"}],
             "signing": {
                 "domains": ["a.test", "new.test", "damaged.test"],
@@ -184,7 +185,7 @@ by_both = pytest.mark.parametrize("through", [by_milter, by_proxy])
 @by_both
 def test_a_replay_can_add_nothing_but_a_list_can(site, through):
     signed = through(site, letter())
-    assert signed_by(signed, site.records) == SIGNED
+    assert signed_by(signed, site.records) == SIGNED and b"[SPAM]" not in signed
     assert re.findall(rb" a=(\w+)-sha256", signed) == [b"rsa", b"ed25519"]
     for name in (b"Subject", b"To", b"Cc", b"Date", b"Reply-To", b"Content-Type"):
         assert not verifies(name + b": x\r\n" + signed, site.records)

@@ -174,13 +174,15 @@ def test_a_release_is_signed_only_if_it_was_ours(site):
     to_hold = letter().replace(b"Invoice", b"Hold")
     with held_and_released(site):
         hand_in(site.postfix.port, to_hold, OUTSIDER)
-    assert not signers(site)
+    data = arrival(site)
+    assert not signed_by(data, site.records)
+    assert site.mode == "lmtp" or seals(data, site.records) == ("pass", 1)
     with held_and_released(site):
         submit(site, to_hold, to=READER)
     assert signers(site) == SIGNED
 
 
 def test_incoming_mail_is_sealed(site):
-    hand_in(site.postfix.port, letter(GTUBE, ABROAD).replace(b", root", b""), OUTSIDER)
+    hand_in(site.postfix.port, letter(GTUBE, ABROAD), OUTSIDER)
     data = arrival(site)
     assert (b"ARC-Seal" not in data) if site.mode == "lmtp" else seals(data, site.records) == ("pass", 1)

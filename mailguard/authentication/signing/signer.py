@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from mailguard.authentication.arc import MAX_SETS, sets_in
-from mailguard.authentication.signature import header_digest
+from mailguard.authentication.signature import covered_fields
 from mailguard.authentication.signed_message import SignedHeader, canonical_field, hash_body, parse_header
 from mailguard.authentication.signing.key import SigningKey
 from mailguard.message.headers.edits import HeaderEdits
@@ -60,10 +60,20 @@ class Signer(NamedTuple):
             return edits._replace(signatures=self._arc_set(header, body))
         body = body or Body.to_sign(raw, start)
         names = _present(header, _COVERED, oversigns=True)
-        signatures = [
-            _message_signature("DKIM-Signature", "v=1", key, header, names, body) for key in self.keys
-        ]
+        signatures = self._message_signatures("DKIM-Signature", "v=1", header, names, body)
         return edits._replace(signatures=signatures, body=body.replacement)
+
+    def _message_signatures(
+        self, name: str, first_tag: str, header: SignedHeader, names: list[bytes], body: Body
+    ) -> list[_Field]:
+        listed = f":{_FOLD}".join([b":".join(names[at : at + 5]).decode() for at in range(0, len(names), 5)])
+        last_tags = f"h={listed};{_FOLD}bh={base64.b64encode(body.digest).decode()};{_FOLD}b="
+        covered, signatures = covered_fields(header, names, relaxed=True), []
+        for key in self.keys:
+            field = name, f"{first_tag}; c=relaxed/relaxed; {_key_tags(key)};{_FOLD}{last_tags}"
+            digest = hashlib.sha256(covered + canonical_field(_whole(field), relaxed=True)).digest()
+            signatures.append(_completed(field, key, digest))
+        return signatures
 
     def _arc_set(self, header: SignedHeader, body: Body) -> list[_Field]:
         [key], chain = self.keys, sets_in(header)
@@ -72,7 +82,7 @@ class Signer(NamedTuple):
         instance, status = f"i={len(chain) + 1}", "pass" if chain else "none"
         results = "ARC-Authentication-Results", f"{instance}; {self.arc_results}"
         names = _present(header, (*_COVERED, b"dkim-signature"), oversigns=False)
-        signature = _message_signature("ARC-Message-Signature", instance, key, header, names, body)
+        [signature] = self._message_signatures("ARC-Message-Signature", instance, header, names, body)
         seal = "ARC-Seal", f"{instance}; cv={status}; {_key_tags(key)};{_FOLD}b="
         sealed = [*(field for fields in chain for field in fields), *map(_whole, (results, signature, seal))]
         digest = hashlib.sha256(
@@ -91,20 +101,6 @@ def _present(header: SignedHeader, covered: tuple[bytes, ...], oversigns: bool) 
         elif oversigns and name in _ALWAYS_OVERSIGNED:
             names.append(name)
     return names
-
-
-def _message_signature(
-    name: str, first_tag: str, key: SigningKey, header: SignedHeader, names: list[bytes], body: Body
-) -> _Field:
-    listed = f":{_FOLD}".join(b":".join(names[at : at + 5]).decode() for at in range(0, len(names), 5))
-    tags = (
-        f"{first_tag}; c=relaxed/relaxed; {_key_tags(key)}",
-        f"h={listed}",
-        f"bh={base64.b64encode(body.digest).decode()}",
-        "b=",
-    )
-    field = name, f";{_FOLD}".join(tags)
-    return _completed(field, key, header_digest(header, _whole(field), names, relaxed=True))
 
 
 def _key_tags(key: SigningKey) -> str:

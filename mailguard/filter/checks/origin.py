@@ -54,7 +54,7 @@ def origin_of(mail: Mail, config: Config) -> Origin:
 
 
 def _find_origin(mail: Mail, config: Config) -> Origin:
-    envelope, trusted = mail.envelope, config.server.trusted_networks
+    envelope, trusted = mail.envelope, config.own_networks
     told = parse_ip(envelope.client) if envelope.client else None
     if envelope.login:
         return _OURS

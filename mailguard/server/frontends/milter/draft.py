@@ -47,6 +47,7 @@ class Draft:
         self._may_change_body = may_change_body
         # A body that may be signed is hashed as it comes, so that none is too large for that.
         self._hasher = BodyHasher() if may_be_own(envelope, config) else None
+        self.may_be_signed = bool(self._hasher or config.signing.seal)
         self._unscored_body = MessageBuffer(gateway) if self._hasher and not self.is_scored else None
 
     def release(self) -> None:

@@ -153,7 +153,8 @@ class Session:
         return await self._gateway.work_on(draft.bulk(), requests) + wire.ACCEPT
 
     def _signer(self, draft: Draft) -> Signer | None:
-        return signer_of(draft.mail, self._gateway.config, self._gateway.setup.keyring)
+        gateway = self._gateway
+        return signer_of(draft.mail, gateway.config, gateway.setup.keyring) if draft.may_be_signed else None
 
     async def _accept(
         self, draft: Draft, result: FilterResult, passed: Outcome
@@ -164,7 +165,7 @@ class Session:
         taken: dict[int, Outcome] = {}
         # The keys come first: a deferral after holding or copying would have that done twice.
         signer = None
-        if gateway.config.signing.domains:
+        if draft.may_be_signed:
             signer = await gateway.work_on(draft.mail.raw, lambda: self._signer(draft))
         if held := {at: decision for at, decision in enumerate(decisions) if decision.action == "quarantine"}:
             reply = await hold_for(gateway, draft, held)
