@@ -24,8 +24,10 @@ from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.dns import DnsServer, EmptyServer, Forwarder, txt
 from tests.support.http import WebDaemon
-from tests.support.network import wait_until
+from tests.support.milter import MilterClient, edited
+from tests.support.network import free_port, wait_until
 from tests.support.site import Site
+from tests.support.verifiers import signed_by
 
 DOMAIN, DAY = "example.org", 86400
 SIGNING = {"domains": [DOMAIN]}
@@ -285,3 +287,28 @@ def test_running_daemons_take_up_the_keys_by_themselves_and_never_show_them(tmp_
         forms = [base64.b64encode(packed)[-36:-4], packed[-24:].hex().encode(), packed[-24:]]
         for text in (everything.encode(), *(file.read_bytes() for file in others)):
             assert not any(form in text for form in forms)
+
+
+def test_mail_verifies_from_keygen_through_a_rotation_without_a_restart(tmp_path):
+    milter, raw = free_port(), f"From: ann@{DOMAIN}\r\nSubject: News\r\n\r\nHello\r\n".encode()
+
+    def filtered():
+        with MilterClient(milter) as client:
+            client.tell(b"C", b"pc\0" + b"4\0\x19192.0.2.8\0")
+            return edited(raw, client.send(raw))
+
+    with contextlib.ExitStack() as stack:
+        resolver = stack.enter_context(Forwarder(stack.enter_context(EmptyServer())))
+        settings = {"signing": SIGNING | {"networks": ["192.0.2.8"]}, "dns": {"servers": [resolver.address]}}
+        site = Site(tmp_path, **settings)
+        stack.enter_context(Daemon(tmp_path, "--milter", f"127.0.0.1:{milter}", config=site.file.read_text()))
+        dkim(site, "keygen", DOMAIN)
+        old = records(site)
+        assert signed_by(filtered(), {}) == []
+        resolver.upstream = stack.enter_context(unbound(old))
+        wait_until(lambda: signed_by(filtered(), old) == [DOMAIN] * 2)
+        dkim(site, "rotate", DOMAIN)
+        assert signed_by(filtered(), old) == [DOMAIN] * 2
+        resolver.upstream = stack.enter_context(unbound(both := records(site)))
+        wait_until(lambda: not in_use(site).keys() & old.keys())
+        assert signed_by(filtered(), {name: both[name] for name in both.keys() - old.keys()}) == [DOMAIN] * 2
