@@ -152,7 +152,8 @@ async def _dmarc(config: Config, lookups: Lookups, domain: str) -> Finding:
         # Of several records, or of one that is mistyped, what its owner meant is kept where it can be read.
         meant = next((text for text in texts if (read := select_record([text])) and read.is_usable), b"")
         value = meant.decode() if meant.isascii() and meant.decode().isprintable() else ""
-        value = value or "v=DMARC1; p=none"
+        reports = config.dmarc.report_address
+        value = value or "v=DMARC1; p=none" + (f"; rua=mailto:{reports.address}" if reports else "")
         if not texts and result.result == "none":
             return _absent(config, domain, topic, "publish this", zone_line(name, value))
         fault = "it has several records" if len(texts) > 1 else "its record is malformed"

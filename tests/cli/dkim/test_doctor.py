@@ -119,6 +119,12 @@ def test_the_dkim_and_dmarc_records_that_are_printed_mend_them(site, name, recor
     mend(site, complaint)
 
 
+def test_a_new_dmarc_record_asks_for_reports(site):
+    del site.published[DMARC]
+    value = mend(site, "no record", dmarc={"report_address": "dmarc@example.org"})
+    assert value == "v=DMARC1; p=none; rua=mailto:dmarc@example.org"
+
+
 def test_reports_to_another_domain_need_its_consent(site):
     site.published[DMARC] = ["v=DMARC1; p=none; rua=mailto:dmarc@example.net"]
     assert mend(site, "agrees") == "v=DMARC1"
