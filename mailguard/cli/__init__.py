@@ -21,6 +21,7 @@ from mailguard.core.errors import MailguardError
 
 COMMANDS = (
     "adopt",
+    "audit",
     "backup",
     "campaigns",
     "check",

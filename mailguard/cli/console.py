@@ -21,18 +21,18 @@ if TYPE_CHECKING:
 def console(source: ConfigSource, show_secret: bool, renew: bool) -> None:
     """Print a link that signs you in to the web console. It works once, within an hour."""
     from mailguard.console.web.secret import FILE_NAME, link_token, read_secret
+    from mailguard.services.audit import record
 
-    config = source.load()
+    config = (actor := source.administrator()).config
     if not config.console.shared_secret:
         raise MailguardError("console.shared_secret is off; use `mailguard operators link ADDRESS`")
     if not os.path.exists(config.state_dir / FILE_NAME):
         # Only the daemon makes the first secret. One made here, in the wrong folder, would open nothing.
         raise _no_console(config.state_dir)
-    if show_secret:
-        click.echo(read_secret(config.state_dir, renew))
-        return
-    url = console_url(source, config)
-    click.echo(f"{url}/sign-in?token={link_token(read_secret(config.state_dir, renew))}")
+    url = "" if show_secret else console_url(source, config)
+    secret = read_secret(config.state_dir, renew)
+    record(actor, "new-secret" if renew else "show-secret" if show_secret else "link", "secret")
+    click.echo(secret if show_secret else f"{url}/sign-in?token={link_token(secret)}")
 
 
 def console_url(source: ConfigSource, config: "Config") -> str:

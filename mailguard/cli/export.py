@@ -18,6 +18,7 @@ def export(source: ConfigSource, file: Path) -> None:
 
     from mailguard.core.statedir import replace_durably
     from mailguard.learning.training import transfer
+    from mailguard.services.audit import record
     from mailguard.store.store import open_store
 
     to_stdout = str(file) in ("-", "/dev/stdout")
@@ -25,7 +26,9 @@ def export(source: ConfigSource, file: Path) -> None:
         if file.exists() and not file.is_file():
             raise click.UsageError(f"{file}: expected the name of a file to write")
         refuse_to_overwrite_data(file)
-    with open_store(source.load()) as store:
+    actor = source.administrator()
+    with open_store(actor.config) as store:
         with nullcontext(sys.stdout.buffer) if to_stdout else replace_durably(file) as output:
             lessons = transfer.export(store, output)
+        record(actor, "export", lessons=lessons)
         click.echo(f"Exported {lessons} lessons from {store.location}.", err=True)

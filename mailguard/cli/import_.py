@@ -15,8 +15,11 @@ def import_(source: ConfigSource, file: BinaryIO) -> None:
     """Add the lessons of an export. Those that the store has already stay as they are."""
     from mailguard.learning.training.trainer import open_trainer
     from mailguard.learning.training.transfer import import_lessons
+    from mailguard.services.audit import record
 
-    with open_trainer(source.load()) as trainer:
+    actor = source.administrator()
+    with open_trainer(actor.config) as trainer:
         added, known = import_lessons(trainer, file, file.name)
+        record(actor, "import", lessons=added)
         click.echo(f"Imported {added} lessons, already knew {known}.")
         report_store(trainer.config)

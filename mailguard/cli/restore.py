@@ -14,9 +14,12 @@ from mailguard.cli.options import ConfigSource, with_settings
 def restore(source: ConfigSource, file: Path, replace: bool) -> None:
     """Check a backup, and bring back all that it holds. Mail keeps flowing."""
     from mailguard.cli.backup import restoring
+    from mailguard.services.audit import record
     from mailguard.store.store import store_location
 
-    contents = restoring.restore(config := source.load(), file, replace)
+    actor = source.administrator()
+    contents = restoring.restore(config := actor.config, file, replace)
+    record(actor, "restore", lessons=contents.lessons, held=contents.held)
     click.echo(f"Restored {contents.lessons} lessons to {store_location(config)}.")
     click.echo(f"Added missing history entries ({contents.entries}) and held messages ({contents.held}).")
     if contents.held:

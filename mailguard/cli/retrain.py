@@ -1,5 +1,6 @@
 """`retrain`."""
 
+import functools
 import os
 import sys
 
@@ -17,6 +18,7 @@ def retrain(source: ConfigSource) -> None:
     """Learn what is new in the configured sources, and refit the model."""
     from mailguard.learning.following.poll import Poll
     from mailguard.learning.training.trainer import open_trainer
+    from mailguard.records.audit.lessons import record_lessons
     from mailguard.store.lessons import SITE, USER_PREFIX
 
     config = source.load()
@@ -24,7 +26,9 @@ def retrain(source: ConfigSource) -> None:
     paths = [str(source.path) for source in config.sources if source.path and os.access(source.path, os.R_OK)]
     with open_trainer(config) as trainer:
         with Mailboxes(config, paths, "Learning") as mailboxes:
-            poll = Poll(trainer, mailboxes.skipped)
+            poll = Poll(
+                trainer, mailboxes.skipped, taught=functools.partial(record_lessons, config, "folder")
+            )
             poll.learn_paths(mailboxes.advance)
             accounts = poll.find_accounts()
             unseen = not (accounts and sys.stderr.isatty())

@@ -21,7 +21,7 @@ from mailguard.config.filter import FilterSettings, SemanticSettings
 from mailguard.config.learning import LearningSettings
 from mailguard.config.people import PeopleSettings
 from mailguard.config.recall import RecallSettings
-from mailguard.config.records import HistorySettings, QuarantineSettings
+from mailguard.config.records import AuditSettings, HistorySettings, QuarantineSettings
 from mailguard.config.rules import Rule, Rules, check_names
 from mailguard.config.section import ConflictError, KeyPath, Section
 from mailguard.config.server import Limits, LogSettings, Network, ServerSettings
@@ -68,6 +68,7 @@ class Config(Section, frozen=True, dict=True):
     store: StoreSettings = StoreSettings()
     history: HistorySettings = HistorySettings()
     quarantine: QuarantineSettings = QuarantineSettings()
+    audit: AuditSettings = AuditSettings()
     recall: RecallSettings = RecallSettings()
     console: ConsoleSettings = ConsoleSettings()
     self_service: SelfServiceSettings = SelfServiceSettings()

@@ -23,6 +23,7 @@ from mailguard.learning.training.intake import Material
 from mailguard.learning.training.messages import Unwrapping
 from mailguard.learning.training.trainer import Teaching, Trainer, open_trainer
 from mailguard.message.mime.attached import attached_messages
+from mailguard.records.audit.lessons import record_lessons
 from mailguard.store.lessons import SITE, layer_of
 from mailguard.store.presumed import CORRESPONDENT, TRAP
 from mailguard.store.snapshot import MANIFEST, snapshot_dir
@@ -164,6 +165,8 @@ class Learning:
                 done = unwrapping.learn(
                     Teaching(material, label, teacher=report.NAME) for material in materials
                 )
+                taught = {str(label): done.new + done.corrected + done.known}
+                record_lessons(self.site.config, "report", person, layer_of(person), taught, mail_id)
                 counts = f"{done.new} new, {done.corrected} corrected, {done.known} known"
                 log.info("id=%s report of %s by %s: %s", mail_id, label, printable(person, 320), counts)
 

@@ -13,6 +13,8 @@ from mailguard.filter.word_score import verdict_of
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import LearnResult, Teaching, Trainer
 from mailguard.message.features.tokens import Bags, Scan
+from mailguard.services.actor import at_the_shell
+from mailguard.services.audit import record
 from mailguard.store.lessons import SITE, chunks
 from mailguard.store.snapshot import Snapshot
 
@@ -30,7 +32,9 @@ def learn(trainer: Trainer, specimens: Iterable[Specimen]) -> LearnResult:
         presumed = specimen.presumed or gives_way
         return Teaching(specimen.material, specimen.label, teacher=TEACHER, presumed=presumed)
 
-    return trainer.learn(map(teaching, specimens), SITE)
+    outcome = trainer.learn(map(teaching, specimens), SITE)
+    record(at_the_shell(trainer.config), "learn", method=TEACHER, count=outcome.new + outcome.corrected)
+    return outcome
 
 
 def never_learned(trainer: Trainer, held_back: Sequence[Specimen]) -> list[Specimen]:

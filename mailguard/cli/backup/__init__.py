@@ -15,9 +15,12 @@ from mailguard.core.errors import MailguardError
 def backup(source: ConfigSource, file: Path) -> None:
     """Write all that the site would miss to one checked file. Mail keeps flowing."""
     from mailguard.cli.backup.writing import back_up
+    from mailguard.services.audit import record
 
     refuse_to_overwrite_data(file)
-    contents = back_up(source.load(), file)
+    actor = source.administrator()
+    contents = back_up(actor.config, file)
+    record(actor, "backup", lessons=contents.lessons, held=contents.held)
     click.echo(f"Wrote and checked {contents.lessons} lessons in {file}.")
     click.echo(f"It also has history entries ({contents.entries}) and held messages ({contents.held}).")
     if contents.left_out:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from mailguard.console.web import secret
 from mailguard.delivery import mailings
 from mailguard.learning.training.autolearn import ledger
+from mailguard.records.audit import log as audit
 from mailguard.records.dmarc import database as dmarc
 from mailguard.records.history import schema as history
 from mailguard.store import operators
@@ -23,6 +24,7 @@ DATABASES: dict[str, Sequence[Migration]] = {
     "mailings": mailings.MIGRATIONS,
     dmarc.NAME: dmarc.MIGRATIONS,
     operators.NAME: operators.MIGRATIONS,
+    audit.NAME: audit.MIGRATIONS,
     KEYS: dkim_keys.MIGRATIONS,
 }
 """A test fails if the code opens a database that is not listed here."""

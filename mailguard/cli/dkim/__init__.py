@@ -12,6 +12,7 @@ from mailguard.core.errors import MailguardError
 
 if TYPE_CHECKING:
     from mailguard.config import Config
+    from mailguard.store.dkim_keys.lifecycle import KeyEntry
 
 _PATH = click.Path(path_type=Path, exists=True)
 
@@ -43,6 +44,7 @@ def keygen(source: ConfigSource, domain: str) -> None:
     with open_keys(config) as table, table.database.writing():
         kept = [key for key in table.entries(domain) if not key.retired_at]
         made = [table.make(domain, kind) for kind in KEY_TYPES if all(key.key_type != kind for key in kept)]
+    _record(config, "keygen", made)
     if kept:
         click.echo(f"The keys that {domain} has are kept. `mailguard dkim rotate` replaces them.", err=True)
     click.echo(records_text(kept + made))
@@ -85,6 +87,7 @@ def rotate(source: ConfigSource, domain: str, is_urgent: bool) -> None:
                 unused = [table.make(domain, keys[0].key_type)._replace(is_urgent=int(is_urgent))]
                 table.update(unused[0])
             new += unused
+    _record(config, "rotate", [key for key in new if key.name not in {before.name for before in known}])
     click.echo(records_text(new))
     click.echo(rotation_text(old, is_urgent))
     _mention_unsigned(config, {domain})
@@ -161,6 +164,7 @@ def import_(
     elif key_file and selector:
         (found := Found()).take(domain, selector, key_file)
     imported = import_keys(config, found)
+    _record(config, "import", [key for key, _ in imported.keys])
     for key, sighting in imported.keys:
         click.echo(status_line(key, sighting))
     for note in imported.notes:
@@ -170,6 +174,16 @@ def import_(
         raise MailguardError("\n  ".join(["not imported:", *imported.problems]))
     if not imported.keys:
         raise MailguardError(f"{opendkim or rspamd}: it leads to no key{f' for {domain}' * bool(domain)}")
+
+
+def _record(config: "Config", method: str, keys: "list[KeyEntry]") -> None:
+    from mailguard.config.tenants import owner_of
+    from mailguard.services.actor import at_the_shell
+    from mailguard.services.audit import record
+
+    for key in keys:
+        owner = owner_of(config.tenancy.of_domain(key.domain))
+        record(at_the_shell(config), "add-key", key.name, [owner], method=method)
 
 
 def _mention_unsigned(config: "Config", domains: set[str]) -> None:

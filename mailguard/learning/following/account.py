@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -48,6 +48,8 @@ class AccountPoll:
     ) -> None:
         self._trainer, self._account, self._layer, self._check_stop = trainer, account, layer, check_stop
         self._name = name
+        self.judged = Counter[str]()
+        """By label, the lessons that somebody gave by moving or marking a message."""
         self._cache: dict[tuple[str, str], tuple[FetchedMessage, Material]] = {}
         self._cache_room = _CACHE_BYTES
         self._stamps: dict[str, str] = {}
@@ -144,6 +146,7 @@ class AccountPoll:
                     if original and (
                         original is material or not self._is_overruled(lesson, message, original.digest)
                     ):
+                        self.judged[lesson.label] += not lesson.presumed
                         yield Teaching(original, lesson.label, teacher=TEACHER, presumed=lesson.presumed)
 
         # With nothing to teach, the store is not even locked.

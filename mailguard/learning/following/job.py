@@ -2,10 +2,14 @@
 
 import logging
 import threading
+from typing import TYPE_CHECKING
 
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
+
+if TYPE_CHECKING:
+    from mailguard.learning.following.poll import Taught
 
 log = logging.getLogger(__name__)
 
@@ -14,14 +18,14 @@ class _StoppedError(Exception):
     pass
 
 
-def follow_sources(config: Config, stop: threading.Event) -> None:
+def follow_sources(config: Config, stop: threading.Event, taught: "Taught") -> None:
     """Poll until `stop` is set, if the config asks for it. A failure is logged once, and retried."""
     if not (config.following.daemon and config.sources):
         return
     failures: list[str] = []
     while True:
         try:
-            latest = _poll(config, stop)
+            latest = _poll(config, stop, taught)
         except _StoppedError:
             return
         except (MailguardError, OSError) as error:
@@ -36,7 +40,7 @@ def follow_sources(config: Config, stop: threading.Event) -> None:
             return
 
 
-def _poll(config: Config, stop: threading.Event) -> list[str]:
+def _poll(config: Config, stop: threading.Event, taught: "Taught") -> list[str]:
     from mailguard.learning.following.poll import Poll
     from mailguard.learning.training.trainer import open_trainer
 
@@ -48,7 +52,7 @@ def _poll(config: Config, stop: threading.Event) -> list[str]:
         log.debug("following: skipped %s: %s", printable(name), reason)
 
     with open_trainer(config) as trainer:
-        poll = Poll(trainer, skipped, check_stop)
+        poll = Poll(trainer, skipped, check_stop, taught)
         poll.learn_paths()
         poll.learn_accounts(poll.find_accounts())
         if poll.result.changes:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, field
 from itertools import chain
@@ -31,6 +31,9 @@ from mailguard.store.db.database import StoreError
 
 _PATH_TEACHER = "folder"
 
+Taught = Callable[[str, str, Mapping[str, int]], None]
+"""Told whose folders taught, which layer, and how many lessons of each label. Presumed ones are left out."""
+
 
 @dataclass
 class PollResult:
@@ -51,11 +54,17 @@ class PollResult:
 class Poll:
     """`check_stop` is called between messages, and may raise to give up."""
 
-    def __init__(self, trainer: Trainer, skipped: Skipped, check_stop: Callable[[], None] = ignore) -> None:
+    def __init__(
+        self,
+        trainer: Trainer,
+        skipped: Skipped,
+        check_stop: Callable[[], None] = ignore,
+        taught: Taught = ignore,
+    ) -> None:
         self.result = PollResult()
         self._trainer, self._config = trainer, trainer.config
         self._tell_skipped, self._check_stop = skipped, check_stop
-        self._has_encrypted = False
+        self._taught, self._has_encrypted = taught, False
         self._bookmarks = Bookmarks(self._config.state_dir)
 
     def learn_paths(self, advance: Advance = ignore) -> None:
@@ -91,6 +100,7 @@ class Poll:
                         self._trainer, account, followed.name, followed.layer, self._check_stop
                     )
                     self.result.add(account_poll.run(self._bookmarks, its_keys, summary), followed.layer)
+                    self._taught(followed.owner, followed.layer, account_poll.judged)
                 done()
             if accounts and not self.result.failures:
                 self._bookmarks.prune(KEY_PREFIX, set(chain(*keys)))
@@ -150,7 +160,12 @@ class Poll:
         def key(source: Source) -> str:
             return f"{self._trainer.store.identity} {layer} {source.label} {source.path}"
 
-        max_bytes = self._config.limits.message_bytes
+        def counted(teachings: Iterable[Teaching]) -> Iterator[Teaching]:
+            for teaching in teachings:
+                labels[teaching.label] += not teaching.presumed
+                yield teaching
+
+        max_bytes, labels = self._config.limits.message_bytes, Counter[str]()
         old = {source: self._bookmarks.load([key(source)], Bookmark).get(key(source)) for source in sources}
         new_messages = {
             source: NewMessages(str(source.path), bookmark or Bookmark(), self._skipped, advance, max_bytes)
@@ -163,7 +178,10 @@ class Poll:
         )
         # One transaction, so that a message in sources of both classes is ham whatever their order.
         if first := next(teachings, None):
-            self.result.add(unwrapping.learn(chain([first], teachings)), layer)
+            outcome = unwrapping.learn(counted(chain([first], teachings)))
+            self.result.add(outcome, layer)
+            if outcome.new or outcome.corrected:
+                self._taught("", layer, labels)
         for source, messages in new_messages.items():
             if messages.is_finished and messages.bookmark != old[source]:
                 self._bookmarks.save(key(source), messages.bookmark)

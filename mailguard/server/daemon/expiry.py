@@ -9,7 +9,8 @@ from mailguard.config import Config
 from mailguard.core.clock import WatchedClock
 from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import remove_leftovers
-from mailguard.core.troubles import HISTORY_UPKEEP, QUARANTINE_UPKEEP, Trouble, repeat
+from mailguard.core.troubles import AUDIT_UPKEEP, HISTORY_UPKEEP, QUARANTINE_UPKEEP, Trouble, repeat
+from mailguard.records.audit import log as audit
 from mailguard.records.dmarc.database import expire_reports
 from mailguard.records.history.retention import expire_history
 from mailguard.records.quarantine.manager import Quarantine
@@ -24,7 +25,7 @@ _TICK_SECONDS = 0.5
 
 def expire_mail(config: Config, stop: threading.Event) -> None:
     days = max(config.quarantine.days, config.history.days, config.people.reply_days, PRESUMED_DAYS)
-    days = max(days, config.dmarc.days)
+    days = max(days, config.dmarc.days, config.audit.days)
     clock, check_due = WatchedClock(config.state_dir, days), 0.0
     reports_due = 0.0
 
@@ -39,6 +40,10 @@ def expire_mail(config: Config, stop: threading.Event) -> None:
         with _shown_in_health(config, QUARANTINE_UPKEEP):
             Quarantine(config).expire(clock.horizon(config.quarantine.days))
 
+    def expire_audit_log() -> None:
+        with _shown_in_health(config, AUDIT_UPKEEP):
+            audit.expire(config, clock.horizon(config.audit.days))
+
     def expire_dmarc_reports() -> None:
         nonlocal reports_due
         if time.monotonic() >= reports_due:
@@ -48,6 +53,7 @@ def expire_mail(config: Config, stop: threading.Event) -> None:
     tasks = {
         "old mail cannot be taken out of the quarantine: %s": expire_quarantine,
         "old mail cannot be taken out of the history: %s": expire_entries,
+        "the audit log cannot be written or expired: %s": expire_audit_log,
         "old DMARC reports cannot be deleted: %s": expire_dmarc_reports,
         "old mail cannot be taken out of the state directory: %s": lambda: remove_leftovers(config.state_dir),
     }

@@ -1,6 +1,7 @@
 """The process that runs a daemon's periodic jobs."""
 
 import contextlib
+import functools
 import logging
 import os
 import signal
@@ -14,6 +15,7 @@ from mailguard.console.reporting.weekly import send_reports
 from mailguard.filter.throttle_upkeep import maintain_throttle
 from mailguard.learning.following.job import follow_sources
 from mailguard.learning.training.jobs import review_lessons
+from mailguard.records.audit.lessons import record_lessons
 from mailguard.records.dmarc.sending import send_dmarc_reports
 from mailguard.records.history.regulars import follow_regulars
 from mailguard.records.quarantine.sender_notices import tell_senders
@@ -25,10 +27,15 @@ from mailguard.store.follower import follow_store
 
 log = logging.getLogger(__name__)
 
+
+def follow_folders(config: Config, stop: threading.Event) -> None:
+    follow_sources(config, stop, functools.partial(record_lessons, config, "folder"))
+
+
 Job = Callable[[Config, threading.Event], None]
 JOBS: tuple[Job, ...] = (
     follow_store,
-    follow_sources,
+    follow_folders,
     follow_regulars,
     review_lessons,
     watch_keys,
