@@ -73,6 +73,8 @@ def _provider() -> Iterator[Any]:
                 "code_challenge_method": "S256",
                 "default_timeout": _TIMEOUT_SECONDS,
                 "verify": str(settings.tls_ca or system.cafile or system.capath),
+                # REQUESTS_CA_BUNDLE would override tls_ca.
+                "trust_env": not settings.tls_ca,
             },
         )
     except (AuthlibBaseError, JoseError) as error:
