@@ -14,7 +14,7 @@ from mailguard.authentication.signing.publication import Sighting
 from mailguard.authentication.spf import MAX_DNS_TERMS, check_spf
 from mailguard.cli.dkim.wording import standing, zone_line
 from mailguard.cli.doctor.finding import Finding
-from mailguard.cli.doctor.spf_audit import audit_spf
+from mailguard.cli.doctor.spf_audit import addresses_of, audit_spf
 from mailguard.config import Config
 from mailguard.core.addresses import domain_of, is_host_name, registered_domain
 from mailguard.core.errors import MailguardError
@@ -134,7 +134,7 @@ async def _terms_for_this_host(config: Config, lookups: Lookups, domain: str) ->
     """For those of its addresses that SPF turns down."""
     terms, host = [], config.server.name
     with contextlib.suppress(DnsError):
-        for address in (*await lookups.a(host), *await lookups.aaaa(host)) if is_host_name(host) else ():
+        for address in await addresses_of(lookups, host) if is_host_name(host) else ():
             spf = await check_spf(lookups, address, f"postmaster@{domain}", host)
             if spf.result in ("fail", "softfail", "neutral") and not address.is_loopback:
                 terms.append(f"ip{address.version}:{address}")

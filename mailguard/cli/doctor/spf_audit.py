@@ -1,7 +1,7 @@
 """Follows a domain's SPF record to its end, as for the last sender that it allows, and mends it."""
 
 from dataclasses import dataclass, field
-from ipaddress import ip_network
+from ipaddress import IPv4Address, IPv6Address, ip_network
 
 from mailguard.authentication.dns import Lookups
 from mailguard.authentication.spf import MAX_DNS_TERMS, MAX_HOSTS, MAX_VOID_LOOKUPS
@@ -86,6 +86,10 @@ def _flatten(terms: list[Term], advice: list[str]) -> bool:
     return fits()
 
 
+async def addresses_of(lookups: Lookups, host: str) -> list[IPv4Address | IPv6Address]:
+    return [*await lookups.a(host), *await lookups.aaaa(host)]
+
+
 def _is_all(word: str) -> bool:
     return word.lower().lstrip("+-~?") == "all"
 
@@ -160,7 +164,7 @@ class _Walk:
             return Term(directive.text, 1, fault=str(because("spf-many-mx", target, MAX_HOSTS)))
         networks = []
         for host in hosts:
-            for address in (*await self._lookups.a(host), *await self._lookups.aaaa(host)):
+            for address in await addresses_of(self._lookups, host):
                 host_bits = directive.ip4_host_bits if address.version == 4 else directive.ip6_host_bits
                 network = ip_network((address, address.max_prefixlen - host_bits), strict=False)
                 networks.append(f"ip{address.version}:{network if host_bits else address}")
