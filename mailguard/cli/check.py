@@ -7,7 +7,14 @@ import click
 
 from mailguard.cli.common.mailboxes import PATH
 from mailguard.cli.common.scoring import envelope_options, json_line, judge_paths, network_option
-from mailguard.cli.options import ConfigSource, json_option, scorer_option, user_option, with_settings
+from mailguard.cli.options import (
+    ConfigSource,
+    json_option,
+    scorer_option,
+    tenant_option,
+    user_option,
+    with_settings,
+)
 from mailguard.core.safetext import printable
 
 if TYPE_CHECKING:
@@ -17,6 +24,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
 @user_option
+@tenant_option
 @network_option
 @envelope_options
 @json_option
@@ -26,6 +34,7 @@ def check(
     source: ConfigSource,
     paths: tuple[str, ...],
     user: str,
+    tenant: str,
     network: bool,
     client: str,
     helo: str,
@@ -42,7 +51,7 @@ def check(
     with open(
         sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
     ) as output:
-        for name, result in judge_paths(source.load(), paths, user, network, client, helo, sender):
+        for name, result in judge_paths(source.load(), paths, user, network, client, helo, sender, tenant):
             output.write(describe(name, result.overall))
 
 

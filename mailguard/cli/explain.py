@@ -13,6 +13,7 @@ from mailguard.cli.options import (
     ConfigSource,
     json_option,
     scorer_option,
+    tenant_option,
     user_option,
     with_settings,
 )
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 @click.argument("path", type=PATH)
 @click.option("--top", default=15, type=click.IntRange(0), help="How many tokens to list; 0 for all.")
 @user_option
+@tenant_option
 @network_option
 @envelope_options
 @json_option
@@ -37,6 +39,7 @@ def explain(
     path: str,
     top: int,
     user: str,
+    tenant: str,
     network: bool,
     client: str,
     helo: str,
@@ -50,7 +53,7 @@ def explain(
     from mailguard.records.history.entry import CheckSummary
 
     config = source.load()
-    for name, result in judge_paths(config, (path,), user, network, client, helo, sender):
+    for name, result in judge_paths(config, (path,), user, network, client, helo, sender, tenant):
         decision, summaries = result.overall, list(map(CheckSummary.of, result.checks))
         working = _Working.of(result.evidence, top) if result.evidence else _Working()
         if as_json:

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,11 +30,14 @@ class ConfigSource:
 
         return load_config(self.file, self.overrides)
 
-    def administrator(self) -> "Operator":
-        """Whoever runs a command can read the state, and so is the administrator."""
+    def administrator(self, tenant: str = "") -> "Operator":
+        """Whoever runs a command can read the state, and so is the administrator, or acts as a tenant's."""
         from mailguard.services.actor import at_the_shell
 
-        return at_the_shell(self.load())
+        config = self.load()
+        if tenant:
+            config.tenancy.settings_of(tenant)
+        return replace(at_the_shell(config), tenant=tenant)
 
 
 def overrides_setting(flag: str, key: str, **attributes: Any) -> Callable[[Command], Command]:
@@ -82,6 +85,18 @@ def mail_address(_context: click.Context, _option: click.Parameter, text: str | 
 
 user_option = click.option(
     "--user", metavar="ADDRESS", callback=mail_address, help="Use this person's own lessons and settings."
+)
+
+
+def _some_name(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
+    """A script's empty variable must not stand for the whole site."""
+    if text == "":
+        raise click.BadParameter("expected a tenant's name")
+    return text or ""
+
+
+tenant_option = click.option(
+    "--tenant", metavar="NAME", callback=_some_name, help="For this tenant's mail alone."
 )
 
 

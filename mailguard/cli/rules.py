@@ -79,7 +79,8 @@ def test(
             config.__post_init__()
         except ValueError as error:
             raise MailguardError(f"{draft}: {error}") from None
-    if not config.rules and not cutoffs:
+    tenant = config.tenants.get(config.tenancy.of(user))
+    if not (config.rules or cutoffs or (tenant and tenant.rules)):
         raise MailguardError("there are no rules to try; put some in the config, or name a file with --rules")
     if on_history:
         from mailguard.services.actor import at_the_shell

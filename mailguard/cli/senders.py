@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mailguard.cli.common.listing import print_json
-from mailguard.cli.options import ConfigSource, json_option, with_settings
+from mailguard.cli.options import ConfigSource, json_option, tenant_option, with_settings
 
 if TYPE_CHECKING:
     from mailguard.store.list_entries import ListAction
@@ -24,7 +24,7 @@ _user_option = click.option("--user", metavar="ADDRESS", callback=_one_person, h
 
 @click.group()
 def senders() -> None:
-    """Allow or block senders, for the site or for one person.
+    """Allow or block senders, for the site, a tenant or one person.
 
     A SENDER is an address, a domain or a network. These entries are kept in the store, and count beside
     people.allow and people.deny.
@@ -33,14 +33,15 @@ def senders() -> None:
 
 @senders.command("list")
 @_user_option
+@tenant_option
 @json_option
 @with_settings
-def list_senders(source: ConfigSource, user: str, as_json: bool) -> None:
+def list_senders(source: ConfigSource, user: str, tenant: str, as_json: bool) -> None:
     """List the entries, those of the config file too."""
     from mailguard.services.senders import listed_entries
 
-    people = (actor := source.administrator()).config.people
-    lists = {} if user else {"allow": people.allow, "block": people.deny}
+    people = (actor := source.administrator(tenant)).config.people
+    lists = {} if user or tenant else {"allow": people.allow, "block": people.deny}
     rows = [(action, str(party), "", "config") for action, parties in lists.items() for party in parties]
     rows += [(entry.action, entry.sender, entry.person, "store") for entry in listed_entries(actor, user)]
     if as_json:
@@ -55,37 +56,40 @@ def list_senders(source: ConfigSource, user: str, as_json: bool) -> None:
 @senders.command()
 @_senders_argument
 @_user_option
+@tenant_option
 @with_settings
-def allow(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
+def allow(source: ConfigSource, names: tuple[str, ...], user: str, tenant: str) -> None:
     """Take mail for ham when it is proven to come from this sender."""
-    _add(source, "allow", names, user)
+    _add(source, "allow", names, user, tenant)
 
 
 @senders.command()
 @_senders_argument
 @_user_option
+@tenant_option
 @with_settings
-def block(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
+def block(source: ConfigSource, names: tuple[str, ...], user: str, tenant: str) -> None:
     """Take mail from this sender for spam."""
-    _add(source, "block", names, user)
+    _add(source, "block", names, user, tenant)
 
 
 @senders.command()
 @_senders_argument
 @_user_option
+@tenant_option
 @with_settings
-def remove(source: ConfigSource, names: tuple[str, ...], user: str) -> None:
+def remove(source: ConfigSource, names: tuple[str, ...], user: str, tenant: str) -> None:
     """Remove an entry from the store."""
     from mailguard.services.senders import remove_entry
 
-    actor = source.administrator()
+    actor = source.administrator(tenant)
     for name in names:
         click.echo(f"Removed {remove_entry(actor, name, user).sender}.")
 
 
-def _add(source: ConfigSource, action: "ListAction", names: tuple[str, ...], user: str) -> None:
+def _add(source: ConfigSource, action: "ListAction", names: tuple[str, ...], user: str, tenant: str) -> None:
     from mailguard.services.senders import add_entry
 
-    actor = source.administrator()
+    actor = source.administrator(tenant)
     for name in names:
         click.echo(add_entry(actor, action, name, user).sentence)

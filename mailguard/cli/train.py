@@ -7,7 +7,7 @@ import click
 
 from mailguard.cli.common.learning import give_way_to_mail, report_outcome, report_store
 from mailguard.cli.common.mailboxes import PATH, LabelledPathsCommand, Mailboxes
-from mailguard.cli.options import ConfigSource, user_option, with_settings
+from mailguard.cli.options import ConfigSource, tenant_option, user_option, with_settings
 
 if TYPE_CHECKING:
     from mailguard.core.verdict import Label
@@ -27,10 +27,12 @@ if TYPE_CHECKING:
 @click.option("--id", "ids", multiple=True, metavar="ID", help="A message in the history, by its id.")
 @click.option("--as", "label", type=click.Choice(["spam", "ham"]), help="What the --id messages are.")
 @user_option
+@tenant_option
 @with_settings
 def train(
     source: ConfigSource,
     user: str,
+    tenant: str,
     spam: tuple[str, ...],
     ham: tuple[str, ...],
     categories: tuple[tuple[str, str], ...],
@@ -49,11 +51,13 @@ def train(
     if ids or label:
         if not ids or not label or spam or ham or categories:
             raise click.UsageError("--id ID and --as spam|ham go together, and without any PATH.")
-        report_outcome(teach(actor := source.administrator(), list(ids), label, user))
-        report_store(actor.config, user)
+        report_outcome(teach(actor := source.administrator(tenant), list(ids), label, user))
+        report_store(actor.config, user, tenant)
         return
-    if user and categories:
-        raise click.UsageError("Categories are the whole site's, so --category cannot go with --user.")
+    if (user or tenant) and categories:
+        raise click.UsageError(
+            "Categories are the whole site's, so --category cannot go with --user or --tenant."
+        )
     for name, _ in categories:
         if not re.fullmatch(CATEGORY_NAME, name):
             raise click.UsageError(
@@ -63,7 +67,7 @@ def train(
     wanted += [(path, "ham", name) for name, path in (*(("", path) for path in ham), *categories)]
     if not wanted:
         raise click.UsageError("Name some mail to learn from, with --spam PATH or --ham PATH.")
-    actor = source.administrator()
+    actor = source.administrator(tenant)
     give_way_to_mail()
     with Mailboxes(actor.config, [path for path, _, _ in wanted], "Learning") as mailboxes:
         labelled = ((mailboxes.read_as(label, path), label, category) for path, label, category in wanted)
@@ -71,4 +75,4 @@ def train(
     report_outcome(outcome)
     if forwards:
         click.echo(f"Took the attached messages in place of {forwards} forwards or reports.")
-    report_store(actor.config, user)
+    report_store(actor.config, user, tenant)

@@ -74,7 +74,7 @@ class Source(Section, frozen=True):
         Literal["user", "site"],
         Meta(
             description="`user` teaches the owner, and the site only by agreement. `site` teaches everybody "
-            "outright, as mail that has no owner always does."
+            "outright, as mail that has no owner always does, or if the owner has a tenant, all of that."
         ),
     ] = "user"
 

@@ -14,6 +14,8 @@ from mailguard.config.rules import Rules
 from mailguard.config.section import ConflictError
 from mailguard.config.server import Domain
 from mailguard.core.addresses import domain_of, parse_user, readable
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 
 TENANT_PREFIX = "tenant:"
 """`parse_user` refuses a colon, so no person's name has this prefix."""
@@ -79,6 +81,14 @@ class Tenancy:
         while domain and domain not in self._domains:
             domain = domain.partition(".")[2]
         return self._domains.get(domain, "")
+
+    def settings_of(self, tenant: str) -> TenantSettings:
+        """Raises MailguardError for a name that the config lacks."""
+        if tenant not in self._tenants:
+            raise MailguardError(
+                f"the config has no tenant {printable(tenant, 70)}; `tenants list` names them"
+            )
+        return self._tenants[tenant]
 
     def is_neighbour(self, login: str, tenant: str) -> bool:
         """Whether the login is another tenant's, and so a stranger to this one."""

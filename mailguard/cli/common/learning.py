@@ -25,18 +25,23 @@ def report_outcome(outcome: "LearnResult") -> None:
         click.echo(f"{outcome.contradictions} given as both spam and ham were taken as ham.", err=True)
 
 
-def report_store(config: "Config", user: str = "") -> None:
+def report_store(config: "Config", user: str = "", tenant: str = "") -> None:
+    from mailguard.config.tenants import owner_of
     from mailguard.core.codes import until_trained
     from mailguard.store.lessons import AGREED, SHARE_PREFIX, SITE, layer_of
     from mailguard.store.store import open_store
 
     person = config.people.person(user)
+    tenant = tenant or config.tenancy.of_person(person)
     with open_store(config) as store:
+        tenants = store.words.layer(layer_of(owner_of(tenant)))
         names = SITE, layer_of(person), AGREED, SHARE_PREFIX + layer_of(person)
         site, own, agreed, share = map(store.words.layer, names)
     spam, ham, theirs = site.spam, site.ham, ""
-    if person:
-        spam, ham, theirs = spam + own.spam, ham + own.ham, f", and {own.spam} and {own.ham} for {person}"
+    for name, row in ((tenant, tenants), (person, own)):
+        if name:
+            spam, ham = spam + row.spam, ham + row.ham
+            theirs += f", and {row.spam} and {row.ham} for {name}"
     click.echo(f"The store {store.location} now has {site.spam} spam and {site.ham} ham{theirs}.")
     if config.store.agreement and agreed.stamp:
         click.echo(f"By agreement, the site also has {agreed.spam} spam and {agreed.ham} ham from its users.")

@@ -69,6 +69,7 @@ def judge_paths(
     client: str,
     helo: str,
     sender: str | None,
+    tenant: str = "",
 ) -> Iterator[tuple[str, "FilterResult"]]:
     from mailguard.core.envelope import Envelope
     from mailguard.filter.checks.check import Mail
@@ -80,6 +81,11 @@ def judge_paths(
         click.echo(
             "mailguard: with no --sender, SPF is skipped unless your server noted the sender", err=True
         )
+    if tenant:
+        # An address that is nobody's, so that no person's own lessons count.
+        domain = config.tenancy.settings_of(tenant).domains[0].name
+        if config.tenancy.of(user := user or f"@{domain}") != tenant:
+            raise click.UsageError(f"{user} is not in the tenant {tenant}.")
     catch_up(config)
     mend_if_due(config)
     envelope = Envelope(client=client, helo=helo, sender=sender, recipients=(user,) if user else (), id="")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mailguard.config import Config
 from mailguard.config.sources import PLACEHOLDER, Source
+from mailguard.config.tenants import owner_of
 from mailguard.core.addresses import parse_user
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
@@ -14,7 +15,7 @@ from mailguard.learning.mailboxes.account import Account, Roles
 from mailguard.learning.mailboxes.folders import Skipped
 from mailguard.learning.mailboxes.maildirs import MaildirAccount, find_maildirs
 from mailguard.learning.mailboxes.reader import Reader, ignore
-from mailguard.store.lessons import SITE, layer_of
+from mailguard.store.lessons import layer_of
 
 Opener = Callable[[], AbstractContextManager[Account]]
 Failed = Callable[[str, Exception], None]
@@ -42,7 +43,8 @@ def accounts_of(
 
 def layer_taught(config: Config, source: Source, owner: str) -> str:
     if source.teaches == "site" or not owner:
-        return SITE
+        # A tenant's mailbox reaches no further than its tenant.
+        return layer_of(owner_of(config.tenancy.of(owner)))
     try:
         person = config.people.person(parse_user(owner))
     except ValueError as error:

@@ -38,7 +38,7 @@ async def tell(config: Config, request: Request, raw: bytes) -> bytes:
         person = config.people.person(parse_user(request.user)) if "user" in request.headers else ""
     except ValueError:
         raise RefusalError(EX_PROTOCOL, "User must be a mail address or a login name") from None
-    person = person if "@" in person else ""
+    person = person if "@" in person or config.tenancy.of_person(person) else ""
     try:
         loop = asyncio.get_running_loop()
         changed = await loop.run_in_executor(_TEACHER, _teach, config, raw, label, layer_of(person))
