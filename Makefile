@@ -18,7 +18,7 @@ help:
 	@echo 'make speed      as root, print the speed tables of docs/reference/figures.md, peers included'
 	@echo 'make soak       send 1,000,000 messages through 2,000 faults, as docs/reference/figures.md describes'
 	@echo 'make fuzz       fuzz each parser for a minute (some of them: ARGS="html css")'
-	@echo 'make deb        build a Debian package in dist/ (with other extras: EXTRAS=postgres,attachments,semantic)'
+	@echo 'make deb        build a Debian package in dist/ (with other extras: EXTRAS=postgres,attachments,oidc,semantic)'
 	@echo 'make deb-test   as root, try that package in a booted virtual machine'
 
 demo: $(VENV)/.installed

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 # EXTRAS replaces these, so a package that is built again must name them too.
-_PACKAGED = ("postgres", "attachments")
+_PACKAGED = ("postgres", "attachments", "oidc")
 
 
 def data_path(name: str) -> Path:

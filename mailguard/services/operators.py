@@ -9,13 +9,15 @@ from typing import NamedTuple, cast
 import msgspec
 
 from mailguard.config import Config
+from mailguard.config.tenants import owner_of
 from mailguard.core.addresses import domain_of, parse_user
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.records.history.database import NotFoundError
 from mailguard.services.actor import RIGHTS, Actor, Needs, NotAllowedError, Operator, Role
 from mailguard.services.audience import is_plain
-from mailguard.services.sign_in import LINK_PATH, is_shut_out, send_link
+from mailguard.services.audit import record
+from mailguard.services.sign_in import is_shut_out, link_to, send_link
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.operators import Account, Roster, id_of, open_roster
 
@@ -86,7 +88,10 @@ def add(actor: Actor, address: str, role: str, tenant: str | None = None) -> Nam
         if known and known.role != role:
             _refuse_own(actor, known)
         roster.put(address, role, tenant)
-        return _described(config, roster, [cast(Account, roster.named(address))])[0]
+        [named] = _described(config, roster, [cast(Account, roster.named(address))])
+    if not known or known.role != role:
+        record(actor, "change-operator" if known else "add-operator", address, [owner_of(tenant)], role=role)
+    return named
 
 
 @Needs("configure", tenants=True)
@@ -96,6 +101,7 @@ def remove(actor: Actor, address: str) -> NamedOperator:
         _refuse_own(actor, account)
         [removed] = _described(actor.config, roster, [account])
         roster.remove(account)
+    record(actor, "remove-operator", account.address, [owner_of(account.tenant)])
     return removed
 
 
@@ -113,6 +119,7 @@ def new_token(actor: Actor, address: str, name: str = "") -> NewToken:
     with _changing(actor, address) as (roster, account):
         _refuse_shut_out(actor.config, account)
         text = roster.issue("token", account, actor.name, name)
+    record(actor, "add-token", account.address, [owner_of(account.tenant)], token=id_of(text))
     return NewToken(id_of(text), text)
 
 
@@ -123,6 +130,7 @@ def revoke_token(actor: Actor, token_id: str) -> Token:
             if token.id == token_id:
                 with _changing(actor, named.address) as (roster, _):
                     roster.end(token.id)
+                record(actor, "revoke-token", named.address, [owner_of(named.tenant)], token=token.id)
                 return token
     raise NotFoundError("there is no token with that id")
 
@@ -131,7 +139,9 @@ def revoke_token(actor: Actor, token_id: str) -> Token:
 def new_link(actor: Actor, address: str, console_url: str) -> str:
     with _changing(actor, address) as (roster, account):
         _refuse_shut_out(actor.config, account)
-        return f"{console_url.rstrip('/')}{LINK_PATH}?token={roster.issue('link', account, actor.name)}"
+        text = roster.issue("link", account, actor.name)
+    record(actor, "link", account.address, [owner_of(account.tenant)])
+    return link_to(console_url, text)
 
 
 @Needs("configure", tenants=True)

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Literal, cast
 
 from mailguard.config import Config
+from mailguard.config.tenants import owner_of
 from mailguard.core.addresses import canonical_address
 from mailguard.delivery.notices import send_notice
-from mailguard.services.actor import Operator, Role
+from mailguard.services.actor import Operator, Role, housekeeper
 from mailguard.services.audience import is_plain
+from mailguard.services.audit import record
 from mailguard.store.db.database import NoStoreError, StoreError
 from mailguard.store.operators import LINK_SECONDS, Roster, id_of, looks_like, open_roster
 from mailguard.store.operators import Account as Account
@@ -78,7 +80,12 @@ def ask_for_link(config: Config, address: str) -> None:
         if roster.unused_links(account) >= MOST_ASKED_LINKS:
             return
         text = roster.issue("link", account, "")
-    send_link(config, account.address, f"{config.console.url.rstrip('/')}{LINK_PATH}?token={text}")
+    record(housekeeper(config), "link", account.address, [owner_of(account.tenant)])
+    send_link(config, account.address, link_to(config.console.url, text))
+
+
+def link_to(console_url: str, text: str) -> str:
+    return f"{console_url.rstrip('/')}{LINK_PATH}?token={text}"
 
 
 def send_link(config: Config, address: str, link: str) -> None:

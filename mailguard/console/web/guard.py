@@ -28,11 +28,13 @@ from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
 
+from mailguard.config.tenants import owner_of
 from mailguard.console.web.context import config
 from mailguard.console.web.oidc import START_PATH
 from mailguard.console.web.secret import read_secret, same
 from mailguard.services import sign_in
 from mailguard.services.actor import Operator
+from mailguard.services.audit import record
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +103,7 @@ class Guard:
         account = sign_in.by_id(config(), found.operator)
         return sign_in.acting(config(), account, "console") if account else None
 
-    def open_session(self, account: sign_in.Account | None) -> None:
+    def open_session(self, account: sign_in.Account | None, method: str) -> None:
         """Without an account, for the holder of the secret."""
         opened = _Session(
             time.time() + _SESSION_SECONDS, read_secret(config().state_dir), account.id if account else ""
@@ -113,6 +115,8 @@ class Guard:
             self._sessions[session["id"]] = opened
             if len(self._sessions) > _MOST_REMEMBERED:
                 del self._sessions[next(iter(self._sessions))]
+        caller = sign_in.acting(config(), account, "console") if account else _holder_of_secret("console")
+        record(caller, "sign-in", owners=[owner_of(caller.tenant)], method=method)
 
     def try_secret(self, opens: Callable[[str], bool]) -> bool:
         secret = _secret()
@@ -189,6 +193,7 @@ class Guard:
         with self._lock:
             self._sessions.pop(session["id"], None)
         session.clear()
+        record(g.actor, "sign-out", owners=[owner_of(g.actor.tenant)])
         return redirect(url_for("sign_in.by_secret"), 303)
 
 

@@ -33,7 +33,7 @@ def by_secret() -> ResponseReturnValue:
     if guard().try_secret(
         lambda secret: spend_token(config().state_dir, secret, token) or same(typed, secret)
     ):
-        return _enter(None)
+        return _enter(None, "secret")
     return _refuse_link() if token else _refuse("That is not the secret.")
 
 
@@ -49,7 +49,7 @@ def offer_link() -> ResponseReturnValue:
 def by_link() -> ResponseReturnValue:
     _refuse_other_sites()
     if account := sign_in.spend_link(config(), request.form.get("token", "")):
-        return _enter(account)
+        return _enter(account, "link")
     guard().note_failure()
     return _refuse_link()
 
@@ -70,7 +70,7 @@ blueprint.add_url_rule(oidc.START_PATH, view_func=oidc.to_provider)
 @blueprint.get(oidc.RETURN_PATH)
 def by_provider() -> ResponseReturnValue:
     if account := sign_in.by_address(config(), address := oidc.verified_address()):
-        return _enter(account)
+        return _enter(account, "oidc")
     log.warning("%s was refused at the console: not an operator", printable(address, 300))
     return _refuse(f"{printable(address, 300)} is not an operator here. Ask an admin to add you.")
 
@@ -85,8 +85,8 @@ def _refuse_link() -> ResponseReturnValue:
     return redirect(url_for("pages.overview"), 303) if guard().signed_in() else _refuse(_BAD_LINK)
 
 
-def _enter(account: sign_in.Account | None) -> ResponseReturnValue:
-    guard().open_session(account)
+def _enter(account: sign_in.Account | None, method: str) -> ResponseReturnValue:
+    guard().open_session(account, method)
     return redirect(url_for("pages.overview"), 303)
 
 

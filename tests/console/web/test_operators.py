@@ -10,7 +10,7 @@ import signal
 import pytest
 
 from mailguard.console.web.guard import MOST_FAILURES
-from mailguard.services import operators
+from mailguard.services import audit, operators
 from mailguard.services.sign_in import MOST_ASKED_LINKS
 from tests.support.http import WebDaemon
 from tests.support.mail import message
@@ -148,6 +148,27 @@ def test_the_page_manages_a_tenants_own_operators(web):
         404
     ] * 4
     assert press("remove").status == 303 and web.api("/operators", token=token).status == 401
+
+
+def test_the_audit_log_names_who_gave_and_used_access(web):
+    address, token = added(web, "admin", "north")
+    cookie, csrf = web.sign_in(address)
+    web.submit("/sign-out", cookie, csrf=csrf)
+    web.api(f"/operators/{address}?role=viewer&tenant=north", "PUT")
+    web.api(f"/tokens/{token.id}", "DELETE")
+    web.api(f"/operators/{address}", "DELETE")
+    entries = audit.search(web.administrator(), audit.AuditQuery(tenant="north"))
+    assert [entry.action for entry in reversed(entries) if address in str(entry)] == [
+        "add-operator",
+        "add-token",
+        "link",
+        "sign-in",
+        "sign-out",
+        "change-operator",
+        "revoke-token",
+        "remove-operator",
+    ]
+    assert token.text not in str(entries)
 
 
 def test_a_reload_can_turn_the_secret_off_and_shut_a_tenant_out(tmp_path):
