@@ -1,12 +1,14 @@
 """The HTTP API."""
 
 import base64
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 from flask import Blueprint, abort, request
 
 from mailguard.console.web.context import (
+    MOST_DAYS,
     actor,
     context,
     flag_from,
@@ -18,7 +20,8 @@ from mailguard.console.web.context import (
     row_limit,
 )
 from mailguard.console.web.jobs import release_slot
-from mailguard.console.web.openapi import Api
+from mailguard.console.web.openapi import FLAG, MAIL, Api, Parameter
+from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Action, Verdict
 from mailguard.learning.training.messages import UnreadableMailError
 from mailguard.records.dmarc.summary import DomainSummary
@@ -26,7 +29,7 @@ from mailguard.records.history.comparison import Comparison
 from mailguard.records.history.entry import CheckSummary, Entry
 from mailguard.records.history.reasons import Pull
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
-from mailguard.services import campaigns, dmarc, held_mail, history, lessons, recall, status
+from mailguard.services import campaigns, dmarc, held_mail, history, lessons, recall, senders, status
 from mailguard.services import release as releases
 from mailguard.services.lessons import LearnResult
 from mailguard.services.trials import try_message
@@ -57,6 +60,12 @@ class HeldInFull(HeldMessage, frozen=True):
     message_base64: str
 
 
+class Passage(msgspec.Struct):
+    place: str
+    pieces: list[Pull]
+    """Together they are its text."""
+
+
 class Forgotten(msgspec.Struct):
     forgotten: int
 
@@ -65,7 +74,7 @@ class Deleted(msgspec.Struct):
     id: str
 
 
-@api.operation("POST /check", "user", takes_mail=True)
+@api.operation("POST /check", "user", body=MAIL)
 def check() -> Checked:
     """Score a message. Nothing is recorded."""
     _, result = try_message(actor(), context().engine, _message(), _person())
@@ -85,7 +94,7 @@ def check() -> Checked:
     )
 
 
-@api.operation("POST /learn", "label", "user", takes_mail=True)
+@api.operation("POST /learn", "label", "user", body=MAIL)
 def learn() -> LearnResult:
     """Learn a message. A repeat changes nothing, and the other label corrects it."""
     label, person = label_from(request.args.get("label")), _person()
@@ -95,10 +104,21 @@ def learn() -> LearnResult:
         abort(400, f"{error}.")
 
 
-@api.operation("GET /verdicts", "q", "verdict", "status", "disagree", "before", "limit")
+@api.operation(
+    "GET /verdicts",
+    "q",
+    "verdict",
+    "status",
+    "disagree",
+    Parameter("undecided", "Only mail that neither the filter nor anybody else has judged.", FLAG),
+    Parameter("untaught", "Only mail that nobody has judged.", FLAG),
+    "before",
+    "limit",
+)
 def verdicts() -> list[Entry]:
     """Search the history, newest first."""
-    return history.search(actor(), history_query())
+    query = replace(history_query(), undecided=flag_from("undecided"), untaught=flag_from("untaught"))
+    return history.search(actor(), query)
 
 
 @api.operation("GET /verdicts/{id}")
@@ -106,6 +126,13 @@ def verdict(mail_id: str) -> Explained:
     """One verdict, with its main clues."""
     entry, reasons = history.explain(actor(), mail_id)
     return Explained(**msgspec.structs.asdict(entry), clues=reasons.clues(_CLUES))
+
+
+@api.operation("GET /verdicts/{id}/text")
+def scored_text(mail_id: str) -> list[Passage]:
+    """The text that was scored, with each word's weight. It is empty for those who may not read it."""
+    _, reasons = history.explain(actor(), mail_id)
+    return [Passage(place, [Pull(*piece) for piece in pieces]) for place, pieces in reasons.stretches()]
 
 
 @api.operation("POST /verdicts/{id}/learn", "label", "user")
@@ -140,11 +167,23 @@ def held_message(mail_id: str) -> HeldInFull:
     return HeldInFull(**msgspec.structs.asdict(held), message_base64=base64.b64encode(raw).decode())
 
 
-@api.operation("POST /quarantine/{id}/release", "recipient")
+@api.operation(
+    "POST /quarantine/{id}/release",
+    "recipient",
+    Parameter("allow", "Also allow its sender from now on.", FLAG),
+)
 def release(mail_id: str) -> releases.Release:
     """Deliver a held message and learn it as ham. It stays held for any recipient that it does not reach."""
+    recipient, allows = request.args.get("recipient", ""), flag_from("allow")
     with release_slot():
-        return releases.release(actor(), mail_id, request.args.get("recipient", ""))
+        done = releases.release(actor(), mail_id, recipient)
+    if allows:
+        try:
+            senders.add_author(actor(), "allow", done.authors, recipient)
+        except (MailguardError, OSError) as error:
+            warning = f"{done.warning} Its sender was not allowed: {error}".strip()
+            return msgspec.structs.replace(done, warning=warning)
+    return done
 
 
 @api.operation("DELETE /quarantine/{id}", "recipient")
@@ -157,7 +196,7 @@ def delete(mail_id: str) -> Deleted:
 @api.operation("GET /campaigns", "days", "limit")
 def list_campaigns() -> list[campaigns.CampaignSummary]:
     """Groups of near-identical mail. Large ones that await a judgement come first."""
-    return campaigns.list_campaigns(actor(), number_from("days", 7, 3650), row_limit()).campaigns
+    return campaigns.list_campaigns(actor(), number_from("days", 7, MOST_DAYS), row_limit()).campaigns
 
 
 @api.operation("GET /campaigns/{id}")

@@ -1,10 +1,10 @@
 """What the pages and the API share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from io import BufferedReader, BytesIO
 from itertools import islice
-from typing import get_args
+from typing import TypeVar, get_args
 
 from flask import abort, current_app, g, request
 
@@ -17,7 +17,8 @@ from mailguard.learning.mailboxes.reader import Oversize, Reader, ignore
 from mailguard.services.actor import Actor, BadUserError, person_for
 from mailguard.services.history import Query
 
-MOST_ROWS = 1000
+MOST_ROWS, MOST_DAYS = 1000, 3650
+_Choice = TypeVar("_Choice", bound=str)
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,12 @@ def label_from(text: str | None) -> Label:
     if text not in get_args(Label):
         abort(400, "label must be spam or ham.")
     return "spam" if text == "spam" else "ham"
+
+
+def choice_from(name: str, choices: Sequence[_Choice]) -> _Choice:
+    if (text := request.args.get(name)) not in choices:
+        abort(400, f"{name} must be one of: {', '.join(choices)}.")
+    return choices[choices.index(text)]
 
 
 def number_from(name: str, default: int, most: int) -> int:

@@ -2,14 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
 from flask import Blueprint, Response
 
 from mailguard import __version__
-from mailguard.console.web.context import MOST_ROWS
+from mailguard.console.web.context import MOST_DAYS, MOST_ROWS
 from mailguard.services.actor import RIGHTS
 from mailguard.services.history import CHOICES
 
@@ -17,37 +17,53 @@ View = Callable[..., object]
 
 
 class Failure(msgspec.Struct):
-    """400: bad request. 401: no or wrong secret. 404: no such id. 409: not possible as it is. 413: too large.
-    429: too many wrong secrets. 502: the next hop did not take a release. 503: the store cannot be used."""
+    """400: bad request. 401: no or wrong token. 403: not for this role or tenant. 404: no such id.
+    409: not possible as it is. 413: too large. 415: not a plain body. 429: too many wrong tokens.
+    502: the next hop did not take it. 503: the store cannot be used."""
 
     error: str
 
 
-_TEXT: dict[str, object] = {"type": "string"}
-_PARAMETERS: dict[str, tuple[str, dict[str, object]]] = {
-    "label": ("What the message really is.", {"enum": ["spam", "ham"]}),
-    "user": ("Use this person's own lessons and settings instead of the site's.", _TEXT),
-    "q": ("Words that must all be in the ids, client, addresses or subject.", _TEXT),
-    "recipient": ("Only for this person, by any of their addresses, or for this @domain.", _TEXT),
-    "verdict": ("Only this verdict.", {"enum": CHOICES["verdict"]}),
-    "status": ("Only this fate.", {"enum": CHOICES["status"]}),
-    "disagree": ("Only observed mail that just one of the two filters called spam.", {"type": "boolean"}),
-    "days": ("How far back to look.", {"type": "integer", "minimum": 1}),
-    "domain": ("Only this one of your domains.", _TEXT),
-    "role": ("What the operator may do.", {"enum": list(RIGHTS)}),
-    "tenant": ("Only for this tenant.", _TEXT),
-    "name": ("What the token is for.", _TEXT),
-    "dry_run": ("Only say what would be done.", {"type": "boolean"}),
-    "before": ("For the next page: the last id of this one.", _TEXT),
-    "limit": ("How many.", {"type": "integer", "minimum": 1, "maximum": MOST_ROWS, "default": 50}),
-}
+_TEXT: Mapping[str, object] = {"type": "string"}
+_ID = {"type": "string", "pattern": "^[^/]+$"}
+FLAG: Mapping[str, object] = {"type": "boolean"}
+MAIL = "message/rfc822"
+
+
+class Parameter(NamedTuple):
+    """In the query."""
+
+    name: str
+    meaning: str
+    schema: Mapping[str, object] = _TEXT
+    is_required: bool = False
+
+
+_COMMON = [
+    Parameter("label", "What the message really is.", {"enum": ["spam", "ham"]}, is_required=True),
+    Parameter("user", "For this person: their own lessons, lists and settings instead of the site's."),
+    Parameter("q", "Words that must all be in the ids, client, addresses or subject."),
+    Parameter("recipient", "Only for this person, by any of their addresses, or for this @domain."),
+    Parameter("verdict", "Only this verdict.", {"enum": CHOICES["verdict"]}),
+    Parameter("status", "Only this fate.", {"enum": CHOICES["status"]}),
+    Parameter("disagree", "Only observed mail that just one of the two filters called spam.", FLAG),
+    Parameter("days", "How far back to look.", {"type": "integer", "minimum": 1, "maximum": MOST_DAYS}),
+    Parameter("domain", "Only this one of your domains."),
+    Parameter("role", "What the operator may do.", {"enum": list(RIGHTS)}, is_required=True),
+    Parameter("tenant", "Only for this tenant."),
+    Parameter("name", "What the token is for."),
+    Parameter("dry_run", "Only say what would be done.", FLAG),
+    Parameter("before", "For the next page: the last id of this one."),
+    Parameter("limit", "How many.", {"type": "integer", "minimum": 1, "maximum": MOST_ROWS, "default": 50}),
+]
+_BY_NAME = {parameter.name: parameter for parameter in _COMMON}
 
 
 class _Operation(NamedTuple):
     method: str
     path: str
-    parameters: tuple[str, ...]
-    takes_mail: bool
+    parameters: list[Parameter]
+    body: str
     view: View
 
 
@@ -56,9 +72,13 @@ class Api:
         self._blueprint = blueprint
         self._operations: list[_Operation] = []
 
-    def operation(self, route: str, *parameters: str, takes_mail: bool = False) -> Callable[[View], View]:
-        """`route` is like `GET /things/{id}`. The view's docstring and return type are its description."""
+    def operation(self, route: str, *parameters: str | Parameter, body: str = "") -> Callable[[View], View]:
+        """`route` is like `GET /things/{id}`. The view's docstring and return type are its description.
+
+        A common parameter is given by its name. `body` is the media type of the request's, if it has one.
+        """
         method, path = route.split()
+        taken = [_BY_NAME[named] if isinstance(named, str) else named for named in parameters]
 
         def register(view: View) -> View:
             @functools.wraps(view)
@@ -66,7 +86,7 @@ class Api:
                 return Response(msgspec.json.encode(view(*arguments.values())), mimetype="application/json")
 
             self._blueprint.add_url_rule(path.replace("{id}", "<id>"), view_func=answer, methods=[method])
-            self._operations.append(_Operation(method.lower(), path, parameters, takes_mail, view))
+            self._operations.append(_Operation(method.lower(), path, taken, body, view))
             return view
 
         return register
@@ -94,18 +114,11 @@ class Api:
 
 def _describe(operation: _Operation, result: object, failure: object) -> dict[str, object]:
     parameters: list[object] = [
-        {
-            "name": name,
-            "in": "query",
-            "required": name in ("label", "role"),
-            "description": meaning,
-            "schema": schema,
-        }
-        for name, (meaning, schema) in _PARAMETERS.items()
-        if name in operation.parameters
+        {"name": name, "in": "query", "required": is_required, "description": meaning, "schema": schema}
+        for name, meaning, schema, is_required in operation.parameters
     ]
     if "{id}" in operation.path:
-        parameters.append({"name": "id", "in": "path", "required": True, "schema": _TEXT})
+        parameters.append({"name": "id", "in": "path", "required": True, "schema": _ID})
     described: dict[str, object] = {
         "operationId": operation.view.__name__,
         "summary": inspect.getdoc(operation.view),
@@ -115,6 +128,6 @@ def _describe(operation: _Operation, result: object, failure: object) -> dict[st
             for status, meaning, schema in (("200", "Done.", result), ("default", "Not done.", failure))
         },
     }
-    if operation.takes_mail:
-        described["requestBody"] = {"required": True, "content": {"message/rfc822": {}}}
+    if operation.body:
+        described["requestBody"] = {"required": True, "content": {operation.body: {"schema": _TEXT}}}
     return described

@@ -3,6 +3,7 @@
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
+from mailguard.config.rules import Rule
 from mailguard.console.web.context import actor, config
 from mailguard.core.errors import MailguardError
 from mailguard.filter.rules.draft import rules_in_text
@@ -11,22 +12,20 @@ from mailguard.services.trials import try_rules
 
 blueprint = Blueprint("rules", __name__)
 
-_MOST_TRIED, _MOST_SHOWN = 10_000, 100
+MOST_TRIED, _MOST_SHOWN = 10_000, 100
 _MOST_CHARACTERS = 100_000
 
 
 @blueprint.route("/rules", methods=["GET", "POST"])
 def rules() -> ResponseReturnValue:
     settings, pasted, draft, problem = config(), request.form.get("rule", ""), None, ""
-    if len(pasted) > _MOST_CHARACTERS:
-        problem = f"That is over {_MOST_CHARACTERS:,} characters. Use `mailguard rules test --history`."
-    elif request.method == "POST":
+    if request.method == "POST":
         try:
-            draft = rules_in_text(pasted)
+            draft = draft_from(pasted)
         except MailguardError as error:
             problem = str(error)
     hits = hits_by_rule(actor())
-    trial = try_rules(actor(), draft, most=_MOST_TRIED) if draft else None
+    trial = try_rules(actor(), draft, most=MOST_TRIED) if draft else None
     # Those to be warned of come first, so that none is hidden by the limit.
     changes = sorted(trial.changes, key=lambda change: not change.warning)[:_MOST_SHOWN] if trial else []
     page = render_template(
@@ -39,3 +38,11 @@ def rules() -> ResponseReturnValue:
         changes=changes,
     )
     return page, 400 if problem else 200
+
+
+def draft_from(text: str) -> tuple[Rule, ...]:
+    if len(text) > _MOST_CHARACTERS:
+        raise MailguardError(
+            f"That is over {_MOST_CHARACTERS:,} characters. Use `mailguard rules test --history`."
+        )
+    return rules_in_text(text)

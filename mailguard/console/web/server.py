@@ -18,13 +18,16 @@ from werkzeug.exceptions import HTTPException
 from mailguard.config import Config
 from mailguard.console.web import (
     api,
+    audit_pages,
     campaign_pages,
+    figures_api,  # noqa: F401  It adds its operations to the API.
     held_pages,
     monitoring,
     operator_api,  # noqa: F401  It adds its operations to the API.
     operator_pages,
     pages,
     rules,
+    settings_api,  # noqa: F401  It adds its operations to the API.
     sign_in_pages,
     teaching,
     trying,
@@ -41,14 +44,16 @@ from mailguard.delivery.notices import NoticeError
 from mailguard.filter.engine import Engine
 from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.storage import BusyError
-from mailguard.services.actor import NotAllowedError
+from mailguard.services.actor import BadUserError, NotAllowedError
 from mailguard.services.dmarc import UnknownDomainError
 from mailguard.services.history import BadQueryError, NotFoundError
 from mailguard.services.lessons import NotScoredError
 from mailguard.services.links import PREFIX
 from mailguard.services.operators import BadOperatorError
+from mailguard.services.outbound import NotStoppedError
 from mailguard.services.recall import NotSetUpError, NotSpamError
 from mailguard.services.release import NextHopError, NotDeliveredError
+from mailguard.services.senders import BadEntryError
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +62,10 @@ _FORM_BYTES = 1024 * 1024
 _STATUS_OF: dict[type, int] = {
     BadQueryError: 400,
     BadOperatorError: 400,
+    BadEntryError: 400,
+    BadUserError: 400,
     NotFoundError: 404,
+    NotStoppedError: 404,
     UnknownDomainError: 404,
     NotScoredError: 409,
     NotAllowedError: 403,
@@ -140,6 +148,7 @@ def _application() -> Flask:
     app.register_blueprint(campaign_pages.blueprint)
     app.register_blueprint(teaching.blueprint)
     app.register_blueprint(trying.blueprint)
+    app.register_blueprint(audit_pages.blueprint)
     app.register_blueprint(api.blueprint)
     app.add_url_rule("/healthz", "healthz", _healthz)
     app.add_url_rule("/metrics", "metrics", _metrics)
