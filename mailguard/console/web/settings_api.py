@@ -12,9 +12,9 @@ from mailguard.console.web.context import actor, choice_from, flag_from
 from mailguard.console.web.openapi import FLAG, Parameter
 from mailguard.services import choices, links, outbound, senders
 from mailguard.services.actor import person_for
-from mailguard.services.outbound import Account
 from mailguard.store.list_entries import ListAction, ListEntry
 from mailguard.store.preferences import Preference
+from mailguard.store.throttle.accounts import Account
 
 _SENDER = Parameter("sender", "An address, a domain or a network.", is_required=True)
 _LISTS: tuple[ListAction, ...] = get_args(ListAction)
