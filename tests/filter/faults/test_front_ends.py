@@ -36,6 +36,7 @@ SETTINGS = {
     "greylist": {"enabled": True},
     "outbound": {"suspend_after_spam": 1},
     "learning": {"report_spam": "spam@example.test"},
+    "dmarc": {"report_address": "dmarc@example.test"},
     "rules": [
         {"name": "barred", "header": {"X-Barred": "yes"}, "action": "spam"},
         *(

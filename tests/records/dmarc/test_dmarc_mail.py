@@ -8,6 +8,7 @@ import time
 from email.policy import default
 from importlib.metadata import distribution
 
+import dkim
 import pytest
 
 from mailguard.authentication.reports.aggregate import Published, Row
@@ -25,11 +26,13 @@ from tests.support.network import wait_until
 from tests.support.signing import Signer
 from tests.support.sink import Sink
 from tests.support.site import Site
+from tests.support.site_keys import give_keys
 from tests.support.smtp import Client, verdict_of
 
 pytestmark = pytest.mark.slow
 
 GOOD, BAD, BOB = "192.0.2.1", "203.0.113.9", "bob@example.org"
+ANN = "ann@north.example"
 SIGNER = Signer("shop.example")
 ASKING = txt("v=DMARC1; p=reject; rua=mailto:dmarc@shop.example,mailto:victim@stranger.example")
 
@@ -57,6 +60,8 @@ def sink():
 def settings(dns, sink):
     return {
         "dns": {"servers": [dns.address]},
+        "signing": {"domains": ["example.org"]},
+        "tenants": {"north": {"domains": ["north.example"]}},
         "dmarc": {"report_address": ADDRESS, "send_reports": True},
         "server": {
             "postmaster": "postmaster@example.org",
@@ -71,10 +76,11 @@ def web(tmp_path_factory, dns, sink):
     """It has learned that reports are spam."""
     site = Site(tmp_path_factory.mktemp("site"), **settings(dns, sink)).trained()
     site.teach(*[("spam", gzipped_mail(report(name=n), note=f"A report, {n}.")) for n in range(20)])
+    keys = give_keys(site.state, "example.org")
     with WebDaemon(
         site.file.parent, config=settings(dns, sink), state_dir=site.state, relay=sink.port
     ) as web:
-        web.site, web.sink = site, sink
+        web.site, web.sink, web.keys = site, sink, keys
         yield web
 
 
@@ -89,8 +95,8 @@ def deliver(web, raw, client=GOOD, sender="dmarc@big.example", recipients=(ADDRE
 
 def test_a_report_is_delivered_as_ham_counted_once_and_never_learned(web):
     raw = gzipped_mail(report(), note="A report.")
-    copies = deliver(web, raw, recipients=(ADDRESS, BOB))
-    assert {to: verdict_of(copy) for to, copy in copies.items()} == {ADDRESS: "ham", BOB: "spam"}
+    copies = deliver(web, raw, recipients=(ADDRESS, BOB, ANN))
+    assert {to: verdict_of(copy) for to, copy in copies.items()} == {ADDRESS: "ham", BOB: "spam", ANN: "spam"}
     assert copies[ADDRESS].endswith(raw)
     assert verdict_of(deliver(web, gzipped_mail(report(name="2")), BAD)[ADDRESS]) == "ham"
     deliver(web, gzipped_mail(report(domain="notexample.org")))
@@ -146,8 +152,7 @@ def send_tomorrow(config):
     sending.Sender(config, threading.Event()).send_due(Round(int(time.time()) + DAY, DAY))
 
 
-def test_our_report_is_valid_and_parsedmarc_reads_it(web):
-    import parsedmarc
+def test_our_report_is_valid_and_parsedmarc_reads_it(web, monkeypatch):
     from lxml import etree
 
     raw = b"From: news@shop.example\r\nTo: bob@example.org\r\nSubject: Hello\r\n\r\nHello.\r\n"
@@ -172,12 +177,17 @@ def test_our_report_is_valid_and_parsedmarc_reads_it(web):
     [sent] = web.sink.messages
     assert sent.mail.startswith(b"MAIL FROM:<>") and sent.rcpts == [b"RCPT TO:<dmarc@shop.example>"]
     assert b"X-Spam-Status" not in sent.data
+    assert dkim.verify(sent.data, dnsfunc=lambda name, timeout: web.keys[name.decode().rstrip(".")].encode())
     [file] = email.message_from_bytes(sent.data, policy=default).iter_attachments()
     assert file.get_filename().startswith("example.org!shop.example!")
     schema = etree.XMLSchema(
         file=str(distribution("dmarc").locate_file("dmarc/report/schemas/dmarc-2.0.xsd"))
     )
     schema.assertValid(etree.fromstring(gzip.decompress(file.get_content())))
+    for name in ("getaddrinfo", "socket.connect", "socket.connect_ex", "socket.sendto"):
+        monkeypatch.setattr(f"socket.{name}", lambda *_, **__: pytest.fail("parsedmarc used the network"))
+    import parsedmarc
+
     read = parsedmarc.parse_report_email(sent.data, offline=True, always_use_local_files=True)["report"]
     assert (read["policy_published"]["domain"], read["policy_published"]["p"]) == ("shop.example", "reject")
     rows = {
@@ -205,7 +215,7 @@ def sighted(site, *domains, ip=GOOD):
 
 
 def test_a_report_goes_once_after_its_day_and_waits_for_the_next_hop(tmp_path, new_site, dns, sink):
-    site = new_site(tmp_path, **settings(dns, sink))
+    site = new_site(tmp_path, **settings(dns, sink) | {"signing": {}})
     sighted(site, "shop.example", "shop.example")
     sighted(site, "shop.example")
     sink.reset()
@@ -234,7 +244,7 @@ def test_many_subdomains_cause_few_reports(tmp_path, dns, sink, monkeypatch):
     assert len(sink.messages) == 3
 
 
-def test_by_default_nothing_is_kept(web, dns, sink):
+def test_no_mail_is_tallied_unless_reports_are_to_be_sent(web, dns, sink):
     with open_reports(web.site.config) as database:
         before = database.query("SELECT * FROM tallies")
         web.reload(settings(dns, sink) | {"dmarc": {"report_address": ADDRESS}})
