@@ -37,7 +37,7 @@ def letter(body, author="someone@elsewhere.example", subject="Hello", headers=""
     return (
         (
             f"From: {author}\nTo: reader@example.test\nSubject: {subject}\n"
-        "Date: Tue, 1 Dec 2026 10:00:00 +0000\n"
+            "Date: Tue, 1 Dec 2026 10:00:00 +0000\n"
             f"Message-ID: <{number:x}@mail.example>\n{headers}\n{body}\n"
         )
         .replace("\n", "\r\n")
