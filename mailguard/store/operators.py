@@ -28,6 +28,7 @@ MIGRATIONS = [statements(_FIRST_TABLES)]
 Kind = Literal["token", "link"]
 LINK_SECONDS = 15 * 60
 _ID_DIGITS = 12
+_CREDENTIAL = re.compile(rb"(mg(?:link|token)_)[0-9a-f]{64}")
 _ACCOUNTS = "SELECT id, address, role, tenant FROM operators WHERE address IS NOT NULL"
 _END = "UPDATE credentials SET operator = '', name = '', made_by = '' WHERE"
 
@@ -50,6 +51,11 @@ class StoredToken(NamedTuple):
 
 def looks_like(kind: Kind, text: str) -> bool:
     return bool(re.fullmatch(f"mg{kind}_[0-9a-f]{{64}}", text))
+
+
+def without_credentials(data: bytes) -> bytes:
+    """Of the same length, with every link and token blanked out."""
+    return _CREDENTIAL.sub(rb"\1" + b"x" * 64, data) if b"mglink_" in data or b"mgtoken_" in data else data
 
 
 class Roster:

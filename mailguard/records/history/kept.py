@@ -12,6 +12,7 @@ from mailguard.message.headers.fields import Field
 from mailguard.message.mime.content import Content
 from mailguard.message.mime.unread import Problem
 from mailguard.message.parsed import ParsedMessage
+from mailguard.store.operators import without_credentials
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -98,7 +99,9 @@ class Kept(Struct, omit_defaults=True):
         return [Attachment(**msgspec.structs.asdict(file)) for file in self.files or ()]
 
     def pack(self) -> bytes:
-        return _COMPRESSOR.compress(msgspec.msgpack.encode(self), zstd.ZstdCompressor.FLUSH_FRAME)
+        # A mailed sign-in link may pass the filter, and a helpdesk who read it could become an admin.
+        packed = without_credentials(msgspec.msgpack.encode(self))
+        return _COMPRESSOR.compress(packed, zstd.ZstdCompressor.FLUSH_FRAME)
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Kept":

@@ -10,6 +10,8 @@ import signal
 import pytest
 
 from mailguard.console.web.guard import MOST_FAILURES
+from mailguard.records.history.database import open_history
+from mailguard.records.history.kept import Kept
 from mailguard.services import audit, operators
 from mailguard.services.sign_in import MOST_ASKED_LINKS
 from tests.support.http import WebDaemon
@@ -112,6 +114,18 @@ def test_a_link_is_mailed_on_request_to_operators_only_and_not_without_end(web):
     copies = web.sink.wait_for(MOST_ASKED_LINKS + 1)
     assert [copy.rcpts for copy in copies] == [[f"RCPT TO:<{to}>".encode()] for to in asked[2:]]
     assert last in web.request(link_in(copies[-1])).text
+
+
+@pytest.mark.parametrize("is_forwarded", [False, True])
+def test_a_link_that_passes_the_filter_cannot_be_read_in_the_history(web, is_forwarded):
+    address, _ = added(web, "admin")
+    web.api(f"/operators/{address}/mail", "POST")
+    [copy] = web.sink.messages
+    mail_id = web.take(copy.data, recipients=["home@north.example" if is_forwarded else address])
+    with open_history(web.administrator().config) as history:
+        [(packed,)] = history.database.query("SELECT kept FROM verdict_texts WHERE id = ?", [mail_id])
+    kept = repr(Kept.unpack(packed))
+    assert "signs you in" in kept and link_in(copy)[-20:] not in kept
 
 
 def test_a_dead_token_shuts_out_nobody_at_the_same_address(web):
