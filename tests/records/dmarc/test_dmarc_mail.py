@@ -18,11 +18,13 @@ from mailguard.records.dmarc import sending, tallies
 from mailguard.records.dmarc.database import day_of, open_reports
 from mailguard.records.dmarc.tallies import Sighting, add_sightings, tallied
 from tests.support.command import mailguard
+from tests.support.daemon import Daemon
 from tests.support.dmarc_reports import ADDRESS, DAY, gzipped_mail, mailed, report, zipped
 from tests.support.dns import DnsServer, txt
 from tests.support.http import WebDaemon
 from tests.support.mail import GTUBE
-from tests.support.network import wait_until
+from tests.support.milter import MilterClient, edited
+from tests.support.network import free_port, wait_until
 from tests.support.signing import Signer
 from tests.support.sink import Sink
 from tests.support.site import Site
@@ -253,3 +255,13 @@ def test_no_mail_is_tallied_unless_reports_are_to_be_sent(web, dns, sink):
         deliver(web, b"From: news@shop.example\r\n\r\nHello.\r\n", "192.0.2.98", recipients=(BOB,))
         added = wait_until(lambda: set(database.query("SELECT * FROM tallies")) - set(before))
     assert ["192.0.2.98" in row[2] for row in added] == [True]
+
+
+def test_the_milter_counts_reports(tmp_path, dns, sink):
+    port, raw = free_port(), SIGNER.sign(gzipped_mail(report(), author="dmarc@shop.example"))
+    with Daemon(
+        tmp_path, "--milter", f"127.0.0.1:{port}", config=settings(dns, sink), relay=sink.port
+    ) as daemon:
+        with MilterClient(port) as milter:
+            assert b"rule=dmarc-report" in edited(raw, milter.send(raw, recipients=(ADDRESS,)))
+        daemon.wait_for_log("by shop.example about example.org is counted")
