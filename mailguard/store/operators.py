@@ -55,7 +55,7 @@ def looks_like(kind: Kind, text: str) -> bool:
 
 def without_credentials(data: bytes) -> bytes:
     """Of the same length, with every link and token blanked out."""
-    return _CREDENTIAL.sub(rb"\1" + b"x" * 64, data) if b"mglink_" in data or b"mgtoken_" in data else data
+    return _CREDENTIAL.sub(rb"\1" + b"x" * 64, data)
 
 
 class Roster:
