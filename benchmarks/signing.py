@@ -54,8 +54,8 @@ def message(body: bytes) -> bytes:
     return f"{HEAD}Message-ID: <{random.getrandbits(64)}@{DOMAIN}>\r\n\r\n".encode() + body
 
 
-def submit(port: int, raw: bytes) -> None:
-    """As Postfix would for a login, on a connection of its own."""
+def submit(port: int, raw: bytes) -> int:
+    """As Postfix would for a login, on a connection of its own. Returns the number of signatures."""
     with MilterClient(port) as client:
         client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         client.tell(b"C", b"laptop.example\0" + b"4\0\x19" + b"198.51.100.7\0")
@@ -65,8 +65,9 @@ def submit(port: int, raw: bytes) -> None:
         while answers[-1][0] in (b"i", b"h", b"m"):
             answers.append(client.read())
         client.tell(b"Q")
-        if not any(b"DKIM-Signature" in data for _, data in answers):
-            raise RuntimeError(f"port {port} did not sign: {answers}")
+    if not (signatures := sum(b"DKIM-Signature" in data for _, data in answers)):
+        raise RuntimeError(f"port {port} did not sign: {answers}")
+    return signatures
 
 
 @contextlib.contextmanager
@@ -91,20 +92,28 @@ def signers(folder: Path) -> Iterator[dict[str, tuple[int, int]]]:
             f"KeyFile {folder}/key\nRequireSafeKeys no\nCanonicalization relaxed/relaxed\n"
         )
         opendkim = stack.enter_context(server(theirs, program("opendkim"), "-x", folder / "conf"))
-        key_file = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".key", dir=rspamd.ROOT / "tmp"))
-        Path(key_file.name).write_bytes(pem)
-        overrides = {
-            "dkim.conf": "enabled = true;",
-            "dkim_signing.conf": f'path = "/tmp/{Path(key_file.name).name}";',
-            "settings.conf": 'sign { authenticated = yes; apply { symbols_enabled = ["DKIM_SIGNED"]; '
-            'flags = ["skip_process"]; } }',
-        }
-        peer = stack.enter_context(rspamd.Rspamd(resolver, overrides))
-        yield {
+        running = {
             "mailguard, RSA and Ed25519": (ours, daemon.process.pid),
             "OpenDKIM, RSA": (theirs, opendkim.pid),
-            "rspamd, RSA": (peer.milter_port, peer.pid),
         }
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=rspamd.ROOT / "tmp")))
+        [ed25519] = [key.private for key in keys if key.key_type != "rsa"]
+        (home / "rsa.key").write_bytes(pem)
+        pair = ed25519.private_bytes_raw() + ed25519.public_key().public_bytes_raw()
+        (home / "ed25519.key").write_bytes(base64.b64encode(pair))
+        for label, kinds in {"RSA": ["rsa"], "RSA and Ed25519": ["rsa", "ed25519"]}.items():
+            selectors = ", ".join(
+                f'{{ selector = "{kind}"; path = "/tmp/{home.name}/{kind}.key"; }}' for kind in kinds
+            )
+            overrides = {
+                "dkim.conf": "enabled = true;",
+                "dkim_signing.conf": f'domain {{ "{DOMAIN}" {{ selectors = [{selectors}]; }} }}',
+                "settings.conf": 'sign { authenticated = yes; apply { symbols_enabled = ["DKIM_SIGNED"]; '
+                'flags = ["skip_process"]; } }',
+            }
+            peer = stack.enter_context(rspamd.Rspamd(resolver, overrides))
+            running[f"rspamd, {label}"] = peer.milter_port, peer.pid
+        yield running
 
 
 def speed(folder: Path) -> None:
@@ -124,7 +133,8 @@ def speed(folder: Path) -> None:
     with signers(folder) as running:
         peaks = {}
         for name, (port, pid) in running.items():
-            submit(port, message(text))
+            if submit(port, message(text)) != 1 + ("Ed25519" in name):
+                raise RuntimeError(f"{name}: a signature is missing")
             peaks[name] = sum(map(peak_megabytes, family(pid)))
         results = in_turns(RUNS, *[functools.partial(costs, *place) for place in running.values()])
         row("Signer", "4 kB messages for each CPU second", "CPU for 10 MB", "Growth of peak memory")
