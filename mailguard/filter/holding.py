@@ -95,9 +95,18 @@ def envelope_to_hold(
         ],
         leaves=mail.envelope.leaves and any(decision.leaves for _, decision in recipients),
         signing=signing_of(mail, config),
-        signs=list(dict.fromkeys(name for _, decision in recipients for name in decision.signs)),
+        signs=_signs([decision for _, decision in recipients]),
         reasons=[
             HoldReason(decision.score, decision.rule, to.path in mail.envelope.local_recipients)
             for to, decision in recipients
         ],
     )
+
+
+def _signs(decisions: Sequence[Decision]) -> list[str]:
+    """A release names them to any recipient, so only those count that each tenant found."""
+    by_tenant: dict[str, list[str]] = {}
+    for decision in decisions:
+        by_tenant.setdefault(decision.tenant, []).extend(decision.signs)
+    first, *others = by_tenant.values()
+    return [name for name in dict.fromkeys(first) if all(name in theirs for theirs in others)]

@@ -1,5 +1,6 @@
 """What people have chosen on their own pages."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mailguard.config.cutoffs import Filtering
@@ -29,11 +30,11 @@ class Preferences:
         return dict(self._database.query(sql))
 
     def put(self, person: str, preference: Preference, chosen_at: int, people: PeopleSettings) -> None:
-        self.erase(person, people)
+        self.erase(lambda name: person in (name, people.person(name)))
         if preference != Preference():
             row = [person, preference.filtering, int(preference.wants_digest), chosen_at]
             self._database.query("INSERT INTO preferences VALUES (?, ?, ?, ?)", row)
 
-    def erase(self, person: str, people: PeopleSettings) -> None:
-        theirs = [(name,) for name in self.filtering() if person in (name, people.person(name))]
+    def erase(self, is_theirs: Callable[[str], bool]) -> None:
+        theirs = [(name,) for name in self.filtering() if is_theirs(name)]
         self._database.execute_many("DELETE FROM preferences WHERE person = ?", theirs)

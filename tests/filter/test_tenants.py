@@ -7,7 +7,9 @@ import pytest
 from mailguard.authentication.sender import address_hash
 from mailguard.config.tenants import owner_of
 from mailguard.core.verdict import CheckResult
+from mailguard.delivery.transaction import Address
 from mailguard.filter.checks.check import Mail
+from mailguard.filter.holding import envelope_to_hold
 from mailguard.filter.presuming import presumption_of, teacher_of
 from mailguard.learning.training.autolearn.learner import learn_presumptions
 from mailguard.learning.training.correspondents import note_correspondents
@@ -17,9 +19,10 @@ from mailguard.store.lessons import AGREED, SENT, agreed_in, layer_of
 from mailguard.store.list_entries import ListEntries
 from mailguard.store.senders import SENDERS, look_up, sent_by
 from tests.support.campaigns import BLAND, copy, letter
+from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.envelopes import envelope_of
-from tests.support.mail import message, sample
+from tests.support.mail import message, sample, write_samples
 from tests.support.milter import MilterClient, edited
 from tests.support.network import free_port, wait_until
 from tests.support.sink import Sink
@@ -122,6 +125,39 @@ def test_what_two_tenants_agree_on_reaches_a_third(site):
     site.refit()
     assert min(site.counts(AGREED)[:2]) >= 25
     assert [site.judge(sample(label, 900), WES).verdict for label in ("spam", "ham")] == ["spam", "ham"]
+
+
+def test_made_up_users_push_out_nobody_elses_lessons(site):
+    site.configure(
+        tenants=tenants(), filter={"min_lessons": 5}, store={"max_lessons": 100, "agreement": False}
+    )
+    site.trained(10).teach(*samples(range(10)), user=SOUTH)
+    for user in range(15):
+        site.teach(*samples(range(5)), user=f"u{user}@north.example")
+    site.refit()
+    assert site.counts()[:2] == site.counts(layer_of(SOUTH))[:2] == (10, 10)
+    assert site.counts(layer_of("u0@north.example"))[:2] == (2, 2)
+
+
+def test_a_release_names_only_signs_that_each_tenant_found(site):
+    protect = {"names": {"Greta Halvorsen": "greta@north.example"}}
+    site.configure(tenants=tenants(north={"protect": protect}))
+    mail, result = judged(site, letter("Hello.", "Greta Halvorsen <g@far.example>"), ANN, SUE)
+
+    def signs(*addresses):
+        recipients = [(Address(to), result.for_recipient(to)) for to in addresses]
+        return envelope_to_hold(site.config, mail, Address(""), recipients, {}, b"").signs
+
+    assert (signs(ANN), signs(ANN, SUE)) == (["protected-name"], [])
+
+
+def test_a_tenants_source_for_the_site_teaches_the_tenant(site, tmp_path):
+    folder = str(write_samples(tmp_path / "junk", "spam", range(2)))
+    site.configure(
+        tenants=tenants(), sources=[{"path": folder, "label": "spam", "user": ANN, "teaches": "site"}]
+    )
+    mailguard("retrain", "--config", site.file)
+    assert (site.counts(layer_of(NORTH))[0], site.counts()[0]) == (2, 0)
 
 
 def test_lists(site):

@@ -153,13 +153,14 @@ class Guard:
 
     def _admit(self) -> ResponseReturnValue | None:
         """Everything is closed unless it is named here. Whoever is let in becomes the request's actor."""
-        if request.endpoint in ("healthz", "metrics"):
+        asks_for_tenants = request.endpoint == "metrics" and config().tenants and _bearer() is not None
+        if request.endpoint in ("healthz", "metrics") and not asks_for_tenants:
             return None
         if not _is_our_host():
             abort(
                 400, "This console does not answer to that host name. Set console.url, or use its IP address."
             )
-        if request.path.startswith("/api/"):
+        if request.path.startswith("/api/") or asks_for_tenants:
             # Never by cookie, so no other site can make a browser call the API.
             if (given := _bearer()) is None or not (caller := self._bearer_of(given)):
                 abort(

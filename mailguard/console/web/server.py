@@ -9,7 +9,7 @@ from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
-from flask import Flask, Response, render_template, request
+from flask import Flask, Response, g, render_template, request
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from waitress.server import create_server
@@ -166,7 +166,12 @@ def _healthz() -> ResponseReturnValue:
 
 
 def _metrics() -> ResponseReturnValue:
-    text = generate_latest(monitoring.Metrics(context().config, context().daemon_status()))
+    """Anybody gets the site's totals. A token adds the tenants', or gives a tenant's operator only theirs."""
+    config, daemon, caller = context().config, context().daemon_status(), g.get("actor")
+    text = b"" if caller and caller.tenant else generate_latest(monitoring.Metrics(config, daemon))
+    if caller:
+        tenants = [caller.tenant] if caller.tenant else config.tenants
+        text += generate_latest(monitoring.TenantMetrics(config, daemon, tenants))
     return Response(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -25,14 +25,11 @@ class SelfTaught(Check):
 
     def run(self, mail: Mail) -> Results:
         snapshot, owner = self.site.snapshot, owner_of(mail.tenant)
-        has_layer = owner and layer_of(owner) in snapshot.manifest.layers
-        if not (
-            snapshot.layer(SITE).presumed_spam
-            or (has_layer and snapshot.layer(layer_of(owner)).presumed_spam)
-        ):
-            return ()
-        if has_layer and not snapshot.layer(layer_of(owner)).presumed_spam and self._has_taught_spam(owner):
-            return [_TAG_ONLY]
+        if not (owner and snapshot.layer(layer_of(owner)).presumed_spam):
+            if not snapshot.layer(SITE).presumed_spam:
+                return ()
+            if self._has_taught_spam(owner):
+                return [_TAG_ONLY]
         people = self.people(mail)
         return [
             _NEVER_SPAM,

@@ -12,7 +12,7 @@ import re
 import sqlite3
 import stat
 import time
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -101,6 +101,15 @@ class Bookmarks:
                 for key in [key for key in table if key.startswith(prefix) and key not in wanted]:
                     del table[key]
                 table.commit()
+
+    def erase(self, is_doomed: Callable[[str], bool]) -> None:
+        """Drop the records with such keys, and wipe the room that they and earlier versions took."""
+        if doomed := [key for key in (json.loads(key) for key, _ in self.everything()) if is_doomed(key)]:
+            with self._open() as table:
+                for key in doomed:
+                    del table[key]
+                table.commit()
+                table.conn.select_one("VACUUM")
 
     def everything(self) -> list[tuple[str, str]]:
         """Each key and record as JSON. It writes nothing, and a damaged file gives none."""

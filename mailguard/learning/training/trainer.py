@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from mailguard.core.statedir import make_private_dir
 from mailguard.core.verdict import Label
 from mailguard.learning.training.agreement import in_doubt
 from mailguard.learning.training.autolearn.ledger import never_presume
-from mailguard.learning.training.expiry import expire_lessons, expire_words, word_allowance
+from mailguard.learning.training.expiry import expire_lessons, expire_words, word_allowances
 from mailguard.learning.training.fitting import (
     amend,
     count_lessons,
@@ -33,7 +33,7 @@ from mailguard.message.features.passages import Passage
 from mailguard.scoring.layer import Layer
 from mailguard.store.campaigns.reports import Reports
 from mailguard.store.db.database import NoStoreError, StoreError
-from mailguard.store.lessons import AGREED, SENT, SITE, TENANTS_LAYERS, USER_PREFIX, Note, chunks, layer_of
+from mailguard.store.lessons import AGREED, SENT, SITE, TENANTS_LAYERS, USER_PREFIX, Note, chunks
 from mailguard.store.list_entries import ListEntries
 from mailguard.store.merging import move_lessons
 from mailguard.store.personal import PersonalLayers
@@ -233,21 +233,34 @@ class Trainer:
         """Erase their choices, lists, lessons and record of sent mail. Returns how many of the last two."""
         if not person:
             raise ValueError("the empty name is the site's, not a person's")
+        return self._forget_owners(lambda name: person in (name, self.config.people.person(name)))
+
+    def forget_tenant(self, tenant: str) -> int:
+        """As `forget_person`, for the tenant and all its people."""
+        if not tenant:
+            raise ValueError("the empty name is the site's, not a tenant's")
+        with self.changing():
+            self._reports.erase_tenant(tenant)
+        return self._forget_owners(lambda name: self.config.tenancy.of_owner(name) == tenant)
+
+    def _forget_owners(self, is_theirs: Callable[[str], bool]) -> int:
         lessons, erased = self.store.lessons, 0
         with self.changing():
-            for layer in self.layers_of(layer_of(person)):
-                lessons.remove(own := lessons.oldest_first(layer))
-                self.store.words.drop(layer)
-                erased += len(own)
-            for teacher in lessons.teachers(SENT):
-                if person in (teacher, self.config.people.person(teacher)):
-                    count_lessons(self.store, SENT, sent := lessons.taught_by(SENT, teacher), -1)
-                    erased += len(sent)
+            for layer in self._people():
+                if is_theirs(layer.removeprefix(USER_PREFIX)):
+                    lessons.remove(own := lessons.oldest_first(layer))
+                    self.store.words.drop(layer)
+                    erased += len(own)
+            teachers = filter(is_theirs, lessons.teachers(SENT))
+            if sent := [number for teacher in teachers for number in lessons.taught_by(SENT, teacher)]:
+                # Counted afresh, or the chain of changes would keep the keys that are taken out.
+                lessons.remove(sent)
+                self.store.words.drop(SENT)
+                count_lessons(self.store, SENT, lessons.oldest_first(SENT))
+            erased += len(sent)
             entries = ListEntries(self.store.database)
-            entries.remove(
-                [entry for entry in entries.all() if self.config.people.person(entry.person) == person]
-            )
-            Preferences(self.store.database).erase(person, self.config.people)
+            entries.remove([entry for entry in entries.all() if is_theirs(entry.person)])
+            Preferences(self.store.database).erase(is_theirs)
             self._reports.prune(int(time.time()))
         self.seek_agreement(at_once=True)
         self.store.database.reclaim_space()
@@ -354,7 +367,7 @@ class Trainer:
             horizon = WatchedClock(self.config.state_dir).horizon(self.config.people.reply_days)
             count_lessons(self.store, SENT, self.store.lessons.past(SENT, horizon), -1)
             layers = [SITE, *self._people()]
-            expire_lessons(self.store, layers, limits.max_lessons)
+            expire_lessons(self.store, layers, limits.max_lessons, self._review.tenant_of)
             self._reports.prune(int(time.time()))
         with self.changing():
             # No file has fewer than 8 bytes for a word, so most stores need no closer look.
@@ -362,11 +375,10 @@ class Trainer:
             if sum(sum(sizes.values()) for sizes in files) <= 8 * limits.max_words:
                 return False
             sizes = {layer: self._snapshot.layer(layer).size for layer in layers}
-            allowance = word_allowance(sizes.values(), limits.max_words)
-            for layer in layers:
-                if sizes[layer] > allowance:
-                    expire_words(self.store, layer, allowance)
-        return max(sizes.values()) > allowance
+            allowances = word_allowances(sizes, limits.max_words, self._review.tenant_of)
+            for layer in (too_large := [name for name in layers if sizes[name] > allowances[name]]):
+                expire_words(self.store, layer, allowances[layer])
+        return bool(too_large)
 
     def _catch_up(self) -> None:
         publish(self.store, self.config.state_dir)

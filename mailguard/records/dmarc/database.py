@@ -1,6 +1,7 @@
 """The database of DMARC reports. Every row belongs to one domain, and days are counted in UTC from 1970."""
 
 import contextlib
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from mailguard.config import Config
@@ -54,3 +55,15 @@ def expire_reports(config: Config, clock: WatchedClock) -> None:
         database.query("DELETE FROM received WHERE received_day < ?", [kept_from])
         for table in ("policies", "tallies", "sent"):
             database.query(f"DELETE FROM {table} WHERE day < ?", [sent_from])
+
+
+def erase_reports(config: Config, is_theirs: Callable[[str], bool]) -> None:
+    """All that is kept about the domains that pass the test."""
+    with contextlib.suppress(NoStoreError), open_reports(config, create=False) as database:
+        with database.writing():
+            for table in ("received", "policies", "tallies", "sent"):
+                domains = [
+                    row for row in database.query(f"SELECT DISTINCT domain FROM {table}") if is_theirs(row[0])
+                ]
+                database.execute_many(f"DELETE FROM {table} WHERE domain = ?", domains)
+        database.reclaim_space()

@@ -1,9 +1,10 @@
 """The database of keys. Private halves leave it only for the keyring's file."""
 
 import contextlib
+import hashlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from mailguard.authentication.signing.key import SigningKey
 from mailguard.authentication.signing.key_forms import UnusableKeyError, generate, pack, record_of, unpack
@@ -42,6 +43,17 @@ class KeyTable:
     def find(self, domain: str, selector: str) -> KeyEntry | None:
         rows = self.database.query(f"SELECT {_COLUMNS} FROM dkim_keys {_THIS_KEY}", [domain, selector])
         return KeyEntry(*rows[0]) if rows else None
+
+    def has_had(self, domain: str, selector: str) -> bool:
+        return bool(self.find(domain, selector) or self.find(_erased(domain), selector))
+
+    def erase(self, domain: str, selector: str) -> None:
+        """A row stays under a hash, or another host would put the key back from its file."""
+        self.database.query(f"DELETE FROM dkim_keys {_THIS_KEY}", [_erased(domain), selector])
+        changes = "domain = ?, record = '', private = ?, retired_at = 1, gone_at = 1"
+        self.database.query(
+            f"UPDATE dkim_keys SET {changes} {_THIS_KEY}", [_erased(domain), b"", domain, selector]
+        )
 
     def add(self, key: SigningKey, used_at: int = 0) -> KeyEntry:
         record = record_of(key.private.public_key())
@@ -84,6 +96,23 @@ def known_keys(config: Config, domain: str = "") -> list[KeyEntry]:
     return []
 
 
+def erase_keys(config: Config, is_theirs: Callable[[str], bool]) -> int:
+    """Of the domains that pass the test. Returns how many keys there were."""
+    with contextlib.suppress(NoStoreError), open_keys(config, create=False) as table:
+        with table.database.writing():
+            rows = table.database.query("SELECT domain, selector FROM dkim_keys")
+            for domain, selector in (theirs := [row for row in rows if is_theirs(row[0])]):
+                table.erase(domain, selector)
+        table.database.reclaim_space()
+        update_keyring(config)
+        return len(theirs)
+    return 0
+
+
+def _erased(domain: str) -> str:
+    return hashlib.sha256(domain.encode()).hexdigest()
+
+
 def update_keyring(config: Config) -> None:
     """Brings this host's file up to date.
 
@@ -100,7 +129,7 @@ def update_keyring(config: Config) -> None:
                 return
             with table.database.writing():
                 for domain, keys in (on_file or {}).items():
-                    for selector in (selector for selector in keys if not table.find(domain, selector)):
+                    for selector in (selector for selector in keys if not table.has_had(domain, selector)):
                         # As in use since the file was written, so that the later of two keys prevails.
                         written_at = int((config.state_dir / FILE_NAME).stat().st_mtime) + 1
                         table.add(SigningKey(domain, selector, unpack(keys[selector])), written_at)

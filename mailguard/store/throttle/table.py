@@ -126,6 +126,14 @@ class ThrottleTable:
         sql = f"DELETE FROM entries WHERE name = ? AND {_KIND_OF_NAMED}"
         self._database.execute_many(sql, [(name, kind.code) for name in names])
 
+    def erase(self, is_theirs: Callable[[str], bool]) -> None:
+        """Remove each entry whose name has such a login or address. Not in a transaction."""
+        with self.writing():
+            names = self._database.query("SELECT DISTINCT name FROM entries")
+            theirs = [row for row in names if any(map(is_theirs, [row[0], *row[0].split()]))]
+            self._database.execute_many("DELETE FROM entries WHERE name = ?", theirs)
+        self._database.reclaim_space()
+
     def settle_once(self, kind: Kind, name: str, tell: Callable[[], None]) -> None:
         """Of all who try at once, one calls `tell` and then removes the entry. Not in a transaction."""
         with self.writing():
