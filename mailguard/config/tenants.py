@@ -51,7 +51,7 @@ class Tenancy:
 
     def __init__(self, tenants: Mapping[str, TenantSettings], people: PeopleSettings) -> None:
         """Raises ConflictError."""
-        self._tenants, self._people = tenants, people
+        self._tenants, self.people = tenants, people
         self._of_address = lru_cache(4096)(lambda address: self.of_person(people.person(address)))
         self._domains: dict[str, str] = {}
         self._logins: dict[str, str] = {}
@@ -125,7 +125,7 @@ class Tenancy:
             login = parse_user(text)
         except ValueError:
             login = ""
-        if not login or domain_of(login) or self._people.person(login) != login:
+        if not login or domain_of(login) or self.people.person(login) != login:
             problem = f"expected a login name that has no domain and is no alias, not {text!r}"
             raise ConflictError(problem, ("tenants", tenant, "logins"))
         return login

@@ -17,8 +17,10 @@ from mailguard.config.cutoffs import check_cutoff_order
 from mailguard.config.rules import Rule
 from mailguard.config.section import ConflictError
 from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
 from mailguard.core.verdict import MATCHED, UNJUDGED, CheckResult, Decision, administrators_rule
 from mailguard.filter.grounds import Grounds, unpack_grounds
+from mailguard.filter.parts import as_from_outside
 from mailguard.filter.recipients import Policies, Recipients
 from mailguard.filter.rules.facts import HEADER
 from mailguard.filter.rules.rulebook import Findings, Rulebook
@@ -88,11 +90,12 @@ def try_on_history(
     since: float,
     most: int | None = None,
     cutoffs: Mapping[str, float] | None = None,
+    tenant: str = "",
 ) -> Trial:
     """`cutoffs` take the place of the site's, by their names in `filter`."""
     trial, replay = Trial({rule.name: RuleCounts() for rule in rules}), _Replay(config, rules, cutoffs or {})
     messages: dict[str, _Message] = {}
-    with open_history(config) as history:
+    with open_history(config, tenant=tenant) as history:
         for number, entry in enumerate(_newest(history, since)):
             if number == most:
                 trial.is_cut_short = True
@@ -101,7 +104,7 @@ def try_on_history(
             message = messages.setdefault(name, _Message())
             if kept.size and (grounds := unpack_grounds(packed)):
                 message.has_grounds = True
-                replay.attempt(entry, grounds, kept, message)
+                replay.attempt(entry, _only_for(entry, grounds) if tenant else grounds, kept, message)
             else:
                 message.unknown = {rule: {_NO_GROUNDS} for rule in trial.by_rule} | message.unknown
     for message in messages.values():
@@ -115,6 +118,17 @@ def _newest(history: History, since: float) -> Iterator[Entry]:
     while entries := history.search(query):
         yield from (entry for entry in entries if entry.verdict != "none")
         query = replace(query, before=entries[-1].id)
+
+
+def _only_for(entry: Entry, grounds: Grounds) -> Grounds:
+    """Without the recipients and the login that a tenant's view of the entry lacks."""
+    theirs = {to: own for to, own in grounds.recipients.items() if printable(to, 320) in entry.recipients}
+    envelope = grounds.envelope
+    if envelope.login and not entry.login:
+        envelope = as_from_outside(envelope)
+    return structs.replace(
+        grounds, envelope=structs.replace(envelope, recipients=tuple(theirs)), recipients=theirs
+    )
 
 
 class _Replay:

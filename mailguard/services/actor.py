@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 from mailguard.config import Config
+from mailguard.config.tenants import TENANT_PREFIX, owner_of
 from mailguard.core.addresses import parse_user
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
@@ -63,6 +64,8 @@ class User:
     config: Config
     address: str
     via = "own-page"
+    tenant = ""
+    """A user is kept to their own mail, which is less than any tenant's."""
 
     def __post_init__(self) -> None:
         # As a recipient, an empty address would stand for everybody, and a bare name for a domain.
@@ -124,16 +127,29 @@ class Needs:
 
 
 def person_for(actor: Actor, user: str = "") -> str:
-    """Whose lessons, entries or choices are meant. Without `user`: the actor's own, or else the site's."""
+    """Whose lessons, entries or choices are meant. Without `user`: the actor's, tenant's or site's own."""
+    if isinstance(actor, Operator) and user.startswith(TENANT_PREFIX):
+        return _within_reach(actor, user)
     try:
         person = actor.config.people.person(parse_user(user)) if user else ""
     except ValueError as error:
         raise BadUserError(f"{printable(user, 100)}: {error}") from None
     if isinstance(actor, Operator):
-        return person
+        return _within_reach(actor, person or owner_of(actor.tenant))
     if user and person != actor.person:
         raise NotAllowedError("only an administrator can act for somebody else")
     return actor.person
+
+
+def reaches(actor: Actor, owner: str) -> bool:
+    """Whether a recipient, a login or the owner of a lesson or an entry is in the actor's tenant, if any."""
+    return not actor.tenant or actor.config.tenancy.of_owner(owner) == actor.tenant
+
+
+def _within_reach(actor: Operator, owner: str) -> str:
+    if not reaches(actor, owner):
+        raise NotAllowedError(f"that is nobody in {actor.tenant}")
+    return owner
 
 
 def recipient_for(actor: Actor, recipient: str = "") -> str:

@@ -7,16 +7,16 @@ from datetime import datetime
 
 import msgspec
 
+from mailguard.config.tenants import owner_of
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Label
 from mailguard.records.history.campaigns import Campaign, campaign_of, campaigns
 from mailguard.records.history.database import History, open_history
 from mailguard.records.history.in_bulk import digests_of, fates_of, headlines_of
-from mailguard.records.history.lessons import lessons_of
 from mailguard.records.history.recalls import IN_JUNK, Ledger, State
 from mailguard.records.quarantine.catalogue import needs_administrator
 from mailguard.services import lessons
-from mailguard.services.actor import Actor, Needs
+from mailguard.services.actor import Actor, Needs, reaches
 from mailguard.services.recall import Recall, undo_recall
 from mailguard.services.release import NextHopError, release
 from mailguard.store.campaigns.reports import Standing
@@ -46,7 +46,7 @@ class CampaignSummary(msgspec.Struct):
     recipients: int
     verdicts: dict[str, int]
     spam_reports: list[str]
-    """Who called it spam: users, `administrator` or `trap`."""
+    """Who called it spam: users, `administrator`, `trap`, or `others` outside the tenant."""
     ham_reports: list[str]
     recalled: int
     """How many copies a recall has in Junk."""
@@ -107,10 +107,10 @@ class Judgement(msgspec.Struct):
         return said
 
 
-@Needs("see")
+@Needs("see", tenants=True)
 def list_campaigns(actor: Actor, days: float, limit: int) -> Listing:
     """Those that await an administrator's word come first, and the largest first among them."""
-    with open_history(actor.config, create=actor.via != "command") as history:
+    with open_history(actor.config, create=actor.via != "command", tenant=actor.tenant) as history:
         found = campaigns(history, time.time() - days * 86400, limit + _MOST_ENDED)
         found.sort(key=lambda campaign: (campaign.standing in ("spam", "ham"), -len(campaign.copies)))
         in_junk = Ledger(history.database).in_junk()
@@ -119,10 +119,10 @@ def list_campaigns(actor: Actor, days: float, limit: int) -> Listing:
         )
 
 
-@Needs("see")
+@Needs("see", tenants=True)
 def describe(actor: Actor, mail_id: str) -> CampaignDetails:
     """Any copy's id names its campaign."""
-    with open_history(actor.config) as history:
+    with open_history(actor.config, tenant=actor.tenant) as history:
         campaign, ledger = campaign_of(history, mail_id, is_exact=False), Ledger(history.database)
         ids = [copy.id for copy in campaign.copies]
         return CampaignDetails(
@@ -131,14 +131,15 @@ def describe(actor: Actor, mail_id: str) -> CampaignDetails:
             recalls=[
                 RecallNote(found.id, found.recipient, found.state, found.was_read)
                 for found in ledger.recalled_with(ids)
+                if reaches(actor, found.recipient)
             ],
         )
 
 
-@Needs("correct")
+@Needs("correct", tenants=True)
 def judge(actor: Actor, mail_id: str, label: Label, should_stop: Callable[[], bool] = bool) -> Judgement:
-    """Teach the site. Ham also releases the held copies and undoes a recall. Spam moves nothing."""
-    with open_history(actor.config) as history:
+    """Teach the site or the tenant. Ham also releases held copies and undoes a recall. Spam moves nothing."""
+    with open_history(actor.config, tenant=actor.tenant) as history:
         campaign = campaign_of(history, mail_id)
         if label == "spam" and all(report.label == "ham" for report in campaign.reports):
             # Only a report shows which copies are the real thing that the others forge.
@@ -159,7 +160,7 @@ def judge(actor: Actor, mail_id: str, label: Label, should_stop: Callable[[], bo
         if was_recalled:
             _undo_recall(actor, done, should_stop)
     done.still_held, done.troubles = len(held) - done.released, done.troubles[:_MOST_TROUBLES]
-    with open_history(actor.config) as history:
+    with open_history(actor.config, tenant=actor.tenant) as history:
         done.standing = campaign_of(history, to_teach[-1], is_exact=False).standing
     return done
 
@@ -176,11 +177,14 @@ def _to_teach(history: History, ids: list[str], label: Label) -> list[str]:
     digests = digests_of(history, ids)
     if not (scored := [id for id in ids if id in digests]):
         raise lessons.NotScoredError("no copy was scored, so there is nothing to learn from")
-    known = lessons_of(history.config, digests.values())
+    known = history.lessons(digests.values())
     mistaught = [
         id
         for id in scored[:-_MOST_LESSONS]
-        if any(not lesson.user and lesson.label != label for lesson in known.get(digests[id], ()))
+        if any(
+            lesson.user == owner_of(history.tenant) and lesson.label != label
+            for lesson in known.get(digests[id], ())
+        )
     ]
     return mistaught + scored[-_MOST_LESSONS:]
 
@@ -212,7 +216,10 @@ def _summary(history: History, campaign: Campaign, in_junk: Counter[str]) -> Cam
     [(author, subject)] = headlines_of(history, [example]) or [("", "")]
     reporters: dict[Label, set[str]] = {"spam": set(), "ham": set()}
     for report in campaign.reports:
-        reporters[report.label].add("trap" if report.is_trap else report.person or "administrator")
+        name = report.person or "administrator"
+        if history.tenant and report.person and history.config.tenancy.of_owner(name) != history.tenant:
+            name = "others"
+        reporters[report.label].add("trap" if report.is_trap else name)
     return CampaignSummary(
         campaign.id,
         campaign.standing,

@@ -4,35 +4,36 @@ import contextlib
 import time
 
 from mailguard.config.cutoffs import Filtering
+from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.learning.training.trainer import open_trainer
-from mailguard.services.actor import Actor, BadUserError, Needs, Operator, person_for
+from mailguard.services.actor import Actor, BadUserError, Needs, Operator, person_for, reaches
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.preferences import Preference, Preferences
 from mailguard.store.store import open_store
 
 
-@Needs("see", users=True)
+@Needs("see", tenants=True, users=True)
 def all_preferences(actor: Actor) -> dict[str, Preference]:
     """Of those who have changed anything. A user sees only their own."""
     everybody = {}
     with contextlib.suppress(NoStoreError), open_store(actor.config) as store:
         everybody = Preferences(store.database).by_person(actor.config.people)
     if isinstance(actor, Operator):
-        return everybody
+        return {person: own for person, own in everybody.items() if reaches(actor, person)}
     return {person: own for person, own in everybody.items() if person == actor.person}
 
 
-@Needs("see", users=True)
+@Needs("see", tenants=True, users=True)
 def preference_of(actor: Actor, user: str = "") -> Preference:
     return all_preferences(actor).get(person_for(actor, user), Preference())
 
 
-@Needs("configure", users=True)
+@Needs("configure", tenants=True, users=True)
 def choose(
     actor: Actor, user: str = "", filtering: Filtering | None = None, wants_digest: bool | None = None
 ) -> None:
     """What is None stays as it was."""
-    if not (person := person_for(actor, user)):
+    if not (person := person_for(actor, user)) or person.startswith(TENANT_PREFIX):
         raise BadUserError("only a person has preferences")
     old = preference_of(actor, user)
     new = Preference(filtering or old.filtering, old.wants_digest if wants_digest is None else wants_digest)

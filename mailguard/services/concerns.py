@@ -15,6 +15,7 @@ from mailguard.filter.engine import Engine
 from mailguard.records.history.figures import Figures
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.records.quarantine.manager import Quarantine
+from mailguard.services.trials import anybody_in
 from mailguard.store.inspection import summarise
 from mailguard.store.throttle.accounts import stopped_accounts
 
@@ -32,11 +33,11 @@ class Concern(msgspec.Struct, frozen=True):
     details: list[str] = []
 
 
-def present_concerns(config: Config) -> Iterator[Concern]:
+def present_concerns(config: Config, tenant: str) -> Iterator[Concern]:
     """A part that cannot be read is a concern too, and does not hide the others."""
     for part, find in {"store": _training, "logins": _logins, "quarantine": _expiring_ham}.items():
         try:
-            yield from find(config)
+            yield from find(config, tenant)
         except (MailguardError, OSError) as error:
             yield Concern("unreadable", f"The {part} cannot be read: {error}.", "doctor")
 
@@ -60,19 +61,22 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _training(config: Config) -> Iterator[Concern]:
-    if sentence := summarise(config).untrained:
+def _training(config: Config, tenant: str) -> Iterator[Concern]:
+    if sentence := summarise(config, tenant).untrained:
         yield Concern("untrained", sentence, "stats")
 
 
-def _logins(config: Config) -> Iterator[Concern]:
-    if accounts := stopped_accounts(config) if config.outbound.has_limits else []:
+def _logins(config: Config, tenant: str) -> Iterator[Concern]:
+    stopped = stopped_accounts(config) if config.outbound.has_limits else []
+    if accounts := [
+        account for account in stopped if not tenant or config.tenancy.of(account.login) == tenant
+    ]:
         named = _some([f"{account.login} is {account.state}" for account in accounts])
         yield Concern("logins", f"{counted(len(accounts), 'login')} may not send.", "outbound list", named)
 
 
-def _expiring_ham(config: Config) -> Iterator[Concern]:
-    quarantine = Quarantine(config)
+def _expiring_ham(config: Config, tenant: str) -> Iterator[Concern]:
+    quarantine = Quarantine(config, tenant)
     until = datetime.now(UTC) + _SOON - timedelta(config.quarantine.days)
     listing = quarantine.search(HeldQuery(until=until.timestamp()))
     expiring = _likeliest_first(listing.messages)
@@ -81,13 +85,15 @@ def _expiring_ham(config: Config) -> Iterator[Concern]:
     if not expiring:
         return
     # The rule that held a message would hold it again, so it is judged without rules, by today's lessons.
-    engine, hams = Engine(msgspec.structs.replace(config, rules=())), []
+    tenants = {tenant: msgspec.structs.replace(config.tenants[tenant], rules=())} if tenant else {}
+    engine, hams = Engine(msgspec.structs.replace(config, rules=(), tenants=tenants)), []
+    envelope = Envelope(recipients=(anybody_in(config, tenant),) if tenant else ())
     for held in expiring[:_MOST_JUDGED]:
         try:
             raw = quarantine.read(held.id)[1]
         except MailguardError:
             continue  # It has just gone, or it is damaged and cannot be released.
-        if engine.judge(Mail(Envelope(), raw)).overall.verdict == "ham":
+        if engine.judge(Mail(envelope, raw)).overall.verdict == "ham":
             hams.append(held)
     if hams:
         sentence = f"Held mail that reads like ham expires within a week: {counted(len(hams), 'message')}"

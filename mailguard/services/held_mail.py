@@ -13,42 +13,42 @@ from mailguard.services.actor import Actor, Needs, NotAllowedError, User, recipi
 from mailguard.store.db.database import StoreError
 
 
-@Needs("see", users=True)
+@Needs("see", tenants=True, users=True)
 def search(actor: Actor, query: HeldQuery, start: int = 0, limit: int | None = None) -> Listing:
     query = replace(query, recipient=recipient_for(actor, query.recipient))
-    return Quarantine(actor.config).search(query, start, limit)
+    return Quarantine(actor.config, actor.tenant).search(query, start, limit)
 
 
-@Needs("see")
+@Needs("see", tenants=True)
 def ids(actor: Actor, query: HeldQuery) -> list[str]:
     """Of all that matches. Unlike a search, this fails if any of the quarantine is out of reach."""
-    return Quarantine(actor.config).ids(query)
+    return Quarantine(actor.config, actor.tenant).ids(query)
 
 
-@Needs("see")
+@Needs("see", tenants=True)
 def count(actor: Actor) -> int:
-    """While the shared database is down, this is the last count that was noted."""
+    """While the shared database is down, this is the last count that was noted, or 0 for a tenant."""
     with contextlib.suppress(StoreError):
-        return Quarantine(actor.config).count()
-    return count_at_hand(actor.config)
+        return Quarantine(actor.config, actor.tenant).count()
+    return 0 if actor.tenant else count_at_hand(actor.config)
 
 
-@Needs("see")
+@Needs("see", tenants=True)
 def is_held(actor: Actor, mail_id: str) -> bool:
-    return Quarantine(actor.config).has(mail_id)
+    return Quarantine(actor.config, actor.tenant).has(mail_id)
 
 
-@Needs("read", users=True)
+@Needs("read", tenants=True, users=True)
 def read(actor: Actor, mail_id: str) -> tuple[HeldMessage, bytes]:
     with explaining_absence(actor, mail_id, recipient := recipient_for(actor)):
-        held, raw = Quarantine(actor.config).read(mail_id, recipient)
+        held, raw = Quarantine(actor.config, actor.tenant).read(mail_id, recipient)
     # To read what a rule held is as good as to release it, and to delete it would hide it from review.
     if isinstance(actor, User) and held.needs_administrator:
         raise NotAllowedError("only an administrator can deal with this message")
     return held, raw
 
 
-@Needs("correct", users=True)
+@Needs("correct", tenants=True, users=True)
 def delete(actor: Actor, mail_id: str, recipient: str = "") -> None:
     with explaining_absence(actor, mail_id, recipient_for(actor, recipient)):
         [(_, error)] = delete_all(actor, [mail_id], recipient)
@@ -56,13 +56,13 @@ def delete(actor: Actor, mail_id: str, recipient: str = "") -> None:
             raise error
 
 
-@Needs("correct", users=True)
+@Needs("correct", tenants=True, users=True)
 def delete_all(
     actor: Actor, mail_ids: Sequence[str], recipient: str = "", should_stop: Callable[[], bool] = bool
 ) -> Iterator[tuple[str, Exception | None]]:
     """Each id once it is dealt with, and the error if it was not deleted."""
     recipient = recipient_to_settle(actor, mail_ids, recipient)
-    return Quarantine(actor.config).delete_all(mail_ids, recipient, should_stop)
+    return Quarantine(actor.config, actor.tenant).delete_all(mail_ids, recipient, should_stop)
 
 
 def recipient_to_settle(actor: Actor, mail_ids: Sequence[str], recipient: str) -> str:
@@ -83,7 +83,7 @@ def explaining_absence(actor: Actor, mail_id: str, recipient: str) -> Iterator[N
         if recipient:
             raise
         try:
-            with open_history(actor.config) as history:
+            with open_history(actor.config, tenant=actor.tenant) as history:
                 entry = history.entry(mail_id)
         except (MailguardError, OSError):
             raise error from None

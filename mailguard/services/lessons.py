@@ -21,7 +21,7 @@ class NotScoredError(MailguardError):
     """The history has none of that message's text."""
 
 
-@Needs("correct", users=True)
+@Needs("correct", tenants=True, users=True)
 def teach(actor: Actor, mail_ids: list[str], label: Label, user: str = "") -> LearnResult:
     """From the history. One bad id stops all. A user can teach only what was filed as spam for them."""
     layer = layer_of(person_for(actor, user))
@@ -37,7 +37,7 @@ def teach(actor: Actor, mail_ids: list[str], label: Label, user: str = "") -> Le
         return trainer.learn(teachings, layer)
 
 
-@Needs("correct")
+@Needs("correct", tenants=True)
 def take_back(actor: Actor, mail_id: str, user: str = "", earlier: Taught | None = None) -> int:
     """Forget the lesson of a history entry, and put back the one it replaced. Returns how many went."""
     layer, [material] = layer_of(person_for(actor, user)), _materials(actor, [mail_id])
@@ -49,14 +49,14 @@ def take_back(actor: Actor, mail_id: str, user: str = "", earlier: Taught | None
     return forgotten
 
 
-@Needs("correct")
+@Needs("correct", tenants=True)
 def teach_message(actor: Actor, raw: bytes, label: Label, user: str = "") -> LearnResult:
     """Raises UnreadableMailError if nothing could be made of it."""
     with open_trainer(actor.config) as trainer:
         return messages.learn_message(trainer, raw, label, layer_of(person_for(actor, user)), actor.via)
 
 
-@Needs("correct")
+@Needs("correct", tenants=True)
 def teach_mailboxes(
     actor: Actor, mailboxes: Iterable[tuple[Iterable[Message], Label, str]], user: str = ""
 ) -> tuple[LearnResult, int]:
@@ -71,7 +71,7 @@ def teach_mailboxes(
     return outcome, unwrapping.reports
 
 
-@Needs("correct")
+@Needs("correct", tenants=True)
 def forget_messages(actor: Actor, mail: Iterable[Message], user: str = "") -> tuple[int, int]:
     """How many lessons were forgotten, and how many distinct messages were named."""
     with open_trainer(actor.config, create=False) as trainer:
@@ -80,7 +80,7 @@ def forget_messages(actor: Actor, mail: Iterable[Message], user: str = "") -> tu
 
 def _materials(actor: Actor, mail_ids: list[str]) -> list[Material]:
     materials = []
-    with open_history(actor.config) as history:
+    with open_history(actor.config, tenant=actor.tenant) as history:
         for mail_id in mail_ids:
             digest, passages, _ = history.text(mail_id)
             if not passages:

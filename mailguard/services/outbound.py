@@ -1,16 +1,18 @@
 """See which logins may not send, and let them again."""
 
-from mailguard.services.actor import Actor, Needs
+from mailguard.services.actor import Actor, Needs, reaches
 from mailguard.store.throttle import accounts
 from mailguard.store.throttle.accounts import NotStoppedError as NotStoppedError
 
 
-@Needs("see")
+@Needs("see", tenants=True)
 def stopped_accounts(actor: Actor) -> list[accounts.Account]:
-    return accounts.stopped_accounts(actor.config)
+    return [account for account in accounts.stopped_accounts(actor.config) if reaches(actor, account.login)]
 
 
-@Needs("configure")
+@Needs("configure", tenants=True)
 def resume(actor: Actor, login: str) -> str:
     """Lift a suspension or a limit. Returns the account's name."""
+    if not reaches(actor, login.strip()):
+        raise accounts.not_stopped(accounts.account_name(login.strip(), actor.config))
     return accounts.resume(actor.config, login)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from mailguard.config import Config
+from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import RuleCode
@@ -19,7 +20,9 @@ from mailguard.records.history.recalls import Delivery, Ledger
 from mailguard.records.recall.accounts import NotSetUpError as NotSetUpError
 from mailguard.records.recall.moving import Mover
 from mailguard.records.recall.moving import RecalledCopy as RecalledCopy
-from mailguard.services.actor import Actor, Needs
+from mailguard.services.actor import Actor, Needs, reaches
+from mailguard.store.campaigns.reports import standing_of
+from mailguard.store.campaigns.viewpoint import Viewpoint
 from mailguard.store.db.database import NoStoreError
 
 log = logging.getLogger(__name__)
@@ -75,17 +78,18 @@ class Recall(msgspec.Struct):
         return f"{'; '.join(parts)}." if parts else "There was nothing to move."
 
 
-@Needs("correct")
+@Needs("correct", tenants=True)
 def recall(
     actor: Actor, mail_id: str, is_trial: bool = False, progress: Progress = lambda _: False
 ) -> Recall:
     """Any copy's id names its campaign. A trial changes nothing."""
-    with open_history(actor.config) as history:
+    with open_history(actor.config, tenant=actor.tenant) as history:
         campaign, ledger = campaign_of(history, mail_id), Ledger(history.database)
         if any(report.label == "ham" and not report.person for report in campaign.reports):
             raise NotSpamError("this campaign was judged not to be spam; judge it as spam first")
         mover = Mover(actor.config, ledger, campaign.copies[0].time.date(), is_trial)
         deliveries, spared = _recallable(history, campaign, spares_acquaintances=False)
+        deliveries = _within_reach(actor, deliveries)
         wanted_by = {
             actor.config.people.person(report.person) for report in campaign.reports if report.label == "ham"
         }
@@ -97,12 +101,12 @@ def recall(
     return done
 
 
-@Needs("correct")
+@Needs("correct", tenants=True)
 def undo_recall(actor: Actor, mail_id: str, progress: Progress = lambda _: False) -> Recall:
     """Puts back what recalls of that campaign have moved, and nothing else that is in Junk."""
-    with open_history(actor.config) as history:
+    with open_history(actor.config, tenant=actor.tenant) as history:
         campaign, ledger = campaign_of(history, mail_id, is_exact=False), Ledger(history.database)
-        deliveries = ledger.recalled_with([copy.id for copy in campaign.copies])
+        deliveries = _within_reach(actor, ledger.recalled_with([copy.id for copy in campaign.copies]))
         first = history.entry(min((delivery.id for delivery in deliveries), default=campaign.id))
         done = _gather(campaign.id, Mover(actor.config, ledger, first.time.date()).undo(deliveries), progress)
     _log(actor, "put back", done)
@@ -112,26 +116,36 @@ def undo_recall(actor: Actor, mail_id: str, progress: Progress = lambda _: False
 @Needs("correct")
 def recall_reported(actor: Actor, reported_since: float, should_stop: Callable[[], bool] = bool) -> None:
     """Recall what enough people have called spam. Hosts may do so at once: each copy goes to one of them."""
-    config, now = actor.config, time.time()
+    config, now, tenant_of = actor.config, time.time(), actor.config.tenancy.of
     with contextlib.suppress(NoStoreError), open_history(config) as history:
         ledger = Ledger(history.database)
         for campaign in reported_campaigns(history, reported_since):
-            if should_stop() or not _is_confirmed(config, campaign):
+            tenants = {tenant_of(to) for copy in campaign.copies for to in copy.recipients}
+            tenants = {tenant for tenant in tenants if _is_confirmed(config, campaign, tenant)}
+            if should_stop() or not tenants:
                 continue
             deliveries, _ = _recallable(history, campaign, spares_acquaintances=True)
             # Whoever undid a recall does not want it done again.
-            if any(delivery.state in ("restored", "restoring") for delivery in deliveries):
-                continue
+            tenants -= {
+                tenant_of(found.recipient) for found in deliveries if found.state in ("restored", "restoring")
+            }
+            deliveries = [found for found in deliveries if tenant_of(found.recipient) in tenants]
             arrivals = {copy.id: copy.time.timestamp() for copy in campaign.copies}
             if due := [found for found in deliveries if _is_due(found, arrivals[found.id], now)]:
                 copies = Mover(config, ledger, campaign.copies[0].time.date()).recall(campaign.id, due, ())
                 _log(actor, "recalled", _gather(campaign.id, copies, lambda _: should_stop()))
 
 
-def _is_confirmed(config: Config, campaign: Campaign) -> bool:
-    people = {report.person for report in campaign.reports if report.label == "spam" and not report.is_trap}
+def _within_reach(actor: Actor, deliveries: list[Delivery]) -> list[Delivery]:
+    """A tenant also sees whom its logins wrote to, but their mailboxes are not the tenant's."""
+    return [delivery for delivery in deliveries if reaches(actor, delivery.recipient)]
+
+
+def _is_confirmed(config: Config, campaign: Campaign, tenant: str) -> bool:
+    reports = Viewpoint(config.tenancy, tenant).counting(campaign.reports)
+    people = {report.person for report in reports if report.label == "spam" and not report.is_trap}
     is_enough = "" in people or len(set(map(config.people.person, people))) >= config.recall.automatic_reports
-    return is_enough and campaign.standing in ("marked", "spam")
+    return is_enough and standing_of(reports) in ("marked", "spam")
 
 
 def _is_due(delivery: Delivery, arrival: float, now: float) -> bool:
@@ -155,12 +169,16 @@ def _recallable(
         or result.action == "ham"
         or (spares_acquaintances and result.rule in (RuleCode.REPLY, RuleCode.CORRESPONDENT))
     }
-    deliveries, person = Ledger(history.database).deliveries(ids), history.config.people.person
+
+    def owners(address: str) -> tuple[str, ...]:
+        return "", history.config.people.person(address), TENANT_PREFIX + history.config.tenancy.of(address)
+
+    deliveries = Ledger(history.database).deliveries(ids)
     recallable = [
         delivery
         for delivery in deliveries
         if delivery.rule != RuleCode.UNFILTERED
-        and spared.isdisjoint([(delivery.id, ""), (delivery.id, person(delivery.recipient))])
+        and spared.isdisjoint((delivery.id, owner) for owner in owners(delivery.recipient))
     ]
     return recallable, len(deliveries) - len(recallable)
 

@@ -29,7 +29,7 @@ from mailguard.records.history.settlements import Settlement, note_fates
 from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.storage import Claim, save_or_remove
-from mailguard.services.actor import Actor, Needs, User
+from mailguard.services.actor import Actor, Needs, User, person_for
 from mailguard.services.held_mail import explaining_absence, recipient_to_settle
 from mailguard.store.lessons import layer_of
 
@@ -57,13 +57,13 @@ class Release(msgspec.Struct, frozen=True):
     """The addresses in its From header."""
 
 
-@Needs("correct", users=True)
+@Needs("correct", tenants=True, users=True)
 def release(actor: Actor, mail_id: str, recipient: str = "") -> Release:
-    """An administrator's release teaches the site, and a user's only their own lessons."""
+    """An operator's release teaches the site or their tenant, and a user's only their own lessons."""
     config, recipient = actor.config, recipient_to_settle(actor, [mail_id], recipient)
     with (
         explaining_absence(actor, mail_id, recipient),
-        Quarantine(config).settling(mail_id, recipient) as (claim, held, places),
+        Quarantine(config, actor.tenant).settling(mail_id, recipient) as (claim, held, places),
     ):
         replies, message = _deliver(config, claim, held, places)
     answers = [(held.recipients[place].text, told) for place, told in zip(places, replies, strict=True)]
@@ -159,7 +159,9 @@ def _learn(actor: Actor, held: HeldEnvelope, message: ParsedMessage, readers: li
             if isinstance(actor, User):
                 trainer.learn([Teaching(material, "ham", teacher="release")], layer_of(actor.person))
             else:
-                learn_release(trainer, material, map(actor.config.people.person, readers))
+                learn_release(
+                    trainer, material, map(actor.config.people.person, readers), layer_of(person_for(actor))
+                )
     except (MailguardError, OSError) as error:
         return f"It could not be learned as ham: {error}"
     return ""

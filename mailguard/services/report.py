@@ -24,22 +24,24 @@ class Report(msgspec.Struct, frozen=True):
     figures: Figures
 
 
-@Needs("see")
+@Needs("see", tenants=True)
 def make_report(
     actor: Actor, days: int, last_day: date | None = None, lists: Sequence[DnsList] | None = None
 ) -> Report:
     """Over local days, the last of which is today unless given. Without `lists`, they are tested here."""
     config, last_day = actor.config, last_day or date.today()
     dates = [last_day - timedelta(ago) for ago in reversed(range(days))]
-    if lists is None:
+    if actor.tenant:
+        lists = []
+    elif lists is None:
         probe_lists(config, lists := configured_lists(config))
-    attention = list(present_concerns(config))
+    attention = list(present_concerns(config, actor.tenant))
     attention += [
         Concern("dns-list", f"{problem[0].upper()}{problem[1:]}.") for problem in lists_set_aside(lists)
     ]
     figures, notes = Figures(), list[str]()
     try:
-        with open_history(config) as history:
+        with open_history(config, tenant=actor.tenant) as history:
             starts = {day.isoformat(): _start_of(day) for day in dates}
             figures = count_figures(history, starts, _start_of(last_day + timedelta(1)))
             attention += concerns_in(figures, history.count(Query(undecided=True)))

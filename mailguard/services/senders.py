@@ -6,11 +6,12 @@ from email.utils import getaddresses
 from mailguard.config import Config
 from mailguard.config.people import Party
 from mailguard.config.sender_lists import SenderLists, parse_sender
+from mailguard.config.tenants import owner_of
 from mailguard.core.addresses import canonical_address, readable, without_detail
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.learning.training.trainer import open_trainer
-from mailguard.services.actor import Actor, BadUserError, Needs, person_for
+from mailguard.services.actor import Actor, BadUserError, Needs, User, person_for, reaches
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.list_entries import ListAction, ListEntries, ListEntry
 from mailguard.store.store import open_store
@@ -22,17 +23,19 @@ class BadEntryError(MailguardError):
     """It cannot be added, or is not there to be removed."""
 
 
-@Needs("see", users=True)
+@Needs("see", tenants=True, users=True)
 def listed_entries(actor: Actor, user: str = "") -> list[ListEntry]:
-    """One person's, or for an administrator who names nobody, everybody's."""
+    """One person's, or for an operator who names nobody, all of the site's or their tenant's."""
     person = _person(actor, user)
     with contextlib.suppress(NoStoreError), open_store(actor.config) as store:
         entries = ListEntries(store.database)
-        return _owned(entries, actor.config, person) if person else entries.all()
+        if user or isinstance(actor, User):
+            return _owned(entries, actor.config, person)
+        return [entry for entry in entries.all() if reaches(actor, entry.person)]
     return []
 
 
-@Needs("configure", users=True)
+@Needs("configure", tenants=True, users=True)
 def add_entry(actor: Actor, action: ListAction, sender: str, user: str = "") -> ListEntry:
     """It takes the place of any that this person has for that sender."""
     config, name, person = actor.config, _name(sender), _person(actor, user)
@@ -45,6 +48,9 @@ def add_entry(actor: Actor, action: ListAction, sender: str, user: str = "") -> 
         owned = _owned(entries := ListEntries(trainer.store.database), config, person)
         if person and action == "allow" and _site_lists(entries, config).denies(name):
             raise BadEntryError(f"{readable(name)} is blocked for the whole site")
+        tenant = config.tenancy.of_person(person)
+        if tenant and action == "allow" and _tenants_lists(entries, tenant).denies(name):
+            raise BadEntryError(f"{readable(name)} is blocked for all of {tenant}")
         replaced = [entry for entry in owned if entry.sender == name]
         if person and len(owned) - len(replaced) >= MOST_FOR_A_PERSON:
             raise BadEntryError(f"one person can have {MOST_FOR_A_PERSON:,} entries; remove some first")
@@ -52,7 +58,7 @@ def add_entry(actor: Actor, action: ListAction, sender: str, user: str = "") -> 
         return entries.add(person, name, action)
 
 
-@Needs("configure", users=True)
+@Needs("configure", tenants=True, users=True)
 def add_author(actor: Actor, action: ListAction, authors: list[str], recipient: str = "") -> ListEntry:
     """List the author of a held message, for the recipient for whom it was released or deleted."""
     author = sole_author(authors)
@@ -77,7 +83,7 @@ def author_in(header: str) -> str:
     return ""
 
 
-@Needs("configure", users=True)
+@Needs("configure", tenants=True, users=True)
 def remove_entry(actor: Actor, sender: str, user: str = "") -> ListEntry:
     """An entry can always be named as it is listed, even one that could not be added today."""
     config, listed = actor.config, listed_entries(actor)
@@ -98,6 +104,10 @@ def remove_entry(actor: Actor, sender: str, user: str = "") -> ListEntry:
 
 def _site_lists(entries: ListEntries, config: Config) -> SenderLists:
     return SenderLists.of(entries.as_text().get("", ""), config.people.allow, config.people.deny)
+
+
+def _tenants_lists(entries: ListEntries, tenant: str) -> SenderLists:
+    return SenderLists.of(entries.as_text().get(owner_of(tenant), ""), (), ())
 
 
 def _owned(entries: ListEntries, config: Config, person: str) -> list[ListEntry]:

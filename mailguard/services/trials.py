@@ -2,26 +2,42 @@
 
 from collections.abc import Mapping, Sequence
 
+from mailguard.config import Config
 from mailguard.config.rules import Rule
+from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.core.envelope import Envelope
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine, FilterResult
 from mailguard.filter.rule_trial import Trial, try_on_history
 from mailguard.message.parsed import ParsedMessage
-from mailguard.services.actor import Actor, Needs, person_for
+from mailguard.records.history.disclosure import results_for_tenant
+from mailguard.services.actor import Actor, BadUserError, Needs, person_for
 
 
-@Needs("read")
+@Needs("read", tenants=True)
 def try_message(
     actor: Actor, engine: Engine, raw: bytes, user: str = ""
 ) -> tuple[ParsedMessage, FilterResult]:
     person = person_for(actor, user)
+    if person.startswith(TENANT_PREFIX):
+        person = anybody_in(actor.config, person.removeprefix(TENANT_PREFIX))
     mail = Mail(Envelope(recipients=(person,) if person else ()), raw)
     engine.parse(mail)
-    return mail.message, next(engine.judge_all([mail]))
+    result = next(engine.judge_all([mail]))
+    if actor.tenant:
+        result.checks = results_for_tenant(list(result.checks), actor.config.tenancy, actor.tenant)
+    return mail.message, result
 
 
-@Needs("see")
+def anybody_in(config: Config, tenant: str) -> str:
+    """An address of the tenant's that is nobody's, so that no person's own lessons count."""
+    if tenant not in config.tenants:
+        raise BadUserError("there is no such tenant")
+    addresses = [f"@{domain.name}" for domain in config.tenants[tenant].domains]
+    return next((address for address in addresses if config.tenancy.of(address) == tenant), "")
+
+
+@Needs("read", tenants=True)
 def try_rules(
     actor: Actor,
     rules: Sequence[Rule],
@@ -29,5 +45,5 @@ def try_rules(
     most: int | None = None,
     cutoffs: Mapping[str, float] | None = None,
 ) -> Trial:
-    """On the newest `most` entries of the history."""
-    return try_on_history(actor.config, rules, since, most, cutoffs)
+    """On the newest `most` entries of the history. A rule can ask what a message's text holds."""
+    return try_on_history(actor.config, rules, since, most, cutoffs, actor.tenant)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mailguard.config import Config
+from mailguard.config.tenants import owner_of
 from mailguard.core.codes import until_trained
 from mailguard.core.errors import MailguardError
 from mailguard.message.features.passages import BODY, OWN_PLACES
@@ -20,7 +21,7 @@ from mailguard.scoring.scores import probability
 from mailguard.scoring.table import HAM, SPAM
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.follower import catch_up
-from mailguard.store.lessons import CATEGORY_PREFIX, SITE, USER_PREFIX
+from mailguard.store.lessons import CATEGORY_PREFIX, SITE, USER_PREFIX, agreed_in, layer_of
 from mailguard.store.origins import LessonOrigin, next_steps, origins, taking_over_steps
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.publish import publish
@@ -62,7 +63,9 @@ class Word(NamedTuple):
     ham: int
 
 
-def summarise(config: Config) -> Summary:
+def summarise(config: Config, tenant: str = "") -> Summary:
+    if tenant:
+        return _summarise_tenant(config, tenant)
     if config.state_dir.is_file():
         raise MailguardError(f"{config.state_dir}: expected the state directory, not a file")
     least = config.filter.min_lessons
@@ -71,7 +74,7 @@ def summarise(config: Config) -> Summary:
         publish(store, config.state_dir)
         snapshot = Snapshot(config.state_dir)
         snapshot.refresh()
-        site, own = _site_in(snapshot, config), snapshot.layer(SITE)
+        site, own = _taught(snapshot, config), snapshot.layer(SITE)
         summary.agreed_spam, summary.agreed_ham = site.spam - own.spam, site.ham - own.ham
         summary.origins = origins(store)
         summary.next_steps = taking_over_steps(config, site.spam, own.presumed_spam)
@@ -92,14 +95,47 @@ def summarise(config: Config) -> Summary:
     return summary
 
 
-def most_telling(config: Config, most: int) -> dict[str, list[Word]]:
+def layers_of_tenant(config: Config, tenant: str) -> list[str]:
+    """Its own and its users', of those that have lessons."""
+    return _layers_in(_snapshot(config), config, tenant)
+
+
+def _layers_in(snapshot: Snapshot, config: Config, tenant: str) -> list[str]:
+    return [
+        name
+        for name in snapshot.manifest.layers
+        if name.startswith(USER_PREFIX) and config.tenancy.of_owner(name.removeprefix(USER_PREFIX)) == tenant
+    ]
+
+
+def _summarise_tenant(config: Config, tenant: str) -> Summary:
+    """The site's lessons show only in how many more are needed."""
+    snapshot, least = _snapshot(config), config.filter.min_lessons
+    common = PersonalLayers(snapshot, config.people, config.store.agreement).common(tenant)
+    needed, taught = (
+        (max(least - common.spam, 0), max(least - common.ham, 0)),
+        _taught(snapshot, config, tenant),
+    )
+    summary = Summary("", *needed, taught.spam, taught.ham, taught.size, agreement=config.store.agreement)
+    own = snapshot.layer(layer_of(owner_of(tenant)))
+    summary.agreed_spam, summary.agreed_ham = taught.spam - own.spam, taught.ham - own.ham
+    for name in set(_layers_in(snapshot, config, tenant)) - {layer_of(owner_of(tenant))}:
+        summary.users += 1
+        summary.users_spam += snapshot.manifest.layers[name].spam
+        summary.users_ham += snapshot.manifest.layers[name].ham
+    if any(needed):
+        summary.untrained = f"Mail {until_trained(*needed, config.filter.has_starter)}."
+    return summary
+
+
+def most_telling(config: Config, most: int, tenant: str = "") -> dict[str, list[Word]]:
     with open_store(config) as store:
         spelled = {
             key: text
             for keys, texts in store.spellings.blocks()
             for key, text in zip(keys.tolist(), texts, strict=True)
         }
-    site = _site(config)
+    site = _taught(_snapshot(config), config, tenant)
     keys = np.array(sorted(spelled), np.uint64)
     keys = keys[is_common(site, keys)]
     odds = evidence(site.lookup(keys), site.spam, site.ham)[0]
@@ -111,9 +147,9 @@ def most_telling(config: Config, most: int) -> dict[str, list[Word]]:
     return telling
 
 
-def look_up(config: Config, texts: Iterable[str]) -> list[Word]:
+def look_up(config: Config, texts: Iterable[str], tenant: str = "") -> list[Word]:
     """The tokens that each text makes. A word in capitals, or of two words, makes several."""
-    site, spelled = _site(config), dict[int, str]()
+    site, spelled = _taught(_snapshot(config), config, tenant), dict[int, str]()
     for text in texts:
         if (placed := _PLACED.fullmatch(text)) and _is_place(site, place := placed[1].lower().encode()):
             spelled |= _tokens(place, placed[2]) or Scan([[(place, b"")]], every_place=True).spellings()
@@ -137,15 +173,19 @@ def _is_place(site: Layer, name: bytes) -> bool:
     return name in (*OWN_PLACES, b"subject", b"from", b"to") or bool(site.lookup(keys)[:, [SPAM, HAM]].any())
 
 
-def _site(config: Config) -> Layer:
+def _snapshot(config: Config) -> Snapshot:
     catch_up(config)
     snapshot = Snapshot(config.state_dir)
     snapshot.refresh()
-    return _site_in(snapshot, config)
+    return snapshot
 
 
-def _site_in(snapshot: Snapshot, config: Config) -> Layer:
-    return PersonalLayers(snapshot, config.people, config.store.agreement).site()
+def _taught(snapshot: Snapshot, config: Config, tenant: str = "") -> Layer:
+    """The site's lessons, or a tenant's without the site's, each with what its users agree on."""
+    if not tenant:
+        return PersonalLayers(snapshot, config.people, config.store.agreement).site()
+    own = snapshot.layer(layer_of(owner_of(tenant)))
+    return own + snapshot.layer(agreed_in(tenant)) if config.store.agreement else own
 
 
 def _describe(site: Layer, keys: Keys, texts: Iterable[str]) -> list[Word]:

@@ -24,7 +24,7 @@ PEST = "pest@example.org"
 
 # Each is tried below. A new service must refuse users, or be added here with a test.
 OPEN_TO_USERS = {
-    "actor": {"person_for", "recipient_for"},
+    "actor": {"person_for", "reaches", "recipient_for"},
     "audit": {"record", "record_each"},
     "choices": {"all_preferences", "choose", "preference_of"},
     "held_mail": {"delete", "delete_all", "explaining_absence", "read", "recipient_to_settle", "search"},

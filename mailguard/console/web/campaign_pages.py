@@ -59,10 +59,10 @@ def move(mail_id: str, operation: str) -> ResponseReturnValue:
 
 
 def _run(mail_id: str, work: Callable[[Callable[[], bool]], Notices]) -> ResponseReturnValue:
-    entry, _ = history.explain(actor(), mail_id)
+    entry = history.entry(actor(), mail_id)
     try:
         jobs.start_task(
-            Task(mail_id, entry.subject[:_NAMED_CHARACTERS] or "(no subject)", work)
+            Task(actor(), mail_id, entry.subject[:_NAMED_CHARACTERS] or "(no subject)", work)
         ).wait_a_moment()
     except BusyError as error:
         flash(str(error), "bad")
@@ -81,7 +81,7 @@ def _page(template: str, **values: object) -> str:
 def _report_finished() -> None:
     """Before the page's figures are read, so that they show all that a finished task did."""
     if request.method == "GET":
-        finished, g.running = jobs.take_tasks()
+        finished, g.running = jobs.take_tasks(actor())
         for task in finished[-3:]:
             for text, tone in task.notices:
                 flash(printable(f"“{task.title}”: {text}", 400), tone)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from flask import Flask
 
+from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import decision_sentence
 
@@ -16,13 +17,18 @@ _DECEIVING = re.compile("[\0-\x08\x0b\x0e-\x1f\x7f-\x9f\u202d\u202e]")
 
 def add_filters(app: Flask) -> None:
     app.jinja_env.filters.update(
-        when=when, shade=shade, visible=visible, readable=readable, because=decision_sentence
+        when=when, shade=shade, visible=visible, readable=readable, whom=whom, because=decision_sentence
     )
 
 
 def when(moment: datetime) -> str:
     local = moment.astimezone()
     return f"{local.day} {local:%b %H:%M}"
+
+
+def whom(owner: str) -> str:
+    """The owner of a lesson or a list entry."""
+    return owner.replace(TENANT_PREFIX, "all of ") or "the whole site"
 
 
 def shade(weight: float) -> str:

@@ -52,7 +52,7 @@ def quarantine() -> ResponseReturnValue:
         page=page,
         pages=pages,
         seen_at=seen_at,
-        running=jobs.running(),
+        running=jobs.running(actor()),
         settings=config(),
     )
 
@@ -80,7 +80,7 @@ def settle_selected() -> ResponseReturnValue:
 
 @blueprint.post("/quarantine/stop")
 def stop() -> ResponseReturnValue:
-    for job in jobs.running():
+    for job in jobs.running(actor()):
         if job.name == request.form.get("job"):
             job.stopping.set()
             job.wait_a_moment()
@@ -89,7 +89,7 @@ def stop() -> ResponseReturnValue:
 
 @blueprint.get("/senders")
 def senders() -> ResponseReturnValue:
-    text, people = request.args.get("q", "").strip(), config().people
+    text, people = request.args.get("q", "").strip(), None if actor().tenant else config().people
     entries = [entry for entry in listed_entries(actor()) if text.lower() in f"{entry.sender} {entry.person}"]
     return render_template(
         "senders.html", text=text, entries=entries[:_MOST_ENTRIES], total=len(entries), people=people
@@ -126,7 +126,7 @@ def _back() -> ResponseReturnValue:
 
 
 def _report_finished() -> None:
-    for job in jobs.take_finished()[-5:]:
+    for job in jobs.take_finished(actor())[-5:]:
         if job.done or len(job.ids) > 1:
             flash(_summary(job), "good" if job.done == len(job.ids) else "bad")
         for trouble in job.troubles:

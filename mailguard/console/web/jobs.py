@@ -6,13 +6,13 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 from flask import abort
 
 from mailguard.core.errors import MailguardError
 from mailguard.records.quarantine.storage import BusyError
-from mailguard.services.actor import Actor
+from mailguard.services.actor import Actor, Needs
 from mailguard.services.held_mail import delete_all
 from mailguard.services.release import NextHopError, release
 from mailguard.services.senders import add_author
@@ -41,8 +41,12 @@ def release_slot() -> Iterator[None]:
 
 
 class _Work:
-    def __init__(self) -> None:
+    def __init__(self, actor: Actor) -> None:
+        self.actor = actor
         self.stopping, self.finished = threading.Event(), threading.Event()
+
+    def is_of(self, actor: Actor) -> bool:
+        return (self.actor.name, self.actor.tenant) == (actor.name, actor.tenant)
 
     def wait_a_moment(self) -> None:
         if _waiting_requests.acquire(blocking=False):
@@ -50,13 +54,20 @@ class _Work:
             _waiting_requests.release()
 
 
+_SomeWork = TypeVar("_SomeWork", bound=_Work)
+
+
 class Task(_Work):
     """Work on one campaign. It is given a test for whether to stop, and returns notices with their tones."""
 
     def __init__(
-        self, mail_id: str, title: str, work: Callable[[Callable[[], bool]], list[tuple[str, str]]]
+        self,
+        actor: Actor,
+        mail_id: str,
+        title: str,
+        work: Callable[[Callable[[], bool]], list[tuple[str, str]]],
     ) -> None:
-        super().__init__()
+        super().__init__(actor)
         self.mail_id, self.title, self._work = mail_id, title, work
         self.notices: list[tuple[str, str]] = []
 
@@ -76,12 +87,12 @@ class Job(_Work):
     """One operation on some messages, in a thread of its own."""
 
     def __init__(self, actor: Actor, operation: Operation, ids: Sequence[str], recipient: str) -> None:
-        super().__init__()
+        super().__init__(actor)
         self.name, self.operation, self.ids = os.urandom(8).hex(), operation, ids
         self.done = self.failed = 0
         self.troubles: list[str] = []
         self.allowed: list[str] = []
-        self._actor, self._recipient = actor, recipient
+        self._recipient = recipient
 
     def covers(self, operation: Operation, ids: Sequence[str], recipient: str) -> bool:
         """Whether a request only repeats what this job is doing, or has done."""
@@ -91,7 +102,7 @@ class Job(_Work):
     def run(self) -> None:
         try:
             if self.operation == "delete":
-                for _, error in delete_all(self._actor, self.ids, self._recipient, self.stopping.is_set):
+                for _, error in delete_all(self.actor, self.ids, self._recipient, self.stopping.is_set):
                     self._count(error)
             else:
                 self._release_all()
@@ -108,7 +119,7 @@ class Job(_Work):
             if self.stopping.is_set():
                 return
             try:
-                released = release(self._actor, mail_id, self._recipient)
+                released = release(self.actor, mail_id, self._recipient)
             except NextHopError:
                 raise
             except (MailguardError, OSError) as error:
@@ -119,7 +130,7 @@ class Job(_Work):
             if self.operation == "allow":
                 try:
                     self.allowed.append(
-                        add_author(self._actor, "allow", released.authors, self._recipient).sender
+                        add_author(self.actor, "allow", released.authors, self._recipient).sender
                     )
                 except (MailguardError, OSError) as error:
                     self._note_trouble(f"Its sender was not allowed: {error}")
@@ -134,7 +145,7 @@ class Job(_Work):
 
 
 class Jobs:
-    """The jobs under way, and those whose end has yet to be reported."""
+    """The jobs under way, and those whose end has yet to be reported. Each operator sees only their own."""
 
     def __init__(self) -> None:
         self._jobs: list[Job] = []
@@ -142,10 +153,12 @@ class Jobs:
         self._lock = threading.Lock()
 
     def start(self, actor: Actor, operation: Operation, ids: Sequence[str], recipient: str) -> Job:
+        Needs("configure" if operation == "allow" else "correct", tenants=True).check(actor)
         with self._lock:
-            if twin := next((job for job in self._jobs if job.covers(operation, ids, recipient)), None):
+            own = [job for job in self._jobs if job.is_of(actor)]
+            if twin := next((job for job in own if job.covers(operation, ids, recipient)), None):
                 return twin
-            running = self.running()
+            running = _running(self._jobs, actor)
             if len(running) >= _MOST_JOBS:
                 raise BusyError("Too much is under way already. Try again when some of it is done.")
             # Another button must not send a second copy when the first ends in doubt.
@@ -157,37 +170,43 @@ class Jobs:
         return job
 
     def start_task(self, task: Task) -> Task:
+        Needs("correct", tenants=True).check(task.actor)
         with self._lock:
-            running = [other.mail_id for other in self._tasks if not other.finished.is_set()]
+            running = [other.mail_id for other in _running(self._tasks, task.actor)]
             if task.mail_id in running or len(running) >= _MOST_JOBS:
                 raise BusyError("Nothing was done, as other work is under way. Try again when that is over.")
             self._tasks.append(task)
         threading.Thread(target=task.run, daemon=True).start()
         return task
 
-    def take_tasks(self) -> tuple[list[Task], list[Task]]:
+    def take_tasks(self, actor: Actor) -> tuple[list[Task], list[Task]]:
         """Those that have finished since the last call, and those that still run."""
         with self._lock:
-            finished = [task for task in self._tasks if task.finished.is_set()]
+            finished = [task for task in self._tasks if task.is_of(actor) and task.finished.is_set()]
             self._tasks = [task for task in self._tasks if task not in finished]
-            return finished, list(self._tasks)
+            return finished, [task for task in self._tasks if task.is_of(actor)]
 
-    def running(self) -> list[Job]:
-        return [job for job in self._jobs if not job.finished.is_set()]
+    def running(self, actor: Actor) -> list[Job]:
+        return [job for job in _running(self._jobs, actor) if job.is_of(actor)]
 
-    def take_finished(self) -> list[Job]:
+    def take_finished(self, actor: Actor) -> list[Job]:
         with self._lock:
-            finished = [job for job in self._jobs if job.finished.is_set()]
+            finished = [job for job in self._jobs if job.is_of(actor) and job.finished.is_set()]
             self._jobs = [job for job in self._jobs if job not in finished]
         return finished
 
     def finish(self, seconds: float) -> None:
         """Let each job finish the message that it is at."""
-        deadline, running = time.monotonic() + seconds, [*self.running(), *self._tasks]
+        deadline, running = time.monotonic() + seconds, [*self._jobs, *self._tasks]
         for job in running:
             job.stopping.set()
         for job in running:
             job.finished.wait(max(deadline - time.monotonic(), 0))
+
+
+def _running(everything: list[_SomeWork], actor: Actor) -> list[_SomeWork]:
+    """Within the actor's tenant, so that one tenant can neither hold up another nor learn of its ids."""
+    return [work for work in everything if work.actor.tenant == actor.tenant and not work.finished.is_set()]
 
 
 jobs = Jobs()

@@ -16,11 +16,14 @@ from mailguard.core import charts
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.records.dmarc.summary import HEADINGS
+from mailguard.records.history.reasons import Reasons
+from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.services import held_mail, history, status
+from mailguard.services.actor import NotAllowedError, Operator, Right
 from mailguard.services.dmarc import MOST_DAYS, USUAL_DAYS, summaries
 from mailguard.services.dns_lists import lists_set_aside
 from mailguard.services.history import CHOICES, Query
-from mailguard.services.letter import html_parts, show
+from mailguard.services.letter import Letter, html_parts, show
 from mailguard.services.outbound import NotStoppedError, resume, stopped_accounts
 from mailguard.services.report import make_report
 from mailguard.store.db.database import NoStoreError, StoreError
@@ -40,11 +43,17 @@ def mode() -> dict[str, bool]:
     }
 
 
+@blueprint.app_template_global()
+def may(right: Right) -> bool:
+    """Only for what a page offers. The services decide what is done."""
+    return isinstance(who := actor(), Operator) and who.may(right)
+
+
 @blueprint.get("/")
 def overview() -> ResponseReturnValue:
     settings, summary, recent, undecided = config(), None, None, 0
     daemon = context().daemon_status()
-    problems = health(settings, daemon).problems + lists_set_aside(daemon.lists)
+    problems = [] if actor().tenant else health(settings, daemon).problems + lists_set_aside(daemon.lists)
     # Signing in leads here, so the page must come up and say what is wrong when a database is down.
     with contextlib.suppress(StoreError):
         summary = status.summarise(actor())
@@ -89,16 +98,27 @@ def search() -> ResponseReturnValue:
 
 @blueprint.get("/messages/<mail_id>")
 def message(mail_id: str) -> ResponseReturnValue:
-    held, letter = show(actor(), mail_id) if held_mail.is_held(actor(), mail_id) else (None, None)
+    held, letter = _held(mail_id)
     try:
         entry, reasons = history.explain(actor(), mail_id)
     except (MailguardError, OSError):
         if not held:
             raise
         # Held mail outlasts its history, so it is explained by what is known now.
-        examined = examine(held_mail.read(actor(), mail_id)[1], "")
-        return render_template("held.html", held=held, letter=letter, reasons=examined["reasons"])
+        known_now = (
+            examine(held_mail.read(actor(), mail_id)[1], "")["reasons"] if letter else Reasons([], b"")
+        )
+        return render_template("held.html", held=held, letter=letter, reasons=known_now)
     return render_template("message.html", entry=entry, held=held, letter=letter, reasons=reasons)
+
+
+def _held(mail_id: str) -> tuple[HeldMessage | None, Letter | None]:
+    if not held_mail.is_held(actor(), mail_id):
+        return None, None
+    if may("read"):
+        return show(actor(), mail_id)
+    found = held_mail.search(actor(), HeldQuery(mail_id)).messages
+    return next((held for held in found if held.id == mail_id), None), None
 
 
 @blueprint.get("/messages/<mail_id>/frame")
@@ -119,7 +139,7 @@ def unsure() -> ResponseReturnValue:
     found = history.search(actor(), replace(query, before=request.args.get("before", "")))
     if found := found or history.search(actor(), query):
         entry, reasons = history.explain(actor(), found[0].id)
-        letter = show(actor(), entry.id)[1] if held_mail.is_held(actor(), entry.id) else None
+        letter = _held(entry.id)[1]
     waiting = history.count(actor(), query)
     return render_template("unsure.html", waiting=waiting, entry=entry, letter=letter, reasons=reasons)
 
@@ -145,6 +165,8 @@ def words() -> ResponseReturnValue:
     if text:
         try:
             found = status.look_up(actor(), [text])
+        except NotAllowedError:
+            raise
         except MailguardError as error:
             flash(printable(str(error), 500), "bad")
     else:

@@ -31,6 +31,7 @@ def rules() -> ResponseReturnValue:
     page = render_template(
         "rules.html",
         settings=settings,
+        live=settings.tenants[actor().tenant].rules if actor().tenant else settings.rules,
         hits=hits,
         pasted=pasted,
         problem=problem,

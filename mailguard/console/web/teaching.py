@@ -5,8 +5,10 @@ from flask import Blueprint, abort, flash, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
 
 from mailguard.console.web.context import actor, config, label_from, person_from
+from mailguard.console.web.filters import whom
 from mailguard.records.history.entry import Entry, Taught
 from mailguard.services import held_mail, history, lessons
+from mailguard.services.actor import reaches
 
 blueprint = Blueprint("teaching", __name__)
 
@@ -21,15 +23,24 @@ def last_taught_for(entry: Entry) -> str:
     return next((to for to in entry.recipients if ours[-1:] == [config().people.person(to)]), "")
 
 
+@blueprint.app_template_test()
+def in_reach(address: str) -> bool:
+    return reaches(actor(), address)
+
+
 @blueprint.post("/messages/<mail_id>/teach")
 def correct(mail_id: str) -> ResponseReturnValue:
     label, person = label_from(request.form.get("label")), person_from(request.form.get("user", ""))
-    entry, _ = history.explain(actor(), mail_id)
+    entry = history.entry(actor(), mail_id)
     earlier = next((lesson for lesson in entry.lessons if lesson.user == person), None)
     lessons.teach(actor(), [mail_id], label, person)
-    _offer_undo(f"Learned as {_WORDS[label]}, for {_whom(person)}", entry, person, earlier)
-    others = [old.user for old in entry.lessons if old.user and old.label != label and not old.presumed]
-    if others and not person:
+    _offer_undo(f"Learned as {_WORDS[label]}, for {whom(person)}", entry, person, earlier)
+    others = [
+        old.user
+        for old in entry.lessons
+        if old.user not in ("", person) and old.label != label and not old.presumed
+    ]
+    if others and not request.form.get("user"):
         more = " and others" if len(others) > _NAMED_PEOPLE else ""
         flash(f"The opposite lesson still holds for {', '.join(others[:_NAMED_PEOPLE])}{more}.", "bad")
     if label == "ham" and held_mail.is_held(actor(), mail_id):
@@ -43,10 +54,10 @@ def correct(mail_id: str) -> ResponseReturnValue:
 
 @blueprint.post("/messages/<mail_id>/forget")
 def forget(mail_id: str) -> ResponseReturnValue:
-    entry, person = history.explain(actor(), mail_id)[0], person_from(request.form.get("user", ""))
+    entry, person = history.entry(actor(), mail_id), person_from(request.form.get("user", ""))
     earlier = next((lesson for lesson in entry.lessons if lesson.user == person), None)
     lessons.take_back(actor(), mail_id, person)
-    _offer_undo(f"Forgotten, for {_whom(person)}", entry, person, earlier)
+    _offer_undo(f"Forgotten, for {whom(person)}", entry, person, earlier)
     return redirect(url_for("pages.message", mail_id=mail_id), 303)
 
 
@@ -60,12 +71,8 @@ def undo(mail_id: str) -> ResponseReturnValue:
     person = person_from(request.form.get("user", ""))
     lessons.take_back(actor(), mail_id, person, earlier)
     state = f"taught as {_WORDS[earlier.label]} again" if earlier else "no longer taught"
-    flash(f"Undone: it is {state}, for {_whom(person)}.", "good")
+    flash(f"Undone: it is {state}, for {whom(person)}.", "good")
     return redirect(url_for("pages.message", mail_id=mail_id), 303)
-
-
-def _whom(person: str) -> str:
-    return person or "the whole site"
 
 
 def _offer_undo(text: str, entry: Entry, person: str, earlier: Taught | None) -> None:

@@ -8,6 +8,7 @@ from mailguard.console.web.context import actor, config, context, message_from, 
 from mailguard.core.faults import skipping_on_fault
 from mailguard.records.history.entry import CheckSummary, headlines, pack_weights
 from mailguard.records.history.reasons import Reasons
+from mailguard.services.actor import Needs
 from mailguard.services.trials import try_message
 
 blueprint = Blueprint("trying", __name__)
@@ -15,6 +16,7 @@ blueprint = Blueprint("trying", __name__)
 
 @blueprint.route("/test", methods=["GET", "POST"])
 def test() -> ResponseReturnValue:
+    Needs("read", tenants=True).check(actor())
     text, user = request.form.get("text", "").lstrip(), request.form.get("user", "").strip()
     sent, results, status = [], [], 200
     if upload := request.files.get("file"):
@@ -46,11 +48,12 @@ def examine(raw: bytes, user: str) -> dict[str, object]:
         with skipping_on_fault("the words of a message on the Test page"):
             passages, weights = result.passages, pack_weights(result.evidence)
             starter = result.evidence.opinion.parts().starters_total
+    reasons = Reasons(passages, weights)
     return {
         "decision": result.overall,
         "subject": headlines(message.content)[1],
         "checks": list(map(CheckSummary.of, result.checks)),
-        "reasons": Reasons(passages, weights),
+        "reasons": reasons.without_recipients() if actor().tenant else reasons,
         "starter": starter,
     }
 

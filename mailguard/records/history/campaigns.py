@@ -18,12 +18,12 @@ from mailguard.campaigns.sketch import Sketch, are_twins
 from mailguard.core.verdict import RuleCode
 from mailguard.records.history.database import History, milliseconds
 from mailguard.records.history.kept import Kept
-from mailguard.records.history.lessons import lessons_of
 from mailguard.records.history.results import results_in
 from mailguard.store.campaigns.index import ReportIndex, follow_reports
 from mailguard.store.campaigns.judging import Acquaintance, Finding, find_reports, speaks_for_sender
 from mailguard.store.campaigns.regulars import Regulars
 from mailguard.store.campaigns.reports import Report, Standing, standing_of
+from mailguard.store.campaigns.viewpoint import Viewpoint
 from mailguard.store.follower import catch_up
 from mailguard.store.lessons import chunks
 from mailguard.store.snapshot import Snapshot
@@ -143,6 +143,10 @@ def _grouped(history: History, since: float, is_exact: bool) -> tuple[list[Campa
     return reported, [group for group in groups.values() if len(group) > 1]
 
 
+def _view(history: History) -> Viewpoint | None:
+    return Viewpoint(history.config.tenancy, history.tenant) if history.tenant else None
+
+
 def _index(history: History) -> ReportIndex | None:
     catch_up(history.config)
     snapshot = Snapshot(history.config.state_dir)
@@ -223,7 +227,7 @@ def _findings(
         finding = of_group.get(arrival.group)
         if not finding and (candidates := index.candidates(as_sketch(arrival.sketch), now)):
             known, kept = senders.of(arrival.id)
-            finding = find_reports(index, candidates, Kept.unpack(kept).passages, known)
+            finding = find_reports(index, candidates, Kept.unpack(kept).passages, known, view=_view(history))
             if finding and finding.against and known == "established":
                 # A forger has the same From address, but not the same key.
                 is_theirs = any((report.digest, arrival.sender) in authors for report in finding.against)
@@ -277,7 +281,7 @@ def _group_twins(arrivals: list[_Arrival]) -> None:
 
 def _unreported(history: History, groups: list[list[_Arrival]]) -> Iterator[Campaign]:
     """They have no report of spam, but may have been taught as ham."""
-    lessons = lessons_of(history.config, [arrival.digest for group in groups for arrival in group])
+    lessons = history.lessons([arrival.digest for group in groups for arrival in group])
     for group in groups:
         # A few words above the same disclaimer look alike in a sketch.
         if not fingerprint_of(history.text(group[0].id)[1]).is_short:
@@ -287,6 +291,7 @@ def _unreported(history: History, groups: list[list[_Arrival]]) -> Iterator[Camp
                 for lesson in lessons.get(arrival.digest, ())
                 if lesson.label == "ham" and not lesson.presumed
             ]
+            reports = view.counting(reports) if (view := _view(history)) else reports
             yield Campaign(
                 group[0].id, [arrival.as_copy() for arrival in group], reports, standing_of(reports)
             )

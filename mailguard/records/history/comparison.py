@@ -3,7 +3,7 @@
 import msgspec
 
 from mailguard.records.history.database import COMPARED, History
-from mailguard.records.history.lessons import judged_as, lessons_of
+from mailguard.records.history.lessons import judged_as
 
 
 class Comparison(msgspec.Struct):
@@ -38,7 +38,7 @@ def compare(history: History) -> Comparison:
     others = {digest: theirs for digest, _, theirs in rows}
     disputed = {digest: ours for digest, ours, theirs in rows if (ours == "spam") != (theirs == "spam")}
     totals = Comparison(len(others), list(others.values()).count("none"), len(disputed))
-    lessons = lessons_of(history.config, disputed)
+    lessons = history.lessons(disputed)
     for digest, ours in disputed.items():
         match ours == "spam", judged_as(lessons.get(digest, ())):
             case True, "ham":

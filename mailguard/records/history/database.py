@@ -1,31 +1,34 @@
 """Reading and writing the history's database."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from mailguard.config import Config
 from mailguard.config.people import PeopleSettings
 from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
-from mailguard.core.verdict import Status, Verdict
+from mailguard.core.verdict import CheckResult, Status, Verdict
 from mailguard.message.features.passages import Passage
+from mailguard.records.history.disclosure import lessons_for_tenant, results_for_tenant
 from mailguard.records.history.entry import CheckSummary, Entry, Fate, Taught
 from mailguard.records.history.kept import Kept
 from mailguard.records.history.lessons import judged_as, lessons_of
 from mailguard.records.history.results import results_in
 from mailguard.records.history.schema import MIGRATIONS, TABLES
 from mailguard.records.history.search import may_be_queue_id, spellings, words_in
+from mailguard.records.history.tenants_part import TenantsPart
 from mailguard.store.db.database import Database, NoStoreError, Row, placeholders
 from mailguard.store.db.opening import open_migrated
 from mailguard.store.db.sqlite import DiskFullError, SqliteDatabase
 from mailguard.store.lessons import chunks
 
 _SHOWN = TABLES["verdicts"].partition(", unscored_digest")[0]
+_SHOWN_OF_FATES = TABLES["fates"].partition(", home")[0]
 _ROWS_A_STATEMENT = 50
 _ROWS_A_PAGE = 5000
 _REMOVED_AT_ONCE = 900
@@ -73,20 +76,36 @@ class Query:
 
 
 @contextlib.contextmanager
-def open_history(config: Config, create: bool = False) -> Iterator["History"]:
-    """Raises NoStoreError if there is none and `create` is not set."""
+def open_history(config: Config, create: bool = False, tenant: str = "") -> Iterator["History"]:
+    """With a `tenant`, only their part. Raises NoStoreError if there is none and `create` is not set."""
     with contextlib.ExitStack() as stack:
         try:
             database = stack.enter_context(open_migrated(config, "history", MIGRATIONS, create))
         except NoStoreError:
             why = "no mail has been recorded yet" if config.history.enabled else "history.enabled is false"
             raise NoStoreError(f"there is no history for {config.state_dir}: {why}") from None
-        yield History(database, config)
+        yield History(database, config, tenant)
 
 
 class History:
-    def __init__(self, database: Database, config: Config) -> None:
-        self.database, self.config = database, config
+    def __init__(self, database: Database, config: Config, tenant: str = "") -> None:
+        self.database = cast(Database, TenantsPart(database, config.tenancy, tenant)) if tenant else database
+        self.config, self.tenant = config, tenant
+
+    def results(self, grounds: str) -> list[CheckResult]:
+        results = results_in(grounds)
+        return (
+            results_for_tenant(results, self.config.tenancy, self.tenant, grounds) if self.tenant else results
+        )
+
+    def lessons(self, digests: Collection[bytes]) -> dict[bytes, list[Taught]]:
+        found = lessons_of(self.config, digests)
+        if not self.tenant:
+            return found
+        return {
+            digest: lessons_for_tenant(some, self.config.tenancy, self.tenant)
+            for digest, some in found.items()
+        }
 
     def add(self, **tables: Sequence[Row]) -> None:
         with self.database.writing():
@@ -184,18 +203,18 @@ class History:
     def _entries(self, rows: list[Row]) -> list[Entry]:
         fates: dict[str, list[Fate]] = {row[0]: [] for row in rows}
         for some in chunks(list(fates), 900):
-            sql = f"SELECT {TABLES['fates']} FROM fates WHERE id IN ({placeholders(some)}) ORDER BY place"
+            sql = f"SELECT {_SHOWN_OF_FATES} FROM fates WHERE id IN ({placeholders(some)}) ORDER BY place"
             for mail_id, _, *fate in self.database.query(sql, some):
                 fates[mail_id].append(Fate(*fate))
-        lessons = lessons_of(self.config, [row[-1] for row in rows])
-        return [_entry(row, fates[row[0]], lessons.get(row[-1], [])) for row in rows]
+        lessons = self.lessons([row[-1] for row in rows])
+        return [_entry(row, self.results(row[-2]), fates[row[0]], lessons.get(row[-1], [])) for row in rows]
 
     def _unjudged(self, query: Query) -> list[str]:
         """The ids of unjudged entries, newest first. In SQLite the store is another file, so no join."""
         where, values = _conditions(replace(query, before=""), self.config.people)
         sql = f"SELECT digest, seen_at, id FROM verdicts WHERE {where} ORDER BY seen_at, id"
         latest = {row[0] or row[2]: row[1:] for row in self.database.query(sql, values)}
-        lessons = lessons_of(self.config, latest)
+        lessons = self.lessons(latest)
         places = [place for digest, place in latest.items() if not judged_as(lessons.get(digest, ()))]
         if query.before:
             last = self.database.query(
@@ -260,8 +279,8 @@ def _literal(text: str) -> str:
     return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
 
 
-def _entry(row: Row, fates: list[Fate], lessons: list[Taught]) -> Entry:
-    values: list[Any] = [*row[:-2], list(map(CheckSummary.of, results_in(row[-2]))), fates, lessons]
+def _entry(row: Row, results: list[CheckResult], fates: list[Fate], lessons: list[Taught]) -> Entry:
+    values: list[Any] = [*row[:-2], list(map(CheckSummary.of, results)), fates, lessons]
     values.insert(Entry.__struct_fields__.index("taught"), judged_as(lessons))
     values[1] = datetime.fromtimestamp(row[1] / 1000, UTC)
     values[6] = row[6].split("\n") if row[6] else []

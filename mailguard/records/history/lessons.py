@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
 from mailguard.config import Config
+from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.records.history.entry import Taught
 from mailguard.store.db.database import NoStoreError, StoreError, placeholders
 from mailguard.store.lessons import SITE, USER_PREFIX
@@ -45,6 +46,7 @@ def lessons_of(config: Config, digests: Collection[bytes]) -> dict[bytes, list[T
 
 
 def judged_as(lessons: Sequence[Taught]) -> str:
-    """The site's label, or else the latest person's. Empty if nobody has judged the message."""
+    """The site's label, or else the latest tenant's or person's. Empty if nobody has judged the message."""
     judged = [lesson for lesson in reversed(lessons) if not lesson.presumed]
-    return min(judged, key=lambda lesson: bool(lesson.user)).label if judged else ""
+    judged.sort(key=lambda lesson: (bool(lesson.user), not lesson.user.startswith(TENANT_PREFIX)))
+    return judged[0].label if judged else ""

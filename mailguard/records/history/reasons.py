@@ -15,6 +15,7 @@ from mailguard.records.history.entry import unpack_weights
 
 # How the tokenizer cuts text: runs of letters and digits, and runs of punctuation. And our mark of a cut.
 _PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+|\v)")
+_NAMES_RECIPIENTS = re.compile(r"(?:^|-)(?:to|b?cc|for)$|recipient|rcpt|received")
 
 
 class Pull(msgspec.Struct, frozen=True):
@@ -52,6 +53,21 @@ class Reasons:
                 self._weights = dict(zip(scan.spell(keys[order]), weights[order].tolist(), strict=True))
                 self._passages = passages if every_place else self._passages
                 break
+
+    def without_recipients(self) -> "Reasons":
+        """Leaves out the headers that name them, such as To and Cc."""
+        places = {place.decode(errors="replace") for place, _ in self._passages}
+        hidden = tuple(
+            f"{place}:" for place in places if _NAMES_RECIPIENTS.search(place) and place != "reply-to"
+        )
+        rest = Reasons([], b"")
+        rest._passages = [
+            passage for passage in self._passages if passage[0].decode(errors="replace") + ":" not in hidden
+        ]
+        rest._weights = {
+            token: weight for token, weight in self._weights.items() if not token.startswith(hidden)
+        }
+        return rest
 
     def clues(self, most: int) -> list[Pull]:
         """Strongest first."""

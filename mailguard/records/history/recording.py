@@ -15,11 +15,11 @@ from mailguard.message.features.version import FEATURES
 from mailguard.records.history.database import milliseconds, open_history
 from mailguard.records.history.entry import Excerpt
 from mailguard.records.history.repair import despite_damage
-from mailguard.records.history.search import searchable
+from mailguard.records.history.search import END_OF_COMMON, home_of, searchable
 from mailguard.store.db.database import Row
 
 # The fixed columns, the indexes and the unused ends of pages.
-_OVERHEAD_BYTES, _OVERHEAD_SHARE, _FATE_BYTES = 300, 1.2, 130
+_OVERHEAD_BYTES, _OVERHEAD_SHARE, _FATE_BYTES = 300, 1.2, 200
 _ROW_MEMORY_BYTES = 500
 _NO_EXCERPT = Excerpt()
 _NOT_JUDGED = ("none", 0.5, "", "")
@@ -60,20 +60,11 @@ def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
     sender, author = printable(envelope.sender or "", 320), printable(excerpt.author)
     recipients = [printable(address, 320) for address in envelope.recipients]
     login = printable(envelope.login, 320)
-    subject, fates = printable(excerpt.subject), _fates(record, recipients)
-    search = searchable(
-        (
-            envelope.id,
-            envelope.client,
-            envelope.queue_id,
-            author,
-            subject,
-            excerpt.message_id,
-            excerpt.mentions,
-        ),
-        (sender, *recipients, login) if login else (sender, *recipients),
-        excerpt.authors,
-        people,
+    subject, fates = printable(excerpt.subject), _fates(record, recipients, people)
+    common = envelope.id, envelope.client, envelope.queue_id, author, subject, excerpt.message_id
+    search = searchable(common, (sender,), excerpt.authors, people) + END_OF_COMMON
+    search += searchable(
+        (excerpt.mentions, *[fate[-1] for fate in fates]), (login,) if login else (), (), people
     )
     status, reply = record.outcome.status, printable(record.outcome.reply)
     size = 2 * len(search) + len(reply) + len(record.grounds) + len(excerpt.kept) + len(excerpt.weights)
@@ -91,7 +82,7 @@ def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
     return Rows(verdict, fates, text, sketch, size + _ROW_MEMORY_BYTES * (1 + len(fates)))
 
 
-def _fates(record: HistoryRecord, shown: list[str]) -> list[Row]:
+def _fates(record: HistoryRecord, shown: list[str], people: PeopleSettings) -> list[Row]:
     envelope = record.envelope
     outcomes = record.outcomes if len(record.outcomes) == len(shown) else [record.outcome] * len(shown)
     decisions = [record.by_recipient.get(address, record.decision) for address in envelope.recipients]
@@ -104,6 +95,8 @@ def _fates(record: HistoryRecord, shown: list[str]) -> list[Row]:
             outcome.status,
             printable(outcome.reply),
             _would(decision),
+            home_of(address),
+            searchable((), (address,), (), people),
         )
         for place, (address, decision, outcome) in enumerate(zip(shown, decisions, outcomes, strict=True))
     ]

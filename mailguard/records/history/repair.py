@@ -9,7 +9,7 @@ from typing import TypeVar
 from mailguard.config import Config
 from mailguard.core.statedir import exclusive_lock, has_room, touch_private
 from mailguard.records.history.database import open_history
-from mailguard.records.history.schema import MIGRATIONS, TABLES, TABLES_OF_VERSION_5
+from mailguard.records.history.schema import MIGRATIONS, TABLES, TABLES_OF_VERSION_5, give_homes
 from mailguard.store.db.database import Database, Row, bring_up_to_date
 from mailguard.store.db.sqlite import DamagedStoreError, SqliteDatabase, set_aside
 
@@ -71,6 +71,8 @@ def _salvage(config: Config, path: Path) -> int:
                 **{name: _readable(damaged, name, columns, ids) for name, columns in tables.items()},
             )
             saved += len(verdicts)
+        with history.database.writing():
+            give_homes(history.database)
     return saved
 
 

@@ -41,7 +41,3 @@ def results_in(grounds: str) -> list[CheckResult]:
         return list(map(restored, found if isinstance(found, list) else found["results"]))
     except (ValueError, msgspec.ValidationError, LookupError, TypeError):
         return []
-
-
-def rules_matched(grounds: str) -> set[str]:
-    return {result.outcome for result in results_in(grounds) if result.check == MATCHED}

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from mailguard.core.verdict import administrators_rule
+from mailguard.core.verdict import MATCHED, administrators_rule
 from mailguard.records.history.database import History, milliseconds
-from mailguard.records.history.results import MAY_HAVE_MATCH, rules_matched
+from mailguard.records.history.results import MAY_HAVE_MATCH
 
 
 class Hits(NamedTuple):
@@ -30,7 +30,7 @@ def rule_hits(history: History) -> Hits:
         sql, [MAY_HAVE_MATCH]
     ):
         message = digest.hex() or unscored_digest or mail_id
-        for name in rules_matched(grounds):
+        for name in _rules_matched(history, grounds):
             matched[name].add(message)
             latest[name] = datetime.fromtimestamp(seen_at / 1000, UTC)
         for name in filter(None, map(administrators_rule, filter(None, codes))):
@@ -42,7 +42,11 @@ def matches_since(history: History, since: float) -> dict[str, set[str]]:
     """The names of the rules that matched, by the entry's id."""
     sql = "SELECT id, grounds FROM verdicts WHERE seen_at >= ? AND grounds LIKE ?"
     rows = history.database.query(sql, [milliseconds(since), MAY_HAVE_MATCH])
-    return {mail_id: rules_matched(grounds) for mail_id, grounds in rows}
+    return {mail_id: _rules_matched(history, grounds) for mail_id, grounds in rows}
+
+
+def _rules_matched(history: History, grounds: str) -> set[str]:
+    return {result.outcome for result in history.results(grounds) if result.check == MATCHED}
 
 
 def _counted(messages: dict[str, set[str]]) -> Counter[str]:

@@ -1,6 +1,7 @@
 """The history's tables, as the steps that build them."""
 
 from mailguard.core.addresses import canonical_address, without_detail
+from mailguard.records.history.search import as_typed, home_of
 from mailguard.store.db.database import Database, statements
 
 # The bulky part of an entry has a table of its own, so that a search does not read it.
@@ -54,10 +55,17 @@ ALTER TABLE fates ADD COLUMN claimed_at BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX fates_by_recall ON fates (recall_of) WHERE recall_of != ''
 """
 
+_HOMES = """
+ALTER TABLE fates ADD COLUMN home TEXT NOT NULL DEFAULT '';
+ALTER TABLE fates ADD COLUMN search TEXT NOT NULL DEFAULT '';
+CREATE INDEX fates_by_home ON fates (home);
+CREATE INDEX verdicts_by_login ON verdicts (login) WHERE login != ''
+"""
+
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
     "action, status, reply, would, other_verdict, login, grounds, digest, unscored_digest, search, size",
-    "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would",
+    "fates": "id, place, recipient, verdict, score, rule, action, status, reply, would, home, search",
     "verdict_texts": "id, kept, weights, features",
     "sketches": "id, sender_key, sketch",
 }
@@ -66,7 +74,7 @@ TABLES_OF_VERSION_5 = {
     name: columns.replace("grounds", "checks").replace("unscored_digest", "''").replace("kept", "passages")
     for name, columns in TABLES.items()
     if name != "sketches"
-}
+} | {"fates": TABLES["fates"].replace("home, search", "'', ''")}
 """The same, to be read from a file that is too damaged for the next step."""
 
 
@@ -92,6 +100,23 @@ def _give_each_recipient_a_fate(database: Database) -> None:
         database.execute_many("UPDATE verdicts SET search = ? WHERE id = ?", searches)
 
 
+def give_homes(database: Database) -> None:
+    """To the fates that were written without one."""
+    while rows := database.query("SELECT id, place, recipient FROM fates WHERE home = '' LIMIT 5000"):
+        database.execute_many(
+            "UPDATE fates SET home = ?, search = ? WHERE id = ? AND place = ?",
+            [
+                (home_of(to), as_typed(f"{to} {without_detail(to)}".casefold()), mail_id, place)
+                for mail_id, place, to in rows
+            ],
+        )
+
+
+def _index_by_tenant(database: Database) -> None:
+    statements(_HOMES)(database)
+    give_homes(database)
+
+
 MIGRATIONS = [
     statements(_FIRST_TABLES),
     _give_each_recipient_a_fate,
@@ -101,4 +126,5 @@ MIGRATIONS = [
     statements(_GROUNDS),
     statements(_SKETCHES),
     statements(_RECALLS),
+    _index_by_tenant,
 ]

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from mailguard.config.people import PeopleSettings
-from mailguard.core.addresses import canonical_address, canonical_domain, without_detail
+from mailguard.core.addresses import canonical_address, canonical_domain, domain_of, without_detail
 from mailguard.core.safetext import printable
 
 # Mail programs and phones put these in place of what was typed.
@@ -13,6 +13,15 @@ _AS_TYPED = str.maketrans("‘’‚‛ʼ“”„«»‐‑‒–—−", "''''
 _AROUND_A_WORD = "'\"()[],;:.「」『』"
 _LABEL = r"^(?:mailto:|(?:from|to|id|message-id|client)=)"
 _QUEUE_ID = r"[0-9a-f]{6,}|(?=.*\d)[a-z0-9_-]{6,}"
+END_OF_COMMON = "\n"
+"""In an entry's text, what follows it names recipients, and so is not for every tenant to search."""
+
+
+def home_of(recipient: str) -> str:
+    """`@domain`, or a name that has none. It depends on no setting, so a tenant's mail is indexed by it."""
+    return printable(
+        "@" + domain if (domain := domain_of(recipient)) else canonical_address(recipient) or "@"
+    )
 
 
 def searchable(

@@ -10,9 +10,10 @@ from datetime import date, datetime, time, timedelta
 import msgspec
 
 from mailguard.config import Config
+from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.records.history.database import History, milliseconds
-from mailguard.records.history.lessons import lessons_of
 from mailguard.store.db.database import StoreError
+from mailguard.store.inspection import layers_of_tenant
 from mailguard.store.lessons import SENT
 from mailguard.store.store import open_store
 
@@ -57,9 +58,11 @@ def trends(config: Config, history: History, count: int) -> Trends:
 
     added = Counter[tuple[str, int]]()
     with contextlib.suppress(StoreError), open_store(config) as store:
-        for label, taught_at in store.database.query(
-            "SELECT label, taught_at FROM lessons WHERE layer != ?", [SENT]
-        ):
+        where, layers = "layer != ?", [SENT]
+        if history.tenant:
+            where, layers = "layer = ?", layers_of_tenant(config, history.tenant)
+        select = f"SELECT label, taught_at FROM lessons WHERE {where}"
+        for label, taught_at in (row for layer in layers for row in store.database.query(select, [layer])):
             added[label, day_of(taught_at)] += 1
     volume, corrections = ({name: [0] * count for name in names} for names in (VERDICTS, VERDICTS[:2]))
     scores = {name: [0] * SCORE_BINS for name in VERDICTS[:-1]}
@@ -132,11 +135,12 @@ def differing_verdicts(history: History) -> dict[str, dict[str, str]]:
 def corrections_in(history: History, differing: dict[str, dict[str, str]]) -> Iterator[tuple[str, float]]:
     """The label and time of each lesson against a verdict that any incoming copy got, once for a message."""
     rows = history.database.query("SELECT seen_at, id, verdict, digest FROM verdicts WHERE login = ''")
-    lessons, counted = lessons_of(history.config, [row[-1] for row in rows]), set()
+    lessons, counted = history.lessons([row[-1] for row in rows]), set()
     for seen_at, mail_id, verdict, digest in rows:
         for lesson in lessons.get(digest, ()):
             own, taught_at = differing.get(mail_id, {}), lesson.time.timestamp()
-            verdicts = {own.get(lesson.user, verdict)} if lesson.user else {verdict, *own.values()}
+            is_personal = lesson.user and not lesson.user.startswith(TENANT_PREFIX)
+            verdicts = {own.get(lesson.user, verdict)} if is_personal else {verdict, *own.values()}
             is_against = not lesson.presumed and verdicts - {lesson.label, "untrained", "none"}
             if is_against and taught_at >= seen_at // 1000 and (digest, lesson.label) not in counted:
                 counted.add((digest, lesson.label))

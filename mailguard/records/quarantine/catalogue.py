@@ -153,9 +153,16 @@ def recipient_test(recipient: str, people: PeopleSettings) -> Callable[[str], bo
     return is_theirs
 
 
-def find(storages: Iterable[Storage], query: HeldQuery, people: PeopleSettings) -> list[IndexEntry]:
-    """Newest first."""
+def find(
+    storages: Iterable[Storage],
+    query: HeldQuery,
+    people: PeopleSettings,
+    is_in_reach: Callable[[str], bool] | None = None,
+) -> list[IndexEntry]:
+    """Newest first. Recipients who are not in reach are taken to be absent."""
     by_id = {entry.id: entry for storage in storages for entry in _index_of(storage)}
+    if is_in_reach:
+        by_id = {entry.id: theirs for entry in by_id.values() if (theirs := entry.only(is_in_reach))}
     entries = [entry for entry in by_id.values() if entry.order[1] <= query.until]
     if query.before:
         if not is_id(query.before):

@@ -1,6 +1,7 @@
 """The held mail, whether it lies in this host's folder or in the shared database.
 
 Where a `recipient` is given, as in a query, only that person's part of the message is seen or touched.
+For a `tenant`, the same goes for all their people, and other mail is as if it were not there.
 """
 
 import contextlib
@@ -37,10 +38,13 @@ class Listing(NamedTuple):
 
 
 class Quarantine:
-    def __init__(self, config: Config) -> None:
-        self._config, self._spool = config, Spool(config.state_dir)
+    def __init__(self, config: Config, tenant: str = "") -> None:
+        self._config, self._spool, self._tenant = config, Spool(config.state_dir), tenant
+        self._is_tenants = (lambda address: config.tenancy.of(address) == tenant) if tenant else None
 
     def count(self) -> int:
+        if self._tenant:
+            return len(self._find(HeldQuery()))
         with self._shared() as shared:
             return len(self._spool.ids()) + (shared.count() if shared else 0)
 
@@ -49,7 +53,7 @@ class Quarantine:
         try:
             entries, warning = self._find(query), ""
         except StoreError as error:
-            if not (entries := find([self._spool], query, self._config.people)):
+            if not (entries := find([self._spool], query, self._config.people, self._is_tenants)):
                 raise
             warning = f"Only what is still on this host is listed: {error}"
         return Listing(
@@ -69,36 +73,41 @@ class Quarantine:
             )
 
     def has(self, mail_id: str) -> bool:
+        if self._tenant:
+            with contextlib.suppress(NotFoundError):
+                return bool(self.read(mail_id))
+            return False
         if self._spool.has(mail_id):
             return True
         with self._shared() as shared:
             return bool(shared and shared.has(mail_id))
 
     def read(self, mail_id: str, recipient: str = "") -> tuple[HeldMessage, bytes]:
+        is_theirs = self._recipient_test(recipient)
         try:
-            held, raw = self._spool.read(mail_id)
-        except NotFoundError:
-            with self._shared() as shared:
-                if not shared:
-                    raise
-                held, raw = shared.read(mail_id)
-        if not (entry := IndexEntry.of(held).only(recipient_test(recipient, self._config.people))):
+            held, raw = self._read(mail_id)
+        except DamagedError:
+            if self._tenant:  # Nothing says whose it is.
+                raise not_held(mail_id) from None
+            raise
+        if not (entry := IndexEntry.of(held).only(is_theirs)):
             raise not_held(mail_id)
         return entry.described(self._config), raw
 
     @contextlib.contextmanager
     def settling(self, mail_id: str, recipient: str) -> Iterator[tuple[Claim, HeldEnvelope, list[int]]]:
         """The claim, the envelope and the places of the recipients meant. What is changed is then synced."""
+        is_theirs = self._recipient_test(recipient)
         with self._claim(mail_id) as claim:
             held = claim.envelope()
-            yield claim, held, _places(held, recipient_test(recipient, self._config.people))
+            yield claim, held, _places(held, is_theirs)
             self._spool.sync()
 
     def delete_all(
         self, ids: Sequence[str], recipient: str = "", should_stop: Callable[[], bool] = bool
     ) -> Iterator[tuple[str, Exception | None]]:
         """Each id once it is dealt with, and the error if it was not deleted."""
-        is_theirs = recipient_test(recipient, self._config.people)
+        is_theirs = self._recipient_test(recipient)
         for some in chunks(ids, _AT_ONCE):
             if should_stop():
                 return
@@ -168,18 +177,32 @@ class Quarantine:
     def _delete(
         self, claim: Claim, mail_id: str, recipient: str, is_theirs: Callable[[str], bool]
     ) -> list[Settlement]:
-        if not recipient:
+        if not (recipient or self._tenant):
             claim.remove()
             log.info("id=%s deleted from the quarantine", mail_id)
             return [Settlement(mail_id, "deleted")]
         held = claim.envelope()
         save_or_remove(claim, held.with_state(places := _places(held, is_theirs), SETTLED))
-        log.info("id=%s deleted from the quarantine for <%s>", mail_id, printable(recipient))
+        whom = recipient or ",".join([held.recipients[place].text for place in places])
+        log.info("id=%s deleted from the quarantine for <%s>", mail_id, printable(whom))
         return [Settlement(mail_id, "deleted", held.recipients[place].text) for place in places]
+
+    def _read(self, mail_id: str) -> tuple[HeldEnvelope, bytes]:
+        try:
+            return self._spool.read(mail_id)
+        except NotFoundError:
+            with self._shared() as shared:
+                if not shared:
+                    raise
+                return shared.read(mail_id)
+
+    def _recipient_test(self, recipient: str) -> Callable[[str], bool]:
+        is_meant, is_tenants = recipient_test(recipient, self._config.people), self._is_tenants
+        return (lambda address: is_tenants(address) and is_meant(address)) if is_tenants else is_meant
 
     def _find(self, query: HeldQuery) -> list[IndexEntry]:
         with self._storages() as storages:
-            return find(storages, query, self._config.people)
+            return find(storages, query, self._config.people, self._is_tenants)
 
     @contextlib.contextmanager
     def _storages(self) -> Iterator[list[Storage]]:
@@ -199,6 +222,8 @@ class Quarantine:
     @contextlib.contextmanager
     def _claim(self, mail_id: str, shared: SharedStorage | None = None) -> Iterator[Claim]:
         """What is still in the folder can be had while the database is down."""
+        if self._tenant:
+            self.read(mail_id)  # Another tenant's message must not be locked, nor be seen to be busy.
         with contextlib.ExitStack() as stack:
             claim: Claim
             try:

@@ -89,12 +89,16 @@ def resume(config: Config, login: str) -> str:
     # The aliases may have changed since it was stopped.
     name = login if login in stopped else account_name(login.strip(), config)
     if name not in stopped:
-        raise NotStoppedError(f"{name} is neither suspended nor limited")
+        raise not_stopped(name)
     with open_throttle(config) as table, table.writing():
         for kind in (SUSPENDED, UNTOLD, SPAM, RECIPIENTS, REFUSED):
             table.remove(kind, [name])
     log.info("the login %s may send again", name)
     return name
+
+
+def not_stopped(name: str) -> NotStoppedError:
+    return NotStoppedError(f"{name} is neither suspended nor limited")
 
 
 def _stopped(table: ThrottleTable, settings: OutboundSettings) -> list[Account]:
