@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from mailguard.core.errors import MailguardError
 from mailguard.records.history.database import NotFoundError, open_history
+from mailguard.records.history.disclosure import message_for_tenant
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.records.quarantine.manager import Listing, Quarantine
 from mailguard.records.quarantine.sharing import count_at_hand
@@ -45,7 +46,7 @@ def read(actor: Actor, mail_id: str) -> tuple[HeldMessage, bytes]:
     # To read what a rule held is as good as to release it, and to delete it would hide it from review.
     if isinstance(actor, User) and held.needs_administrator:
         raise NotAllowedError("only an administrator can deal with this message")
-    return held, raw
+    return held, message_for_tenant(raw, actor.config.tenancy, actor.tenant) if actor.tenant else raw
 
 
 @Needs("correct", tenants=True, users=True)

@@ -1,8 +1,7 @@
 """Show a held message as its reader would see it."""
 
 import base64
-from dataclasses import dataclass, replace
-from email.utils import getaddresses
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from mailguard.core.faults import skipping_on_fault
@@ -15,7 +14,7 @@ from mailguard.message.mime.media import HTML, TEXT
 from mailguard.message.mime.tree import take_apart
 from mailguard.message.parsed import as_far_as_readable
 from mailguard.records.quarantine.catalogue import HeldMessage
-from mailguard.services.actor import Actor, Needs, User, reaches
+from mailguard.services.actor import Actor, Needs, User
 from mailguard.services.held_mail import read
 
 MOST_TEXT_BYTES, MOST_HTML_BYTES = 200_000, 1_000_000
@@ -77,8 +76,7 @@ class Letter:
 @Needs("read", tenants=True, users=True)
 def show(actor: Actor, mail_id: str) -> tuple[HeldMessage, Letter]:
     held, raw = read(actor, mail_id)
-    letter = Letter.of(raw, for_recipient=isinstance(actor, User) or bool(actor.tenant))
-    return held, _with_own_recipients(actor, letter) if actor.tenant else letter
+    return held, Letter.of(raw, for_recipient=isinstance(actor, User))
 
 
 @Needs("read", tenants=True, users=True)
@@ -90,14 +88,6 @@ def html_parts_of(raw: bytes) -> tuple[dict[int, bytes], dict[str, str]]:
     """The HTML of each section that has it, not yet sanitised, and a data: URL for each Content-ID."""
     texts = _shown_texts(take_apart(raw))[:_MOST_SECTIONS]
     return {at: text.utf8[:MOST_HTML_BYTES] for at, text in enumerate(texts) if text.is_html}, _pictures(raw)
-
-
-def _with_own_recipients(actor: Actor, letter: Letter) -> Letter:
-    def own(value: str) -> str:
-        return ", ".join(address for _, address in getaddresses([value]) if reaches(actor, address))
-
-    fields = [(name, own(value) if name in ("To", "Cc") else value) for name, value in letter.fields]
-    return replace(letter, fields=fields)
 
 
 def _parts(raw: bytes) -> list[Part]:

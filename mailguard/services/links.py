@@ -18,6 +18,7 @@ from mailguard.services.actor import (
     Needs,
     User,
     person_for,
+    reaches,
 )
 from mailguard.services.audience import digest_address, is_plain
 from mailguard.store.db.database import NoStoreError
@@ -45,12 +46,13 @@ def link_terms(config: Config) -> str:
     return f"The link works for {days} days. Whoever has it can read your held mail, so do not forward this."
 
 
-@Needs("configure")
+@Needs("configure", tenants=True)
 def link_for(actor: Actor, address: str) -> str:
     if not public_url(actor.config):
         raise MailguardError("set self_service.url to where users' browsers reach server.http")
     if not is_plain(address):
         raise BadUserError("expected a plain mail address, such as ann@example.org")
+    person_for(actor, address)  # It refuses somebody outside the actor's tenant.
     with open_mailings(actor.config) as mailings:
         return make_link(actor.config, mailings, address)
 
@@ -98,11 +100,15 @@ def visitor_of(config: Config, token: str) -> Visitor | None:
     return None
 
 
-@Needs("configure")
+@Needs("configure", tenants=True)
 def revoke_links(actor: Actor, user: str | None) -> int:
     """One person's, or with None everybody's. Returns how many people had any."""
     config, person = actor.config, None if user is None else person_for(actor, user)
-    return _erase(config, ("link_keys",), lambda name: person in (None, name, config.people.person(name)))
+    return _erase(
+        config,
+        ("link_keys",),
+        lambda name: person in (None, name, config.people.person(name)) and reaches(actor, name),
+    )
 
 
 def erase_mailings(config: Config, person: str) -> None:

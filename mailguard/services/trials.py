@@ -23,10 +23,10 @@ def try_message(
         person = anybody_in(actor.config, person.removeprefix(TENANT_PREFIX))
     mail = Mail(Envelope(recipients=(person,) if person else ()), raw)
     engine.parse(mail)
-    result = next(engine.judge_all([mail]))
+    message, result = mail.message, next(engine.judge_all([mail]))
     if actor.tenant:
         result.checks = results_for_tenant(list(result.checks), actor.config.tenancy, actor.tenant)
-    return mail.message, result
+    return message, result
 
 
 def anybody_in(config: Config, tenant: str) -> str:
@@ -35,6 +35,12 @@ def anybody_in(config: Config, tenant: str) -> str:
         raise BadUserError("there is no such tenant")
     addresses = [f"@{domain.name}" for domain in config.tenants[tenant].domains]
     return next((address for address in addresses if config.tenancy.of(address) == tenant), "")
+
+
+@Needs("see", tenants=True)
+def rules_in_force(actor: Actor) -> Sequence[Rule]:
+    """A tenant sees only its own, as the site's may name other tenants."""
+    return actor.config.tenants[actor.tenant].rules if actor.tenant else actor.config.rules
 
 
 @Needs("read", tenants=True)

@@ -69,7 +69,7 @@ class WebDaemon(Daemon):
         else:
             answer = self.submit("/sign-in", secret=self.secret)
         cookie = answer.headers["Set-Cookie"].partition(";")[0]
-        return cookie, re.search(r'name="csrf" value="(.+?)"', self.request("/senders", Cookie=cookie).text)[1]
+        return cookie, re.search(r'name="csrf" value="(.+?)"', self.request("/rules", Cookie=cookie).text)[1]
 
     def take(self, raw, **envelope):
         """Send a message, and give its id once it is in the history."""

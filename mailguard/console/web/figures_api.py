@@ -7,7 +7,7 @@ import msgspec
 from flask import abort, request
 
 from mailguard.console.web.api import api
-from mailguard.console.web.context import MOST_DAYS, actor, config, context, number_from
+from mailguard.console.web.context import MOST_DAYS, actor, context, number_from
 from mailguard.console.web.openapi import Parameter
 from mailguard.console.web.rules import MOST_TRIED, draft_from
 from mailguard.core.errors import MailguardError
@@ -16,7 +16,7 @@ from mailguard.records.history.trends import Trends
 from mailguard.services import history, status
 from mailguard.services.actor import NotAllowedError
 from mailguard.services.report import Report, make_report
-from mailguard.services.trials import try_rules
+from mailguard.services.trials import rules_in_force, try_rules
 from mailguard.store.db.database import NoStoreError, StoreError
 
 _TELLING_WORDS, _LONGEST_TEXT = 20, 500
@@ -116,7 +116,7 @@ def live_rules() -> list[LiveRule]:
             hits.decided[rule.name],
             hits.latest.get(rule.name),
         )
-        for rule in config().rules
+        for rule in rules_in_force(actor())
     ]
 
 

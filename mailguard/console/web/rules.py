@@ -8,7 +8,7 @@ from mailguard.console.web.context import actor, config
 from mailguard.core.errors import MailguardError
 from mailguard.filter.rules.draft import rules_in_text
 from mailguard.services.history import hits_by_rule
-from mailguard.services.trials import try_rules
+from mailguard.services.trials import rules_in_force, try_rules
 
 blueprint = Blueprint("rules", __name__)
 
@@ -31,7 +31,7 @@ def rules() -> ResponseReturnValue:
     page = render_template(
         "rules.html",
         settings=settings,
-        live=settings.tenants[actor().tenant].rules if actor().tenant else settings.rules,
+        live=rules_in_force(actor()),
         hits=hits,
         pasted=pasted,
         problem=problem,

@@ -1,6 +1,7 @@
-"""Which of the checks' results and the lessons a tenant's operator, or a viewer, is shown."""
+"""How much of a message, its checks' results and its lessons a tenant's operator, or a viewer, is shown."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,12 @@ from mailguard.core.addresses import canonical_domain
 from mailguard.core.reason import Reason, because
 from mailguard.core.verdict import MATCHED, UNJUDGED, UNPROVEN, CheckResult
 from mailguard.records.history.entry import Taught
+
+NAMES_RECIPIENTS = re.compile(r"(?!(?:in-)?reply-to$).*(?:(?:^|-)(?:to|b?cc|for)$|recipient|rcpt|received)")
+"""Matches the name, in lower case, of such a header."""
+_END_OF_HEADER = re.compile(rb"\n\r?\n")
+_FIELD = re.compile(rb"(?m)^([!-9;-~]+)[ \t]*:([^\r\n]*(?:\r?\n[ \t][^\r\n]*)*)")
+_ADDRESS = re.compile(rb"(?<![^\s<>,;:()\"])[^\s<>,;:()\"@]+@[^\s<>,;:()\"@]+")
 
 _OF_RULES = (MATCHED, UNJUDGED, UNPROVEN)
 WITHOUT_TEXT = frozenset(
@@ -52,6 +59,27 @@ def results_for_tenant(
             result = result._replace(reason=because("as-recorded", ""))
         shown.append(result._replace(person="") if result.person == owner_of(tenant) else result)
     return shown
+
+
+def message_for_tenant(raw: bytes, tenancy: Tenancy, tenant: str) -> bytes:
+    """To and Cc keep only the tenant's addresses. Headers such as Received lose those of other tenants."""
+
+    def whose(address: bytes) -> str:
+        return tenancy.of(address.decode(errors="replace"))
+
+    def shown(field: re.Match[bytes]) -> bytes:
+        name, addresses = field[1].decode().lower(), _ADDRESS.findall(field[2])
+        if name.removeprefix("resent-") in ("to", "cc", "bcc"):
+            own = [address for address in addresses if whose(address) == tenant]
+            return field[0] if own == addresses else field[1] + b": " + b", ".join(dict.fromkeys(own))
+        if not NAMES_RECIPIENTS.match(name):
+            return field[0]
+        return _ADDRESS.sub(
+            lambda found: found[0] if whose(found[0]) in ("", tenant) else b"hidden", field[0]
+        )
+
+    end = found.start() if (found := _END_OF_HEADER.search(raw)) else len(raw)
+    return _FIELD.sub(shown, raw[:end]) + raw[end:]
 
 
 def lessons_for_tenant(lessons: list[Taught], tenancy: Tenancy, tenant: str) -> list[Taught]:

@@ -11,11 +11,11 @@ from mailguard.message.features.excerpts import CUT
 from mailguard.message.features.headers import BODY, IS_EVIDENCE, Passage
 from mailguard.message.features.tokens import Scan
 from mailguard.message.features.unicode import UNSPACED
+from mailguard.records.history.disclosure import NAMES_RECIPIENTS
 from mailguard.records.history.entry import unpack_weights
 
 # How the tokenizer cuts text: runs of letters and digits, and runs of punctuation. And our mark of a cut.
 _PIECE = re.compile(r"([0-9A-Za-z\x80-\U0010ffff]+|[!-/:-@\[-`{-~]+|\v)")
-_NAMES_RECIPIENTS = re.compile(r"(?:^|-)(?:to|b?cc|for)$|recipient|rcpt|received")
 
 
 class Pull(msgspec.Struct, frozen=True):
@@ -57,9 +57,7 @@ class Reasons:
     def without_recipients(self) -> "Reasons":
         """Leaves out the headers that name them, such as To and Cc."""
         places = {place.decode(errors="replace") for place, _ in self._passages}
-        hidden = tuple(
-            f"{place}:" for place in places if _NAMES_RECIPIENTS.search(place) and place != "reply-to"
-        )
+        hidden = tuple(f"{place}:" for place in places if NAMES_RECIPIENTS.match(place))
         rest = Reasons([], b"")
         rest._passages = [
             passage for passage in self._passages if passage[0].decode(errors="replace") + ":" not in hidden
