@@ -51,6 +51,7 @@ COMMANDS = (
     "setup",
     "stats",
     "store",
+    "tenants",
     "tokens",
     "train",
     "units",

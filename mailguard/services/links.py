@@ -111,9 +111,9 @@ def revoke_links(actor: Actor, user: str | None) -> int:
     )
 
 
-def erase_mailings(config: Config, person: str) -> None:
+def erase_mailings(config: Config, is_theirs: Callable[[str], bool]) -> None:
     """Their links, and the record of their digests."""
-    _erase(config, _TABLES, lambda name: person in (name, config.people.person(name)))
+    _erase(config, _TABLES, is_theirs)
 
 
 def _erase(config: Config, tables: tuple[str, ...], is_theirs: Callable[[str], bool]) -> int:

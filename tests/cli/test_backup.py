@@ -151,7 +151,7 @@ def test_going_back_undoes_no_release_renewal_or_resumption(tmp_path, new_site):
     release(admin(site.config), gone)
     release(admin(site.config), partly, ANN)
     release(admin(site.config), unrecorded)
-    (quarantine := Quarantine(site.config)).erase_recipient("cy@example.test")
+    (quarantine := Quarantine(site.config)).erase(lambda _, to: to == "cy@example.test")
     assert not quarantine.has(erased)
     # Neither the quarantine nor the history knows how this one left.
     (site.state / "quarantine" / lost).unlink(missing_ok=True)

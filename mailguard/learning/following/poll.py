@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, field
 from itertools import chain
 
+from mailguard.config import Config
 from mailguard.config.sources import Source
 from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import exclusive_lock, make_private_dir
@@ -28,6 +29,7 @@ from mailguard.learning.mailboxes.screening import HamScreen, without_recalled
 from mailguard.learning.training.messages import Unwrapping
 from mailguard.learning.training.trainer import LearnResult, Teaching, Trainer
 from mailguard.store.db.database import StoreError
+from mailguard.store.lessons import USER_PREFIX
 
 _PATH_TEACHER = "folder"
 
@@ -216,3 +218,22 @@ class Poll:
                     not note.presumed and note.teacher != _PATH_TEACHER for _, note in known.values()
                 )
                 yield Teaching(material, source.label, teacher=_PATH_TEACHER, presumed=is_overruled)
+
+
+def erase_bookmarks(config: Config, tenant: str) -> None:
+    """Those of the tenant's sources. An account's keys are hashes, so the account must still be found."""
+
+    def is_theirs(layer: str) -> bool:
+        return (
+            layer.startswith(USER_PREFIX)
+            and config.tenancy.of_owner(layer.removeprefix(USER_PREFIX)) == tenant
+        )
+
+    hashed = {
+        key
+        for source in config.sources
+        for account in accounts_of(config, source, ignore, ignore)
+        if is_theirs(account.layer)
+        for key in bookmark_keys(account.name, account.layer)
+    }
+    Bookmarks(config.state_dir).erase(lambda key: key in hashed or any(map(is_theirs, key.split())))

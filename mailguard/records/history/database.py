@@ -183,7 +183,7 @@ class History:
                 left -= size
             elif seen_at >= milliseconds(horizon.before):
                 break
-        self._remove(doomed)
+        self.remove(doomed)
         # After a smaller loss, new entries soon fill the room.
         is_hollow = isinstance(self.database, SqliteDatabase) and self.database.unused_share() > 0.2
         if left < 0.8 * total or is_hollow:
@@ -196,7 +196,7 @@ class History:
             for _, mail_id, sender, login, recipients in self.scan("sender, login, recipients")
             if any(map(is_theirs, (sender, login, *recipients.split("\n"))))
         ]
-        self._remove(doomed)
+        self.remove(doomed)
         self.database.reclaim_space()
         return len(doomed)
 
@@ -223,7 +223,7 @@ class History:
             places = [place for place in places if last and place < last[0]]
         return [mail_id for _, mail_id in sorted(places, reverse=True)]
 
-    def _remove(self, ids: list[str]) -> None:
+    def remove(self, ids: list[str]) -> None:
         """Deleting takes room in SQLite's log, so on a tight disk it goes in smaller steps."""
         done, step = 0, _REMOVED_AT_ONCE
         while some := ids[done : done + step]:

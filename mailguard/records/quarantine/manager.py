@@ -124,12 +124,12 @@ class Quarantine:
             note_fates(self._config, settled)
             yield from ((mail_id, errors.get(mail_id)) for mail_id in some)
 
-    def erase_recipient(self, person: str) -> int:
-        """Take every trace of this recipient off the envelopes. Returns how many messages had one."""
-        people, count = self._config.people, 0
+    def erase(self, is_theirs: Callable[[HeldEnvelope, str], bool]) -> int:
+        """Take every trace of such recipients off the envelopes. Returns how many messages had one."""
+        count = 0
 
         def others(held: HeldEnvelope) -> list[int]:
-            return [place for place, to in enumerate(held.recipients) if people.person(to.text) != person]
+            return [place for place, to in enumerate(held.recipients) if not is_theirs(held, to.text)]
 
         with self._storages() as storages:
             for storage in storages:

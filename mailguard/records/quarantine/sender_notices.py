@@ -1,9 +1,11 @@
 """Tells a user that mail which they sent is held. No digest lists it, and their client was told 250."""
 
+import contextlib
 import logging
 import os
 import re
 import threading
+from collections.abc import Callable
 
 from mailguard.config import Config
 from mailguard.core.addresses import domain_of
@@ -46,6 +48,7 @@ def whom_to_tell(config: Config, envelope: Envelope) -> str:
     ours = {domain.name for domain in (*config.server.local_domains, *config.protect.domains)}
     is_ours = domain_of(sender) in ours | {domain_of(postmaster(config))} - {""}
     is_believed = person(sender) == person(login) or (is_ours and "@" not in person(login))
+    is_believed = is_believed and not config.tenancy.is_neighbour(login, config.tenancy.of(sender))
     return next(filter(_UNROUTED.fullmatch, [*[sender] * is_believed, login]), postmaster(config))
 
 
@@ -56,6 +59,13 @@ def note_untold(config: Config, envelope: Envelope) -> None:
             file.write(whom_to_tell(config, envelope).encode())
     except OSError as error:
         log.error("id=%s is held, and its sender cannot be told: %s", envelope.id, error)
+
+
+def erase_untold(config: Config, is_theirs: Callable[[str], bool]) -> None:
+    for note in (config.state_dir / _FOLDER).glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if is_theirs(note.read_text()):
+                note.unlink()
 
 
 def tell_senders(config: Config, stop: threading.Event) -> None:

@@ -150,7 +150,10 @@ def test_a_damaged_envelope_expires(site):
 def test_forgetting_a_person_leaves_no_trace_of_them(site):
     shared, _ = put(site, ANN, BOB), put(site, ANN)
     release(admin(site.config), shared, ANN)
-    assert site.quarantine.erase_recipient(ANN) == 2 and site.quarantine.erase_recipient(ANN) == 0
+    assert [site.quarantine.erase(lambda _, to: site.config.people.person(to) == ANN) for _ in range(2)] == [
+        2,
+        0,
+    ]
     assert release(admin(site.config), shared).recipients == [BOB]
 
 
