@@ -45,7 +45,7 @@ class Operator:
     """Somebody who looks after the site, or after one tenant's part of it."""
 
     config: Config
-    via: Literal["command", "console", "api", "housekeeper"]
+    via: Literal["command", "console", "api", "spamd", "housekeeper"]
     """Stored with each lesson, as its teacher."""
     name: str
     """A named operator's address, a command's Unix user, `secret` or `mailguard`."""

@@ -7,6 +7,7 @@ from mailguard.config.cutoffs import Filtering
 from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.services.actor import Actor, BadUserError, Needs, Operator, person_for, reaches
+from mailguard.services.audit import record
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.preferences import Preference, Preferences
 from mailguard.store.store import open_store
@@ -39,3 +40,4 @@ def choose(
     new = Preference(filtering or old.filtering, old.wants_digest if wants_digest is None else wants_digest)
     with open_trainer(actor.config) as trainer, trainer.changing():
         Preferences(trainer.store.database).put(person, new, int(time.time()), actor.config.people)
+    record(actor, "choose", owners=[person], filtering=new.filtering, digest=new.wants_digest)

@@ -3,6 +3,7 @@
 import contextlib
 from typing import NamedTuple
 
+from mailguard.config.tenants import owner_of
 from mailguard.core.addresses import readable, without_detail
 from mailguard.learning.following.poll import erase_bookmarks
 from mailguard.learning.training.trainer import open_trainer
@@ -39,11 +40,13 @@ def erase_person(actor: Actor, user: str) -> tuple[int, int, int]:
     erase_mailings(config, lambda name: person in (name, config.people.person(name)))
     with contextlib.suppress(NoStoreError), open_throttle(config, create=False) as table, table.writing():
         floods.erase_person(table, person)
-    return (
-        lessons,
-        Quarantine(config).erase(lambda _, address: config.people.person(address) == person),
-        retention.erase_person(config, person),
+    held = Quarantine(config).erase(lambda _, address: config.people.person(address) == person)
+    entries = retention.erase_person(config, person)
+    audit_log.erase_person(config, person)
+    audit.record(
+        actor, "erase-user", audit_log.pseudonym(person), [owner_of(config.tenancy.of_person(person))]
     )
+    return lessons, held, entries
 
 
 class ErasedTenant(NamedTuple):

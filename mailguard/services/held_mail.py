@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from mailguard.core.errors import MailguardError
+from mailguard.message.parsed import as_far_as_readable
 from mailguard.records.history.database import NotFoundError, open_history
 from mailguard.records.history.disclosure import message_for_tenant
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.records.quarantine.manager import Listing, Quarantine
 from mailguard.records.quarantine.sharing import count_at_hand
 from mailguard.services.actor import Actor, Needs, NotAllowedError, User, recipient_for
+from mailguard.services.audit import record, record_each
 from mailguard.store.db.database import StoreError
 
 
@@ -41,6 +43,18 @@ def is_held(actor: Actor, mail_id: str) -> bool:
 
 @Needs("read", tenants=True, users=True)
 def read(actor: Actor, mail_id: str) -> tuple[HeldMessage, bytes]:
+    held, raw = _read(actor, mail_id)
+    record(actor, "read", owners=held.recipients, message=mail_id)
+    return held, raw
+
+
+@Needs("correct", tenants=True, users=True)
+def authors_of(actor: Actor, mail_id: str) -> list[str]:
+    """The addresses in its From header."""
+    return list(as_far_as_readable(_read(actor, mail_id)[1]).authors)
+
+
+def _read(actor: Actor, mail_id: str) -> tuple[HeldMessage, bytes]:
     with explaining_absence(actor, mail_id, recipient := recipient_for(actor)):
         held, raw = Quarantine(actor.config, actor.tenant).read(mail_id, recipient)
     # To read what a rule held is as good as to release it, and to delete it would hide it from review.
@@ -63,7 +77,9 @@ def delete_all(
 ) -> Iterator[tuple[str, Exception | None]]:
     """Each id once it is dealt with, and the error if it was not deleted."""
     recipient = recipient_to_settle(actor, mail_ids, recipient)
-    return Quarantine(actor.config, actor.tenant).delete_all(mail_ids, recipient, should_stop)
+    return Quarantine(actor.config, actor.tenant).delete_all(
+        mail_ids, recipient, should_stop, lambda readers: record_each(actor, "delete", readers)
+    )
 
 
 def recipient_to_settle(actor: Actor, mail_ids: Sequence[str], recipient: str) -> str:
@@ -71,7 +87,7 @@ def recipient_to_settle(actor: Actor, mail_ids: Sequence[str], recipient: str) -
     recipient = recipient_for(actor, recipient)
     if isinstance(actor, User):
         for mail_id in mail_ids:
-            read(actor, mail_id)
+            _read(actor, mail_id)
     return recipient
 
 

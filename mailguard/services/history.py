@@ -14,6 +14,7 @@ from mailguard.records.history.disclosure import WITHOUT_TEXT
 from mailguard.records.history.entry import Entry
 from mailguard.records.history.reasons import Reasons
 from mailguard.services.actor import Actor, Needs, Operator, person_for
+from mailguard.services.audit import record
 
 
 @Needs("see", tenants=True)
@@ -42,7 +43,8 @@ def explain(actor: Actor, mail_id: str) -> tuple[Entry, Reasons]:
         if not _may_read(actor):
             return found, Reasons([], b"")
         reasons = Reasons(*history.text(mail_id)[1:])
-        return found, reasons.without_recipients() if actor.tenant else reasons
+    record(actor, "read", owners=owners_of(found), message=mail_id)
+    return found, reasons.without_recipients() if actor.tenant else reasons
 
 
 @Needs("see", tenants=True)
@@ -66,6 +68,11 @@ def hits_by_rule(actor: Actor) -> rule_hits.Hits:
 @Needs("see", users=True)
 def filed_as_spam(actor: Actor, user: str = "") -> list[filed.Filed]:
     return filed.filed_as_spam(actor.config, person_for(actor, user))
+
+
+def owners_of(found: Entry) -> list[str]:
+    """Whose mail it is."""
+    return [found.login] if found.login else found.recipients
 
 
 def _open(actor: Actor) -> AbstractContextManager[History]:

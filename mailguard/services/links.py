@@ -21,12 +21,17 @@ from mailguard.services.actor import (
     reaches,
 )
 from mailguard.services.audience import digest_address, is_plain
+from mailguard.services.audit import record
 from mailguard.store.db.database import NoStoreError
 
 PREFIX = "/my"
 _LONGEST_TOKEN = 1000
 _RENEWAL_SECONDS = 3600
 _TABLES = ("link_keys", "listed", "turns")
+
+
+class NoPagesError(MailguardError):
+    """Users cannot reach their pages."""
 
 
 class Visitor(NamedTuple):
@@ -49,12 +54,14 @@ def link_terms(config: Config) -> str:
 @Needs("configure", tenants=True)
 def link_for(actor: Actor, address: str) -> str:
     if not public_url(actor.config):
-        raise MailguardError("set self_service.url to where users' browsers reach server.http")
+        raise NoPagesError("set self_service.url to where users' browsers reach server.http")
     if not is_plain(address):
         raise BadUserError("expected a plain mail address, such as ann@example.org")
     person_for(actor, address)  # It refuses somebody outside the actor's tenant.
     with open_mailings(actor.config) as mailings:
-        return make_link(actor.config, mailings, address)
+        link = make_link(actor.config, mailings, address)
+    record(actor, "link", owners=[address])
+    return link
 
 
 def renew_link(user: User) -> bool:
@@ -67,6 +74,7 @@ def renew_link(user: User) -> bool:
             link = make_link(config, mailings, address)
             text = f"Here is the link that you asked for.\n\n{link}\n\n{link_terms(config)}\n"
             send_notice(config, address, "The link to your mail filter's page", text)
+            record(user, "link", owners=[address])
     return True
 
 
@@ -104,11 +112,13 @@ def visitor_of(config: Config, token: str) -> Visitor | None:
 def revoke_links(actor: Actor, user: str | None) -> int:
     """One person's, or with None everybody's. Returns how many people had any."""
     config, person = actor.config, None if user is None else person_for(actor, user)
-    return _erase(
+    count = _erase(
         config,
         ("link_keys",),
         lambda name: person in (None, name, config.people.person(name)) and reaches(actor, name),
     )
+    record(actor, "revoke-links", owners=[person or ""], count=count)
+    return count
 
 
 def erase_mailings(config: Config, is_theirs: Callable[[str], bool]) -> None:

@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from typing import Literal
 
 import msgspec
 
@@ -21,6 +22,7 @@ from mailguard.records.recall.accounts import NotSetUpError as NotSetUpError
 from mailguard.records.recall.moving import Mover
 from mailguard.records.recall.moving import RecalledCopy as RecalledCopy
 from mailguard.services.actor import Actor, Needs, reaches
+from mailguard.services.audit import record, record_each
 from mailguard.store.campaigns.reports import standing_of
 from mailguard.store.campaigns.viewpoint import Viewpoint
 from mailguard.store.db.database import NoStoreError
@@ -97,7 +99,7 @@ def recall(
     done.spared = spared
     done.unaddressed = sum(not copy.recipients and not copy.is_spared for copy in campaign.copies)
     if not is_trial:
-        _log(actor, "recalled", done)
+        _log(actor, "recall", done)
     return done
 
 
@@ -109,7 +111,7 @@ def undo_recall(actor: Actor, mail_id: str, progress: Progress = lambda _: False
         deliveries = _within_reach(actor, ledger.recalled_with([copy.id for copy in campaign.copies]))
         first = history.entry(min((delivery.id for delivery in deliveries), default=campaign.id))
         done = _gather(campaign.id, Mover(actor.config, ledger, first.time.date()).undo(deliveries), progress)
-    _log(actor, "put back", done)
+    _log(actor, "undo-recall", done)
     return done
 
 
@@ -133,7 +135,7 @@ def recall_reported(actor: Actor, reported_since: float, should_stop: Callable[[
             arrivals = {copy.id: copy.time.timestamp() for copy in campaign.copies}
             if due := [found for found in deliveries if _is_due(found, arrivals[found.id], now)]:
                 copies = Mover(config, ledger, campaign.copies[0].time.date()).recall(campaign.id, due, ())
-                _log(actor, "recalled", _gather(campaign.id, copies, lambda _: should_stop()))
+                _log(actor, "recall", _gather(campaign.id, copies, lambda _: should_stop()))
 
 
 def _within_reach(actor: Actor, deliveries: list[Delivery]) -> list[Delivery]:
@@ -192,7 +194,16 @@ def _gather(campaign_id: str, copies: Iterable[RecalledCopy], progress: Progress
     return Recall(campaign_id, gathered, sorted({copy.user for copy in gathered if copy.was_read}))
 
 
-def _log(actor: Actor, deed: str, done: Recall) -> None:
+def _log(actor: Actor, action: Literal["recall", "undo-recall"], done: Recall) -> None:
+    moved = defaultdict(list)
+    for copy in done.copies:
+        if copy.result in ("moved", "restored", "moving", "restoring"):
+            moved[copy.id].append(copy.user)
+    record_each(actor, action, moved)
+    # The housekeeper's tries are many, and nobody's deed.
+    if not moved and actor.via != "housekeeper":
+        record(actor, action, message=done.id, count=0)
+    deed = "recalled" if action == "recall" else "put back"
     log.info("campaign=%s %s, by %s: %s", done.id, deed, actor.via, done.summary)
     if done.read_by:
         log.info("campaign=%s had been read by %s", done.id, printable(", ".join(done.read_by), 2000))

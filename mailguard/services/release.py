@@ -30,6 +30,7 @@ from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedErro
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.storage import Claim, save_or_remove
 from mailguard.services.actor import Actor, Needs, User, person_for
+from mailguard.services.audit import record
 from mailguard.services.held_mail import explaining_absence, recipient_to_settle
 from mailguard.store.lessons import layer_of
 
@@ -68,7 +69,10 @@ def release(actor: Actor, mail_id: str, recipient: str = "") -> Release:
         replies, message = _deliver(config, claim, held, places)
     answers = [(held.recipients[place].text, told) for place, told in zip(places, replies, strict=True)]
     reached = [(to, told) for to, told in answers if told.accepted]
+    if doubtful := [to for to, told in answers if told.in_doubt]:
+        record(actor, "release", owners=doubtful, message=mail_id, in_doubt=True)
     if reached:
+        record(actor, "release", owners=[to for to, _ in reached], message=mail_id)
         names, reply = [printable(to, 320) for to, _ in reached], printable(str(reached[0][1]))
         log.info("id=%s released from the quarantine to <%s>: %s", mail_id, ",".join(names), reply)
         note_fates(config, [Settlement(mail_id, "released", to, str(told)) for to, told in reached])

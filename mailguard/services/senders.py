@@ -12,6 +12,7 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.services.actor import Actor, BadUserError, Needs, User, person_for, reaches
+from mailguard.services.audit import record
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.list_entries import ListAction, ListEntries, ListEntry
 from mailguard.store.store import open_store
@@ -21,6 +22,10 @@ MOST_FOR_A_PERSON = 1000
 
 class BadEntryError(MailguardError):
     """It cannot be added, or is not there to be removed."""
+
+
+class NoEntryError(BadEntryError):
+    """It is not there to be removed."""
 
 
 @Needs("see", tenants=True, users=True)
@@ -55,7 +60,9 @@ def add_entry(actor: Actor, action: ListAction, sender: str, user: str = "") -> 
         if person and len(owned) - len(replaced) >= MOST_FOR_A_PERSON:
             raise BadEntryError(f"one person can have {MOST_FOR_A_PERSON:,} entries; remove some first")
         entries.remove(replaced)
-        return entries.add(person, name, action)
+        added = entries.add(person, name, action)
+    record(actor, action, name, [person])
+    return added
 
 
 @Needs("configure", tenants=True, users=True)
@@ -94,12 +101,13 @@ def remove_entry(actor: Actor, sender: str, user: str = "") -> ListEntry:
         owned = _owned(entries := ListEntries(trainer.store.database), config, person)
         entries.remove(found := [entry for entry in owned if entry.sender == name])
     if found:
+        record(actor, "unlist", name, [person], was=found[0].action)
         return found[0]
     in_config = not person and name in [
         party.spelling for party in (*config.people.allow, *config.people.deny)
     ]
     where = "it is in the config file, so remove it there" if in_config else "there is no such entry"
-    raise BadEntryError(f"{name} for {readable(person) or 'the whole site'}: {where}")
+    raise NoEntryError(f"{name} for {readable(person) or 'the whole site'}: {where}")
 
 
 def _site_lists(entries: ListEntries, config: Config) -> SenderLists:

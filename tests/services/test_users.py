@@ -27,7 +27,15 @@ OPEN_TO_USERS = {
     "actor": {"person_for", "reaches", "recipient_for"},
     "audit": {"record", "record_each"},
     "choices": {"all_preferences", "choose", "preference_of"},
-    "held_mail": {"delete", "delete_all", "explaining_absence", "read", "recipient_to_settle", "search"},
+    "held_mail": {
+        "authors_of",
+        "delete",
+        "delete_all",
+        "explaining_absence",
+        "read",
+        "recipient_to_settle",
+        "search",
+    },
     "history": {"filed_as_spam"},
     "lessons": {"teach"},
     "letter": {"html_parts", "show"},
@@ -91,7 +99,14 @@ def test_held_mail_of_another_is_as_if_it_were_not_there(site, sink):
     shared, his = hold(site.state, BOSS, BOB), hold(site.state, BOB)
     assert held(site.ann) == {shared: [BOSS]} and held(site.ann, BOB) == {}
     assert held_mail.read(site.ann, shared)[0].recipients == [BOSS]
-    for service in (held_mail.read, letter.show, letter.html_parts, held_mail.delete, release):
+    for service in (
+        held_mail.read,
+        held_mail.authors_of,
+        letter.show,
+        letter.html_parts,
+        held_mail.delete,
+        release,
+    ):
         with pytest.raises(NotFoundError):
             service(site.ann, his)
     with pytest.raises(NotFoundError):

@@ -48,12 +48,12 @@ from mailguard.services.actor import BadUserError, NotAllowedError
 from mailguard.services.dmarc import UnknownDomainError
 from mailguard.services.history import BadQueryError, NotFoundError
 from mailguard.services.lessons import NotScoredError
-from mailguard.services.links import PREFIX
+from mailguard.services.links import PREFIX, NoPagesError
 from mailguard.services.operators import BadOperatorError
 from mailguard.services.outbound import NotStoppedError
 from mailguard.services.recall import NotSetUpError, NotSpamError
 from mailguard.services.release import NextHopError, NotDeliveredError
-from mailguard.services.senders import BadEntryError
+from mailguard.services.senders import BadEntryError, NoEntryError
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,9 @@ _STATUS_OF: dict[type, int] = {
     BadEntryError: 400,
     BadUserError: 400,
     NotFoundError: 404,
+    NoEntryError: 404,
     NotStoppedError: 404,
+    NoPagesError: 409,
     UnknownDomainError: 404,
     NotScoredError: 409,
     NotAllowedError: 403,

@@ -14,7 +14,6 @@ from mailguard.services import choices, links, outbound, senders
 from mailguard.services.actor import person_for
 from mailguard.store.list_entries import ListAction, ListEntry
 from mailguard.store.preferences import Preference
-from mailguard.store.throttle.accounts import Account
 
 _SENDER = Parameter("sender", "An address, a domain or a network.", is_required=True)
 _LISTS: tuple[ListAction, ...] = get_args(ListAction)
@@ -78,7 +77,7 @@ def remove_sender() -> Sender:
 
 
 @api.operation("GET /outbound")
-def stopped_logins() -> list[Account]:
+def stopped_logins() -> list[outbound.Account]:
     """The logins that are limited or suspended."""
     return outbound.stopped_accounts(actor())
 

@@ -104,22 +104,32 @@ class Quarantine:
             self._spool.sync()
 
     def delete_all(
-        self, ids: Sequence[str], recipient: str = "", should_stop: Callable[[], bool] = bool
+        self,
+        ids: Sequence[str],
+        recipient: str = "",
+        should_stop: Callable[[], bool] = bool,
+        deleted: Callable[[dict[str, list[str]]], object] = bool,
     ) -> Iterator[tuple[str, Exception | None]]:
-        """Each id once it is dealt with, and the error if it was not deleted."""
+        """Each id once it is dealt with, and the error if it was not deleted.
+
+        `deleted` is told, a batch at a time, for which recipients each message went.
+        """
         is_theirs = self._recipient_test(recipient)
         for some in chunks(ids, _AT_ONCE):
             if should_stop():
                 return
-            settled, errors = [], dict[str, Exception]()
+            settled, errors, readers = [], dict[str, Exception](), dict[str, list[str]]()
             # What is still in the folder can be deleted while the database is down.
             with contextlib.nullcontext() if all(map(self._spool.has, some)) else self._shared() as shared:
                 for mail_id in some:
                     try:
                         with self._claim(mail_id, shared) as claim:
+                            theirs = list(filter(is_theirs, _waiting_recipients(claim)))
                             settled += self._delete(claim, mail_id, recipient, is_theirs)
+                            readers[mail_id] = theirs
                     except (MailguardError, OSError) as error:
                         errors[mail_id] = error
+            deleted(readers)
             self._spool.sync()
             note_fates(self._config, settled)
             yield from ((mail_id, errors.get(mail_id)) for mail_id in some)
@@ -239,6 +249,14 @@ def _places(held: HeldEnvelope, is_theirs: Callable[[str], bool]) -> list[int]:
     if places := [place for place in held.waiting if is_theirs(held.recipients[place].text)]:
         return places
     raise not_held(held.id)
+
+
+def _waiting_recipients(claim: Claim) -> list[str]:
+    """A message whose envelope cannot be read can still be deleted."""
+    with contextlib.suppress(DamagedError):
+        held = claim.envelope()
+        return [held.recipients[place].text for place in held.waiting]
+    return []
 
 
 def _parties(claim: Claim) -> str:

@@ -10,7 +10,6 @@ from mailguard.console.quarantine_digest import likeness_to_spam
 from mailguard.console.web.context import actor, config
 from mailguard.console.web.frame import frame
 from mailguard.console.web.jobs import release_slot
-from mailguard.message.parsed import as_far_as_readable
 from mailguard.records.history.filed import MOST_FILED
 from mailguard.records.quarantine.catalogue import HeldQuery
 from mailguard.services import held_mail
@@ -61,8 +60,8 @@ def message_frame(mail_id: str) -> Response:
 def settle(mail_id: str, operation: str) -> ResponseReturnValue:
     """The sender is listed first: if that is refused, nothing has happened."""
     if operation in ("allow", "block"):
-        authors = as_far_as_readable(held_mail.read(actor(), mail_id)[1]).authors
-        add_author(actor(), "allow" if operation == "allow" else "block", list(authors))
+        authors = held_mail.authors_of(actor(), mail_id)
+        add_author(actor(), "allow" if operation == "allow" else "block", authors)
     if operation in ("release", "allow"):
         with release_slot():
             release(actor(), mail_id)

@@ -11,13 +11,13 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import Label
 from mailguard.learning.mailboxes import Message
-from mailguard.learning.training.messages import UnreadableMailError, forget_messages, learn_message
-from mailguard.learning.training.trainer import open_trainer
+from mailguard.learning.training.messages import UnreadableMailError
 from mailguard.records.history.recalls import is_being_moved
 from mailguard.server.frontends.spamd.answers import OK
 from mailguard.server.frontends.spamd.request import RefusalError, Request
+from mailguard.services.actor import Operator
+from mailguard.services.lessons import forget_messages, teach_message
 from mailguard.store.db.database import NoStoreError
-from mailguard.store.lessons import layer_of
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ async def tell(config: Config, request: Request, raw: bytes) -> bytes:
     person = person if "@" in person or config.tenancy.of_person(person) else ""
     try:
         loop = asyncio.get_running_loop()
-        changed = await loop.run_in_executor(_TEACHER, _teach, config, raw, label, layer_of(person))
+        changed = await loop.run_in_executor(_TEACHER, _teach, config, raw, label, person)
     except UnreadableMailError as error:
         raise RefusalError(EX_DATAERR, str(error)) from None
     except (MailguardError, OSError) as error:
@@ -54,16 +54,16 @@ async def tell(config: Config, request: Request, raw: bytes) -> bytes:
     return OK + (b"DidSet" if label else b"DidRemove") + b": local\r\n\r\n"
 
 
-def _teach(config: Config, raw: bytes, label: Label | None, layer: str) -> bool:
+def _teach(config: Config, raw: bytes, label: Label | None, person: str) -> bool:
     """Whether anything changed. Without a label, the message is forgotten."""
     # IMAPSieve reports a recall's moves as it does a user's, before the move is answered.
     if label and is_being_moved(config, raw):
         return False
+    client = Operator(config, "spamd", "spamd", "helpdesk")
     try:
-        with open_trainer(config, create=label is not None) as trainer:
-            if not label:
-                return forget_messages(trainer, [Message("a request from spamd", raw)], layer)[0] > 0
-            outcome = learn_message(trainer, raw, label, layer, "spamd")
-            return outcome.new + outcome.corrected > 0
+        if not label:
+            return forget_messages(client, [Message("a request from spamd", raw)], person)[0] > 0
+        outcome = teach_message(client, raw, label, person)
+        return outcome.new + outcome.corrected > 0
     except NoStoreError:
         return False
