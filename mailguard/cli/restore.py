@@ -24,4 +24,4 @@ def restore(source: ConfigSource, file: Path, replace: bool) -> None:
     click.echo(f"Added missing history entries ({contents.entries}) and held messages ({contents.held}).")
     if contents.held:
         click.echo("This host has no record that those were released. If one was, it is now held again.")
-    click.echo("If you erased anybody with `forget --all` after the backup was made, erase them again.")
+    click.echo("If you erased a person or a tenant after the backup was made, erase them again.")

@@ -9,10 +9,11 @@ from mailguard.config.tenants import owner_of
 from mailguard.core.verdict import CheckResult
 from mailguard.delivery.transaction import Address
 from mailguard.filter.checks.check import Mail
+from mailguard.filter.copies import copies_to_deliver
 from mailguard.filter.holding import envelope_to_hold
 from mailguard.filter.presuming import presumption_of, teacher_of
 from mailguard.learning.training.autolearn.learner import learn_presumptions
-from mailguard.learning.training.correspondents import note_correspondents
+from mailguard.learning.training.correspondents import learn_release, note_correspondents
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import Teaching, open_trainer
 from mailguard.store.lessons import AGREED, SENT, agreed_in, layer_of
@@ -245,6 +246,23 @@ def test_a_copy_that_cannot_be_split_is_stopped_for_neither_and_names_no_rule(si
     enter(site, (WEST, "192.0.2.7", "allow"))
     shared = judged(site, sample("spam", 900), ANN, WES, via="spamd")[1].overall
     assert (shared.verdict, shared.action, shared.rule) == ("spam", "deliver", "score")
+
+
+def test_while_observing_tenants_share_one_copy_that_names_no_rule(site):
+    rule = {"name": "north-only", "subject": "Hello", "action": "ham"}
+    site.configure(tenants=tenants(north={"rules": [rule]}), filter={"mode": "observe"})
+    result = judged(site, message(), ANN, SUE, via="smtp")[1]
+    assert result.for_recipient(ANN).rule == "rule:north-only"
+    [(marks, places)] = copies_to_deliver(list(map(result.for_recipient, (ANN, SUE))), result.shared)
+    assert (marks.rule, marks.would, places) == ("score", "deliver", [0, 1])
+
+
+def test_a_tenants_release_trusts_the_sender_for_its_reader_alone(site):
+    mail, result = judged(site, letter("Hi.", "kim@far.example"), ANN, signed_by="far.example")
+    with open_trainer(site.config) as trainer:
+        learn_release(trainer, Material(mail.message.digest, result.passages), [ANN], layer_of(NORTH))
+    found = rules(site, letter("Again.", "kim@far.example"), ANN, BOB, SUE, signed_by="far.example")
+    assert found == ["good-sender", "untrained", "untrained"] and site.counts()[:2] == (0, 0)
 
 
 def test_the_shared_entry_has_no_tenants_weights(site):

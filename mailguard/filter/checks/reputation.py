@@ -61,8 +61,9 @@ class Reputation(Check):
         author = mail.message.authors[0]
         # The pipe and spamc may not be told the recipient, who can then be any user.
         them = sent_by(person) if mail.envelope.recipients else SENT
-        [released_to_them] = self._look_up([them], as_released(names[0]))
-        released = self._records(as_released(names[0]), "", tenant)[1]
+        owners = [layer_of(owner_of(tenant)), SITE, them]
+        by_tenant, released, released_to_them = self._look_up(owners, as_released(names[0]))
+        released = by_tenant if by_tenant.standing else released
         if record.standing == Standing.SPAM and (own.standing or released.moment < site.moment):
             released = SenderRecord()
         own_service, site_service = self._records(sender.route, person, tenant)
