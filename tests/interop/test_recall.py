@@ -14,7 +14,7 @@ from mailguard.records.history.database import open_history
 from mailguard.records.history.recalls import Ledger
 from mailguard.services import campaigns, lessons, recall
 from tests.learning.following.site import Site
-from tests.support.actors import admin
+from tests.support.actors import admin, audited
 from tests.support.dovecot import PASSWORD, Dovecot
 from tests.support.http import WebDaemon
 from tests.support.imap import Person
@@ -236,6 +236,8 @@ def test_automatic_recall_waits_for_enough_users_and_moves_each_copy_once(office
     recall.undo_recall(actor, ids[0])
     recall.recall_reported(actor, since)
     assert places() == [["INBOX"]] * 4
+    moves = [(action, "housekeeper", [DI]) for action in ("recall", "undo-recall")]
+    assert audited(office.config, message=ids[3])[-2:] == moves
 
 
 def test_trusted_mail_stays(office):

@@ -5,6 +5,7 @@ import pytest
 from mailguard.learning.training.intake import Material
 from mailguard.records.history.database import open_history
 from mailguard.store.store import open_store
+from tests.support.actors import audited
 from tests.support.daemon import Daemon
 from tests.support.dns import DnsServer, txt
 from tests.support.exim import Exim
@@ -69,6 +70,7 @@ def test_reports_through_postfix(tmp_path, mode):
             daemon.wait_for_log("teaches nothing: no message is attached")
             daemon.wait_for_log(f"by {ANN}: ", 2)
     assert lessons(site) == anns(site, "spam", *spam) | anns(site, "ham", ham)
+    assert audited(site.config, actor=ANN) == [("learn", "report", [ANN])] * 2
     mail_id = daemon.log.partition(" This report teaches nothing: no")[0].rpartition("id=")[2]
     with open_history(site.config) as history:
         assert any("no message is attached" in check.sentence for check in history.entry(mail_id).checks)

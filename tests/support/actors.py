@@ -1,5 +1,6 @@
 """Who asks for a service."""
 
+from mailguard.services import audit
 from mailguard.services.actor import Operator
 
 
@@ -9,3 +10,9 @@ def admin(config, via="command"):
 
 def operator(config, role, tenant="", via="console"):
     return Operator(config, via, f"{role}@{tenant or 'site'}.example", role, tenant)
+
+
+def audited(config, **query):
+    """The audit log, oldest first."""
+    found = audit.search(admin(config), audit.AuditQuery(**query))
+    return [(entry.action, entry.via, entry.users) for entry in reversed(found)]

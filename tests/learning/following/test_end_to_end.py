@@ -6,7 +6,9 @@ import smtplib
 
 import pytest
 
+from mailguard.config import Config
 from tests.learning.following.site import Site, tagged
+from tests.support.actors import audited
 from tests.support.daemon import Daemon
 from tests.support.imap import MailServer, Person
 from tests.support.mail import message, sample, train_on_samples
@@ -67,6 +69,8 @@ def test_a_move_changes_that_persons_next_verdict(tmp_path, way):
         ann.moves("INBOX", "Junk")
         daemon.wait_for_log("learned ")
         await_verdict("spam")
+        via = "spamd" if way == "imapsieve" else "folder"
+        assert audited(Config(state_dir=daemon.state_dir), text=ANN) == [("learn", via, [ANN])]
         assert newsletter_verdict(server, daemon, BOB) == before
         ann.moves("Junk", "INBOX")
         ann.moves("Junk", "INBOX")
