@@ -58,7 +58,7 @@ CREATE INDEX fates_by_recall ON fates (recall_of) WHERE recall_of != ''
 _HOMES = """
 ALTER TABLE fates ADD COLUMN home TEXT NOT NULL DEFAULT '';
 ALTER TABLE fates ADD COLUMN search TEXT NOT NULL DEFAULT '';
-CREATE INDEX fates_by_home ON fates (home);
+CREATE INDEX fates_by_home ON fates (home, id);
 CREATE INDEX verdicts_by_login ON verdicts (login) WHERE login != ''
 """
 
