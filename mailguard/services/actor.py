@@ -129,7 +129,9 @@ class Needs:
 def person_for(actor: Actor, user: str = "") -> str:
     """Whose lessons, entries or choices are meant. Without `user`: the actor's, tenant's or site's own."""
     if isinstance(actor, Operator) and user.startswith(TENANT_PREFIX):
-        return _within_reach(actor, user)
+        if _within_reach(actor, user).removeprefix(TENANT_PREFIX) not in actor.config.tenants:
+            raise BadUserError(f"{printable(user, 100)}: there is no such tenant")
+        return user
     try:
         person = actor.config.people.person(parse_user(user)) if user else ""
     except ValueError as error:

@@ -3,7 +3,7 @@
 import contextlib
 from typing import NamedTuple
 
-from mailguard.config.tenants import owner_of
+from mailguard.config.tenants import TENANT_PREFIX, owner_of
 from mailguard.core.addresses import readable, without_detail
 from mailguard.learning.following.poll import erase_bookmarks
 from mailguard.learning.training.trainer import open_trainer
@@ -27,7 +27,7 @@ from mailguard.store.throttle.table import open_throttle
 def erase_person(actor: Actor, user: str) -> tuple[int, int, int]:
     """Returns how many lessons, held messages and entries of the history had a trace of them."""
     config, person = actor.config, person_for(actor, user)
-    if not person:
+    if not person or person.startswith(TENANT_PREFIX):
         raise BadUserError("Name the person to erase.")
     # Through a catch-all, or with `-` as a delimiter, a mistyped name leads to somebody else.
     if all(config.people.aliases.get(name, name) != person for name in (user, without_detail(user))):

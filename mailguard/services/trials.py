@@ -11,7 +11,7 @@ from mailguard.filter.engine import Engine, FilterResult
 from mailguard.filter.rule_trial import Trial, try_on_history
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.disclosure import results_for_tenant
-from mailguard.services.actor import Actor, BadUserError, Needs, person_for
+from mailguard.services.actor import Actor, Needs, person_for
 
 
 @Needs("read", tenants=True)
@@ -31,8 +31,6 @@ def try_message(
 
 def anybody_in(config: Config, tenant: str) -> str:
     """An address of the tenant's that is nobody's, so that no person's own lessons count."""
-    if tenant not in config.tenants:
-        raise BadUserError("there is no such tenant")
     addresses = [f"@{domain.name}" for domain in config.tenants[tenant].domains]
     return next((address for address in addresses if config.tenancy.of(address) == tenant), "")
 

@@ -6,7 +6,7 @@ from mailguard.records.history.database import NotFoundError, Query
 from mailguard.records.history.schema import MIGRATIONS
 from mailguard.records.quarantine.catalogue import HeldQuery
 from mailguard.services import campaigns, held_mail, history, lessons, letter, recall, senders, status
-from mailguard.services.actor import NotAllowedError
+from mailguard.services.actor import BadUserError, NotAllowedError
 from mailguard.services.release import release
 from mailguard.services.report import make_report
 from mailguard.store.db.opening import open_migrated
@@ -160,3 +160,16 @@ def test_lists_are_the_tenants_own(site):
         senders.remove_entry(site.south, "pest.example", "tenant:north")
     assert senders.listed_entries(site.south) == []
     assert senders.remove_entry(admin(site.config), "pest.example", "tenant:north")
+
+
+def test_a_moved_domain_does_not_show_its_old_tenants_list(site):
+    senders.add_entry(site.south, "block", "else.example")
+    mail_id = send(site, BOB)
+    assert f"tenant:{SOUTH}" in repr(history.entry(site.south, mail_id).checks)
+    site.configure(tenants={"north": {"domains": [f"{SOUTH}.example"]}})
+    assert f"tenant:{SOUTH}" not in repr(history.entry(operator(site.config, "admin", "north"), mail_id))
+
+
+def test_only_a_configured_tenant_can_be_taught(site):
+    with pytest.raises(BadUserError):
+        lessons.teach(admin(site.config), [send(site, ANN)], "ham", "tenant:nroth")

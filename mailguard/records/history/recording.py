@@ -63,9 +63,8 @@ def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
     subject, fates = printable(excerpt.subject), _fates(record, recipients, people)
     common = envelope.id, envelope.client, envelope.queue_id, author, subject, excerpt.message_id
     search = searchable(common, (sender,), excerpt.authors, people) + END_OF_COMMON
-    search += searchable(
-        (excerpt.mentions, *[fate[-1] for fate in fates]), (login,) if login else (), (), people
-    )
+    search += searchable((excerpt.mentions,), (login,) if login else (), (), people)
+    search = " ".join((search, *[fate[-1] for fate in fates]))
     status, reply = record.outcome.status, printable(record.outcome.reply)
     size = 2 * len(search) + len(reply) + len(record.grounds) + len(excerpt.kept) + len(excerpt.weights)
     size += len(record.sketch)
