@@ -165,9 +165,9 @@ def test_lists_are_the_tenants_own(site):
 def test_a_moved_domain_does_not_show_its_old_tenants_list(site):
     senders.add_entry(site.south, "block", "else.example")
     mail_id = send(site, BOB)
-    assert f"tenant:{SOUTH}" in repr(history.entry(site.south, mail_id).checks)
+    assert f"{SOUTH}'s own" in repr(history.entry(site.south, mail_id).checks)
     site.configure(tenants={"north": {"domains": [f"{SOUTH}.example"]}})
-    assert f"tenant:{SOUTH}" not in repr(history.entry(operator(site.config, "admin", "north"), mail_id))
+    assert f"{SOUTH}'s own" not in repr(history.entry(operator(site.config, "admin", "north"), mail_id))
 
 
 def test_only_a_configured_tenant_can_be_taught(site):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mailguard.config.tenants import TENANT_PREFIX, Tenancy, owner_of
+from mailguard.config.tenants import Tenancy, owner_of
 from mailguard.core.addresses import canonical_domain
 from mailguard.core.reason import Reason, because
 from mailguard.core.verdict import MATCHED, UNJUDGED, UNPROVEN, CheckResult
@@ -106,14 +106,14 @@ def _sender_and_matches(grounds: str, tenancy: Tenancy, tenant: str) -> tuple[st
 
 def _names_other(result: CheckResult, tenancy: Tenancy, tenant: str) -> bool:
     """Before there were tenants, or a domain moved, one's protected names and lists counted for another."""
-    if result.check == "lists":
-        return any(
-            name.startswith(TENANT_PREFIX) and name != owner_of(tenant) for name in _names(result.reason)
-        )
+    if result.check == "lists" and result.reason and result.reason.arguments:
+        whose = result.reason.arguments[0]
+        owners = whose.arguments if isinstance(whose, Reason) else ()
+        return any(tenant not in (owner, tenancy.of(str(owner))) for owner in owners)
     if result.check not in ("deception", "name", "own-domain", "bounce", "reply", "subscription-bomb"):
         return False
-    owners = (tenancy.of(name) or tenancy.of_domain(canonical_domain(name)) for name in _names(result.reason))
-    return any(owner not in ("", tenant) for owner in owners)
+    named = (tenancy.of(name) or tenancy.of_domain(canonical_domain(name)) for name in _names(result.reason))
+    return any(owner not in ("", tenant) for owner in named)
 
 
 def _names(reason: Reason | None) -> Iterator[str]:
