@@ -34,8 +34,11 @@ def copy(source: ConfigSource, to: str, replace: bool) -> None:
     the caps on presumed lessons, the DKIM keys, and the record of digests with the keys to users' links.
     """
     from mailguard.cli.common.store_copy import copy_site
+    from mailguard.services.audit import record
 
-    copied = copy_site(source.load(), to == "postgresql", replace)
+    actor = source.administrator()
+    copied = copy_site(actor.config, to == "postgresql", replace)
+    record(actor, "copy-store", to=to, lessons=copied.lessons)
     click.echo(
         f"Copied and verified {copied.lessons} lessons and {copied.entries} history entries "
         f"from {copied.source} to {copied.target}."

@@ -43,6 +43,7 @@ AuditAction = Literal[
     "import",
     "backup",
     "restore",
+    "copy-store",
     "erase-user",
     "erase-tenant",
 ]
