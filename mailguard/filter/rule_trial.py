@@ -114,7 +114,7 @@ def try_on_history(
 
 def _newest(history: History, since: float) -> Iterator[Entry]:
     """The entries that were judged. No rule would have seen the others."""
-    query = Query(since=since, limit=_PAGE)
+    query = Query(since=since, limit=history.page_size(_PAGE))
     while entries := history.search(query):
         yield from (entry for entry in entries if entry.verdict != "none")
         query = replace(query, before=entries[-1].id)

@@ -156,11 +156,12 @@ def _index(history: History) -> ReportIndex | None:
 
 def _arrivals(history: History, since: float) -> list[_Arrival]:
     """Oldest first. An attempt that was deferred is no copy, and nor is a sign-up in a flood."""
+    most = history.page_size(_ROWS_A_PAGE)
     sql = (
         "SELECT seen_at, id, recipients, verdict, digest, sender_key, sketch "
         "FROM verdicts JOIN sketches USING (id) WHERE seen_at >= ? AND (seen_at, id) < (?, ?) "
         f"AND status != 'deferred' AND rule != '{RuleCode.SUBSCRIPTION_BOMB}' AND length(sketch) > 0 "
-        f"ORDER BY seen_at DESC, id DESC LIMIT {_ROWS_A_PAGE}"
+        f"ORDER BY seen_at DESC, id DESC LIMIT {most}"
     )
     arrivals: list[_Arrival] = []
     last: tuple[object, ...] = (1 << 62, "")
@@ -168,6 +169,8 @@ def _arrivals(history: History, since: float) -> list[_Arrival]:
         rows := history.database.query(sql, [milliseconds(since), *last])
     ):
         arrivals += starmap(_Arrival, rows)
+        if len(rows) < most:
+            break
         last = rows[-1][:2]
     return arrivals[::-1]
 

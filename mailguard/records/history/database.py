@@ -31,6 +31,7 @@ _SHOWN = TABLES["verdicts"].partition(", unscored_digest")[0]
 _SHOWN_OF_FATES = TABLES["fates"].partition(", home")[0]
 _ROWS_A_STATEMENT = 50
 _ROWS_A_PAGE = 5000
+_PAGES_IN_A_TENANTS = 40
 _REMOVED_AT_ONCE = 900
 _MOST_TERMS = 20
 
@@ -91,6 +92,10 @@ class History:
     def __init__(self, database: Database, config: Config, tenant: str = "") -> None:
         self.database = cast(Database, TenantsPart(database, config.tenancy, tenant)) if tenant else database
         self.config, self.tenant = config, tenant
+
+    def page_size(self, usual: int) -> int:
+        """A tenant's entries are sorted anew for each page, so its pages are long."""
+        return usual * _PAGES_IN_A_TENANTS if self.tenant else usual
 
     def results(self, grounds: str) -> list[CheckResult]:
         results = results_in(grounds)
@@ -165,13 +170,16 @@ class History:
 
     def scan(self, columns: str, since: float = 0) -> Iterator[Row]:
         """(seen_at, id, *columns) of each entry, oldest first, a page in memory at a time."""
+        most = self.page_size(_ROWS_A_PAGE)
         sql = (
             f"SELECT seen_at, id, {columns} FROM verdicts WHERE (seen_at, id) > (?, ?) "
-            f"ORDER BY seen_at, id LIMIT {_ROWS_A_PAGE}"
+            f"ORDER BY seen_at, id LIMIT {most}"
         )
         last: Sequence[object] = (milliseconds(since), "")
         while rows := self.database.query(sql, last):
             yield from rows
+            if len(rows) < most:
+                return
             last = rows[-1][:2]
 
     def expire(self, horizon: Horizon, max_bytes: int) -> None:
