@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from mailguard.config.checks import MailAddress
+from mailguard.config.languages import Language, TimeZone
 from mailguard.config.section import Section
 
 _ORIGIN = r"^(https?://[A-Za-z0-9_.:\[\]-]+/?)?\Z"
@@ -83,3 +84,18 @@ class SelfServiceSettings(Section, frozen=True):
         tuple[MailAddress, ...],
         Meta(description="Lists, ticket queues and other addresses that must get no digest and no link."),
     ] = ()
+    language: Annotated[
+        Language | None,
+        Meta(
+            description="Of users' pages and mail, unless the person or their browser asks for another: "
+            "de, en, es, fr, it, ja, nl, pl, pt, or one in `translations`. Unset, English."
+        ),
+    ] = None
+    time_zone: Annotated[
+        TimeZone | None,
+        Meta(description="Of the dates that users read, unless they choose another. Unset, this host's."),
+    ] = None
+    translations: Annotated[
+        Path | None,
+        Meta(description="A folder of files such as `sv.po`, which add a language or reword a shipped one."),
+    ] = None

@@ -57,23 +57,31 @@ def policy_for(person: str, config: "Config") -> Policy:
     return _merged(person, config.tenancy.of_person(person), config)
 
 
+def settings_over(person: str, config: "Config") -> list[RecipientSettings]:
+    """Those of the person's tenant, their domain and their own, where there are any."""
+    return _settings_over(person, config.tenancy.of_person(person), config)
+
+
+def _settings_over(person: str, tenant: str, config: "Config") -> list[RecipientSettings]:
+    owns = config.tenants.get(tenant), *map(config.people.recipients.get, _domain_then_person(person))
+    return [own for own in owns if own]
+
+
 def _merged(person: str, tenant: str, config: "Config") -> Policy:
     settings = config.filter
     at_most: Harshest = "reject"
-    for own in (config.tenants.get(tenant), *map(config.people.recipients.get, _domain_then_person(person))):
-        if own:
-            keys = RecipientSettings.__struct_fields__
-            given = {key: value for key in keys if (value := getattr(own, key)) is not None}
-            at_most = given.pop("at_most", at_most)
-            settings = structs.replace(settings, **given)
-            if own.spam_above:
-                # Whoever asks for a laxer cutoff must not lose that mail to a harsher one that they inherit.
-                raised = {
-                    key: max(getattr(settings, key), own.spam_above)
-                    for key in ("quarantine_above", "reject_above")
-                    if key not in given and getattr(settings, key)
-                }
-                settings = structs.replace(settings, **raised)
+    for own in _settings_over(person, tenant, config):
+        given = {key: value for key in _LOWEST_FIRST if (value := getattr(own, key)) is not None}
+        at_most = own.at_most or at_most
+        settings = structs.replace(settings, **given)
+        if own.spam_above:
+            # Whoever asks for a laxer cutoff must not lose that mail to a harsher one that they inherit.
+            raised = {
+                key: max(getattr(settings, key), own.spam_above)
+                for key in ("quarantine_above", "reject_above")
+                if key not in given and getattr(settings, key)
+            }
+            settings = structs.replace(settings, **raised)
     return Policy(settings, at_most, tenant=tenant)
 
 

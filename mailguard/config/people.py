@@ -9,6 +9,7 @@ from msgspec import Meta, field
 
 from mailguard.config.aliases import Aliases, bare_domain, parse_name, whole_domain
 from mailguard.config.filter import Cutoff
+from mailguard.config.languages import Language, TimeZone
 from mailguard.config.section import Section
 from mailguard.config.server import Domain
 from mailguard.core.addresses import domain_of, parse_network, readable, without_detail
@@ -70,6 +71,8 @@ class RecipientSettings(Section, frozen=True):
         Harshest | None,
         Meta(description="The harshest action for their mail. With `deliver`, spam is only ever tagged."),
     ] = None
+    language: Annotated[Language | None, Meta(description="In place of `self_service.language`.")] = None
+    time_zone: Annotated[TimeZone | None, Meta(description="In place of `self_service.time_zone`.")] = None
 
 
 class PeopleSettings(Section, frozen=True, dict=True):

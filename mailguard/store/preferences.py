@@ -7,10 +7,15 @@ from mailguard.config.cutoffs import Filtering
 from mailguard.config.people import PeopleSettings
 from mailguard.store.db.database import Database
 
+_COLUMNS = "person, filtering, wants_digest, language, time_zone"
+
 
 class Preference(NamedTuple):
     filtering: Filtering = "usual"
     wants_digest: bool = True
+    language: str = ""
+    """Empty, like the zone, if they leave it to their browser and the settings."""
+    time_zone: str = ""
 
 
 class Preferences:
@@ -20,9 +25,11 @@ class Preferences:
         self._database = database
 
     def by_person(self, people: PeopleSettings) -> dict[str, Preference]:
-        sql = "SELECT person, filtering, wants_digest FROM preferences ORDER BY chosen_at, person"
-        rows = self._database.query(sql)
-        return {people.person(name): Preference(filtering, bool(wants)) for name, filtering, wants in rows}
+        rows = self._database.query(f"SELECT {_COLUMNS} FROM preferences ORDER BY chosen_at, person")
+        return {
+            people.person(name): Preference(filtering, bool(wants), language, time_zone)
+            for name, filtering, wants, language, time_zone in rows
+        }
 
     def filtering(self) -> dict[str, Filtering]:
         """Each person's choice, oldest first, the form that the snapshot has."""
@@ -32,8 +39,10 @@ class Preferences:
     def put(self, person: str, preference: Preference, chosen_at: int, people: PeopleSettings) -> None:
         self.erase(lambda name: person in (name, people.person(name)))
         if preference != Preference():
-            row = [person, preference.filtering, int(preference.wants_digest), chosen_at]
-            self._database.query("INSERT INTO preferences VALUES (?, ?, ?, ?)", row)
+            filtering, wants_digest, language, time_zone = preference
+            row = [person, filtering, int(wants_digest), language, time_zone, chosen_at]
+            sql = f"INSERT INTO preferences ({_COLUMNS}, chosen_at) VALUES (?, ?, ?, ?, ?, ?)"
+            self._database.query(sql, row)
 
     def erase(self, is_theirs: Callable[[str], bool]) -> None:
         theirs = [(name,) for name in self.filtering() if is_theirs(name)]

@@ -83,6 +83,11 @@ CREATE INDEX fingerprints_by_trap ON fingerprints (trapped_at, digest);
 CREATE INDEX lessons_by_digest ON lessons (digest)
 """
 
+_LANGUAGES = """
+ALTER TABLE preferences ADD COLUMN language TEXT NOT NULL DEFAULT '';
+ALTER TABLE preferences ADD COLUMN time_zone TEXT NOT NULL DEFAULT ''
+"""
+
 MIGRATIONS = [
     statements(_FIRST_TABLES),
     respell_people,
@@ -94,4 +99,5 @@ MIGRATIONS = [
     mend_entries,
     statements(_DUE_FOR_MENDING),
     statements(_FINGERPRINTS),
+    statements(_LANGUAGES),
 ]

@@ -123,6 +123,7 @@ NOTHING_TO_RECORD = {
     "campaigns.list_campaigns",
     "choices.all_preferences",
     "choices.preference_of",
+    "choices.reader_of",
     "dmarc.summaries",
     "held_mail.authors_of",
     "held_mail.count",

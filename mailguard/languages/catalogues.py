@@ -1,0 +1,113 @@
+"""Reads `.po` files. They are the only source, so nothing is compiled ahead."""
+
+import gettext
+import io
+import logging
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from babel import Locale, UnknownLocaleError
+from babel.messages import Catalog, Message
+from babel.messages.mofile import write_mo
+from babel.messages.pofile import PoFileError, read_po
+
+from mailguard.config.languages import Language, language_files
+from mailguard.core.errors import MailguardError
+from mailguard.core.safetext import printable
+
+log = logging.getLogger(__name__)
+
+_PLACEHOLDER = re.compile(r"%%|%\(\w+\)s|%")
+
+
+class CatalogueError(MailguardError):
+    """A `.po` file cannot be used."""
+
+
+def read_catalogue(path: Path) -> Catalog:
+    """Raises CatalogueError."""
+    try:
+        locale = Locale.parse(Language(path.stem).tag, sep="-")
+    except (ValueError, UnknownLocaleError):
+        raise CatalogueError(f"{path}: expected a language's code as its name, such as sv.po") from None
+    try:
+        with path.open("rb") as file:
+            catalogue = read_po(file, locale, abort_invalid=True)
+        gettext.c2py(catalogue.plural_expr)
+    except PoFileError as error:
+        problem = f"line {error.lineno + 1}: not the syntax of a .po file: {printable(str(error.line), 60)}"
+        raise CatalogueError(f"{path}, {problem}") from None
+    except (OSError, ValueError, LookupError) as error:
+        raise CatalogueError(f"{path}: {error}") from None
+    for message in catalogue:
+        if is_translated(message) and (problem := _mismatch(message, catalogue.num_plurals)):
+            raise CatalogueError(f"{path}, line {message.lineno}: {problem}")
+    return catalogue
+
+
+def check_folder(folder: Path) -> None:
+    """Raises CatalogueError for the first file that cannot be used."""
+    for path in sorted(folder.glob("*.po")):
+        read_catalogue(path)
+
+
+def forms(text: str | Iterable[str] | None) -> list[str]:
+    return [text or ""] if text is None or isinstance(text, str) else list(text)
+
+
+def is_translated(message: Message) -> bool:
+    return bool(message.id) and any(forms(message.string)) and not message.fuzzy
+
+
+def _mismatch(message: Message, plural_forms: int) -> str:
+    translated = forms(message.string)
+    if not all(translated) or len(translated) != (plural_forms if message.pluralizable else 1):
+        return f"expected {plural_forms} plural forms"
+    wanted = set(_PLACEHOLDER.findall(forms(message.id)[-1])) - {"%%"}
+    # A form that stands for a single number may spell it out.
+    optional = {"%%", "%(num)s"} if message.pluralizable else {"%%"}
+    for text in translated:
+        found = set(_PLACEHOLDER.findall(text))
+        if "%" in found:
+            return "a percent sign must be doubled, or start a placeholder such as %(name)s"
+        if differing := (found ^ wanted) - optional:
+            return f"{min(differing)} must be in both the English and the translation, or in neither"
+    return ""
+
+
+def translations(tags: Iterable[str], own_folder: Path | None) -> tuple[gettext.NullTranslations, ...]:
+    """In the order in which they are asked. An edited file is read again."""
+    files = language_files(own_folder)
+    paths = (path for tag in tags for path in files.get(tag, ()) if path.exists())
+    return tuple(filter(None, (_compiled(path, path.stat().st_mtime_ns) for path in paths)))
+
+
+@lru_cache(64)
+def _compiled(path: Path, _changed_at: int) -> gettext.NullTranslations | None:
+    try:
+        catalogue = read_catalogue(path)
+    except CatalogueError as error:
+        # A file that broke after the start must not keep a notice from its reader.
+        log.error("a translation is left out: %s", error)
+        return None
+    for message in list(catalogue):
+        if message.id and not is_translated(message):
+            catalogue.delete(message.id, message.context)
+    compiled = io.BytesIO()
+    write_mo(compiled, catalogue)
+    compiled.seek(0)
+    found = gettext.GNUTranslations(compiled)
+    found.add_fallback(_Untranslated())
+    return found
+
+
+class _Untranslated(gettext.NullTranslations):
+    """Answers with nothing, so that the next file is asked."""
+
+    def gettext(self, message: str) -> str:
+        return ""
+
+    def ngettext(self, msgid1: str, msgid2: str, n: int) -> str:
+        return ""
