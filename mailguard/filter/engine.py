@@ -116,8 +116,7 @@ class Engine:
         """Judge several messages at less cost than one by one. The second opinion is not asked."""
         fault = None
         try:
-            self._snapshot.refresh()
-            self.policies.follow(self._snapshot.manifest.filtering)
+            self.follow_snapshot()
         except Exception as error:
             # The checks then go by what was last read.
             fault = error
@@ -131,6 +130,21 @@ class Engine:
         for tenant, some in scorable.items():
             together_or_alone(partial(self._score, tenant), some, _Judging.note_unscored)
         return [judging.result() for judging in judgings]
+
+    def judge_examined(
+        self, mail: Mail, passages: list[Passage], signals: list[str], findings: "dict[str, Findings]"
+    ) -> FilterResult:
+        """Scores and decides a message on which the checks and the rules have been run."""
+        judging = _Judging(self, mail, passages, signals, findings=findings)
+        self._score(mail.tenant if self.model.has_lessons(mail.tenant) else "", [judging])
+        if (result := judging.result()).question and self.second_opinion:
+            self.second_opinion.answer(result.question).give_to(mail)
+            return self.judge_examined(mail, passages, signals, findings)
+        return result
+
+    def follow_snapshot(self) -> None:
+        self._snapshot.refresh()
+        self.policies.follow(self._snapshot.manifest.filtering)
 
     def parse(self, mail: Mail, with_files: bool = True) -> bool:
         """Returns whether files are left to be read. Reading them may wait for another process."""

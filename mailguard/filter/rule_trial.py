@@ -22,7 +22,7 @@ from mailguard.core.verdict import MATCHED, UNJUDGED, CheckResult, Decision, adm
 from mailguard.filter.grounds import Grounds, unpack_grounds
 from mailguard.filter.parts import as_from_outside
 from mailguard.filter.recipients import Policies, Recipients
-from mailguard.filter.rules.facts import HEADER
+from mailguard.filter.replay import findings_in
 from mailguard.filter.rules.rulebook import Findings, Rulebook
 from mailguard.filter.word_score import WordScore
 from mailguard.records.history.database import History, Query, open_history
@@ -146,9 +146,7 @@ class _Replay:
 
     def attempt(self, entry: Entry, grounds: Grounds, kept: Kept, message: _Message) -> None:
         mail = grounds.as_mail(kept)
-        findings = self._rulebook.examine_kept(
-            mail, kept.size, kept.authenticated_author, self._lacking(kept)
-        )
+        findings = findings_in(mail, kept, self._rulebook)
         words = {address: theirs.words for address, theirs in grounds.recipients.items()}
         differing: set[CheckResult] = set()
 
@@ -202,16 +200,6 @@ class _Replay:
                 message.unknown.setdefault(name, set()).update(topics)
                 matches += [match for match in earlier if match.outcome == name]
         return matches
-
-    def _lacking(self, kept: Kept) -> list[str]:
-        """The topics of which the history may not have everything."""
-        lacking = ["text"] * (not kept.has_all_text)
-        lacking += ["link"] * (kept.hosts is None and not kept.texts_show_links)
-        lacking += ["attachment", "attachment_type", "attachment_problem"] * (kept.files is None)
-        if not kept.has_all_fields:
-            headers = {topic for topic in self._rulebook.topics if topic.startswith(HEADER)}
-            lacking += headers - {HEADER + "from", HEADER + "subject"}
-        return lacking
 
 
 def _with_cutoffs(config: Config, cutoffs: Mapping[str, float]) -> Config:

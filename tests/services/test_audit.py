@@ -139,6 +139,8 @@ NOTHING_TO_RECORD = {
     "history.search",
     "operators.list_operators",
     "outbound.stopped_accounts",
+    "outlook.of_entry",
+    "outlook.of_message",
     "report.make_report",
     "senders.listed_entries",
     "status.look_up",

@@ -39,6 +39,7 @@ OPEN_TO_USERS = {
     "history": {"filed_as_spam"},
     "lessons": {"teach"},
     "letter": {"html_parts", "show"},
+    "outlook": {"of_entry", "of_message"},
     "release": {"release"},
     "senders": {"add_author", "add_entry", "listed_entries", "remove_entry"},
 }
