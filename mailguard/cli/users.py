@@ -56,14 +56,20 @@ def revoke(source: ConfigSource, address: str, everybody: bool) -> None:
 @users.command("list")
 @with_settings
 def list_choices(source: ConfigSource) -> None:
-    """List the people who have changed their filtering or stopped the digest."""
+    """List the people who have chosen their filtering, digest, language or time zone."""
     from mailguard.services.choices import all_preferences
 
     if not (preferences := all_preferences(source.administrator())):
         click.echo("Nobody has changed anything.", err=True)
     for person, own in sorted(preferences.items()):
+        choices = {
+            "filtering": own.filtering,
+            "digest": "yes" if own.wants_digest else "no",
+            "language": own.language,
+            "time zone": own.time_zone,
+        }
         click.echo(
-            f"{readable(person)}  filtering: {own.filtering}  digest: {'yes' if own.wants_digest else 'no'}"
+            readable(person) + "".join(f"  {name}: {value}" for name, value in choices.items() if value)
         )
 
 
@@ -73,14 +79,37 @@ def list_choices(source: ConfigSource) -> None:
     "--filtering", type=click.Choice(get_args(Filtering)), help="How strictly their mail is filtered."
 )
 @click.option("--digest/--no-digest", "wants_digest", default=None, help="Whether they get the digest.")
+@click.option(
+    "--language", metavar="CODE", help="Such as de. '' leaves it to their browser and the settings."
+)
+@click.option("--time-zone", metavar="ZONE", help="Such as Europe/Berlin. '' leaves it to the settings.")
 @with_settings
 def set_choices(
-    source: ConfigSource, address: str, filtering: Filtering | None, wants_digest: bool | None
+    source: ConfigSource,
+    address: str,
+    filtering: Filtering | None,
+    wants_digest: bool | None,
+    language: str | None,
+    time_zone: str | None,
 ) -> None:
     """Choose for a person what they could choose on their page."""
     from mailguard.services.choices import choose
 
-    if filtering is None and wants_digest is None:
-        raise click.UsageError("Give --filtering, --digest or --no-digest.")
-    choose(actor := source.administrator(), address, filtering, wants_digest)
+    if (filtering, wants_digest, language, time_zone) == (None, None, None, None):
+        raise click.UsageError("Give --filtering, --digest, --no-digest, --language or --time-zone.")
+    choose(actor := source.administrator(), address, filtering, wants_digest, language, time_zone)
     click.echo(f"Saved for {readable(actor.config.people.person(address))}.")
+
+
+@users.command("template")
+@click.argument("language")
+@with_settings
+def print_template(_source: ConfigSource, language: str) -> None:
+    """Print all that users read, as a .po file to translate into LANGUAGE, such as sv.
+
+    Save it as LANGUAGE.po in the folder self_service.translations. To reword a shipped language, or
+    English (en), fill in only the strings that you want changed.
+    """
+    from mailguard.languages.extraction import as_po, template
+
+    click.echo(as_po(template(language)), nl=False)

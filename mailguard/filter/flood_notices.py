@@ -10,6 +10,7 @@ from mailguard.config import Config
 from mailguard.core.addresses import readable
 from mailguard.core.errors import MailguardError
 from mailguard.core.troubles import Outage
+from mailguard.languages.reader import N_, Reader
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.throttle.floods import Notice, waiting_notices
 from mailguard.store.throttle.table import FLOOD_NOTICE, open_throttle
@@ -17,29 +18,36 @@ from mailguard.store.throttle.table import FLOOD_NOTICE, open_throttle
 log = logging.getLogger(__name__)
 
 NOT_TOLD = "the notice of a subscription bomb could not be sent yet: %s"
-_TO_PERSON = """\
-Somebody is typing your address, {person}, into the forms of many
-web sites. That is why you are getting so many sign-up messages.
-
-This is often done to hide one real message: an order that you did not
-place, a payment, or a change to one of your accounts.
-
-What to do now:
-
-- Look through your recent mail, and your Junk folder, for orders, payments,
-  bank alerts, new logins and changed passwords.
-- Check your bank, card and shopping accounts. Go to their sites yourself,
-  and not by a link in a message.
-- If you find something that you did not do, tell that firm at once, and
-  change your password there.
-- Do not click the links in the sign-up messages. If somebody calls and
-  offers to fix this, do not let them onto your computer.
-
-While the flood lasts, sign-up messages from sites that are new to you are
-marked as spam, unless you have turned filtering off. None is deleted. If
-you sign up for something yourself, look for its message in Junk. Other mail
-arrives as usual, and the marking ends by itself.
-"""
+_WHAT_HAPPENS = (
+    N_(
+        "Somebody is typing your address, %(address)s, into the forms of many websites. That is why you are "
+        "getting so many sign-up messages."
+    ),
+    N_(
+        "This is often done to hide one real message: an order that you did not place, a payment, or a "
+        "change to one of your accounts."
+    ),
+    N_("What to do now:"),
+)
+_ADVICE = (
+    N_(
+        "Look through your recent mail, and your Junk folder, for orders, payments, bank alerts, new logins "
+        "and changed passwords."
+    ),
+    N_("Check your bank, card and shopping accounts. Open them yourself, not by a link in a message."),
+    N_(
+        "If you find something that you did not do, tell that company at once and change your password there."
+    ),
+    N_(
+        "Do not click the links in the sign-up messages. If somebody calls and offers to fix this, do not "
+        "let them onto your computer."
+    ),
+)
+_MEANWHILE = N_(
+    "While the flood lasts, sign-up messages from new senders are marked as spam, unless you have turned "
+    "filtering off. None is deleted. If you sign up for something yourself, look in your Junk folder. Other "
+    "mail arrives as usual, and the marking ends by itself."
+)
 _TO_POSTMASTER = """\
 {person} is getting sign-up messages from many new domains. Such a
 subscription bomb often hides an order, a payment or a changed password.
@@ -98,12 +106,14 @@ def tell_of_floods(config: Config) -> None:
 
 def _send(config: Config, notice: Notice) -> None:
     from mailguard.delivery.notices import NoticeError, postmaster, send_notice
+    from mailguard.store.preferences import reader_of_notice
 
     person = readable(notice.person)
     try:
         if not notice.is_for_postmaster:
-            subject = "Your address is being flooded: check your bank and other accounts"
-            send_notice(config, notice.person, subject, _TO_PERSON.format(person=person))
+            reader = reader_of_notice(config, notice.person)
+            subject = reader.gettext("Your address is being flooded: check your bank and other accounts")
+            send_notice(config, notice.person, subject, _text(reader, person))
         elif config.people.person(postmaster(config)) != notice.person:
             text = _TO_POSTMASTER.format(person=person, quoted=shlex.quote(notice.person))
             send_notice(config, postmaster(config), f"Warning: a subscription bomb floods {person}", text)
@@ -111,3 +121,9 @@ def _send(config: Config, notice: Notice) -> None:
         if error.is_worth_retrying:
             raise
         log.error("the notice of a subscription bomb is given up: %s", error)
+
+
+def _text(reader: Reader, address: str) -> str:
+    opening = (reader.gettext(paragraph, address=address) for paragraph in _WHAT_HAPPENS)
+    advice = "\n".join("- " + reader.gettext(step) for step in _ADVICE)
+    return "\n\n".join((*opening, advice, reader.gettext(_MEANWHILE))) + "\n"

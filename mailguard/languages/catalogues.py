@@ -26,31 +26,29 @@ class CatalogueError(MailguardError):
     """A `.po` file cannot be used."""
 
 
+def locale_named(tag: str) -> Locale:
+    """Raises CatalogueError."""
+    try:
+        return Locale.parse(Language(tag).tag, sep="-")
+    except (ValueError, UnknownLocaleError):
+        raise CatalogueError(f"expected {Language.FORM}, not {tag!r}") from None
+
+
 def read_catalogue(path: Path) -> Catalog:
     """Raises CatalogueError."""
     try:
-        locale = Locale.parse(Language(path.stem).tag, sep="-")
-    except (ValueError, UnknownLocaleError):
-        raise CatalogueError(f"{path}: expected a language's code as its name, such as sv.po") from None
-    try:
         with path.open("rb") as file:
-            catalogue = read_po(file, locale, abort_invalid=True)
+            catalogue = read_po(file, locale_named(path.stem), abort_invalid=True)
         gettext.c2py(catalogue.plural_expr)
     except PoFileError as error:
         problem = f"line {error.lineno + 1}: not the syntax of a .po file: {printable(str(error.line), 60)}"
         raise CatalogueError(f"{path}, {problem}") from None
-    except (OSError, ValueError, LookupError) as error:
+    except (CatalogueError, OSError, ValueError, LookupError) as error:
         raise CatalogueError(f"{path}: {error}") from None
     for message in catalogue:
         if is_translated(message) and (problem := _mismatch(message, catalogue.num_plurals)):
             raise CatalogueError(f"{path}, line {message.lineno}: {problem}")
     return catalogue
-
-
-def check_folder(folder: Path) -> None:
-    """Raises CatalogueError for the first file that cannot be used."""
-    for path in sorted(folder.glob("*.po")):
-        read_catalogue(path)
 
 
 def forms(text: str | Iterable[str] | None) -> list[str]:

@@ -15,6 +15,8 @@ from mailguard.config.languages import ENGLISH, TimeZone, broadening, is_among, 
 if TYPE_CHECKING:
     from babel import Locale
 
+Moment = datetime | float
+
 
 def N_(message: str) -> str:
     """Marks a constant for translation. `Reader.gettext` translates it when it is shown."""
@@ -46,12 +48,12 @@ class Reader:
         found = (file.ngettext(singular, plural, num) for file in self._translations)
         return next(filter(None, found), singular if num == 1 else plural)
 
-    def date(self, moment: float) -> str:
+    def date(self, moment: Moment) -> str:
         from babel.dates import format_date
 
         return format_date(_local(moment, self.zone).date(), "long", self.locale)
 
-    def datetime(self, moment: float) -> str:
+    def datetime(self, moment: Moment) -> str:
         """With the zone."""
         from babel.dates import format_date, format_time
 
@@ -59,7 +61,7 @@ class Reader:
         zone = local.tzname() or ""
         day = format_date(local.date(), "medium", self.locale)
         hour = format_time(local.time(), "short", locale=self.locale)
-        return f"{day} {hour} {zone if zone.isalpha() else 'UTC' + zone}"
+        return f"{day} {hour} {zone if zone.isalpha() else 'UTC' + zone}".replace("\u202f", " ")
 
     @cached_property
     def locale(self) -> "Locale":
@@ -77,8 +79,8 @@ class Reader:
         return translations(broadening(self.language), self._folder)
 
 
-def _local(moment: float, zone: tzinfo | None) -> datetime:
-    return datetime.fromtimestamp(moment, UTC).astimezone(zone)
+def _local(moment: Moment, zone: tzinfo | None) -> datetime:
+    return (moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)).astimezone(zone)
 
 
 def reader_for(

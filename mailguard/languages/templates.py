@@ -8,9 +8,6 @@ from markupsafe import escape
 
 from mailguard.languages.reader import Reader
 
-OPTIONS = {"trimmed": "true", "newstyle_gettext": "true", "silent": "false"}
-"""How strings are extracted. It must agree with `add_languages`."""
-
 
 def add_languages(environment: Environment, reader: Callable[[], Reader]) -> None:
     """Adds `_`, `ngettext`, `{% trans %}`, `language()`, and the filters `local_date` and `local_time`.

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from mailguard.config.cutoffs import Filtering
 from mailguard.config.languages import Language, TimeZone, is_among, language_files
 from mailguard.config.tenants import TENANT_PREFIX
-from mailguard.core.errors import MailguardError
 from mailguard.languages.reader import Reader, reader_for
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.services.actor import Actor, BadUserError, Needs, Operator, person_for, reaches
@@ -17,7 +16,7 @@ from mailguard.store.preferences import Preference, Preferences
 from mailguard.store.store import open_store
 
 
-class BadChoiceError(MailguardError):
+class BadChoiceError(BadUserError):
     """There is no such language or time zone."""
 
 

@@ -1,11 +1,16 @@
 """What people have chosen on their own pages."""
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mailguard.config import Config
 from mailguard.config.cutoffs import Filtering
 from mailguard.config.people import PeopleSettings
+from mailguard.core.errors import MailguardError
+from mailguard.languages.reader import Reader, reader_for
 from mailguard.store.db.database import Database
+from mailguard.store.store import open_store
 
 _COLUMNS = "person, filtering, wants_digest, language, time_zone"
 
@@ -47,3 +52,11 @@ class Preferences:
     def erase(self, is_theirs: Callable[[str], bool]) -> None:
         theirs = [(name,) for name in self.filtering() if is_theirs(name)]
         self._database.execute_many("DELETE FROM preferences WHERE person = ?", theirs)
+
+
+def reader_of_notice(config: Config, address: str) -> Reader:
+    """While the store is out of reach, the settings choose: the notice matters more than its language."""
+    person, own = config.people.person(address), Preference()
+    with contextlib.suppress(MailguardError, OSError), open_store(config) as store:
+        own = Preferences(store.database).by_person(config.people).get(person, own)
+    return reader_for(config, person, own.language, own.time_zone)

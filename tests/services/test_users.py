@@ -26,7 +26,7 @@ PEST = "pest@example.org"
 OPEN_TO_USERS = {
     "actor": {"person_for", "reaches", "recipient_for"},
     "audit": {"record", "record_each"},
-    "choices": {"all_preferences", "choose", "preference_of"},
+    "choices": {"all_preferences", "choose", "preference_of", "reader_of"},
     "held_mail": {
         "authors_of",
         "delete",

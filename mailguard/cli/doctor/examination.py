@@ -18,6 +18,7 @@ from mailguard.cli.doctor.state import check_permissions, check_store, obstacle_
 from mailguard.config import Config
 from mailguard.config.filter import OBSERVING
 from mailguard.core.errors import MailguardError
+from mailguard.languages.checking import check_languages
 
 _STATE_CHECKS = (
     check_store,
@@ -45,7 +46,7 @@ def examine(
     load_config: Callable[[], Config], file: Path | None, journey: Journey | None = None
 ) -> Iterator[Finding]:
     try:
-        config = load_config()
+        check_languages(config := load_config())
     except (MailguardError, OSError) as error:
         yield Finding("config", str(error), "correct the file; `mailguard config reference` lists every key")
         return

@@ -40,10 +40,13 @@ class Choices(msgspec.Struct):
     user: str
     filtering: Filtering
     digest: bool
+    language: str
+    """Empty, like the zone, unless they chose one."""
+    time_zone: str
 
     @classmethod
     def of(cls, person: str, preference: Preference) -> "Choices":
-        return cls(person, preference.filtering, preference.wants_digest)
+        return cls(person, *preference)
 
 
 class PageLink(msgspec.Struct):
@@ -90,7 +93,7 @@ def resume_login() -> Resumed:
 
 @api.operation("GET /users")
 def list_choices() -> list[Choices]:
-    """The people who have changed their filtering or stopped the digest."""
+    """The people who have chosen their filtering, digest, language or time zone."""
     return [Choices.of(*chosen) for chosen in sorted(choices.all_preferences(actor()).items())]
 
 
@@ -105,11 +108,15 @@ def choices_of(address: str) -> Choices:
     "PATCH /users/{id}",
     Parameter("filtering", "How strictly their mail is filtered.", {"enum": _FILTERINGS}),
     Parameter("digest", "Whether they get the digest.", FLAG),
+    Parameter("language", "Such as `de`. Empty leaves it to their browser and the settings."),
+    Parameter("time_zone", "Such as `Europe/Berlin`. Empty leaves it to the settings."),
 )
 def choose(address: str) -> Choices:
     """Choose for a person what they could choose on their page. What is left out stays as it was."""
     filtering = choice_from("filtering", _FILTERINGS) if "filtering" in request.args else None
-    choices.choose(actor(), address, filtering, flag_from("digest") if request.args.get("digest") else None)
+    digest = flag_from("digest") if request.args.get("digest") else None
+    language, time_zone = request.args.get("language"), request.args.get("time_zone")
+    choices.choose(actor(), address, filtering, digest, language, time_zone)
     return Choices.of(person_for(actor(), address), choices.preference_of(actor(), address))
 
 

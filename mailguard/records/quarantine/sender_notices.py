@@ -14,10 +14,12 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.core.statedir import make_private_dir, replace_durably
 from mailguard.delivery.notices import NoticeError, postmaster, send_notice
+from mailguard.languages.reader import Reader
 from mailguard.records.history.database import NotFoundError
 from mailguard.records.quarantine.catalogue import HeldMessage
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.storage import is_id
+from mailguard.store.preferences import reader_of_notice
 
 log = logging.getLogger(__name__)
 
@@ -26,20 +28,6 @@ _PAUSE_SECONDS, _RETRY_SECONDS = 0.5, 15
 _MOST_NAMED = 20
 # Without quotes, % or !, by which a mail server could be made to route the notice elsewhere.
 _UNROUTED = re.compile(r"\w[\w'+=.-]{0,63}(?:@[\w.-]{1,253})?")
-_TEXT = """\
-The mail filter has held this message. It has not been delivered to:
-
-{recipients}
-
-Subject: {subject}
-From: {author}
-Id: {id}
-
-If it should go out, give that id to {postmaster}.
-Unless it is released, it will be deleted after {days} days.
-
-If you did not send it, somebody else may be using the account. Change its password.
-"""
 
 
 def whom_to_tell(config: Config, envelope: Envelope) -> str:
@@ -95,9 +83,11 @@ def _tell(config: Config, mail_id: str, address: str) -> None:
         held = Quarantine(config).read(mail_id)[0]
     except NotFoundError:
         return
-    for reader in dict.fromkeys((address, postmaster(config))):
+    for recipient in dict.fromkeys((address, postmaster(config))):
+        reader = reader_of_notice(config, recipient)
+        subject = reader.gettext("Held, not delivered: %(subject)s", subject=held.subject)
         try:
-            send_notice(config, reader, f"Held, not delivered: {held.subject}", _text(config, held))
+            send_notice(config, recipient, subject, _text(config, reader, held))
             return
         except NoticeError as error:
             if error.is_worth_retrying:
@@ -105,15 +95,26 @@ def _tell(config: Config, mail_id: str, address: str) -> None:
             log.warning("id=%s is held: %s", mail_id, error)
 
 
-def _text(config: Config, held: HeldMessage) -> str:
+def _text(config: Config, reader: Reader, held: HeldMessage) -> str:
     names = [printable(address, 320) for address in held.recipients[:_MOST_NAMED]]
     if more := len(held.recipients) - len(names):
-        names.append(f"and {more} more")
-    return _TEXT.format(
-        recipients="\n".join(f"    {name}" for name in names),
-        subject=printable(held.subject),
-        author=printable(held.author),
-        id=held.id,
-        postmaster=postmaster(config),
-        days=config.quarantine.days,
+        names.append(reader.ngettext("and %(num)s more", "and %(num)s more", more))
+    lines = (
+        reader.gettext("The mail filter has held a message that you sent. It has not been delivered to:"),
+        "",
+        *(f"    {name}" for name in names),
+        "",
+        reader.gettext("Subject: %(subject)s", subject=printable(held.subject)),
+        reader.gettext("From: %(sender)s", sender=printable(held.author)),
+        reader.gettext("Reference: %(id)s", id=held.id),
+        "",
+        reader.gettext(
+            "If it should go out, give that reference to %(address)s.", address=postmaster(config)
+        ),
+        reader.gettext("Otherwise it will be deleted on %(date)s.", date=reader.date(held.expires)),
+        "",
+        reader.gettext(
+            "If you did not send it, somebody else may be using your account. Change your password."
+        ),
     )
+    return "\n".join(lines) + "\n"

@@ -47,7 +47,8 @@ def test_outgoing_logins(web):
 def test_users_choices_and_links(web):
     web.api(f"/users/{ANN}?digest=false", "PATCH")
     chosen = web.api(f"/users/{ANN}?filtering=stricter", "PATCH").json
-    assert chosen == {"user": ANN, "filtering": "stricter", "digest": False} == web.api(f"/users/{ANN}").json
+    assert chosen == {"user": ANN, "filtering": "stricter", "digest": False, "language": "", "time_zone": ""}
+    assert chosen == web.api(f"/users/{ANN}").json
     assert web.api("/users").json == [chosen]
     page = web.api(f"/users/{ANN}/link", "POST").json["url"].removeprefix(URL)
     assert web.request(page).status == 200
