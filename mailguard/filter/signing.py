@@ -48,7 +48,9 @@ def _own_domain(mail: Mail, config: Config) -> str:
     fields, networks = mail.header.fields(), config.signing.networks
     authors = from_addresses(fields)
     domains = {config.signing.domain_for(domain_of(author)) for author in authors}
-    if len(domains) != 1 or not (domain := domains.pop()):
+    if len(domains) != 1 or not (domain := min(domains)):
+        if any(domains) or not any(map(domain_of, authors)):
+            log.warning("id=%s is not signed: its From does not name one domain", mail.envelope.id)
         return ""
     login = mail.envelope.login
     if not login:
@@ -73,20 +75,28 @@ def _own_domain(mail: Mail, config: Config) -> str:
 
 
 def _may_use(login: str, author: str, config: Config) -> bool:
-    signing, person = config.signing, config.people.person(login)
+    signing, tenancy, person = config.signing, config.tenancy, config.people.person(login)
     if config.people.person(author) == person:
         return True
     names = {canonical_address(login), person}
     usable = [domain for domain in map(domain_of, names) if domain]
     for name in (*names, *[f"@{domain}" for domain in usable]):
         usable += signing.granted.get(name, ())
-    # A system account belongs to the site's only domain. Among several, it could be any customer's.
-    if not usable and len(signing.names) == 1 and login != UNNAMED_LOGIN:
-        return True
     wanted = domain_of(author)
-    # A subdomain that is listed by itself may be somebody else's.
+    tenant = tenancy.of_domain(wanted)
+    # A system account belongs to its tenant, or to the site's only domain. Among several, it is anybody's.
+    is_bare = login != UNNAMED_LOGIN and not any(map(domain_of, names))
+    if (
+        is_bare
+        and tenancy.of_person(person) == tenant
+        and (tenant or (not usable and len(signing.names) == 1))
+    ):
+        return True
+    # A subdomain that is listed by itself, or is another tenant's, is somebody else's.
     return any(
-        is_within(wanted, domain) and signing.domain_for(domain) == signing.domain_for(wanted)
+        is_within(wanted, domain)
+        and signing.domain_for(domain) == signing.domain_for(wanted)
+        and tenancy.of_domain(domain) == tenant
         for domain in (*usable, *signing.granted.get(EVERY_LOGIN, ()))
     )
 

@@ -93,6 +93,26 @@ def test_a_system_account_may_use_the_only_domain(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("domains", "login", "author", "is_signed"),
+    [
+        (["a.test", "b.test"], "nils", "news@b.test", True),
+        (["a.test", "b.test"], "nils", ANN, False),
+        (["a.test"], "nils", ANN, False),
+        (["a.test"], "nils", "boss@south.a.test", False),
+        (["a.test"], "root", ANN, True),
+        (["a.test"], "root", "boss@south.a.test", False),
+        (["a.test"], ANN, "boss@south.a.test", False),
+        (["a.test"], "sue@south.a.test", "boss@south.a.test", True),
+        (["b.test"], "root", "boss@b.test", False),
+    ],
+)
+def test_no_login_signs_as_another_tenant(tmp_path, domains, login, author, is_signed):
+    tenants = {"north": {"domains": ["b.test"], "logins": ["nils"]}, "south": {"domains": ["south.a.test"]}}
+    config = configured(tmp_path, {"signing": {"domains": domains}, "tenants": tenants})
+    assert bool(domain_for(config, letter(author), login)) == is_signed
+
+
+@pytest.mark.parametrize(
     ("headers", "domain"),
     [
         ("", "a.test"),
@@ -201,8 +221,16 @@ def test_each_copy_is_signed_after_its_tag(site, through):
 
 @by_both
 def test_unsigned_without_a_key_in_dns_or_one_from(site, through):
-    for raw in (letter("ann@new.test"), letter(headers=f"From: {ANN}\r\n")):
+    for raw, cause in (
+        (letter("ann@new.test"), "new.test has no key in use"),
+        (letter(headers=f"From: {ANN}\r\n"), "it needs exactly one From field"),
+        (letter(headers="From: ann@else.test\r\n"), "its From does not name one domain"),
+        (letter("nobody:;"), "its From does not name one domain"),
+        (letter(headers="Not a name: x\r\n"), "its header is malformed"),
+    ):
+        before = site.daemon.log.count(line := f"is not signed: {cause}")
         assert b"DKIM-Signature" not in through(site, raw)
+        site.daemon.wait_for_log(line, before + 1)
 
 
 def test_deferred_if_the_keys_cannot_be_read(site):

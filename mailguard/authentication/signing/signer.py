@@ -1,7 +1,8 @@
-"""Adds DKIM signatures (RFC 6376) or an ARC set (RFC 8617) to the edits of a message. No I/O."""
+"""Adds DKIM signatures (RFC 6376) or an ARC set (RFC 8617) to the edits of a message."""
 
 import base64
 import hashlib
+import logging
 import time
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from mailguard.authentication.signed_message import SignedHeader, canonical_fiel
 from mailguard.authentication.signing.key import SigningKey
 from mailguard.message.headers.edits import HeaderEdits
 from mailguard.message.lines import has_long_line, with_short_lines
+
+log = logging.getLogger(__name__)
 
 # A field is oversigned by naming it once more than it occurs, so that none can be added.
 _ALWAYS_OVERSIGNED = (
@@ -48,12 +51,15 @@ class Signer(NamedTuple):
     keys: tuple[SigningKey, ...]
     arc_results: str = ""
     """If set, the message is sealed with these Authentication-Results, and its chain so far has passed."""
+    mail_id: str = ""
 
     def signed(self, edits: HeaderEdits, body: Body | None = None) -> HeaderEdits:
         """Adds the fields that sign the result of these edits, unless programs may differ on its header."""
         header = parse_header(edits.apply(_TRACE)[0])
-        if not header or header.is_ambiguous or len(header.fields.get(b"from", ())) != 1:
-            return edits
+        if not header or header.is_ambiguous:
+            return self._unsigned(edits, "its header is malformed")
+        if len(header.fields.get(b"from", ())) != 1:
+            return self._unsigned(edits, "it needs exactly one From field")
         raw, start = edits.header.raw, edits.header.body_start
         if self.arc_results:
             body = body or Body(hash_body(raw, start, relaxed=True).digest)
@@ -62,6 +68,11 @@ class Signer(NamedTuple):
         names = _present(header, _COVERED, oversigns=True)
         signatures = self._message_signatures("DKIM-Signature", "v=1", header, names, body)
         return edits._replace(signatures=signatures, body=body.replacement)
+
+    def _unsigned(self, edits: HeaderEdits, cause: str) -> HeaderEdits:
+        level, deed = (logging.INFO, "sealed") if self.arc_results else (logging.WARNING, "signed")
+        log.log(level, "id=%s is not %s: %s", self.mail_id, deed, cause)
+        return edits
 
     def _message_signatures(
         self, name: str, first_tag: str, header: SignedHeader, names: list[bytes], body: Body

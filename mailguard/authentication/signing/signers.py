@@ -28,4 +28,4 @@ def signer_for(keyring: Keyring, signing: Signing, mail_id: str) -> Signer | Non
     if not usable:
         log.info("id=%s is not signed: %s has no key in use, see `mailguard doctor`", mail_id, signing.domain)
         return None
-    return Signer(tuple(usable), signing.arc_results)
+    return Signer(tuple(usable), signing.arc_results, mail_id)
