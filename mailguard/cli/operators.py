@@ -17,7 +17,7 @@ def operators() -> None:
     "--role",
     required=True,
     type=click.Choice(["admin", "helpdesk", "viewer"]),
-    help="A helpdesk changes no settings. A viewer changes nothing, and sees no message's text.",
+    help="A helpdesk changes no settings. A viewer changes nothing, and sees subjects but no other text.",
 )
 @click.option("--tenant", metavar="NAME", help="Keep them to this tenant's mail.")
 @with_settings
@@ -55,10 +55,13 @@ def list_operators(source: ConfigSource, as_json: bool) -> None:
 @click.argument("address")
 @with_settings
 def remove(source: ConfigSource, address: str) -> None:
-    """Remove an operator. Their sessions, tokens and links end at once."""
+    """Remove an operator. Their sessions, tokens and links end at once, with those that they made."""
     from mailguard.services import operators as service
 
-    click.echo(f"Removed {service.remove(source.administrator(), address).address}.")
+    removed = service.remove(source.administrator(), address)
+    click.echo(f"Removed {removed.address}.")
+    for token in removed.made_for_others:
+        click.echo(f"Revoked a token that they made for another: {token.id} {token.name}".rstrip())
 
 
 @operators.command()

@@ -43,6 +43,8 @@ class NamedOperator(msgspec.Struct, frozen=True):
     is_shut_out: bool
     """Their tenant has left the config, so nothing lets them in."""
     tokens: list[Token]
+    made_for_others: list[Token]
+    """These tokens end when this operator is removed, or is no longer an admin."""
 
 
 class NewToken(NamedTuple):
@@ -87,6 +89,7 @@ def add(actor: Actor, address: str, role: str, tenant: str | None = None) -> Nam
             )
         if known and known.role != role:
             _refuse_own(actor, known)
+            roster.end_made_for_others(known)
         roster.put(address, role, tenant)
         [named] = _described(config, roster, [cast(Account, roster.named(address))])
     if not known or known.role != role:
@@ -96,7 +99,7 @@ def add(actor: Actor, address: str, role: str, tenant: str | None = None) -> Nam
 
 @Needs("configure", tenants=True)
 def remove(actor: Actor, address: str) -> NamedOperator:
-    """Their sessions, tokens and links end with them."""
+    """Their sessions, tokens and links end with them, and so do those that they made for others."""
     with _changing(actor, address) as (roster, account):
         _refuse_own(actor, account)
         [removed] = _described(actor.config, roster, [account])
@@ -163,10 +166,11 @@ def _changing(actor: Actor, address: str) -> Iterator[tuple[Roster, Account]]:
 
 
 def _described(config: Config, roster: Roster, accounts: list[Account]) -> list[NamedOperator]:
-    tokens = defaultdict(list)
+    tokens, by_maker = defaultdict(list), defaultdict(list)
     for token in roster.tokens():
         made_at = datetime.fromtimestamp(token.made_at, UTC)
-        tokens[token.operator].append(Token(token.id, token.name, token.made_by, made_at))
+        tokens[token.operator].append(shown := Token(token.id, token.name, token.made_by, made_at))
+        by_maker[token.made_by].append(shown)
     return [
         NamedOperator(
             account.address,
@@ -174,6 +178,7 @@ def _described(config: Config, roster: Roster, accounts: list[Account]) -> list[
             account.tenant,
             is_shut_out(config, account),
             tokens[account.id],
+            [token for token in by_maker[account.address] if token not in tokens[account.id]],
         )
         for account in accounts
     ]

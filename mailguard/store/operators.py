@@ -93,6 +93,11 @@ class Roster:
             "UPDATE operators SET address = NULL, role = '', tenant = '' WHERE id = ?", [account.id]
         )
         self.database.query(f"{_END} operator = ?", [account.id])
+        self.end_made_for_others(account)
+
+    def end_made_for_others(self, account: Account) -> None:
+        """Whoever makes a token or a link has seen it."""
+        self.database.query(f"{_END} made_by = ? AND operator != ?", [account.address, account.id])
 
     def issue(self, kind: Kind, account: Account, made_by: str, name: str = "") -> str:
         """The only time that its text is known."""

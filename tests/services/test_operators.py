@@ -67,6 +67,21 @@ def test_somebody_who_is_added_again_has_nothing_from_before(site):
     assert not sign_in.by_id(site.config, account.id)
 
 
+@pytest.mark.parametrize("is_removed", [True, False])
+def test_an_admin_keeps_no_access_through_what_they_made_for_others(site, is_removed):
+    root = Operator(site.config, "console", ROOT, "admin")
+    theirs, kept = operators.new_token(root, BOB), operators.new_token(site.admin, BOB)
+    unused = operators.new_link(root, BOB, "").partition("=")[2]
+    operators.add(site.admin, ROOT, "admin")
+    assert sign_in.by_token(site.config, theirs.text)
+    if is_removed:
+        assert [token.id for token in operators.remove(site.admin, ROOT).made_for_others] == [theirs.id]
+    else:
+        operators.add(site.admin, ROOT, "viewer")
+    assert not sign_in.by_token(site.config, theirs.text) and not sign_in.by_link(site.config, unused)
+    assert sign_in.by_token(site.config, kept.text)
+
+
 @only_sqlite
 def test_a_tenants_admin_keeps_to_that_tenant(site):
     north = operator(site.config, "admin", "north")

@@ -35,7 +35,7 @@ def add_operator(address: str) -> operators.NamedOperator:
 
 @api.operation("DELETE /operators/{id}")
 def remove_operator(address: str) -> operators.NamedOperator:
-    """Remove an operator. Their sessions, tokens and links end at once."""
+    """Remove an operator. Their sessions, tokens and links end at once, with those that they made."""
     return operators.remove(actor(), address)
 
 
