@@ -42,10 +42,8 @@ def erase_person(actor: Actor, user: str) -> tuple[int, int, int]:
         floods.erase_person(table, person)
     held = Quarantine(config).erase(lambda _, address: config.people.person(address) == person)
     entries = retention.erase_person(config, person)
-    audit_log.erase_person(config, person)
-    audit.record(
-        actor, "erase-user", audit_log.pseudonym(person), [owner_of(config.tenancy.of_person(person))]
-    )
+    pseudonym = audit_log.erase_person(config, person)
+    audit.record(actor, "erase-user", pseudonym, [owner_of(config.tenancy.of_person(person))])
     return lessons, held, entries
 
 

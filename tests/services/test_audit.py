@@ -7,6 +7,7 @@ import pkgutil
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from mailguard import services
 from mailguard.cli.backup.restoring import restore
@@ -340,7 +341,15 @@ def test_an_erased_user_leaves_entries_but_no_address(either_site):
     senders.add_entry(User(site.config, ANN), "block", PEST)
     release(site.admin, hold(site.state, ANN, BOB))
     erasure.erase_person(site.admin, ANN)
-    assert [entry.action for entry in entries(site.admin, text=ANN)] == ["erase-user", "release", "block"]
+    stand_in = entries(site.admin)[0].target
+    assert [entry.action for entry in entries(site.admin, text=stand_in)] == [
+        "erase-user",
+        "release",
+        "block",
+    ]
+    # Nothing that is kept can confirm a guess at the address.
+    erasure.erase_person(site.admin, ANN)
+    assert entries(site.admin, text=ANN) == [] and entries(site.admin)[0].target != stand_in
     assert ANN not in (left := str(entries(site.admin))) and PEST not in left and BOB in left
     assert not any(ANN.encode() in file.read_bytes() for file in site.state.glob("audit.sqlite*"))
 
@@ -363,3 +372,10 @@ def test_an_erased_tenant_leaves_entries_for_the_site_alone(either_site):
     ]
     assert "north" not in str(left) and PEST not in str(left) and entries(north) == []
     assert len(entries(site.admin, actor="secret")) == 5
+
+
+def test_erasing_a_tenant_covers_entries_from_before_it_was_one(site):
+    senders.add_entry(User(replace(site.config, tenants={}), ANN), "block", PEST)
+    erasure.erase_tenant(site.admin, "north")
+    [left] = entries(site.admin, action="block")
+    assert "north" not in str(left) and PEST not in str(left)

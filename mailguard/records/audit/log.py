@@ -1,9 +1,10 @@
 """The audit log's table. Rows are added, and expire; only an erasure changes one."""
 
 import contextlib
-import hashlib
+import functools
 import json
 import logging
+import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -100,9 +101,8 @@ def search(config: Config, query: AuditQuery) -> list[AuditEntry]:
             values.append(printable(value) if isinstance(value, str) else value)
     has_word = "lower(actor || ' ' || message || ' ' || target || ' ' || users) LIKE ? ESCAPE '!'"
     for word in map(printable, query.text.split()[:_MOST_WORDS]):
-        person = config.people.person(word)
-        tests.append(f"({has_word} OR {has_word} OR {has_word})")
-        values += map(_pattern, (word.lower(), person, pseudonym(person)))
+        tests.append(f"({has_word} OR {has_word})")
+        values += map(_pattern, (word.lower(), config.people.person(word)))
     where = f"WHERE {' AND '.join(tests)}" if tests else ""
     with contextlib.suppress(MailguardError, OSError), lock_patience(_LOCK_SECONDS):
         take_in_waiting(config)
@@ -122,15 +122,19 @@ def expire(config: Config, horizon: Horizon) -> None:
                 database.query(f"DELETE FROM entries WHERE {is_old}", limits)
 
 
-def pseudonym(name: str) -> str:
-    """It stands for an erased name, and a search for that name still finds it."""
-    if not name or name.startswith(_ERASED):
-        return name
-    return _ERASED + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:12]
+def _pseudonyms() -> Callable[[str], str]:
+    """For one erasure. They are random, since a hash would confirm a guess at the name."""
+
+    @functools.cache
+    def pseudonym(name: str) -> str:
+        return name if not name or name.startswith(_ERASED) else _ERASED + secrets.token_hex(6)
+
+    return pseudonym
 
 
-def erase_person(config: Config, person: str) -> None:
-    """Their entries stay, under a pseudonym. What they did as an operator stays under their name."""
+def erase_person(config: Config, person: str) -> str:
+    """Their entries stay, under the pseudonym returned. What they did as an operator keeps their name."""
+    pseudonym = _pseudonyms()
 
     def is_them(name: str) -> bool:
         return bool(name) and config.people.person(name) == person
@@ -145,14 +149,27 @@ def erase_person(config: Config, person: str) -> None:
         )
 
     _rewrite(config, without_them)
+    return pseudonym(person)
 
 
 def erase_tenant(config: Config, tenant: str) -> None:
     """Its entries stay, for the site alone, with pseudonyms for everybody but the site's own operators."""
+    pseudonym = _pseudonyms()
+
+    def is_its(name: str) -> bool:
+        return config.tenancy.of(name) == tenant
 
     def without_it(entry: AuditEntry) -> AuditEntry:
         if entry.tenant != tenant:
-            return entry
+            if not any(map(is_its, entry.users)):
+                return entry
+            # It dates from before that domain was this tenant's.
+            return replace(
+                entry,
+                actor=pseudonym(entry.actor) if entry.role == USER and is_its(entry.actor) else entry.actor,
+                target=pseudonym(entry.target),
+                users=[pseudonym(user) if is_its(user) else user for user in entry.users],
+            )
         is_theirs = entry.role == USER or entry.role.startswith(TENANT_ROLE)
         return replace(
             entry,
