@@ -16,8 +16,10 @@ from mailguard.core.addresses import registered_domain
 from mailguard.core.free_mail import is_free_mail
 from mailguard.message.features.headers import BODY, FILE_HASHES, Passage
 from mailguard.message.features.tokens import Keys, Scan, pair_keys
+from mailguard.message.imitation.brands import is_well_known
+from mailguard.message.imitation.hosts import host_of
 from mailguard.scoring.layer import Layer
-from mailguard.scoring.starter import PULL, StarterWords, category, shipped_words
+from mailguard.scoring.starter import PULL, SIZE, StarterWords, category, shipped_words
 from mailguard.scoring.table import HAM, SPAM
 
 PHRASE_WORDS = 4
@@ -30,8 +32,13 @@ _MOST_STORED_WORDS = 1500
 _MOST_PROBES = 48
 _LEAST_PITCH_WORDS = 30
 _ABOVE_PADDING, _NEUTRAL = 0.15, 0.0
+_LEAST_KNOWN_SHARE = 1 / 3
+"""The starter knows fewer of the words only in a language that it cannot read."""
 _HOST = re.compile(rb"(?:^|\s)(?:https?:)?/*([a-z0-9.-]+\.[a-z0-9-]+)(?=[/:?#\s]|$)([^?#\s]*)")
 _ADDRESS = re.compile(rb"[^\s<>\"@]{1,64}@([\w.-]+)")
+_HOST_OR_ADDRESS = re.compile(rb"(?<![\w-])[\w-]++(?:[.@][\w-]++)++")
+_SIGNS = bytes(code for code in range(128) if not bytes([code]).isalnum())
+_LEAST_NAME_BYTES = 4
 _BULK_FIELDS = b"list-id", b"list-unsubscribe"
 
 
@@ -55,6 +62,12 @@ class Fingerprint(Struct):
     """The authenticated author, or 0."""
     is_bulk: bool
     """It says that it is from a list."""
+    name: int = 0
+    """Its author's display name, or 0."""
+    has_own_name: bool = False
+    """Its author's domain is a well-known one, or is the name that it shows or uses in its text."""
+    has_named_host: bool = False
+    """It writes from a subdomain of its name, as a service's customers do. So can any domain's owner."""
     vocabulary: frozenset[int] = frozenset()
     """Only if it says little itself."""
     weights: bytes = b""
@@ -66,7 +79,9 @@ class Fingerprint(Struct):
     sketch: bytes = b""
     """Only of a lesson: all of it, by which it is found to be a copy of a report."""
     is_notice: bool = False
-    """Only of a report: it reads like a receipt or a password reset."""
+    """Only of a report: it reads like a receipt or a password reset, or may be one in an unknown language."""
+    pull: float = 0.0
+    """Only of a report: its words' mean weight by the starter alone, which no lesson can shift."""
 
     @property
     def is_short(self) -> bool:
@@ -96,11 +111,14 @@ def weighed_fingerprint(passages: Sequence[Passage], site: Layer, starter: Start
     said, aside = own_text(passages)
     fingerprint, words = _fingerprint(passages, said, aside)
     sums = shipped_words().lookup(Scan([passages]).bags().keys).sum(axis=0)
-    fingerprint.is_notice = category(sums.tolist()) == "notice"
+    keys = Scan([[(BODY, b" ".join(words))]]).word_keys
+    is_unread = np.count_nonzero(shipped_words().lookup(keys)[:, SIZE]) < _LEAST_KNOWN_SHARE * len(keys)
+    fingerprint.is_notice = category(sums.tolist()) == "notice" or bool(is_unread and not fingerprint.is_bulk)
+    fingerprint.pull = float(_weights(keys, Layer(), shipped_words()).mean()) if len(keys) else 0.0
     if fingerprint.is_short:
         fingerprint.probes = fingerprint.sketch = np.array(payload_probes(passages), "<u4").tobytes()
         return fingerprint
-    weights = _weights(Scan([[(BODY, b" ".join(words))]]).word_keys, site, starter)
+    weights = _weights(keys, site, starter)
     fingerprint.weights = (weights * WEIGHT_UNIT).round().clip(-127, 127).astype(np.int8).tobytes()
     text, (start, end) = b"%b\n%b" % (said, aside), _pitch(weights)
     # Of a long text, only the part around the pitch is kept.
@@ -159,6 +177,8 @@ def _fingerprint(passages: Sequence[Passage], said: bytes, aside: bytes) -> tupl
     places, author = dict(passages), _ADDRESS.search(author_in(passages))
     hosts = {host for host, _ in _HOST.findall(places.get(b"url", b"").lower())}
     domain = _registered(author[1]) if author else b""
+    name = places.get(b"from", b"").rpartition(b"<")[0].lower()
+    name = b"" if b"@" in name else name.translate(None, _SIGNS)
     keys = np.fromiter(map(zlib.crc32, words), np.uint32, len(words))
     fingerprint = Fingerprint(
         phrases=phrases_of(keys, PHRASE_WORDS).astype("<u4").tobytes(),
@@ -172,9 +192,25 @@ def _fingerprint(passages: Sequence[Passage], said: bytes, aside: bytes) -> tupl
         domain=zlib.crc32(domain) if domain and not is_free_mail(domain.decode()) else 0,
         sender=sender_in(passages).address,
         is_bulk=any(name in places for name in _BULK_FIELDS),
+        name=zlib.crc32(name),
+        has_own_name=bool(domain) and _is_named(domain, name, said),
+        has_named_host=bool(author and name and author[1].replace(b"-", b"").startswith(name + b".")),
         vocabulary=_hashes(own) if len(own) < LEAST_WORDS else frozenset(),
     )
     return fingerprint, words
+
+
+def _is_named(domain: bytes, display_name: bytes, said: bytes) -> bool:
+    """A firm's domain is its name. A throw-away domain is not the name that its mail goes under."""
+    host = host_of(domain.decode())
+    label = host.name.encode().translate(None, _SIGNS)
+    if not label or host.is_free_mail:
+        return False
+    if label in display_name or is_well_known(host):
+        return True
+    return len(label) >= _LEAST_NAME_BYTES and label in _HOST_OR_ADDRESS.sub(b"", said).translate(
+        None, _SIGNS
+    )
 
 
 def _hashes(texts: Iterable[bytes]) -> frozenset[int]:

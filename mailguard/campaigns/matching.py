@@ -22,6 +22,8 @@ _A_DETAIL, _A_LITTLE = 0.1, 0.25
 """Shares of the reported text."""
 _PLAIN_SPAM = 0.15
 _MARGIN = 0.1
+_MILD, _ALARMING = 0.05, 0.4
+"""Pulls of a notice. Receipts and resets are mild, and a real warning alarms less than a phisher's."""
 _COVER = np.ones(PHRASE_WORDS, bool)
 
 
@@ -94,6 +96,11 @@ def shares_plain_spam(reported: Fingerprint, message: Fingerprint) -> bool:
     return not reported.is_short and _weights(reported)[_compared(reported, message)[0]].mean() >= _PLAIN_SPAM
 
 
+def is_padded_copy(reported: Fingerprint, message: Fingerprint) -> bool:
+    """Of a part: whether the report is all of the message, which is no plain spam, and more besides."""
+    return not _compared(message, reported)[1].any() and not shares_plain_spam(reported, message)
+
+
 def _weights(reported: Fingerprint) -> NDArray[np.float64]:
     return np.frombuffer(reported.weights, np.int8) / WEIGHT_UNIT
 
@@ -137,4 +144,26 @@ def _is_imitated(reported: Fingerprint, message: Fingerprint) -> bool:
         message.domain not in reported.hosts or message.hosts < reported.hosts
     )
     # A spammer who moves from domain to domain links home too, but poses as nobody.
-    return links_home and (is_named or reported.is_notice or _weights(reported).mean() < _PLAIN_SPAM)
+    return links_home and (is_named or may_be_original(reported, message))
+
+
+def may_be_original(reported: Fingerprint, message: Fingerprint) -> bool:
+    """Of a copy from another domain: whether it may be a firm's own mail, and not the campaign moved on."""
+    if message.sender and message.has_own_name and not reported.has_own_name:
+        return True
+    if reported.is_notice:
+        return is_harmless_notice(reported, message)
+    return not _borrows_name(reported, message) and (
+        reported.is_short or _weights(reported).mean() < _PLAIN_SPAM
+    )
+
+
+def is_harmless_notice(reported: Fingerprint, message: Fingerprint) -> bool:
+    """Of a copy: whether its words and its name are those of a real receipt or password reset."""
+    most = _ALARMING if message.sender and message.has_own_name else _MILD
+    return reported.is_notice and reported.pull < most and not _borrows_name(reported, message)
+
+
+def _borrows_name(reported: Fingerprint, message: Fingerprint) -> bool:
+    has_moved = bool(message.name) and message.name == reported.name and message.domain != reported.domain
+    return has_moved and not message.has_own_name

@@ -20,7 +20,18 @@ from mailguard.records.history.database import open_history
 from mailguard.records.history.regulars import count_regulars
 from mailguard.store.campaigns import regulars, reports
 from mailguard.store.store import open_store
-from tests.support.campaigns import BLAND, NEWS, OFFER, RESET, copy, letter, pitch, prose
+from tests.support.campaigns import (
+    BLAND,
+    GEORGIAN_RESET,
+    NEWS,
+    OFFER,
+    RESET,
+    THREAT,
+    copy,
+    letter,
+    pitch,
+    prose,
+)
 from tests.support.command import json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.envelopes import envelope_of
@@ -31,6 +42,7 @@ from tests.support.smtp import Client, send
 
 ANN, BOB, READER = "ann@example.test", "bob@example.test", "reader@example.test"
 HOME, ELSEWHERE = "192.0.2.1", "198.51.100.1"
+UTF_8 = "Content-Type: text/plain; charset=utf-8\n"
 DISCLAIMER = (
     "This message and any attachments are confidential and are intended solely for the use of the addressee. "
     "If you have received this message in error, please notify the sender and delete it. Any disclosure, "
@@ -166,12 +178,53 @@ def test_a_phishing_copy_does_not_junk_the_real_thing(site, user, author):
     assert not counts(site, real, signed_by="bank.example")
 
 
-def test_a_user_who_reports_a_real_reset_junks_nobody_elses(site):
-    first, second = (
-        letter(RESET.format(number=n, host="bank.example"), "help@bank.example") for n in (30, 45)
-    )
-    report(site, first, signed_by="bank.example")
-    assert outcome(site, second, signed_by="bank.example") == "spared"
+def notice(text, number, host, author):
+    return letter(text.format(number=number, host=host), author, headers=UTF_8)
+
+
+@pytest.mark.parametrize(
+    ("text", "host", "author", "signed_by"),
+    [
+        (RESET, "bank.example", "help@bank.example", "bank.example"),
+        (RESET, "bank.example", "help@bank.example", ""),
+        (GEORGIAN_RESET, "bank.example", "help@bank.example", "bank.example"),
+        (RESET, "click.mailer.example", "The Bank <help@bank.example>", "bank.example"),
+        (RESET, "click.mailer.example", "Corner Shop <help@corner-shop.stores.example>", "stores.example"),
+    ],
+    ids=["signed", "unsigned", "unknown language", "tracked link", "hosted shop"],
+)
+def test_a_user_who_reports_a_real_reset_junks_nobody_elses(site, text, host, author, signed_by):
+    report(site, notice(text, 30, host, author), signed_by=signed_by)
+    assert outcome(site, notice(text, 45, host, author), signed_by=signed_by) == "spared"
+
+
+@pytest.mark.parametrize("user", [ANN, ""])
+@pytest.mark.parametrize(
+    ("text", "name", "link"),
+    [(THREAT, "", "{}"), (RESET, "Bank", "{}"), (RESET, "Bank", "evil.example")],
+    ids=["threat", "borrowed name", "one link"],
+)
+def test_authenticated_phishing_from_throw_away_domains_is_stopped(site, user, text, name, link):
+    def sent(number, domain, link=link, name=name):
+        return notice(text, number, link.format(domain), f"{name} <help@{domain}>")
+
+    report(site, sent(1, "login-71.example"), user, signed_by="login-71.example")
+    assert counts(site, sent(2, "secure-9.example"), signed_by="secure-9.example")
+    assert not counts(site, sent(3, "bank.example", "{}", "Bank"), signed_by="bank.example")
+    assert not counts(site, sent(4, "shop.example", "{}", "Shop"), signed_by="shop.example")
+
+
+def test_padding_a_reported_reset_junks_nobody_elses(site):
+    padded = f"{RESET}\n\n{NEWS}\n\n{prose(1)}"
+    report(site, notice(padded, 30, "bank.example", "help@bank.example"), signed_by="bank.example")
+    real = notice(RESET, 45, "bank.example", "help@bank.example")
+    assert outcome(site, real, signed_by="bank.example") == "spared"
+
+
+def test_an_administrators_report_of_a_forged_reset_spares_the_signed_one(site):
+    report(site, notice(RESET, 30, "bank.example", "help@bank.example"), "")
+    real = notice(RESET, 45, "bank.example", "help@bank.example")
+    assert (outcome(site, real), outcome(site, real, signed_by="bank.example")) == ("spam", "spared")
 
 
 def test_a_spammer_who_moves_to_a_new_domain_is_no_phishers_victim(site):
@@ -196,8 +249,11 @@ def test_a_long_clean_history_spares_the_sender_and_not_a_forger(site, signed_by
     count_regulars(site.config, time.time())
     assert outcome(site, second, signed_by=signed_by, client=HOME) == "spared"
     assert counts(site, second)
+    report(site, letter(f"Dear Carl,\n\n{NEWS}", "news@town.example"), "")
+    assert outcome(site, second, signed_by=signed_by, client=HOME) == "spared"
+    assert outcome(site, second) == "spam"
     report(site, first, "", signed_by=signed_by, client=HOME)
-    assert outcome(site, second, signed_by=signed_by, client=HOME) == "spam"
+    assert outcome(site, second, signed_by=signed_by, client=HOME) == ("spam" if signed_by else "spared")
 
 
 def test_a_stranger_who_feeds_a_trap_gets_no_good_mail_marked(site):
@@ -207,6 +263,9 @@ def test_a_stranger_who_feeds_a_trap_gets_no_good_mail_marked(site):
     assert not counts(site, letter(NEWS, "news@town.example"), signed_by="town.example")
     assert not counts(site, letter(NEWS, "news@town.example", headers=listed))
     assert not counts(site, letter(linked, "news@town.example"))
+    assert not counts(site, letter(NEWS, "news@town.example"))
+    trap(site, notice(GEORGIAN_RESET, 30, "mailer.example", "someone@gmail.com"))
+    assert not counts(site, notice(GEORGIAN_RESET, 45, "mailer.example", "help@bank.example"))
     assert not counts(site, letter(f"{prose(1)}\n\n{NEWS}"))
     assert outcome(site, copy(2)) == outcome(site, copy(2, BLAND)) == "trapped"
 

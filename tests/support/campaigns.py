@@ -1,6 +1,13 @@
 """Model-written mail for campaigns: a spam that varies, and good mail to pad it with or to mistake for it."""
 
 import random
+import time
+
+import numpy as np
+
+from mailguard.message.evidence import evidence_of
+from mailguard.message.parsed import ParsedMessage
+from mailguard.store.campaigns.regulars import Regulars, sender_key
 
 OFFER = [
     "Our partners have selected you for a private investment offer with guaranteed monthly profit.",
@@ -24,6 +31,16 @@ RESET = (
     "We received a request to reset the password for your account. Use the link below within {number} "
     "minutes to choose a new password. If you did not ask for this, you can ignore this email and your "
     "password will stay the same.\n\nhttps://{host}/reset?code={number}"
+)
+GEORGIAN_RESET = (
+    "გამარჯობა! ჩვენ მივიღეთ მოთხოვნა თქვენი ანგარიშის პაროლის შეცვლაზე. ახალი პაროლის ასარჩევად გახსენით "
+    "ქვემოთ მოცემული ბმული {number} წუთის განმავლობაში. თუ ეს თქვენ არ მოგითხოვიათ, არაფერი გააკეთოთ და "
+    "ძველი პაროლი დარჩება ძალაში.\n\nhttps://{host}/reset?code={number}"
+)
+THREAT = (
+    "Your mailbox has exceeded its storage limit and {number} incoming messages are on hold. To avoid "
+    "suspension of your account, confirm your password within 24 hours using the link below.\n\n"
+    "https://{host}/verify?code={number}"
 )
 _NAMES = ["Ann Lee", "Bob", "Carla Diaz", "Dmitri", "Eve Adams", "Farid Khan"]
 _PROSE = (
@@ -60,3 +77,10 @@ def copy(number, sentences=OFFER, before="", after="", author=""):
     subject = f"{random.Random(number).choice(_PROSE.split())} {number}"
     body = f"{before}\n\n{pitch(number, sentences)}\n\n{after}"
     return letter(body, author or f"sender{number}@host{number}.example", subject)
+
+
+def give_long_history(state_dir, raw):
+    """As if its author had sent clean mail for weeks, from no known client."""
+    key, regulars = sender_key(evidence_of(ParsedMessage(raw)).passages, None), Regulars()
+    regulars.add(np.array([(key, int(time.time()) - days * 86400, False) for days in (20, 10, 2)]))
+    regulars.save(state_dir)

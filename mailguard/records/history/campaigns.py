@@ -35,7 +35,6 @@ _BAND_MIXERS = np.array([1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 _FIRSTS_OF_A_BAND, _CACHED_FIRSTS = 3, 2000
 _FEW_PHRASES = 7
 """Fewer than these make no passage, so sketches that differ by no more are twins at a glance."""
-_PROBE_SLOTS = 1 << 22
 Numbers = NDArray[Any]
 
 
@@ -209,11 +208,10 @@ def _findings(
 ) -> Iterator[tuple[_Arrival, Finding]]:
     """As the check would find them now."""
     senders, now = _Senders(history), time.time()
-    probes, may_be_probe = as_sketch(index.spam.keys), np.zeros(_PROBE_SLOTS, np.bool_)
-    may_be_probe[probes % _PROBE_SLOTS] = True
+    probes = as_sketch(index.spam.keys)
 
     def count_hits(phrases: Sketch, starts: Numbers) -> Numbers:
-        is_hit = may_be_probe[phrases % _PROBE_SLOTS]
+        is_hit = index.spam.may_have(phrases)
         likely = phrases[is_hit]
         is_hit[is_hit.copy()] = probes.take(probes.searchsorted(likely), mode="clip") == likely
         return np.add.reduceat(is_hit, starts, dtype=np.int32)
@@ -223,18 +221,18 @@ def _findings(
         needed for needed, report in zip(index.needed, index.reports, strict=True) if report.label == "spam"
     )
     digests = {report.digest for report in index.reports}
-    authors = {(arrival.digest, arrival.sender) for arrival in arrivals if arrival.digest in digests}
+    reported_of: defaultdict[int, set[bytes]] = defaultdict(set)
+    for arrival in arrivals:
+        if arrival.digest in digests:
+            reported_of[arrival.sender].add(arrival.digest)
     of_group: dict[int, Finding] = {}
     for place in np.flatnonzero(hits >= least).tolist():
         arrival = arrivals[place]
         finding = of_group.get(arrival.group)
         if not finding and (candidates := index.candidates(as_sketch(arrival.sketch), now)):
             known, kept = senders.of(arrival.id)
-            finding = find_reports(index, candidates, Kept.unpack(kept).passages, known, view=_view(history))
-            if finding and finding.against and known == "established":
-                # A forger has the same From address, but not the same key.
-                is_theirs = any((report.digest, arrival.sender) in authors for report in finding.against)
-                finding = finding if is_theirs else finding._replace(against=[])
+            passages, theirs = Kept.unpack(kept).passages, reported_of[arrival.sender]
+            finding = find_reports(index, candidates, passages, known, view=_view(history), theirs=theirs)
         if finding:
             if arrival.group >= 0 and not is_exact:
                 of_group[arrival.group] = finding

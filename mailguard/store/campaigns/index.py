@@ -5,10 +5,12 @@ import hashlib
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from mailguard.campaigns.fingerprint import Fingerprint, as_sketch
 from mailguard.campaigns.matching import likeness
@@ -22,10 +24,11 @@ from mailguard.store.words import new_stamp
 
 _LEAST_HITS = 2
 _HITS_PER_PROBE = 0.3
+_SLOTS_PER_PROBE = 16
 _MOST_TRIED, _TRIED_OF_A_REPORTER = 8, 3
 
 
-class _Probes(msgspec.Struct):
+class _Probes(msgspec.Struct, dict=True):
     """Sorted hashes, each with the number of its report."""
 
     keys: bytes
@@ -38,11 +41,20 @@ class _Probes(msgspec.Struct):
         order = keys.argsort()
         return cls(keys[order].tobytes(), numbers[order].tobytes())
 
-    def hits(self, sketch: Sketch) -> Counter[int]:
+    @cached_property
+    def _slots(self) -> NDArray[np.bool_]:
+        """Whether any probe has these low bits. A glance here saves most phrases a search."""
         keys = as_sketch(self.keys)
-        if not len(keys):
-            return Counter()
-        found = sketch[keys.take(keys.searchsorted(sketch), mode="clip") == sketch]
+        slots = np.zeros(1 << (len(keys) * _SLOTS_PER_PROBE).bit_length(), np.bool_)
+        slots[keys & (len(slots) - 1)] = True
+        return slots
+
+    def may_have(self, phrases: Sketch) -> NDArray[np.bool_]:
+        return self._slots.take(phrases & (len(self._slots) - 1))
+
+    def hits(self, sketch: Sketch) -> Counter[int]:
+        keys, found = as_sketch(self.keys), sketch[self.may_have(sketch)]
+        found = found[keys.take(keys.searchsorted(found), mode="clip") == found]
         hits: Counter[int] = Counter()
         if len(found):
             numbers, found = as_sketch(self.numbers), np.array(list(set(found.tolist())), "<u4")

@@ -1,12 +1,19 @@
 """Which reports a message is a copy of, and whether they count against its sender."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mailguard.campaigns.fingerprint import SHORT_PHRASES, Fingerprint, fingerprint_of, payload_probes
-from mailguard.campaigns.matching import Likeness, likeness, shares_plain_spam
+from mailguard.campaigns.matching import (
+    Likeness,
+    is_harmless_notice,
+    is_padded_copy,
+    likeness,
+    may_be_original,
+    shares_plain_spam,
+)
 from mailguard.campaigns.sketch import Sketch
 from mailguard.core.verdict import CheckResult, RuleCode
 from mailguard.message.features.headers import Passage
@@ -49,8 +56,12 @@ def find_reports(
     known: Acquaintance,
     is_for_verdict: bool = False,
     view: Viewpoint | None = None,
+    theirs: Collection[bytes] = (),
 ) -> Finding | None:
-    """`is_for_verdict` passes over the further reports of those who have been heard."""
+    """`is_for_verdict` passes over the further reports of those who have been heard.
+
+    `theirs` has the digests of reported mail that the history shows to be from this very sender.
+    """
     message, alike, heard = fingerprint_of(passages), {}, set[tuple[str, bool]]()
     seen = {
         number: view.seen(index.reports[number]) if view else index.reports[number] for number in candidates
@@ -74,7 +85,9 @@ def find_reports(
     against = [
         report
         for report, (number, how) in zip(reports, alike.items(), strict=True)
-        if not _spares(report, index.fingerprint(number), message, how, known, is_lone)
+        if not _spares(
+            report, index.fingerprint(number), message, how, known, is_lone, report.digest in theirs
+        )
     ]
     return Finding([*reports, *endings], against)
 
@@ -86,16 +99,22 @@ def _spares(
     how: Likeness,
     known: Acquaintance,
     is_lone: bool,
+    is_theirs: bool,
 ) -> bool:
     if known == "established":
-        is_theirs = message.sender == reported.sender and message.author == reported.author
-        return not (report.is_administrators and is_theirs)
-    links_home = message.domain in message.hosts
-    is_honest_notice = reported.is_notice and bool(message.domain) and (links_home or not message.hosts)
-    if message.sender and is_honest_notice and is_lone:
-        # Somebody may have reported a real receipt, or a password reset that they did not ask for.
+        # Anybody can send mail with their address in From.
+        is_proven = message.sender and (message.sender, message.author) == (reported.sender, reported.author)
+        return not (report.is_administrators and (is_theirs or is_proven))
+    links_home, is_honest_notice = message.domain in message.hosts, _is_honest_notice(reported, message)
+    if is_honest_notice and (is_lone or (message.sender and not reported.sender)):
+        # Somebody may have reported a password reset that they did not ask for, or a forgery of one.
         return True
-    if message.sender and (links_home or is_honest_notice) and reported.domain != message.domain:
+    is_doctored = how == Likeness.PART and is_lone and is_padded_copy(reported, message)
+    if is_doctored and message.sender and (links_home or message.has_own_name):
+        # Padding hides what kind of mail the report was made from.
+        return True
+    is_imitated = links_home and (message.domain in reported.hosts or may_be_original(reported, message))
+    if message.sender and reported.domain != message.domain and (is_honest_notice or is_imitated):
         # It is a firm's own mail, of which somebody else sent a copy.
         return True
     if not report.is_trap:
@@ -103,5 +122,15 @@ def _spares(
     # Anybody can send a trap a copy of good mail, or give its address to an honest firm.
     if known == "seen" or message.sender or is_honest_notice:
         return True
-    may_be_good = links_home or message.is_bulk or reported.is_notice or how != Likeness.TWIN
-    return may_be_good and not shares_plain_spam(reported, message)
+    may_be_good = links_home or message.is_bulk or reported.is_notice or message.author == reported.author
+    return (may_be_good or how != Likeness.TWIN) and not shares_plain_spam(reported, message)
+
+
+def _is_honest_notice(reported: Fingerprint, message: Fingerprint) -> bool:
+    if not message.domain or not is_harmless_notice(reported, message):
+        return False
+    if message.sender:
+        is_named = message.has_own_name or (message.has_named_host and message.author == reported.author)
+        return is_named or message.domain in message.hosts or not message.hosts
+    # A forger would gain nothing by it, as it leads nowhere else.
+    return message.author == reported.author and message.hosts <= {message.domain} and not message.files

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import smtplib
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from mailguard.config import Config
 from tests.learning.following.site import Site, tagged
 from tests.support.actors import audited
+from tests.support.campaigns import BLAND, copy, give_long_history
 from tests.support.daemon import Daemon
 from tests.support.imap import MailServer, Person
 from tests.support.mail import message, sample, train_on_samples
@@ -43,6 +45,7 @@ def running(tmp_path, way, users=(ANN, BOB)):
     daemon = Daemon(tmp_path, relay=f"lmtp:127.0.0.1:{server.lmtp_port}", config=config)
     finish = paste_setup(server, daemon) if way == "imapsieve" else lambda: None
     train_on_samples(daemon.state_dir, tmp_path)
+    give_long_history(daemon.state_dir, message())
     with server:
         finish()
         with daemon:
@@ -51,10 +54,15 @@ def running(tmp_path, way, users=(ANN, BOB)):
 
 def newsletter_verdict(server, daemon, user):
     stamp = f"Message-ID: <{next(_numbers)}@example.org>\n"
+    return verdict_for(server, daemon, user, message(_NEWSLETTER, "Orchard news", stamp))
+
+
+def verdict_for(server, daemon, user, sent):
+    stamp = re.search(rb"Message-ID: \S+", sent)[0]
     with smtplib.SMTP("127.0.0.1", daemon.port, "client.example.org") as smtp:
-        smtp.sendmail("sender@example.org", [user], message(_NEWSLETTER, "Orchard news", stamp))
+        smtp.sendmail("sender@example.org", [user], sent)
     delivered = server.messages(user) + server.messages(user, ".Junk")
-    return verdict_of(next(raw for raw in delivered if stamp.strip().encode() in raw))
+    return verdict_of(next(raw for raw in delivered if stamp in raw))
 
 
 @pytest.mark.parametrize("way", ["maildir", "imap", "imapsieve"])
@@ -75,6 +83,16 @@ def test_a_move_changes_that_persons_next_verdict(tmp_path, way):
         ann.moves("Junk", "INBOX")
         ann.moves("Junk", "INBOX")
         await_verdict("ham")
+
+
+def test_a_move_stops_a_strangers_campaign_for_a_colleague(tmp_path):
+    with running(tmp_path, "imap") as (server, daemon), Person(server, ANN) as ann:
+        copies = (copy(number, BLAND) for number in itertools.count())
+        assert verdict_for(server, daemon, ANN, next(copies)) != "spam"
+        ann.moves("INBOX", "Junk")
+        wait_until(lambda: verdict_for(server, daemon, BOB, next(copies)) == "spam", lambda: daemon.log, 10)
+        ann.moves("Junk", "INBOX")
+        wait_until(lambda: verdict_for(server, daemon, BOB, next(copies)) != "spam", lambda: daemon.log, 10)
 
 
 def test_the_sieve_rules_teach_by_moves_alone(tmp_path):

@@ -13,6 +13,7 @@ from mailguard.learning.training.transfer import export, import_lessons
 from mailguard.message.features.tokens import Scan
 from mailguard.store.inspection import look_up, summarise
 from mailguard.store.lessons import AGREED, layer_of
+from tests.support.campaigns import give_long_history
 from tests.support.command import json_lines, mailguard
 from tests.support.mail import message, sample
 from tests.support.network import wait_until
@@ -64,6 +65,7 @@ def test_a_lone_user_has_a_filter_of_their_own(tmp_path):
 
 @pytest.mark.parametrize("junked", [[newsletter(1)], [sample("ham", 1000 + n) for n in range(200)]], ids=len)
 def test_one_user_cannot_junk_a_colleagues_mail(site, junked):
+    give_long_history(site.state, junked[0])  # A stranger's very words are marked after one report.
     site.teach(*[("spam", raw) for raw in junked], user=ANN)
     site.refit()
     assert site.judge(junked[0], ANN).verdict == "spam"
