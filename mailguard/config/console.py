@@ -10,6 +10,7 @@ from mailguard.config.checks import MailAddress
 from mailguard.config.languages import Language, TimeZone
 from mailguard.config.section import Section
 
+Organisation = Annotated[str, Meta(max_length=60, pattern=r"^[^\x00-\x1f\x7f-\x9f\u2028\u2029]*\Z")]
 _ORIGIN = r"^(https?://[A-Za-z0-9_.:\[\]-]+/?)?\Z"
 
 
@@ -64,6 +65,10 @@ class ConsoleSettings(Section, frozen=True):
 
 
 class SelfServiceSettings(Section, frozen=True):
+    organisation: Annotated[
+        Organisation,
+        Meta(description="The name on users' digests and pages. Unset, the domain of each reader's address."),
+    ] = ""
     url: Annotated[
         str,
         Meta(

@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 
 from mailguard.config.checks import MailAddress, ProtectSettings
+from mailguard.config.console import Organisation
 from mailguard.config.people import PeopleSettings, RecipientSettings
 from mailguard.config.rules import Rules
 from mailguard.config.section import ConflictError
@@ -35,6 +36,7 @@ class TenantSettings(RecipientSettings, frozen=True, kw_only=True):
     logins: Annotated[
         tuple[str, ...], Meta(description="Its login names that have no domain, and are no alias.")
     ] = ()
+    organisation: Annotated[Organisation, Meta(description="In place of `self_service.organisation`.")] = ""
     protect: ProtectSettings = ProtectSettings()
     rules: Rules = ()
 

@@ -1,27 +1,27 @@
 """Tells each person, once in a round, of the held mail that they have not been told of."""
 
 import logging
-import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
-from html import escape
-from typing import NamedTuple
 
 import msgspec
 
 from mailguard.config import Config
-from mailguard.core.addresses import readable
+from mailguard.config.sender_lists import SenderLists
+from mailguard.console.digest_wording import digest_wording
 from mailguard.delivery.mailings import DAY_SECONDS, Mailings, Round, every_round, open_mailings
-from mailguard.delivery.notices import NoticeError, postmaster, send_notice
+from mailguard.delivery.notices import NoticeError, send_notice
+from mailguard.languages.reader import Reader, reader_for
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery, Hold
 from mailguard.services import held_mail
 from mailguard.services.actor import housekeeper
 from mailguard.services.audience import digest_address, knows_recipients
 from mailguard.services.choices import all_preferences
-from mailguard.services.links import link_terms, make_link, public_url
+from mailguard.services.links import filter_name, make_link, public_url
+from mailguard.services.senders import author_in, listed_entries
 from mailguard.store.preferences import Preference
 
 log = logging.getLogger(__name__)
@@ -30,10 +30,6 @@ MOST_LISTED = 200
 _KIND = "digest"
 # Twice the longest life of a link, as one that has expired can still ask for a new one.
 _KEY_SECONDS = 180 * DAY_SECONDS
-_MOST_CHARACTERS = 120
-# A mail program would turn these into links, in a message that its reader trusts.
-_LINK_LIKE = re.compile(r"(?i):(?=//)|(?<=\bwww)\.|(?<=\w)\.(?=[a-z]{2,63}/)")
-_BUTTON = "display:inline-block;padding:12px 18px;border-radius:9px;background:#2a66d1;color:#fff"
 
 
 @dataclass
@@ -68,15 +64,23 @@ def send_round(config: Config, due: Round, held_by: float, should_stop: Callable
         log.log(level, "no digest goes to %d recipients of held mail%s", unknown, remedy)
     if unknown == len(everybody):
         return 0
-    preferences, sent, postponed = all_preferences(housekeeper(config)), 0, None
+    preferences, lists, sent, postponed = (
+        all_preferences(housekeeper(config)),
+        _lists_by_person(config),
+        0,
+        None,
+    )
     with open_mailings(config) as mailings:
         for person, theirs in everybody.items():
             if should_stop():
                 break
-            if not (theirs.address and preferences.get(person, Preference()).wants_digest):
+            own = preferences.get(person, Preference())
+            if not (theirs.address and own.wants_digest):
                 continue
+            wanted = Holdings(theirs.address, _worth_telling(theirs.messages, SenderLists.of(lists[person])))
+            reader = reader_for(config, person, own.language, own.time_zone)
             try:
-                sent += _send(config, mailings, person, theirs, due, held_by)
+                sent += _send(config, mailings, person, wanted, reader, due, held_by)
             except NoticeError as error:
                 if error.reply and error.reply.cause:
                     raise
@@ -117,8 +121,30 @@ def likeness_to_spam(message: HeldMessage) -> tuple[bool, float]:
     return message.needs_administrator, message.score
 
 
+def _lists_by_person(config: Config) -> defaultdict[str, str]:
+    lists = defaultdict[str, str](str)
+    for entry in listed_entries(housekeeper(config)):
+        lists[config.people.person(entry.person)] += f"{entry.action} {entry.sender}\n"
+    return lists
+
+
+def _worth_telling(messages: list[HeldMessage], own: SenderLists) -> list[HeldMessage]:
+    """Without what the reader has deleted, or whose sender they have blocked."""
+    return [
+        message
+        for message in messages
+        if not (message.is_discarded or own.denies(author_in(message.author)) or own.denies(message.sender))
+    ]
+
+
 def _send(
-    config: Config, mailings: Mailings, person: str, theirs: Holdings, due: Round, held_by: float
+    config: Config,
+    mailings: Mailings,
+    person: str,
+    theirs: Holdings,
+    reader: Reader,
+    due: Round,
+    held_by: float,
 ) -> bool:
     """What is new goes by ids and not by time, since another host may share its held mail much later."""
     database = mailings.database
@@ -132,8 +158,15 @@ def _send(
             return False
         link = make_link(config, mailings, theirs.address) if public_url(config) else ""
         shown = news[:MOST_LISTED]
-        wording = digest_wording(config, theirs.address, shown, len(news) - len(shown), link)
-        send_notice(config, theirs.address, *wording)
+        wording = digest_wording(config, reader, theirs.address, shown, len(news) - len(shown), link)
+        send_notice(
+            config,
+            theirs.address,
+            wording.subject,
+            wording.text,
+            wording.html,
+            author_name=filter_name(config, theirs.address, reader),
+        )
     with database.writing():
         sql = "INSERT INTO listed VALUES (?, ?) ON CONFLICT (person) DO UPDATE SET ids = excluded.ids"
         database.query(sql, [person, " ".join([*listed, *(message.id for message in shown)])])
@@ -155,60 +188,3 @@ def _tidy(mailings: Mailings, due: Round, with_mail: set[str], with_preferences:
         database.execute_many(
             "DELETE FROM link_keys WHERE person = ?", [(person,) for person in unused - with_preferences]
         )
-
-
-class Wording(NamedTuple):
-    subject: str
-    text: str
-    html: str
-
-
-def digest_wording(
-    config: Config, address: str, shown: Sequence[HeldMessage], more: int, link: str
-) -> Wording:
-    count = len(shown) + more
-    headline = f"{count:,} {'message was' if count == 1 else 'messages were'} held for {readable(address)}"
-    opening = f"{headline}. Those that are least like spam come first. If you want none, do nothing."
-    if link:
-        advice = "To read or release one, change your filtering or stop this digest, open your page."
-        closing = link_terms(config)
-    else:
-        advice = f"To have one delivered, or to stop this digest, ask {_whom_to_ask(config)}."
-        closing = "Quote the id of the message that you want."
-    if more:
-        closing = f"{more:,} more did not fit, and will be in a later digest. {closing}"
-    entries = [_entry(message, with_id=not link) for message in shown]
-    text = "\n\n".join(filter(None, (opening, advice, link, *map("\n  ".join, entries), closing))) + "\n"
-    button = f'<p><a href="{escape(link)}" style="{_BUTTON}">Open your page</a></p>' if link else ""
-    rows = "".join(
-        f'<p style="border-top:1px solid #ccc;padding-top:10px"><b><bdi>{escape(subject)}</bdi></b><br>'
-        f"<bdi>{escape(author)}</bdi><br><small>{escape(facts)}</small></p>\n"
-        for subject, author, facts in entries
-    )
-    html = (
-        '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width, initial-scale=1">'
-        '<div style="max-width:40em;font:16px/1.4 system-ui,sans-serif;overflow-wrap:anywhere">'
-        f"<p>{escape(opening)}</p><p>{escape(advice)}</p>{button}\n{rows}<p>{escape(closing)}</p></div></html>"
-    )
-    return Wording(headline, text, html)
-
-
-def _whom_to_ask(config: Config) -> str:
-    return address if "@" in (address := postmaster(config)) else f"your mail administrator ({address})"
-
-
-def _entry(message: HeldMessage, with_id: bool) -> tuple[str, str, str]:
-    held, expires = message.time.astimezone(), message.expires.astimezone()
-    facts = f"Held {held.day} {held:%b %H:%M}, kept until {expires.day} {expires:%b}."
-    if message.needs_administrator:
-        facts += " Only an administrator can release it."
-    return (
-        _inert(message.subject) or "(no subject)",
-        f"From: {_inert(message.author or message.sender) or '(nobody)'}",
-        f"{facts} Id: {message.id}" if with_id else facts,
-    )
-
-
-def _inert(text: str) -> str:
-    cut = text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
-    return _LINK_LIKE.sub(r"[\g<0>]", cut)

@@ -1,6 +1,7 @@
 """Messages that mailguard writes itself. They are neither filtered nor learned."""
 
 import asyncio
+import re
 from email.message import EmailMessage
 from email.policy import SMTP, SMTPUTF8
 from email.utils import formatdate
@@ -58,6 +59,7 @@ def send_notice(
     html: str = "",
     enclosure: Enclosure | None = None,
     leaves: bool = False,
+    author_name: str = "mailguard",
 ) -> None:
     """Blocks until the next hop has it. The envelope's sender is null, so that nothing answers or bounces.
 
@@ -66,7 +68,7 @@ def send_notice(
     if not recipient.isprintable() or any(sign in recipient for sign in "<>"):
         raise NoticeError(f"<{printable(recipient)}> is not an address to send to")
     mail_id = new_id()
-    raw = _composed(config, mail_id, recipient, subject, text, html, enclosure)
+    raw = _composed(config, mail_id, author_name, recipient, subject, text, html, enclosure)
     edits = signed_as_author(config, edits_for(Header(raw), NOTICE._replace(leaves=leaves), mail_id), mail_id)
     head, rest = apply_with_pass(config, "notice", edits, [recipient], leaves=leaves)
     sender = Address("", () if raw.isascii() else ("SMTPUTF8",))
@@ -91,6 +93,7 @@ def signed_as_author(config: Config, edits: HeaderEdits, mail_id: str) -> Header
 def _composed(
     config: Config,
     mail_id: str,
+    author_name: str,
     recipient: str,
     subject: str,
     text: str,
@@ -100,9 +103,12 @@ def _composed(
     host = config.server.name
     author, reader = (name if "@" in name else f"{name}@{host}" for name in (postmaster(config), recipient))
     message = EmailMessage((SMTP if (author + reader).isascii() else SMTPUTF8).clone(cte_type="7bit"))
-    message["From"] = f"mailguard <{author}>"
+    # The library loses a long name's quotes when it folds it, so the name has nothing that needs them.
+    name = " ".join(re.sub(r'[][()<>@,;:"\\]|=\?', " ", author_name).split())
+    message["From"] = f'"{name}" <{author}>'
     message["To"] = reader
     # The library would decode an encoded word, and whatever line ends it hides.
+    subject = subject.replace("\xa0", " ").replace("\u202f", " ")  # French has no-break spaces.
     message["Subject"] = printable(subject, 900 if enclosure else 200).replace("=?", "= ?")
     message["Date"] = formatdate(localtime=True)
     message["Message-ID"] = f"<{mail_id}@{host}>"

@@ -5,9 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from mailguard.core.errors import MailguardError
+from mailguard.core.verdict import CheckResult
+from mailguard.filter.grounds import unpack_grounds
+from mailguard.filter.recipients import results_for
 from mailguard.message.parsed import as_far_as_readable
+from mailguard.records.audit import log as audit_log
 from mailguard.records.history.database import NotFoundError, open_history
-from mailguard.records.history.disclosure import message_for_tenant
+from mailguard.records.history.disclosure import message_for_tenant, results_for_tenant
+from mailguard.records.history.results import restored
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.records.quarantine.manager import Listing, Quarantine
 from mailguard.records.quarantine.sharing import count_at_hand
@@ -80,6 +85,35 @@ def delete_all(
     return Quarantine(actor.config, actor.tenant).delete_all(
         mail_ids, recipient, should_stop, lambda readers: record_each(actor, "delete", readers)
     )
+
+
+@Needs("correct", tenants=True, users=True)
+def discard(actor: Actor, mail_id: str, recipient: str = "", undo: bool = False) -> None:
+    """A deletion that can be undone: the message leaves the recipient's list and digest, and expires."""
+    recipient = recipient_to_settle(actor, [mail_id], recipient)
+    with Quarantine(actor.config, actor.tenant).settling(mail_id, recipient) as (claim, held, places):
+        claim.save_states(changed := held.with_discarded(places, not undo))
+    if changed.states != held.states:
+        owners = [held.recipients[place].text for place in places]
+        record(actor, "undo-discard" if undo else "discard", owners=owners, message=mail_id)
+
+
+def was_released_to(user: User, mail_id: str) -> bool:
+    """By the audit log, which is kept even where the history is not."""
+    releases = audit_log.search(user.config, audit_log.AuditQuery(action="release", message=mail_id))
+    return any(user.person in entry.users and not entry.details.get("in_doubt") for entry in releases)
+
+
+def findings_for(user: User, held: HeldMessage) -> list[CheckResult]:
+    """What the checks found in a message that is held for them, as far as the history has it."""
+    tenancy = user.config.tenancy
+    with contextlib.suppress(MailguardError, OSError), open_history(user.config) as history:
+        if grounds := unpack_grounds(history.grounds(held.id)[1]):
+            found, tenant = list(map(restored, grounds.results)), tenancy.of_person(user.person)
+            return results_for(
+                user.person, results_for_tenant(found, tenancy, tenant) if tenant else found, tenant
+            )
+    return []
 
 
 def recipient_to_settle(actor: Actor, mail_ids: Sequence[str], recipient: str) -> str:

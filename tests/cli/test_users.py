@@ -53,5 +53,5 @@ def test_without_local_domains_postfix_says_whose_mailboxes_it_keeps(tmp_path):
             assert mailguard("users", "digest", *settings).stdout == b"Digests sent: 1.\n"
             [digest] = mailboxes.wait_for(1)
             postfix.wait_until_empty()
-            assert ANN.encode() in digest.rcpts[0] and b"1 message was held" in digest.data
+            assert ANN.encode() in digest.rcpts[0] and b"held 1 message" in digest.data
             assert sink.messages == []

@@ -11,9 +11,12 @@ from mailguard.console import quarantine_digest
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.mailings import DAY_SECONDS, Round
 from mailguard.delivery.notices import NoticeError
+from mailguard.services import held_mail
+from mailguard.services.actor import User
 from mailguard.services.audience import digest_address
 from mailguard.services.choices import choose
 from mailguard.services.links import revoke_links, visitor_of
+from mailguard.services.senders import add_entry
 from tests.support.actors import admin
 from tests.support.held import hold
 from tests.support.sink import HANG_UP, Sink
@@ -23,6 +26,7 @@ from tests.support.stores import only_sqlite
 ANN, BOB = "ann@example.test", "bob@example.test"
 URL = "https://filter.example.test"
 ALIASES = {"sales@example.test": ANN, "cy@example.test": "cy@far.example", "di@example.test": "di"}
+JARGON = re.compile(r"\b(ham|lessons?|presumed|sites?|layers?)\b", re.IGNORECASE)
 NOW = int(time.time())
 
 
@@ -67,9 +71,9 @@ def test_each_person_hears_once_of_their_own_mail_least_spam_like_first(site, si
         "Likely spam",
         "Infected",
     ]
-    assert body(ann).count("Only an administrator") == 1 and ann.mail.startswith(b"MAIL FROM:<>")
+    assert body(ann).count("Only your mail administrator") == 1 and ann.mail.startswith(b"MAIL FROM:<>")
     assert not re.search("ann|far.example|Likely good", re.sub(f"{URL}\\S+", "", body(bob)))
-    assert visitor_of(site.config, re.search(f"{URL}/my/(.*)/", body(bob))[1]).user.person == BOB
+    assert visitor_of(site.config, re.search(f"{URL}/my/(.*?)/", body(bob))[1]).user.person == BOB
     assert site.judge(ann.data, ANN).rule == "notice"
 
     hold(site.state, ANN, subject="Later")
@@ -126,6 +130,50 @@ def test_with_no_public_page_it_says_whom_to_ask_and_links_nowhere(tmp_path, sin
     assert "<a" not in html and not re.search(r"://|www\.", text + html)
 
 
+@only_sqlite
+def test_each_entry_leads_to_its_message_and_nothing_leads_elsewhere(site, sink):
+    subjects = ("Sign in at bank.example today", "See bücher.рф or 192.0.2.7", "Version 1.5. Out now")
+    ids = [hold(site.state, ANN, subject=subject) for subject in subjects]
+    send(site)
+    text, html = body(sink.messages[0]), body(sink.messages[0], "html")
+    for part in (text, html):
+        assert sorted(re.findall(rf"{URL}/my/[^/]+/held/(\w+)", part)) == sorted(ids)
+        assert not re.search(r"bank\.example|bücher\.рф|192\.0\.2\.7|example\.org", part)
+        assert "Version 1.5. Out now" in part and "your spam filter" in part and not JARGON.search(part)
+    assert all(link.startswith(f"{URL}/my/") for link in re.findall('href="(.*?)"', html))
+    assert not re.search(r"src=|url\(|<link|@import", html)
+
+
+@pytest.mark.parametrize(
+    ("sites", "tenants", "shown"),
+    [
+        ("", "", "example.test"),
+        ("Harbour Trust", "", "Harbour Trust"),
+        ("Harbour Trust", "Bücher & Söhne", "Bücher & Söhne"),
+        ("", 'Ink, Paper & "Quill" <Holdings> of the Northern Isles Ltd.', "Ink Paper & Quill Holdings"),
+    ],
+)
+def test_it_comes_in_the_organisations_name(tmp_path, sink, sites, tenants, shown):
+    named = {"tenants": {"north": {"domains": ["example.test"], "organisation": tenants}}}
+    site = Site(tmp_path, **settings(sink, self_service={"organisation": sites}, **named))
+    hold(site.state, ANN)
+    send(site)
+    [author] = email.message_from_bytes(sink.messages[0].data, policy=email.policy.default)["From"].addresses
+    assert author.addr_spec == "postmaster@example.test"
+    assert author.display_name.startswith(shown) and author.display_name.endswith(" spam filter")
+    assert f"your spam filter at {tenants or shown}" in body(sink.messages[0])
+
+
+def test_what_the_reader_blocked_or_deleted_is_not_listed(site, sink):
+    ann = User(site.config, ANN)
+    add_entry(ann, "block", "pest.example")
+    hold(site.state, ANN, BOB, subject="Pestering", author="Pest <a@pest.example>")
+    held_mail.discard(ann, unwanted := hold(site.state, ANN, BOB, subject="Unwanted"))
+    assert send(site) == 1 and all(word in body(by_recipient(sink)[BOB]) for word in ("Pester", "Unwanted"))
+    held_mail.discard(ann, unwanted, undo=True)
+    assert send(site) == 1 and re.findall("Pester|Unwanted", body(by_recipient(sink)[ANN])) == ["Unwanted"]
+
+
 @pytest.mark.parametrize(
     ("recipient", "address"),
     [
@@ -169,9 +217,9 @@ def test_without_local_domains_nothing_is_guessed(tmp_path):
 def test_a_link_ends_when_it_is_revoked_or_its_address_changes_hands(site, sink):
     hold(site.state, ANN, BOB)
     send(site)
-    ann, bob = (re.search("/my/(.*)/", body(by_recipient(sink)[name]))[1] for name in (ANN, BOB))
+    ann, bob = (re.search("/my/(.*?)/", body(by_recipient(sink)[name]))[1] for name in (ANN, BOB))
     assert revoke_links(admin(site.config), ANN) == 1
-    assert not visitor_of(site.config, ann) and visitor_of(site.config, bob)
+    assert not visitor_of(site.config, ann).is_valid and visitor_of(site.config, bob).is_valid
     assert not visitor_of(site.configure(people={"aliases": {BOB: "eve@example.test"}}).config, bob)
 
 

@@ -87,6 +87,7 @@ RECORDED = {
     erasure.erase_person: ("erase-user", lambda site: [ANN]),
     held_mail.delete: ("delete", lambda site: [held(site)]),
     held_mail.delete_all: ("delete", lambda site: [[held(site)]]),
+    held_mail.discard: ("discard", lambda site: [held(site)]),
     held_mail.read: ("read", lambda site: [held(site)]),
     history.explain: ("read", lambda site: [seen(site)]),
     lessons.forget_messages: ("forget", lambda site: [[Message("file", RAW)], ANN]),

@@ -31,6 +31,7 @@ OPEN_TO_USERS = {
         "authors_of",
         "delete",
         "delete_all",
+        "discard",
         "explaining_absence",
         "read",
         "recipient_to_settle",
@@ -106,6 +107,7 @@ def test_held_mail_of_another_is_as_if_it_were_not_there(site, sink):
         letter.show,
         letter.html_parts,
         held_mail.delete,
+        held_mail.discard,
         release,
     ):
         with pytest.raises(NotFoundError):
@@ -137,6 +139,7 @@ def test_naming_somebody_else_is_refused(site, sink, other):
     for attempt in (
         lambda: held_mail.search(site.ann, HeldQuery(recipient=other)),
         lambda: held_mail.delete(site.ann, shared, other),
+        lambda: held_mail.discard(site.ann, shared, other),
         lambda: list(held_mail.delete_all(site.ann, [shared], other)),
         lambda: release(site.ann, shared, other),
         lambda: history.filed_as_spam(site.ann, other),

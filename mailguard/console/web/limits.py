@@ -1,12 +1,15 @@
-"""Limits a request's size and time. Left alone, waitress stores any body, however slowly it comes."""
+"""Limits requests' size, time and rate. Left alone, waitress stores any body, however slowly it comes."""
 
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from waitress.buffers import OverflowableBuffer
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
+from waitress.task import ThreadedTaskDispatcher
 
 SMALL_BYTES = 64 * 1024
 """So much is taken from anyone."""
@@ -85,3 +88,32 @@ def limit_uploads(server: Any, allowance: Allowance) -> None:
             return request
 
     server.channel_class = Channel
+
+
+def serve_apart(server: Any, prefix: str, threads: ThreadedTaskDispatcher) -> None:
+    """Requests under `prefix` queue for these threads, so that no other request waits behind them."""
+
+    def add_task(channel: Any) -> None:
+        # A request that could not be parsed has no path.
+        is_apart = getattr(channel.requests[0], "path", "").startswith(prefix)
+        (threads if is_apart else server.task_dispatcher).add_task(channel)
+
+    server.add_task = add_task
+
+
+class RateLimit:
+    """Counts each caller's requests, and starts afresh every minute."""
+
+    SECONDS = 60
+
+    def __init__(self, most: int) -> None:
+        self._most, self._counts, self._ends = most, Counter[str](), 0.0
+        self._lock = threading.Lock()
+
+    def admits(self, caller: str) -> bool:
+        with self._lock:
+            if (now := time.monotonic()) >= self._ends:
+                self._counts.clear()
+                self._ends = now + self.SECONDS
+            self._counts[caller] += 1
+            return self._counts[caller] <= self._most

@@ -13,6 +13,7 @@ from flask import Flask, Response, g, render_template, request
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from waitress.server import create_server
+from waitress.task import ThreadedTaskDispatcher
 from werkzeug.exceptions import HTTPException
 
 from mailguard.config import Config
@@ -36,12 +37,14 @@ from mailguard.console.web.context import Context, context, too_large
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.guard import Guard
 from mailguard.console.web.jobs import jobs
-from mailguard.console.web.limits import MOST_READ_BYTES, SMALL_BYTES, limit_uploads
+from mailguard.console.web.limits import MOST_READ_BYTES, SMALL_BYTES, limit_uploads, serve_apart
 from mailguard.console.web.monitoring import DaemonStatus
 from mailguard.console.web.self_service.application import users_application
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.notices import NoticeError
 from mailguard.filter.engine import Engine
+from mailguard.languages.reader import Reader
+from mailguard.languages.templates import add_languages
 from mailguard.records.quarantine.envelope import DamagedError
 from mailguard.records.quarantine.storage import BusyError
 from mailguard.services.actor import BadUserError, NotAllowedError
@@ -57,7 +60,7 @@ from mailguard.services.senders import BadEntryError, NoEntryError
 
 log = logging.getLogger(__name__)
 
-_THREADS = 8
+_THREADS, _USERS_THREADS = 8, 6
 _FORM_BYTES = 1024 * 1024
 _STATUS_OF: dict[type, int] = {
     BadQueryError: 400,
@@ -89,6 +92,8 @@ class WebServer:
     ) -> None:
         self._app, self._daemon_status = _application(), daemon_status
         self._users_app = users_application()
+        self._users_threads = ThreadedTaskDispatcher()
+        self._users_threads.set_thread_count(_USERS_THREADS)
         self.reload(config)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._servers: list[Any] = [
@@ -107,6 +112,7 @@ class WebServer:
         ]
         for server in self._servers:
             limit_uploads(server, self._allowance)
+            serve_apart(server, f"{PREFIX}/", self._users_threads)
             threading.Thread(target=server.run, daemon=True).start()
 
     def reload(self, config: Config) -> None:
@@ -134,6 +140,7 @@ class WebServer:
         for server in self._servers:
             server.accepting = False
             server.task_dispatcher.shutdown(timeout=seconds)
+        self._users_threads.shutdown(timeout=seconds)
         jobs.finish(seconds)
 
 
@@ -141,6 +148,7 @@ def _application() -> Flask:
     app = Flask("mailguard.console.web")
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     add_filters(app)
+    add_languages(app.jinja_env, Reader)  # For the parts that users' pages share.
     app.extensions["guard"] = Guard(app)
     app.register_blueprint(sign_in_pages.blueprint)
     app.register_blueprint(operator_pages.blueprint)

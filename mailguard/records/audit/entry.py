@@ -18,6 +18,8 @@ AuditAction = Literal[
     "read",
     "release",
     "delete",
+    "discard",
+    "undo-discard",
     "learn",
     "forget",
     "recall",

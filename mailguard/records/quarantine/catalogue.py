@@ -17,7 +17,7 @@ from mailguard.core.safetext import printable
 from mailguard.core.verdict import RuleCode, administrators_rule
 from mailguard.records.history.database import BadQueryError
 from mailguard.records.history.search import as_typed, spellings, words_in
-from mailguard.records.quarantine.envelope import IN_DOUBT, HeldEnvelope
+from mailguard.records.quarantine.envelope import DISCARDED, IN_DOUBT, HeldEnvelope
 from mailguard.records.quarantine.storage import Storage, is_id
 
 _MOST_WORDS = 20
@@ -31,6 +31,8 @@ class Hold(msgspec.Struct, frozen=True):
     rule: str
     is_local: bool
     maybe_delivered: bool
+    discarded: bool = False
+    """They deleted it on their own page, and can undo that until it expires."""
 
     @property
     def needs_administrator(self) -> bool:
@@ -53,6 +55,10 @@ class HeldMessage(msgspec.Struct, frozen=True):
     @property
     def needs_administrator(self) -> bool:
         return any(hold.needs_administrator for hold in self.holds)
+
+    @property
+    def is_discarded(self) -> bool:
+        return all(hold.discarded for hold in self.holds)
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,9 @@ class IndexEntry(NamedTuple):
         holds, addresses = [], []
         for place in held.waiting:
             addresses.append(address := held.recipients[place].text)
-            holds.append(Hold(printable(address, 320), *held.reasons[place], held.states[place] == IN_DOUBT))
+            state = held.states[place]
+            in_doubt, discarded = state in (IN_DOUBT, DISCARDED[IN_DOUBT]), state in DISCARDED.values()
+            holds.append(Hold(printable(address, 320), *held.reasons[place], in_doubt, discarded))
         shown = printable(held.sender.text, 320), printable(held.author), printable(held.subject)
         words = as_typed(" ".join((held.id, held.origin.get("ADDR", ""), *shown)).casefold())
         return cls(

@@ -14,6 +14,8 @@ from mailguard.delivery.transaction import Address
 VERSION = 2
 WAITING, IN_DOUBT, SETTLED = "w", "?", "-"
 """A recipient's state. In doubt, it is still held, but a release may have reached them."""
+DISCARDED = {WAITING: "d", IN_DOUBT: "D"}
+"""What those states become when the recipient deletes it. It is still held, so that they can undo that."""
 STATES_AT = len('{"states": "')
 """Where the states stand in a packed envelope, so that they can be changed in place on a full disk."""
 
@@ -80,6 +82,12 @@ class HeldEnvelope(msgspec.Struct, frozen=True):
         chosen = set(places)
         states = "".join([state if place in chosen else old for place, old in enumerate(self.states)])
         return msgspec.structs.replace(self, states=states)
+
+    def with_discarded(self, places: Iterable[int], is_discarded: bool) -> "HeldEnvelope":
+        chosen = set(places)
+        change = DISCARDED if is_discarded else {new: old for old, new in DISCARDED.items()}
+        states = [change.get(old, old) if place in chosen else old for place, old in enumerate(self.states)]
+        return msgspec.structs.replace(self, states="".join(states))
 
     def only_for(self, places: list[int]) -> "HeldEnvelope":
         """The envelope with no trace of its other recipients."""

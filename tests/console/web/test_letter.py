@@ -11,6 +11,8 @@ from mailguard.console.web.sanitiser import sanitise
 from mailguard.message.features.passages import passages_of
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.reasons import Reasons
+from mailguard.languages.reader import Reader
+from mailguard.languages.templates import add_languages
 from mailguard.services.letter import MOST_TEXT_BYTES, Letter, html_parts_of
 from tests.support.mail import message
 
@@ -22,6 +24,7 @@ HTML = "Content-Type: text/html\n"
 def app():
     app = Flask("mailguard.console.web")
     add_filters(app)
+    add_languages(app.jinja_env, Reader)
     with app.test_request_context("/?section=0"):
         yield app
 
