@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("words", nargs=-1)
 @click.option("--id", "mail_id", metavar="ID", help="Show this message in full, with its main clues.")
+@click.option("--sender", default="", metavar="WORDS", help="Only from this name or address.")
+@click.option("--recipient", default="", metavar="WORDS", help="Only to this address or @domain.")
+@click.option("--login", default="", metavar="NAME", help="Only mail that this user sent.")
 @click.option("--verdict", type=click.Choice(["ham", "unsure", "spam", "untrained", "none"]))
 @click.option("--status", default="", help="Only this fate, such as delivered, rejected or quarantined.")
 @click.option("--disagree", is_flag=True, help="Only observed mail that just one of the filters called spam.")
@@ -30,6 +33,9 @@ def history(
     source: ConfigSource,
     words: tuple[str, ...],
     mail_id: str | None,
+    sender: str,
+    recipient: str,
+    login: str,
     verdict: str | None,
     status: str,
     disagree: bool,
@@ -55,7 +61,17 @@ def history(
             _print_in_full(entry, reasons.clues(15))
         return
     since = 0 if hours is None else time.time() - hours * 3600
-    query = Query(" ".join(words), verdict or "", status, since, limit=limit, disagree=disagree)
+    query = Query(
+        " ".join(words),
+        verdict or "",
+        status,
+        since,
+        limit=limit,
+        disagree=disagree,
+        sender=sender,
+        recipient=recipient,
+        login=login,
+    )
     entries = search(actor, query)
     if as_json:
         print_json(entries)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mailguard.core.part_states import note_part
 from mailguard.core.statedir import make_private_dir, open_private, sync_dir
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.transaction import Address, Destination, Transaction
@@ -69,6 +70,7 @@ class _MaildirTransaction(Transaction):
             )
         except OSError as error:
             reply = Reply(451, "4.3.0 Cannot store the message, try again later", str(error))
+        note_part("next-hop", reply.cause)
         return [reply] * len(self.recipients)
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
+from mailguard.core.part_states import note_part
 from mailguard.core.tls import client_context
 from mailguard.delivery.connection import Connection
 from mailguard.delivery.reply import Reply
@@ -171,9 +172,15 @@ class _RelayTransaction(Transaction):
             reply, added = await self._begin_on(idle, recipients)
             # An idle link may have closed or hit a limit, so a quick failure is retried on a new one.
             if not reply.temporary or time.monotonic() - started > _IDLE_SECONDS:
+                self._note_link()
                 return reply, added
             self.close()
-        return await self._begin_on(await self.destination.connect(), recipients)
+        replies = await self._begin_on(await self.destination.connect(), recipients)
+        self._note_link()
+        return replies
+
+    def _note_link(self) -> None:
+        note_part("next-hop", self._link.fault.cause if self._link.fault else "")
 
     async def _begin_on(self, link: _Link, recipients: Sequence[Address]) -> tuple[Reply, list[Reply]]:
         self._link, self._open, self._refused = link, True, False
@@ -212,6 +219,7 @@ class _RelayTransaction(Transaction):
             link.fail("was abandoned")
             raise
         link.needs_reset = False
+        self._note_link()
         if link.fault:
             replies = [reply._replace(in_doubt=reply is link.fault) for reply in replies]
         replies = [self._checked(reply) for reply in replies] * (count // len(replies))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from mailguard.config import Config
 from mailguard.core.batcher import Batcher
+from mailguard.core.envelope import Envelope
 from mailguard.core.verdict import Outcome
 from mailguard.filter import outgoing
 from mailguard.filter.checks.check import MEANING, Mail, Stage
@@ -188,6 +189,12 @@ class Gateway:
     def count_deferral(self, via: str) -> None:
         """Count a deferred sender or recipient, before there is a message to record."""
         self._counters.add((via, "none", "deferred"))
+
+    def record_turned_away(
+        self, envelope: Envelope, recipients: tuple[str, ...], outcomes: Sequence[Outcome]
+    ) -> None:
+        """Put a sender or recipients in the history that were not taken, before there was a message."""
+        self._recorder.record_turned_away(envelope, recipients, outcomes)
 
     def record(
         self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], started: float

@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from mailguard.config import Config
 from mailguard.core.backlog import Backlog
-from mailguard.core.envelope import Envelope
+from mailguard.core.envelope import Envelope, new_id
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import FAULT, GREYLIST, NOT_TAKEN, Decision, Outcome, Status
 from mailguard.filter.checks.check import Mail
@@ -35,6 +37,8 @@ _LOGGED_RECIPIENTS = 20
 _WAITING_HISTORY_BYTES = 16 * 1024 * 1024
 _LIGHT_BYTES = 64 * 1024
 _WAITING_SENT = 10_000
+_TURNED_AWAY_A_SECOND = 50
+"""Recipients. A flood of refusals must not take the room in which real entries wait."""
 _ADDRESSED_BYTES = 2000
 _FLUSH_SECONDS = 5
 _GATHERING_SECONDS = 0.02
@@ -67,6 +71,7 @@ class Recorder:
     def __init__(self, config: Config, host: str, engine: Engine, counters: Counters) -> None:
         self.config, self.host, self.engine, self._counters = config, host, engine, counters
         self._answered: list[tuple[HistoryRecord, Mail, FilterResult | None]] = []
+        self._turned_away_second = self._turned_away_count = 0
         self._history: Backlog[Rows] = Backlog(
             "the history",
             lambda batch: write_rows(self.config, batch),
@@ -99,6 +104,23 @@ class Recorder:
             self._record(mail, result, outcomes, time.monotonic() - started)
         except Exception:
             log.exception("id=%s could not be recorded", mail.envelope.id)
+
+    def record_turned_away(
+        self, envelope: Envelope, recipients: tuple[str, ...], outcomes: Sequence[Outcome]
+    ) -> None:
+        if (second := int(time.monotonic())) != self._turned_away_second:
+            self._turned_away_second, self._turned_away_count = second, 0
+        if not self.config.history.enabled or self._turned_away_count >= _TURNED_AWAY_A_SECOND:
+            return
+        self._turned_away_count += len(outcomes)
+        # Any other recipients get an entry of their own, under the message's id.
+        envelope = replace(envelope, id=new_id(), recipients=recipients)
+        try:
+            record = HistoryRecord(envelope, None, _summary(outcomes), outcomes, is_turned_away=True)
+            rows = rows_for(record, self.host, self.config.people)
+            self._history.add(rows, rows.memory_bytes)
+        except Exception:
+            log.exception("id=%s could not be recorded", envelope.id)
 
     def _record(
         self, mail: Mail, result: FilterResult | None, outcomes: Sequence[Outcome], seconds: float

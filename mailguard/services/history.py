@@ -24,9 +24,9 @@ def search(actor: Actor, query: Query) -> list[Entry]:
 
 
 @Needs("see", tenants=True)
-def count(actor: Actor, query: Query) -> int:
+def count(actor: Actor, query: Query, most: int | None = None) -> int:
     with _open(actor) as history:
-        return history.count(query)
+        return history.count(query, most)
 
 
 @Needs("see", tenants=True)

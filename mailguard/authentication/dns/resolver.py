@@ -11,6 +11,7 @@ from mailguard.authentication.dns.servers import find_servers
 from mailguard.authentication.dns.trace import Trace
 from mailguard.authentication.dns.transport import NO_ANSWER, Query, Transport
 from mailguard.authentication.dns.wire import Answer, RecordType, is_valid_name
+from mailguard.core.part_states import note_part
 
 CACHE_BYTES = 8 << 20
 MAX_TTL = 3600
@@ -28,6 +29,8 @@ _OVER_BUDGET = Answer(error="the message needs too many DNS queries")
 _TOO_BUSY = Answer(error="too many DNS queries are waiting for an answer")
 
 _Key = tuple[str, RecordType]
+_FAILURES_OF_AN_OUTAGE = 10
+"""In a row. Fewer can come of one sender's broken domain."""
 
 
 class DnsError(Exception):
@@ -45,6 +48,7 @@ class Resolver:
         """How many questions the cache could not answer."""
         self.failures = 0
         """How many of those got no answer."""
+        self._failures_in_a_row = 0
         self._transport = Transport(find_servers(servers))
         self._cache: SizedCache[_Key, tuple[float, Answer]] = SizedCache(cache_bytes)
         self._in_flight: dict[_Key, Query] = {}
@@ -90,7 +94,13 @@ class Resolver:
         ttl = min(answer.ttl, MAX_TTL if answer.records else MAX_NEGATIVE_TTL)
         if answer.error:
             self.failures += 1
+            self._failures_in_a_row += 1
             ttl = FAILURE_TTL
+            if self._failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
+                note_part("resolver", answer.error)
+        else:
+            self._failures_in_a_row = 0
+            note_part("resolver")
         size = _ENTRY_BYTES + len(query.name) + _RECORD_BYTES * len(answer.records)
         if query.record_type not in (RecordType.A, RecordType.AAAA):
             size += sum(map(len, answer.records))

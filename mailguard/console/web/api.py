@@ -20,7 +20,7 @@ from mailguard.console.web.context import (
     row_limit,
 )
 from mailguard.console.web.jobs import release_slot
-from mailguard.console.web.openapi import FLAG, MAIL, Api, Parameter
+from mailguard.console.web.openapi import DATE, FLAG, MAIL, Api, Parameter
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Action, Verdict
 from mailguard.learning.training.messages import UnreadableMailError
@@ -107,12 +107,18 @@ def learn() -> LearnResult:
 @api.operation(
     "GET /verdicts",
     "q",
+    Parameter("sender", "Words that must all be in the envelope's sender or in From."),
+    Parameter("recipient", "An address, an @domain, or part of one."),
+    Parameter("login", "Only mail that this person sent, under any of their names."),
+    Parameter("since", "From this day on, in the server's time zone.", DATE),
+    Parameter("until", "To the end of this day.", DATE),
     "verdict",
     "status",
     "disagree",
     Parameter("undecided", "Only mail that neither the filter nor anybody else has judged.", FLAG),
     Parameter("untaught", "Only mail that nobody has judged.", FLAG),
     "before",
+    Parameter("after", "For the page before: the first id of this one."),
     "limit",
 )
 def verdicts() -> list[Entry]:

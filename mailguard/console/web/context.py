@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from io import BufferedReader, BytesIO
 from itertools import islice
 from typing import TypeVar, get_args
@@ -18,6 +19,7 @@ from mailguard.services.actor import Actor, BadUserError, person_for
 from mailguard.services.history import Query
 
 MOST_ROWS, MOST_DAYS = 1000, 3650
+HISTORY_FILTERS = ("q", "sender", "recipient", "login", "since", "until", "verdict", "status", "disagree")
 _Choice = TypeVar("_Choice", bound=str)
 
 
@@ -110,7 +112,30 @@ def row_limit() -> int:
 
 
 def history_query() -> Query:
-    text, verdict, status, before = (
-        request.args.get(name, "") for name in ("q", "verdict", "status", "before")
+    given = {name: request.args.get(name, "") for name in (*HISTORY_FILTERS, "before", "after")}
+    return Query(
+        given["q"],
+        given["verdict"],
+        given["status"],
+        since=_midnight("since"),
+        until=_midnight("until", days_later=1),
+        sender=given["sender"],
+        recipient=given["recipient"],
+        login=given["login"],
+        before=given["before"],
+        after=given["after"],
+        limit=row_limit(),
+        disagree=flag_from("disagree"),
     )
-    return Query(text, verdict, status, before=before, limit=row_limit(), disagree=flag_from("disagree"))
+
+
+def _midnight(name: str, days_later: int = 0) -> float:
+    """In the server's time zone. 0 if no day is given."""
+    if not (text := request.args.get(name, "")):
+        return 0
+    try:
+        # A date field takes any year. No mail is dated outside these.
+        day = min(max(date.fromisoformat(text), date(2000, 1, 1)), date(3000, 1, 1))
+    except ValueError:
+        abort(400, f"{name} must be a date, such as 2027-01-31.")
+    return datetime.combine(day + timedelta(days_later), time()).timestamp()

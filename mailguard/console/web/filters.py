@@ -23,7 +23,7 @@ def add_filters(app: Flask) -> None:
 
 def when(moment: datetime) -> str:
     local = moment.astimezone()
-    return f"{local.day} {local:%b %H:%M}"
+    return f"{local.day} {local:%b %H:%M %Z}"
 
 
 def whom(owner: str) -> str:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from flask import (
     Flask,
@@ -43,6 +43,8 @@ _GUESSES = "failed sign-ins"
 _FAILURE_SECONDS = 60
 _SESSION_SECONDS = 12 * 3600
 _MOST_REMEMBERED = 10_000
+_LONGEST_ADDRESS = 1500
+"""That a cookie is sure to have room for."""
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -174,8 +176,9 @@ class Guard:
             return None
         if not (caller := self.signed_in()):
             # A sign-in at the provider may be under way, and Authlib keeps its state in this cookie.
-            for key in [key for key in session if not key.startswith("_state_")]:
+            for key in [key for key in session if not key.startswith(("_state_", "wanted"))]:
                 del session[key]
+            _remember_page()
             return sign_in_page(), 401
         g.actor = caller
         if request.method not in ("GET", "HEAD") and not same(request.form.get("csrf", ""), session["csrf"]):
@@ -201,6 +204,15 @@ class Guard:
 def guard() -> Guard:
     found: Guard = current_app.extensions["guard"]
     return found
+
+
+def _remember_page() -> None:
+    """Signing in leads back to it. It is made from a route of ours, so it cannot lead to another site."""
+    is_page = request.headers.get("Sec-Fetch-Dest", "document") == "document"
+    if request.method == "GET" and request.endpoint and is_page:
+        path = url_for(request.endpoint, **request.view_args or {})
+        asked = f"{path}?{urlencode(list(request.args.items(multi=True)))}".removesuffix("?")
+        session["wanted"] = asked if len(asked) <= _LONGEST_ADDRESS else "/"
 
 
 def sign_in_page() -> str:

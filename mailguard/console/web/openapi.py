@@ -27,6 +27,7 @@ class Failure(msgspec.Struct):
 _TEXT: Mapping[str, object] = {"type": "string"}
 _ID = {"type": "string", "pattern": "^[^/]+$"}
 FLAG: Mapping[str, object] = {"type": "boolean"}
+DATE: Mapping[str, object] = {"type": "string", "format": "date"}
 MAIL = "message/rfc822"
 
 

@@ -3,7 +3,7 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask import Blueprint, abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
 from mailguard.config import Config
@@ -86,8 +86,9 @@ def _refuse_link() -> ResponseReturnValue:
 
 
 def _enter(account: sign_in.Account | None, method: str) -> ResponseReturnValue:
+    wanted = session.get("wanted") or url_for("pages.overview")
     guard().open_session(account, method)
-    return redirect(url_for("pages.overview"), 303)
+    return redirect(wanted, 303)
 
 
 def _refuse_other_sites() -> None:

@@ -1,26 +1,31 @@
 """Reading and writing the history's database."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import chain
-from typing import Any, cast, get_args
+from itertools import accumulate, chain
+from typing import Any, cast
 
 from mailguard.config import Config
-from mailguard.config.people import PeopleSettings
 from mailguard.core.clock import Horizon
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
-from mailguard.core.verdict import CheckResult, Status, Verdict
+from mailguard.core.verdict import CheckResult
 from mailguard.message.features.passages import Passage
 from mailguard.records.history.disclosure import lessons_for_tenant, results_for_tenant
-from mailguard.records.history.entry import CheckSummary, Entry, Fate, Taught
+from mailguard.records.history.entry import TURNED_AWAY, CheckSummary, Entry, Fate, Taught
 from mailguard.records.history.kept import Kept
 from mailguard.records.history.lessons import judged_as, lessons_of
+from mailguard.records.history.query import CHOICES as CHOICES
+from mailguard.records.history.query import COMPARED as COMPARED
+from mailguard.records.history.query import BadQueryError as BadQueryError
+from mailguard.records.history.query import Condition, conditions
+from mailguard.records.history.query import Query as Query
+from mailguard.records.history.query import milliseconds as milliseconds
 from mailguard.records.history.results import results_in
 from mailguard.records.history.schema import MIGRATIONS, TABLES
-from mailguard.records.history.search import may_be_queue_id, spellings, words_in
 from mailguard.records.history.tenants_part import TenantsPart
 from mailguard.store.db.database import Database, NoStoreError, Row, placeholders
 from mailguard.store.db.opening import open_migrated
@@ -33,47 +38,11 @@ _ROWS_A_STATEMENT = 50
 _ROWS_A_PAGE = 5000
 _PAGES_IN_A_TENANTS = 40
 _REMOVED_AT_ONCE = 900
-_MOST_TERMS = 20
-
-COMPARED = "other_verdict != '' AND verdict != 'untrained' AND rule != 'scoring-error'"
-"""The entries on which both mailguard and another filter had their say."""
-
-CHOICES = {
-    "verdict": (*get_args(Verdict), "none"),
-    "status": (*get_args(Status), "released", "deleted", "expired"),
-}
+_MOST_TURNED_AWAY, _TURNED_AWAY_SHARE = 10_000, 0.05
 
 
 class NotFoundError(MailguardError):
     """There is no message with that id."""
-
-
-class BadQueryError(MailguardError):
-    """No entry could ever match."""
-
-
-@dataclass(frozen=True)
-class Query:
-    text: str = ""
-    """Words that must all occur in the ids, the client, the addresses or the subject."""
-    verdict: str = ""
-    status: str = ""
-    since: float = 0
-    before: str = ""
-    """The id of the last entry on the page before."""
-    undecided: bool = False
-    """Only mail that the filter could not judge, and nobody else has."""
-    limit: int = 50
-    disagree: bool = False
-    """Only observed mail that one of the two filters called spam, and the other did not."""
-    untaught: bool = False
-    """Only mail that nobody has judged. Here and with `undecided`, the latest copy stands for all."""
-
-    def __post_init__(self) -> None:
-        # A misspelt filter would otherwise say that there is no such mail.
-        for name, choices in CHOICES.items():
-            if getattr(self, name) not in ("", *choices):
-                raise BadQueryError(f"{name} must be one of: {', '.join(choices)}")
 
 
 @contextlib.contextmanager
@@ -125,17 +94,22 @@ class History:
         """Newest first."""
         if query.undecided or query.untaught:
             sql = f"SELECT {_SHOWN} FROM verdicts WHERE id = ?"
-            ids = self._unjudged(query)[: query.limit]
+            ids = self._unjudged(query)
+            ids = ids[-query.limit :] if query.after else ids[: query.limit]
             return self._entries([row for mail_id in ids for row in self.database.query(sql, [mail_id])])
-        where, values = _conditions(query, self.config.people)
-        sql = f"SELECT {_SHOWN} FROM verdicts WHERE {where} ORDER BY seen_at DESC, id DESC LIMIT ?"
-        return self._entries(self.database.query(sql, [*values, query.limit]))
+        where, values = conditions(query, self.config, self.database)
+        order = "seen_at, id" if query.after else "seen_at DESC, id DESC"
+        sql = f"SELECT {_SHOWN} FROM verdicts WHERE {where} ORDER BY {order} LIMIT ?"
+        rows = self.database.query(sql, [*values, query.limit])
+        return self._entries(rows[::-1] if query.after else rows)
 
-    def count(self, query: Query) -> int:
+    def count(self, query: Query, most: int | None = None) -> int:
+        """With `most`, the counting may stop there."""
         if query.undecided or query.untaught:
             return len(self._unjudged(query))
-        where, values = _conditions(query, self.config.people)
-        return int(self.database.query(f"SELECT count(*) FROM verdicts WHERE {where}", values)[0][0])
+        where, values = conditions(query, self.config, self.database)
+        found = f"SELECT 1 FROM verdicts WHERE {where}" + (f" LIMIT {most}" if most else "")
+        return int(self.database.query(f"SELECT count(*) FROM ({found}) AS found", values)[0][0])
 
     def first_seen(self) -> float | None:
         """The time of the oldest entry."""
@@ -168,27 +142,29 @@ class History:
         """The version that chose the passages of a message that has some."""
         return int(self.database.query("SELECT features FROM verdict_texts WHERE id = ?", [mail_id])[0][0])
 
-    def scan(self, columns: str, since: float = 0) -> Iterator[Row]:
+    def scan(self, columns: str, since: float = 0, only: Condition = ("1 = 1", ())) -> Iterator[Row]:
         """(seen_at, id, *columns) of each entry, oldest first, a page in memory at a time."""
         most = self.page_size(_ROWS_A_PAGE)
         sql = (
-            f"SELECT seen_at, id, {columns} FROM verdicts WHERE (seen_at, id) > (?, ?) "
+            f"SELECT seen_at, id, {columns} FROM verdicts WHERE (seen_at, id) > (?, ?) AND {only[0]} "
             f"ORDER BY seen_at, id LIMIT {most}"
         )
         last: Sequence[object] = (milliseconds(since), "")
-        while rows := self.database.query(sql, last):
+        while rows := self.database.query(sql, [*last, *only[1]]):
             yield from rows
             if len(rows) < most:
                 return
             last = rows[-1][:2]
 
     def expire(self, horizon: Horizon, max_bytes: int) -> None:
+        turned_away = self._trim_turned_away(max_bytes * _TURNED_AWAY_SHARE)
         total = int(self.database.query("SELECT coalesce(sum(size), 0) FROM verdicts")[0][0])
+        total -= sum(turned_away.values())
         doomed, left = [], total
         for seen_at, mail_id, size in self.scan("size"):
             if left > max_bytes or horizon.is_past(seen_at / 1000):
                 doomed.append(mail_id)
-                left -= size
+                left -= 0 if mail_id in turned_away else size
             elif seen_at >= milliseconds(horizon.before):
                 break
         self.remove(doomed)
@@ -196,6 +172,14 @@ class History:
         is_hollow = isinstance(self.database, SqliteDatabase) and self.database.unused_share() > 0.2
         if left < 0.8 * total or is_hollow:
             self.database.reclaim_space()
+
+    def _trim_turned_away(self, room: float) -> dict[str, int]:
+        """These entries have room of their own, so they push out no other. Gives the sizes of those kept."""
+        sql = f"SELECT id, size FROM verdicts WHERE rule = '{TURNED_AWAY}' ORDER BY seen_at DESC, id DESC"
+        sizes = self.database.query(sql)
+        fitting = sum(used <= room for used in accumulate(size for _, size in sizes[:_MOST_TURNED_AWAY]))
+        self.remove([mail_id for mail_id, _ in sizes[fitting:]])
+        return dict(sizes[:fitting])
 
     def erase(self, is_theirs: Callable[[str], bool]) -> int:
         """Remove each entry with such a sender, login or recipient. Returns how many there were."""
@@ -219,16 +203,17 @@ class History:
 
     def _unjudged(self, query: Query) -> list[str]:
         """The ids of unjudged entries, newest first. In SQLite the store is another file, so no join."""
-        where, values = _conditions(replace(query, before=""), self.config.people)
+        where, values = conditions(replace(query, before="", after=""), self.config, self.database)
         sql = f"SELECT digest, seen_at, id FROM verdicts WHERE {where} ORDER BY seen_at, id"
         latest = {row[0] or row[2]: row[1:] for row in self.database.query(sql, values)}
         lessons = self.lessons(latest)
         places = [place for digest, place in latest.items() if not judged_as(lessons.get(digest, ()))]
-        if query.before:
-            last = self.database.query(
-                "SELECT seen_at, id FROM verdicts WHERE id = ?", [printable(query.before)]
-            )
-            places = [place for place in places if last and place < last[0]]
+        for is_beyond, mail_id in ((operator.lt, query.before), (operator.gt, query.after)):
+            if mail_id:
+                edge = self.database.query(
+                    "SELECT seen_at, id FROM verdicts WHERE id = ?", [printable(mail_id)]
+                )
+                places = [place for place in places if edge and is_beyond(place, edge[0])]
         return [mail_id for _, mail_id in sorted(places, reverse=True)]
 
     def remove(self, ids: list[str]) -> None:
@@ -251,40 +236,6 @@ class History:
 def count_entries(database: Database) -> int:
     """How many entries a copy of the history has."""
     return int(database.query("SELECT count(*) FROM verdicts")[0][0])
-
-
-def milliseconds(seconds: float) -> int:
-    return int(seconds * 1000)
-
-
-def _conditions(query: Query, people: PeopleSettings) -> tuple[str, list[object]]:
-    where: list[tuple[str, Sequence[object]]] = [("seen_at >= ?", [milliseconds(query.since)])]
-    for word in words_in(query.text)[:_MOST_TERMS]:
-        patterns = [f"%{_literal(form)}%" for form in spellings(word, people)]
-        tests = ["search LIKE ? ESCAPE '!'"] * len(patterns)
-        if may_be_queue_id(word):
-            in_reply = "lower(reply) LIKE ? ESCAPE '!'"
-            tests += in_reply, f"id IN (SELECT id FROM fates WHERE {in_reply})"
-            patterns += [f"%{_literal(word.lower())}%"] * 2
-        where.append((" OR ".join(tests), patterns))
-    for column, value in (("verdict", query.verdict), ("status", query.status)):
-        if value:
-            for_a_recipient = f"SELECT 1 FROM fates WHERE fates.id = verdicts.id AND fates.{column} = ?"
-            where.append((f"{column} = ? OR EXISTS ({for_a_recipient})", [value, value]))
-    if query.before:
-        where.append(
-            ("(seen_at, id) < (SELECT seen_at, id FROM verdicts WHERE id = ?)", [printable(query.before)])
-        )
-    if query.disagree:
-        where.append((f"{COMPARED} AND (verdict = 'spam') != (other_verdict = 'spam')", []))
-    if query.undecided:
-        where.append(("verdict IN ('unsure', 'untrained') AND digest != ?", [b""]))
-    sql = " AND ".join(f"({condition})" for condition, _ in where)
-    return sql, [value for _, values in where for value in values]
-
-
-def _literal(text: str) -> str:
-    return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
 
 
 def _entry(row: Row, results: list[CheckResult], fates: list[Fate], lessons: list[Taught]) -> Entry:

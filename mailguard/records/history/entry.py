@@ -17,6 +17,9 @@ from mailguard.records.history.kept import Kept
 from mailguard.scoring.evidence import Evidence
 from mailguard.scoring.scores import Floats
 
+TURNED_AWAY = "turned-away"
+"""The `rule` of mail that was deferred or refused before its text came."""
+
 _SHOWN_BYTES = 2000
 _SHOWN_CHARACTERS = 300
 _MOST_AUTHORS = 3

@@ -9,7 +9,7 @@ from functools import cache
 import msgspec
 
 from mailguard.core.addresses import domain_of
-from mailguard.core.verdict import FAULT, GREYLIST
+from mailguard.core.verdict import FAULT
 from mailguard.records.history.database import History
 from mailguard.records.history.rule_hits import matches_since
 from mailguard.records.history.trends import (
@@ -19,6 +19,7 @@ from mailguard.records.history.trends import (
     corrections_in,
     differing_verdicts,
     last_attempts,
+    still_deferred,
 )
 
 _TOP, _TOP_DOMAINS = 10, 50
@@ -71,12 +72,11 @@ def count_figures(history: History, starts: dict[str, float], until: float) -> F
         [attempt for attempt in attempts if attempt.login],
     )
     differing = differing_verdicts(history)
-    corrected = Counter(label for label, at in corrections_in(history, differing) if since <= at < until)
+    corrected = Counter(label for label, at in corrections_in(history, since) if at < until)
     verdicts = Counter(attempt.verdict for attempt in incoming)
     senders = _count_verdicts((_sender(attempt), attempt.verdict) for attempt in incoming)
-    deferred = [
-        attempt.id for attempt in attempts if attempt.status == "deferred" and attempt.rule != GREYLIST
-    ]
+    deferred = still_deferred(history, attempts, since, until)
+    person = cache(history.config.people.person)
     return Figures(
         messages=len(incoming),
         verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
@@ -93,7 +93,7 @@ def count_figures(history: History, starts: dict[str, float], until: float) -> F
         rules=_ranked(_count_verdicts(_matches(history, incoming, since))),
         domains=_ranked(_count_verdicts(_domains(history, incoming, differing)), most=_TOP_DOMAINS),
         outgoing=_counted(attempt.status for attempt in outgoing),
-        logins=_ranked(_count_verdicts((attempt.login.lower(), attempt.verdict) for attempt in outgoing)),
+        logins=_ranked(_count_verdicts((person(attempt.login), attempt.verdict) for attempt in outgoing)),
     )
 
 

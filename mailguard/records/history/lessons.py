@@ -1,5 +1,6 @@
 """What the store knows of the messages in the history. Copies and retries share a digest, and so a lesson."""
 
+import contextlib
 import logging
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -43,6 +44,14 @@ def lessons_of(config: Config, digests: Collection[bytes]) -> dict[bytes, list[T
                 Taught(person, label, time, teacher, bool(presumed), category)
             )
     return found
+
+
+def judged_since(config: Config, since: float) -> list[bytes]:
+    """The digests of the messages that somebody has judged since then."""
+    sql = "SELECT DISTINCT digest FROM lessons WHERE taught_at >= ? AND presumed = 0"
+    with contextlib.suppress(StoreError), open_store(config) as store:
+        return [digest for (digest,) in store.database.query(sql, [int(since)])]
+    return []
 
 
 def judged_as(lessons: Sequence[Taught]) -> str:

@@ -13,16 +13,15 @@ from mailguard.core.safetext import printable
 from mailguard.core.verdict import OTHER_FILTER, CheckResult, Decision, Outcome
 from mailguard.message.features.version import FEATURES
 from mailguard.records.history.database import milliseconds, open_history
-from mailguard.records.history.entry import Excerpt
+from mailguard.records.history.entry import TURNED_AWAY, Excerpt
 from mailguard.records.history.repair import despite_damage
-from mailguard.records.history.search import END_OF_COMMON, home_of, searchable
+from mailguard.records.history.search import END_OF_COMMON, START_OF_SENDER, home_of, searchable
 from mailguard.store.db.database import Row
 
 # The fixed columns, the indexes and the unused ends of pages.
 _OVERHEAD_BYTES, _OVERHEAD_SHARE, _FATE_BYTES = 300, 1.2, 200
 _ROW_MEMORY_BYTES = 500
 _NO_EXCERPT = Excerpt()
-_NOT_JUDGED = ("none", 0.5, "", "")
 
 
 class HistoryRecord(Struct):
@@ -43,6 +42,7 @@ class HistoryRecord(Struct):
     sketch: bytes = b""
     sender_key: int = 0
     """These two are for campaigns, and only of incoming mail that was scored."""
+    is_turned_away: bool = False
 
 
 class Rows(NamedTuple):
@@ -61,8 +61,9 @@ def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
     recipients = [printable(address, 320) for address in envelope.recipients]
     login = printable(envelope.login, 320)
     subject, fates = printable(excerpt.subject), _fates(record, recipients, people)
-    common = envelope.id, envelope.client, envelope.queue_id, author, subject, excerpt.message_id
-    search = searchable(common, (sender,), excerpt.authors, people) + END_OF_COMMON
+    common = envelope.id, envelope.client, envelope.queue_id, subject, excerpt.message_id
+    search = searchable(common, (), (), people) + START_OF_SENDER
+    search += searchable((author,), (sender,), excerpt.authors, people) + END_OF_COMMON
     search += searchable((excerpt.mentions,), (login,) if login else (), (), people)
     search = " ".join((search, *[fate[-1] for fate in fates]))
     status, reply = record.outcome.status, printable(record.outcome.reply)
@@ -72,7 +73,7 @@ def rows_for(record: HistoryRecord, host: str, people: PeopleSettings) -> Rows:
     arrival = envelope.id, milliseconds(record.seen_at), host, envelope.via, envelope.client
     headers = sender, "\n".join(recipients), author, subject
     other_verdict = next((found.outcome for found in record.checks if found.check == OTHER_FILTER), "")
-    fate = *_decided(record.decision), status, reply, _would(record.decision), other_verdict
+    fate = *_decided(record, record.decision), status, reply, _would(record.decision), other_verdict
     # Only an entry that can be taught has a `digest`.
     digests = (excerpt.digest, "") if excerpt.weights else (b"", excerpt.digest.hex())
     verdict = (*arrival, *headers, *fate, login, record.grounds, *digests, search, size)
@@ -90,7 +91,7 @@ def _fates(record: HistoryRecord, shown: list[str], people: PeopleSettings) -> l
             envelope.id,
             place,
             address,
-            *_decided(decision),
+            *_decided(record, decision),
             outcome.status,
             printable(outcome.reply),
             _would(decision),
@@ -101,8 +102,10 @@ def _fates(record: HistoryRecord, shown: list[str], people: PeopleSettings) -> l
     ]
 
 
-def _decided(decision: Decision | None) -> tuple[str, float, str, str]:
-    return (decision.verdict, decision.score, decision.rule, decision.action) if decision else _NOT_JUDGED
+def _decided(record: HistoryRecord, decision: Decision | None) -> tuple[str, float, str, str]:
+    if not decision:
+        return "none", 0.5, TURNED_AWAY if record.is_turned_away else "", ""
+    return decision.verdict, decision.score, decision.rule, decision.action
 
 
 def _would(decision: Decision | None) -> str:

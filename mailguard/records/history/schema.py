@@ -62,6 +62,14 @@ CREATE INDEX fates_by_home ON fates (home, id);
 CREATE INDEX verdicts_by_login ON verdicts (login) WHERE login != ''
 """
 
+# Few entries meet these conditions, which the overview and expiry keep asking about.
+_RARE_ENTRIES = """
+CREATE INDEX verdicts_turned_away ON verdicts (seen_at, id, size) WHERE rule = 'turned-away';
+CREATE INDEX verdicts_deferred ON verdicts (seen_at) WHERE status = 'deferred';
+CREATE INDEX verdicts_undecided ON verdicts (seen_at, id) WHERE verdict IN ('unsure', 'untrained');
+CREATE INDEX fates_deferred ON fates (id) WHERE status = 'deferred'
+"""
+
 TABLES = {
     "verdicts": "id, seen_at, host, via, client, sender, recipients, author, subject, verdict, score, rule, "
     "action, status, reply, would, other_verdict, login, grounds, digest, unscored_digest, search, size",
@@ -127,4 +135,5 @@ MIGRATIONS = [
     statements(_SKETCHES),
     statements(_RECALLS),
     _index_by_tenant,
+    statements(_RARE_ENTRIES),
 ]

@@ -12,9 +12,20 @@ from mailguard.core.safetext import printable
 _AS_TYPED = str.maketrans("‘’‚‛ʼ“”„«»‐‑‒–—−", "'''''" + '"""""' + "------")
 _AROUND_A_WORD = "'\"()[],;:.「」『』"
 _LABEL = r"^(?:mailto:|(?:from|to|id|message-id|client)=)"
+# The names of header fields, what replies and forwards put before a subject, and a server's words for its id.
+_PREAMBLE = re.compile(
+    r"(?<!\S)(?:(?:from|to|cc|subject|message-id|re|fwd?|aw|wg|tr|rv|sv|vs|enc|antw):"
+    r"|(?:250 )?(?:2\.0\.0 )?(?:ok:? )?queued as )",
+    re.IGNORECASE,
+)
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_WITHOUT_STROKES = str.maketrans("øłđı", "oldi")
 _QUEUE_ID = r"[0-9a-f]{6,}|(?=.*\d)[a-z0-9_-]{6,}"
 END_OF_COMMON = "\n"
 """In an entry's text, what follows it names recipients, and so is not for every tenant to search."""
+START_OF_SENDER = "\t"
+"""From it to END_OF_COMMON stand the sender's name and addresses. Older entries lack it."""
+BEFORE_AN_ADDRESS = " <,;:\"'([=" + START_OF_SENDER + END_OF_COMMON
 
 
 def home_of(recipient: str) -> str:
@@ -28,7 +39,7 @@ def searchable(
     texts: Iterable[str], envelope: Iterable[str], authors: Iterable[str], people: PeopleSettings
 ) -> str:
     """Addresses stand as they were written, and also as the lists and the settings know them."""
-    forms = list(texts)
+    forms = [form for text in texts for form in (text, unaccented(text))]
     for address in envelope:
         forms += address, canonical_address(address), people.person(address)
     forms += [without_detail(canonical_address(address)) for address in authors]
@@ -36,9 +47,10 @@ def searchable(
     return printable(text, len(text))
 
 
-def words_in(query: str) -> list[str]:
-    """Without the quotes, brackets and labels that come along from a mail program or a log."""
-    words = re.sub("[<>]", " ", query).split()
+def words_in(query: str, subject_tag: str = "") -> list[str]:
+    """Without the quotes, brackets, labels and tags that come along from a mail program or a log."""
+    untagged = query.replace(subject_tag.strip(), " ") if subject_tag.strip() else query
+    words = re.sub("[<>]", " ", _PREAMBLE.sub(" ", untagged)).split()
     # A word of such marks alone is looked for as it is.
     return [_bare(word) or word for word in words if _bare(word) or len(words) == 1] or query.split()
 
@@ -46,11 +58,26 @@ def words_in(query: str) -> list[str]:
 def spellings(word: str, people: PeopleSettings) -> set[str]:
     """An entry that has any of these has the word. Older entries have their text as it came."""
     forms = {word, plain := as_typed(word.casefold()), plain.replace("'", "’")}
+    if "@" not in word and "." not in word:
+        # In an address or a domain, an accent makes it somebody else's.
+        forms.add(unaccented(plain))
     if "@" in word.strip("@"):
         forms |= {canonical_address(word), people.person(word)}
-    elif "." in word and not word.isascii():
+    elif not word.isascii():
         forms.add(canonical_domain(word.removeprefix("@")))
     return {printable(form).casefold() for form in forms if form}
+
+
+def starts_an_address(word: str) -> bool:
+    """Such a word is not looked for in the middle of one, or `bob@` would find `jimbob@`."""
+    return "@" in word[1:]
+
+
+def unaccented(text: str) -> str:
+    if text.isascii():
+        return text
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFD", text.casefold()))
+    return unicodedata.normalize("NFC", bare).translate(_WITHOUT_STROKES)
 
 
 def may_be_queue_id(word: str) -> bool:

@@ -17,6 +17,7 @@ from mailguard.config import Config, load_config
 from mailguard.config.loader import find_config_file
 from mailguard.console.web.secret import read_secret
 from mailguard.core.errors import MailguardError
+from mailguard.core.part_states import forget_parts, note_part, publish_parts
 from mailguard.filter.gateway import Setup
 from mailguard.learning.training.jobs import mend_if_due
 from mailguard.server.daemon import systemd
@@ -64,6 +65,7 @@ class Supervisor:
         _allow_many_descriptors()
         self._catch_signals()
         self._write_run_file()
+        forget_parts(self._config.state_dir)
         mend_if_due(self._config)
         prepare_keyring(self._config)
         if self._http:
@@ -183,21 +185,26 @@ class Supervisor:
             check_reload(self._config, config, self._close_inherited)
             setup = Setup(config)
         except Exception as error:
-            self._worker_stats.reload_failed = True
+            self._note_reload(str(error) or repr(error))
             log.error("not reloaded, the old settings stay in force: %s", error)
             if self._serving:
                 self._notify_ready()
             return
-        self._worker_stats.reload_failed = False
         if _fixed_at_start(config) != _fixed_at_start(self._first_config):
             log.warning("listeners and the number of workers change only with a restart")
         self._config, self._setup = config, setup
+        self._note_reload("")
         use_log_format(config)
         self._write_run_file()
         for child in self._servers:
             child.send_config(config)
         self._housekeeper.stop(config.limits.drain_seconds)
         self._ready_message = self._ready_message or "reloaded"
+
+    def _note_reload(self, fault: str) -> None:
+        self._worker_stats.reload_failed = bool(fault)
+        note_part("reload", fault)
+        publish_parts(self._config.state_dir)
 
     def _drain(self) -> None:
         systemd.notify("STOPPING=1")

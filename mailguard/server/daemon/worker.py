@@ -16,6 +16,7 @@ from mailguard.config.filter import OBSERVING
 from mailguard.core.addresses import parse_ip
 from mailguard.core.codes import until_trained
 from mailguard.core.pacing import pace_for
+from mailguard.core.part_states import note_part, publish_parts
 from mailguard.filter.gateway import Gateway, Setup
 from mailguard.server.daemon.child import end_within
 from mailguard.server.daemon.listeners import Listener
@@ -89,6 +90,7 @@ class _Worker:
         # Counted here, as a query can fail after its message is done. The resolver is made at its first use.
         if resolver := vars(self._gateway.engine.site).get("resolver"):
             self._worker_stats.counters[self._number].count_dns(resolver)
+        publish_parts(self._gateway.config.state_dir)
         self._loop.call_later(1, self._heartbeat)
 
     def _log_if_passive(self) -> None:
@@ -113,6 +115,7 @@ class _Worker:
         except Exception as error:
             log.error("worker %d keeps its old settings: %s", self._number, error)
             self._worker_stats.reload_failed = True
+            note_part("reload", str(error) or repr(error))
         with contextlib.suppress(OSError):
             self._control.send_bytes(b"reloaded")
 

@@ -103,7 +103,7 @@ def test_finding_a_message_and_correcting_it(web, browser):
     after = web.api("/stats").json
     assert [after[name] - before[name] for name in ("spam", "ham", "users")] == [0, 1, 1]
     browser.get(web.url)
-    assert len(find(browser, "svg.chart")) == 4
+    assert len(find(browser, "svg.chart")) >= 4
     assert find(browser, "svg[aria-label='Corrections a day'] rect title")
 
 

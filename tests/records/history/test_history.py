@@ -169,7 +169,7 @@ def test_age_and_size_are_limited(site, monkeypatch):
     assert ids_in(site) == set(young)
     expire_history(site.configure(history={"max_bytes": 1_000_000}).config, horizon)
     assert young[-1] in ids_in(site) and young[0] not in ids_in(site)
-    assert 600_000 < (site.state / "history.sqlite").stat().st_size < 1_200_000
+    assert 600_000 < (site.state / "history.sqlite").stat().st_size < 1_300_000
 
 
 def test_forgetting_a_person_erases_their_history_and_held_mail(tmp_path):

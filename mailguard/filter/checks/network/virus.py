@@ -5,6 +5,7 @@ import logging
 
 from mailguard.config import Config
 from mailguard.config.endpoint import Endpoint
+from mailguard.core.part_states import note_part
 from mailguard.core.reason import Reason, about, because
 from mailguard.core.verdict import VIRUS, CheckResult, RuleCode
 from mailguard.filter.checks.check import Mail, NetworkCheck, Results, Site
@@ -41,6 +42,7 @@ class Virus(NetworkCheck):
             async with asyncio.timeout(seconds), self._turns:
                 return await self._scan(mail, address, seconds)
         except TimeoutError:
+            note_part("scanner", f"{address} gave no answer within {seconds:g} seconds")
             return self._unscanned(mail, because("scan-timeout", str(address), seconds))
 
     async def _scan(self, mail: Mail, address: Endpoint, seconds: float) -> Results:
@@ -51,6 +53,10 @@ class Virus(NetworkCheck):
         except TooLargeError as error:
             [unscanned] = self._unscanned(mail, str(error))
             return [unscanned._replace(effect="stop", rule=RuleCode.TOO_LARGE)]
+        except Exception as error:
+            note_part("scanner", str(error) or repr(error))
+            raise
+        note_part("scanner")
         if found.heuristic:
             return [CheckResult(self.name, "suspicious", about(found.heuristic))]
         if not found.virus:

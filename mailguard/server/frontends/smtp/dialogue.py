@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from mailguard.config.server import AFTER_QUEUE_HELO
 from mailguard.core.batcher import pause_after
@@ -26,6 +26,13 @@ log = logging.getLogger(__name__)
 _COMMON_VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "STARTTLS", "XFORWARD", "PROXY")
 _RECIPIENTS_AT_ONCE = 100
 _LOOP = Reply(554, "5.4.6 Too many Received headers: the message is in a loop")
+
+_Screened = tuple[Address | None, Reply | None]
+"""A recipient, unless it cannot be read, and our own refusal of it, if there is one."""
+
+
+def _allowed(screened: list[_Screened]) -> list[Address]:
+    return [address for address, refusal in screened if address and not refusal]
 
 
 class SmtpDialogue(Session):
@@ -107,9 +114,7 @@ class SmtpDialogue(Session):
         self._trusted = self.client.is_trusted(self.gateway.config.server)
         room = self.gateway.config.limits.recipients
         screened = list(map(self._screen, self._pipelined_recipients(room)))
-        reply, answers = await self._begin(
-            arg, [answer for answer in screened if isinstance(answer, Address)]
-        )
+        reply, answers = await self._begin(arg, screened)
         if not reply.accepted:
             self.reset()
         self._deferral = None
@@ -117,19 +122,24 @@ class SmtpDialogue(Session):
         replies = self._merged(screened, answers) if reply.accepted else [self._no_sender()] * len(screened)
         return await self._push_all([reply, *replies])
 
-    async def _begin(self, argument: str | None, recipients: list[Address]) -> tuple[Reply, list[Reply]]:
+    async def _begin(self, argument: str | None, screened: list[_Screened]) -> tuple[Reply, list[Reply]]:
         sender = arguments.parse_address("FROM", argument, self._trusted)
         if isinstance(sender, Reply):
             return sender, []
         envelope = self._envelope(sender)
         self.allowance.is_queued = envelope.is_queued
-        if refusal := self.allowance.refusal_for(arguments.declared_size(sender)):
-            return self._logged("sender", sender, refusal), []
-        self.deadline = math.inf
-        self._transaction = self.gateway.setup.destination.transaction(sender, self._origin(), self.ONE_REPLY)
-        self._mail = Mail(envelope)
-        self.gateway.reach(self._mail, Stage.SENDER)
-        reply, answers = await self._transaction.begin(recipients)
+        answers: list[Reply] = []
+        if not (reply := self.allowance.refusal_for(arguments.declared_size(sender))):
+            self.deadline = math.inf
+            destination = self.gateway.setup.destination
+            self._transaction = destination.transaction(sender, self._origin(), self.ONE_REPLY)
+            self._mail = Mail(envelope)
+            self.gateway.reach(self._mail, Stage.SENDER)
+            reply, answers = await self._transaction.begin(_allowed(screened))
+        if not reply.accepted:
+            self._record_turned_away(
+                envelope, [(address, reply) for address, _ in screened if address], reply
+            )
         return self._logged("sender", sender, reply), answers
 
     def _origin(self) -> dict[str, str]:
@@ -147,18 +157,32 @@ class SmtpDialogue(Session):
             return await self.push("452 4.5.3 Too many recipients")
         screened = [self._screen(argument) for argument in (arg, *self._pipelined_recipients(room - 1))]
         self.deadline = math.inf
-        allowed = [answer for answer in screened if isinstance(answer, Address)]
+        allowed = _allowed(screened)
         return await self._push_all(self._merged(screened, await transaction.add(allowed) if allowed else []))
 
-    def _merged(self, screened: list[Address | Reply], answers: list[Reply]) -> list[Reply]:
+    def _merged(self, screened: list[_Screened], answers: list[Reply]) -> list[Reply]:
         """Our own refusals and the next hop's answers, in the order of the commands."""
         theirs = iter(answers)
         replies = [
-            answer if isinstance(answer, Reply) else self._logged("recipient", answer, next(theirs))
-            for answer in screened
+            refusal or self._logged("recipient", cast(Address, address), next(theirs))
+            for address, refusal in screened
         ]
         self._note_deferral(replies)
+        answered = zip(screened, replies, strict=True)
+        if refused := [
+            (address, reply) for (address, _), reply in answered if address and not reply.accepted
+        ]:
+            assert self._mail
+            self._record_turned_away(self._mail.envelope, refused, refused[0][1])
         return replies
+
+    def _record_turned_away(
+        self, envelope: Envelope, refused: list[tuple[Address, Reply]], reply: Reply
+    ) -> None:
+        """`reply` stands for all if the client has named no recipient yet."""
+        recipients = tuple([mailbox_in(address.text) for address, _ in refused])
+        outcomes = [outcome_of(own) for _, own in refused] or [outcome_of(reply)]
+        self.gateway.record_turned_away(envelope, recipients, outcomes)
 
     def _note_deferral(self, replies: list[Reply]) -> None:
         if deferral := next((reply for reply in replies if reply.temporary), None):
@@ -185,16 +209,18 @@ class SmtpDialogue(Session):
             del unread[: end + 1]
         return waiting
 
-    def _screen(self, argument: str | None) -> Address | Reply:
+    def _screen(self, argument: str | None) -> _Screened:
         recipient = arguments.parse_address("TO", argument, self._trusted)
+        if isinstance(recipient, Reply):
+            return None, recipient
         domains = self.gateway.setup.local_domains
-        if isinstance(recipient, Reply) or self._trusted or arguments.is_local(recipient, domains):
-            return recipient
+        if self._trusted or arguments.is_local(recipient, domains):
+            return recipient, None
         # With no local domains this is likely a server missing from trusted_networks: let it keep its mail.
         denial = (
             Reply(554, "5.7.1 Relay access denied") if domains else Reply(454, "4.7.1 Relay access denied")
         )
-        return self._logged("recipient", recipient, denial)
+        return recipient, self._logged("recipient", recipient, denial)
 
     async def smtp_DATA(self, arg: str | None) -> None:
         transaction = self._transaction
