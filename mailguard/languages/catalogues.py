@@ -1,5 +1,6 @@
 """Reads `.po` files. They are the only source, so nothing is compiled ahead."""
 
+import codecs
 import gettext
 import io
 import logging
@@ -19,6 +20,7 @@ from mailguard.core.safetext import printable
 
 log = logging.getLogger(__name__)
 
+_LINE = re.compile(rb'|#.*|(?:msg(?:ctxt|id|id_plural|str(?:\[\d\])?)\s+)?"(?:[^"\\]|\\.)*"')
 _PLACEHOLDER = re.compile(r"%%|%\(\w+\)s|%")
 
 
@@ -37,17 +39,20 @@ def locale_named(tag: str) -> Locale:
 def read_catalogue(path: Path) -> Catalog:
     """Raises CatalogueError."""
     try:
-        with path.open("rb") as file:
-            catalogue = read_po(file, locale_named(path.stem), abort_invalid=True)
-        gettext.c2py(catalogue.plural_expr)
-    except PoFileError as error:
-        problem = f"line {error.lineno + 1}: not the syntax of a .po file: {printable(str(error.line), 60)}"
-        raise CatalogueError(f"{path}, {problem}") from None
-    except (CatalogueError, OSError, ValueError, LookupError) as error:
-        raise CatalogueError(f"{path}: {error}") from None
+        source = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        # Babel would take a string that lacks its closing quote, and drop its last letter.
+        for number, line in enumerate(source.splitlines(), 1):
+            if not _LINE.fullmatch(line.strip()):
+                raise ValueError(f"line {number} is not a comment, or a keyword and a quoted string")
+        catalogue = read_po(io.BytesIO(source), locale_named(path.stem), abort_invalid=True)
+        form_for = gettext.c2py(catalogue.plural_expr)
+        if not all(0 <= form_for(count) < catalogue.num_plurals for count in range(200)):
+            raise ValueError("Plural-Forms chooses a form that is beyond its nplurals")
+    except (CatalogueError, PoFileError, OSError, ValueError, LookupError, ArithmeticError) as error:
+        raise CatalogueError(f"{path}: {printable(str(error), 200)}") from None
     for message in catalogue:
         if is_translated(message) and (problem := _mismatch(message, catalogue.num_plurals)):
-            raise CatalogueError(f"{path}, line {message.lineno}: {problem}")
+            raise CatalogueError(f"{path}: line {message.lineno}: {problem}")
     return catalogue
 
 

@@ -218,11 +218,13 @@ def test_an_observer_sends_no_notice_and_a_notice_waits_for_the_next_hop(tmp_pat
 def test_the_pipe_tells_without_a_daemon(tmp_path, person):
     with Sink() as sink:
         site = Site(tmp_path, server={"relay": f"127.0.0.1:{sink.port}", "postmaster": POSTMASTER}, **NO_DNS)
+        mailguard("users", "set", person, "--language", "fr", "--config", site.file)
         with open_throttle(site.config) as table, table.writing():
             for number in range(12):
                 note_sign_up(table, person, "", f"{number}.example", True)
         assert MARK in mailguard("filter", "--config", site.file, "--user", person, stdin=sign_up(0)).stdout
-        assert len(notices_about(sink, person)) == 2
+        own, postmasters = notices_about(sink, person)
+        assert "Que faire maintenant" in own and "To see their mail" in postmasters
 
 
 def test_marked_mail_is_no_presumed_lesson(tmp_path):

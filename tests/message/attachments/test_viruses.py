@@ -72,6 +72,13 @@ def test_spamc_is_given_a_notice_in_its_place(daemon):
     assert_replaced(spamc(daemon.spamd, INFECTED, "-u", "ann@example.test").stdout, daemon.state_dir)
 
 
+def test_the_notice_is_in_its_readers_language(daemon, tmp_path):
+    site = Site(tmp_path, checks=daemon.checks, people={"recipients": {"example.test": {"language": "pl"}}})
+    notice = mailguard("filter", "--config", site.file, "--user", "ann@example.test", stdin=INFECTED).stdout
+    assert_replaced(notice, site.state)
+    assert "zatrzymał tę wiadomość.\r\nZawiera wirusa." in notice.decode()
+
+
 def test_exim(daemon, tmp_path):
     settings = Site(tmp_path, checks=daemon.checks, limits={"message_bytes": 10_000}).file
 
