@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mailguard.config import Config
+from mailguard.config.console import SelfServiceSettings
 from mailguard.config.cutoffs import settings_over
 from mailguard.config.languages import ENGLISH, TimeZone, broadening, is_among, language_files
+from mailguard.config.people import RecipientSettings
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -88,7 +90,10 @@ def reader_for(
 ) -> Reader:
     """By the person's choice, then their browser's languages, best first, then the nearest setting."""
     site = config.self_service
-    nearest_first = [*reversed(settings_over(person, config)), site]
+    nearest_first: list[RecipientSettings | SelfServiceSettings] = [
+        *reversed(settings_over(person, config)),
+        site,
+    ]
     offered = language_files(site.translations)
     wishes = (language, *browser, *(str(own.language) for own in nearest_first if own.language))
     tag = next((broadening(wish)[0] for wish in wishes if is_among(wish, offered)), ENGLISH)

@@ -19,6 +19,7 @@ from mailguard.console.web.secret import read_secret
 from mailguard.core.errors import MailguardError
 from mailguard.core.part_states import forget_parts, note_part, publish_parts
 from mailguard.filter.gateway import Setup
+from mailguard.languages.checking import check_languages
 from mailguard.learning.training.jobs import mend_if_due
 from mailguard.server.daemon import systemd
 from mailguard.server.daemon.child import SIGNALS, Child
@@ -92,7 +93,8 @@ class Supervisor:
     def _load_config(self) -> Config:
         # Once found, the file is kept to: if it goes missing, the defaults must not take its place.
         self._config_file = find_config_file(self._config_file)
-        return load_config(self._config_file, self._overrides)
+        check_languages(config := load_config(self._config_file, self._overrides))
+        return config
 
     def _work(self, number: int, control: Connection) -> None:
         for listener in self._http:
