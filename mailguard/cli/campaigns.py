@@ -55,7 +55,7 @@ def judge(source: ConfigSource, mail_id: str, label: str, as_json: bool) -> None
     if as_json:
         print_json([done])
     else:
-        click.echo("\n".join(done.sentences))
+        click.echo("\n".join([*done.sentences, *(found.sentence(done.label) for found in done.overruled)]))
     if done.troubles:
         raise MailguardError("; ".join(done.troubles))
 

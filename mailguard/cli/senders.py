@@ -88,8 +88,14 @@ def remove(source: ConfigSource, names: tuple[str, ...], user: str, tenant: str)
 
 
 def _add(source: ConfigSource, action: "ListAction", names: tuple[str, ...], user: str, tenant: str) -> None:
+    from mailguard.filter.engine import Engine
+    from mailguard.services import outlook
     from mailguard.services.senders import add_entry
 
     actor = source.administrator(tenant)
+    engine = Engine(actor.config)
     for name in names:
-        click.echo(add_entry(actor, action, name, user).sentence)
+        click.echo((entry := add_entry(actor, action, name, user)).sentence)
+        for found in outlook.of_entry(actor, engine, entry):
+            if found.is_unproven or not found.meets(entry.label):
+                click.echo(found.sentence(entry.label, names_recipients=True), err=True)

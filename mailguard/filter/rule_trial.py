@@ -34,6 +34,10 @@ _PAGE = 500
 _NO_GROUNDS = "older entries"
 
 
+class BadCutoffsError(MailguardError):
+    """They are not numbers from 0 to 1, or are out of order."""
+
+
 class Change(NamedTuple):
     entry: Entry
     before: Decision
@@ -89,11 +93,12 @@ def try_on_history(
     rules: Sequence[Rule],
     since: float,
     most: int | None = None,
-    cutoffs: Mapping[str, float] | None = None,
+    cutoffs: Mapping[str, float | None] | None = None,
     tenant: str = "",
 ) -> Trial:
-    """`cutoffs` take the place of the site's, by their names in `filter`."""
-    trial, replay = Trial({rule.name: RuleCounts() for rule in rules}), _Replay(config, rules, cutoffs or {})
+    """`cutoffs` take the place of the site's or the tenant's, by their names in `filter`."""
+    trial = Trial({rule.name: RuleCounts() for rule in rules})
+    replay = _Replay(config, rules, _with_cutoffs(config, cutoffs, tenant) if cutoffs else None)
     messages: dict[str, _Message] = {}
     with open_history(config, tenant=tenant) as history:
         for number, entry in enumerate(_newest(history, since)):
@@ -132,9 +137,9 @@ def _only_for(entry: Entry, grounds: Grounds) -> Grounds:
 
 
 class _Replay:
-    def __init__(self, config: Config, rules: Sequence[Rule], cutoffs: Mapping[str, float]) -> None:
+    def __init__(self, config: Config, rules: Sequence[Rule], tried: Config | None) -> None:
         self._policies = Policies(config)
-        self._tried_policies = Policies(_with_cutoffs(config, cutoffs)) if cutoffs else self._policies
+        self._tried_policies = Policies(tried) if tried else self._policies
         with contextlib.suppress(MailguardError, OSError):
             choices = read_manifest(snapshot_dir(config.state_dir)).filtering
             self._policies.follow(choices)
@@ -202,12 +207,16 @@ class _Replay:
         return matches
 
 
-def _with_cutoffs(config: Config, cutoffs: Mapping[str, float]) -> Config:
+def _with_cutoffs(config: Config, cutoffs: Mapping[str, float | None], tenant: str) -> Config:
     try:
-        config = structs.replace(config, filter=structs.replace(config.filter, **cutoffs))
+        if tenant:
+            own = structs.replace(config.tenants[tenant], **cutoffs)
+            config = structs.replace(config, tenants={**config.tenants, tenant: own})
+        else:
+            config = structs.replace(config, filter=structs.replace(config.filter, **cutoffs))
         check_cutoff_order(config)
     except ConflictError as error:
-        raise MailguardError(f"those cutoffs cannot be tried: {error}") from None
+        raise BadCutoffsError(f"those cutoffs cannot be tried: {error}") from None
     return config
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 import msgspec
@@ -10,13 +10,15 @@ import msgspec
 from mailguard.config.tenants import owner_of
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Label
+from mailguard.filter.engine import Engine
 from mailguard.records.history.campaigns import Campaign, campaign_of, campaigns
 from mailguard.records.history.database import History, open_history
 from mailguard.records.history.in_bulk import digests_of, fates_of, headlines_of
 from mailguard.records.history.recalls import IN_JUNK, Ledger, State
 from mailguard.records.quarantine.catalogue import needs_administrator
-from mailguard.services import lessons
+from mailguard.services import lessons, outlook
 from mailguard.services.actor import Actor, Needs, reaches
+from mailguard.services.outlook import Outlook
 from mailguard.services.recall import Recall, undo_recall
 from mailguard.services.release import NextHopError, release
 from mailguard.store.campaigns.reports import Standing
@@ -86,13 +88,17 @@ class Judgement(msgspec.Struct):
     still_held: int = 0
     undone: Recall | None = None
     troubles: list[str] = []
+    overruled: list[Outlook] = []
+    """Where a list, a rule or a check will treat later copies otherwise."""
 
     @property
     def sentences(self) -> list[str]:
         word, whole = STANDINGS[self.label], f"{self.size:,} {'copy' if self.size == 1 else 'copies'}"
         part = "" if self.learned == self.size else f"{self.learned:,} of "
         said = [f"Learned {part}{whole} as {word}."]
-        if self.label == "spam" and self.standing == "spam":
+        if self.label == "spam" and self.overruled:
+            said.append("That does not settle every later copy.")
+        elif self.label == "spam" and self.standing == "spam":
             said.append("Later copies will be spam, unless their sender has a good record.")
         elif self.label == "spam" and self.standing == "ham":
             said.append("Later copies are not marked for it, as a copy is still taught as not spam.")
@@ -162,7 +168,28 @@ def judge(actor: Actor, mail_id: str, label: Label, should_stop: Callable[[], bo
     done.still_held, done.troubles = len(held) - done.released, done.troubles[:_MOST_TROUBLES]
     with open_history(actor.config, tenant=actor.tenant) as history:
         done.standing = campaign_of(history, to_teach[-1], is_exact=False).standing
+    done.overruled = _overruled(actor, {rule: id for id, rule, _ in fates}.values(), label)
     return done
+
+
+@Needs("see", tenants=True)
+def recalled_for(actor: Actor, mail_id: str) -> set[str]:
+    """The recipients whose copy of this message a recall has in Junk."""
+    with open_history(actor.config, tenant=actor.tenant) as history:
+        copies = Ledger(history.database).deliveries([mail_id])
+    return {copy.recipient for copy in copies if copy.recall_of and copy.state in IN_JUNK}
+
+
+def _overruled(actor: Actor, examples: Iterable[str], label: Label) -> list[Outlook]:
+    engine = Engine(actor.config)
+    outlooks = (found for id in examples for found in outlook.of_message(actor, engine, id))
+    # `sentences` tells of copies that a sender's good record spares.
+    causes = {
+        (found.rule, found.name): found
+        for found in outlooks
+        if not found.meets(label) and (label == "ham" or found.cause in ("list", "rule"))
+    }
+    return list(causes.values())
 
 
 def _blamed(campaign: Campaign) -> list[str]:

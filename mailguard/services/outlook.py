@@ -10,7 +10,15 @@ from mailguard.config.sender_lists import SenderLists
 from mailguard.config.tenants import TENANT_PREFIX, owner_of
 from mailguard.core.envelope import Envelope
 from mailguard.core.reason import Reason
-from mailguard.core.verdict import CheckResult, Decision, RuleCode, administrators_rule
+from mailguard.core.safetext import printable
+from mailguard.core.verdict import (
+    CheckResult,
+    Decision,
+    Label,
+    RuleCode,
+    administrators_rule,
+    decision_sentence,
+)
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.checks.lists import AllowAndDeny
 from mailguard.filter.engine import Engine, FilterResult
@@ -65,6 +73,40 @@ class Outlook(Struct, frozen=True):
     """Whose list: a person's, a tenant's as `owner_of` names it, or the site's if empty."""
     is_unproven: bool
     """An allow list has its sender, but nothing shows that the mail comes from there."""
+    starter: float = 0.0
+    """The starter's part of its log-odds of spam."""
+
+    def meets(self, wanted: Label) -> bool:
+        """Whether a correction or an entry that asked for `wanted` has its way."""
+        return (self.treatment == "delivered") == (wanted == "ham")
+
+    def sentence(self, wanted: Label | None, names_recipients: bool = False) -> str:
+        """For operators. It gives the cause, unless all is as `wanted`."""
+        is_met = wanted and self.meets(wanted)
+        start = "But the" if wanted and not is_met else "The"
+        more = " and others" * (len(self.recipients) > 1)
+        whom = f" to {self.recipients[0]}{more}" if names_recipients and self.recipients else ""
+        treatment = "marked as spam" if self.treatment == "marked" else self.treatment
+        fate = f"will be {treatment}"
+        if self.is_observed and self.treatment != "delivered":
+            fate = f"would be {treatment}, if mailguard were not only observing"
+        said = [f"{start} next such message{whom} {fate}."]
+        if self.is_unproven and wanted != "spam":
+            said.append("Allowing its sender does not count, as nothing proves that it comes from them.")
+        if not is_met:
+            said.append(self._why(wanted))
+        return printable(" ".join(said), 1000)
+
+    def _why(self, wanted: Label | None) -> str:
+        if self.cause == "list":
+            which = "allow" if self.treatment == "delivered" else "block"
+            whose = self.owner.removeprefix(TENANT_PREFIX) or "the site"
+            return f"The {which} list of {whose} has {self.name}."
+        if self.cause == "rule":
+            return f"The rule “{self.name}” decides that."
+        if self.rule == RuleCode.SCORE and wanted:
+            return "Its words still decide that, until more mail like it is taught."
+        return decision_sentence(self.rule)
 
 
 @Needs("correct", tenants=True, users=True)
@@ -84,7 +126,7 @@ def of_entry(actor: Actor, engine: Engine, entry: ListEntry) -> list[Outlook]:
     """For that sender's mail: by their latest message, unless the entry is overruled for all of it."""
     person = person_for(actor, entry.person)
     by_sender = _by_sender_alone(engine, Party(entry.sender), person)
-    if (by_sender.treatment == "delivered") != (entry.action == "allow"):
+    if not by_sender.meets(entry.label):
         return [by_sender]
     named = SenderLists.of("", deny=[Party(entry.sender)]).deny
     with contextlib.suppress(StoreError, OSError), open_history(actor.config, tenant=actor.tenant) as history:
@@ -120,12 +162,18 @@ def _replayed(history: History, engine: Engine, mail_id: str, owner: str) -> lis
         address
         for address in recipients or [""]
         if owner in ("", config.people.person(address), owner_of(config.tenancy.of(address)))
+        and history.tenant in ("", config.tenancy.of(address))
     ]
     replay, alike = Replay(engine), dict[Outlook, list[str]]()
+    starter = 0.0
     for address in theirs[:_MOST_RECIPIENTS]:
-        outlook = _outlook(engine, replay.judge(grounds, kept, address), address)
+        outlook = _outlook(engine, result := replay.judge(grounds, kept, address), address)
+        if result.evidence and not alike:
+            starter = result.evidence.opinion.parts().starters_total
         alike.setdefault(outlook, []).extend([address] if address else [])
-    return [structs.replace(outlook, recipients=tuple(some)) for outlook, some in alike.items()]
+    return [
+        structs.replace(outlook, recipients=tuple(some), starter=starter) for outlook, some in alike.items()
+    ]
 
 
 def _by_sender_alone(engine: Engine, sender: Party, owner: str) -> Outlook:

@@ -1,14 +1,17 @@
 """Allow and block senders, for the site or for one person. Every host applies a change within seconds."""
 
 import contextlib
+import re
 from email.utils import getaddresses
+from typing import Literal
 
 from mailguard.config import Config
 from mailguard.config.people import Party
 from mailguard.config.sender_lists import SenderLists, parse_sender
 from mailguard.config.tenants import owner_of
-from mailguard.core.addresses import canonical_address, readable, without_detail
+from mailguard.core.addresses import canonical_address, canonical_domain, is_within, readable, without_detail
 from mailguard.core.errors import MailguardError
+from mailguard.core.free_mail import is_free_mail
 from mailguard.core.safetext import printable
 from mailguard.learning.training.trainer import open_trainer
 from mailguard.services.actor import Actor, BadUserError, Needs, User, person_for, reaches
@@ -18,6 +21,10 @@ from mailguard.store.list_entries import ListAction, ListEntries, ListEntry
 from mailguard.store.store import open_store
 
 MOST_FOR_A_PERSON = 1000
+Doubt = Literal["wide-network", "top-level", "own-domain", "free-mail", "login"]
+"""The first four name very many senders. With `login`, the person may be meant as a domain."""
+_NARROW_PREFIXES = {4: 16, 6: 32}
+_UNQUOTED_ADDRESS = re.compile(r'"[^"]*"|([^\s"<>(),;:@]+@[^\s"<>(),;:@?]+)')
 
 
 class BadEntryError(MailguardError):
@@ -44,6 +51,10 @@ def listed_entries(actor: Actor, user: str = "") -> list[ListEntry]:
 def add_entry(actor: Actor, action: ListAction, sender: str, user: str = "") -> ListEntry:
     """It takes the place of any that this person has for that sender."""
     config, name, person = actor.config, _name(sender), _person(actor, user)
+    if len({address.lower() for address in _UNQUOTED_ADDRESS.findall(sender)} - {""}) > 1:
+        raise BadEntryError(f"{printable(sender, 100)}: that is more than one address; add each by itself")
+    if user and canonical_domain(user.strip()) in _own_domains(actor):
+        raise BadEntryError(f"{printable(user, 100)} is a domain; name one person, or nobody for all")
     can_prove = config.checks.authenticates or config.people.authentication_servers
     if action == "allow" and Party(name).names and not can_prove:
         raise BadEntryError(
@@ -72,6 +83,31 @@ def add_author(actor: Actor, action: ListAction, authors: list[str], recipient: 
     if recipient and "@" not in recipient.strip()[1:]:
         raise BadEntryError("a sender is allowed for one person or for the whole site, not for a domain")
     return add_entry(actor, action, author, recipient)
+
+
+@Needs("configure", tenants=True, users=True)
+def doubt_about(actor: Actor, sender: str, user: str = "") -> Doubt | None:
+    """Why an entry may be a slip, which a page should ask about. Raises BadEntryError if it names nobody."""
+    party = Party(name := _name(sender))
+    if party.network and party.network.prefixlen < _NARROW_PREFIXES[party.network.version]:
+        return "wide-network"
+    if party.names and "@" not in name:
+        if name.startswith("."):
+            return "top-level"
+        if any(is_within(domain, name) for domain in _own_domains(actor)):
+            return "own-domain"
+        if is_free_mail(name):
+            return "free-mail"
+    return "login" if "." in user and "@" not in user else None
+
+
+def _own_domains(actor: Actor) -> set[str]:
+    """A tenant, or its user, must not learn of another's."""
+    config = actor.config
+    tenant = config.tenancy.of(actor.address) if isinstance(actor, User) else actor.tenant
+    tenants = [domain for own in config.tenants.values() for domain in own.domains]
+    names = {domain.name for domain in (*config.server.local_domains, *config.protect.domains, *tenants)}
+    return {name for name in names if tenant in ("", config.tenancy.of_domain(name))}
 
 
 def sole_author(authors: list[str]) -> str:

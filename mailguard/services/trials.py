@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from mailguard.config import Config
+from mailguard.config.cutoffs import policy_for
+from mailguard.config.filter import FilterSettings
 from mailguard.config.rules import Rule
 from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.core.envelope import Envelope
@@ -11,7 +13,7 @@ from mailguard.filter.engine import Engine, FilterResult
 from mailguard.filter.rule_trial import Trial, try_on_history
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.disclosure import results_for_tenant
-from mailguard.services.actor import Actor, Needs, person_for
+from mailguard.services.actor import Actor, Needs, person_for, reaches
 
 
 @Needs("read", tenants=True)
@@ -41,13 +43,22 @@ def rules_in_force(actor: Actor) -> Sequence[Rule]:
     return actor.config.tenants[actor.tenant].rules if actor.tenant else actor.config.rules
 
 
+@Needs("see", tenants=True)
+def cutoffs_in_force(actor: Actor, recipients: Sequence[str] = ()) -> FilterSettings:
+    """A sole recipient's, or else those of the actor's tenant or the site."""
+    config = actor.config
+    if len(recipients) == 1 and reaches(actor, recipients[0]):
+        return policy_for(config.people.person(recipients[0]), config).settings
+    return policy_for(anybody_in(config, actor.tenant), config).settings if actor.tenant else config.filter
+
+
 @Needs("read", tenants=True)
 def try_rules(
     actor: Actor,
     rules: Sequence[Rule],
     since: float = 0,
     most: int | None = None,
-    cutoffs: Mapping[str, float] | None = None,
+    cutoffs: Mapping[str, float | None] | None = None,
 ) -> Trial:
     """On the newest `most` entries of the history. A rule can ask what a message's text holds."""
     return try_on_history(actor.config, rules, since, most, cutoffs, actor.tenant)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from mailguard.config.sender_lists import parse_sender
 from mailguard.core.safetext import printable
+from mailguard.core.verdict import Label
 from mailguard.store.db.database import Database
 from mailguard.store.words import new_stamp
 
@@ -20,6 +21,11 @@ class ListEntry(NamedTuple):
     sender: str
     action: ListAction
     added_at: int
+
+    @property
+    def label(self) -> Label:
+        """What it asks that the sender's mail be taken for."""
+        return "ham" if self.action == "allow" else "spam"
 
     @property
     def sentence(self) -> str:

@@ -42,7 +42,7 @@ OPEN_TO_USERS = {
     "letter": {"html_parts", "show"},
     "outlook": {"of_entry", "of_message"},
     "release": {"release"},
-    "senders": {"add_author", "add_entry", "listed_entries", "remove_entry"},
+    "senders": {"add_author", "add_entry", "doubt_about", "listed_entries", "remove_entry"},
 }
 
 

@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from mailguard.console.web.context import actor, config, label_from, number_from
 from mailguard.console.web.jobs import Task, jobs
+from mailguard.console.web.news import tell, tell_of_interruptions
 from mailguard.core.safetext import printable
 from mailguard.records.quarantine.storage import BusyError
 from mailguard.services import campaigns, history, recall
@@ -36,9 +37,10 @@ def campaign(mail_id: str) -> ResponseReturnValue:
 def judge(mail_id: str) -> ResponseReturnValue:
     who, label = actor(), label_from(request.form.get("label"))
 
-    def work(should_stop: Callable[[], bool]) -> Notices:
-        done = campaigns.judge(who, mail_id, label, should_stop)
-        tone = "good" if done.standing == label else "bad"
+    def work(task: Task) -> Notices:
+        done = campaigns.judge(who, mail_id, label, task.stopping.is_set)
+        task.label, task.outlooks = label, done.overruled
+        tone = "good" if done.standing == label and not done.overruled else "bad"
         return [(" ".join(done.sentences), tone), *((trouble, "bad") for trouble in done.troubles)]
 
     return _run(mail_id, work)
@@ -48,8 +50,8 @@ def judge(mail_id: str) -> ResponseReturnValue:
 def move(mail_id: str, operation: str) -> ResponseReturnValue:
     who, service = actor(), recall.undo_recall if operation == "undo" else recall.recall
 
-    def work(should_stop: Callable[[], bool]) -> Notices:
-        done = service(who, mail_id, progress=lambda _: should_stop())
+    def work(task: Task) -> Notices:
+        done = service(who, mail_id, progress=lambda _: task.stopping.is_set())
         readers = f" {len(done.read_by):,} had read it." if done.read_by and operation == "recall" else ""
         causes = {copy.cause: (f"{copy.user}: {copy.cause}", "bad") for copy in done.copies if copy.cause}
         summary = done.summary + readers, "bad" if done.has_failed else "good"
@@ -58,7 +60,7 @@ def move(mail_id: str, operation: str) -> ResponseReturnValue:
     return _run(mail_id, work)
 
 
-def _run(mail_id: str, work: Callable[[Callable[[], bool]], Notices]) -> ResponseReturnValue:
+def _run(mail_id: str, work: Callable[[Task], Notices]) -> ResponseReturnValue:
     entry = history.entry(actor(), mail_id)
     try:
         jobs.start_task(
@@ -85,3 +87,5 @@ def _report_finished() -> None:
         for task in finished[-3:]:
             for text, tone in task.notices:
                 flash(printable(f"“{task.title}”: {text}", 400), tone)
+            tell(task.outlooks, task.label)
+        tell_of_interruptions()

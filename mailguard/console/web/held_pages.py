@@ -7,14 +7,23 @@ from typing import Any, cast, get_args
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from mailguard.console.web.context import actor, config
+from mailguard.console.web.context import actor, config, context
 from mailguard.console.web.jobs import Job, Operation, jobs
+from mailguard.console.web.news import MOST_REPLAYED, tell, tell_of_entry, tell_of_interruptions
 from mailguard.core.safetext import printable
 from mailguard.records.quarantine.catalogue import HeldQuery
 from mailguard.records.quarantine.storage import BusyError
-from mailguard.services import held_mail
+from mailguard.services import held_mail, outlook
 from mailguard.services.history import BadQueryError
-from mailguard.services.senders import BadEntryError, add_entry, listed_entries, remove_entry
+from mailguard.services.senders import (
+    BadEntryError,
+    Doubt,
+    add_entry,
+    doubt_about,
+    listed_entries,
+    remove_entry,
+)
+from mailguard.store.list_entries import ListAction
 
 blueprint = Blueprint("held", __name__)
 
@@ -89,27 +98,42 @@ def stop() -> ResponseReturnValue:
 
 @blueprint.get("/senders")
 def senders() -> ResponseReturnValue:
-    text, people = request.args.get("q", "").strip(), None if actor().tenant else config().people
-    entries = [entry for entry in listed_entries(actor()) if text.lower() in f"{entry.sender} {entry.person}"]
-    return render_template(
-        "senders.html", text=text, entries=entries[:_MOST_ENTRIES], total=len(entries), people=people
-    )
+    return _senders_page()
 
 
 @blueprint.post("/senders")
 def change_senders() -> ResponseReturnValue:
+    """A form that is refused or questioned comes back as it was filled in."""
     sender, user, operation = (request.form.get(name, "").strip() for name in ("sender", "user", "operation"))
     try:
         if operation == "remove":
             flash(f"Removed {remove_entry(actor(), sender, user).sender}.", "good")
         elif operation in ("allow", "block"):
-            entry = add_entry(actor(), "allow" if operation == "allow" else "block", sender, user)
-            flash(entry.sentence, "good")
+            action: ListAction = "allow" if operation == "allow" else "block"
+            if "sure" not in request.form and (doubt := doubt_about(actor(), sender, user)):
+                return _senders_page(doubt)
+            flash((entry := add_entry(actor(), action, sender, user)).sentence, "good")
+            tell_of_entry(entry)
         else:
-            abort(400, "operation must be allow, block or remove.")
+            raise BadEntryError("Choose whether to allow or to block.")
     except BadEntryError as error:
         flash(printable(str(error), 500), "bad")
+        if operation != "remove":
+            return _senders_page(), 400
     return redirect(url_for(".senders", q=request.args.get("q") or None), 303)
+
+
+def _senders_page(doubt: Doubt | None = None) -> str:
+    text, people = request.args.get("q", "").strip(), None if actor().tenant else config().people
+    entries = [entry for entry in listed_entries(actor()) if text.lower() in f"{entry.sender} {entry.person}"]
+    return render_template(
+        "senders.html",
+        text=text,
+        entries=entries[:_MOST_ENTRIES],
+        total=len(entries),
+        people=people,
+        doubt=doubt,
+    )
 
 
 def _run(operation: Operation, ids: list[str], recipient: str) -> ResponseReturnValue:
@@ -131,6 +155,19 @@ def _report_finished() -> None:
             flash(_summary(job), "good" if job.done == len(job.ids) else "bad")
         for trouble in job.troubles:
             flash(printable(trouble, 400), "bad")
+        _foretell(job)
+    tell_of_interruptions()
+
+
+def _foretell(job: Job) -> None:
+    """A release for one person, or one domain, tells nothing of the message's other recipients."""
+    outlooks = [
+        found
+        for done in job.released[:MOST_REPLAYED]
+        for found in outlook.of_message(actor(), context().engine, done.id)
+        if set(found.recipients) & set(done.recipients)
+    ]
+    tell(outlooks, "ham")
 
 
 def _summary(job: Job) -> str:
@@ -139,7 +176,7 @@ def _summary(job: Job) -> str:
         summary += f" {job.done:,}{f' of {asked:,}' * (job.done < asked)} messages"
     if job.operation != "delete" and job.done and not job.troubles:
         summary += ", and learned as not spam"
-    if allowed := sorted(set(job.allowed)):
+    if allowed := sorted({entry.sender for entry in job.allowed}):
         whom = allowed[0] if len(allowed) == 1 else f"{len(allowed):,} senders"
         summary += f". Mail that is proven to come from {whom} is now allowed"
     return f"{summary}."

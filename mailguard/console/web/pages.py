@@ -11,6 +11,7 @@ from mailguard.console.web.context import actor, config, context, history_query,
 from mailguard.console.web.frame import frame
 from mailguard.console.web.monitoring import health
 from mailguard.console.web.plots import dmarc_plot, plots
+from mailguard.console.web.story import endings
 from mailguard.console.web.trying import examine
 from mailguard.core import charts
 from mailguard.core.errors import MailguardError
@@ -18,7 +19,7 @@ from mailguard.core.safetext import printable
 from mailguard.records.dmarc.summary import HEADINGS
 from mailguard.records.history.reasons import Reasons
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
-from mailguard.services import held_mail, history, status
+from mailguard.services import campaigns, held_mail, history, outlook, status
 from mailguard.services.actor import NotAllowedError, Operator, Right
 from mailguard.services.dmarc import MOST_DAYS, USUAL_DAYS, summaries
 from mailguard.services.dns_lists import lists_set_aside
@@ -26,6 +27,7 @@ from mailguard.services.history import CHOICES, Query
 from mailguard.services.letter import Letter, html_parts, show
 from mailguard.services.outbound import NotStoppedError, resume, stopped_accounts
 from mailguard.services.report import make_report
+from mailguard.services.trials import cutoffs_in_force
 from mailguard.store.db.database import NoStoreError, StoreError
 
 blueprint = Blueprint("pages", __name__)
@@ -108,8 +110,18 @@ def message(mail_id: str) -> ResponseReturnValue:
         known_now = (
             examine(held_mail.read(actor(), mail_id)[1], "")["reasons"] if letter else Reasons([], b"")
         )
-        return render_template("held.html", held=held, letter=letter, reasons=known_now)
-    return render_template("message.html", entry=entry, held=held, letter=letter, reasons=reasons)
+        cutoffs = cutoffs_in_force(actor(), held.recipients)
+        return render_template("held.html", held=held, letter=letter, reasons=known_now, cutoffs=cutoffs)
+    return render_template(
+        "message.html",
+        entry=entry,
+        endings=endings(entry, campaigns.recalled_for(actor(), mail_id)),
+        outlooks=outlook.of_message(actor(), context().engine, mail_id) if may("correct") else [],
+        cutoffs=cutoffs_in_force(actor(), entry.recipients),
+        held=held,
+        letter=letter,
+        reasons=reasons,
+    )
 
 
 def _held(mail_id: str) -> tuple[HeldMessage | None, Letter | None]:
@@ -137,8 +149,9 @@ def original(mail_id: str) -> ResponseReturnValue:
 def unsure() -> ResponseReturnValue:
     query, entry, reasons, letter = Query(undecided=True, limit=1), None, None, None
     found = history.search(actor(), replace(query, before=request.args.get("before", "")))
-    if found := found or history.search(actor(), query):
-        entry, reasons = history.explain(actor(), found[0].id)
+    found = found or history.search(actor(), query)
+    if mail_id := request.args.get("show") or (found and found[0].id):
+        entry, reasons = history.explain(actor(), mail_id)
         letter = _held(entry.id)[1]
     waiting = history.count(actor(), query)
     return render_template("unsure.html", waiting=waiting, entry=entry, letter=letter, reasons=reasons)

@@ -37,7 +37,7 @@ class Piece(NamedTuple):
 class Stretch(NamedTuple):
     place: str
     pieces: list[Piece]
-    """Together they are the whole text."""
+    """Together they are the whole text, less its blank lines."""
 
 
 class Reasons:
@@ -84,7 +84,8 @@ class Reasons:
         for place, text in distinct.values():
             name = place.decode(errors="replace")
             prefix = "" if place == BODY else f"{name}:"
-            pieces = filter(None, _PIECE.split(text.decode(errors="replace").strip()))
+            lines = (line.strip(" \t\r") for line in text.decode(errors="replace").strip().split("\n"))
+            pieces = filter(None, _PIECE.split("\n".join(filter(None, lines))))
             weighed = [Piece(piece, words[prefix + piece.encode().lower().decode()]) for piece in pieces]
             stretches.append(Stretch(name, _without_overlaps(weighed)))
         return stretches

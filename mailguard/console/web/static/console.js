@@ -8,9 +8,6 @@ const stay = () => { leaving = false; };
 addEventListener("pageshow", stay);
 window.navigation?.addEventListener("navigateerror", stay);
 
-// The style sheet disarms the buttons of a page that has only just appeared.
-const isArmed = (control) => getComputedStyle(control).pointerEvents !== "none";
-
 // A key presses or focuses the element that names it.
 addEventListener("keydown", (event) => {
   const typing = event.target.matches("input, textarea, select");
@@ -20,7 +17,7 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   if (target.matches("input")) {
     target.focus();
-  } else if (isArmed(target)) {
+  } else if (getComputedStyle(target).pointerEvents !== "none") {
     target.click();
     leaving = true;
   }
@@ -43,3 +40,11 @@ addEventListener("change", ({ target }) => {
   const { mostBytes, tooLarge } = target.dataset;
   if (mostBytes) target.setCustomValidity(target.files[0]?.size > Number(mostBytes) ? tooLarge : "");
 });
+
+// A page that shows work under way follows it, but not while somebody is using its controls.
+if (document.querySelector(".under-way")) {
+  setInterval(() => {
+    const isInUse = document.activeElement !== document.body || document.querySelector("input:checked");
+    if (!leaving && !isInUse) location.reload();
+  }, 3000);
+}

@@ -1,0 +1,170 @@
+"""A message's page says what happened, and the page after a click says what will."""
+
+import re
+import threading
+from html import unescape
+
+import pytest
+
+from mailguard.console.web import jobs
+from mailguard.records.history.reasons import Reasons
+from mailguard.services import operators
+from tests.support.campaigns import letter
+from tests.support.deception import linked
+from tests.support.held import hold
+from tests.support.mail import message, sample
+
+ANN = "ann@example.test"
+CONFIG = {
+    "people": {
+        "deny": ["pest.example"],
+        "allow": ["pal@fine.example"],
+        "authentication_servers": ["mx.test"],
+    },
+    "protect": {"domains": ["example.test"]},
+    "rules": [{"name": "review", "subject": "wire transfer", "action": "quarantine"}],
+}
+FALSE_LINK = linked("https://www.paypal.com/", "https://evil.example/")
+
+
+class Visitor:
+    """Keeps its cookie, and follows a redirect."""
+
+    def __init__(self, web, operator=None):
+        self.web, (self.cookie, self.csrf) = web, web.sign_in(operator)
+
+    def get(self, path):
+        self.path = path
+        return self._read(self.web.request(path, Cookie=self.cookie))
+
+    def post(self, path, **fields):
+        return self._read(self.web.submit(path, self.cookie, **{"csrf": self.csrf, **fields}))
+
+    def undo_form(self):
+        form = re.search(r'<form class="notice good".*?</form>', self.html, re.S)[0]
+        return {name: unescape(value) for name, value in re.findall(r'name="(\w+)" value="(.*?)"', form)}
+
+    def _read(self, answer):
+        self.cookie = answer.headers.get("Set-Cookie", self.cookie).partition(";")[0]
+        if answer.status == 303:
+            return self.get(answer.headers["Location"])
+        self.html = answer.text
+        return " ".join(unescape(re.sub("<.*?>", "", answer.text, flags=re.S)).split())
+
+
+@pytest.fixture
+def admin(web):
+    return Visitor(web)
+
+
+def take(web, raw):
+    return web.take(raw, recipients=[ANN])
+
+
+@pytest.mark.parametrize(
+    ("raw", "opening"),
+    [
+        (
+            sample("ham", 901),
+            f"Let through, so it should be in the inbox of {ANN}. Its words are like those of good",
+        ),
+        (
+            FALSE_LINK,
+            f"probably in the Junk folder of {ANN}. A link shows www.paypal.com, but leads to evil.example.",
+        ),
+        (message("Now.", "wire transfer"), f"so it has not reached {ANN}. The rule “review”"),
+    ],
+    ids=["good", "deceptive", "held"],
+)
+def test_a_page_opens_with_what_happened(web, admin, raw, opening):
+    page = admin.get(f"/messages/{take(web, raw)}")
+    assert page.index(opening) < page.index("on a scale from 0") < page.index("What the outcomes mean")
+    assert "If it came today" in page and (raw != FALSE_LINK or "built-in knowledge, gives " in page)
+
+
+def test_what_the_filter_read_has_no_blank_lines():
+    [stretch] = Reasons([(b"body", b"one\n \n\n\t\n two")], b"").stretches()
+    assert "".join(piece.word for piece in stretch.pieces) == "one\ntwo"
+
+
+@pytest.mark.parametrize(
+    ("raw", "news", "link"),
+    [
+        (
+            letter("Hello.", "a@pest.example"),
+            "marked as spam. The block list of the site has pest.example",
+            "/senders?q=pest.example",
+        ),
+        (message("Today.", "wire transfer"), "held. The rule “review”", "/rules#live"),
+        (FALSE_LINK, "marked as spam. It shows signs of deception", "/senders"),
+    ],
+    ids=["list", "rule", "deception"],
+)
+def test_not_spam_says_what_still_decides(web, admin, raw, news, link):
+    mail_id = take(web, raw)
+    assert f"But the next such message will be {news}" in admin.post(
+        f"/messages/{mail_id}/teach", label="ham"
+    )
+    assert re.search(rf'notice bad.*href="{re.escape(link)}"', admin.html)
+    assert f"But the next such message will be {news}" in admin.post(
+        f"/campaigns/{mail_id}/judge", label="ham"
+    )
+
+
+def test_a_release_says_whom_to_ask(web):
+    operators.add(web.administrator(), "help@example.test", "helpdesk")
+    mail_id = take(web, message("Tomorrow.", "wire transfer"))
+    page = Visitor(web, "help@example.test").post(f"/quarantine/{mail_id}/release")
+    assert "But the next such message will be held" in page and "Ask an administrator" in page
+
+
+def test_entries_that_change_nothing_say_so(web, admin):
+    page = admin.post("/senders", sender="pal@fine.example", operation="block")
+    assert "will be delivered. The allow list of the site has pal@fine.example" in page
+    take(web, letter("The agenda of the meeting.", "kim@unsigned.example"))
+    page = admin.post("/senders", sender="kim@unsigned.example", operation="allow")
+    assert "nothing proves that it comes from them" in page
+    assert b"The allow list of the site has" in web.run("senders", "block", "pal@fine.example").stderr
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"sender": "0.0.0.0/0"}, "very large network"),
+        ({"sender": ".com"}, "every domain with that ending"),
+        ({"sender": "example.test"}, "your own domain"),
+        ({"sender": "gmail.com"}, "anybody can get one"),
+        ({"user": "other.example"}, "cannot be for a domain"),
+        ({"user": "example.test", "sure": "1"}, "is a domain"),
+        ({"sender": "a@one.example <b@two.example>"}, "more than one address"),
+        ({"sender": "no such thing"}, "expected"),
+        ({"operation": ""}, "Choose whether"),
+    ],
+)
+def test_a_slip_adds_nothing_and_keeps_the_form(web, admin, fields, said):
+    before, fields = web.api("/senders").json, {"sender": "x@shop.example", "operation": "block"} | fields
+    assert said in admin.post("/senders", **fields) and web.api("/senders").json == before
+    assert f'name="sender" value="{fields["sender"]}" placeholder' in unescape(admin.html)
+
+
+def test_a_wide_entry_can_be_confirmed(admin):
+    assert "Blocked .xyz" in admin.post("/senders", sender=".xyz", operation="block", sure="1")
+
+
+def test_work_that_a_restart_stopped_is_told_of_once(web, admin, monkeypatch):
+    earlier_console, reached = jobs.Jobs(), threading.Event()
+
+    def release_until_stopped(*_):
+        reached.set()
+        earlier_console.running(actor)[0].stopping.wait()
+        return jobs.Release("", [], "", "", [])
+
+    monkeypatch.setattr(jobs, "release", release_until_stopped)
+    earlier_console.start(
+        actor := web.administrator(), "release", [hold(web.state_dir, ANN) for _ in "12"], ""
+    )
+    reached.wait()
+    assert not earlier_console.take_interrupted(actor)
+    earlier_console.finish(30)
+    assert "A restart of mailguard stopped your releasing" in admin.get("/quarantine")
+    assert "A restart" not in admin.get("/quarantine")
