@@ -7,8 +7,9 @@ import sys
 import threading
 from html import escape
 
-from flask import Response, abort, request
+from flask import Response, abort, g, request
 
+from mailguard.languages.reader import Reader
 from mailguard.message.html.page import read_html
 
 _SANITISER_SECONDS = 20
@@ -31,7 +32,9 @@ def frame(pages: dict[int, bytes], pictures: dict[str, str]) -> Response:
     body = _sanitised(page, pictures)
     if body is None:
         words = escape(read_html(page).visible.decode(errors="replace"))
-        body = f"<p><b>This part is too tangled to lay out, so here is its text.</b></p><pre>{words}</pre>"
+        reader = g.get("reader") or Reader()
+        excuse = escape(reader.gettext("This part is too tangled to lay out, so here is its text."))
+        body = f"<p><b>{excuse}</b></p><pre>{words}</pre>"
     headers = {"Content-Security-Policy": _FRAME_POLICY, "Referrer-Policy": "no-referrer"}
     return Response(_FRAME_START + body, headers=headers, mimetype="text/html")
 

@@ -1,7 +1,10 @@
 """Two hosts on PostgreSQL. Users reach the second through nginx, which passes on only their pages."""
 
 import contextlib
+import http.client
 import re
+import select
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -50,7 +53,11 @@ def site(postgres, tmp_path_factory):
         "server": {"local_domains": ["example.test", "junk.test"]},
         "store": {"url": postgres.new_url()},
         "self_service": {"url": public},
-        "people": {"recipients": {"example.test": {"quarantine_above": 0.9}}, "deny": ["banned.example"]},
+        "people": {
+            "recipients": {"example.test": {"quarantine_above": 0.9}},
+            "deny": ["banned.example"],
+            "allow": ["partner.example"],
+        },
     }
     base = Site(folder / "site", **settings).trained()
     hold(base.state, ANN, subject="Your order", at=time.time() - 1.1 * DAY_SECONDS)
@@ -225,6 +232,7 @@ def test_no_success_is_claimed_where_nothing_will_change(site):
     stranger = arrives("b@unproven.example", sample("spam", 904))
     told = after(web, f"{path}senders", action="allow", sender="b@unproven.example", id=stranger)
     assert "Allowing this sender has no effect" in told
+    assert "will be marked as spam" in after(web, f"{path}senders", action="block", sender="partner.example")
     pest = arrives("c@pest.example", sample("spam", 905))
     add_entry(admin(site.config), "block", "pest.example", kay)
     assert "Your own list decides that, by its entry pest.example" in after(web, f"{path}spam/{pest}")
@@ -260,6 +268,36 @@ def test_a_double_tap_delivers_once_and_says_so_twice(site, deed):
     assert len(sent_to(site, address)) == 1
     assert "delivered to you already" in web.request(web.request(page).headers["Location"]).text
     assert web.submit(f"{path_for(site, 'ned@example.test')}held/{mail_id}/release").status == 404
+
+
+def test_the_console_does_not_wait_behind_users(site):
+    web, quin, go_on = site.first, "quin@example.test", threading.Event()
+    page = f"{path_for(site, quin)}held/{hold(web.state_dir, quin)}/release"
+    taps = [http.client.HTTPConnection("127.0.0.1", web.http, timeout=60) for _ in range(12)]
+    site.sink.script = {"RCPT": lambda _: go_on.wait(60) and None}
+    try:
+        for tap in taps:
+            tap.request("POST", page)
+        assert [web.request("/sign-in").status for _ in range(2)] == [200, 200]
+        assert select.select([tap.sock for tap in taps], [], [], 0)[0] == []
+    finally:
+        site.sink.script = {}
+        go_on.set()
+    assert {tap.getresponse().status for tap in taps} == {303} and len(sent_to(site, quin)) == 1
+    for tap in taps:
+        tap.close()
+
+
+def test_of_several_messages_those_that_failed_are_counted(site):
+    web, ray = site.first, "ray@example.test"
+    ids = [hold(web.state_dir, ray, rule=rule) for rule in ("virus", "score")]
+    form = "application/x-www-form-urlencoded"
+    answer = web.request(
+        f"{path_for(site, ray)}selected/release", "POST", "id=" + "&id=".join(ids), Content_Type=form
+    )
+    page = web.request(answer.headers["Location"]).text
+    assert "1 message is on its way" in page and "did not work for 1 other" in page
+    assert held_for(site, ray) == ids[:1]
 
 
 def test_one_links_requests_are_limited_and_nobody_elses(site):

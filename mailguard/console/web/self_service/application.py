@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import threading
+from weakref import WeakValueDictionary
 
 from flask import Flask, Response, current_app, g, render_template, request, send_from_directory
 from flask.typing import ResponseReturnValue
@@ -32,7 +33,9 @@ log = logging.getLogger(__name__)
 
 MOST_A_MINUTE = 120
 _FILES = ("console.css", "self_service.css", "self_service.js", "icon.svg")
-_TURNS, _TURN_SECONDS = [threading.Lock() for _ in range(256)], 10
+_TURN_SECONDS = 10
+_turns = WeakValueDictionary[str, threading.Lock]()
+_making_turn = threading.Lock()
 _NO_PAGE = N_("There is no such page.")
 _BAD_FORM = N_("That form was incomplete, so nothing was changed.")
 # The errors' own words name hosts and files, and are for the log.
@@ -119,7 +122,8 @@ def _admit() -> ResponseReturnValue | None:
 
 def _wait_for_turn(person: str) -> None:
     """The second half of a double tap waits for the first, and so can say how that ended."""
-    turn = _TURNS[hash(person) % len(_TURNS)]
+    with _making_turn:
+        turn = _turns.setdefault(person, threading.Lock())
     if not turn.acquire(timeout=_TURN_SECONDS):
         raise BusyError("an earlier request is still being served")
     g.turn = turn
@@ -137,8 +141,8 @@ def _explain(error: Exception) -> ResponseReturnValue:
         status = error.code or status
     elif status >= 500:
         log.error("a user's page could not answer: %s", error)
-    return _error_page(cause), status
+    return _error_page(cause, has_failed=not isinstance(error, BusyError)), status
 
 
-def _error_page(cause: str) -> str:
-    return render_template("my/error.html", cause=_reader().gettext(cause))
+def _error_page(cause: str, has_failed: bool = True) -> str:
+    return render_template("my/error.html", cause=_reader().gettext(cause), has_failed=has_failed)

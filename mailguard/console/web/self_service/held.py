@@ -4,6 +4,7 @@ import contextlib
 
 from flask import Response, abort, g, render_template, request
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import ServiceUnavailable
 
 from mailguard.console.quarantine_digest import likeness_to_spam
 from mailguard.console.web.context import actor
@@ -92,9 +93,9 @@ def settle_selected(operation: str) -> ResponseReturnValue:
         try:
             _settle(mail_id, operation)
             done.append(mail_id)
-        except (MailguardError, OSError) as error:
+        except (MailguardError, OSError, ServiceUnavailable) as error:
             failure = error
-            if isinstance(error, NextHopError):
+            if isinstance(error, NextHopError | ServiceUnavailable):
                 break
     if failure and not done:
         raise failure
