@@ -90,13 +90,14 @@ def limit_uploads(server: Any, allowance: Allowance) -> None:
     server.channel_class = Channel
 
 
-def serve_apart(server: Any, prefix: str, threads: ThreadedTaskDispatcher) -> None:
-    """Requests under `prefix` queue for these threads, so that no other request waits behind them."""
+def serve_apart(server: Any, by_prefix: Mapping[str, ThreadedTaskDispatcher]) -> None:
+    """Requests under a prefix queue for its threads, so they neither wait for others nor hold them up."""
 
     def add_task(channel: Any) -> None:
         # A request that could not be parsed has no path.
-        is_apart = getattr(channel.requests[0], "path", "").startswith(prefix)
-        (threads if is_apart else server.task_dispatcher).add_task(channel)
+        path = getattr(channel.requests[0], "path", "")
+        apart = (threads for prefix, threads in by_prefix.items() if path.startswith(prefix))
+        next(apart, server.task_dispatcher).add_task(channel)
 
     server.add_task = add_task
 

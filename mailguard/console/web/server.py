@@ -61,6 +61,7 @@ from mailguard.services.senders import BadEntryError, NoEntryError
 log = logging.getLogger(__name__)
 
 _THREADS, _USERS_THREADS = 8, 6
+_THREADS_APART = {f"{PREFIX}/": _USERS_THREADS, "/healthz": 2, "/metrics": 2}
 _FORM_BYTES = 1024 * 1024
 _STATUS_OF: dict[type, int] = {
     BadQueryError: 400,
@@ -92,8 +93,9 @@ class WebServer:
     ) -> None:
         self._app, self._daemon_status = _application(), daemon_status
         self._users_app = users_application()
-        self._users_threads = ThreadedTaskDispatcher()
-        self._users_threads.set_thread_count(_USERS_THREADS)
+        self._threads_apart = {prefix: ThreadedTaskDispatcher() for prefix in _THREADS_APART}
+        for prefix, count in _THREADS_APART.items():
+            self._threads_apart[prefix].set_thread_count(count)
         self.reload(config)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._servers: list[Any] = [
@@ -112,7 +114,7 @@ class WebServer:
         ]
         for server in self._servers:
             limit_uploads(server, self._allowance)
-            serve_apart(server, f"{PREFIX}/", self._users_threads)
+            serve_apart(server, self._threads_apart)
             threading.Thread(target=server.run, daemon=True).start()
 
     def reload(self, config: Config) -> None:
@@ -140,7 +142,8 @@ class WebServer:
         for server in self._servers:
             server.accepting = False
             server.task_dispatcher.shutdown(timeout=seconds)
-        self._users_threads.shutdown(timeout=seconds)
+        for threads in self._threads_apart.values():
+            threads.shutdown(timeout=seconds)
         jobs.finish(seconds)
 
 

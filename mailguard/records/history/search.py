@@ -73,6 +73,12 @@ def starts_an_address(word: str) -> bool:
     return "@" in word[1:]
 
 
+def word_pattern(word: str, people: PeopleSettings) -> re.Pattern[str]:
+    """For a text that is searched without SQL."""
+    start = f"(?<![^{re.escape(BEFORE_AN_ADDRESS)}])" if starts_an_address(word) else ""
+    return re.compile(f"{start}(?:{'|'.join(map(re.escape, spellings(word, people)))})")
+
+
 def unaccented(text: str) -> str:
     if text.isascii():
         return text

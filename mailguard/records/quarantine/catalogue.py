@@ -1,7 +1,6 @@
 """Finds held mail. Envelopes are read once, and remembered by the process until they change."""
 
 import math
-import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -16,7 +15,7 @@ from mailguard.core.addresses import canonical_address, canonical_domain, domain
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import RuleCode, administrators_rule
 from mailguard.records.history.database import BadQueryError
-from mailguard.records.history.search import as_typed, spellings, words_in
+from mailguard.records.history.search import as_typed, unaccented, word_pattern, words_in
 from mailguard.records.quarantine.envelope import DISCARDED, IN_DOUBT, HeldEnvelope
 from mailguard.records.quarantine.storage import Storage, is_id
 
@@ -101,7 +100,7 @@ class IndexEntry(NamedTuple):
             *shown,
             holds,
             addresses,
-            words,
+            words if words.isascii() else f"{words} {unaccented(words)}",
             held.restored_at or held.held_at,
         )
 
@@ -187,7 +186,7 @@ def find(
 
 
 def _word_test(word: str, people: PeopleSettings) -> Callable[[IndexEntry], bool]:
-    occurs = re.compile("|".join(map(re.escape, spellings(word, people)))).search
+    occurs = word_pattern(word, people).search
     is_in_address = cache(lambda address: bool(occurs(f"{address} {people.person(address)}".casefold())))
     return lambda entry: bool(occurs(entry.words)) or any(map(is_in_address, entry.addresses))
 

@@ -67,14 +67,15 @@ def test_a_person_finds_all_their_mail_and_nobody_elses_name(site):
 
 
 @pytest.mark.parametrize(
-    "text", ['"It\'s your TURN"', "Grüße", "Kim Lee <kim@shop.example>", "it\u2019s boss@"]
+    "text",
+    ['"It\'s your TURN"', "Grüße", "grusse", "From: kim@", "Kim Lee <kim@shop.example>", "it\u2019s boss@"],
 )
 @only_sqlite
 def test_search_takes_text_as_it_is_pasted(site, text):
     wanted = put(
         site, "boss@example.test", subject="It\u2019s your turn, GRÜSSE", author="Kim Lee <kim@shop.example>"
     )
-    put(site, BOB)
+    put(site, "joakim@example.test")
     assert [mail_id for mail_id, _ in found(site, text)] == [wanted]
 
 
