@@ -15,6 +15,7 @@ from mailguard.filter.engine import Engine
 from mailguard.records.history.figures import Figures
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.records.quarantine.manager import Quarantine
+from mailguard.services.parts import PartStatus
 from mailguard.services.trials import anybody_in
 from mailguard.store.inspection import summarise
 from mailguard.store.throttle.accounts import stopped_accounts
@@ -40,6 +41,13 @@ def present_concerns(config: Config, tenant: str) -> Iterator[Concern]:
             yield from find(config, tenant)
         except (MailguardError, OSError) as error:
             yield Concern("unreadable", f"The {part} cannot be read: {error}.", "doctor")
+
+
+def outages(parts: list[PartStatus]) -> Iterator[Concern]:
+    for part in parts:
+        if part.state == "failing" and part.since:
+            cause = f"Since {part.since.astimezone():%Y-%m-%d %H:%M %Z}: {part.cause}"
+            yield Concern(part.part, part.consequence, "doctor", [cause])
 
 
 def concerns_in(figures: Figures, undecided: int) -> Iterator[Concern]:

@@ -10,8 +10,9 @@ from mailguard.config import Config
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.figures import Figures, count_figures
 from mailguard.services.actor import Actor, Needs
-from mailguard.services.concerns import Concern, concerns_in, counted, present_concerns
+from mailguard.services.concerns import Concern, concerns_in, counted, outages, present_concerns
 from mailguard.services.dns_lists import configured_lists, lists_set_aside, probe_lists
+from mailguard.services.parts import part_statuses
 from mailguard.store.db.database import NoStoreError, StoreError
 
 
@@ -35,7 +36,7 @@ def make_report(
         lists = []
     elif lists is None:
         probe_lists(config, lists := configured_lists(config))
-    attention = list(present_concerns(config, actor.tenant))
+    attention = [*outages(part_statuses(actor)), *present_concerns(config, actor.tenant)]
     attention += [
         Concern("dns-list", f"{problem[0].upper()}{problem[1:]}.") for problem in lists_set_aside(lists)
     ]

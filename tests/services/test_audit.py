@@ -148,6 +148,7 @@ NOTHING_TO_RECORD = {
     "senders.doubt_about",
     "senders.listed_entries",
     "status.look_up",
+    "parts.part_statuses",
     "status.most_telling",
     "status.summarise",
     "trials.cutoffs_in_force",

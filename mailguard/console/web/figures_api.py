@@ -15,6 +15,7 @@ from mailguard.core.verdict import Action, Decision, Verdict
 from mailguard.records.history.trends import Trends
 from mailguard.services import history, status
 from mailguard.services.actor import NotAllowedError
+from mailguard.services.parts import PartStatus, part_statuses
 from mailguard.services.report import Report, make_report
 from mailguard.services.trials import rules_in_force, try_rules
 from mailguard.store.db.database import NoStoreError, StoreError
@@ -85,6 +86,12 @@ def report() -> Report:
 def trends() -> Trends:
     """The figures behind the overview's plots, for up to 30 days unless `days` is given."""
     return history.recent_trends(actor(), number_from("days", 30, MOST_DAYS))
+
+
+@api.operation("GET /parts")
+def parts() -> list[PartStatus]:
+    """How the next hop, the resolver, the virus scanner and the last reload fared. Empty for a tenant."""
+    return part_statuses(actor())
 
 
 @api.operation("GET /words", Parameter("q", "A word, two words, a link, or subject:word."))

@@ -7,13 +7,11 @@ from flask import Blueprint, Response, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from mailguard.console.reporting.layout import period, tables
-from mailguard.console.web.context import actor, config, context, history_query, number_from
+from mailguard.console.web.context import actor, config, context, number_from
 from mailguard.console.web.frame import frame
-from mailguard.console.web.monitoring import health
-from mailguard.console.web.plots import dmarc_plot, plots
+from mailguard.console.web.plots import dmarc_plot
 from mailguard.console.web.story import endings
 from mailguard.console.web.trying import examine
-from mailguard.core import charts
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
 from mailguard.records.dmarc.summary import HEADINGS
@@ -22,18 +20,17 @@ from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.services import campaigns, held_mail, history, outlook, status
 from mailguard.services.actor import NotAllowedError, Operator, Right
 from mailguard.services.dmarc import MOST_DAYS, USUAL_DAYS, summaries
-from mailguard.services.dns_lists import lists_set_aside
-from mailguard.services.history import CHOICES, Query
+from mailguard.services.history import Query
 from mailguard.services.letter import Letter, html_parts, show
 from mailguard.services.outbound import NotStoppedError, resume, stopped_accounts
 from mailguard.services.report import make_report
 from mailguard.services.trials import cutoffs_in_force
-from mailguard.store.db.database import NoStoreError, StoreError
+from mailguard.store.db.database import NoStoreError
 
 blueprint = Blueprint("pages", __name__)
 
 _PAGE_ROWS = 50
-_PLOTTED_DAYS, _MOST_REPORTED_DAYS = 30, 3650
+_MOST_REPORTED_DAYS = 3650
 
 
 @blueprint.app_context_processor
@@ -49,53 +46,6 @@ def mode() -> dict[str, bool]:
 def may(right: Right) -> bool:
     """Only for what a page offers. The services decide what is done."""
     return isinstance(who := actor(), Operator) and who.may(right)
-
-
-@blueprint.get("/")
-def overview() -> ResponseReturnValue:
-    settings, summary, recent, undecided = config(), None, None, 0
-    daemon = context().daemon_status()
-    problems = [] if actor().tenant else health(settings, daemon).problems + lists_set_aside(daemon.lists)
-    # Signing in leads here, so the page must come up and say what is wrong when a database is down.
-    with contextlib.suppress(StoreError):
-        summary = status.summarise(actor())
-    try:
-        undecided = history.count(actor(), Query(undecided=True))
-        recent = history.recent_trends(actor(), _PLOTTED_DAYS)
-    except (StoreError, OSError) as error:
-        problems.append(f"the history cannot be read: {error}")
-    return render_template(
-        "overview.html",
-        settings=settings,
-        summary=summary,
-        problems=problems,
-        trends=recent,
-        plots=plots(recent) if recent else {},
-        undecided=undecided,
-        held=held_mail.count(actor()),
-    )
-
-
-@blueprint.get("/charts.css")
-def chart_style() -> ResponseReturnValue:
-    return Response(charts.STYLE, mimetype="text/css")
-
-
-@blueprint.get("/history")
-def search() -> ResponseReturnValue:
-    query = history_query()
-    found = history.search(actor(), replace(query, limit=query.limit + 1))
-    is_empty = not found and not history.search(actor(), Query(limit=1))
-    more = len(found) > query.limit
-    return render_template(
-        "history.html",
-        query=query,
-        entries=found[: query.limit],
-        more=more,
-        is_empty=is_empty,
-        choices=CHOICES,
-        enabled=config().history.enabled,
-    )
 
 
 @blueprint.get("/messages/<mail_id>")

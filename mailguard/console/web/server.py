@@ -23,9 +23,11 @@ from mailguard.console.web import (
     campaign_pages,
     figures_api,  # noqa: F401  It adds its operations to the API.
     held_pages,
+    history_page,  # noqa: F401  It adds its routes to `pages`.
     monitoring,
     operator_api,  # noqa: F401  It adds its operations to the API.
     operator_pages,
+    overview_page,  # noqa: F401  It adds its routes to `pages`.
     pages,
     rules,
     settings_api,  # noqa: F401  It adds its operations to the API.

@@ -21,7 +21,7 @@ NEEDS = {
         GET /quarantine /senders /campaigns /campaigns/ID
         POST /quarantine/stop
         GET ~/verdicts ~/verdicts/ID ~/verdicts/ID/text ~/comparison ~/quarantine ~/campaigns ~/campaigns/ID
-        GET ~/dmarc ~/stats ~/openapi.json ~/report ~/trends ~/rules ~/senders ~/outbound ~/users ~/users/ID
+        GET ~/dmarc ~/stats ~/openapi.json ~/report ~/trends ~/parts ~/rules ~/senders ~/outbound ~/users ~/users/ID
     """,
     "read": """
         GET /messages/ID/frame /messages/ID/original /words /test ~/quarantine/ID ~/words
@@ -29,7 +29,7 @@ NEEDS = {
     """,
     "correct": """
         POST /quarantine/ID/release /quarantine/ID/delete /quarantine/selected
-        POST /campaigns/ID/judge /campaigns/ID/recall /campaigns/ID/undo
+        POST /history/selected /campaigns/ID/judge /campaigns/ID/recall /campaigns/ID/undo
         POST /messages/ID/teach /messages/ID/forget /messages/ID/undo
         POST ~/learn ~/verdicts/ID/learn ~/verdicts/ID/forget ~/quarantine/ID/release
         POST ~/campaigns/ID/learn ~/campaigns/ID/recall
@@ -80,7 +80,9 @@ class Caller:
         path = path.replace("ID", id)
         operation = {"/senders": "block", "/operators": "token"}.get(path, "delete")
         usual = {"label": "ham", "sender": "pest.example", "action": "block", "role": "viewer", "section": 0}
-        fields = usual | {"operation": operation, "earlier": "null", "login": NOBODY} | fields
+        usual |= {"operation": operation, "earlier": "null", "login": NOBODY}
+        # Some of these are filters of the history, which would then have nothing to hide.
+        fields = ({} if path.endswith(("/history", "/verdicts")) else usual) | fields
         if path.startswith("/api/"):
             body = RULE if "rules" in path else letter("tested", ANN) if method == "POST" else None
             if path.endswith("/audit"):
@@ -153,7 +155,7 @@ def test_another_tenants_things_answer_as_missing_ones_do(web, role):
         return status, text
 
     for method, path in ROUTES:
-        if "ID" in path or path == "/quarantine/selected":
+        if "ID" in path or path.endswith("/selected"):
             subject = path.split("/")[3] if path.startswith("/api") else ""
             names = {"users": [BOB], "operators": [BOB], "tokens": [web.souths_token.id]}.get(
                 subject, web.south
@@ -177,6 +179,7 @@ def test_another_tenants_things_answer_as_missing_ones_do(web, role):
         *(("GET", path, "recipient", BOB, NOBODY) for path in ("/quarantine", "/api/v1/quarantine")),
         *(("POST", path, "login", BOB, NOBODY) for path in ("/outbound/resume", "/api/v1/outbound/resume")),
         *(("GET", path, "domain", f"{SOUTH}.example", "no.example") for path in ("/dmarc", "/api/v1/dmarc")),
+        *(("GET", "/history", field, BOB, NOBODY) for field in ("sender", "recipient", "login")),
         ("POST", "/operators", "address", BOB, NOBODY),
     ]:
         assert answer(method, path, name, field) == answer(method, path, other, field), (method, path)

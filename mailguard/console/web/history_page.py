@@ -1,0 +1,58 @@
+"""The page that answers "where is my mail?"."""
+
+from dataclasses import replace
+from typing import Any
+
+from flask import flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from mailguard.console.web.context import HISTORY_FILTERS, MOST_ROWS, actor, config, history_query, label_from
+from mailguard.console.web.news import foretell
+from mailguard.console.web.pages import blueprint
+from mailguard.services import history, lessons
+from mailguard.services.concerns import counted
+from mailguard.services.history import CHOICES, Query
+
+_MOST_COUNTED = 10_000
+
+
+@blueprint.get("/history")
+def search() -> ResponseReturnValue:
+    query = history_query()
+    found = history.search(actor(), replace(query, limit=query.limit + 1))
+    has_more = len(found) > query.limit
+    if (query.after and not has_more) or (query.before and not found):
+        return redirect(url_for(".search", **_given(*HISTORY_FILTERS, "limit")), 303)
+    total = len(found)
+    if has_more or query.before:
+        total = history.count(actor(), replace(query, before="", after=""), _MOST_COUNTED + 1)
+    return render_template(
+        "history.html",
+        query=query,
+        filters=_given(*HISTORY_FILTERS, "limit"),
+        paging=_given("before", "after"),
+        entries=found[-query.limit :] if query.after else found[: query.limit],
+        has_older=has_more,
+        count=f"More than {_MOST_COUNTED:,} messages" if total > _MOST_COUNTED else counted(total, "message"),
+        is_empty=not found and not history.search(actor(), Query(limit=1)),
+        choices=CHOICES,
+        enabled=config().history.enabled,
+    )
+
+
+@blueprint.post("/history/selected")
+def judge_selected() -> ResponseReturnValue:
+    label = label_from(request.form.get("label"))
+    if ids := list(dict.fromkeys(request.form.getlist("id")))[:MOST_ROWS]:
+        lessons.teach(actor(), ids, label)
+        flash(
+            f"Learned {counted(len(ids), 'message')} as {'spam' if label == 'spam' else 'not spam'}.", "good"
+        )
+        foretell(ids, label)
+    else:
+        flash("Nothing was learned: no message was ticked.", "bad")
+    return redirect(url_for(".search", **_given(*HISTORY_FILTERS, "limit", "before", "after")), 303)
+
+
+def _given(*names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := request.args.get(name))}
