@@ -216,6 +216,20 @@ def test_what_was_filed_and_choosing_settings(site, phone):
     assert all_preferences(admin(site.config)) == {}
 
 
+def test_the_pages_follow_the_choice_then_the_browser(site):
+    web, path = site.first, path_for(site, "sam@example.test")
+
+    def language(page):
+        return re.search('lang="(.*?)"', web.request(page, Accept_Language="sv, fr;q=0.8").text)[1]
+
+    assert language(path) == language("/my/broken/") == "fr"
+    assert "Einstellungen" in after(web, f"{path}settings", filtering="usual", digest="on", language="de")
+    assert language(path) == "de"
+    assert web.submit(f"{path}settings", filtering="usual", time_zone="Mars/Olympus").status == 400
+    web.submit(f"{path}settings", filtering="usual", digest="on", language="")
+    assert language(path) == "fr"
+
+
 def test_no_success_is_claimed_where_nothing_will_change(site):
     web, kay = site.first, "kay@junk.test"
     path = path_for(site, kay)
@@ -248,11 +262,12 @@ def test_a_held_messages_page_starts_with_the_reason(site):
     )
 
 
-@pytest.mark.parametrize("sender", ["0.0.0.0/0", ".com", "example.test"])
+@pytest.mark.parametrize("sender", ["0.0.0.0/0", ".com", "example.test", "gmail.com"])
 def test_a_wide_entry_is_asked_about(site, sender):
     mo = "mo@example.test"
     web, path = site.first, f"{path_for(site, mo)}senders"
-    assert "Are you sure?" in after(web, path, action="block", sender=sender)
+    question = after(web, path, action="block", sender=sender)
+    assert "Are you sure?" in question and ("colleagues" in question) == (sender == "example.test")
     assert listed_entries(admin(site.config), mo) == []
     assert "list of blocked senders" in after(web, path, action="block", sender=sender, sure="")
     assert all("off your list" in after(web, f"{path}/remove", sender=sender) for _ in range(2))
@@ -373,6 +388,7 @@ def test_opening_changes_nothing_and_what_is_not_theirs_is_closed(site):
         assert {answer.status for answer in answers} == {status}
     assert web.submit(f"{path}settings", filtering="all").status == 400
     refused = web.submit(f"{path}senders", action="block", sender="a b").text
+    assert web.submit(f"{path}senders", action="block", sender="a@x.example, b@y.example").status == 400
     assert "Type one mail address" in refused and 'value="a b"' in refused
     assert (held_for(site, ""), listed_entries(admin(site.config), fay), sent_to(site, fay)) == (
         before,

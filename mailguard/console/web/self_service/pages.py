@@ -7,12 +7,9 @@ from flask import Blueprint, abort, g, render_template, request
 from flask.typing import ResponseReturnValue
 
 from mailguard.config.cutoffs import Filtering
-from mailguard.config.people import Party
-from mailguard.config.sender_lists import parse_sender
 from mailguard.console.web.context import actor, config
 from mailguard.console.web.jobs import release_slot
 from mailguard.console.web.self_service.news import back
-from mailguard.core.addresses import domain_of, is_within
 from mailguard.languages.reader import language_names, zone_names
 from mailguard.services.choices import choose, preference_of
 from mailguard.services.history import filed_as_spam
@@ -23,6 +20,7 @@ from mailguard.services.senders import (
     NoEntryError,
     add_entry,
     author_in,
+    doubt_about,
     listed_entries,
     remove_entry,
 )
@@ -53,27 +51,18 @@ def add_sender() -> ResponseReturnValue:
     form = request.form
     if (action := form.get("action")) not in ("allow", "block"):
         abort(400)
+    sender = form.get("sender", "")
     try:
-        sender = parse_sender(form.get("sender", ""))
-    except ValueError:
+        doubt = doubt_about(actor(), sender)
+    except BadEntryError:
         return senders("malformed"), 400
-    if "sure" not in form and (breadth := _breadth(Party(sender))):
-        return senders(breadth)
+    if doubt and "sure" not in form:
+        return senders(doubt)
     try:
-        add_entry(actor(), "allow" if action == "allow" else "block", sender)
+        entry = add_entry(actor(), "allow" if action == "allow" else "block", sender)
     except BadEntryError:
         return senders("refused"), 400
-    return back("my.senders", "listed", sender=sender, id=form.get("id"))
-
-
-def _breadth(sender: Party) -> str:
-    """Why the user is asked before it is listed, if they are."""
-    if sender.network:
-        return "wide" if sender.network.num_addresses > 256 else ""
-    if sender.spelling.startswith("."):
-        return "wide"
-    own = (domain_of(address) for address in (g.user.address, g.user.person))
-    return "own" if any(is_within(domain, sender.spelling) for domain in own) else ""
+    return back("my.senders", "listed", sender=entry.sender, id=form.get("id"))
 
 
 @blueprint.post("/senders/remove")
