@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import socket
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -145,7 +146,7 @@ class WebServer:
             server.accepting = False
             server.task_dispatcher.shutdown(timeout=seconds)
         for threads in self._threads_apart.values():
-            threads.shutdown(timeout=seconds)
+            threads.shutdown(timeout=math.ceil(seconds))
         jobs.finish(seconds)
 
 

@@ -21,7 +21,8 @@ NEEDS = {
         GET /quarantine /senders /campaigns /campaigns/ID
         POST /quarantine/stop
         GET ~/verdicts ~/verdicts/ID ~/verdicts/ID/text ~/comparison ~/quarantine ~/campaigns ~/campaigns/ID
-        GET ~/dmarc ~/stats ~/openapi.json ~/report ~/trends ~/parts ~/rules ~/senders ~/outbound ~/users ~/users/ID
+        GET ~/dmarc ~/stats ~/openapi.json ~/report ~/trends
+        GET ~/parts ~/rules ~/senders ~/outbound ~/users ~/users/ID
     """,
     "read": """
         GET /messages/ID/frame /messages/ID/original /words /test ~/quarantine/ID ~/words
