@@ -58,7 +58,9 @@ def test_settling_for_one_recipient(web, user, way, operation):
             web.api(f"/quarantine/{mail_id}?recipient={user}", "DELETE")
         case _:
             on_own_page(web, user, f"held/{mail_id}/{operation}")
-    assert [held.recipients for held in held_mail.search(web.admin, HeldQuery(mail_id)).messages] == [[BOB]]
+    [held] = held_mail.search(web.admin, HeldQuery(mail_id)).messages
+    undoable = [(user, True)] if (way, operation) == ("own-page", "delete") else []
+    assert [(own.recipient, own.discarded) for own in held.holds] == [*undoable, (BOB, False)]
     delivered = [[f"RCPT TO:<{user}>".encode()]] if operation == "release" else []
     assert [copy.rcpts for copy in web.sink.messages] == delivered
 
@@ -88,6 +90,6 @@ def test_blocking_for_one_person(web, user, way):
         case "console":
             on_console(web, "/senders", operation="block", sender=typed, user=user)
         case _:
-            on_own_page(web, user, "senders/block", sender=typed)
+            on_own_page(web, user, "senders", action="block", sender=typed)
     [entry] = senders.listed_entries(web.admin, user)
     assert (entry.person, entry.sender, entry.action) == (user, "pest@example.org", "block")

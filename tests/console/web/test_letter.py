@@ -8,11 +8,11 @@ from flask import Flask, render_template_string
 from mailguard.console.web.filters import add_filters
 from mailguard.console.web.frame import frame
 from mailguard.console.web.sanitiser import sanitise
+from mailguard.languages.reader import Reader
+from mailguard.languages.templates import add_languages
 from mailguard.message.features.passages import passages_of
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.reasons import Reasons
-from mailguard.languages.reader import Reader
-from mailguard.languages.templates import add_languages
 from mailguard.services.letter import MOST_TEXT_BYTES, Letter, html_parts_of
 from tests.support.mail import message
 
