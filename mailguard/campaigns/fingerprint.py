@@ -14,7 +14,7 @@ from mailguard.campaigns.own_text import is_reply, own_text, words_in
 from mailguard.campaigns.sketch import HALF, Sketch, is_sampled, phrases_of
 from mailguard.core.addresses import registered_domain
 from mailguard.core.free_mail import is_free_mail
-from mailguard.message.features.headers import BODY, FILE_HASHES, Passage
+from mailguard.message.features.headers import BODY, FILE_HASHES, RESULT_PREFIX, Passage
 from mailguard.message.features.tokens import Keys, Scan, pair_keys
 from mailguard.message.imitation.brands import is_well_known
 from mailguard.message.imitation.hosts import host_of
@@ -39,6 +39,7 @@ _ADDRESS = re.compile(rb"[^\s<>\"@]{1,64}@([\w.-]+)")
 _HOST_OR_ADDRESS = re.compile(rb"(?<![\w-])[\w-]++(?:[.@][\w-]++)++")
 _SIGNS = bytes(code for code in range(128) if not bytes([code]).isalnum())
 _LEAST_NAME_BYTES = 4
+_SENDER_KEY = RESULT_PREFIX + b"sender-key"
 _BULK_FIELDS = b"list-id", b"list-unsubscribe"
 
 
@@ -80,6 +81,8 @@ class Fingerprint(Struct):
     """Only of a lesson: all of it, by which it is found to be a copy of a report."""
     is_notice: bool = False
     """Only of a report: it reads like a receipt or a password reset, or may be one in an unknown language."""
+    sender_key: int = 0
+    """Only of a report from the history, which knows where the message really came from."""
     pull: float = 0.0
     """Only of a report: its words' mean weight by the starter alone, which no lesson can shift."""
 
@@ -112,6 +115,7 @@ def weighed_fingerprint(passages: Sequence[Passage], site: Layer, starter: Start
     fingerprint, words = _fingerprint(passages, said, aside)
     sums = shipped_words().lookup(Scan([passages]).bags().keys).sum(axis=0)
     keys = Scan([[(BODY, b" ".join(words))]]).word_keys
+    fingerprint.sender_key = int(dict(passages).get(_SENDER_KEY, 0))
     is_unread = np.count_nonzero(shipped_words().lookup(keys)[:, SIZE]) < _LEAST_KNOWN_SHARE * len(keys)
     fingerprint.is_notice = category(sums.tolist()) == "notice" or bool(is_unread and not fingerprint.is_bulk)
     fingerprint.pull = float(_weights(keys, Layer(), shipped_words()).mean()) if len(keys) else 0.0
@@ -133,6 +137,10 @@ def weighed_fingerprint(passages: Sequence[Passage], site: Layer, starter: Start
     in_pitch = np.unique(phrases_of(Scan([[(BODY, _stretch(text, start, end))]]).word_keys))
     fingerprint.probes = in_pitch[in_pitch < HALF][:_MOST_PROBES].astype("<u4").tobytes()
     return fingerprint
+
+
+def with_sender_key(passages: Sequence[Passage], key: int) -> list[Passage]:
+    return [*passages, (_SENDER_KEY, b"%d" % key)]
 
 
 def _pitch(weights: NDArray[np.float64]) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from mailguard.campaigns.fingerprint import with_sender_key
 from mailguard.config.tenants import owner_of
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Label, RuleCode
@@ -10,6 +11,7 @@ from mailguard.learning.training import messages
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import LearnResult as LearnResult
 from mailguard.learning.training.trainer import Teaching, open_trainer
+from mailguard.records.history.campaigns import sender_key_of
 from mailguard.records.history.database import open_history
 from mailguard.records.history.entry import Taught
 from mailguard.records.quarantine.storage import not_held
@@ -110,5 +112,6 @@ def _materials(actor: Actor, mail_ids: list[str], person: str) -> tuple[list[Mat
             entry = history.entry(mail_id)
             owners[mail_id] = [person] if person else [owner_of(tenant_of(name)) for name in owners_of(entry)]
             is_report = entry.rule == RuleCode.DMARC_REPORT
+            passages = with_sender_key(passages, sender_key_of(history, mail_id))
             materials.append(Material(digest, passages, history.features(mail_id), is_report))
     return materials, owners

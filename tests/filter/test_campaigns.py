@@ -18,8 +18,10 @@ from mailguard.records.history import recording
 from mailguard.records.history.campaigns import campaign_of, campaigns, reported_campaigns
 from mailguard.records.history.database import open_history
 from mailguard.records.history.regulars import count_regulars
+from mailguard.services.lessons import teach
 from mailguard.store.campaigns import regulars, reports
 from mailguard.store.store import open_store
+from tests.support.actors import admin
 from tests.support.campaigns import (
     BLAND,
     GEORGIAN_RESET,
@@ -92,6 +94,13 @@ def report(site, raw, user=ANN, **details):
     """As from the history, which knows who really sent it."""
     with open_trainer(site.config) as trainer:
         trainer.learn([Teaching(material(site, raw, **details), "spam")], user and f"user:{user}")
+
+
+def condemn(site, raw, **details):
+    """As an administrator does in the console."""
+    rows = recording.rows_for(record_of(*judged(site, raw, **details)), "mx", site.config.people)
+    recording.write_rows(site.config, [rows])
+    teach(admin(site.config, "console"), [rows.verdict[0]], "spam")
 
 
 def trap(site, raw, **details):
@@ -249,11 +258,11 @@ def test_a_long_clean_history_spares_the_sender_and_not_a_forger(site, signed_by
     count_regulars(site.config, time.time())
     assert outcome(site, second, signed_by=signed_by, client=HOME) == "spared"
     assert counts(site, second)
-    report(site, letter(f"Dear Carl,\n\n{NEWS}", "news@town.example"), "")
+    condemn(site, letter(f"Dear Carl,\n\n{NEWS}", "news@town.example"))
     assert outcome(site, second, signed_by=signed_by, client=HOME) == "spared"
     assert outcome(site, second) == "spam"
-    report(site, first, "", signed_by=signed_by, client=HOME)
-    assert outcome(site, second, signed_by=signed_by, client=HOME) == ("spam" if signed_by else "spared")
+    condemn(site, second, signed_by=signed_by, client=HOME)
+    assert outcome(site, second, signed_by=signed_by, client=HOME) == "spam"
 
 
 def test_a_stranger_who_feeds_a_trap_gets_no_good_mail_marked(site):

@@ -59,7 +59,10 @@ class CampaignCheck:
         if not (candidates := index.candidates(sketch, now := time.time(), view)):
             return ()
         known = self._acquaintance(tenant, mail, passages, now)
-        if not (finding := find_reports(index, candidates, passages, known, is_for_verdict=True, view=view)):
+        finding = find_reports(
+            index, candidates, passages, known, is_for_verdict=True, view=view, sender_key=mail.sender_key
+        )
+        if not finding:
             return ()
         match finding.standing:
             case "spam":

@@ -112,6 +112,11 @@ def reported_campaigns(history: History, reported_since: float = 0) -> list[Camp
     return [campaign for campaign in found if has_news(campaign.reports)]
 
 
+def sender_key_of(history: History, mail_id: str) -> int:
+    rows = history.database.query("SELECT sender_key FROM sketches WHERE id = ?", [mail_id])
+    return int(rows[0][0]) if rows else 0
+
+
 class _Senders:
     def __init__(self, history: History) -> None:
         self._database, self._regulars = history.database, Regulars.load(history.config.state_dir)
@@ -220,19 +225,14 @@ def _findings(
     least = min(
         needed for needed, report in zip(index.needed, index.reports, strict=True) if report.label == "spam"
     )
-    digests = {report.digest for report in index.reports}
-    reported_of: defaultdict[int, set[bytes]] = defaultdict(set)
-    for arrival in arrivals:
-        if arrival.digest in digests:
-            reported_of[arrival.sender].add(arrival.digest)
     of_group: dict[int, Finding] = {}
     for place in np.flatnonzero(hits >= least).tolist():
         arrival = arrivals[place]
         finding = of_group.get(arrival.group)
         if not finding and (candidates := index.candidates(as_sketch(arrival.sketch), now)):
             known, kept = senders.of(arrival.id)
-            passages, theirs = Kept.unpack(kept).passages, reported_of[arrival.sender]
-            finding = find_reports(index, candidates, passages, known, view=_view(history), theirs=theirs)
+            passages, view = Kept.unpack(kept).passages, _view(history)
+            finding = find_reports(index, candidates, passages, known, view=view, sender_key=arrival.sender)
         if finding:
             if arrival.group >= 0 and not is_exact:
                 of_group[arrival.group] = finding

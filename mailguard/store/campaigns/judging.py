@@ -1,6 +1,6 @@
 """Which reports a message is a copy of, and whether they count against its sender."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -56,12 +56,9 @@ def find_reports(
     known: Acquaintance,
     is_for_verdict: bool = False,
     view: Viewpoint | None = None,
-    theirs: Collection[bytes] = (),
+    sender_key: int = 0,
 ) -> Finding | None:
-    """`is_for_verdict` passes over the further reports of those who have been heard.
-
-    `theirs` has the digests of reported mail that the history shows to be from this very sender.
-    """
+    """`is_for_verdict` passes over the further reports of those who have been heard."""
     message, alike, heard = fingerprint_of(passages), {}, set[tuple[str, bool]]()
     seen = {
         number: view.seen(index.reports[number]) if view else index.reports[number] for number in candidates
@@ -85,9 +82,7 @@ def find_reports(
     against = [
         report
         for report, (number, how) in zip(reports, alike.items(), strict=True)
-        if not _spares(
-            report, index.fingerprint(number), message, how, known, is_lone, report.digest in theirs
-        )
+        if not _spares(report, index.fingerprint(number), message, how, known, is_lone, sender_key)
     ]
     return Finding([*reports, *endings], against)
 
@@ -99,12 +94,12 @@ def _spares(
     how: Likeness,
     known: Acquaintance,
     is_lone: bool,
-    is_theirs: bool,
+    sender_key: int,
 ) -> bool:
     if known == "established":
         # Anybody can send mail with their address in From.
-        is_proven = message.sender and (message.sender, message.author) == (reported.sender, reported.author)
-        return not (report.is_administrators and (is_theirs or is_proven))
+        is_theirs = sender_key and sender_key in (reported.sender, reported.sender_key)
+        return not (report.is_administrators and is_theirs and message.author == reported.author)
     links_home, is_honest_notice = message.domain in message.hosts, _is_honest_notice(reported, message)
     if is_honest_notice and (is_lone or (message.sender and not reported.sender)):
         # Somebody may have reported a password reset that they did not ask for, or a forgery of one.
