@@ -10,7 +10,10 @@ from mailguard.config.tenants import TENANT_PREFIX
 from mailguard.core.envelope import Envelope
 from mailguard.filter.checks.check import Mail
 from mailguard.filter.engine import Engine, FilterResult
-from mailguard.filter.rule_trial import Trial, try_on_history
+from mailguard.filter.rule_trial import BadCutoffsError as BadCutoffsError
+from mailguard.filter.rule_trial import Change as Change
+from mailguard.filter.rule_trial import Trial as Trial
+from mailguard.filter.rule_trial import try_on_history
 from mailguard.message.parsed import ParsedMessage
 from mailguard.records.history.disclosure import results_for_tenant
 from mailguard.services.actor import Actor, Needs, person_for, reaches

@@ -9,7 +9,7 @@ from flask import abort, request
 from mailguard.console.web.api import api
 from mailguard.console.web.context import MOST_DAYS, actor, context, number_from
 from mailguard.console.web.openapi import Parameter
-from mailguard.console.web.rules import MOST_TRIED, draft_from
+from mailguard.console.web.rules import CUTOFFS, MOST_TRIED, cutoffs_from, draft_from
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Action, Decision, Verdict
 from mailguard.records.history.trends import Trends
@@ -17,10 +17,11 @@ from mailguard.services import history, status
 from mailguard.services.actor import NotAllowedError
 from mailguard.services.parts import PartStatus, part_statuses
 from mailguard.services.report import Report, make_report
-from mailguard.services.trials import rules_in_force, try_rules
+from mailguard.services.trials import BadCutoffsError, Trial, rules_in_force, try_rules
 from mailguard.store.db.database import NoStoreError, StoreError
 
 _TELLING_WORDS, _LONGEST_TEXT = 20, 500
+_CUTOFF = {"type": "number", "exclusiveMinimum": 0, "maximum": 1}
 
 
 class Word(msgspec.Struct):
@@ -134,7 +135,19 @@ def try_draft() -> Tried:
         draft = draft_from(request.get_data().decode(errors="replace"))
     except MailguardError as error:
         abort(400, str(error))
-    trial = try_rules(actor(), draft, most=MOST_TRIED)
+    return _as_tried(try_rules(actor(), draft, most=MOST_TRIED))
+
+
+@api.operation("POST /cutoffs/test", *(Parameter(name, f"For filter.{name}.", _CUTOFF) for name in CUTOFFS))
+def try_cutoffs() -> Tried:
+    """What these cutoffs would have changed in recent mail. One that is left out stays as it is."""
+    try:
+        return _as_tried(try_rules(actor(), (), most=MOST_TRIED, cutoffs=cutoffs_from(request.args)))
+    except BadCutoffsError as error:
+        abort(400, str(error))
+
+
+def _as_tried(trial: Trial) -> Tried:
     rules = [
         TriedRule(name, counts.matched, counts.changed, counts.unjudged, list(counts.unknown))
         for name, counts in trial.by_rule.items()

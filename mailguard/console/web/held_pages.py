@@ -48,6 +48,9 @@ def quarantine() -> ResponseReturnValue:
         messages, total, warning = held_mail.search(actor(), query, (page - 1) * _PAGE_ROWS, _PAGE_ROWS)
     except BadQueryError as error:
         messages, total, warning, page = [], 0, f"The {error}.", 1
+    if query.recipient and "@" not in query.recipient and not total:
+        # It is no login or domain that has mail here, so it may be part of a name.
+        return redirect(url_for(".quarantine", q=f"{query.text} {query.recipient}".strip()), 303)
     if page > (pages := max(math.ceil(total / _PAGE_ROWS), 1)):
         page = pages
         messages, total, warning = held_mail.search(actor(), query, (page - 1) * _PAGE_ROWS, _PAGE_ROWS)

@@ -11,11 +11,10 @@ from mailguard.config.rules import Rule
 from mailguard.console.web.context import actor, config
 from mailguard.core.errors import MailguardError
 from mailguard.core.verdict import Decision
-from mailguard.filter.rule_trial import BadCutoffsError, Change
 from mailguard.filter.rules.draft import rules_in_text
 from mailguard.services.history import hits_by_rule
 from mailguard.services.outlook import treatment_of
-from mailguard.services.trials import cutoffs_in_force, rules_in_force, try_rules
+from mailguard.services.trials import BadCutoffsError, Change, cutoffs_in_force, rules_in_force, try_rules
 
 blueprint = Blueprint("rules", __name__)
 

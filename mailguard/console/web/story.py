@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mailguard.core.verdict import DECEPTION, RuleCode, administrators_rule, decision_sentence
 from mailguard.filter.checks.lists import AllowAndDeny
-from mailguard.records.history.entry import Entry, Fate
+from mailguard.records.history.entry import TURNED_AWAY, Entry, Fate
 from mailguard.services.outlook import cause_of
 
 _MOST_FINDINGS = 2
@@ -43,6 +43,8 @@ def _why(entry: Entry, fate: Fate) -> str:
     def found_by(check: str) -> list[str]:
         return [found.sentence for found in entry.checks if found.check == check and found.sentence]
 
+    if entry.rule == TURNED_AWAY:
+        return "That was before its text came, so its subject is not known."
     if fate.rule == RuleCode.SCORE:
         return _BY_WORDS.get(fate.verdict, "")
     findings = []

@@ -110,4 +110,4 @@ def _offer_undo(text: str, before: Entry, person: str) -> None:
         "earlier": msgspec.json.encode(_lesson_of(before, person)).decode(),
         "seen": stamp(_lesson_of(history.entry(actor(), before.id), person)),
     }
-    session["undoable"] = {"text": text, "id": before.id, "name": name, "fields": fields} | fields
+    session["undoable"] = {"text": text, "id": before.id, "name": name, "fields": fields}

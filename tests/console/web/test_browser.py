@@ -91,7 +91,8 @@ def test_finding_a_message_and_correcting_it(web, browser):
     web.take(message(subject="Something else"))
     before = web.api("/stats").json
     ActionChains(browser).send_keys("/", "where MAIL\n").perform()
-    wait_until(lambda: len(links := find(browser, ".rows a")) == 1 and links)[0].click()
+    wait_until(lambda: len(links := find(browser, ".history a[href^='/messages']")) == 1 and links)[0].click()
+    wait_until(lambda: find(browser, ".fold:has(.split) > summary"))[0].click()
     sees(browser, "Main clues")
     sides = {mark.text: mark.get_attribute("class")[:-1] for mark in find(browser, ".text mark")}
     assert (sides["casino"], sides["agenda"]) == ("spam", "ham")
@@ -112,7 +113,7 @@ def test_judging_from_the_keyboard(web, browser):
     browser.get(f"{web.url}/unsure")
     for number, key in ((3, "s"), (2, "j"), (1, "n")):
         sees(browser, f"Queued {number}")
-        ActionChains(armed(browser)).send_keys(key).perform()
+        ActionChains(browser).send_keys(key).perform()
     sees(browser, "Queued 0")
     assert [web.api(f"/verdicts/{one}").json["taught"] for one in ids] == ["", "ham", "", "spam"]
 
@@ -206,17 +207,17 @@ def test_a_double_click_teaches_one_message(web, any_browser):
         assert next_button.get_attribute("value") == "spam"
 
 
-@pytest.mark.parametrize("keys", ["sn", "\n\n"])
-def test_a_second_key_teaches_nothing(web, browser, keys):
-    gaps = 0, GAPS[-1]
-    ids = queue_up(web, browser, len(gaps) + 1)
-    for done, gap in enumerate(gaps, 1):
-        button = find(armed(browser), "button.spam")[0]
-        browser.execute_script("arguments[0].focus()", button)
-        ActionChains(browser).send_keys(keys[0]).pause(gap).send_keys(keys[1]).perform()
-        wait_until(partial(staleness_of(button), browser))
-        armed(browser)
-        assert taught(web, ids) == ["spam"] * done + [""] * (len(ids) - done), gap
+def test_a_key_counts_at_once_but_only_once_on_a_page(web, browser):
+    ids = queue_up(web, browser, 2)
+    button = find(browser, "button.spam")[0]
+    browser.execute_script("""
+        document.querySelector("button.spam").style.animation = "disarmed 60s";
+        for (const [key, repeat] of [["n", true], ["s", false], ["n", false]]) {
+            document.body.dispatchEvent(new KeyboardEvent("keydown", {key, repeat, bubbles: true}));
+        }
+    """)
+    wait_until(partial(staleness_of(button), browser))
+    assert taught(web, ids) == ["spam", ""]
 
 
 def test_a_page_sends_one_form_unless_its_loading_is_stopped(web, browser):

@@ -151,6 +151,34 @@ def test_a_wide_entry_can_be_confirmed(admin):
     assert "Blocked .xyz" in admin.post("/senders", sender=".xyz", operation="block", sure="1")
 
 
+def test_undo_stays_in_the_queue_and_spares_a_later_lesson(web, admin):
+    mail_id = take(web, message("plain text", "Judged twice"))
+    admin.post(f"/messages/{mail_id}/teach", label="spam", queue="1")
+    page = admin.post(f"/messages/{mail_id}/undo", **admin.undo_form())
+    assert admin.path.startswith("/unsure") and "Judged twice" in page and "no longer taught" in page
+    admin.post(f"/messages/{mail_id}/teach", label="spam")
+    old_tab = admin.undo_form()
+    admin.post(f"/messages/{mail_id}/teach", label="ham")
+    for path in "undo", "forget":
+        assert "Nothing was changed" in admin.post(f"/messages/{mail_id}/{path}", **old_tab)
+    assert web.api(f"/verdicts/{mail_id}").json["taught"] == "ham"
+
+
+def test_cutoffs_are_tried_on_the_page_in_the_api_and_by_command(web, admin):
+    mail_id = take(web, sample("spam", 950))
+    web.api(f"/verdicts/{mail_id}/learn?label=ham", "POST")
+    page = admin.post("/rules", ham_below="0.3", spam_above="0.9", quarantine_above="0.9", reject_above="")
+    tried = web.api("/cutoffs/test?quarantine_above=0.9", "POST").json
+    assert (mail_id, "ham") in [(change["id"], change["taught"]) for change in tried["changes"]]
+    count = f"{len(tried['changes'])} of {tried['examined']} messages would have changed"
+    assert count in page and "from marked as spam to held" in page and f"/messages/{mail_id}" in admin.html
+    assert count in web.run("rules", "test", "--history", "--quarantine-above", "0.9").stdout.decode()
+    for bad in "nan", "2", "0,5", "", "0.1":
+        assert web.api(f"/cutoffs/test?ham_below=0.2&spam_above={bad}", "POST").status == 400
+    assert "to be at most" in admin.post("/rules", spam_above="0.9", reject_above="0.55")
+    assert 'value="0.55"' in admin.html
+
+
 def test_work_that_a_restart_stopped_is_told_of_once(web, admin, monkeypatch):
     earlier_console, reached = jobs.Jobs(), threading.Event()
 
@@ -168,3 +196,8 @@ def test_work_that_a_restart_stopped_is_told_of_once(web, admin, monkeypatch):
     earlier_console.finish(30)
     assert "A restart of mailguard stopped your releasing" in admin.get("/quarantine")
     assert "A restart" not in admin.get("/quarantine")
+
+
+def test_part_of_a_recipients_name_finds_held_mail(web, admin):
+    hold(web.state_dir, "roberta.long@example.test", subject="For Roberta")
+    assert "For Roberta" in admin.get("/quarantine?recipient=roberta")

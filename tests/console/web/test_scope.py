@@ -26,7 +26,7 @@ NEEDS = {
     """,
     "read": """
         GET /messages/ID/frame /messages/ID/original /words /test ~/quarantine/ID ~/words
-        POST /rules /test ~/check ~/rules/test
+        POST /rules /test ~/check ~/rules/test ~/cutoffs/test
     """,
     "correct": """
         POST /quarantine/ID/release /quarantine/ID/delete /quarantine/selected

@@ -17,7 +17,7 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   if (target.matches("input")) {
     target.focus();
-  } else if (getComputedStyle(target).pointerEvents !== "none") {
+  } else {
     target.click();
     leaving = true;
   }
