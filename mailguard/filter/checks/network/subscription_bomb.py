@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from mailguard.authentication.sender import address_hash
+from mailguard.config import Config
 from mailguard.core.addresses import domain_of, registered_domain
 from mailguard.core.reason import about
 from mailguard.core.safetext import printable
@@ -37,7 +38,7 @@ class SubscriptionBomb(NetworkCheck):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._lists = AllowAndDeny(site)
-        self._familiar = lru_cache(64)(self._read_history)
+        self._familiar = lru_cache(64)(partial(_read_history, self.config))
 
     def is_due(self, mail: Mail, stage: Stage) -> bool:
         """A command that only asks for a verdict must not count."""
@@ -94,5 +95,7 @@ class SubscriptionBomb(NetworkCheck):
         people = dict.fromkeys(map(self.config.people.person, mail.envelope.recipients))
         return [person for person in people if person and not knows(person)]
 
-    def _read_history(self, person: str, before: int) -> asyncio.Task[frozenset[str]]:
-        return asyncio.create_task(asyncio.to_thread(familiar_domains, self.config, person, before))
+
+def _read_history(config: Config, person: str, before: int) -> asyncio.Task[frozenset[str]]:
+    """No method: its cache would keep the check, and so the snapshot's files, alive after a reload."""
+    return asyncio.create_task(asyncio.to_thread(familiar_domains, config, person, before))
