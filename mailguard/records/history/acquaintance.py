@@ -15,7 +15,7 @@ def familiar_domains(config: Config, person: str, before: int) -> frozenset[str]
     """The registered domains whose mail they got unmarked before that millisecond. It reads all entries."""
     sql = (
         "SELECT DISTINCT author, recipient FROM verdicts JOIN fates USING (id) WHERE seen_at < ? "
-        "AND fates.verdict != 'spam' AND fates.action = 'deliver' AND search LIKE ?"
+        "AND fates.verdict != 'spam' AND fates.action = 'deliver' AND verdicts.search LIKE ?"
     )
     try:
         with open_history(config) as history:
