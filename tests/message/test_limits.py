@@ -48,7 +48,9 @@ def test_a_monster_is_read_to_its_end_and_delivered_whole(site, name):
         assert without_our_headers(arrived.data) == raw
         summary = arrived.data.partition(b"\r\n")[0]
         assert verdict_of(summary) != "untrained"
-        assert re.findall(rb"rule=([\w-]+)", summary) == ([] if last_words == TEXT else [b"gtube"])
+        # Its words decide, which they may do by the rule `unfamiliar`.
+        rules = [rule for rule in re.findall(rb"rule=([\w-]+)", summary) if rule != b"unfamiliar"]
+        assert rules == ([] if last_words == TEXT else [b"gtube"])
     for pid in daemon.children():
         assert int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) < 300 * 1024
 

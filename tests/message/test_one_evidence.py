@@ -65,6 +65,11 @@ def mail(corpus):
     return loud[:5] + quiet[::40]
 
 
+def of_content(checks):
+    """The first lessons make the same mail a campaign, which is no evidence of the message's own."""
+    return [name for name in checks if name != "campaign"]
+
+
 def test_all_ways_agree(mail, tmp_path, monkeypatch):
     copy_with_example_check(tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -90,7 +95,7 @@ def test_all_ways_agree(mail, tmp_path, monkeypatch):
     assert len(set(spelled)) == len(trained)
 
     explained = json_lines("explain", *settings, "--user", "ann@example.test", tmp_path / "files")
-    assert [[check["check"] for check in answer["checks"]] for answer in explained] == found
+    assert [of_content(check["check"] for check in answer["checks"]) for answer in explained] == found
 
     measured = json.loads(subprocess.check_output([sys.executable, "-c", EVALUATE, site.file, *files]))
     assert [results for _, results in measured] == found
@@ -113,7 +118,9 @@ def test_all_ways_agree(mail, tmp_path, monkeypatch):
         daemon.wait_for_log("report of spam by")
         with open_history(site.config) as history:
             wait_until(lambda: history.text(held[-1])[1])
-            assert [[check.check for check in history.entry(name).checks] for name in passed] == found
+            assert [
+                of_content(check.check for check in history.entry(name).checks) for name in passed
+            ] == found
         # Before the release, which would overrule those that lie in Junk as the starter marked them.
         saved(tmp_path / "users/move@example.test/.Junk", delivered)
         mailguard("retrain", *settings)

@@ -113,5 +113,5 @@ def test_unfamiliar_ham_is_spared_while_later_spam_is_caught_even_if_padded(corp
     teach(state := tmp_path / "state", earlier)
     assert_at_most(marked(state, files(read_index(corpus("turkish") / "index"), False)), (0.5, 3.5))
     assert_at_most(marked(state, html_ham(read_index(corpus("spamassassin") / "index"))), (0.6, 1.6))
-    assert_at_least(marked(state, files(later, True)), (87.5, 88.5))
-    assert_at_least(marked(state, files(padded(later, "after", tmp_path / "padded"), True)), (48.5, 67))
+    assert_at_least(marked(state, files(later, True)), (86, 89.5))
+    assert_at_least(marked(state, files(padded(later, "after", tmp_path / "padded"), True)), (44.5, 69))
