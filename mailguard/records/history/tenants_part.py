@@ -31,6 +31,8 @@ _POSTGRES = _Dialect(
     lambda text: "E" + _SQLITE.literal(text).replace("\\", "\\\\"),
 )
 
+_HAS_STATISTICS = "SELECT 1 FROM pg_stats WHERE schemaname = ? AND tablename = 'fates' AND attname = 'home'"
+
 # It hops through an index, where DISTINCT would read all of it.
 _DISTINCT = """
 WITH RECURSIVE found (name) AS (
@@ -102,8 +104,7 @@ class TenantsPart:
         self._database, self._tenancy = database, tenancy
         self._dialect = _SQLITE if isinstance(database, SqliteDatabase) else _POSTGRES
         if self._dialect is _POSTGRES:
-            # Compiling these long statements takes far more time than running them.
-            database.query("SET jit = off")
+            _guide_planner(database)
         logins = [login for login in self._distinct("verdicts", "login") if tenancy.of(login) == tenant]
         is_sent = f"(v.login != '' AND {self._among('v.login', logins)})"
         parts = [self._recipients(self._distinct("fates", "home"), lambda whose: whose == tenant)]
@@ -153,6 +154,16 @@ class TenantsPart:
 
     def _distinct(self, table: str, column: str) -> list[str]:
         return [name for (name,) in self._database.query(_DISTINCT.format(table=table, column=column))]
+
+
+def _guide_planner(postgres: Database) -> None:
+    # Compiling these long statements, or starting workers for them, takes far more time than running them.
+    postgres.query("SET jit = off")
+    postgres.query("SET max_parallel_workers_per_gather = 0")
+    # It would else read the whole site's entries to find a twentieth of them, or any if it has no statistics.
+    postgres.query("SET random_page_cost = 0.5")
+    if not postgres.query(_HAS_STATISTICS, [_POSTGRES.schema]):
+        postgres.query("ANALYZE (SKIP_LOCKED) verdicts, fates, sketches")
 
 
 @functools.lru_cache(1)
