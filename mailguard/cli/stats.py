@@ -23,6 +23,8 @@ def stats(source: ConfigSource, as_json: bool) -> None:
     click.echo(f"Words     {summary.words}")
     for name, lessons in summary.categories.items():
         click.echo(f"Category  {name}: {lessons}")
+    if summary.tenants:
+        click.echo(f"Tenants   {summary.tenants} with lessons of their own")
     if summary.users:
         click.echo(f"Users     {summary.users} with lessons of their own")
         click.echo(
@@ -38,8 +40,8 @@ def stats(source: ConfigSource, as_json: bool) -> None:
     if summary.origins:
         click.echo(f"\n{'Spam':>7} {'Ham':>7}  For    How       From")
     for origin in summary.origins:
-        whom, how = "users" if origin.personal else "site", "presumed" if origin.presumed else "judged"
-        click.echo(f"{origin.spam:7} {origin.ham:7}  {whom:6} {how:9} {origin.description}")
+        how = "presumed" if origin.presumed else "judged"
+        click.echo(f"{origin.spam:7} {origin.ham:7}  {origin.whose:6} {how:9} {origin.description}")
     if summary.untrained:
         click.echo(f"\n{summary.untrained}")
     for step in summary.next_steps:

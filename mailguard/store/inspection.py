@@ -22,7 +22,7 @@ from mailguard.scoring.table import HAM, SPAM
 from mailguard.store.db.database import NoStoreError
 from mailguard.store.follower import catch_up
 from mailguard.store.lessons import CATEGORY_PREFIX, SITE, USER_PREFIX, agreed_in, layer_of
-from mailguard.store.origins import LessonOrigin, next_steps, origins, taking_over_steps
+from mailguard.store.origins import TENANTS_LAYERS, LessonOrigin, next_steps, origins, taking_over_steps
 from mailguard.store.personal import PersonalLayers
 from mailguard.store.publish import publish
 from mailguard.store.snapshot import Snapshot
@@ -42,6 +42,7 @@ class Summary:
     words: int = 0
     categories: dict[str, int] = field(default_factory=dict)
     users: int = 0
+    tenants: int = 0
     stale: int = 0
     users_spam: int = 0
     users_ham: int = 0
@@ -82,7 +83,9 @@ def summarise(config: Config, tenant: str = "") -> Summary:
         summary.stale = store.lessons.stale().total()
         summary.spam_needed, summary.ham_needed = max(least - site.spam, 0), max(least - site.ham, 0)
         for name, layer in sorted(snapshot.manifest.layers.items()):
-            if name.startswith(USER_PREFIX):
+            if name.startswith(TENANTS_LAYERS):
+                summary.tenants += 1
+            elif name.startswith(USER_PREFIX):
                 summary.users += 1
                 summary.users_spam += layer.spam
                 summary.users_ham += layer.ham

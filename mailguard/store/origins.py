@@ -2,11 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 
 from mailguard.config import Config
-from mailguard.store.lessons import SENT, SITE
+from mailguard.config.tenants import TENANT_PREFIX
+from mailguard.store.lessons import SENT, SITE, USER_PREFIX
 from mailguard.store.store import Store
 
+Whose = Literal["site", "tenant", "users"]
+TENANTS_LAYERS = USER_PREFIX + TENANT_PREFIX
+"""How the name of each tenant's own layer starts."""
 _TEACHERS = {
     "command": "The train command",
     "console": "The console",
@@ -28,7 +33,8 @@ class LessonOrigin:
     teacher: str
     description: str
     personal: bool
-    """They are users' own lessons rather than the site's."""
+    """They are users' or tenants' own lessons rather than the site's."""
+    whose: Whose
     presumed: bool
     spam: int
     ham: int
@@ -37,23 +43,26 @@ class LessonOrigin:
 def origins(store: Store) -> list[LessonOrigin]:
     """The site's first, and judged before presumed."""
     sql = (
-        "SELECT layer != ?, presumed, teacher, label, count(*) FROM lessons WHERE layer != ? "
-        "GROUP BY 1, 2, 3, 4"
+        "SELECT CASE WHEN layer = ? THEN 'site' WHEN layer LIKE ? THEN 'tenant' ELSE 'users' END, "
+        "presumed, teacher, label, count(*) FROM lessons WHERE layer != ? GROUP BY 1, 2, 3, 4"
     )
-    counts: dict[tuple[bool, bool, str], Counter[str]] = {}
-    for personal, presumed, teacher, label, count in store.database.query(sql, [SITE, SENT]):
-        counts.setdefault((bool(personal), bool(presumed), teacher), Counter())[label] = count
+    counts: dict[tuple[Whose, bool, str], Counter[str]] = {}
+    for whose, presumed, teacher, label, count in store.database.query(
+        sql, [SITE, f"{TENANTS_LAYERS}%", SENT]
+    ):
+        counts.setdefault((whose, bool(presumed), teacher), Counter())[label] = count
     return [
         # An import can name any teacher.
         LessonOrigin(
             teacher,
             _TEACHERS.get(teacher, f"Other: {teacher!a}"),
-            personal,
+            whose != "site",
+            whose,
             presumed,
             lessons["spam"],
             lessons["ham"],
         )
-        for (personal, presumed, teacher), lessons in sorted(counts.items())
+        for (whose, presumed, teacher), lessons in sorted(counts.items())
     ]
 
 

@@ -173,3 +173,10 @@ def test_a_moved_domain_does_not_show_its_old_tenants_list(site):
 def test_only_a_configured_tenant_can_be_taught(site):
     with pytest.raises(BadUserError):
         lessons.teach(admin(site.config), [send(site, ANN)], "ham", "tenant:nroth")
+
+
+def test_the_sites_figures_do_not_count_a_tenant_as_a_user(site):
+    lessons.teach_message(operator(site.config, "helpdesk", "north"), two_tenants.letter("own", ANN), "spam")
+    summary = status.summarise(admin(site.config))
+    assert (summary.users, summary.users_spam, summary.tenants) == (0, 0, 1)
+    assert [origin.whose for origin in summary.origins] == ["tenant"]
