@@ -47,7 +47,7 @@ def _limits_of_signing(loaded: "Config") -> Iterator[str]:
             "after the queue. Before the queue, set server.milter too, and see `mailguard setup postfix`"
         )
     if len(signing.domains) > 1 and not signing.logins:
-        yield "a login without a domain is signed for only if people.aliases or signing.logins names it"
+        yield "a login without a domain is signed for only if an alias, a tenant or signing.logins names it"
 
 
 @config.command()

@@ -1,9 +1,11 @@
 """Who asks for a service, and on whose behalf they may act."""
 
+import contextlib
 import functools
+import logging
 import os
 import pwd
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Concatenate, Literal, ParamSpec, TypeVar
 
@@ -12,6 +14,9 @@ from mailguard.config.tenants import TENANT_PREFIX, owner_of
 from mailguard.core.addresses import parse_user
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
+from mailguard.store.db.database import NoStoreError, StoreError
+
+log = logging.getLogger(__name__)
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -34,6 +39,10 @@ _DEEDS: dict[Right, str] = {
 
 class NotAllowedError(MailguardError):
     """The actor may not do that."""
+
+
+class _HiddenError(StoreError):
+    """Its cause has been logged."""
 
 
 class BadUserError(MailguardError):
@@ -98,6 +107,28 @@ def housekeeper(config: Config) -> Operator:
     return Operator(config, "housekeeper", "mailguard", "admin")
 
 
+@contextlib.contextmanager
+def hiding_storage() -> Iterator[None]:
+    """From whoever is not the site's own. Such errors name its hosts and files, so they go to the log."""
+    try:
+        yield
+    except NoStoreError:
+        raise NoStoreError("nothing of that kind is kept yet") from None
+    except (StoreError, OSError) as error:
+        raise _hidden(error) from None
+
+
+def cause_for(tenant: str, error: Exception) -> Exception:
+    """As `hiding_storage`, for an error that is told instead of raised."""
+    return _hidden(error) if tenant and isinstance(error, StoreError | OSError) else error
+
+
+def _hidden(error: Exception) -> StoreError:
+    if not isinstance(error, _HiddenError):
+        log.error("the storage failed: %s", error)
+    return _HiddenError("the site's storage has a fault, whose cause is in its log")
+
+
 @dataclass(frozen=True)
 class Needs:
     """Decorates a service. It refuses a tenant's operator and a user, unless it says that it keeps
@@ -120,7 +151,8 @@ class Needs:
         @functools.wraps(service)
         def guarded(actor: Actor, /, *arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
             self.check(actor)
-            return service(actor, *arguments, **named)
+            with hiding_storage() if actor.tenant else contextlib.nullcontext():
+                return service(actor, *arguments, **named)
 
         vars(guarded)["needs"] = self
         return guarded

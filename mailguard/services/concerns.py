@@ -15,6 +15,7 @@ from mailguard.filter.engine import Engine
 from mailguard.records.history.figures import Figures
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery
 from mailguard.records.quarantine.manager import Quarantine
+from mailguard.services.actor import cause_for
 from mailguard.services.parts import PartStatus
 from mailguard.services.trials import anybody_in
 from mailguard.store.inspection import summarise
@@ -40,7 +41,7 @@ def present_concerns(config: Config, tenant: str) -> Iterator[Concern]:
         try:
             yield from find(config, tenant)
         except (MailguardError, OSError) as error:
-            yield Concern("unreadable", f"The {part} cannot be read: {error}.", "doctor")
+            yield Concern("unreadable", f"The {part} cannot be read: {cause_for(tenant, error)}.", "doctor")
 
 
 def outages(parts: list[PartStatus]) -> Iterator[Concern]:

@@ -18,6 +18,7 @@ from mailguard.records.quarantine.manager import Listing, Quarantine
 from mailguard.records.quarantine.sharing import count_at_hand
 from mailguard.services.actor import Actor, Needs, NotAllowedError, User, recipient_for
 from mailguard.services.audit import record, record_each
+from mailguard.services.sign_in import end_links_in
 from mailguard.store.db.database import StoreError
 
 
@@ -49,6 +50,8 @@ def is_held(actor: Actor, mail_id: str) -> bool:
 @Needs("read", tenants=True, users=True)
 def read(actor: Actor, mail_id: str) -> tuple[HeldMessage, bytes]:
     held, raw = _read(actor, mail_id)
+    if not isinstance(actor, User):
+        end_links_in(actor.config, raw)
     record(actor, "read", owners=held.recipients, message=mail_id)
     return held, raw
 

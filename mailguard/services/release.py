@@ -5,16 +5,18 @@ import logging
 
 import msgspec
 
+from mailguard.authentication.reports.enclosed import enclosed_reports
 from mailguard.authentication.signing.keyring import Keyring
 from mailguard.authentication.signing.signers import SigningError, signer_for
 from mailguard.config import Config
 from mailguard.core.errors import MailguardError
-from mailguard.core.faults import log_skipped
+from mailguard.core.faults import log_skipped, skipping_on_fault
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import RELEASED, RuleCode
 from mailguard.delivery.passes import apply_with_pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
+from mailguard.filter.checks.report import is_among
 from mailguard.learning.training.correspondents import learn_release
 from mailguard.learning.training.intake import Material
 from mailguard.learning.training.trainer import Teaching, open_trainer
@@ -29,7 +31,7 @@ from mailguard.records.history.settlements import Settlement, note_fates
 from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.storage import Claim, save_or_remove
-from mailguard.services.actor import Actor, Needs, User, person_for
+from mailguard.services.actor import Actor, Needs, User, cause_for, person_for
 from mailguard.services.audit import record
 from mailguard.services.held_mail import explaining_absence, recipient_to_settle
 from mailguard.store.lessons import layer_of
@@ -78,6 +80,8 @@ def release(actor: Actor, mail_id: str, recipient: str = "") -> Release:
         note_fates(config, [Settlement(mail_id, "released", to, str(told)) for to, told in reached])
         if any(held.reasons[place].rule == RuleCode.VIRUS for place in places):
             warning = "It was held as a virus, so it was not learned."
+        elif _is_dmarc_report(config, message, [to for to, _ in reached]):
+            warning = "It is a DMARC report, so it was not learned."
         else:
             warning = _learn(actor, held, message, [to for to, _ in reached])
     if len(reached) < len(answers):
@@ -150,6 +154,14 @@ def _note_attempt(claim: Claim, held: HeldEnvelope, places: list[int]) -> None:
         log.warning("id=%s is released without a note of the attempt: %s", held.id, error)
 
 
+def _is_dmarc_report(config: Config, message: ParsedMessage, readers: list[str]) -> bool:
+    address = config.dmarc.report_address
+    if address and all(is_among(reader, [address], config) for reader in readers):
+        with skipping_on_fault("a released DMARC report"):
+            return bool(enclosed_reports(message).reports)
+    return False
+
+
 def _learn(actor: Actor, held: HeldEnvelope, message: ParsedMessage, readers: list[str]) -> str:
     """Mail must get through while the store is down, so a failure only returns a warning."""
     try:
@@ -167,7 +179,7 @@ def _learn(actor: Actor, held: HeldEnvelope, message: ParsedMessage, readers: li
                     trainer, material, map(actor.config.people.person, readers), layer_of(person_for(actor))
                 )
     except (MailguardError, OSError) as error:
-        return f"It could not be learned as ham: {error}"
+        return f"It could not be learned as ham: {cause_for(actor.tenant, error)}"
     return ""
 
 

@@ -9,7 +9,7 @@ from mailguard.authentication.dns.lists import DnsList
 from mailguard.config import Config
 from mailguard.records.history.database import Query, open_history
 from mailguard.records.history.figures import Figures, count_figures
-from mailguard.services.actor import Actor, Needs
+from mailguard.services.actor import Actor, Needs, cause_for
 from mailguard.services.concerns import Concern, concerns_in, counted, outages, present_concerns
 from mailguard.services.dns_lists import configured_lists, lists_set_aside, probe_lists
 from mailguard.services.parts import part_statuses
@@ -50,7 +50,9 @@ def make_report(
     except NoStoreError:
         notes += _notes(config, None, dates)
     except StoreError as error:
-        attention.append(Concern("unreadable", f"The history cannot be read: {error}.", "doctor"))
+        attention.append(
+            Concern("unreadable", f"The history cannot be read: {cause_for(actor.tenant, error)}.", "doctor")
+        )
         notes.append("There are no figures without the history.")
     return Report(dates[0], last_day, notes, attention, figures)
 

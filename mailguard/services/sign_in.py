@@ -8,11 +8,12 @@ from mailguard.config import Config
 from mailguard.config.tenants import owner_of
 from mailguard.core.addresses import canonical_address
 from mailguard.delivery.notices import send_notice
-from mailguard.services.actor import Operator, Role, housekeeper
+from mailguard.message.parsed import as_far_as_readable
+from mailguard.services.actor import Operator, Role, hiding_storage, housekeeper
 from mailguard.services.audience import is_plain
 from mailguard.services.audit import record
 from mailguard.store.db.database import NoStoreError, StoreError
-from mailguard.store.operators import LINK_SECONDS, Roster, id_of, looks_like, open_roster
+from mailguard.store.operators import LINK_SECONDS, Roster, id_of, links_in, looks_like, open_roster
 from mailguard.store.operators import Account as Account
 
 LINK_PATH = "/sign-in/link"
@@ -58,10 +59,19 @@ def by_link(config: Config, text: str) -> Account | None:
 def spend_link(config: Config, text: str) -> Account | None:
     if not by_link(config, text):
         return None
-    with open_roster(config) as roster, roster.database.writing():
+    with hiding_storage(), open_roster(config) as roster, roster.database.writing():
         account = roster.holder_of("link", text)
         roster.end(id_of(text))
     return account
+
+
+def end_links_in(config: Config, raw: bytes) -> None:
+    """Before a message is shown to an operator, who could else sign in as its recipient."""
+    texts = [raw, *(text.utf8 for text in as_far_as_readable(raw).content.texts)]
+    if ids := {id_of(link) for text in texts for link in links_in(text)}:
+        with contextlib.suppress(NoStoreError), open_roster(config) as roster, roster.database.writing():
+            for link_id in ids.intersection(roster.link_ids()):
+                roster.end(link_id)
 
 
 def mails_links_on_request(config: Config) -> bool:
@@ -97,7 +107,7 @@ def send_link(config: Config, address: str, link: str) -> None:
 
 
 def _find(config: Config, look_up: Callable[[Roster], Account | None]) -> Account | None:
-    with contextlib.suppress(NoStoreError), open_roster(config) as roster:
+    with hiding_storage(), contextlib.suppress(NoStoreError), open_roster(config) as roster:
         if (account := look_up(roster)) and not is_shut_out(config, account):
             return account
     return None

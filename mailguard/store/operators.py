@@ -53,6 +53,10 @@ def looks_like(kind: Kind, text: str) -> bool:
     return bool(re.fullmatch(f"mg{kind}_[0-9a-f]{{64}}", text))
 
 
+def links_in(data: bytes) -> list[str]:
+    return [found[0].decode() for found in _CREDENTIAL.finditer(data) if found[1] == b"mglink_"]
+
+
 def without_credentials(data: bytes) -> bytes:
     """Of the same length, with every link and token blanked out."""
     return _CREDENTIAL.sub(rb"\1" + b"x" * 64, data)
@@ -116,6 +120,10 @@ class Roster:
             "WHERE kind = 'token' AND operator != '' ORDER BY made_at, digest"
         )
         return [StoredToken(*row) for row in rows]
+
+    def link_ids(self) -> list[str]:
+        sql = f"SELECT substr(digest, 1, {_ID_DIGITS}) FROM credentials WHERE kind = 'link'"
+        return [link_id for (link_id,) in self.database.query(sql)]
 
     def unused_links(self, account: Account) -> int:
         sql = "SELECT 1 FROM credentials WHERE kind = 'link' AND operator = ? AND made_at BETWEEN ? AND ?"

@@ -2,13 +2,17 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from email.message import EmailMessage
 
 import pytest
 
 from mailguard.cli.backup.restoring import restore
 from mailguard.cli.backup.writing import back_up
+from mailguard.delivery.transaction import Address
 from mailguard.records.history.database import NotFoundError
-from mailguard.services import operators, sign_in
+from mailguard.records.quarantine.envelope import HeldEnvelope
+from mailguard.records.quarantine.spool import Spool
+from mailguard.services import held_mail, operators, sign_in
 from mailguard.services.actor import NotAllowedError, Operator, User, at_the_shell
 from mailguard.services.operators import BadOperatorError
 from mailguard.store.operators import LINK_SECONDS, open_roster
@@ -184,3 +188,13 @@ def test_a_backup_has_the_operators_and_brings_back_none_that_were_ended(site, n
 def test_a_command_is_named_for_who_ran_sudo(monkeypatch):
     monkeypatch.setenv("SUDO_USER", "ann")
     assert at_the_shell(None).name == "ann"
+
+
+@pytest.mark.parametrize("encoding", ["quoted-printable", "base64"])
+def test_a_link_in_held_mail_is_dead_before_anybody_reads_it(site, encoding):
+    unused, other, mail = link(site, ROOT), link(site, ROOT), EmailMessage()
+    mail.set_content(sign_in.link_to("https://filter.example.org", unused), cte=encoding)
+    held = HeldEnvelope("6b" + "0" * 18, time.time(), Address(""), [Address(ROOT)], {}, False, "", 1, "", "")
+    Spool(site.state).put(held, bytes(mail))
+    held_mail.read(operator(site.config, "helpdesk", "north"), held.id)
+    assert not sign_in.by_link(site.config, unused) and sign_in.by_link(site.config, other)

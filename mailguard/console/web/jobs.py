@@ -16,7 +16,7 @@ from mailguard.core.errors import MailguardError
 from mailguard.core.statedir import make_private_dir, touch_private
 from mailguard.core.verdict import Label
 from mailguard.records.quarantine.storage import BusyError
-from mailguard.services.actor import Actor, Needs
+from mailguard.services.actor import Actor, Needs, cause_for
 from mailguard.services.held_mail import delete_all
 from mailguard.services.outlook import Outlook
 from mailguard.services.release import NextHopError, Release, release
@@ -171,7 +171,7 @@ class Job(_Work):
 
     def _count(self, error: Exception | None) -> None:
         self.done, self.failed = self.done + (not error), self.failed + bool(error)
-        self._note_trouble(str(error or ""))
+        self._note_trouble(str(cause_for(self.actor.tenant, error)) if error else "")
 
     def _note_trouble(self, trouble: str) -> None:
         if trouble and trouble not in self.troubles and len(self.troubles) < _MOST_TROUBLES:

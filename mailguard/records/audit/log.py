@@ -19,7 +19,7 @@ from mailguard.core.safetext import printable
 from mailguard.core.statedir import lock_patience
 from mailguard.records.audit.entry import TENANT_ROLE, USER, AuditEntry
 from mailguard.records.audit.waiting import put_by, waiting_batches
-from mailguard.store.db.database import Database, NoStoreError, Row, placeholders, statements
+from mailguard.store.db.database import Database, NoStoreError, Row, StoreError, placeholders, statements
 from mailguard.store.db.opening import open_migrated
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ _MOST_WORDS, _ROWS_AT_ONCE = 10, 5000
 _ERASED = "erased:"
 
 
-class NotRecordedError(MailguardError):
+class NotRecordedError(StoreError):
     """Neither the database nor the state directory takes an entry."""
 
 

@@ -55,7 +55,7 @@ class Quarantine:
         except StoreError as error:
             if not (entries := find([self._spool], query, self._config.people, self._is_tenants)):
                 raise
-            warning = f"Only what is still on this host is listed: {error}"
+            warning = "Only what is still on this host is listed" + ("" if self._tenant else f": {error}")
         return Listing(
             [entry.described(self._config) for entry in entries[start:][:limit]], len(entries), warning
         )

@@ -203,3 +203,30 @@ def test_a_reload_can_turn_the_secret_off_and_shut_a_tenant_out(tmp_path):
         assert web.request(link).status == web.submit("/sign-in", secret=web.secret).status == 401
         assert web.request("/api/v1/stats", Authorization="Bearer ").status == 401
         assert b"operators link" in web.run("console", succeed=False).stderr
+
+
+def test_only_the_sites_operators_are_told_where_a_broken_database_is(tmp_path):
+    with WebDaemon(tmp_path, config={"tenants": {"north": {"domains": ["north.example"]}}}) as web:
+        actor, address = web.administrator(), "ann@north.example"
+        operators.add(actor, address, "admin", "north")
+        token, cookie = operators.new_token(actor, address).text, web.sign_in(address)[0]
+        state = actor.config.state_dir
+
+        def told_to_tenant():
+            pages = "/", "/history", "/report", "/senders", "/dmarc", "/audit", "/campaigns", "/outbound"
+            answers = [web.request(page, Cookie=cookie) for page in pages]
+            answers += [web.api(path, token=token) for path in ("/verdicts", "/report", "/users")]
+            assert 503 in [answer.status for answer in answers]
+            return [
+                path
+                for path, answer in zip((*pages, 1, 2, 3), answers, strict=True)
+                if str(state) in answer.text
+            ]
+
+        for name in ("history", "store", "dmarc", "throttle", "operators"):
+            for file in state.glob(f"{name}.sqlite*"):
+                file.unlink()
+            (state / f"{name}.sqlite").mkdir()
+            assert told_to_tenant() == [], name
+        assert str(state) not in web.request(f"/sign-in/link?token=mglink_{'0' * 64}").text
+        assert str(state) in web.api("/verdicts").text and f"{state}/dmarc.sqlite" in web.log

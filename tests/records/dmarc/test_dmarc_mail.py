@@ -14,9 +14,15 @@ import pytest
 from mailguard.authentication.reports.aggregate import Published, Row
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.mailings import Round
+from mailguard.delivery.transaction import Address
 from mailguard.records.dmarc import sending, tallies
 from mailguard.records.dmarc.database import day_of, open_reports
 from mailguard.records.dmarc.tallies import Sighting, add_sightings, tallied
+from mailguard.records.quarantine.envelope import HeldEnvelope
+from mailguard.records.quarantine.spool import Spool
+from mailguard.services.release import release
+from mailguard.store.inspection import summarise
+from tests.support.actors import admin
 from tests.support.command import mailguard
 from tests.support.daemon import Daemon
 from tests.support.dmarc_reports import ADDRESS, DAY, gzipped_mail, mailed, report, zipped
@@ -265,3 +271,16 @@ def test_the_milter_counts_reports(tmp_path, dns, sink):
         with MilterClient(port) as milter:
             assert b"rule=dmarc-report" in edited(raw, milter.send(raw, recipients=(ADDRESS,)))
         daemon.wait_for_log("by shop.example about example.org is counted")
+
+
+@pytest.mark.parametrize(
+    ("raw", "lessons"), [(gzipped_mail(report()), 0), (mailed(b"", note="Hello"), 1)], ids=["report", "other"]
+)
+def test_a_report_that_was_held_is_not_learned_on_release(tmp_path, dns, sink, raw, lessons):
+    site = Site(tmp_path, **settings(dns, sink))
+    held = HeldEnvelope(
+        "6b" + "0" * 18, time.time(), Address(""), [Address(ADDRESS)], {}, False, "", 1, "", ""
+    )
+    Spool(site.state).put(held, raw)
+    assert bool(release(admin(site.config), held.id).warning) != bool(lessons)
+    assert summarise(site.config).ham == lessons
