@@ -28,7 +28,7 @@ from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import edits_for
 from mailguard.message.parsed import ParsedMessage, as_far_as_readable
 from mailguard.records.history.settlements import Settlement, note_fates
-from mailguard.records.quarantine.envelope import IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
+from mailguard.records.quarantine.envelope import DISCARDED, IN_DOUBT, SETTLED, DamagedError, HeldEnvelope
 from mailguard.records.quarantine.manager import Quarantine
 from mailguard.records.quarantine.storage import Claim, save_or_remove
 from mailguard.services.actor import Actor, Needs, User, cause_for, person_for
@@ -68,6 +68,12 @@ def release(actor: Actor, mail_id: str, recipient: str = "") -> Release:
         explaining_absence(actor, mail_id, recipient),
         Quarantine(config, actor.tenant).settling(mail_id, recipient) as (claim, held, places),
     ):
+        if "@" not in recipient.strip()[1:]:
+            places = [place for place in places if held.states[place] not in DISCARDED.values()]
+        if not places:
+            raise NotDeliveredError(
+                f"{mail_id} was not released: its recipients deleted it. Name one to release it to"
+            )
         replies, message = _deliver(config, claim, held, places)
     answers = [(held.recipients[place].text, told) for place, told in zip(places, replies, strict=True)]
     reached = [(to, told) for to, told in answers if told.accepted]

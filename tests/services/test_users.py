@@ -11,7 +11,7 @@ from mailguard.records.history.database import NotFoundError
 from mailguard.records.quarantine.catalogue import HeldQuery
 from mailguard.services import choices, held_mail, history, lessons, letter, links, senders
 from mailguard.services.actor import BadUserError, NotAllowedError, User
-from mailguard.services.release import release
+from mailguard.services.release import NotDeliveredError, release
 from mailguard.store.preferences import Preference
 from tests.support.actors import admin
 from tests.support.held import hold
@@ -165,6 +165,15 @@ def test_a_user_settles_only_their_own_copy_and_teaches_only_themselves(site, si
     assert held(site.admin) == {wanted: [BOB], unwanted: [BOB]}
     assert [copy.rcpts for copy in sink.messages] == [[f"RCPT TO:<{BOSS}>".encode()]]
     assert [site.counts(layer)[1] for layer in (f"user:{ANN}", f"user:{BOB}", "")] == [1, 0, 0]
+
+
+def test_what_a_user_deleted_is_released_to_them_only_by_name(site, sink):
+    held_mail.discard(site.ann, mail_id := hold(site.state, ANN, BOB))
+    assert release(site.admin, mail_id).recipients == [BOB]
+    for everybody in ("", "@example.test"):
+        with pytest.raises(NotDeliveredError, match="deleted it"):
+            release(site.admin, mail_id, everybody)
+    assert release(site.admin, mail_id, ANN).recipients == [ANN] and len(sink.messages) == 2
 
 
 @pytest.mark.parametrize("rule", ["virus", "too-large", "rule:programs"])
