@@ -22,7 +22,10 @@ _FRAME_START = (
     '<!doctype html><meta charset="utf-8"><style>html{background:#fff;color:#000}'
     "body{margin:12px;font:15px/1.45 system-ui,sans-serif;overflow-wrap:break-word}"
     "a{color:#1d55b8;text-decoration:underline}img,table{max-width:100%}pre{white-space:pre-wrap}"
-    "@media(max-width:500px){table[width]{width:100%}}</style>"
+    # On a phone, the widths that the mail asks for give way, so that none of it is out of sight.
+    "@media(max-width:500px){body{overflow-wrap:anywhere}table,td,th{width:auto!important}"
+    "body *{box-sizing:border-box;min-width:0!important;max-width:100%!important}"
+    "body :not(pre){text-wrap:wrap!important}img{height:auto!important}}</style>"
 )
 
 

@@ -27,7 +27,10 @@ _PLOT = Markup(
 
 
 def plots(trends: Trends) -> dict[str, Markup]:
-    """Ham comes first and spam second in each, which gives them their colours."""
+    """Ham comes first and spam second in each, which gives them their colours.
+
+    The counts' axis has no title: on a phone, it would run into large numbers.
+    """
     days, dates = _date_axis(trends.days), list(map(_date, trends.days))
     scores = Axis("Score", 0, SCORE_BINS, {at: f"{at / SCORE_BINS:g}" for at in range(0, SCORE_BINS + 1, 4)})
     bins = [f"{at / SCORE_BINS:g} to {(at + 1) / SCORE_BINS:g}" for at in range(SCORE_BINS)]
@@ -35,27 +38,27 @@ def plots(trends: Trends) -> dict[str, Markup]:
     lessons = {
         name: [(at + 0.5, n) for at, n in enumerate(counts)] for name, counts in trends.lessons.items()
     }
-    learned = Axis.linear("Lessons", max(counts[-1] for counts in trends.lessons.values()))
+    learned = Axis.linear("", max(counts[-1] for counts in trends.lessons.values()))
     volume, by_score = _used(trends.volume), _used(trends.scores)
     totals = map(sum, zip(*volume.values(), strict=True))
     spam = [round(100 * count / (total or 1)) for count, total in zip(volume["spam"], totals, strict=True)]
-    shares = {"% spam": spam}
+    shares = {"percent spam": spam}
     drawn = {
         "Volume by verdict": (
             volume,
             dates,
-            charts.bars("Messages a day, by verdict", volume, days, "Messages", COMPACT),
+            charts.bars("Messages a day, by verdict", volume, days, "", COMPACT),
         ),
         "Share of spam": (
             shares,
             dates,
-            charts.bars("Spam a day, in percent", shares, days, "Percent", COMPACT),
+            charts.bars("Spam a day, in percent", shares, days, "", COMPACT),
         ),
-        "Scores": (by_score, bins, charts.bars("Messages by score", by_score, scores, "Messages", COMPACT)),
+        "Scores": (by_score, bins, charts.bars("Messages by score", by_score, scores, "", COMPACT)),
         "Corrections": (
             corrections,
             dates,
-            charts.bars("Corrections a day", corrections, days, "Corrections", COMPACT),
+            charts.bars("Corrections a day", corrections, days, "", COMPACT),
         ),
         "Training": (trends.lessons, dates, charts.lines("Lessons so far", lessons, days, learned, COMPACT)),
     }

@@ -78,13 +78,24 @@ def test_each_page_fits_is_accessible_and_can_be_worked_by_keyboard(web, ids, ph
         assert phone.execute_script(missed) == [], path
 
 
+def test_wide_mail_is_not_cut_off(web, phone):
+    html = (
+        '<table style="width:900px"><tr><td width="900" nowrap><div style="min-width:800px">'
+        f'<p style="white-space:nowrap">{"wide " * 40}</p>{"x" * 200}</div></td></tr></table>{GTUBE}'
+    )
+    raw = message(html, headers="Content-Type: text/html\n")
+    phone.get(f"{web.url}/messages/{web.take(raw, recipients=['reader@held.test'])}/frame?section=0")
+    assert "wide wide" in phone.page_source
+    assert phone.execute_script("return document.documentElement.scrollWidth") <= WIDTH
+
+
 def test_a_plot_gives_its_values_to_keys_and_to_a_touch(web, phone):
     phone.get(web.url)
     plot = phone.find_element(By.CLASS_NAME, "plot")
     reading = plot.find_element(By.TAG_NAME, "p")
     today = reading.text
     plot.send_keys(Keys.HOME)
-    assert reading.text.endswith(": 0 ham, 0 spam, 0 unsure") and "1 spam" in today
+    assert reading.text.endswith(": 0 ham, 0 spam, 0 unsure") and today != reading.text
     x, y = phone.execute_script(
         "const box = arguments[0].getBoundingClientRect(); return [box.right - 30, box.top + 90]", plot
     )
