@@ -7,6 +7,7 @@ from mailguard.filter.checks.check import Mail
 from mailguard.records.history.recording import rows_for, write_rows
 from mailguard.services import lessons, outlook, senders
 from mailguard.services.actor import NotAllowedError, User
+from mailguard.services.trials import try_rules
 from tests.support.actors import admin, operator
 from tests.support.campaigns import letter
 from tests.support.deception import linked
@@ -112,3 +113,18 @@ def test_an_entry_that_changes_nothing(site):
     site.configure(people={"allow": [KIM], **PROVING})
     entry = senders.add_entry(admin(site.config), "block", KIM)
     assert told(outlook.of_entry(admin(site.config), site.engine, entry)) == [("delivered", "list", KIM, "")]
+
+
+def test_an_observer_promises_no_action(site):
+    site.configure(filter={"mode": "observe", "reject_above": 0.99}, people={"deny": [KIM]})
+    [found] = outlook.of_message(admin(site.config), site.engine, arrive(site, PLAIN)[0])
+    assert "would be refused, if mailguard were not only observing" in found.sentence("spam")
+
+
+def test_a_tenant_tries_cutoffs_in_place_of_its_own(site):
+    site.configure(tenants={"north": {"domains": ["north.example"], "quarantine_above": 0.9}})
+    mail_id, decision = arrive(site, sample("spam", 900))
+    arrive(site, sample("spam", 901), recipients=(BOB,))
+    trial = try_rules(operator(site.config, "admin", "north"), (), cutoffs={"quarantine_above": None})
+    assert (trial.examined, decision.action) == (1, "quarantine")
+    assert [(change.entry.id, change.after.action) for change in trial.changes] == [(mail_id, "deliver")]

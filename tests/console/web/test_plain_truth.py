@@ -7,8 +7,9 @@ from html import unescape
 import pytest
 
 from mailguard.console.web import jobs
+from mailguard.console.web.story import endings
 from mailguard.records.history.reasons import Reasons
-from mailguard.services import operators
+from mailguard.services import history, operators
 from tests.support.campaigns import letter
 from tests.support.deception import linked
 from tests.support.held import hold
@@ -201,3 +202,14 @@ def test_work_that_a_restart_stopped_is_told_of_once(web, admin, monkeypatch):
 def test_part_of_a_recipients_name_finds_held_mail(web, admin):
     hold(web.state_dir, "roberta.long@example.test", subject="For Roberta")
     assert "For Roberta" in admin.get("/quarantine?recipient=roberta")
+
+
+def test_each_recipient_has_their_own_ending(web, admin):
+    bob = "bob@example.test"
+    mail_id = web.take(message("For two.", "wire transfer"), recipients=[ANN, bob])
+    admin.post(f"/quarantine/{mail_id}/release", **{"for": ANN})
+    admin.post(f"/quarantine/{mail_id}/delete")
+    page = admin.get(f"/messages/{mail_id}")
+    assert f"then released to {ANN}." in page and f"deleted, so it never reached {bob}." in page
+    entry = history.entry(web.administrator(), mail_id)
+    assert [ending.status for ending in endings(entry, {ANN})] == ["recalled", "deleted"]
