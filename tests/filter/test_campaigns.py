@@ -224,9 +224,9 @@ def test_authenticated_phishing_from_throw_away_domains_is_stopped(site, user, t
 
 
 def test_padding_a_reported_reset_junks_nobody_elses(site):
-    padded = f"{RESET}\n\n{NEWS}\n\n{prose(1)}"
+    padded = f"{GEORGIAN_RESET}\n\n{prose(1)}"
     report(site, notice(padded, 30, "bank.example", "help@bank.example"), signed_by="bank.example")
-    real = notice(RESET, 45, "bank.example", "help@bank.example")
+    real = notice(GEORGIAN_RESET, 45, "bank.example", "help@bank.example")
     assert outcome(site, real, signed_by="bank.example") == "spared"
 
 
