@@ -11,7 +11,6 @@ from pathlib import Path
 
 from mailguard.core.envelope import Envelope
 from mailguard.filter.checks.check import Mail
-from mailguard.records.history.database import open_history
 from mailguard.records.history.recording import Rows, rows_for, write_rows
 from mailguard.services import operators
 from tests.support.held import hold
@@ -57,10 +56,6 @@ def measure(folder: Path, url: str | None, entries: int) -> None:
     site = Site(folder / "site", url, **settings).trained()
     for batch in batches(site, entries):
         write_rows(site.config, batch)
-    if url:
-        # Autovacuum would have done this long before a real history was so large.
-        with open_history(site.config) as history:
-            history.database.query("ANALYZE")
     for number in range(HELD):
         hold(site.state, f"user1@t{number % TENANTS}.example")
     config = settings | ({"store": {"url": url}} if url else {})

@@ -26,8 +26,6 @@ from mailguard.store.campaigns.reports import Standing
 STANDINGS = {"unjudged": "new", "marked": "reported", "spam": "spam", "ham": "not spam"}
 _MOST_LESSONS = 500
 """More copies would teach nothing new, and would crowd the site's other lessons out."""
-_MOST_ENDED = 500
-"""So many more groups are looked at than are listed, as the largest may have been taught as ham."""
 _MOST_TROUBLES = 3
 
 
@@ -117,7 +115,7 @@ class Judgement(msgspec.Struct):
 def list_campaigns(actor: Actor, days: float, limit: int) -> Listing:
     """Those that await an administrator's word come first, and the largest first among them."""
     with open_history(actor.config, create=actor.via != "command", tenant=actor.tenant) as history:
-        found = campaigns(history, time.time() - days * 86400, limit + _MOST_ENDED)
+        found = campaigns(history, time.time() - days * 86400, limit + 1)
         found.sort(key=lambda campaign: (campaign.standing in ("spam", "ham"), -len(campaign.copies)))
         in_junk = Ledger(history.database).in_junk()
         return Listing(

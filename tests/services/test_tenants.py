@@ -180,3 +180,13 @@ def test_the_sites_figures_do_not_count_a_tenant_as_a_user(site):
     summary = status.summarise(admin(site.config))
     assert (summary.users, summary.users_spam, summary.tenants) == (0, 0, 1)
     assert [origin.whose for origin in summary.origins] == ["tenant"]
+
+
+def test_a_short_list_of_campaigns_passes_over_those_taught_as_ham(site):
+    ids = [
+        [arrive(site, campaign_copy(topic, n), ANN) for n in range(size)]
+        for topic, size in ((1, 5), (2, 4), (3, 3), (4, 2))
+    ]
+    campaigns.judge(site.north, ids[0][0], "ham")
+    listing = campaigns.list_campaigns(site.north, 1, 2)
+    assert [found.size for found in listing.campaigns] == [4, 3] and listing.has_more

@@ -30,6 +30,8 @@ from mailguard.store.snapshot import Snapshot
 
 MOST_ENTRIES = 200_000
 """Only the newest so many are grouped."""
+_MOST_ENDED = 500
+"""So many more groups are looked at than are wanted, as the largest may have been taught as ham."""
 _ROWS_A_PAGE = 5000
 _BAND_MIXERS = np.array([1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F], np.uint32)
 _FIRSTS_OF_A_BAND, _CACHED_FIRSTS = 3, 2000
@@ -74,11 +76,15 @@ class _Arrival(msgspec.Struct, gc=False):
         )
 
 
-def campaigns(history: History, since: float = 0, most_unreported: int | None = None) -> list[Campaign]:
+def campaigns(history: History, since: float = 0, most_unjudged: int = MOST_ENTRIES) -> list[Campaign]:
     """Those that were reported, and the largest groups of two or more that were not. The largest first."""
-    reported, groups = _grouped(history, since, is_exact=False)
-    unreported = _unreported(history, sorted(groups, key=len, reverse=True)[:most_unreported])
-    return sorted([*reported, *unreported], key=lambda campaign: -len(campaign.copies))
+    found, groups = _grouped(history, since, is_exact=False)
+    largest = sorted(groups, key=len, reverse=True)[: most_unjudged + _MOST_ENDED]
+    for campaign in _unreported(history, largest):
+        found.append(campaign)
+        if not (most_unjudged := most_unjudged - (campaign.standing == "unjudged")):
+            break
+    return sorted(found, key=lambda campaign: -len(campaign.copies))
 
 
 def campaign_of(history: History, mail_id: str, is_exact: bool = True) -> Campaign:

@@ -19,15 +19,20 @@ class _Dialect(NamedTuple):
     schema: str
     joined: str
     position: str
+    entry: str
+    """To be joined to the fate `f`. PostgreSQL would rather read the whole site's entries than look it up."""
     literal: Callable[[str], str]
     """A tenant can have more names than a statement takes parameters."""
 
 
-_SQLITE = _Dialect("main", "group_concat", "instr", lambda text: "'" + text.replace("'", "''") + "'")
+_SQLITE = _Dialect(
+    "main", "group_concat", "instr", "main.verdicts", lambda text: "'" + text.replace("'", "''") + "'"
+)
 _POSTGRES = _Dialect(
     "mailguard_history",
     "string_agg",
     "strpos",
+    "LATERAL (SELECT * FROM mailguard_history.verdicts WHERE id = f.id OFFSET 0)",
     lambda text: "E" + _SQLITE.literal(text).replace("\\", "\\\\"),
 )
 
@@ -50,8 +55,8 @@ CASE WHEN f.reply LIKE '%@%' AND EXISTS (
     AND {position}(lower(f.reply), lower(recipient)) > 0
 ) THEN substr(f.reply, 1, 3) ELSE f.reply END
 """
-_MILDEST = """
-CASE WHEN v.recipients = f.recipient THEN f.place ELSE (
+_IS_MILDEST = """
+CASE WHEN v.recipients = f.recipient THEN true ELSE f.place = (
     SELECT place {their_fates} ORDER BY {position}('deliver defer quarantine reject', action),
     {position}('ham untrained unsure spam', verdict), score, place LIMIT 1
 ) END
@@ -62,7 +67,7 @@ f.search, f.recall, f.recall_of, f.recall_at, f.was_read
 """
 # `f` is the mildest of their fates, if they have any.
 _VERDICT = """
-v.id, v.seen_at, v.host, v.via, v.client, v.sender, v.author, v.subject, v.other_verdict, v.grounds, v.digest,
+v.seen_at, v.host, v.via, v.client, v.sender, v.author, v.subject, v.other_verdict, v.grounds, v.digest,
 v.unscored_digest, coalesce(f.verdict, 'none') AS verdict, coalesce(f.score, 0.5) AS score,
 coalesce(f.rule, '') AS rule, coalesce(f.action, '') AS action, coalesce(f.would, '') AS would,
 coalesce({reply}, '') AS reply,
@@ -81,13 +86,13 @@ CASE WHEN {position}(v.search, '{end}') > 0 THEN substr(v.search, 1, {position}(
     ELSE lower(v.id || ' ' || v.client || ' ' || v.sender || ' ' || v.author || ' ' || v.subject || ' ')
 END || coalesce((SELECT {joined}(search, ' ') {their_fates}), '')
 """
-_INCOMING = "FROM {schema}.fates f JOIN {schema}.verdicts v ON v.id = f.id WHERE {seen} AND NOT {is_sent}"
+_INCOMING = "FROM {schema}.fates f JOIN {entry} v ON v.id = f.id WHERE {seen} AND NOT {is_sent}"
 _SENT = "{schema}.fates f ON f.id = v.id AND {seen}"
 _SELECTS = {
     "verdicts": (
-        f"SELECT {_VERDICT} AS search, '' AS login {_INCOMING} AND f.place = {_MILDEST}",
-        f"SELECT {_VERDICT} || ' ' || lower(v.login), v.login FROM {{schema}}.verdicts v "
-        f"LEFT JOIN {_SENT} AND f.place = {_MILDEST} WHERE {{is_sent}}",
+        f"SELECT f.id, {_VERDICT} AS search, '' AS login {_INCOMING} AND {_IS_MILDEST}",
+        f"SELECT v.id, {_VERDICT} || ' ' || lower(v.login), v.login FROM {{schema}}.verdicts v "
+        f"LEFT JOIN {_SENT} AND {_IS_MILDEST} WHERE {{is_sent}}",
     ),
     "fates": (
         f"SELECT {_FATE} {_INCOMING}",
@@ -160,8 +165,8 @@ def _guide_planner(postgres: Database) -> None:
     # Compiling these long statements, or starting workers for them, takes far more time than running them.
     postgres.query("SET jit = off")
     postgres.query("SET max_parallel_workers_per_gather = 0")
-    # It would else read the whole site's entries to find a twentieth of them, or any if it has no statistics.
-    postgres.query("SET random_page_cost = 0.5")
+    # A tenant's rows are found by index. Without statistics, it would read everybody's.
+    postgres.query("SET random_page_cost = 1")
     if not postgres.query(_HAS_STATISTICS, [_POSTGRES.schema]):
         postgres.query("ANALYZE (SKIP_LOCKED) verdicts, fates, sketches")
 
