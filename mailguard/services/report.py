@@ -70,7 +70,7 @@ def _notes(config: Config, first_seen: float | None, dates: list[date]) -> Itera
     if first_seen and first_seen > _start_of(dates[0]):
         why = f" It keeps {counted(kept.days, 'day')} (history.days)." if kept.days < len(dates) else ""
         yield (
-            f"The history begins on {datetime.fromtimestamp(first_seen):%Y-%m-%d at %H:%M}, "
+            f"The history begins on {datetime.fromtimestamp(first_seen).astimezone():%Y-%m-%d at %H:%M %Z}, "
             f"so the figures cover less than the {counted(len(dates), 'day')} asked for.{why}"
         )
     if config.filter.observes:

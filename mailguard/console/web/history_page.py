@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from mailguard.console.web.context import HISTORY_FILTERS, MOST_ROWS, actor, config, history_query, label_from
 from mailguard.console.web.news import foretell
 from mailguard.console.web.pages import blueprint
-from mailguard.services import history, lessons
+from mailguard.services import held_mail, history, lessons
 from mailguard.services.concerns import counted
 from mailguard.services.history import CHOICES, Query
 
@@ -48,6 +48,10 @@ def judge_selected() -> ResponseReturnValue:
         flash(
             f"Learned {counted(len(ids), 'message')} as {'spam' if label == 'spam' else 'not spam'}.", "good"
         )
+        if label == "ham" and (held := sum(held_mail.is_held(actor(), mail_id) for mail_id in ids)):
+            flash(
+                f"Still held, and deleted in time unless you release it: {counted(held, 'message')}.", "bad"
+            )
         foretell(ids, label)
     else:
         flash("Nothing was learned: no message was ticked.", "bad")

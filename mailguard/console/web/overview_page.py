@@ -11,6 +11,7 @@ from mailguard.console.web.pages import blueprint
 from mailguard.console.web.plots import plots
 from mailguard.core import charts
 from mailguard.services import held_mail, history, status
+from mailguard.services.actor import cause_for
 from mailguard.services.dns_lists import lists_set_aside
 from mailguard.services.history import Query
 from mailguard.services.outbound import stopped_accounts
@@ -36,7 +37,7 @@ def overview() -> ResponseReturnValue:
         undecided = history.count(actor(), Query(undecided=True))
         recent = history.recent_trends(actor(), days)
     except (StoreError, OSError) as error:
-        problems.append(f"the history cannot be read: {error}")
+        problems.append(f"the history cannot be read: {cause_for(actor().tenant, error)}")
     return render_template(
         "overview.html",
         settings=settings,

@@ -104,8 +104,8 @@ def test_finding_a_message_and_correcting_it(web, browser):
     after = web.api("/stats").json
     assert [after[name] - before[name] for name in ("spam", "ham", "users")] == [0, 1, 1]
     browser.get(web.url)
-    assert len(find(browser, "svg.chart")) >= 4
-    assert find(browser, "svg[aria-label='Corrections a day'] rect title")
+    assert find(browser, "svg[aria-label='Lessons so far']")
+    assert "No verdict has been corrected" in text(browser), "it was unsure, which is no mistake"
 
 
 def test_judging_from_the_keyboard(web, browser):
@@ -272,7 +272,8 @@ def test_hostile_mail_stays_text(web, browser, tmp_path):
         for path in ("/history", "/quarantine", f"/messages/{mail_id}"):
             browser.get(web.url + path)
             assert is_text()
-        assert "<script>" in browser.find_element(By.XPATH, "//dt[.='file']/following-sibling::dd").text
+        folded = browser.find_element(By.XPATH, "//dt[.='file']/following-sibling::dd")
+        assert "<script>" in folded.get_attribute("textContent")
         (upload := tmp_path / "<img src=x onerror=window.ran=1>.eml").write_bytes(mail.as_bytes())
         browser.get(f"{web.url}/test")
         find(browser, "[type=file]")[0].send_keys(str(upload))

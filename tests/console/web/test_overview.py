@@ -1,13 +1,16 @@
 """What the daemon has seen of its outages, and the mail that it turned away meanwhile."""
 
 import html
+from datetime import date
 
 from mailguard.core.part_states import note_part, publish_parts, state_of
 from tests.support.http import WebDaemon
-from tests.support.mail import message
+from tests.support.mail import GTUBE, message
 from tests.support.network import free_port, wait_until
 from tests.support.sink import Sink
 from tests.support.smtp import Client, send
+
+CONFIG = {"filter": {"quarantine_above": 0.99}}
 
 
 def state(web, part):
@@ -78,3 +81,13 @@ def test_signing_in_leads_to_the_page_that_was_asked_for(web):
     for asked, reached in (("/history?q=a+b", "/history?q=a+b"), ("//evil.example/history", "/")):
         cookie = web.request(asked).headers.get("Set-Cookie", "").partition(";")[0]
         assert web.submit("/sign-in", cookie, secret=web.secret).headers["Location"] == reached
+
+
+def test_judging_in_bulk_says_what_is_still_held_and_a_bad_date_is_refused(web):
+    cookie, csrf = web.sign_in()
+    done = web.submit("/history/selected?q=x", cookie, csrf=csrf, label="ham", id=web.take(message(GTUBE)))
+    text = web.request(done.headers["Location"], Cookie=done.headers["Set-Cookie"].partition(";")[0]).text
+    assert "Learned 1 message as not spam" in text and "Still held" in text
+    today = date.today().isoformat()
+    assert len(web.api(f"/verdicts?since={today}&until={today}").json) == 1
+    assert web.api("/verdicts?until=0001-01-01").json == [] and web.api("/verdicts?since=soon").status == 400
