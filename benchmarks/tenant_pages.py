@@ -22,6 +22,7 @@ from tests.support.site import Site, record_of
 TENANTS, ENTRIES, HELD, TEXTS, REQUESTS = 500, 200_000, 5000, 2000, 3
 PAGES = (
     *("/", "/history", "/history?q=user7", "/history?verdict=spam", "/messages/ID", "/unsure", "/quarantine"),
+    *("/history?sender=garcia", "/history?recipient=user7", "/history?q=user7@t0.example&status=delivered"),
     *("/senders", "/campaigns", "/campaigns/ID", "/report", "/rules", "/words", "/outbound", "/dmarc"),
 )
 LARGE_SHARE = 0.05

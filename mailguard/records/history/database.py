@@ -20,8 +20,8 @@ from mailguard.records.history.kept import Kept
 from mailguard.records.history.lessons import judged_as, lessons_of
 from mailguard.records.history.query import CHOICES as CHOICES
 from mailguard.records.history.query import COMPARED as COMPARED
+from mailguard.records.history.query import EVERY_ENTRY, Condition, conditions
 from mailguard.records.history.query import BadQueryError as BadQueryError
-from mailguard.records.history.query import Condition, conditions
 from mailguard.records.history.query import Query as Query
 from mailguard.records.history.query import milliseconds as milliseconds
 from mailguard.records.history.results import results_in
@@ -61,6 +61,8 @@ class History:
     def __init__(self, database: Database, config: Config, tenant: str = "") -> None:
         self.database = cast(Database, TenantsPart(database, config.tenancy, tenant)) if tenant else database
         self.config, self.tenant = config, tenant
+        self.whole = database
+        """Every tenant's entries, with their indexes. Only to narrow down what `database` is then asked."""
 
     def page_size(self, usual: int) -> int:
         """A tenant's entries are sorted anew for each page, so its pages are long."""
@@ -142,7 +144,7 @@ class History:
         """The version that chose the passages of a message that has some."""
         return int(self.database.query("SELECT features FROM verdict_texts WHERE id = ?", [mail_id])[0][0])
 
-    def scan(self, columns: str, since: float = 0, only: Condition = ("1 = 1", ())) -> Iterator[Row]:
+    def scan(self, columns: str, since: float = 0, only: Condition = EVERY_ENTRY) -> Iterator[Row]:
         """(seen_at, id, *columns) of each entry, oldest first, a page in memory at a time."""
         most = self.page_size(_ROWS_A_PAGE)
         sql = (

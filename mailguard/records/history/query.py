@@ -20,6 +20,7 @@ from mailguard.records.history.search import (
 from mailguard.store.db.database import Database, placeholders
 
 Condition = tuple[str, Sequence[object]]
+EVERY_ENTRY: Condition = "1 = 1", ()
 
 _MOST_TERMS = 20
 

@@ -16,7 +16,7 @@ from mailguard.core.verdict import GREYLIST
 from mailguard.records.history.database import History, milliseconds
 from mailguard.records.history.entry import TURNED_AWAY
 from mailguard.records.history.lessons import judged_since
-from mailguard.records.history.query import Condition
+from mailguard.records.history.query import EVERY_ENTRY, Condition
 from mailguard.store.db.database import StoreError, placeholders
 from mailguard.store.inspection import layers_of_tenant
 from mailguard.store.lessons import SENT
@@ -26,6 +26,7 @@ SCORE_BINS = 20
 VERDICTS = ("ham", "spam", "unsure", "untrained", "none")
 _HAD_TEXT = f"rule != '{TURNED_AWAY}'"
 _MOST_NAMED = 5000
+_NONE: Condition = "1 = 0", ()
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,8 @@ def _tallies(history: History, since: float) -> tuple[list[tuple[float, str, flo
         "SELECT sender FROM verdicts WHERE status = 'deferred' UNION "
         "SELECT sender FROM verdicts WHERE id IN (SELECT id FROM fates WHERE status = 'deferred')"
     )
-    is_theirs, senders = _among("sender", [sender for (sender,) in history.database.query(sql)])
-    retried = last_attempts(history, since, (is_theirs, senders))
+    is_theirs, senders = _among("sender", [sender for (sender,) in history.whole.query(sql)])
+    retried = [] if (is_theirs, senders) == _NONE else last_attempts(history, since, (is_theirs, senders))
     # Of a cast to an integer, one database rounds and the other truncates.
     sql = (
         f"SELECT (seen_at - ?) / 3600000, verdict, round(score * {SCORE_BINS} - 0.499999), count(*) "
@@ -125,7 +126,7 @@ def still_deferred(history: History, attempts: list[LastAttempt], since: float, 
     was_turned_away = f"rule = '{TURNED_AWAY}' AND status = 'deferred'"
     waiting: dict[str, dict[str, tuple[int, str]]] = {}
     sql = f"SELECT min(seen_at) FROM verdicts WHERE {was_turned_away} AND seen_at >= ?"
-    if first := history.database.query(sql, [milliseconds(since)])[0][0]:
+    if first := history.whole.query(sql, [milliseconds(since)])[0][0]:
         theirs = f"sender IN (SELECT sender FROM verdicts WHERE {was_turned_away})", ()
         columns = f"sender, recipients, {was_turned_away}"
         for seen_at, mail_id, sender, joined, is_waiting in history.scan(columns, first / 1000 - 1, theirs):
@@ -143,7 +144,7 @@ def still_deferred(history: History, attempts: list[LastAttempt], since: float, 
     return [mail_id for moment, mail_id in tries if since <= moment < until]
 
 
-def last_attempts(history: History, since: float, only: Condition = ("1 = 1", ())) -> list[LastAttempt]:
+def last_attempts(history: History, since: float, only: Condition = EVERY_ENTRY) -> list[LastAttempt]:
     """A message that was deferred and came again counts once. Outgoing mail is that with a login."""
     deferred: dict[str, set[str]] = {}
     for mail_id, recipient in history.database.query(
@@ -182,7 +183,7 @@ def commonest_deferral(history: History, ids: set[str], since: float) -> str:
     return max(by_kind.values(), key=len, default=[""])[0]
 
 
-def differing_verdicts(history: History, only: Condition = ("1 = 1", ())) -> dict[str, dict[str, str]]:
+def differing_verdicts(history: History, only: Condition = EVERY_ENTRY) -> dict[str, dict[str, str]]:
     """By id and person, the verdicts that are not the entry's own."""
     differing: dict[str, dict[str, str]] = {}
     sql = (
@@ -220,5 +221,5 @@ def corrections_in(history: History, since: float) -> Iterator[tuple[str, float]
 def _among(column: str, values: Sequence[object]) -> Condition:
     """True of every entry if the values are too many to name."""
     if len(values) > _MOST_NAMED:
-        return "1 = 1", ()
-    return f"{column} IN ({placeholders(values)})" if values else "1 = 0", values
+        return EVERY_ENTRY
+    return (f"{column} IN ({placeholders(values)})", values) if values else _NONE
