@@ -22,13 +22,16 @@ def config() -> None:
 @with_settings
 def check(settings: ConfigSource, named: Path | None) -> None:
     """Say whether FILE, or else the config file in force, is valid."""
+    from mailguard.config.folder import config_files
     from mailguard.config.loader import find_config_file
     from mailguard.languages.checking import check_languages
 
     settings = ConfigSource(named or settings.file, settings.overrides)
     check_languages(loaded := settings.load())
-    file = find_config_file(settings.file)
-    click.echo(f"{file} is valid." if file else "There is no config file, so the built-in defaults apply.")
+    if main := find_config_file(settings.file):
+        click.echo("\n".join(f"{file} is valid." for file in config_files(main)))
+    else:
+        click.echo("There is no config file, so the built-in defaults apply.")
     for limit in _limits_of_signing(loaded) if loaded.signing.domains else ():
         click.echo(f"Note: {limit}.")
 

@@ -156,11 +156,12 @@ def _path(node: Node, text: str) -> Path:
 
 
 def _broken_rule(section: Node, error: ValueError) -> MailguardError:
-    """Names the settings that conflict, or else their section and any options that were laid over it."""
+    """Names the settings that conflict, or else their section and what options and other files add to it."""
     if isinstance(error, ConflictError):
         written = [node for path in error.paths if (node := section.find(path))]
     else:
-        written = [section, *(node for node in section.mapping.values() if section.file and not node.file)]
+        added = [node for node in section.mapping.values() if section.file and node.file != section.file]
+        written = [section, *added]
     first, *others = written or [section]
     return first.error(str(error) + "".join(f"; see also {node.key} ({node.place})" for node in others))
 

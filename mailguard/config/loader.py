@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mailguard.config.convert import convert
+from mailguard.config.folder import folder_of, read_config
 from mailguard.config.nodes import Node
 from mailguard.config.schema import Config
 from mailguard.core.errors import MailguardError
@@ -21,10 +22,11 @@ def find_config_file(named: Path | None) -> Path | None:
         os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "mailguard/mailguard.yaml"
     )
     # Under sudo, HOME may be one that this user cannot enter; a system file that is shut away is an error.
-    if os.path.exists(user):
+    # So is a folder without its main file, which must not be passed over for the defaults.
+    if os.path.exists(user) or os.path.isdir(folder_of(user)):
         return user
     try:
-        return SYSTEM_FILE if SYSTEM_FILE.exists() else None
+        return SYSTEM_FILE if SYSTEM_FILE.exists() or folder_of(SYSTEM_FILE).is_dir() else None
     except PermissionError:
         return SYSTEM_FILE
 
@@ -34,11 +36,7 @@ def load_config(named: Path | None = None, overrides: Mapping[str, object] | Non
 
     An override of None puts the key back to its default.
     """
-    root = Node(None)
-    if file := find_config_file(named):
-        from mailguard.config.yamlfile import read_yaml
-
-        root = read_yaml(file)
+    root = read_config(file) if (file := find_config_file(named)) else Node(None)
     overrides = dict(overrides or {})
     for key, other in _EXCLUSIVE.items():
         if overrides.get(key) is not None and overrides.setdefault(other, None) is not None:

@@ -24,10 +24,15 @@ mailguard runs without a config file. It reads the first of these that is given 
 Command-line options override the file. An unknown key, a repeated key or a bad value is refused, with the
 file, the line and what was expected.
 
+Settings may be split into `*.yaml` and `*.yml` files in a folder named after the file: `mailguard.d` beside
+`mailguard.yaml`. They are read after it, sorted by name. Sections merge, and lists such as `rules` join in
+that order. Any other key set in two files is refused, with both places. Hidden files and other endings, such
+as `.yaml~` and `.dpkg-old`, are ignored.
+
 | Command | Does |
 |---|---|
 | `mailguard config example` | Prints a short commented file to start from |
-| `mailguard config check` | Says whether the file is valid |
+| `mailguard config check` | Says whether the config is valid, and names its files |
 | `mailguard config show` | Prints every setting in force, defaults included |
 | `mailguard config reference` | Prints this page |
 

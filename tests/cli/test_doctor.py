@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.command import MAILGUARD, mailguard
+from tests.support.command import MAILGUARD, json_lines, mailguard
 from tests.support.daemon import Daemon
 from tests.support.mail import message, train_on_samples
 from tests.support.network import free_port
@@ -42,9 +42,20 @@ def test_sound_installation_then_one_that_has_stopped(tmp_path):
 
 def test_new_installation_is_told_what_to_teach_and_nothing_is_created(tmp_path):
     listener = ("--listen", f"unix:{tmp_path}/s", "--maildir", tmp_path / "mail")
-    found = problems("--state-dir", tmp_path / "state", *listener)
-    assert list(found) == ["training", "smtp"] and "25 more spam and 25 more ham" in found["training"][1]
+    findings = json_lines("doctor", "--state-dir", tmp_path / "state", *listener, succeed=False)
+    found = {finding["topic"]: finding for finding in findings}
+    assert [topic for topic in found if not found[topic]["ok"]] == ["smtp"]
+    assert "mailguard serve" in found["smtp"]["remedy"]
+    assert "25 more spam and 25 more ham" in found["training"]["fact"]
     assert not list(tmp_path.iterdir())
+
+
+def test_new_installation_that_runs_has_no_problem(tmp_path):
+    with Sink() as sink, Daemon(tmp_path, relay=sink.port) as daemon:
+        addresses = ("--listen", f"127.0.0.1:{daemon.port}", "--relay", f"127.0.0.1:{sink.port}")
+        findings = json_lines("doctor", "--state-dir", daemon.state_dir, *addresses)
+    assert {tuple(finding) for finding in findings} == {("ok", "topic", "fact", "remedy", "record")}
+    assert all(finding["ok"] for finding in findings)
 
 
 @pytest.mark.parametrize("command", ["doctor", "stats"])

@@ -111,7 +111,7 @@ def test_doctor_names_each_resolver_and_list_that_fails(dns, tmp_path):
     with SilentServer() as silent:
         config["dns"] = {"servers": [dns.address, silent.address], "timeout_seconds": 1}
         found = problems(*options(tmp_path, config), "--milter", f"unix:{tmp_path}/absent")
-    assert list(found) == ["training", "milter", "resolver", "list all.example", "list gone.example"]
+    assert list(found) == ["milter", "resolver", "list all.example", "list gone.example"]
     assert silent.address in found["resolver"][0] and "listing everything" in found["list all.example"][0]
     assert "checks.client_lists" in found["list gone.example"][1] and KEY not in str(found)
 

@@ -1,13 +1,15 @@
 """`doctor`."""
 
 import contextlib
+import json
 import sys
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
-from mailguard.cli.options import ConfigSource, address_options, mail_address, with_settings
+from mailguard.cli.doctor.finding import Finding
+from mailguard.cli.options import ConfigSource, address_options, json_option, mail_address, with_settings
 from mailguard.config.endpoint import Endpoint
 from mailguard.core.safetext import printable
 
@@ -17,6 +19,14 @@ def _door(_context: click.Context, _option: click.Parameter, text: str) -> Endpo
         if not (door := Endpoint(text)).path:
             return door
     raise click.BadParameter("expected host:port or [v6]:port")
+
+
+def _show(finding: Finding) -> None:
+    click.echo(f"{'PROBLEM' if finding.remedy else 'ok':8}{finding.topic}: {printable(finding.fact)}")
+    if finding.remedy:
+        click.echo(f"{'':8}To mend: {printable(finding.remedy)}")
+    if finding.record:
+        click.echo(f"{'':8}{printable(finding.record, len(finding.record))}")
 
 
 @click.command()
@@ -49,8 +59,11 @@ def _door(_context: click.Context, _option: click.Parameter, text: str) -> Endpo
     show_default=True,
     help="How long each message may take.",
 )
+@json_option
 @address_options
-def doctor(settings: ConfigSource, follow: str, door: Endpoint, mailbox: Path | None, wait: int) -> None:
+def doctor(
+    settings: ConfigSource, follow: str, door: Endpoint, mailbox: Path | None, wait: int, as_json: bool
+) -> None:
     """Check the installation, and say how to mend each problem.
 
     It looks at the config, permissions, the store, the amount of training, the history, the quarantine,
@@ -68,11 +81,10 @@ def doctor(settings: ConfigSource, follow: str, door: Endpoint, mailbox: Path | 
     journey = Journey(follow, door, mailbox, wait) if follow else None
     problems = 0
     for finding in examine(settings.load, find_config_file(settings.file), journey):
-        click.echo(f"{'PROBLEM' if finding.remedy else 'ok':8}{finding.topic}: {printable(finding.fact)}")
-        if finding.remedy:
-            problems += 1
-            click.echo(f"{'':8}To mend: {printable(finding.remedy)}")
-        if finding.record:
-            click.echo(f"{'':8}{printable(finding.record, len(finding.record))}")
+        problems += bool(finding.remedy)
+        if as_json:
+            click.echo(json.dumps({"ok": not finding.remedy, **finding._asdict()}))
+        else:
+            _show(finding)
     if problems:
         sys.exit(f"mailguard: {problems} problem{'s' * (problems > 1)} found")

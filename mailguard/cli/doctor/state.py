@@ -96,11 +96,12 @@ def check_store(config: Config) -> Iterator[Finding]:
         yield Finding("training", fact)
     else:
         wanted = f"{max(least - spam, 0)} more spam and {max(least - ham, 0)} more ham"
-        remedy = f"teach {wanted} with `mailguard train --spam PATH --ham PATH`"
-        if not spam + ham and _was_left_behind(config):
-            remedy = _COPY
         unless = " unless the starter knows it for spam" if config.filter.has_starter else ""
-        yield Finding("training", f"{fact}, so mail passes as untrained{unless}", remedy)
+        fact += f", so mail passes as untrained{unless}"
+        if not spam + ham and _was_left_behind(config):
+            yield Finding("training", fact, _COPY)
+        else:
+            yield Finding("training", f"{fact}. Teach {wanted} with `mailguard train --spam PATH --ham PATH`")
 
 
 def _missing_store(config: Config) -> Finding:

@@ -103,9 +103,7 @@ def test_web_stack_is_in_one_process_and_mail_does_not_wait_for_it(tmp_path):
         assert web.api("/stats", Host="new.example.test").status == 200
         assert (
             b"answering on"
-            in web.run(
-                "doctor", "--http", f"127.0.0.1:{web.http}", "--maildir", web.maildir, succeed=False
-            ).stdout
+            in web.run("doctor", "--http", f"127.0.0.1:{web.http}", "--maildir", web.maildir).stdout
         )
 
 
