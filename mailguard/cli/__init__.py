@@ -38,6 +38,7 @@ COMMANDS = (
     "forget",
     "history",
     "import",
+    "migrate",
     "operators",
     "outbound",
     "quarantine",

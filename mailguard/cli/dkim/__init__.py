@@ -44,7 +44,7 @@ def keygen(source: ConfigSource, domain: str) -> None:
     with open_keys(config) as table, table.database.writing():
         kept = [key for key in table.entries(domain) if not key.retired_at]
         made = [table.make(domain, kind) for kind in KEY_TYPES if all(key.key_type != kind for key in kept)]
-    _record(config, "keygen", made)
+    record_keys(config, "keygen", made)
     if kept:
         click.echo(f"The keys that {domain} has are kept. `mailguard dkim rotate` replaces them.", err=True)
     click.echo(records_text(kept + made))
@@ -87,7 +87,7 @@ def rotate(source: ConfigSource, domain: str, is_urgent: bool) -> None:
                 unused = [table.make(domain, keys[0].key_type)._replace(is_urgent=int(is_urgent))]
                 table.update(unused[0])
             new += unused
-    _record(config, "rotate", [key for key in new if key.name not in {before.name for before in known}])
+    record_keys(config, "rotate", [key for key in new if key.name not in {before.name for before in known}])
     click.echo(records_text(new))
     click.echo(rotation_text(old, is_urgent))
     _mention_unsigned(config, {domain})
@@ -164,7 +164,7 @@ def import_(
     elif key_file and selector:
         (found := Found()).take(domain, selector, key_file)
     imported = import_keys(config, found)
-    _record(config, "import", [key for key, _ in imported.keys])
+    record_keys(config, "import", [key for key, _ in imported.keys])
     for key, sighting in imported.keys:
         click.echo(status_line(key, sighting))
     for note in imported.notes:
@@ -176,7 +176,7 @@ def import_(
         raise MailguardError(f"{opendkim or rspamd}: it leads to no key{f' for {domain}' * bool(domain)}")
 
 
-def _record(config: "Config", method: str, keys: "list[KeyEntry]") -> None:
+def record_keys(config: "Config", method: str, keys: "list[KeyEntry]") -> None:
     from mailguard.config.tenants import owner_of
     from mailguard.services.actor import at_the_shell
     from mailguard.services.audit import record

@@ -1,4 +1,4 @@
-"""Reads UCL, the language of rspamd's settings, as far as its signing needs. Every value is text."""
+"""Reads UCL, the language of rspamd's settings, as far as an import needs. Every value is text."""
 
 import glob
 import re
