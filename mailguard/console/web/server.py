@@ -199,7 +199,8 @@ def _explain(error: Exception) -> ResponseReturnValue:
             cause = too_large()
         headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
     else:
-        status, cause = _STATUS_OF.get(type(error), 503), str(error)
+        status = next((_STATUS_OF[kind] for kind in type(error).__mro__ if kind in _STATUS_OF), 503)
+        cause = str(error)
         if status == 503:
             log.error("the console could not answer: %s", error)
     if request.path.startswith("/api/"):

@@ -45,6 +45,8 @@ def test_outgoing_logins(web):
 
 
 def test_users_choices_and_links(web):
+    for bad in ("language=xx", "time_zone=Nowhere"):
+        assert web.api(f"/users/{ANN}?{bad}", "PATCH").status == 400
     web.api(f"/users/{ANN}?digest=false", "PATCH")
     chosen = web.api(f"/users/{ANN}?filtering=stricter", "PATCH").json
     assert chosen == {"user": ANN, "filtering": "stricter", "digest": False, "language": "", "time_zone": ""}
