@@ -191,7 +191,8 @@ def health_of(daemon):
 
 
 def seen_by_doctor(daemon):
-    findings = daemon.run("doctor", "--listen", f"127.0.0.1:{daemon.port}", succeed=False).stdout.decode()
+    addresses = "--listen", f"127.0.0.1:{daemon.port}", "--relay", f"unix:{daemon.state_dir}/absent"
+    findings = daemon.run("doctor", *addresses, succeed=False).stdout.decode()
     return re.findall(r"the (\S+) check keeps failing", findings)
 
 

@@ -36,7 +36,8 @@ def test_flood_of_spam_leaves_room_for_everything_else(tmp_path):
         assert send(web.port, message()).startswith("250")
         assert run("train", "--ham", "-", input=message()).returncode == 0
         assert len(run("quarantine", "list").stdout.splitlines()) == held > 10
-        assert b"nearly full" in run("doctor", "--milter", f"unix:{tmp_path}/absent").stdout
+        absent = f"unix:{tmp_path}/absent"
+        assert b"nearly full" in run("doctor", "--milter", absent, "--relay", absent).stdout
 
 
 def test_a_partial_release_on_a_full_disk_gives_nobody_a_second_copy(tmp_path):

@@ -99,7 +99,9 @@ def test_the_commands_and_the_log_say_so(site, daemon):
         passed_on(site, daemon, "pipe", b"Message-ID: <listed@test>\r\n" + raw, READER)
     found = json_lines("history", "listed@test", "--disagree", "--config", site.file)
     assert [entry["other_verdict"] for entry in found] == ["ham"]
-    assert b"mode: filter.mode is observe" in mailguard("doctor", "--config", site.file, succeed=False).stdout
+    addresses = "--listen", f"127.0.0.1:{daemon.port}", "--relay", f"127.0.0.1:{free_port()}"
+    report = mailguard("doctor", "--config", site.file, *addresses, succeed=False).stdout
+    assert b"mode: filter.mode is observe" in report
     assert "filter.mode is observe" in daemon.log
 
 
