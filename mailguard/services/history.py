@@ -24,9 +24,16 @@ def search(actor: Actor, query: Query) -> list[Entry]:
 
 
 @Needs("see", tenants=True)
-def count(actor: Actor, query: Query, most: int | None = None) -> int:
+def search_and_count(actor: Actor, query: Query, most: int) -> tuple[list[Entry], int]:
     with _open(actor) as history:
-        return history.count(query, most)
+        entries, total = history.search_and_count(query, most)
+        return [_as_shown(actor, found) for found in entries], total
+
+
+@Needs("see", tenants=True)
+def count(actor: Actor, query: Query) -> int:
+    with _open(actor) as history:
+        return history.count(query)
 
 
 @Needs("see", tenants=True)

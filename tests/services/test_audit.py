@@ -140,6 +140,7 @@ NOTHING_TO_RECORD = {
     "history.hits_by_rule",
     "history.recent_trends",
     "history.search",
+    "history.search_and_count",
     "operators.list_operators",
     "outbound.stopped_accounts",
     "outlook.of_entry",

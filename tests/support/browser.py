@@ -44,6 +44,8 @@ def assert_accessible(browser):
     """Fail on whatever axe-core finds serious or critical in the open page. Frames hold mail, not ours."""
     if not AXE.exists():
         pytest.skip("axe-core is not installed; .ci/run does that")
+    # Buttons are faint while they are disarmed.
+    browser.execute_script("document.getAnimations().forEach((animation) => animation.finish())")
     browser.execute_script(AXE.read_text())
     found = browser.execute_script("return axe.run({iframes: false, resultTypes: ['violations']})")
     serious = [

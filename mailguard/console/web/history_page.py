@@ -11,7 +11,7 @@ from mailguard.console.web.news import foretell
 from mailguard.console.web.pages import blueprint
 from mailguard.services import held_mail, history, lessons
 from mailguard.services.concerns import counted
-from mailguard.services.history import CHOICES, Query
+from mailguard.services.history import CHOICES
 
 _MOST_COUNTED = 10_000
 
@@ -19,13 +19,10 @@ _MOST_COUNTED = 10_000
 @blueprint.get("/history")
 def search() -> ResponseReturnValue:
     query = history_query()
-    found = history.search(actor(), replace(query, limit=query.limit + 1))
+    found, total = history.search_and_count(actor(), replace(query, limit=query.limit + 1), _MOST_COUNTED + 1)
     has_more = len(found) > query.limit
     if (query.after and not has_more) or (query.before and not found):
         return redirect(url_for(".search", **_given(*HISTORY_FILTERS, "limit")), 303)
-    total = len(found)
-    if has_more or query.before:
-        total = history.count(actor(), replace(query, before="", after=""), _MOST_COUNTED + 1)
     return render_template(
         "history.html",
         query=query,
@@ -34,7 +31,7 @@ def search() -> ResponseReturnValue:
         entries=found[-query.limit :] if query.after else found[: query.limit],
         has_older=has_more,
         count=f"More than {_MOST_COUNTED:,} messages" if total > _MOST_COUNTED else counted(total, "message"),
-        is_empty=not found and not history.search(actor(), Query(limit=1)),
+        is_empty=not found and not _given(*HISTORY_FILTERS),
         choices=CHOICES,
         enabled=config().history.enabled,
     )

@@ -105,13 +105,23 @@ class History:
         rows = self.database.query(sql, [*values, query.limit])
         return self._entries(rows[::-1] if query.after else rows)
 
-    def count(self, query: Query, most: int | None = None) -> int:
-        """With `most`, the counting may stop there."""
+    def search_and_count(self, query: Query, most: int) -> tuple[list[Entry], int]:
+        """A page, and how many entries all pages have, up to `most`. One pass over them gives both."""
+        where, values = conditions(replace(query, before="", after=""), self.config, self.database)
+        sql = f"SELECT id FROM verdicts WHERE {where} ORDER BY seen_at DESC, id DESC LIMIT ?"
+        ids = [mail_id for (mail_id,) in self.database.query(sql, [*values, most])]
+        if query.before or query.after:
+            return self.search(query), len(ids)
+        shown = ids[: query.limit]
+        sql = f"SELECT {_SHOWN} FROM verdicts WHERE id IN ({placeholders(shown)})"
+        rows = self.database.query(f"{sql} ORDER BY seen_at DESC, id DESC", shown) if shown else []
+        return self._entries(rows), len(ids)
+
+    def count(self, query: Query) -> int:
         if query.undecided or query.untaught:
             return len(self._unjudged(query))
         where, values = conditions(query, self.config, self.database)
-        found = f"SELECT 1 FROM verdicts WHERE {where}" + (f" LIMIT {most}" if most else "")
-        return int(self.database.query(f"SELECT count(*) FROM ({found}) AS found", values)[0][0])
+        return int(self.database.query(f"SELECT count(*) FROM verdicts WHERE {where}", values)[0][0])
 
     def first_seen(self) -> float | None:
         """The time of the oldest entry."""

@@ -67,10 +67,9 @@ def paths(copy, held):
 def test_each_page_fits_is_accessible_and_can_be_worked_by_keyboard(web, ids, phone, tmp_path):
     for number, path in enumerate(paths(*ids[:2])):
         phone.get(web.url + path)
-        phone.execute_script("document.getAnimations().forEach((animation) => animation.finish())")
-        phone.save_screenshot(tmp_path / f"{number}.png")
         assert phone.execute_script("return document.documentElement.scrollWidth") <= WIDTH, path
         assert_accessible(phone)
+        phone.save_screenshot(tmp_path / f"{number}.png")
         phone.execute_script(NOTE_FOCUS)
         # A date takes four stops, and a box that scrolls takes one.
         keys(phone, Keys.TAB * (len(phone.execute_script(CONTROLS)) + 12))

@@ -57,8 +57,9 @@ def test_each_filter_finds_its_own(tmp_path, new_site, tenant):
         ]:
             assert [entry.id for entry in history.search(query)] == wanted.split(), query
             assert history.count(query) == len(wanted.split())
+            assert history.search_and_count(query, 9)[0] == history.search(query)
         assert [entry.id for entry in history.search(Query(after="01", limit=1))] == ["02"]
-        assert history.count(Query(), 2) == 2
+        assert history.search_and_count(Query(limit=1), 2) == (history.search(Query(limit=1)), 2)
         counted = trends(site.config, history, 3)
         assert (counted.volume["none"], counted.earlier["none"]) == ([1, 0, 0], 1)
 
