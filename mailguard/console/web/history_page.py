@@ -21,7 +21,7 @@ def search() -> ResponseReturnValue:
     query = history_query()
     found, total = history.search_and_count(actor(), replace(query, limit=query.limit + 1), _MOST_COUNTED + 1)
     has_more = len(found) > query.limit
-    if (query.after and not has_more) or (query.before and not found):
+    if query.after and not has_more:
         return redirect(url_for(".search", **_given(*HISTORY_FILTERS, "limit")), 303)
     return render_template(
         "history.html",
@@ -31,7 +31,7 @@ def search() -> ResponseReturnValue:
         entries=found[-query.limit :] if query.after else found[: query.limit],
         has_older=has_more,
         count=f"More than {_MOST_COUNTED:,} messages" if total > _MOST_COUNTED else counted(total, "message"),
-        is_empty=not found and not _given(*HISTORY_FILTERS),
+        is_empty=not total and not _given(*HISTORY_FILTERS),
         choices=CHOICES,
         enabled=config().history.enabled,
     )
