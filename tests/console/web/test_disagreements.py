@@ -46,4 +46,4 @@ def test_one_click_judges_one_message_and_the_totals_follow(web, browser):
     emulate(browser, 375)
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 375
     browser.get(f"{web.url}/history?disagree=true")
-    assert len(find(browser, ".rows li")) == 4
+    assert len(find(browser, ".history tbody tr")) == 4
