@@ -80,6 +80,6 @@ class SenderLists(NamedTuple):
                 )
         return cls(_List(parties["allow"]), _List(parties["block"]))
 
-    def denies(self, address: str) -> bool:
+    def denies(self, address: str, client: str = "") -> bool:
         """Whether the address or domain is denied, even where the mail is proven to come from it."""
-        return self.deny.closest([address], "").outranks(self.allow.closest([address], ""))
+        return self.deny.closest([address], client).outranks(self.allow.closest([address], client))

@@ -95,6 +95,8 @@ def digest_wording(
 def _entry(reader: Reader, message: HeldMessage, link: str) -> _Entry:
     held, expires = reader.datetime(message.time.timestamp()), reader.date(message.expires.timestamp())
     facts = [reader.gettext("Held %(time)s, kept until %(date)s.", time=held, date=expires)]
+    if message.is_deceptive:
+        facts.insert(0, reader.gettext("It shows signs of a scam."))
     if message.needs_administrator:
         facts.append(reader.gettext("Only your mail administrator can deliver it."))
     if not link:

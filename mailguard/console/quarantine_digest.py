@@ -12,6 +12,7 @@ import msgspec
 from mailguard.config import Config
 from mailguard.config.sender_lists import SenderLists
 from mailguard.console.digest_wording import digest_wording
+from mailguard.core.verdict import RuleCode
 from mailguard.delivery.mailings import DAY_SECONDS, Mailings, Round, every_round, open_mailings
 from mailguard.delivery.notices import NoticeError, send_notice
 from mailguard.languages.reader import Reader, reader_for
@@ -130,11 +131,13 @@ def _lists_by_person(config: Config) -> defaultdict[str, str]:
 
 def _worth_telling(messages: list[HeldMessage], own: SenderLists) -> list[HeldMessage]:
     """Without what the reader has deleted, or whose sender they have blocked."""
-    return [
-        message
-        for message in messages
-        if not (message.is_discarded or own.denies(author_in(message.author)) or own.denies(message.sender))
-    ]
+    return [message for message in messages if not (message.is_discarded or _is_blocked(message, own))]
+
+
+def _is_blocked(message: HeldMessage, own: SenderLists) -> bool:
+    # The client may be a relay of the site's own, so it counts only where a network's block held the mail.
+    client = message.client if all(hold.rule == RuleCode.DENY_NETWORK for hold in message.holds) else ""
+    return own.denies(author_in(message.author), client) or own.denies(message.sender)
 
 
 def _send(

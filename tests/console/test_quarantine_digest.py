@@ -164,6 +164,25 @@ def test_it_comes_in_the_organisations_name(tmp_path, sink, sites, tenants, show
     assert f"your spam filter at {tenants or shown}" in body(sink.messages[0])
 
 
+def test_what_the_readers_own_network_block_caught_is_not_listed(site, sink):
+    add_entry(User(site.config, ANN), "block", "2001:db8::/48")
+    for subject, client in {
+        "Hers": "IPv6:2001:db8::1",
+        "Other": "192.0.2.1",
+        "Lost": "[UNAVAILABLE]",
+    }.items():
+        hold(site.state, ANN, subject=subject, rule="deny-network", client=client)
+    assert send(site) == 1
+    assert sorted(re.findall("Hers|Other|Lost", body(sink.messages[0]))) == ["Lost", "Other"]
+
+
+def test_a_scam_is_listed_with_a_warning(site, sink):
+    hold(site.state, ANN, rule="deception")
+    hold(site.state, BOB)
+    assert send(site) == 2
+    assert ["signs of a scam" in body(by_recipient(sink)[to]) for to in (ANN, BOB)] == [True, False]
+
+
 def test_what_the_reader_blocked_or_deleted_is_not_listed(site, sink):
     ann = User(site.config, ANN)
     add_entry(ann, "block", "pest.example")

@@ -10,7 +10,14 @@ from tests.support.mail import message
 
 
 def hold(
-    state_dir, *recipients, subject="Hello", author="Shop <shop@example.org>", rule="score", at=None, text=""
+    state_dir,
+    *recipients,
+    subject="Hello",
+    author="Shop <shop@example.org>",
+    rule="score",
+    at=None,
+    text="",
+    client="",
 ):
     """Returns its id."""
     at = at or time.time()
@@ -19,7 +26,7 @@ def hold(
         held_at=at,
         sender=Address("bounces@example.org"),
         recipients=list(map(Address, recipients)),
-        origin={},
+        origin={"ADDR": client} if client else {},
         from_stranger=False,
         trace="",
         score=0.9,

@@ -11,7 +11,7 @@ import msgspec
 
 from mailguard.config import Config
 from mailguard.config.people import PeopleSettings
-from mailguard.core.addresses import canonical_address, canonical_domain, domain_of
+from mailguard.core.addresses import canonical_address, canonical_domain, domain_of, parse_ip
 from mailguard.core.safetext import printable
 from mailguard.core.verdict import RuleCode, administrators_rule
 from mailguard.records.history.database import BadQueryError
@@ -20,6 +20,7 @@ from mailguard.records.quarantine.envelope import DISCARDED, IN_DOUBT, HeldEnvel
 from mailguard.records.quarantine.storage import Storage, is_id
 
 _MOST_WORDS = 20
+_DECEPTIONS = RuleCode.DECEPTION, RuleCode.OWN_DOMAIN, RuleCode.PROTECTED_NAME
 
 
 class Hold(msgspec.Struct, frozen=True):
@@ -50,10 +51,16 @@ class HeldMessage(msgspec.Struct, frozen=True):
     subject: str
     score: float
     holds: list[Hold]
+    client: str
+    """The address of the host that it came from, if that is known."""
 
     @property
     def needs_administrator(self) -> bool:
         return any(hold.needs_administrator for hold in self.holds)
+
+    @property
+    def is_deceptive(self) -> bool:
+        return any(hold.rule in _DECEPTIONS for hold in self.holds)
 
     @property
     def is_discarded(self) -> bool:
@@ -84,6 +91,7 @@ class IndexEntry(NamedTuple):
     """The holds' recipients, as they were written."""
     words: str
     kept_since: float
+    client: str
 
     @classmethod
     def of(cls, held: HeldEnvelope) -> "IndexEntry":
@@ -102,6 +110,7 @@ class IndexEntry(NamedTuple):
             addresses,
             words if words.isascii() else f"{words} {unaccented(words)}",
             held.restored_at or held.held_at,
+            _client_of(held),
         )
 
     @property
@@ -128,7 +137,15 @@ class IndexEntry(NamedTuple):
             self.subject,
             min(hold.score for hold in self.holds),
             self.holds,
+            self.client,
         )
+
+
+def _client_of(held: HeldEnvelope) -> str:
+    try:
+        return str(parse_ip(held.origin.get("ADDR", "")))
+    except ValueError:
+        return ""
 
 
 _remembered: dict[str, dict[str, tuple[Hashable, IndexEntry]]] = {}

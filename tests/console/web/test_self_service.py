@@ -262,6 +262,32 @@ def test_a_held_messages_page_starts_with_the_reason(site):
     )
 
 
+def test_a_scam_is_called_one_wherever_it_can_be_delivered_or_allowed(site):
+    web, vi = site.first, "vi@example.test"
+    path = path_for(site, vi)
+    assert "scam" not in web.request(path).text
+    hold(web.state_dir, vi, rule="deception")
+    assert "It shows signs of a scam." in web.request(path).text
+    for page in ("senders", "settings"):
+        assert "signs of a scam always counts as spam" in web.request(path + page).text
+    raw = linked("www.paypal.com", "https://thistle.example")
+    path = path_for(site, "wyn@junk.test")
+    told = after(web, f"{path}spam/{web.take(raw, recipients=['wyn@junk.test'])}")
+    assert "will be marked as spam. It shows signs of a scam. For help" in told
+
+
+def test_a_failed_delivery_says_that_its_sender_was_allowed(site):
+    web, xia = site.first, "xia@example.test"
+    page = f"{path_for(site, xia)}held/{hold(web.state_dir, xia)}"
+    site.sink.script = {"RCPT": b"450 4.2.0 Later"}
+    try:
+        plain, allowing = (after(web, f"{page}/{deed}") for deed in ("release", "allow"))
+    finally:
+        site.sink.script = {}
+    assert "still held" in plain and "allowed senders" not in plain
+    assert "still held" in allowing and "shop@example.org is on your list of allowed senders" in allowing
+
+
 @pytest.mark.parametrize("sender", ["0.0.0.0/0", ".com", "example.test", "gmail.com"])
 def test_a_wide_entry_is_asked_about(site, sender):
     mo = "mo@example.test"

@@ -77,7 +77,9 @@ def settle(mail_id: str, operation: str) -> ResponseReturnValue:
         # After a double tap the message has gone, and `_settle` says where.
         with contextlib.suppress(NotFoundError):
             authors = held_mail.authors_of(actor(), mail_id)
-            sender = add_author(actor(), "allow" if operation == "allow" else "block", authors).sender
+            # The error page tells of the entry, should the rest fail.
+            g.listed = add_author(actor(), "allow" if operation == "allow" else "block", authors)
+            sender = g.listed.sender
     _settle(mail_id, operation := {"allow": "release", "block": "delete"}.get(operation, operation))
     return back("my.held", operation, id=mail_id, sender=sender)
 
