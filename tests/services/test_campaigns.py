@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from mailguard.filter.checks.check import Mail
 from mailguard.records.history import recording
 from mailguard.records.history.campaigns import campaign_of
@@ -32,3 +34,13 @@ def test_the_real_thing_is_neither_taught_as_spam_nor_open_to_recall(new_site, t
     done = campaigns.judge(actor := admin(site.config), real, "spam")
     assert done.sentences[0] == "Learned 2 of 3 copies as spam."
     assert [history.explain(actor, mail_id)[0].taught for mail_id in (real, *forged)] == ["", "spam", "spam"]
+
+
+@pytest.mark.parametrize("rule, copies", [("score", 3), ("notice", 1)])
+def test_our_own_digests_are_no_campaign(new_site, tmp_path, rule, copies):
+    site = new_site(tmp_path)
+    first, *_ = site.record(*(letter(f"Dear {n},\n\n{NEWS}", TOWN) for n in range(3)))
+    with open_history(site.config) as opened:
+        with opened.database.writing():
+            opened.database.query("UPDATE verdicts SET rule = ? WHERE id != ?", [rule, first])
+        assert len(campaign_of(opened, first).copies) == copies

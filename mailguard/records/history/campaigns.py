@@ -165,12 +165,13 @@ def _index(history: History) -> ReportIndex | None:
 
 
 def _arrivals(history: History, since: float) -> list[_Arrival]:
-    """Oldest first. An attempt that was deferred is no copy, and nor is a sign-up in a flood."""
+    """Oldest first. No copies are: a deferred attempt, a sign-up in a flood, and our own notices."""
     most = history.page_size(_ROWS_A_PAGE)
     sql = (
         "SELECT seen_at, id, recipients, verdict, digest, sender_key, sketch "
         "FROM verdicts JOIN sketches USING (id) WHERE seen_at >= ? AND (seen_at, id) < (?, ?) "
-        f"AND status != 'deferred' AND rule != '{RuleCode.SUBSCRIPTION_BOMB}' AND length(sketch) > 0 "
+        "AND status != 'deferred' AND length(sketch) > 0 "
+        f"AND rule NOT IN ('{RuleCode.SUBSCRIPTION_BOMB}', '{RuleCode.NOTICE}') "
         f"ORDER BY seen_at DESC, id DESC LIMIT {most}"
     )
     arrivals: list[_Arrival] = []
