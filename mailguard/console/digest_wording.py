@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from mailguard.config import Config
 from mailguard.core.addresses import readable
-from mailguard.delivery.notices import postmaster
+from mailguard.delivery.notices import filter_name, organisation_of, postmaster
 from mailguard.languages.reader import Reader
 from mailguard.records.quarantine.catalogue import HeldMessage
-from mailguard.services.links import filter_name, link_terms, organisation_of
+from mailguard.services.links import link_terms
 
 _MOST_CHARACTERS = 120
 # A mail program would turn a URL, a bare domain or an IP address into a link, in mail that its reader trusts.

@@ -14,14 +14,14 @@ from mailguard.config.sender_lists import SenderLists
 from mailguard.console.digest_wording import digest_wording
 from mailguard.core.verdict import RuleCode
 from mailguard.delivery.mailings import DAY_SECONDS, Mailings, Round, every_round, open_mailings
-from mailguard.delivery.notices import NoticeError, send_notice
+from mailguard.delivery.notices import NoticeError, filter_name, send_notice
 from mailguard.languages.reader import Reader, reader_for
 from mailguard.records.quarantine.catalogue import HeldMessage, HeldQuery, Hold
 from mailguard.services import held_mail
 from mailguard.services.actor import housekeeper
 from mailguard.services.audience import digest_address, knows_recipients
 from mailguard.services.choices import all_preferences
-from mailguard.services.links import filter_name, make_link, public_url
+from mailguard.services.links import make_link, public_url
 from mailguard.services.senders import author_in, listed_entries
 from mailguard.store.preferences import Preference
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mailguard.authentication.signing.keyring import Keyring
 from mailguard.authentication.signing.signers import SigningError, signer_for
 from mailguard.config import Config
-from mailguard.core.addresses import domain_of
+from mailguard.core.addresses import domain_of, readable
 from mailguard.core.envelope import Signing, new_id
 from mailguard.core.errors import MailguardError
 from mailguard.core.safetext import printable
@@ -19,6 +19,7 @@ from mailguard.delivery.passes import apply_with_pass
 from mailguard.delivery.reply import Reply
 from mailguard.delivery.submit import submit
 from mailguard.delivery.transaction import Address
+from mailguard.languages.reader import Reader
 from mailguard.message.headers.edits import HeaderEdits
 from mailguard.message.headers.header import Header
 from mailguard.message.headers.marking import edits_for
@@ -49,6 +50,17 @@ def postmaster(config: Config) -> str:
         return config.server.postmaster
     domains = (*config.server.local_domains, *config.protect.domains)
     return f"postmaster@{domains[0].name}" if domains else "postmaster"
+
+
+def organisation_of(config: Config, address: str) -> str:
+    """In whose name this person is written to."""
+    tenant = config.tenants.get(config.tenancy.of(address))
+    named = (tenant and tenant.organisation) or config.self_service.organisation
+    return named or readable(address).rpartition("@")[2]
+
+
+def filter_name(config: Config, address: str, reader: Reader) -> str:
+    return reader.gettext("%(organisation)s spam filter", organisation=organisation_of(config, address))
 
 
 def send_notice(

@@ -105,7 +105,7 @@ def tell_of_floods(config: Config) -> None:
 
 
 def _send(config: Config, notice: Notice) -> None:
-    from mailguard.delivery.notices import NoticeError, postmaster, send_notice
+    from mailguard.delivery.notices import NoticeError, filter_name, postmaster, send_notice
     from mailguard.store.preferences import reader_of_notice
 
     person = readable(notice.person)
@@ -113,7 +113,8 @@ def _send(config: Config, notice: Notice) -> None:
         if not notice.is_for_postmaster:
             reader = reader_of_notice(config, notice.person)
             subject = reader.gettext("Your address is being flooded: check your bank and other accounts")
-            send_notice(config, notice.person, subject, _text(reader, person))
+            name = filter_name(config, notice.person, reader)
+            send_notice(config, notice.person, subject, _text(reader, person), author_name=name)
         elif config.people.person(postmaster(config)) != notice.person:
             text = _TO_POSTMASTER.format(person=person, quoted=shlex.quote(notice.person))
             send_notice(config, postmaster(config), f"Warning: a subscription bomb floods {person}", text)

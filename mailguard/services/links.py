@@ -9,10 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mailguard.config import Config
-from mailguard.core.addresses import readable
 from mailguard.core.errors import MailguardError
 from mailguard.delivery.mailings import DAY_SECONDS, Mailings, Round, open_mailings
-from mailguard.delivery.notices import NoticeError, send_notice
+from mailguard.delivery.notices import NoticeError, filter_name, send_notice
 from mailguard.languages.reader import Reader
 from mailguard.services.actor import (
     Actor,
@@ -52,17 +51,6 @@ class Visitor(NamedTuple):
 def public_url(config: Config) -> str:
     """Empty if users cannot reach their pages."""
     return (config.self_service.url or config.console.url).rstrip("/")
-
-
-def organisation_of(config: Config, address: str) -> str:
-    """In whose name this person is written to."""
-    tenant = config.tenants.get(config.tenancy.of(address))
-    named = (tenant and tenant.organisation) or config.self_service.organisation
-    return named or readable(address).rpartition("@")[2]
-
-
-def filter_name(config: Config, address: str, reader: Reader) -> str:
-    return reader.gettext("%(organisation)s spam filter", organisation=organisation_of(config, address))
 
 
 def link_terms(config: Config, reader: Reader) -> str:

@@ -92,6 +92,8 @@ def test_a_flood_is_marked_and_told_once_and_what_it_hides_arrives(daemon, perso
     wait_until(lambda: len(notices_about(daemon.sink, person)) >= 2, lambda: daemon.log)
     own, postmasters = notices_about(daemon.sink, person)
     assert "changed passwords" in own
+    sent_to_them = [mail.data for mail in daemon.sink.messages if person.encode() in mail.rcpts[0]]
+    assert any(b" spam filter" in raw.partition(b"\r\nTo: ")[0] for raw in sent_to_them)
     assert f"mailguard history -- {person}" in postmasters
     metrics = daemon.request("/metrics").text
     assert int(re.search(r'check="subscription-bomb",outcome="found"} (\d+)', metrics)[1]) >= 78

@@ -17,7 +17,7 @@ from mailguard.console.web.self_service import held, pages  # noqa: F401  `held`
 from mailguard.console.web.self_service.news import news
 from mailguard.core.addresses import readable
 from mailguard.core.errors import MailguardError
-from mailguard.delivery.notices import postmaster
+from mailguard.delivery.notices import filter_name, postmaster
 from mailguard.languages.reader import N_, Reader, reader_for
 from mailguard.languages.templates import add_languages
 from mailguard.records.quarantine.storage import BusyError
@@ -25,7 +25,7 @@ from mailguard.services.actor import NotAllowedError
 from mailguard.services.choices import BadChoiceError, reader_of
 from mailguard.services.history import NotFoundError
 from mailguard.services.lessons import NotScoredError
-from mailguard.services.links import PREFIX, NotRenewedError, filter_name, public_url, visitor_of
+from mailguard.services.links import PREFIX, NotRenewedError, public_url, visitor_of
 from mailguard.services.release import NotDeliveredError
 from mailguard.services.senders import BadEntryError
 
