@@ -172,7 +172,7 @@ def test_one_account_for_all_users_is_not_one_person(daemon):
         return MARK in spamd.ask(daemon.spamd, request)
 
     assert not any(is_marked(number, next(_people)) for number in range(20))
-    assert [is_marked(number, "one@example.test") for number in range(13)][-2:] == [False, True]
+    assert [is_marked(number, "one@example.test") for number in range(20, 33)][-2:] == [False, True]
 
 
 def test_hosts_share_a_flood_which_is_never_held_and_mail_passes_without_the_store(tmp_path, person):

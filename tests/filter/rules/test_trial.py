@@ -402,7 +402,7 @@ def test_the_console(tmp_path):
         assert web.submit("/rules", cookie, rule=COINS).status == 403
         page = web.submit("/rules", cookie, csrf=csrf, rule=COINS).text
         assert "1 of 2 messages would have changed" in " ".join(page.split())
-        assert mail_id in page and "taught as ham" in page and "<script>Bit" not in page
+        assert mail_id in page and "taught as good" in page and "<script>Bit" not in page
         bad = "name: a\nsubject: '</textarea>('\naction: spam"
         refused = web.submit("/rules", cookie, csrf=csrf, rule=bad)
         assert refused.status == 400 and "line 2" in refused.text and refused.text.count("</textarea>") == 1
