@@ -73,9 +73,9 @@ SABOTAGE = {
         "next hop down",
         "the worker grows",
         (
-            "filter/acting.py",
-            "    acting = _Acting(",
-            "    _TEXTS[mail.envelope.id] = 'x' * 100_000\n    acting = _Acting(",
+            "filter/gateway.py",
+            "        self._recorder.record(",
+            "        globals()[mail.envelope.id] = 'x' * 30_000\n        self._recorder.record(",
         ),
     ),
 }
