@@ -72,8 +72,10 @@ def site(running):
 
 
 def arrival(site):
-    site.sink.wait_for(1)
-    return site.sink.messages.pop().data
+    """The sender of held mail is told at a moment of the daemon's choosing, so that notice is passed over."""
+    while b"Subject: Held, not delivered" in (data := site.sink.wait_for(1).pop().data):
+        pass
+    return data
 
 
 def signers(site):
