@@ -124,9 +124,7 @@ class Engine:
         scorable = defaultdict(list)
         for judging in judgings:
             if not judging.fault:
-                scorable[judging.mail.tenant if self.model.has_lessons(judging.mail.tenant) else ""].append(
-                    judging
-                )
+                scorable[self._scoring_tenant(judging.mail)].append(judging)
         for tenant, some in scorable.items():
             together_or_alone(partial(self._score, tenant), some, _Judging.note_unscored)
         return [judging.result() for judging in judgings]
@@ -136,7 +134,7 @@ class Engine:
     ) -> FilterResult:
         """Scores and decides a message on which the checks and the rules have been run."""
         judging = _Judging(self, mail, passages, signals, findings=findings)
-        self._score(mail.tenant if self.model.has_lessons(mail.tenant) else "", [judging])
+        self._score(self._scoring_tenant(mail), [judging])
         if (result := judging.result()).question and self.second_opinion:
             self.second_opinion.answer(result.question).give_to(mail)
             return self.judge_examined(mail, passages, signals, findings)
@@ -230,6 +228,10 @@ class Engine:
         elif PARSING in mail.results:
             judging.fault = ValueError("the message could not be parsed")
         return judging
+
+    def _scoring_tenant(self, mail: Mail) -> str:
+        """A tenant without lessons is scored as the site is, and so in the site's batch."""
+        return mail.tenant if self.model.has_lessons(mail.tenant) else ""
 
     def _score(self, tenant: str, judgings: "list[_Judging]") -> "list[_Judging]":
         scan = Scan([judging.passages for judging in judgings])

@@ -13,7 +13,6 @@ from mailguard.core.addresses import domain_of, registered_domain, without_detai
 from mailguard.core.free_mail import is_free_mail
 from mailguard.core.signs import sign
 from mailguard.core.verdict import CheckResult
-from mailguard.message.headers.fields import decode_field
 from mailguard.message.headers.kinds import is_forward, is_mailing
 from mailguard.message.headers.senders import addressees, from_mailboxes, reply_address
 from mailguard.message.parsed import ParsedMessage
@@ -150,7 +149,7 @@ def _is_sent_for_another(message: ParsedMessage, author: str, replies_to: str) -
     if is_free_mail(domain_of(author)):
         return False
     named, name, mailbox = message.named, from_mailboxes(message.fields)[0][0], author.rpartition("@")[0]
-    subject = decode_field(named.get(b"subject", b"")[:500]).decode(errors="replace")
+    subject = message.subject.decode(errors="replace")
     if re.search(_ROBOT, mailbox) or " via " in name or re.search(_RELAYED, f"{name}\n{subject}"):
         return True
     if named.get(b"auto-submitted", b"no").strip().lower() != b"no":
